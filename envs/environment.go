@@ -1,0 +1,75 @@
+// Package envs finds the machines that a thread can work on and runs work
+// there. It decides nothing: whatever reaches an Environment has been allowed,
+// and the Environment enforces the sandbox profile it is handed or refuses.
+package envs
+
+import (
+	"context"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// LocalID is the reserved id of the machine that the sidecar runs on.
+const LocalID = "local"
+
+// An Environment is an execution back end: processes and a file system.
+// It is safe for concurrent use. A call on one that is still connecting waits,
+// up to its connect time-out; nothing ever falls back to another machine.
+type Environment interface {
+	ID() string
+	Status() Status
+	// Info waits for the connection. While Status is Ready it returns at once.
+	Info(ctx context.Context) (machine.Info, error)
+	// Start runs cmd confined to profile. The process outlives ctx.
+	Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error)
+	Files() ExecutorFileSystem
+}
+
+// State is how an Environment's connection stands.
+type State string
+
+// An Environment begins as Starting.
+const (
+	Starting     State = "starting"
+	Ready        State = "ready"
+	Reconnecting State = "reconnecting"
+	Failed       State = "failed"
+)
+
+// Status is a State and, unless all is well, its cause.
+type Status struct {
+	State State
+	Err   error
+}
+
+// A Process is a running command and its descendants.
+// One goroutine calls Next until it fails; the other methods may be called from any.
+type Process interface {
+	// Next returns the next event, whose Data is valid until the next call.
+	// A slow caller slows the process. After the exit and the end of all output
+	// it returns io.EOF; any other error means that the outcome is unknown.
+	Next(ctx context.Context) (machine.Event, error)
+	Write(ctx context.Context, input []byte) error
+	CloseStdin(ctx context.Context) error
+	Resize(ctx context.Context, size machine.Size) error
+	// AnswerDial lets a connection that an event announced through, or refuses it.
+	AnswerDial(ctx context.Context, id string, allow bool) error
+	// Interrupt sends SIGINT.
+	Interrupt(ctx context.Context) error
+	// Terminate ends the whole tree, with SIGTERM and then SIGKILL, also when its
+	// leader has exited. It does not wait: Next reports the end.
+	Terminate(ctx context.Context) error
+}
+
+// An ExecutorFileSystem is the file system of one Environment.
+// Every method obeys the profile it is given, on resolved paths.
+type ExecutorFileSystem interface {
+	// Read returns one File per path, each with at most limit bytes of data,
+	// in one round trip. With a limit of zero it only looks.
+	Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error)
+	// Walk lists what lies below dir, and reports whether a limit cut the list short.
+	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) (entries []machine.Entry, truncated bool, err error)
+	// Commit makes all the changes or none.
+	Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error
+}

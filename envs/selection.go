@@ -1,0 +1,57 @@
+package envs
+
+import (
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// A Selection is a thread's choice of an Environment and a place in it.
+type Selection struct {
+	EnvironmentID string `json:"environmentId"`
+	// Cwd defaults to the environment's workdir, or else the executor's own.
+	Cwd machine.Path `json:"cwd,omitzero"`
+	// WorkspaceRoots default to Cwd, unless that is a home folder or the root.
+	WorkspaceRoots []machine.Path    `json:"workspaceRoots,omitempty"`
+	Config         EnvironmentConfig `json:"config,omitzero"`
+}
+
+// ConfigState says where a Selection's rules come from.
+type ConfigState string
+
+// All but FromThread are set by the selection's owner, and outlast thread updates.
+const (
+	FromThread    ConfigState = "fromThread" // follows the thread's settings
+	ConfigPending ConfigState = "pending"    // the owner will answer; until then nothing runs
+	ConfigReady   ConfigState = "ready"      // has rules of its own
+	ConfigFailed  ConfigState = "failed"     // the owner could not supply any
+)
+
+// An EnvironmentConfig holds the rules of one Selection.
+// In a ready one, a field left unset takes the thread's value.
+type EnvironmentConfig struct {
+	State  ConfigState `json:"state,omitzero"`
+	Reason string      `json:"reason,omitzero"` // why it failed
+
+	SandboxMode sandbox.Mode `json:"sandboxMode,omitzero"`
+	// SandboxBackend insists on one kind of sandbox, such as bubblewrap or landlock.
+	SandboxBackend string           `json:"sandboxBackend,omitzero"`
+	WorkspaceRoots []machine.Path   `json:"workspaceRoots,omitempty"`
+	DenyRead       []string         `json:"denyRead,omitempty"`
+	Network        *sandbox.Network `json:"network,omitzero"`
+
+	LoginShell *bool              `json:"loginShell,omitzero"`
+	EnvPolicy  *machine.EnvPolicy `json:"shellEnvironmentPolicy,omitzero"`
+
+	// Rules is exec policy in the .rules language, judged beside the user's own.
+	Rules string     `json:"rules,omitzero"`
+	MCP   *MCPPolicy `json:"mcp,omitzero"`
+	// CapabilityRoots are further folders to search for skills.
+	CapabilityRoots []machine.Path `json:"capabilityRoots,omitempty"`
+}
+
+// MCPPolicy limits the MCP tools that may run in an environment.
+// Entries are globs over SERVER/TOOL, and Deny wins.
+type MCPPolicy struct {
+	Allow []string `json:"allow,omitempty" toml:"allow"` // empty allows all
+	Deny  []string `json:"deny,omitempty"  toml:"deny"`
+}

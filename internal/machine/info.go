@@ -1,0 +1,26 @@
+package machine
+
+// Info is what a machine says about itself once it is reached.
+type Info struct {
+	OS       string // as in runtime.GOOS
+	Shell    Shell
+	Cwd      Path // the executor's own
+	Home     Path
+	TempDirs []Path
+	Version  string // of the executor
+	Sandbox  SandboxSupport
+}
+
+// Shell is the user's shell on a machine.
+type Shell struct {
+	Name string
+	Path string
+}
+
+// SandboxSupport says how well a machine can confine a command.
+type SandboxSupport struct {
+	// Backend is empty when the machine cannot confine anything.
+	Backend string
+	// Caveat says, for the user, what Backend cannot protect or why there is none.
+	Caveat string
+}

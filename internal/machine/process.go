@@ -1,0 +1,73 @@
+package machine
+
+// A Command is a process to start.
+type Command struct {
+	Argv []string
+	Arg0 string // replaces Argv[0] as the name that the process sees
+	Cwd  Path
+
+	// The child's variables are those of the executor that EnvPolicy lets
+	// through (none if it is nil), overlaid with Env.
+	EnvPolicy *EnvPolicy
+	Env       map[string]string
+
+	TTY       bool
+	Size      Size // of the terminal; zero means 24 by 80
+	PipeStdin bool // without it or TTY, stdin is the null device
+}
+
+// Size is a terminal's size in cells.
+type Size struct {
+	Rows uint16 `json:"rows"`
+	Cols uint16 `json:"cols"`
+}
+
+// EnvPolicy chooses the variables that a child inherits from its executor.
+// Patterns are globs that ignore case.
+type EnvPolicy struct {
+	Inherit               string            `json:"inherit"               toml:"inherit"` // all, core or none
+	IgnoreDefaultExcludes bool              `json:"ignoreDefaultExcludes" toml:"ignore_default_excludes"`
+	Exclude               []string          `json:"exclude"               toml:"exclude"`
+	Set                   map[string]string `json:"set"                   toml:"set"`
+	IncludeOnly           []string          `json:"includeOnly"           toml:"include_only"`
+}
+
+// Stream names a source of output.
+type Stream string
+
+// A process on a terminal has one stream; any other has two.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+	PTY    Stream = "pty"
+)
+
+// An Event is one thing that a process did. Exactly one of Data, Dropped, Dial
+// and Exit is set.
+type Event struct {
+	Stream Stream
+	Data   []byte
+
+	// Dropped marks a gap: output was lost here, while the link was down.
+	Dropped bool
+
+	Dial *Dial
+
+	// Exit comes once. Output from the process's children may follow it.
+	Exit *Exit
+}
+
+// A Dial is a confined process's wish to reach a host. It waits for an answer.
+type Dial struct {
+	ID       string
+	Protocol string // http or https
+	Host     string
+	Port     int
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	Code          int    // 128+n after signal n
+	Signal        string // such as SIGKILL; empty if there was none or the executor does not say
+	SandboxDenied bool   // it failed, and the sandbox is the likely cause
+}

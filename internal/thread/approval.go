@@ -1,0 +1,69 @@
+package thread
+
+import "agent-sidecar/internal/machine"
+
+// ApprovalKind says what the user is asked to allow.
+type ApprovalKind string
+
+// An editor can show any kind, an unknown one too, by Title, Command and Reason.
+const (
+	CommandApproval ApprovalKind = "command"    // Command is the script
+	PatchApproval   ApprovalKind = "patch"      // Changes
+	InputApproval   ApprovalKind = "writeStdin" // Command is what would be typed
+	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host
+	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
+)
+
+// An Approval asks the user to allow one action. Control and bidirectional
+// characters in its text have been made visible.
+type Approval struct {
+	ID            string       `json:"approvalId"`
+	ThreadID      string       `json:"threadId"`
+	TurnID        string       `json:"turnId"`
+	ItemID        string       `json:"itemId"`
+	Kind          ApprovalKind `json:"kind"`
+	Title         string       `json:"title"` // the question, in one line
+	EnvironmentID string       `json:"environmentId"`
+	Cwd           machine.Path `json:"cwd"`
+	Command       string       `json:"command,omitzero"`
+	Changes       []FileChange `json:"changes,omitempty"`
+	Reason        string       `json:"reason,omitzero"`
+	Choices       []Decision   `json:"choices"`
+	// Rule is what AcceptAlways would save, to be shown beside that choice.
+	Rule string `json:"rule,omitzero"`
+}
+
+// A Decision is the user's choice. Any other value counts as Decline.
+type Decision string
+
+// Decline lets the turn go on; Cancel interrupts it.
+const (
+	Accept          Decision = "accept"
+	AcceptForThread Decision = "acceptForThread"
+	AcceptAlways    Decision = "acceptAlways"
+	Decline         Decision = "decline"
+	Cancel          Decision = "cancel"
+)
+
+// An Answer settles an Approval.
+type Answer struct {
+	Decision Decision `json:"decision"`
+	Feedback string   `json:"feedback,omitzero"` // for the model
+	// Hunks, if present, limits an accepted patch to the hunks with these ids.
+	Hunks []int `json:"hunks,omitzero"`
+}
+
+// A DynamicCall asks the editor to run one of its DynamicTools.
+type DynamicCall struct {
+	ThreadID  string `json:"threadId"`
+	TurnID    string `json:"turnId"`
+	ItemID    string `json:"itemId"`
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"` // a JSON object
+}
+
+// A DynamicResult answers a DynamicCall.
+type DynamicResult struct {
+	Text   string `json:"text"`
+	Failed bool   `json:"failed,omitzero"`
+}

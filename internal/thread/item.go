@@ -1,0 +1,80 @@
+package thread
+
+import "agent-sidecar/internal/machine"
+
+// ItemType says what an Item shows, and so which of its fields are set.
+type ItemType string
+
+// An editor shows an unknown type by its Text.
+const (
+	UserMessage  ItemType = "userMessage"  // Input, and its words as Text
+	AgentMessage ItemType = "agentMessage" // Text, in Markdown
+	Reasoning    ItemType = "reasoning"    // Text
+	CommandRun   ItemType = "command"      // Command, and its output as Text
+	FileChanges  ItemType = "fileChange"   // Changes
+	ToolUse      ItemType = "toolCall"     // Tool, and its result as Text
+	Plan         ItemType = "plan"         // Steps, and an explanation as Text; replaces the plan before it
+	Compaction   ItemType = "compaction"   // the summary as Text
+)
+
+// Status is how an item or a turn stands.
+type Status string
+
+// A turn ends as Completed, Failed or Interrupted.
+const (
+	Running     Status = "running"
+	Completed   Status = "completed"
+	Failed      Status = "failed"
+	Interrupted Status = "interrupted"
+	Declined    Status = "declined"  // the user or a rule refused it
+	Discarded   Status = "discarded" // its model request is being retried: remove it
+)
+
+// An Item is one entry of a transcript.
+type Item struct {
+	ID     string   `json:"id"`
+	Type   ItemType `json:"type"`
+	Status Status   `json:"status"`
+	Text   string   `json:"text,omitzero"`
+	Error  string   `json:"error,omitzero"` // why it failed or was declined
+
+	// EnvironmentID is the machine that an action happens on.
+	EnvironmentID string `json:"environmentId,omitzero"`
+
+	Input   []Input      `json:"input,omitempty"`
+	Command *Command     `json:"command,omitzero"`
+	Changes []FileChange `json:"changes,omitempty"`
+	Tool    *ToolCall    `json:"tool,omitzero"`
+	Steps   []PlanStep   `json:"steps,omitempty"`
+}
+
+// A Command is a shell command of the model's. Its item lasts as long as its
+// process, which may be longer than the turn.
+type Command struct {
+	Line string       `json:"line"`
+	Cwd  machine.Path `json:"cwd"`
+	TTY  bool         `json:"tty"`
+
+	// These are set once it has started.
+	TerminalID int  `json:"terminalId,omitzero"`
+	Sandboxed  bool `json:"sandboxed,omitzero"`
+
+	// These are set once it has exited.
+	ExitCode   *int   `json:"exitCode,omitzero"`
+	Signal     string `json:"signal,omitzero"`
+	DurationMs int64  `json:"durationMs,omitzero"`
+}
+
+// A ToolCall is a call of any tool that has no item type of its own.
+type ToolCall struct {
+	Name      string `json:"name"`
+	Title     string `json:"title"`           // one line for a person, such as "Read main.go"
+	Server    string `json:"server,omitzero"` // for an MCP tool
+	Arguments string `json:"arguments"`       // JSON
+}
+
+// A PlanStep is one line of the model's plan.
+type PlanStep struct {
+	Step   string `json:"step"`
+	Status string `json:"status"` // pending, in_progress or completed
+}

@@ -1,0 +1,78 @@
+// Package wire is the editor protocol: its method names and the shapes of their
+// params and results. docs/protocol.md says what they mean.
+package wire
+
+import "agent-sidecar/internal/thread"
+
+// Version rises only when an editor written for an earlier one would break.
+const Version = 1
+
+// A Request is a method whose params are a P and whose result is an R.
+type Request[P, R any] string
+
+// Requests from the editor to the sidecar.
+const (
+	ThreadStart   Request[ThreadStartParams, thread.State]  = "agent/thread/start"
+	ThreadUpdate  Request[ThreadUpdateParams, thread.State] = "agent/thread/update"
+	ThreadResume  Request[ThreadParams, Snapshot]           = "agent/thread/resume"
+	ThreadFork    Request[TurnParams, Snapshot]             = "agent/thread/fork"
+	ThreadRead    Request[ThreadReadParams, thread.Page]    = "agent/thread/read"
+	ThreadList    Request[ThreadListParams, Threads]        = "agent/thread/list"
+	ThreadRename  Request[ThreadRenameParams, Empty]        = "agent/thread/rename"
+	ThreadCompact Request[ThreadParams, TurnResult]         = "agent/thread/compact"
+	ThreadClose   Request[ThreadParams, Empty]              = "agent/thread/close"
+	ThreadDelete  Request[ThreadParams, Empty]              = "agent/thread/delete"
+
+	TurnStart     Request[TurnStartParams, TurnResult]    = "agent/turn/start"
+	TurnSteer     Request[TurnSteerParams, TurnResult]    = "agent/turn/steer"
+	TurnInterrupt Request[ThreadParams, Empty]            = "agent/turn/interrupt"
+	TurnContinue  Request[ThreadUpdateParams, TurnResult] = "agent/turn/continue"
+	TurnContext   Request[TurnParams, thread.TurnReport]  = "agent/turn/context"
+	TurnUndo      Request[TurnParams, thread.Undo]        = "agent/turn/undo"
+	PlanExecute   Request[ThreadParams, TurnResult]       = "agent/plan/execute"
+
+	ReviewRead    Request[TurnParams, thread.Review]          = "agent/review/read"
+	ReviewResolve Request[ReviewResolveParams, thread.Review] = "agent/review/resolve"
+	FileRead      Request[FileReadParams, FileText]           = "agent/file/read"
+	FileSearch    Request[FileSearchParams, FileMatches]      = "agent/file/search"
+
+	TerminalList   Request[ThreadParams, Terminals]     = "agent/terminal/list"
+	TerminalAttach Request[TerminalParams, Empty]       = "agent/terminal/attach"
+	TerminalDetach Request[TerminalParams, Empty]       = "agent/terminal/detach"
+	TerminalWrite  Request[TerminalWriteParams, Empty]  = "agent/terminal/write"
+	TerminalResize Request[TerminalResizeParams, Empty] = "agent/terminal/resize"
+	TerminalKill   Request[TerminalParams, Empty]       = "agent/terminal/kill"
+
+	EnvironmentList      Request[Empty, Environments]                      = "agent/environment/list"
+	EnvironmentConfigure Request[EnvironmentConfigureParams, thread.State] = "agent/environment/configure"
+	ModelList            Request[Empty, Providers]                         = "agent/model/list"
+	SkillList            Request[ThreadParams, Skills]                     = "agent/skill/list"
+	MCPList              Request[ThreadParams, MCPServers]                 = "agent/mcp/list"
+)
+
+// Requests from the sidecar to the editor.
+const (
+	ApprovalRequest Request[thread.Approval, thread.Answer]           = "agent/approval/request"
+	ToolCall        Request[thread.DynamicCall, thread.DynamicResult] = "agent/tool/call"
+	DiagnosticsRead Request[DiagnosticsParams, Diagnostics]           = "agent/diagnostics/read"
+)
+
+// Notifications maps each notification from the sidecar to the zero value of its params.
+func Notifications() map[string]thread.Event {
+	return map[string]thread.Event{
+		"agent/thread/changed":      thread.StateChanged{},
+		"agent/turn/started":        thread.TurnStarted{},
+		"agent/turn/retrying":       thread.Retrying{},
+		"agent/turn/completed":      thread.TurnCompleted{},
+		"agent/item/started":        thread.ItemStarted{},
+		"agent/item/updated":        thread.ItemUpdated{},
+		"agent/item/delta":          thread.ItemDelta{},
+		"agent/item/completed":      thread.ItemCompleted{},
+		"agent/approval/resolved":   thread.ApprovalResolved{},
+		"agent/environment/changed": thread.EnvironmentChanged{},
+		"agent/files/changed":       thread.FilesChanged{},
+		"agent/terminal/output":     thread.TerminalOutput{},
+		"agent/terminal/closed":     thread.TerminalClosed{},
+		"agent/warning":             thread.Warning{},
+	}
+}

@@ -1,0 +1,187 @@
+package wire
+
+import (
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
+)
+
+// ClientOptions is the initializationOptions of initialize.
+type ClientOptions struct {
+	// Diagnostics means that the editor answers DiagnosticsRead.
+	Diagnostics bool `json:"diagnostics,omitzero"`
+}
+
+// ServerExtension is the capabilities.experimental of the initialize result.
+type ServerExtension struct {
+	AgentProtocol int `json:"agentProtocol"`
+}
+
+// Empty is the params or result of a method that needs none.
+type Empty struct{}
+
+// ThreadParams names a thread.
+type ThreadParams struct {
+	ThreadID string `json:"threadId"`
+}
+
+// TurnParams names a turn. Without TurnID it is the latest that the method applies to.
+type TurnParams struct {
+	ThreadID string `json:"threadId"`
+	TurnID   string `json:"turnId,omitzero"`
+}
+
+// ThreadStartParams overrides the configured settings for a new thread.
+type ThreadStartParams struct {
+	Settings thread.Update `json:"settings,omitzero"`
+}
+
+// ThreadUpdateParams changes a thread's settings.
+type ThreadUpdateParams struct {
+	ThreadID string        `json:"threadId"`
+	Settings thread.Update `json:"settings,omitzero"`
+}
+
+// Snapshot is an open thread: its state and its latest turns.
+type Snapshot struct {
+	thread.State
+	thread.Page
+}
+
+// ThreadReadParams asks for the turns before a given one, or else the latest.
+type ThreadReadParams struct {
+	ThreadID string `json:"threadId"`
+	Before   string `json:"before,omitzero"`
+	Limit    int    `json:"limit,omitzero"`
+}
+
+// ThreadListParams asks for stored threads, most recent first.
+type ThreadListParams struct {
+	All   bool `json:"all,omitzero"` // of every workspace, not only this one
+	Limit int  `json:"limit,omitzero"`
+}
+
+// Threads lists stored threads.
+type Threads struct {
+	Threads []thread.Summary `json:"threads"`
+}
+
+// ThreadRenameParams gives a thread a title.
+type ThreadRenameParams struct {
+	ThreadID string `json:"threadId"`
+	Title    string `json:"title"`
+}
+
+// TurnStartParams is a user's message and the settings to answer it under.
+type TurnStartParams struct {
+	ThreadID string            `json:"threadId"`
+	Input    []thread.Input    `json:"input"`
+	Settings thread.Update     `json:"settings,omitzero"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// TurnSteerParams is a message for the running turn or, if there is none, a new one.
+type TurnSteerParams struct {
+	ThreadID string         `json:"threadId"`
+	Input    []thread.Input `json:"input"`
+}
+
+// TurnResult names the turn that a request started or joined.
+type TurnResult struct {
+	TurnID string `json:"turnId"`
+}
+
+// ReviewResolveParams keeps or reverts applied hunks.
+type ReviewResolveParams struct {
+	ThreadID string           `json:"threadId"`
+	TurnID   string           `json:"turnId"`
+	Hunks    []int            `json:"hunks"`
+	State    thread.HunkState `json:"state"`
+}
+
+// FileReadParams names a file on one of a thread's machines.
+type FileReadParams struct {
+	ThreadID      string `json:"threadId"`
+	EnvironmentID string `json:"environmentId,omitzero"` // the primary by default
+	Path          string `json:"path"`                   // a file URI, or a path from that machine's cwd
+}
+
+// FileText is a file's current text.
+type FileText struct {
+	EnvironmentID string       `json:"environmentId"`
+	URI           machine.Path `json:"uri"`
+	Text          string       `json:"text"`
+}
+
+// FileSearchParams is what the user has typed after an @.
+type FileSearchParams struct {
+	ThreadID string `json:"threadId"`
+	Query    string `json:"query"`
+}
+
+// FileMatches lists completions, best first.
+type FileMatches struct {
+	Files []thread.FileMatch `json:"files"`
+}
+
+// TerminalParams names a live process.
+type TerminalParams struct {
+	ThreadID   string `json:"threadId"`
+	TerminalID int    `json:"terminalId"`
+}
+
+// TerminalWriteParams is what the user typed into a terminal.
+type TerminalWriteParams struct {
+	TerminalParams
+	Data []byte `json:"data"`
+}
+
+// TerminalResizeParams is a terminal's new size.
+type TerminalResizeParams struct {
+	TerminalParams
+	machine.Size
+}
+
+// Terminals lists live processes.
+type Terminals struct {
+	Terminals []thread.Terminal `json:"terminals"`
+}
+
+// Environments lists the known machines.
+type Environments struct {
+	Environments []thread.Environment `json:"environments"`
+}
+
+// EnvironmentConfigureParams is an owner's config for one selection.
+type EnvironmentConfigureParams struct {
+	ThreadID      string                 `json:"threadId"`
+	EnvironmentID string                 `json:"environmentId"`
+	Config        envs.EnvironmentConfig `json:"config"`
+}
+
+// Providers lists the configured providers and their models.
+type Providers struct {
+	Providers []thread.Provider `json:"providers"`
+}
+
+// Skills lists the skills that a thread can use.
+type Skills struct {
+	Skills []thread.Skill `json:"skills"`
+}
+
+// MCPServers lists a thread's MCP servers.
+type MCPServers struct {
+	Servers []thread.MCPServer `json:"servers"`
+}
+
+// DiagnosticsParams names local files that are about to be, or have been, edited.
+type DiagnosticsParams struct {
+	URIs []machine.Path `json:"uris"`
+	// WaitMs is how long the editor may wait for its language servers to catch up.
+	WaitMs int `json:"waitMs"`
+}
+
+// Diagnostics lists the problems that the editor sees in some files.
+type Diagnostics struct {
+	Diagnostics []thread.Diagnostic `json:"diagnostics"`
+}

@@ -1,0 +1,24 @@
+package terminal
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestEchoFilter(t *testing.T) {
+	for name, tc := range map[string]struct{ typed, output, want string }{
+		"echoed line":        {"secret\r", "secret\r\nhello\r\n", "[typed by the user]\r\nhello\r\n"},
+		"password":           {"secret\r", "\r\nsecure session\r\n", "\r\nsecure session\r\n"},
+		"two pasted lines":   {"a\rb\r", "a\r\nb\r\nab", "[typed by the user]\r\n[typed by the user]\r\nab"},
+		"corrected mistake":  {"ax\x7fb\r", "ax\b \bb\r\n", "[typed by the user]\b \b\r\n"},
+		"nothing was typed":  {"", "secret\r\n", "secret\r\n"},
+		"control key":        {"\x03", "^C\r\n", "^C\r\n"},
+		"key without echo":   {"r", "restarting server\r\n", "restarting server\r\n"},
+		"answer without one": {"y\r", "okay\r\n", "okay\r\n"},
+	} {
+		var f echoFilter
+		f.expect([]byte(tc.typed))
+		assert.Equal(t, tc.want, string(f.hide([]byte(tc.output))), name)
+	}
+}

@@ -1,0 +1,235 @@
+package terminal
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
+)
+
+const (
+	// MaxLive is how many processes a thread may have at once.
+	MaxLive = 64
+	// stopWait bounds the wait for stopped processes, whose machine may be out of reach.
+	stopWait = 5 * time.Second
+)
+
+// A Table holds the terminals of one thread.
+type Table struct {
+	threadID string
+	notify   func(thread.Event)
+	ctx      context.Context // ends when the Table is closed
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+
+	mu     sync.Mutex // guards the rest
+	lastID int
+	slots  int         // taken by live terminals and by those being started
+	live   []*Terminal // whose output is open
+	untold []*Terminal // whose end the model has not heard of
+}
+
+// NewTable returns an empty Table, which sends attached terminals' output to notify.
+func NewTable(threadID string, notify func(thread.Event)) *Table {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Table{threadID: threadID, notify: notify, ctx: ctx, cancel: cancel}
+}
+
+// A Launch describes a command for Table.Start.
+type Launch struct {
+	thread.Terminal // without its id
+	Confined        bool
+	Spawn           func() (envs.Process, error)
+	// Started is called before any of the Hooks.
+	Started func(*Terminal)
+	Hooks   Hooks
+}
+
+// Start spawns a process, unless the thread has too many.
+func (tb *Table) Start(launch Launch) (*Terminal, error) {
+	if err := tb.takeSlot(); err != nil {
+		return nil, err
+	}
+	process, err := launch.Spawn()
+	tb.mu.Lock()
+	if err != nil {
+		tb.slots--
+		tb.mu.Unlock()
+		return nil, err
+	}
+	t := &Terminal{
+		Terminal: launch.Terminal, Confined: launch.Confined, process: process, hooks: launch.Hooks,
+		started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
+	}
+	tb.lastID++
+	t.TerminalID = tb.lastID
+	tb.live = append(tb.live, t)
+	tb.untold = append(tb.untold, t)
+	if len(tb.untold) > 2*MaxLive {
+		oldest := slices.IndexFunc(tb.untold, func(t *Terminal) bool { return isClosed(t.ended) })
+		tb.untold = slices.Delete(tb.untold, oldest, oldest+1)
+	}
+	tb.mu.Unlock()
+
+	launch.Started(t)
+	tb.workers.Go(func() {
+		t.pump(tb.ctx)
+		tb.retire(t)
+	})
+	return t, nil
+}
+
+func (tb *Table) takeSlot() error {
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	if tb.slots >= MaxLive {
+		return fmt.Errorf("this thread has reached its limit of %d live processes; stop one first", MaxLive)
+	}
+	tb.slots++
+	return nil
+}
+
+func (tb *Table) retire(t *Terminal) {
+	tb.mu.Lock()
+	tb.slots--
+	tb.live = without(tb.live, t)
+	tb.mu.Unlock()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	close(t.closed)
+	if t.watcher != nil {
+		closed := thread.TerminalClosed{ThreadID: tb.threadID, TerminalID: t.TerminalID}
+		if t.exit != nil {
+			closed.ExitCode = &t.exit.Code
+		}
+		tb.notify(closed)
+	}
+}
+
+// Read returns what the model has not seen of t, as at most about limit bytes.
+// Once that includes the end, Untold no longer finds t.
+func (tb *Table) Read(t *Terminal, limit int) Reading {
+	reading := t.read(limit)
+	if reading.End != nil {
+		tb.mu.Lock()
+		defer tb.mu.Unlock()
+		tb.untold = without(tb.untold, t)
+	}
+	return reading
+}
+
+// Untold returns the terminal with that id, if the model still takes it to be running.
+func (tb *Table) Untold(id int) (*Terminal, bool) {
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	return find(tb.untold, id)
+}
+
+// Live returns the terminal with that id, if its output is still open.
+func (tb *Table) Live(id int) (*Terminal, error) {
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	if t, ok := find(tb.live, id); ok {
+		return t, nil
+	}
+	return nil, errGone(id)
+}
+
+// List describes the live terminals, oldest first.
+func (tb *Table) List() []thread.Terminal {
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	var list []thread.Terminal
+	for _, t := range tb.live {
+		list = append(list, t.Terminal)
+	}
+	return list
+}
+
+// Attach sends the editor a terminal's recent output, and from then on all of it.
+func (tb *Table) Attach(id int) error {
+	return tb.watch(id, func(t *Terminal) {
+		t.watcher = func(raw []byte) {
+			if !t.TTY { // a terminal would have returned the carriage
+				raw = bytes.ReplaceAll(raw, []byte("\n"), []byte("\r\n"))
+			}
+			tb.notify(thread.TerminalOutput{ThreadID: tb.threadID, TerminalID: id, Data: bytes.Clone(raw)})
+		}
+		if recent := t.whole.Recent(); len(recent) > 0 {
+			t.watcher(recent)
+		}
+	})
+}
+
+// Detach undoes Attach.
+func (tb *Table) Detach(id int) error {
+	return tb.watch(id, func(t *Terminal) { t.watcher = nil })
+}
+
+func (tb *Table) watch(id int, change func(*Terminal)) error {
+	t, err := tb.Live(id)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if isClosed(t.closed) {
+		return errGone(id)
+	}
+	change(t)
+	return nil
+}
+
+// Stop ends the process trees of terminals, those of commands that have exited
+// too. It returns once they have closed, or after a short while.
+func (tb *Table) Stop(terminals []*Terminal) {
+	for _, t := range terminals {
+		t.mu.Lock()
+		t.stopped = true
+		t.mu.Unlock()
+		// This may outlast Stop, and so reaches a machine whose link comes back.
+		tb.workers.Go(func() { _ = t.Kill(tb.ctx) })
+	}
+	ctx, cancel := context.WithTimeout(tb.ctx, stopWait)
+	defer cancel()
+	for _, t := range terminals {
+		select {
+		case <-t.closed:
+		case <-ctx.Done():
+			t.finish(ErrStopped)
+		}
+	}
+}
+
+// Close stops every terminal. No call of Start may be under way or follow.
+func (tb *Table) Close() {
+	tb.mu.Lock()
+	live := slices.Clone(tb.live)
+	tb.mu.Unlock()
+	tb.Stop(live)
+	tb.cancel()
+	tb.workers.Wait()
+}
+
+func find(terminals []*Terminal, id int) (*Terminal, bool) {
+	for _, t := range terminals {
+		if t.TerminalID == id {
+			return t, true
+		}
+	}
+	return nil, false
+}
+
+func without(terminals []*Terminal, gone *Terminal) []*Terminal {
+	return slices.DeleteFunc(terminals, func(t *Terminal) bool { return t == gone })
+}
+
+func errGone(id int) error {
+	return thread.Errorf(thread.NotFound, "terminal %d is not running", id)
+}

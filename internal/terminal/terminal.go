@@ -1,0 +1,217 @@
+// Package terminal keeps a thread's processes: it shows their output live,
+// holds it for the model, and lets the user attach to them.
+package terminal
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
+)
+
+const (
+	// liveLimit is how much of a command's output is streamed into its item.
+	liveLimit = 256 << 10
+	// itemLimit is how much of it the finished item keeps.
+	itemLimit = 32 << 10
+
+	// When a command exits but a child of its keeps the output open, it counts as
+	// ended once the output has paused for drainPause, or after drainLimit.
+	drainPause = 500 * time.Millisecond
+	drainLimit = 2 * time.Second
+)
+
+// ErrStopped is the End.Err of a command whose turn was interrupted.
+var ErrStopped = errors.New("the command was stopped")
+
+// Hooks connect a Terminal to its item and to the Orchestrator.
+type Hooks struct {
+	Output func(text string)
+	Ended  func(End)
+	// Dial decides whether the process may reach a host. If it is nil, none may be.
+	Dial func(context.Context, machine.Dial) bool
+}
+
+// End is how a command ended.
+type End struct {
+	Exit     *machine.Exit // nil if that is not known
+	Err      error
+	Duration time.Duration
+	Text     string // the beginning and end of its output
+}
+
+// A Terminal is one command of the model's, from its start until its output closes.
+type Terminal struct {
+	thread.Terminal
+	// Confined means that the process runs in a sandbox.
+	Confined bool
+
+	process envs.Process
+	hooks   Hooks
+	started time.Time
+	ended   chan struct{} // closed once end is set
+	closed  chan struct{} // closed once there can be no more output
+
+	mu       sync.Mutex       // guards the rest, and orders calls of hooks and watcher
+	whole    termtext.Capture // for the item
+	unread   termtext.Capture // for the model
+	live     termtext.Stream
+	liveSize int
+	echo     echoFilter
+	watcher  func(raw []byte)
+	exit     *machine.Exit
+	stopped  bool
+	end      *End
+}
+
+// pump reads the process until its output closes.
+func (t *Terminal) pump(ctx context.Context) {
+	var dials sync.WaitGroup
+	defer dials.Wait()
+	ctx, cancel := context.WithCancel(ctx) // withdraws open questions about dials
+	defer cancel()
+
+	var drain *time.Timer
+	var drainBy time.Time
+	for {
+		event, err := t.process.Next(ctx)
+		switch {
+		case err != nil:
+			if drain != nil {
+				drain.Stop()
+			}
+			t.finish(err)
+			return
+		case event.Dial != nil:
+			dials.Go(func() {
+				allow := t.hooks.Dial != nil && t.hooks.Dial(ctx, *event.Dial)
+				_ = t.process.AnswerDial(ctx, event.Dial.ID, allow) // an unanswered dial is refused
+			})
+		case event.Exit != nil:
+			t.mu.Lock()
+			t.exit = event.Exit
+			t.mu.Unlock()
+			drainBy = time.Now().Add(drainLimit)
+			drain = time.AfterFunc(drainPause, func() { t.finish(nil) })
+		case event.Dropped:
+			t.add([]byte("\r\n[output was lost here while the link was down]\r\n"))
+		default:
+			t.add(event.Data)
+			if drain != nil && time.Now().Before(drainBy) {
+				drain.Reset(drainPause)
+			}
+		}
+	}
+}
+
+func (t *Terminal) add(raw []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.watcher != nil {
+		t.watcher(raw)
+	}
+	raw = t.echo.hide(raw)
+	t.whole.Add(raw)
+	if t.end != nil {
+		return
+	}
+	t.unread.Add(raw)
+	if t.liveSize >= liveLimit {
+		return
+	}
+	t.liveSize += len(raw)
+	text := t.live.Text(raw)
+	if t.liveSize >= liveLimit {
+		text += "\n[live output stops here; open the terminal to follow it]\n"
+	}
+	if text != "" {
+		t.hooks.Output(text)
+	}
+}
+
+// finish ends the command, once. A cause matters only if it has not exited.
+func (t *Terminal) finish(cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.end != nil {
+		return
+	}
+	end := End{Exit: t.exit, Duration: time.Since(t.started)}
+	switch {
+	case t.stopped:
+		end.Err = ErrStopped
+	case t.exit == nil && errors.Is(cause, io.EOF):
+		end.Err = errors.New("the executor did not say how the command ended")
+	case t.exit == nil:
+		end.Err = cause
+	}
+	end.Text, _ = t.whole.Take(itemLimit, true)
+	t.end = &end
+	t.hooks.Ended(end)
+	close(t.ended)
+}
+
+// A Reading is the output since the last one and, if the command is over, its end.
+type Reading struct {
+	Text    string
+	RawSize int64
+	End     *End
+}
+
+// Ended is closed once the command is over. Its children may still run.
+func (t *Terminal) Ended() <-chan struct{} { return t.ended }
+
+func (t *Terminal) read(limit int) Reading {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text, size := t.unread.Take(limit, t.end != nil)
+	return Reading{Text: text, RawSize: size, End: t.end}
+}
+
+// Write types input. A command without a terminal takes nothing but Ctrl-C.
+func (t *Terminal) Write(ctx context.Context, input []byte) error {
+	switch {
+	case t.TTY:
+		return t.process.Write(ctx, input)
+	case string(input) == "\x03":
+		return t.process.Interrupt(ctx)
+	default:
+		return errors.New("this command takes no input, because it was started without a terminal (tty)")
+	}
+}
+
+// WriteAsUser is Write for input that the model and the rollout must not see.
+func (t *Terminal) WriteAsUser(ctx context.Context, input []byte) error {
+	if t.TTY {
+		t.mu.Lock()
+		t.echo.expect(input)
+		t.mu.Unlock()
+	}
+	return t.Write(ctx, input)
+}
+
+// Resize changes the size of the terminal, if there is one.
+func (t *Terminal) Resize(ctx context.Context, size machine.Size) error {
+	if !t.TTY {
+		return nil
+	}
+	return t.process.Resize(ctx, size)
+}
+
+// Kill ends the command and all that it started.
+func (t *Terminal) Kill(ctx context.Context) error { return t.process.Terminate(ctx) }
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,7 +1,16 @@
 // Package sandbox describes what a command may touch and confines it to that.
+//
+// The sidecar builds a [Profile] with [New] and sends it to the machine that
+// does the work. There, [Profile.Resolve] adds what only that machine knows,
+// and [Confine] puts a command behind bubblewrap, Landlock or Seatbelt.
 package sandbox
 
-import "agent-sidecar/internal/machine"
+import (
+	"fmt"
+	"slices"
+
+	"agent-sidecar/internal/machine"
+)
 
 // Mode is the user's name for a kind of permission profile.
 type Mode string
@@ -13,20 +22,125 @@ const (
 	FullAccess     Mode = "danger-full-access"
 )
 
-// Network says which hosts a confined command may reach.
-type Network struct {
-	// Enabled opens the whole network.
-	Enabled bool `json:"enabled" toml:"enabled"`
-	// Allow lists the hosts that need no approval otherwise.
-	Allow []string `json:"allow" toml:"allow"`
+// Validate reports a Mode that is none of the three.
+func (m Mode) Validate() error {
+	if m != ReadOnly && m != WorkspaceWrite && m != FullAccess {
+		return fmt.Errorf("sandbox mode %q is not %s, %s or %s", m, ReadOnly, WorkspaceWrite, FullAccess)
+	}
+	return nil
+}
+
+// The kinds of sandbox.
+const (
+	Bubblewrap = "bubblewrap"
+	Landlock   = "landlock"
+	Seatbelt   = "seatbelt"
+)
+
+// ValidateBackend reports a name that is neither empty nor a kind of sandbox.
+func ValidateBackend(name string) error {
+	if !slices.Contains([]string{"", Bubblewrap, Landlock, Seatbelt}, name) {
+		return fmt.Errorf("sandbox backend %q is not %s, %s or %s", name, Bubblewrap, Landlock, Seatbelt)
+	}
+	return nil
 }
 
 // A Profile is a Mode made concrete for one machine. Everything is readable
-// and nothing writable unless it says otherwise. A nil *Profile confines nothing.
+// and nothing writable unless it says otherwise. A nil *Profile confines
+// nothing. A Profile never changes once built.
 type Profile struct {
-	Cwd      machine.Path
+	Cwd machine.Path
+	// Of the Writable and ReadOnly paths above a file, the deepest decides.
 	Writable []machine.Path
-	ReadOnly []machine.Path // exceptions below Writable
-	DenyRead []string       // paths or globs
-	Network  bool
+	ReadOnly []machine.Path
+	// DenyRead holds absolute globs. What they match, and all below it, can be
+	// neither read nor written.
+	DenyRead []string
+	// Caches lets commands write the machine's build caches.
+	Caches  bool
+	Network Reach
+	// Backend insists on one kind of sandbox. Empty means the best there is.
+	Backend string
+
+	reserved []machine.Path // the executor's own files; set by Resolve
+}
+
+// Options are the user's wishes for one machine.
+type Options struct {
+	Mode Mode
+	Cwd  machine.Path
+	// Roots default to [DefaultRoots].
+	Roots []machine.Path
+	// Writable lists further folders for WorkspaceWrite, and DenyRead paths or
+	// globs. Both may start with ~, or be relative to the roots.
+	Writable []string
+	DenyRead []string
+	Network  Network
+	Backend  string
+}
+
+// DefaultRoots returns cwd, unless it is the root or holds the home folder.
+func DefaultRoots(cwd machine.Path, info machine.Info) []machine.Path {
+	if cwd == "/" || cwd.Contains(info.Home) {
+		return nil
+	}
+	return []machine.Path{cwd}
+}
+
+// New builds the Profile for a machine, which is nil for FullAccess.
+// It does no I/O. A Mode that it does not know counts as ReadOnly.
+func New(opts Options, info machine.Info) *Profile {
+	if opts.Mode == FullAccess {
+		return nil
+	}
+	roots := opts.Roots
+	if len(roots) == 0 {
+		roots = DefaultRoots(opts.Cwd, info)
+	}
+	p := &Profile{Cwd: opts.Cwd, Network: Proxied, Backend: opts.Backend}
+	if opts.Network.Enabled {
+		p.Network = Open
+	}
+	for _, pattern := range opts.DenyRead {
+		for _, base := range append([]machine.Path{opts.Cwd}, roots...) {
+			p.DenyRead = appendNew(p.DenyRead, anchorGlob(pattern, base, info.Home))
+		}
+	}
+	if opts.Mode != WorkspaceWrite {
+		return p
+	}
+
+	p.Caches = true
+	p.Writable = appendNew(nil, roots...)
+	for _, name := range opts.Writable {
+		base, rest := anchor(name, opts.Cwd, info.Home)
+		p.Writable = appendNew(p.Writable, base.Resolve(rest))
+	}
+	for _, root := range p.Writable {
+		if git := root.Resolve(gitName); !slices.Contains(p.Writable, git) {
+			p.ReadOnly = append(p.ReadOnly, git)
+		}
+	}
+	p.Writable = appendNew(p.Writable, info.TempDirs...)
+	return p
+}
+
+// Granting returns a copy of p that may also write the given paths.
+// What is hidden stays hidden.
+func (p *Profile) Granting(paths ...machine.Path) *Profile {
+	if p == nil {
+		return nil
+	}
+	wider := *p
+	wider.Writable = appendNew(slices.Clone(p.Writable), paths...)
+	return &wider
+}
+
+func appendNew[T comparable](list []T, values ...T) []T {
+	for _, value := range values {
+		if !slices.Contains(list, value) {
+			list = append(list, value)
+		}
+	}
+	return list
 }

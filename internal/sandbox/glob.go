@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"agent-sidecar/internal/machine"
+)
+
+const globSpecials = `\*?[]{}`
+
+// ValidateDenyRead reports a pattern that is not a path or a glob.
+func ValidateDenyRead(patterns []string) error {
+	for _, pattern := range patterns {
+		if strings.TrimSpace(pattern) == "" || !doublestar.ValidatePattern(pattern) {
+			return fmt.Errorf("deny_read entry %q is not a path or a glob such as **/.env", pattern)
+		}
+	}
+	return nil
+}
+
+// anchor splits a name as users write it into a folder and a path below that.
+func anchor(name string, cwd, home machine.Path) (base machine.Path, rest string) {
+	switch {
+	case path.IsAbs(name):
+		return "/", "." + name
+	case home != "" && (name == "~" || strings.HasPrefix(name, "~/")):
+		return home, "." + name[1:]
+	default:
+		return cwd, name
+	}
+}
+
+func anchorGlob(pattern string, cwd, home machine.Path) string {
+	base, rest := anchor(pattern, cwd, home)
+	return path.Join(quoteGlob(base), rest)
+}
+
+// quoteGlob returns the glob that matches only p.
+func quoteGlob(p machine.Path) string {
+	var glob strings.Builder
+	for _, c := range []byte(p) {
+		if strings.IndexByte(globSpecials, c) >= 0 {
+			glob.WriteByte('\\')
+		}
+		glob.WriteByte(c)
+	}
+	return glob.String()
+}
+
+// splitGlob returns the part of an absolute glob that names one path, and the
+// pattern below it, which is empty if the glob has no wildcards.
+func splitGlob(glob string) (fixed machine.Path, pattern string) {
+	var name []byte
+	slashInName, slashInGlob := 0, 0
+	for i := 0; i < len(glob); i++ {
+		switch c := glob[i]; {
+		case c == '\\' && i+1 < len(glob):
+			i++
+		case c == '/':
+			slashInName, slashInGlob = len(name), i
+		case strings.IndexByte(globSpecials, c) >= 0:
+			return machine.Path(path.Clean("/" + string(name[:slashInName]))), glob[slashInGlob+1:]
+		}
+		name = append(name, glob[i])
+	}
+	return machine.Path(name), ""
+}
+
+// globCovers reports whether glob matches p or a folder above it.
+// A malformed glob covers everything.
+func globCovers(glob string, p machine.Path) bool {
+	for ; ; p = p.Dir() {
+		if matched, err := doublestar.Match(glob, string(p)); matched || err != nil {
+			return true
+		}
+		if p == p.Dir() {
+			return false
+		}
+	}
+}

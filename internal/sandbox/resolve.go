@@ -1,0 +1,125 @@
+package sandbox
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"agent-sidecar/internal/machine"
+)
+
+// own lists this process's files. It is global because it describes the
+// process, whichever connection or thread a Profile comes from.
+var own struct {
+	sync.Mutex
+	paths []string
+}
+
+// published are the entries of a reserved folder that are meant for the model.
+func published(dir machine.Path) []machine.Path {
+	return []machine.Path{dir.Resolve("skills"), dir.Resolve("AGENTS.md")}
+}
+
+// Reserve puts this process's configuration, state or sockets out of the reach
+// of every Profile resolved from now on, so that a command can grant itself
+// nothing. Only the skills and AGENTS.md of a reserved folder stay readable.
+func Reserve(paths ...string) {
+	own.Lock()
+	defer own.Unlock()
+	for _, name := range paths {
+		if absolute, err := filepath.Abs(name); err == nil && name != "" {
+			own.paths = appendNew(own.paths, absolute)
+		}
+	}
+}
+
+// Resolve returns p as it applies on this machine right now: with the links in
+// its paths followed, the git folders behind linked worktrees read-only, and
+// reserved paths hidden. An executor checks paths against the result.
+func (p *Profile) Resolve() *Profile {
+	if p == nil {
+		return nil
+	}
+	r := *p
+	r.Writable, r.ReadOnly, r.DenyRead = nil, nil, slices.Clone(p.DenyRead)
+	for _, dir := range p.Writable {
+		r.Writable = appendNew(r.Writable, followLinks(dir))
+	}
+	for _, name := range p.ReadOnly {
+		r.ReadOnly = appendNew(r.ReadOnly, followLinks(name))
+		if name.Base() == gitName {
+			r.ReadOnly = appendNew(r.ReadOnly, linkedGitDirs(name)...)
+		}
+	}
+	for _, glob := range p.DenyRead {
+		fixed, pattern := splitGlob(glob)
+		r.DenyRead = appendNew(r.DenyRead, path.Join(quoteGlob(followLinks(fixed)), pattern))
+	}
+	r.reserved = reservedPaths()
+	return &r
+}
+
+func (p *Profile) isReserved(name machine.Path) bool { return deepest(p.reserved, name) != "" }
+
+func (p *Profile) isPublished(name machine.Path) bool {
+	return deepest(published(deepest(p.reserved, name)), name) != ""
+}
+
+// reservedPaths includes the files that settings are linked to, because people
+// keep those in a dotfiles repository, which may well be the workspace.
+func reservedPaths() (paths []machine.Path) {
+	own.Lock()
+	names := slices.Clone(own.paths)
+	own.Unlock()
+	for _, name := range names {
+		dir := followLinks(machine.Path(name))
+		paths = appendNew(paths, dir)
+		for _, folder := range []machine.Path{dir, dir.Resolve("rules")} {
+			entries, _ := os.ReadDir(string(folder)) // it need not be a folder, or exist
+			for _, entry := range entries {
+				if link := folder.Resolve(entry.Name()); entry.Type() == os.ModeSymlink && !slices.Contains(published(dir), link) {
+					paths = appendNew(paths, followLinks(link))
+				}
+			}
+		}
+	}
+	return paths
+}
+
+// followLinks resolves as much of name as exists.
+func followLinks(name machine.Path) machine.Path {
+	if resolved, err := filepath.EvalSymlinks(string(name)); err == nil {
+		return machine.Path(resolved)
+	}
+	if name.Dir() == name {
+		return name
+	}
+	return followLinks(name.Dir()).Resolve(name.Base())
+}
+
+// linkedGitDirs returns the folders that the .git file of a linked worktree or
+// a submodule stands for. They hold its hooks and configuration.
+func linkedGitDirs(dotGit machine.Path) (dirs []machine.Path) {
+	target, ok := strings.CutPrefix(readPointer(dotGit), "gitdir: ")
+	if !ok {
+		return nil
+	}
+	gitDir := followLinks(dotGit.Dir().Resolve(target))
+	if common := readPointer(gitDir.Resolve("commondir")); common != "" {
+		dirs = append(dirs, followLinks(gitDir.Resolve(common)))
+	}
+	return append(dirs, gitDir)
+}
+
+// readPointer returns the line in a small regular file, or nothing.
+func readPointer(name machine.Path) string {
+	const longest = 4096
+	if info, err := os.Stat(string(name)); err != nil || !info.Mode().IsRegular() || info.Size() > longest {
+		return ""
+	}
+	text, _ := os.ReadFile(string(name))
+	return strings.TrimSpace(string(text))
+}

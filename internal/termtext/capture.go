@@ -56,6 +56,7 @@ func (c *Capture) Take(limit int, final bool) (text string, rawSize int64) {
 	var beforeGap string
 	c.decoder.decode(c.head)
 	if gap > 0 {
+		gap += int64(len(c.decoder.partial))
 		c.decoder.partial = nil
 		c.decoder.end()
 		beforeGap = c.screen.take()

@@ -1,0 +1,19 @@
+package tool
+
+import "sync"
+
+// Each group is built on first use, and never changes.
+var (
+	// General tools need no machine.
+	General = sync.OnceValue(func() []*Tool {
+		return []*Tool{updatePlan()}
+	})
+	// OnMachine tools need a selected environment.
+	OnMachine = sync.OnceValue(func() []*Tool {
+		return []*Tool{execCommand(), writeStdin(), viewImage(), waitForEnvironment()}
+	})
+	// Editing tools change files, so plan mode leaves them out.
+	Editing = sync.OnceValue(func() []*Tool {
+		return []*Tool{}
+	})
+)

@@ -1,0 +1,29 @@
+package tool
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+)
+
+//go:embed wait_for_environment.md
+var waitForEnvironmentDescription string
+
+type waitParams struct {
+	EnvironmentID string `json:"environment_id" jsonschema:"The machine to wait for."`
+}
+
+func waitForEnvironment() *Tool {
+	return define("wait_for_environment", waitForEnvironmentDescription, func(ctx context.Context, call *Call, p waitParams) (Result, error) {
+		if p.EnvironmentID == "" {
+			return Result{}, errors.New("environment_id is empty")
+		}
+		call.showUse(p.EnvironmentID, "Wait for "+p.EnvironmentID)
+		if err := call.Await(ctx, p.EnvironmentID); err != nil {
+			return Result{}, err
+		}
+		// An id that Await accepts needs no escaping.
+		return Result{Text: fmt.Sprintf(`{"environment_id":%q,"status":"ready"}`, p.EnvironmentID)}, nil
+	})
+}

@@ -31,23 +31,18 @@ type Request struct {
 	Tools        []Tool
 	OutputSchema jsontext.Value // the JSON Schema of the final answer
 	CacheKey     string         // the same for all requests that share a prefix
-	TraceID      string
+	TraceID      string         // 32 hexadecimal digits
+	// Memo, if set, carries work over from the conversation's previous request.
+	Memo *Memo
 }
 
 // A Response is a model's reply: Reasoning, Assistant and Call entries, in order.
+// No Assistant entry is blank, and each Call has an id that is new to the history.
 type Response struct {
 	Entries []*Entry
 	Usage   Usage
 	// Truncated means that the model ran out of output tokens.
 	Truncated bool
-}
-
-// Info is what we know about a model.
-type Info struct {
-	Name            string   `json:"name"                     toml:"-"`
-	ContextWindow   int      `json:"contextWindow"            toml:"context_window"`
-	MaxOutputTokens int      `json:"maxOutputTokens,omitzero" toml:"max_output_tokens"`
-	Efforts         []string `json:"efforts"                  toml:"efforts"`
 }
 
 // Usage counts the tokens of one request. Input includes CachedInput.
@@ -99,7 +94,8 @@ type Image struct {
 	Data     []byte `json:"data"`
 }
 
-// An Event is progress within a request: a delta, or a retry.
+// An Event is progress within a request: a delta, or a retry. Deltas that
+// arrive together are reported as one.
 type Event struct {
 	Kind  Kind // Assistant or Reasoning
 	Delta string

@@ -1,0 +1,156 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// ErrNoModel means that the user has yet to set up a model or its key.
+// The error that wraps it says how.
+var ErrNoModel = errors.New("no model is set up")
+
+const howToSetUp = `set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add these lines to config.toml:
+
+model = "some-model"
+model_provider = "mine"  # or "ollama" or "lmstudio", which need no table
+
+[model_providers.mine]
+base_url = "http://127.0.0.1:8080/v1"
+wire_api = "chat"        # or "responses" or "anthropic"
+env_key = "MY_API_KEY"   # if it needs a key`
+
+// A Catalog is the providers and models that one configuration knows. It never
+// changes, and none of its look-ups does any I/O.
+type Catalog struct {
+	providers map[string]Provider // the presets too
+	tables    []string            // the ids in config.toml, sorted
+	models    map[string]Info
+	getenv    func(string) string
+}
+
+// NewCatalog joins the tables of config.toml to the presets. Keys come from getenv.
+func NewCatalog(providers map[string]Provider, models map[string]Info, getenv func(string) string) *Catalog {
+	c := &Catalog{providers: map[string]Provider{}, tables: slices.Sorted(maps.Keys(providers)), models: models, getenv: getenv}
+	maps.Copy(c.providers, providers)
+	for _, s := range presets {
+		c.providers[s.id] = s.under(providers[s.id], getenv)
+	}
+	return c
+}
+
+// Choose fills in a provider or model that is blank. What it cannot choose stays blank.
+func (c *Catalog) Choose(provider, model string) (string, string) {
+	if provider == "" {
+		provider = c.providerFor(model)
+	}
+	for _, s := range presets {
+		if s.id == provider {
+			model = cmp.Or(model, s.model)
+		}
+	}
+	return provider, model
+}
+
+// providerFor prefers the vendor of a well-known model, then the only table, then any vendor.
+func (c *Catalog) providerFor(model string) string {
+	var withKey []string
+	for _, s := range presets {
+		if c.key(c.providers[s.id]) == "" {
+			continue
+		}
+		if family, _, _ := strings.Cut(s.model, "-"); strings.HasPrefix(model, family+"-") && len(c.tables) == 0 {
+			return s.id
+		}
+		withKey = append(withKey, s.id)
+	}
+	switch {
+	case len(c.tables) == 1 && (model != "" || len(withKey) == 0):
+		return c.tables[0]
+	case len(withKey) > 0:
+		return withKey[0]
+	}
+	return ""
+}
+
+// Open returns what a turn needs in order to use a model.
+func (c *Catalog) Open(provider, model string) (Client, Info, error) {
+	client, err := c.Client(provider)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	if model == "" {
+		return nil, Info{}, fmt.Errorf("%w: choose one of the models of %s, or add model = \"NAME\" to config.toml", ErrNoModel, provider)
+	}
+	return client, c.Info(model), nil
+}
+
+// Client returns a provider's client. All clients share their connections.
+func (c *Catalog) Client(provider string) (Client, error) {
+	if provider == "" {
+		return nil, fmt.Errorf("%w: %s", ErrNoModel, howToSetUp)
+	}
+	if err := c.CheckProvider(provider); err != nil {
+		return nil, err
+	}
+	p := c.providers[provider]
+	key := c.key(p)
+	if key == "" && p.EnvKey != "" {
+		return nil, fmt.Errorf("%w: the provider %s needs its key in the variable %s, which is empty. %s", ErrNoModel, provider, p.EnvKey,
+			cmp.Or(p.EnvKeyInstructions, "Set it where the editor is started."))
+	}
+	client, err := newClient(cmp.Or(p.Name, provider), p, key, c.getenv)
+	if err != nil {
+		return nil, fmt.Errorf("model_providers.%s: %w", provider, err)
+	}
+	return client, nil
+}
+
+// CheckProvider refuses an id that is neither a table's nor a preset's.
+func (c *Catalog) CheckProvider(id string) error {
+	if _, ok := c.providers[id]; !ok {
+		return fmt.Errorf("there is no model provider %q; there are %s", id, strings.Join(slices.Sorted(maps.Keys(c.providers)), ", "))
+	}
+	return nil
+}
+
+// Info returns the facts about any model: those configured, over those built in.
+func (c *Catalog) Info(name string) Info {
+	info := c.models[name].over(builtIn(name))
+	info.Name = name
+	return info
+}
+
+// KeyVariables names every variable that a provider takes a secret from.
+func (c *Catalog) KeyVariables() []string {
+	var names []string
+	for _, s := range presets {
+		names = append(names, s.envKey)
+	}
+	for _, p := range c.providers {
+		names = slices.AppendSeq(append(names, p.EnvKey), maps.Values(p.EnvHTTPHeaders))
+	}
+	return distinct(names)
+}
+
+// Keys returns the secrets themselves, so that they can be kept out of what is stored.
+func (c *Catalog) Keys() []string {
+	var keys []string
+	for _, p := range c.providers {
+		keys = append(keys, p.secrets(c.key(p), c.getenv)...)
+	}
+	return distinct(keys)
+}
+
+func (c *Catalog) key(p Provider) string {
+	return cmp.Or(strings.TrimSpace(c.getenv(p.EnvKey)), strings.TrimSpace(p.BearerToken))
+}
+
+// distinct sorts values and removes repeats and blanks.
+func distinct(values []string) []string {
+	slices.Sort(values)
+	return slices.DeleteFunc(slices.Compact(values), func(v string) bool { return v == "" })
+}

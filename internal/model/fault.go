@@ -1,0 +1,134 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+const (
+	// maxWait is the longest Retry-After that is sat out. A longer one is a spent quota.
+	maxWait = time.Minute
+	// maxMessage bounds what is quoted of a server's complaint.
+	maxMessage = 1000
+)
+
+// A fault is why one attempt failed.
+type fault struct {
+	provider string
+	status   int // of an HTTP refusal
+	code     string
+	param    string
+	message  string
+
+	transient  bool
+	midStream  bool
+	retryAfter *time.Duration
+}
+
+func (f *fault) Error() string {
+	text := f.provider + ": "
+	if f.status != 0 {
+		text += fmt.Sprintf("HTTP %d: ", f.status)
+	}
+	text += f.message
+	if !f.transient && f.retryAfter != nil && *f.retryAfter > 0 {
+		text += " (try again after " + time.Now().Add(*f.retryAfter).Format("15:04 MST on 2 January") + ")"
+	}
+	return text
+}
+
+func (f *fault) Is(target error) bool { return target == ErrContextFull && f.contextFull() }
+
+func (f *fault) contextFull() bool {
+	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && mentions(f.code+" "+f.message,
+		"context_length", "context length", "context_size", "context size", "context_window", "context window", "context limit",
+		"prompt is too long", "input is too long", "maximum number of tokens", "maximum model length")
+}
+
+func (f *fault) quotaSpent() bool {
+	return f.status == http.StatusPaymentRequired || f.retryAfter != nil && *f.retryAfter > maxWait ||
+		mentions(f.code, "insufficient_quota", "usage_limit", "usage_not_included", "billing", "spend_limit")
+}
+
+// complaint is every shape in which servers describe an error.
+type complaint struct {
+	Error    any     `json:"error"` // a string, or another complaint
+	Message  string  `json:"message"`
+	Detail   any     `json:"detail"`
+	Type     string  `json:"type"`
+	Code     any     `json:"code"`
+	Param    string  `json:"param"`
+	ResetsAt float64 `json:"resets_at"`
+}
+
+// parseFault reads a complaint, or else quotes the body.
+func parseFault(body []byte) *fault {
+	var c complaint
+	_ = json.Unmarshal(body, &c, lenient())
+	if inner, ok := c.Error.(map[string]any); ok {
+		return parseFault(opaque(inner))
+	}
+	f := &fault{code: c.Type, param: c.Param}
+	if c.Code != nil {
+		f.code += " " + fmt.Sprint(c.Code)
+	}
+	text, _ := c.Error.(string)
+	detail, _ := c.Detail.(string)
+	f.message = cmp.Or(c.Message, text, detail, strings.Join(strings.Fields(string(body)), " "))
+	if c.ResetsAt > 0 {
+		f.retryAfter = new(max(0, time.Until(time.Unix(int64(c.ResetsAt), 0))))
+	}
+	return f
+}
+
+// streamFault is a complaint that came as an event.
+func streamFault(data []byte) *fault {
+	f := parseFault(data)
+	f.transient = !f.contextFull() && !f.quotaSpent() &&
+		!mentions(f.code, "invalid", "policy", "authentication", "permission", "not_found", "400", "401", "403", "404")
+	return f
+}
+
+// httpFault is a reply that is not the one asked for.
+func httpFault(reply *http.Response) *fault {
+	body, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10))
+	f := parseFault(body)
+	f.status = reply.StatusCode
+	f.message = cmp.Or(f.message, http.StatusText(f.status))
+	f.retryAfter = cmp.Or(retryAfter(reply.Header), f.retryAfter)
+	switch {
+	case f.status < 300:
+		f.message = "the reply is not a model's; check base_url and wire_api. It says: " + f.message
+	case f.status < 400:
+		f.message = "the server redirects, and a key is sent to no other address; change base_url"
+	case f.status == http.StatusNotFound:
+		f.message += " (check the model's name, base_url and wire_api)"
+	case f.status == http.StatusRequestTimeout, f.status == http.StatusConflict, f.status == http.StatusTooManyRequests, f.status >= 500:
+		f.transient = !f.contextFull() && !f.quotaSpent() && reply.Header.Get("X-Should-Retry") != "false"
+	}
+	return f
+}
+
+func retryAfter(header http.Header) *time.Duration {
+	const year = 365 * 24 * 60 * 60
+	if ms, err := strconv.ParseFloat(header.Get("Retry-After-Ms"), 64); err == nil && ms >= 0 {
+		return new(time.Duration(min(ms, year*1000) * float64(time.Millisecond)))
+	}
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds >= 0 {
+		return new(time.Duration(min(seconds, year) * float64(time.Second)))
+	}
+	if at, err := http.ParseTime(value); err == nil {
+		return new(max(0, time.Until(at)))
+	}
+	return nil
+}
+
+func filtered() *fault { return &fault{message: "its content filter stopped the reply"} }

@@ -1,0 +1,198 @@
+package model
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+)
+
+// A Memo keeps a conversation's history in its provider's format, so that each
+// entry is encoded once and the prefix that providers cache stays the same. It
+// also keeps what the provider has refused. The zero value is ready for use, by
+// one request at a time.
+type Memo struct {
+	dialect dialect
+	standIn map[*Entry]*Entry // for entries that the provider would not take
+
+	entries []*Entry
+	encoded []byte // messages, each after a comma
+	marks   []mark // where each run ends
+}
+
+// A mark is a position in both a Memo's entries and their encoding.
+type mark struct{ entries, bytes int }
+
+// A dialect is all that the encoding of a request depends on, beside its format.
+type dialect struct {
+	origin string
+	// reasoningField is where Chat Completions carries reasoning, if the server does.
+	reasoningField string
+	noSummaries    bool
+	noNativeSchema bool
+}
+
+// body returns a request's body in pieces, which later calls leave untouched.
+func (m *Memo) body(f format, req *Request, origin string) ([][]byte, error) {
+	if m.dialect.origin != origin {
+		*m = Memo{dialect: dialect{origin: origin}}
+	}
+	if err := m.update(f, req.History); err != nil {
+		return nil, err
+	}
+	head, err := json.Marshal(f.envelope(req, m.dialect), lenient())
+	if err != nil {
+		return nil, fmt.Errorf("encoding the request: %w", err)
+	}
+	head, tail := head[:len(head)-len("]}")], head[len(head)-len("]}"):]
+	history := m.encoded
+	if bytes.HasSuffix(head, []byte("[")) {
+		history = bytes.TrimPrefix(history, []byte(","))
+	}
+	return [][]byte{head, history, tail}, nil
+}
+
+// update encodes the part of history that is new.
+func (m *Memo) update(f format, history []*Entry) error {
+	same := 0
+	for same < min(len(history), len(m.entries)) && history[same] == m.entries[same] {
+		same++
+	}
+	if m.dialect.learnReasoningField(history[same:]) {
+		same = 0
+	}
+	// A run that has grown is encoded again, since it may be a single message.
+	if 0 < same && same < len(history) && history[same].fromModel() == history[same-1].fromModel() {
+		same--
+	}
+	m.rewind(same)
+
+	for rest := history[len(m.entries):]; len(rest) > 0; {
+		length := slices.IndexFunc(rest, func(e *Entry) bool { return e.fromModel() != rest[0].fromModel() })
+		if length < 0 {
+			length = len(rest)
+		}
+		if err := m.appendRun(f, rest[:length]); err != nil {
+			m.rewind(0)
+			return fmt.Errorf("encoding the history: %w", err)
+		}
+		rest = rest[length:]
+	}
+	return nil
+}
+
+// rewind forgets every run that reaches beyond the first n entries.
+func (m *Memo) rewind(n int) {
+	for len(m.marks) > 0 && m.marks[len(m.marks)-1].entries > n {
+		m.marks = m.marks[:len(m.marks)-1]
+	}
+	var end mark
+	if len(m.marks) > 0 {
+		end = m.marks[len(m.marks)-1]
+	}
+	m.entries = slices.Delete(m.entries, end.entries, len(m.entries))
+	if end.bytes < len(m.encoded) {
+		// The transport may still be reading an abandoned request.
+		m.encoded = slices.Clone(m.encoded[:end.bytes])
+	}
+}
+
+func (m *Memo) appendRun(f format, run []*Entry) error {
+	out := bytes.NewBuffer(m.encoded)
+	for _, message := range m.messages(f, run) {
+		out.WriteByte(',')
+		if err := json.MarshalWrite(out, message, lenient()); err != nil {
+			return err
+		}
+	}
+	m.encoded = out.Bytes()
+	m.entries = append(m.entries, run...)
+	m.marks = append(m.marks, mark{len(m.entries), len(m.encoded)})
+	return nil
+}
+
+// messages leaves out of a run what no provider accepts: another's reasoning,
+// reasoning that led to nothing, and blank messages.
+func (m *Memo) messages(f format, run []*Entry) []any {
+	var results, kept []*Entry
+	for _, e := range run {
+		if other, ok := m.standIn[e]; ok {
+			e = other
+		}
+		switch {
+		case e.Kind == Result:
+			results = append(results, e)
+		case e.Kind == Reasoning:
+			if m.dialect.owns(e) {
+				kept = append(kept, e)
+			}
+		case e.Kind == Call || !blank(e.Text) || len(e.Images) > 0:
+			kept = append(kept, e)
+		}
+	}
+	for len(kept) > 0 && kept[len(kept)-1].Kind == Reasoning {
+		kept = kept[:len(kept)-1]
+	}
+	switch {
+	case len(results)+len(kept) == 0:
+		return nil
+	case run[0].fromModel():
+		return f.reply(kept, m.dialect)
+	}
+	return f.prompt(results, kept)
+}
+
+// concede changes how the request is written, if f refuses a part that the
+// conversation can do without. Otherwise one such part would end the thread.
+func (m *Memo) concede(f *fault, req *Request) bool {
+	if f.status == 429 || f.contextFull() {
+		return false
+	}
+	said, d := f.code+" "+f.param+" "+f.message, m.dialect
+	switch {
+	case mentions(said, "reasoning.summary", "reasoning summar"):
+		d.noSummaries = true
+	case mentions(said, "reasoning_content") && d.reasoningField == "":
+		d.reasoningField = "reasoning_content"
+	case mentions(said, "schema") && len(req.OutputSchema) > 0:
+		d.noNativeSchema = true
+	case mentions(said, "encrypted", "signature"):
+		return m.replace(req.History, func(e *Entry) bool { return d.owns(e) }, func(e *Entry) { e.Opaque = nil })
+	case mentions(said, "image", "multimodal", "vision"):
+		return m.replace(req.History, func(e *Entry) bool { return len(e.Images) > 0 }, func(e *Entry) {
+			e.Text += "\n[An image is left out here, because the model's server refused it.]"
+			e.Images = nil
+		})
+	}
+	if d == m.dialect {
+		return false
+	}
+	m.dialect = d
+	m.rewind(0)
+	return true
+}
+
+// replace gives an altered stand-in to each matching entry that has none yet.
+func (m *Memo) replace(history []*Entry, matches func(*Entry) bool, alter func(*Entry)) bool {
+	if m.standIn == nil {
+		m.standIn = map[*Entry]*Entry{}
+	}
+	before := len(m.standIn)
+	for _, e := range history {
+		if m.standIn[e] == nil && matches(e) {
+			other := *e
+			alter(&other)
+			m.standIn[e] = &other
+		}
+	}
+	m.rewind(0)
+	return len(m.standIn) > before
+}
+
+// owns reports whether e has provider state that may be replayed.
+func (d dialect) owns(e *Entry) bool { return e.Origin == d.origin && len(e.Opaque) > 0 }
+
+func (e *Entry) fromModel() bool {
+	return e.Kind == Assistant || e.Kind == Reasoning || e.Kind == Call
+}

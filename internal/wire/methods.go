@@ -2,13 +2,16 @@
 // params and results. docs/protocol.md says what they mean.
 package wire
 
-import "agent-sidecar/internal/thread"
+import (
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+)
 
 // Version rises only when an editor written for an earlier one would break.
 const Version = 1
 
 // A Request is a method whose params are a P and whose result is an R.
-type Request[P, R any] string
+type Request[P, R any] = rpc.Method[P, R]
 
 // Requests from the editor to the sidecar.
 const (

@@ -70,6 +70,10 @@ type ExecutorFileSystem interface {
 	Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error)
 	// Walk lists what lies below dir, and reports whether a limit cut the list short.
 	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) (entries []machine.Entry, truncated bool, err error)
-	// Commit makes all the changes or none.
+	// Commit makes all the changes or none. Only after machine.ErrUncertain,
+	// which names the files in doubt, may some have been made.
 	Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error
+	// Repairs says, once and without I/O, what earlier calls did about commits
+	// that a crash had cut short. Both the user and the model should hear of it.
+	Repairs() []string
 }

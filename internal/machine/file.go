@@ -1,6 +1,25 @@
 package machine
 
-import "io/fs"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+)
+
+// MaxFileSize is the largest file that can be read whole or edited.
+const MaxFileSize = 64 << 20
+
+// Errors of file operations, the same on every machine.
+var (
+	// ErrConflict means that a file was not what a Change expected. Nothing was changed.
+	ErrConflict = errors.New("it has changed since it was read")
+	// ErrUncertain means that a commit may have been made in part or in whole.
+	// After any other error, nothing was changed.
+	ErrUncertain = errors.New("some files may have changed")
+	// ErrTooLarge means that a file is past MaxFileSize.
+	ErrTooLarge = errors.New("it is larger than the limit of 64 MiB")
+)
 
 // Kind says what a path leads to, after following links.
 type Kind string
@@ -19,12 +38,20 @@ type File struct {
 	// Resolved is Path with every link followed, as far as the path exists.
 	Resolved Path
 	Kind     Kind
-	Link     bool // Path itself is a symbolic link
+	Link     *Link // set if Path itself is a symbolic link
 	Mode     fs.FileMode
 	Size     int64  // on disk; more than len(Data) if the read was cut short
 	Data     []byte // of a Regular file
+	// MissingDirs counts the folders above a Missing path that are missing too.
+	MissingDirs int
 	// Err is why this path could not be read. A missing one is no error.
 	Err error
+}
+
+// A Link is a symbolic link.
+type Link struct {
+	At     Path   // where the link itself is, with the folders above it resolved
+	Target string // as it is written; empty if the machine cannot tell
 }
 
 // An Entry is a name in a folder.
@@ -38,16 +65,43 @@ type WalkLimits struct {
 	Depth      int // 1 lists the folder itself and no deeper
 	Entries    int
 	SkipHidden bool // do not enter folders whose name starts with a dot
+	// FollowLinks also lists what links lead to, and enters each linked folder once.
+	FollowLinks bool
 }
 
-// Content is a version of a file. A nil *Content means that there is no file.
+// Content is a version of a file or of a link. A nil *Content means that there is neither.
 type Content struct {
-	Data []byte
-	Mode fs.FileMode // zero means the mode that the file has, or the default for a new one
+	Data []byte // a link's target
+	Link bool
+	// Mode is for a file that does not exist yet. Zero means the default.
+	Mode fs.FileMode
+}
+
+// A Sum identifies a Content, whatever its mode. It is empty for none.
+type Sum string
+
+// Sum returns the SHA-256 of c in hexadecimal, marked if c is a link.
+func (c *Content) Sum() Sum {
+	if c == nil {
+		return ""
+	}
+	digest := sha256.Sum256(c.Data)
+	sum := Sum(hex.EncodeToString(digest[:]))
+	if c.Link {
+		return "link-" + sum
+	}
+	return sum
 }
 
 // A Change replaces what is at Path, provided that it is still Before.
+// No link is followed: Path is a File's Resolved or its Link.At.
 type Change struct {
-	Path          Path
-	Before, After *Content
+	Path   Path
+	Before Sum
+	After  *Content
+	// From is where the file is moved from, so that it keeps its mode, owner
+	// and hard links. Another Change of the same commit removes or replaces From.
+	From Path
+	// Prune is how many folders above a removed file go with it, if they are empty.
+	Prune int
 }

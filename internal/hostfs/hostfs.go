@@ -1,0 +1,47 @@
+// Package hostfs is the file system of this machine, under a sandbox profile.
+//
+// Every operation first resolves its path, then asks the profile about the
+// result, and then acts on that very path without following any link. A link
+// that is swapped in between makes the operation fail; it cannot redirect it.
+package hostfs
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+
+	"agent-sidecar/internal/machine"
+)
+
+// ErrNotRegular refuses to treat a folder, pipe or device as a file.
+var ErrNotRegular = errors.New("it is not a regular file")
+
+// An FS is safe for concurrent use.
+type FS struct {
+	journalDir string
+	firstUse   sync.Once
+	// fault, in tests, is asked before each write to the disk and may fail it.
+	fault func() error
+
+	commitMu sync.Mutex
+
+	repairsMu sync.Mutex
+	repairs   []string
+}
+
+// New returns a file system that keeps the journals of its commits in
+// journalDir, which no confined command may be able to write. It does no I/O.
+func New(journalDir string) *FS {
+	return &FS{journalDir: journalDir, fault: func() error { return nil }}
+}
+
+// pathError names path as the subject of err, in place of any other path.
+func pathError(op string, path machine.Path, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &fs.PathError{Op: op, Path: string(path), Err: err}
+}

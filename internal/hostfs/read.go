@@ -1,0 +1,78 @@
+package hostfs
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"io/fs"
+	"os"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+const (
+	defaultMode = 0o666 // less the umask
+	modeBits    = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
+)
+
+// Read returns one File per path, each with at most limit bytes of data.
+func (f *FS) Read(paths []machine.Path, limit int64, profile *sandbox.Profile) []machine.File {
+	read := f.Reader(profile)
+	files := make([]machine.File, len(paths))
+	for i, path := range paths {
+		files[i] = read(path, 0, limit)
+	}
+	return files
+}
+
+// Reader returns a function for one batch of reads, which share the work of resolving their folders.
+func (f *FS) Reader(profile *sandbox.Profile) func(path machine.Path, offset, limit int64) machine.File {
+	f.firstUse.Do(f.repair)
+	known, profile := resolver{}, profile.Resolve()
+	return func(path machine.Path, offset, limit int64) machine.File {
+		return known.read(path, offset, limit, profile)
+	}
+}
+
+func (r resolver) read(path machine.Path, offset, limit int64, profile *sandbox.Profile) machine.File {
+	found, err := r.readable(path, profile)
+	if err != nil {
+		return machine.File{Path: path, Err: err}
+	}
+	file := machine.File{Path: path, Resolved: found.path, Kind: kindOf(found.info), Link: found.link, MissingDirs: found.missingDirs}
+	info := found.info
+	if file.Kind == machine.Regular && limit > 0 {
+		file.Data, info, file.Err = readRegular(found.path, offset, limit)
+	}
+	if info != nil {
+		file.Mode, file.Size = info.Mode()&modeBits, info.Size()
+	}
+	if got := int64(len(file.Data)); file.Kind == machine.Regular && got < limit {
+		file.Size = offset + got // the files in /proc and /sys misstate their size
+	}
+	return file
+}
+
+// readable resolves path, if the profile hides neither that name nor where it leads.
+func (r resolver) readable(path machine.Path, profile *sandbox.Profile) (place, error) {
+	found, err := r.resolve(path)
+	if err != nil {
+		return place{}, err
+	}
+	if found.link != nil {
+		err = profile.CheckRead(found.link.At)
+	}
+	return found, cmp.Or(err, profile.CheckRead(found.path))
+}
+
+func readRegular(path machine.Path, offset, limit int64) ([]byte, fs.FileInfo, error) {
+	file, info, err := openRegular(path, os.O_RDONLY)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	data := bytes.NewBuffer(make([]byte, 0, min(max(info.Size()-offset, 0), limit)+bytes.MinRead))
+	_, err = data.ReadFrom(io.NewSectionReader(file, offset, limit))
+	return data.Bytes(), info, err
+}

@@ -182,3 +182,15 @@ func (tx *transaction) subject() string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// JournalDir returns this user's folder for journals, or nothing if there is no home.
+func JournalDir() string {
+	if home := os.Getenv("AGENT_SIDECAR_HOME"); home != "" {
+		return filepath.Join(home, "journal")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, ".local/state/agent-sidecar/journal")
+}

@@ -21,6 +21,9 @@ type Environment interface {
 	Status() Status
 	// Info waits for the connection. While Status is Ready it returns at once.
 	Info(ctx context.Context) (machine.Info, error)
+	// Sandbox says how the machine confines commands with the named back end, or
+	// with its best if the name is empty. The first call may run a trial command.
+	Sandbox(ctx context.Context, backend string) (machine.SandboxSupport, error)
 	// Start runs cmd confined to profile. The process outlives ctx.
 	Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
@@ -44,11 +47,13 @@ type Status struct {
 }
 
 // A Process is a running command and its descendants.
-// One goroutine calls Next until it fails; the other methods may be called from any.
+// One goroutine calls Next to the end, also after Terminate; the other methods
+// may be called from any.
 type Process interface {
 	// Next returns the next event, whose Data is valid until the next call.
 	// A slow caller slows the process. After the exit and the end of all output
-	// it returns io.EOF; any other error means that the outcome is unknown.
+	// it returns io.EOF. The error of ctx is not final and loses nothing; any
+	// other means that the outcome is unknown.
 	Next(ctx context.Context) (machine.Event, error)
 	Write(ctx context.Context, input []byte) error
 	CloseStdin(ctx context.Context) error

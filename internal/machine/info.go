@@ -8,7 +8,6 @@ type Info struct {
 	Home     Path
 	TempDirs []Path
 	Version  string // of the executor
-	Sandbox  SandboxSupport
 }
 
 // Shell is the user's shell on a machine.

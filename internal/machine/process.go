@@ -1,5 +1,13 @@
 package machine
 
+import "errors"
+
+// What a process may be unable to do.
+var (
+	ErrStdinClosed = errors.New("the process takes no input")
+	ErrNoTerminal  = errors.New("the process has no terminal")
+)
+
 // A Command is a process to start.
 type Command struct {
 	Argv []string
@@ -53,7 +61,7 @@ type Event struct {
 
 	Dial *Dial
 
-	// Exit comes once. Output from the process's children may follow it.
+	// Exit comes once, after the process's own output. Its children's may follow.
 	Exit *Exit
 }
 

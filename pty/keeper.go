@@ -1,0 +1,204 @@
+package pty
+
+import (
+	"errors"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// keeperName avoids the program's own name, so that a kill by that name
+	// leaves the keeper to clean up.
+	keeperName   = "sidecar-keeper"
+	keeperSocket = 3
+
+	// grace is how long a process has between SIGTERM and SIGKILL.
+	grace = time.Second
+)
+
+// Entering here makes any program that imports this package its own keeper.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == keeperName {
+		os.Exit(runKeeper())
+	}
+}
+
+// A keeper is the parent of every command. One goroutine does all its work, so
+// no child is reaped, and no id freed, between finding a child and signalling it.
+type keeper struct {
+	conn    *net.UnixConn
+	trees   map[uint32]*tree // by job; those with a process left
+	overdue chan *tree       // trees whose grace has run out
+}
+
+// A tree is one command and its descendants.
+type tree struct {
+	job    uint32
+	leader int  // its process id, and so also the id of its group and session
+	reaped bool // the leader has exited
+	// ending is the last signal that was sent to end it.
+	ending syscall.Signal
+}
+
+func runKeeper() (status int) {
+	conn, err := unixConn(os.NewFile(keeperSocket, "supervisor"))
+	if err != nil {
+		return 1
+	}
+	becomeKeeper()
+	// Caught signals, unlike ignored ones, are back at their defaults in a child.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+
+	k := &keeper{conn: conn, trees: map[uint32]*tree{}, overdue: make(chan *tree)}
+	requests := k.listen()
+	for {
+		select {
+		case request, ok := <-requests:
+			if !ok {
+				k.endAll(deaths)
+				return 0
+			}
+			k.serve(request)
+		case <-deaths:
+			k.reap()
+		case t := <-k.overdue:
+			if k.trees[t.job] == t {
+				k.end(t, syscall.SIGKILL)
+			}
+		}
+	}
+}
+
+func (k *keeper) listen() <-chan message {
+	requests := make(chan message)
+	go func() {
+		defer close(requests)
+		for from := newReceiver(k.conn); ; {
+			request, err := from.receive()
+			if err != nil {
+				return
+			}
+			requests <- request
+		}
+	}()
+	return requests
+}
+
+func (k *keeper) serve(request message) {
+	t := k.trees[request.Job]
+	switch {
+	case request.Op == opStart:
+		k.start(request)
+	case t == nil: // it has ended already
+	case request.Op == opInterrupt:
+		if slices.Contains(t.groups(), t.leader) {
+			signalGroup(t.leader, syscall.SIGINT)
+		}
+	case request.Op == opTerminate && t.ending == 0:
+		k.end(t, syscall.SIGTERM)
+		time.AfterFunc(grace, func() { k.overdue <- t })
+	}
+}
+
+func (k *keeper) start(request message) {
+	defer closeAll(request.files...)
+	program, dir, rest := request.words[0], request.words[1], request.words[2:]
+	attr := &syscall.ProcAttr{
+		Dir: dir,
+		Env: rest[request.Argc:],
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: request.TTY},
+	}
+	for _, file := range request.files {
+		attr.Files = append(attr.Files, file.Fd())
+	}
+	pid, err := forkExec(request.Job, program, rest[:request.Argc], attr)
+	if err != nil {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		k.report(opFailed, request.Job, uint32(errno))
+		return
+	}
+	k.trees[request.Job] = &tree{job: request.Job, leader: pid}
+	k.report(opStarted, request.Job, uint32(pid))
+}
+
+func (k *keeper) end(t *tree, sig syscall.Signal) {
+	t.ending = sig
+	signalGroups(t.groups(), sig)
+}
+
+// reap collects the dead, and reports whether any child is left. The last of a
+// tree to die is always a child, so this is also where a tree is seen to be gone.
+func (k *keeper) reap() (childrenLeft bool) {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			childrenLeft = !errors.Is(err, syscall.ECHILD)
+			break
+		}
+		for _, t := range k.trees {
+			if t.leader == pid && !t.reaped {
+				t.reaped = true
+				k.report(opExited, t.job, uint32(status))
+			}
+		}
+	}
+	for _, t := range k.trees {
+		switch {
+		case t.reaped && t.empty(childrenLeft):
+			delete(k.trees, t.job)
+			k.report(opGone, t.job, 0)
+		case t.ending == syscall.SIGKILL: // one may have left its group just in time
+			k.end(t, syscall.SIGKILL)
+		}
+	}
+	return childrenLeft
+}
+
+// endAll ends every descendant. It gives up on those that outlast SIGKILL,
+// such as another user's.
+func (k *keeper) endAll(deaths <-chan os.Signal) {
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		signalGroups(k.groups(), sig)
+		for deadline, waiting := time.After(grace), true; waiting; {
+			if !k.reap() && len(k.trees) == 0 {
+				return
+			}
+			select {
+			case <-deaths:
+				if sig == syscall.SIGKILL {
+					signalGroups(k.groups(), sig)
+				}
+			case <-deadline:
+				waiting = false
+			}
+		}
+	}
+}
+
+// report tells the Supervisor. If it has died, the listener finds that out.
+func (k *keeper) report(op op, job, value uint32) {
+	_ = message{header: header{Op: op, Job: job, Value: value}}.send(k.conn)
+}
+
+// signalGroups signals whole groups, which a fork cannot outrun. A group never
+// spans sessions and each command starts one, so these hold no stranger.
+func signalGroups(groups []int, sig syscall.Signal) {
+	slices.Sort(groups)
+	for _, group := range slices.Compact(groups) {
+		signalGroup(group, sig)
+		signalGroup(group, syscall.SIGCONT) // a stopped process handles no signal
+	}
+}
+
+func signalGroup(group int, sig syscall.Signal) {
+	if group > 1 { // to kill(2), 0 means our own group and -1 everyone
+		_ = syscall.Kill(-group, sig)
+	}
+}

@@ -1,0 +1,105 @@
+// Package pty runs processes on terminals or pipes and leaves none behind.
+//
+// A Supervisor does not fork commands itself. It starts this program once more
+// as a keeper, which forks them all and adopts whatever they abandon. So every
+// descendant, however it detaches, can be found below the keeper; nothing else
+// can; and when the Supervisor's process dies, even by SIGKILL, the keeper
+// notices and ends them.
+package pty
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"agent-sidecar/internal/machine"
+)
+
+var errClosed = errors.New("the executor is shutting down")
+
+// A Command is a process to start.
+type Command struct {
+	Program string   // an absolute path
+	Argv    []string // including the name that the process sees
+	Env     []string
+	Dir     string
+	// Files become descriptors 3 and up. The caller closes them after Start.
+	Files []*os.File
+
+	TTY       bool
+	Size      machine.Size // zero means 24 by 80
+	PipeStdin bool         // without it or TTY, stdin is the null device
+}
+
+// A Supervisor starts processes and outlives them all. The zero value is ready
+// to use, and costs nothing until its first Start.
+type Supervisor struct {
+	mu     sync.Mutex
+	link   *link // nil until the first Start
+	closed bool
+}
+
+// Start runs cmd in a session of its own.
+func (s *Supervisor) Start(cmd Command) (*Process, error) {
+	words := slices.Concat([]string{cmd.Program, cmd.Dir}, cmd.Argv, cmd.Env)
+	if slices.ContainsFunc(words, func(word string) bool { return strings.ContainsRune(word, 0) }) {
+		return nil, errors.New("an argument or a variable contains a NUL byte")
+	}
+	link, err := s.connect()
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{link: link, events: make(chan machine.Event)}
+	stdio, err := p.openStdio(cmd)
+	if err == nil {
+		request := message{header{Op: opStart, Argc: uint32(len(cmd.Argv)), TTY: cmd.TTY}, words, append(stdio, cmd.Files...)}
+		p.job, err = link.start(request)
+	}
+	if !cmd.TTY {
+		closeAll(stdio...)
+	}
+	if err != nil {
+		p.closeStdio()
+		return nil, fmt.Errorf("cannot start %s: %w", cmd.Program, err)
+	}
+	go p.run()
+	return p, nil
+}
+
+// connect returns the link to a live keeper, which it starts if need be.
+func (s *Supervisor) connect() (*link, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, errClosed
+	}
+	if s.link == nil || s.link.ctx.Err() != nil {
+		link, err := startKeeper()
+		if err != nil {
+			return nil, fmt.Errorf("cannot start the process keeper: %w", err)
+		}
+		s.link = link
+	}
+	return s.link, nil
+}
+
+// Close terminates every process and its descendants, and waits for that.
+func (s *Supervisor) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	link := s.link
+	s.mu.Unlock()
+	if link != nil {
+		link.close()
+	}
+	return nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close() // nil and closed files are fine
+	}
+}

@@ -1,0 +1,67 @@
+package pty_test
+
+import (
+	"io"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/pty"
+)
+
+func TestMain(m *testing.M) { testrig.Main(m) }
+
+func supervisor(tb testing.TB) *pty.Supervisor {
+	s := &pty.Supervisor{}
+	tb.Cleanup(func() { require.NoError(tb, s.Close()) })
+	return s
+}
+
+func shell(script string) pty.Command {
+	return pty.Command{Program: "/bin/sh", Argv: []string{"sh", "-c", script}, Dir: "/", Env: []string{"PATH=" + os.Getenv("PATH")}}
+}
+
+// finish returns the rest of a process's output, and its exit.
+func finish(tb testing.TB, p *pty.Process) (output string, exit machine.Exit) {
+	for event := range p.Events() {
+		output += string(event.Data)
+		if event.Exit != nil {
+			exit = *event.Exit
+		}
+	}
+	require.Equal(tb, io.EOF, p.Err())
+	return output, exit
+}
+
+func TestExtraFilesBecomeDescriptors(t *testing.T) {
+	read, write, err := os.Pipe()
+	require.NoError(t, err)
+	defer read.Close()
+	_, err = write.WriteString("third")
+	require.NoError(t, err)
+	require.NoError(t, write.Close())
+
+	for tty, want := range map[bool]string{false: "third", true: "not inherited"} {
+		cmd := shell("(cat <&3) 2>/dev/null || printf 'not inherited'")
+		if cmd.TTY = tty; !tty {
+			cmd.Files = []*os.File{read}
+		}
+		p, err := supervisor(t).Start(cmd)
+		require.NoError(t, err)
+		output, _ := finish(t, p)
+		require.Equal(t, want, output)
+	}
+}
+
+func BenchmarkTrue(b *testing.B) {
+	s := supervisor(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		p, err := s.Start(pty.Command{Program: "/usr/bin/true", Argv: []string{"true"}, Dir: "/"})
+		require.NoError(b, err)
+		finish(b, p)
+	}
+}

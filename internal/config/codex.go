@@ -1,0 +1,115 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/tomlfile"
+)
+
+// ignoreCodexKeys lets a config.toml written for Codex load, with one warning.
+// A key that neither program knows is an error: it may be a slip for one that
+// would have tightened policy.
+func (c *Config) ignoreCodexKeys(file *tomlfile.File) error {
+	if key := restriction(file); key != nil {
+		return key.Errorf("this Codex setting is not supported, and ignoring it would allow more than you intend; " +
+			"remove it, and use approval_policy, sandbox_mode, deny_read, network or rules instead")
+	}
+	var ignored []string
+	for _, key := range file.Unknown {
+		if !slices.Contains(strings.Fields(codexKeys(key.Path())), key.Name()) {
+			return key.UnknownError()
+		}
+		ignored = append(ignored, key.String())
+	}
+	if len(ignored) > 0 {
+		c.Warnings = append(c.Warnings, fmt.Sprint(file.Errorf("ignoring Codex settings that are not supported: %s", strings.Join(ignored, ", "))))
+	}
+	return nil
+}
+
+// restriction returns a key by which Codex would forbid something that we,
+// ignoring the key, would allow.
+func restriction(file *tomlfile.File) *tomlfile.Key {
+	var found []*tomlfile.Key
+	ifSet := func(key *tomlfile.Key) {
+		if key.Present() {
+			found = append(found, key)
+		}
+	}
+	ifIs := func(key *tomlfile.Key, values ...string) {
+		if slices.Contains(values, key.Text()) {
+			found = append(found, key)
+		}
+	}
+
+	ifSet(file.At("default_permissions"))
+	ifSet(file.At("permissions"))
+	ifSet(file.At("hooks", "PreToolUse"))
+	ifSet(file.At("hooks", "PermissionRequest"))
+	ifSet(file.At("shell_environment_policy", "filters"))
+	ifIs(file.At("sandbox_workspace_write", "exclude_slash_tmp"), "true")
+	ifIs(file.At("sandbox_workspace_write", "exclude_tmpdir_env_var"), "true")
+	ifIs(file.At("features", "shell_tool"), "false")
+	ifIs(file.At("features", "network_proxy"), "true")
+	ifIs(file.At("features", "network_proxy", "enabled"), "true")
+	if name := file.At("profile"); name.Present() {
+		profile := file.At("profiles", name.Text())
+		ifIs(profile.At("approval_policy"), "untrusted", "on-request", "on-failure")
+		ifIs(profile.At("sandbox_mode"), "read-only", "workspace-write")
+	}
+	if !file.At("approval_policy").Present() { // which overrides a project's trust
+		for _, project := range file.At("projects").Children() {
+			ifIs(project.At("trust_level"), "untrusted")
+		}
+	}
+	for _, server := range file.At("mcp_servers").Children() {
+		for _, tool := range server.At("tools").Children() {
+			ifIs(tool.At("approval_mode"), "prompt", "writes")
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return found[0]
+}
+
+// codexKeys lists the keys that Codex has in the table that holds the given key.
+func codexKeys(path []string) string {
+	if len(path) == 1 {
+		return `agents allow_login_shell analytics approvals_reviewer apps audio auto_review
+			background_terminal_max_timeout chatgpt_base_url check_for_update_on_startup
+			cli_auth_credentials_store commit_attribution compact_prompt debug desktop
+			developer_instructions disable_paste_burst disable_response_storage
+			experimental_compact_prompt_file experimental_instructions_file
+			experimental_use_freeform_apply_patch experimental_use_rmcp_client
+			experimental_use_unified_exec_tool features feedback file_opener
+			forced_chatgpt_workspace_id forced_login_method ghost_snapshot hide_agent_reasoning history hooks
+			include_apps_instructions include_environment_context include_permissions_instructions
+			instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces
+			mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store memories
+			model_auto_compact_token_limit model_catalog_json model_context_window model_instructions_file
+			model_max_output_tokens model_reasoning_summary model_supports_reasoning_summaries model_verbosity
+			notice notify openai_base_url oss_provider otel personality plan_mode_reasoning_effort plugins
+			preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers projects
+			realtime review_model service_tier show_raw_agent_reasoning skills sqlite_home
+			suppress_unstable_features_warning tool_output_token_limit tool_suggest tools tui web_search
+			windows windows_wsl_setup_acknowledged zsh_path`
+	}
+	switch path[0] {
+	case "model_providers":
+		return `auth aws env_http_headers env_key_instructions experimental_bearer_token http_headers
+			query_params request_max_retries requires_openai_auth stream_idle_timeout_ms stream_max_retries
+			supports_websockets websocket_connect_timeout_ms`
+	case "mcp_servers":
+		return `auth experimental_environment name oauth oauth_resource required scopes startup_timeout_ms
+			supports_parallel_tool_calls tools`
+	case "sandbox_workspace_write":
+		return "exclude_slash_tmp exclude_tmpdir_env_var"
+	case "shell_environment_policy":
+		return "experimental_use_profile"
+	default:
+		return ""
+	}
+}

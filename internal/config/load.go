@@ -1,0 +1,145 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"strconv"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/tomlfile"
+)
+
+// Load reads config.toml. Without one, it returns the defaults.
+func Load(dirs Dirs) (*Config, error) {
+	c := &Config{
+		ApprovalPolicy:     "on-request",
+		SandboxMode:        sandbox.WorkspaceWrite,
+		EnvPolicy:          machine.EnvPolicy{Inherit: "all"},
+		ProjectDocMaxBytes: 32 << 10,
+	}
+	file, err := tomlfile.Read(dirs.File(), c)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range []func(*tomlfile.File) error{
+		c.ignoreCodexKeys,
+		c.checkPolicy,
+		c.checkModels,
+		c.checkMCPServers,
+	} {
+		if err := step(file); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// SecretVariables names the variables that hold the configured providers' keys.
+func (c *Config) SecretVariables() []string {
+	var names []string
+	for _, provider := range c.Providers {
+		if provider.EnvKey != "" {
+			names = append(names, provider.EnvKey)
+		}
+	}
+	return names
+}
+
+func (c *Config) checkPolicy(file *tomlfile.File) error {
+	approval := file.At("approval_policy")
+	if c.ApprovalPolicy == "on-failure" {
+		c.ApprovalPolicy = "on-request"
+		c.Warnings = append(c.Warnings, approval.Errorf(`"on-failure" is treated as "on-request"`).Error())
+	} else if err := approval.OneOf("untrusted", "on-request", "never"); err != nil {
+		return err
+	}
+
+	access := file.At("sandbox_workspace_write", "network_access")
+	if access.Present() {
+		if file.At("network", "enabled").Present() && c.Network.Enabled != c.WorkspaceWrite.NetworkAccess {
+			return access.Errorf("contradicts network.enabled; keep one of them")
+		}
+		c.Network.Enabled = c.WorkspaceWrite.NetworkAccess
+	}
+
+	for i, root := range c.WorkspaceWrite.WritableRoots {
+		key := file.At("sandbox_workspace_write", "writable_roots").Item(i)
+		root, err := tomlfile.ExpandHome(root)
+		if err != nil {
+			return key.Errorf("%w", err)
+		}
+		if !filepath.IsAbs(root) {
+			return key.Errorf("%q must begin with / or ~/", root)
+		}
+		c.WorkspaceWrite.WritableRoots[i] = filepath.Clean(root)
+	}
+
+	return cmp.Or(
+		file.At("sandbox_mode").OneOf(string(sandbox.ReadOnly), string(sandbox.WorkspaceWrite), string(sandbox.FullAccess)),
+		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
+		notNegative(file.At("project_doc_max_bytes")),
+	)
+}
+
+func (c *Config) checkModels(file *tomlfile.File) error {
+	for _, provider := range file.At("model_providers").Children() {
+		if err := cmp.Or(httpURL(provider.At("base_url")), provider.At("wire_api").OneOf("responses", "chat", "anthropic")); err != nil {
+			return err
+		}
+	}
+	for _, info := range file.At("models").Children() {
+		if err := cmp.Or(notNegative(info.At("context_window")), notNegative(info.At("max_output_tokens"))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkMCPServers(file *tomlfile.File) error {
+	for _, table := range file.At("mcp_servers").Children() {
+		server := c.MCPServers[table.Name()]
+		if (server.Command == "") == (server.URL == "") {
+			return table.Errorf("needs exactly one of command and url")
+		}
+		if err := cmp.Or(
+			httpURL(table.At("url")),
+			notNegative(table.At("startup_timeout_sec")),
+			notNegative(table.At("tool_timeout_sec")),
+			table.At("default_tools_approval_mode").OneOf("auto", "prompt", "approve"),
+		); err != nil {
+			return err
+		}
+		// On another machine, ~ is not ours to expand.
+		if server.EnvironmentID == "" || server.EnvironmentID == "local" {
+			var commandErr, cwdErr error
+			server.Command, commandErr = tomlfile.ExpandHome(server.Command)
+			server.Cwd, cwdErr = tomlfile.ExpandHome(server.Cwd)
+			if err := cmp.Or(commandErr, cwdErr); err != nil {
+				return table.Errorf("%w", err)
+			}
+			c.MCPServers[table.Name()] = server
+		}
+	}
+	return nil
+}
+
+func httpURL(key *tomlfile.Key) error {
+	if u, err := url.Parse(key.Text()); key.Present() && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return key.Errorf("%q is not an http:// or https:// URL", key.Text())
+	}
+	return nil
+}
+
+func notNegative(key *tomlfile.Key) error {
+	if n, err := strconv.ParseFloat(key.Text(), 64); err == nil && n < 0 {
+		return key.Errorf("must not be negative")
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package config
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/testrig"
+)
+
+func load(t *testing.T, text string) (*Config, error) {
+	return Load(Dirs{Config: testrig.Dir(t, map[string]string{"config.toml": text})})
+}
+
+func TestNoFileMeansTheDefaults(t *testing.T) {
+	c, err := Load(Dirs{Config: testrig.Dir(t, nil)})
+	require.NoError(t, err)
+	assert.Equal(t, "on-request", c.ApprovalPolicy)
+	assert.Equal(t, sandbox.WorkspaceWrite, c.SandboxMode)
+	assert.False(t, c.Network.Enabled)
+
+	empty, err := load(t, "")
+	require.NoError(t, err)
+	assert.Equal(t, c, empty)
+}
+
+func TestLoad(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	c, err := load(t, `
+model = "m"
+[model_providers.mine]
+base_url = "http://127.0.0.1:8080/v1"
+env_key = "MINE"
+[sandbox_workspace_write]
+writable_roots = ["~/src/"]
+network_access = true
+[shell_environment_policy]
+exclude = ["AWS_*"]
+[mcp_servers.here]
+command = "~/bin/server"
+[mcp_servers.there]
+command = "~/bin/server"
+environment_id = "devbox"
+`)
+	require.NoError(t, err)
+	assert.Empty(t, c.Warnings)
+	assert.Contains(t, c.SecretVariables(), "MINE")
+	assert.Equal(t, []string{"/home/me/src"}, c.WorkspaceWrite.WritableRoots)
+	assert.True(t, c.Network.Enabled)
+	assert.Equal(t, "all", c.EnvPolicy.Inherit)
+	assert.Equal(t, "/home/me/bin/server", c.MCPServers["here"].Command)
+	assert.Equal(t, "~/bin/server", c.MCPServers["there"].Command)
+}
+
+func TestErrorsNameFileLineAndKey(t *testing.T) {
+	for text, want := range map[string]string{
+		"\naproval_policy = 'never'":                        `:2: aproval_policy: unknown key; did you mean "approval_policy"?`,
+		"approval_policy = 'always'":                        `:1: approval_policy: "always" is not one of untrusted, on-request, never`,
+		"sandbox_mode = ''":                                 `:1: sandbox_mode: "" is not one of`,
+		"[model_providers.a]\nbase_url = 'localhost:80'":    ":2: model_providers.a.base_url: ",
+		"[model_providers.a]\nwire_api = 'grpc'":            ":2: model_providers.a.wire_api: ",
+		"\n[mcp_servers.a]\nargs = []":                      ":2: mcp_servers.a: needs exactly one of command and url",
+		"project_doc_max_bytes = -1":                        ":1: project_doc_max_bytes: must not be negative",
+		"[sandbox_workspace_write]\nwritable_roots = ['x']": `:2: sandbox_workspace_write.writable_roots: "x" must begin with`,
+
+		"network.enabled = false\nsandbox_workspace_write.network_access = true": ":2: sandbox_workspace_write.network_access: contradicts",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "config.toml"+want)
+	}
+}
+
+func TestCodexKeysGetOneWarning(t *testing.T) {
+	c, err := load(t, `
+model = "m"
+personality = "pragmatic"
+[projects."/src/app"]
+trust_level = "trusted"
+[sandbox_workspace_write]
+exclude_slash_tmp = false
+[tui]
+notifications = true
+`)
+	require.NoError(t, err)
+	require.Len(t, c.Warnings, 1)
+	assert.Contains(t, c.Warnings[0], "personality, projects, sandbox_workspace_write.exclude_slash_tmp, tui")
+}
+
+func TestCodexKeysThatTightenPolicyAreRefused(t *testing.T) {
+	for _, text := range []string{
+		"default_permissions = 'strict'",
+		"sandbox_workspace_write.exclude_slash_tmp = true",
+		"projects.'/src'.trust_level = 'untrusted'",
+		"profile = 'safe'\nprofiles.safe.sandbox_mode = 'read-only'",
+		"[mcp_servers.a]\ncommand = 'a'\ntools.drop.approval_mode = 'prompt'",
+		"[[hooks.PreToolUse]]\nmatcher = 'Bash'",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "would allow more than you intend", text)
+	}
+}
+
+func TestFindDirs(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	t.Setenv("XDG_CONFIG_HOME", "/xdg")
+	t.Setenv("XDG_STATE_HOME", "relative")
+	t.Setenv("AGENT_SIDECAR_HOME", "")
+	dirs, err := FindDirs()
+	require.NoError(t, err)
+	assert.Equal(t, Dirs{Config: "/xdg/agent-sidecar", State: "/home/me/.local/state/agent-sidecar"}, dirs)
+
+	t.Setenv("AGENT_SIDECAR_HOME", "~/mine")
+	dirs, err = FindDirs()
+	require.NoError(t, err)
+	assert.Equal(t, Dirs{Config: "/home/me/mine", State: "/home/me/mine"}, dirs)
+}

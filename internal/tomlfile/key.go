@@ -1,0 +1,134 @@
+package tomlfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// A Key is a place in a document: a table, a list, an item of one, or a value.
+// The document need not have it.
+type Key struct {
+	file   string
+	line   int
+	parent *Key
+	depth  int
+	name   string        // empty for the root and for a list's items
+	kind   unstable.Kind // Invalid if the document lacks the key
+	text   string        // of a string, number or boolean
+
+	children []*Key // in the document's order
+	byName   map[string]*Key
+	siblings []string // for an unknown key, the names that its table accepts
+}
+
+// At returns the key below k that the names lead to.
+func (k *Key) At(names ...string) *Key {
+	for _, name := range names {
+		child, ok := k.byName[name]
+		if !ok {
+			child = &Key{file: k.file, line: k.line, parent: k, name: name}
+		}
+		k = child
+	}
+	return k
+}
+
+// Item returns a list's item.
+func (k *Key) Item(index int) *Key {
+	if index < len(k.children) {
+		return k.children[index]
+	}
+	return k
+}
+
+// Children returns the keys of a table or the items of a list.
+func (k *Key) Children() []*Key { return k.children }
+
+// Present reports whether the document has the key.
+func (k *Key) Present() bool { return k.kind != unstable.Invalid }
+
+// Text returns a string's value, or a number or boolean as it is written.
+func (k *Key) Text() string { return k.text }
+
+// Name returns the last part of the key.
+func (k *Key) Name() string { return k.name }
+
+// Path returns the parts of the key, from the root.
+func (k *Key) Path() []string {
+	var names []string
+	for ; k != nil; k = k.parent {
+		if k.name != "" {
+			names = append(names, k.name)
+		}
+	}
+	slices.Reverse(names)
+	return names
+}
+
+// String returns the dotted key.
+func (k *Key) String() string { return strings.Join(k.Path(), ".") }
+
+// Errorf returns an error that begins with the file, the line and the key.
+// For a key that the document lacks, the line is that of its table.
+func (k *Key) Errorf(format string, args ...any) error {
+	place := k.file
+	if k.line > 0 {
+		place += fmt.Sprintf(":%d", k.line)
+	}
+	if name := k.String(); name != "" {
+		place += ": " + name
+	}
+	return fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
+}
+
+// OneOf returns an error if the key is present with another value than those allowed.
+func (k *Key) OneOf(allowed ...string) error {
+	if !k.Present() || slices.Contains(allowed, k.text) {
+		return nil
+	}
+	return k.Errorf("%q is not one of %s", k.text, strings.Join(allowed, ", "))
+}
+
+// UnknownError explains one of a File's unknown keys.
+func (k *Key) UnknownError() error {
+	if likely := closest(k.name, k.siblings); likely != "" {
+		return k.Errorf("unknown key; did you mean %q?", likely)
+	}
+	return k.Errorf("unknown key; the keys here are %s", strings.Join(k.siblings, ", "))
+}
+
+// closest returns the candidate that name is most likely a slip for, or "".
+func closest(name string, candidates []string) (best string) {
+	name = strings.ToLower(name)
+	limit := 1 + len(name)/4
+	for _, candidate := range candidates {
+		if max(len(name)-len(candidate), len(candidate)-len(name)) > limit {
+			continue
+		}
+		if d := editDistance(name, strings.ToLower(candidate)); d <= limit {
+			best, limit = candidate, d-1
+		}
+	}
+	return best
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,76 @@
+package patch
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+)
+
+// A Replacement exchanges one exact piece of a file's text for another.
+// Line ends count as alike, and keep the file's style.
+type Replacement struct {
+	Path string
+	// Old must occur once, unless All is set. If it is empty, the file must be new or empty.
+	Old, New string
+	All      bool
+}
+
+// Paths implements Request.
+func (r Replacement) Paths(cwd machine.Path) []machine.Path {
+	return []machine.Path{cwd.Resolve(r.Path)}
+}
+
+// Plan implements Request.
+func (r Replacement) Plan(cwd machine.Path, files []machine.File) (Set, error) {
+	if err := CheckName(r.Path); err != nil {
+		return nil, err
+	}
+	d := newDraft(cwd, files)
+	err := d.update(r.Path, r.apply)
+	if errors.Is(err, errMissing) && r.Old == "" {
+		err = d.add(r.Path, []byte(r.New))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r.Path, err)
+	}
+	return d.set(), nil
+}
+
+func (r Replacement) apply(data []byte) ([]byte, error) {
+	t, err := readText(data)
+	if err != nil {
+		return nil, err
+	}
+	whole := strings.Join(t.lines, "\n")
+	if len(t.lines) > 0 && t.endsInNewline() {
+		whole += "\n"
+	}
+	old := strings.ReplaceAll(strings.TrimPrefix(r.Old, t.mark), "\r\n", "\n")
+	replacement := strings.ReplaceAll(r.New, "\r\n", "\n")
+	first := strings.Index(whole, old)
+	switch {
+	case old == "" && whole != "":
+		return nil, errors.New("it exists already; give the text to replace")
+	case first < 0:
+		s := searcher{lines: t.lines}
+		return nil, fmt.Errorf("the text to replace was not found%s", s.nearestLines(strings.Split(strings.TrimSuffix(old, "\n"), "\n")))
+	case !r.All && strings.LastIndex(whole, old) != first:
+		lineOf := func(offset int) int { return strings.Count(whole[:offset], "\n") + 1 }
+		return nil, fmt.Errorf("the text to replace occurs more than once, first at line %d and last at line %d; include more of the text around it, or replace all",
+			lineOf(first), lineOf(strings.LastIndex(whole, old)))
+	case len(whole)+strings.Count(whole, old)*(len(replacement)-len(old)) > machine.MaxFileSize:
+		return nil, machine.ErrTooLarge
+	}
+	whole = strings.ReplaceAll(whole, old, replacement)
+	var lines []string
+	for line := range strings.Lines(whole) {
+		lines = append(lines, strings.TrimSuffix(line, "\n"))
+	}
+	var splices []splice
+	for _, h := range diffLines(t.lines, lines) {
+		splices = append(splices, splice{h.OldStart, h.OldEnd, lines[h.NewStart:h.NewEnd]})
+	}
+	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n")))
+}

@@ -1,0 +1,105 @@
+package patch
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const byteOrderMark = "\ufeff"
+
+// A text is a file as a model sees it: lines without their ends or a byte order mark.
+type text struct {
+	mark  string
+	lines []string
+	ends  []string // the last is empty if the file has no final newline
+	utf8  bool
+}
+
+func readText(data []byte) (*text, error) {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		return nil, errors.New("it is encoded as UTF-16; use a command such as iconv")
+	}
+	t := &text{utf8: utf8.Valid(data)}
+	rest, marked := strings.CutPrefix(string(data), byteOrderMark)
+	if marked {
+		t.mark = byteOrderMark
+	}
+	separator := "\n"
+	if !strings.Contains(rest, separator) {
+		separator = "\r" // only then is a lone CR more than a character
+	}
+	count := strings.Count(rest, separator) + 1
+	t.lines, t.ends = make([]string, 0, count), make([]string, 0, count)
+	for line := range strings.SplitAfterSeq(rest, separator) {
+		content, ended := strings.CutSuffix(line, separator)
+		if ended {
+			content = strings.TrimSuffix(content, "\r")
+		}
+		if line != "" {
+			t.lines, t.ends = append(t.lines, content), append(t.ends, line[len(content):])
+		}
+	}
+	return t, nil
+}
+
+// Lines returns the lines of a file as patches see them.
+func Lines(data []byte) ([]string, error) {
+	t, err := readText(data)
+	if err != nil {
+		return nil, err
+	}
+	return t.lines, nil
+}
+
+func (t *text) endsInNewline() bool { return len(t.ends) == 0 || t.ends[len(t.ends)-1] != "" }
+
+// A splice replaces lines[start:end].
+type splice struct {
+	start, end int
+	lines      []string
+}
+
+// endNear returns the line end of line i or, failing that, of the nearest line before it.
+func (t *text) endNear(i int) string {
+	for i = min(max(i, 0), len(t.ends)-1); i >= 0; i-- {
+		if t.ends[i] != "" {
+			return t.ends[i]
+		}
+	}
+	return "\n"
+}
+
+// rewrite applies splices, which are in order. A new line ends as the one that
+// it replaces does, or else the one before it. With a nil finalNewline, the
+// file ends as it did.
+func (t *text) rewrite(splices []splice, finalNewline *bool) ([]byte, error) {
+	out := []byte(t.mark)
+	lastEnd, borrowed := "", false // borrowed: the last line written had no end of its own
+	write := func(line, end string, own bool) {
+		out = append(append(out, line...), end...)
+		lastEnd, borrowed = end, !own
+	}
+	next := 0
+	for _, s := range slices.Concat(splices, []splice{{start: len(t.lines), end: len(t.lines)}}) {
+		for ; next < s.start; next++ {
+			write(t.lines[next], t.endNear(next), t.ends[next] != "")
+		}
+		for i, line := range s.lines {
+			if !t.utf8 && utf8.ValidString(line) && utf8.RuneCountInString(line) < len(line) {
+				return nil, errors.New("it is not UTF-8, and writing " + quote(line) + " would mix two encodings; add only ASCII, or use a command")
+			}
+			if t.mark != "" {
+				line = strings.TrimPrefix(line, byteOrderMark)
+			}
+			write(line, t.endNear(min(s.start+i, s.end-1)), t.endsInNewline() || s.end < len(t.lines))
+		}
+		next = s.end
+	}
+	if finalNewline == nil && borrowed || finalNewline != nil && !*finalNewline {
+		out = out[:len(out)-len(lastEnd)]
+	}
+	return out, nil
+}

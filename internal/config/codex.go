@@ -99,9 +99,7 @@ func codexKeys(path []string) string {
 	}
 	switch path[0] {
 	case "model_providers":
-		return `auth aws env_http_headers env_key_instructions experimental_bearer_token http_headers
-			query_params request_max_retries requires_openai_auth stream_idle_timeout_ms stream_max_retries
-			supports_websockets websocket_connect_timeout_ms`
+		return "auth aws requires_openai_auth supports_websockets websocket_connect_timeout_ms"
 	case "mcp_servers":
 		return `auth experimental_environment name oauth oauth_resource required scopes startup_timeout_ms
 			supports_parallel_tool_calls tools`

@@ -2,16 +2,17 @@
 package config
 
 import (
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
 )
 
 // Dirs are the folders that the sidecar keeps its files in.
-type Dirs struct {
-	Config string // config.toml, environments.toml, rules, skills, AGENTS.md
-	State  string // threads, undo data, logs
-}
+type Dirs = home.Dirs
+
+// FindDirs returns the folders that the process's variables name.
+func FindDirs() (Dirs, error) { return home.Find() }
 
 // Config is config.toml with its defaults filled in. It never changes once loaded.
 type Config struct {

@@ -7,8 +7,10 @@ import (
 	"net/url"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/tomlfile"
 )
@@ -41,17 +43,6 @@ func Load(dirs Dirs) (*Config, error) {
 	return c, nil
 }
 
-// SecretVariables names the variables that hold the configured providers' keys.
-func (c *Config) SecretVariables() []string {
-	var names []string
-	for _, provider := range c.Providers {
-		if provider.EnvKey != "" {
-			names = append(names, provider.EnvKey)
-		}
-	}
-	return names
-}
-
 func (c *Config) checkPolicy(file *tomlfile.File) error {
 	approval := file.At("approval_policy")
 	if c.ApprovalPolicy == "on-failure" {
@@ -82,7 +73,9 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 	}
 
 	return cmp.Or(
-		file.At("sandbox_mode").OneOf(string(sandbox.ReadOnly), string(sandbox.WorkspaceWrite), string(sandbox.FullAccess)),
+		file.At("sandbox_mode").Wrap(c.SandboxMode.Validate()),
+		file.At("deny_read").Wrap(sandbox.ValidateDenyRead(c.DenyRead)),
+		file.At("network", "allow").Wrap(c.Network.Validate()),
 		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
 		notNegative(file.At("project_doc_max_bytes")),
 	)
@@ -90,7 +83,11 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 
 func (c *Config) checkModels(file *tomlfile.File) error {
 	for _, provider := range file.At("model_providers").Children() {
-		if err := cmp.Or(httpURL(provider.At("base_url")), provider.At("wire_api").OneOf("responses", "chat", "anthropic")); err != nil {
+		if err := cmp.Or(
+			httpURL(provider.At("base_url")),
+			provider.At("wire_api").OneOf(model.Responses, model.Chat, model.Anthropic),
+			provider.Wrap(c.Providers[provider.Name()].Validate()),
+		); err != nil {
 			return err
 		}
 	}
@@ -131,8 +128,8 @@ func (c *Config) checkMCPServers(file *tomlfile.File) error {
 }
 
 func httpURL(key *tomlfile.Key) error {
-	if u, err := url.Parse(key.Text()); key.Present() && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return key.Errorf("%q is not an http:// or https:// URL", key.Text())
+	if u, err := url.Parse(strings.TrimSpace(key.Text())); key.Present() && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return key.Errorf("must be an address such as https://example.com/v1")
 	}
 	return nil
 }

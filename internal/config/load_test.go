@@ -46,7 +46,7 @@ environment_id = "devbox"
 `)
 	require.NoError(t, err)
 	assert.Empty(t, c.Warnings)
-	assert.Contains(t, c.SecretVariables(), "MINE")
+	assert.Equal(t, "MINE", c.Providers["mine"].EnvKey)
 	assert.Equal(t, []string{"/home/me/src"}, c.WorkspaceWrite.WritableRoots)
 	assert.True(t, c.Network.Enabled)
 	assert.Equal(t, "all", c.EnvPolicy.Inherit)
@@ -58,7 +58,7 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"\naproval_policy = 'never'":                        `:2: aproval_policy: unknown key; did you mean "approval_policy"?`,
 		"approval_policy = 'always'":                        `:1: approval_policy: "always" is not one of untrusted, on-request, never`,
-		"sandbox_mode = ''":                                 `:1: sandbox_mode: "" is not one of`,
+		"sandbox_mode = ''":                                 `:1: sandbox_mode: `,
 		"[model_providers.a]\nbase_url = 'localhost:80'":    ":2: model_providers.a.base_url: ",
 		"[model_providers.a]\nwire_api = 'grpc'":            ":2: model_providers.a.wire_api: ",
 		"\n[mcp_servers.a]\nargs = []":                      ":2: mcp_servers.a: needs exactly one of command and url",

@@ -84,6 +84,14 @@ func (k *Key) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
 }
 
+// Wrap is Errorf for the result of a check: nil stays nil.
+func (k *Key) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return k.Errorf("%w", err)
+}
+
 // OneOf returns an error if the key is present with another value than those allowed.
 func (k *Key) OneOf(allowed ...string) error {
 	if !k.Present() || slices.Contains(allowed, k.text) {

@@ -1,4 +1,5 @@
-package config
+// Package home finds the folders that the sidecar keeps its files in.
+package home
 
 import (
 	"fmt"
@@ -8,9 +9,15 @@ import (
 	"agent-sidecar/internal/tomlfile"
 )
 
-// FindDirs returns $AGENT_SIDECAR_HOME for both folders if it is set, and
+// Dirs are the sidecar's folders.
+type Dirs struct {
+	Config string // config.toml, environments.toml, rules, skills, AGENTS.md
+	State  string // threads, undo data, logs
+}
+
+// Find returns $AGENT_SIDECAR_HOME for both folders if it is set, and
 // otherwise ours in the XDG config and state folders. It creates nothing.
-func FindDirs() (Dirs, error) {
+func Find() (Dirs, error) {
 	if home := os.Getenv("AGENT_SIDECAR_HOME"); home != "" {
 		home, err := tomlfile.ExpandHome(home) // an editor's settings pass through no shell
 		if err == nil {

@@ -1,0 +1,52 @@
+package envfile
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/rpc"
+)
+
+// Dial makes one connection to the machine's executor. Only the dial is bound by ctx.
+// A launched program gets none of the variables in secrets.
+func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, error) {
+	switch {
+	case e.Program != "":
+		return link.Program{Name: e.Program, Args: e.Args, Env: e.launcherEnv(secrets), Dir: e.Cwd}.Dial()
+	case e.URL == "":
+		return nil, errors.ErrUnsupported
+	}
+
+	token := strings.TrimSpace(e.Token)
+	client, err := link.HTTPClient(e.CAFile)
+	if err == nil && e.TokenFile != "" {
+		token, err = link.ReadToken(e.TokenFile) // each time, so that it can be rotated
+	}
+	if err != nil {
+		return nil, err
+	}
+	conn, err := link.DialWebsocket(ctx, client, e.URL, link.Bearer(token))
+	if err != nil {
+		return nil, err
+	}
+	return link.Websocket(conn), nil
+}
+
+// launcherEnv is our variables without model keys or other machines' tokens,
+// which ssh or docker could pass on, and then the entry's own. Cloud
+// credentials stay: kubectl and ProxyCommands need them.
+func (e *Entry) launcherEnv(secrets []string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(secrets, name) || strings.HasSuffix(name, "_API_KEY") ||
+			strings.Contains(name, "_EXEC_SERVER_")
+	})
+	for name, value := range e.Env {
+		env = append(env, name+"="+value)
+	}
+	return env
+}

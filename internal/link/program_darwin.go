@@ -1,0 +1,7 @@
+package link
+
+import "syscall"
+
+func launcherAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true}
+}

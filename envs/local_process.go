@@ -17,9 +17,6 @@ import (
 	"agent-sidecar/pty"
 )
 
-// ErrInvalidCommand marks a Command that no machine could start.
-var ErrInvalidCommand = errors.New("invalid command")
-
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
 	if err := ctx.Err(); err != nil {
@@ -57,8 +54,8 @@ func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox
 // resolveCommand checks cmd against this machine. The result only describes the
 // process: it is never run by package exec.
 func resolveCommand(cmd machine.Command) (*exec.Cmd, error) {
-	if len(cmd.Argv) == 0 || cmd.Cwd == "" {
-		return nil, fmt.Errorf("%w: it needs a program and a working directory", ErrInvalidCommand)
+	if err := cmd.Validate(); err != nil {
+		return nil, err
 	}
 	variables, err := childVariables(cmd)
 	if err != nil {

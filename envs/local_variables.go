@@ -38,7 +38,7 @@ func childVariables(cmd machine.Command) (map[string]string, error) {
 	maps.Copy(variables, cmd.Env)
 	for name := range variables {
 		if name == "" || strings.Contains(name, "=") {
-			return nil, fmt.Errorf("%w: %q cannot name a variable", ErrInvalidCommand, name)
+			return nil, fmt.Errorf("%w: %q cannot name a variable", machine.ErrInvalidCommand, name)
 		}
 	}
 	return variables, nil
@@ -47,11 +47,11 @@ func childVariables(cmd machine.Command) (map[string]string, error) {
 // checkEnvPolicy refuses a policy that would hide less than its author meant.
 func checkEnvPolicy(policy *machine.EnvPolicy) error {
 	if !slices.Contains([]string{"", "all", "core", "none"}, policy.Inherit) {
-		return fmt.Errorf("%w: inherit is %q, not all, core or none", ErrInvalidCommand, policy.Inherit)
+		return fmt.Errorf("%w: inherit is %q, not all, core or none", machine.ErrInvalidCommand, policy.Inherit)
 	}
 	for _, pattern := range slices.Concat(policy.Exclude, policy.IncludeOnly) {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return fmt.Errorf("%w: variables %q: %w", ErrInvalidCommand, pattern, err)
+			return fmt.Errorf("%w: variables %q: %w", machine.ErrInvalidCommand, pattern, err)
 		}
 	}
 	return nil

@@ -1,6 +1,12 @@
 package machine
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrInvalidCommand marks a Command that no machine could start.
+var ErrInvalidCommand = errors.New("invalid command")
 
 // What a process may be unable to do.
 var (
@@ -22,6 +28,14 @@ type Command struct {
 	TTY       bool
 	Size      Size // of the terminal; zero means 24 by 80
 	PipeStdin bool // without it or TTY, stdin is the null device
+}
+
+// Validate refuses a Command that lacks what every process needs.
+func (c Command) Validate() error {
+	if len(c.Argv) == 0 || c.Cwd == "" {
+		return fmt.Errorf("%w: it needs a program and a working directory", ErrInvalidCommand)
+	}
+	return nil
 }
 
 // Size is a terminal's size in cells.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 )
 
 // MaxMessageSize is the largest message that a Transport reads or writes.
@@ -32,6 +33,15 @@ type Transport interface {
 	Close() error
 }
 
+// BytesRead returns how much t has received, unfinished messages included, if it
+// has a method of that name. It tells a slow link from a dead one.
+func BytesRead(t Transport) int64 {
+	if counter, ok := t.(interface{ BytesRead() int64 }); ok {
+		return counter.BytesRead()
+	}
+	return 0
+}
+
 // A BadMessage is input that a Transport has skipped.
 type BadMessage struct {
 	Cause error
@@ -46,18 +56,32 @@ func (e *BadMessage) Unwrap() error { return e.Cause }
 type pipes struct {
 	in     *bufio.Reader
 	out    *bufio.Writer
-	reader io.Closer
+	reader *countingReader
 	writer io.Closer
 }
 
 func newPipes(r io.ReadCloser, w io.WriteCloser) pipes {
-	return pipes{bufio.NewReaderSize(r, bufferSize), bufio.NewWriterSize(w, bufferSize), r, w}
+	counted := &countingReader{ReadCloser: r}
+	return pipes{bufio.NewReaderSize(counted, bufferSize), bufio.NewWriterSize(w, bufferSize), counted, w}
 }
+
+func (p pipes) BytesRead() int64 { return p.reader.count.Load() }
 
 func (p pipes) Close() error {
 	err := p.writer.Close()
 	_ = p.reader.Close() // it may be the writer too
 	return err
+}
+
+type countingReader struct {
+	io.ReadCloser
+	count atomic.Int64
+}
+
+func (r *countingReader) Read(buffer []byte) (int, error) {
+	n, err := r.ReadCloser.Read(buffer)
+	r.count.Add(int64(n))
+	return n, err
 }
 
 // reusable empties a buffer, or lets go of one that a large message has grown.

@@ -1,0 +1,155 @@
+package execserver
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/execproto"
+	"agent-sidecar/internal/machine"
+)
+
+// A process is an envs.Process as a session holds it.
+type process struct {
+	session      *session
+	id           string
+	acknowledged bool // the client paces it
+
+	started chan struct{} // closed once the start has succeeded or failed
+	child   envs.Process  // set before that; nil if it failed
+
+	scratch []byte // the pump's, for encoding
+
+	// The session's lock guards the rest.
+	log        log
+	input      input
+	gone       bool // no descendant is left
+	finishedAt time.Time
+}
+
+func newProcess(s *session, params execproto.StartParams) *process {
+	return &process{session: s, id: params.ProcessID, acknowledged: params.Acknowledged, started: make(chan struct{})}
+}
+
+// running waits for the start, and reports whether there is such a process.
+func (p *process) running() bool {
+	if p == nil {
+		return false
+	}
+	<-p.started
+	return p.child != nil
+}
+
+// pump publishes the child's events, and sees to it that the child ends with the session.
+func (p *process) pump() {
+	s := p.session
+	defer context.AfterFunc(s.ctx, func() { _ = p.child.Terminate(s.ctx) })()
+	for {
+		event, err := p.child.Next(context.Background())
+		if err != nil {
+			var end execproto.Event
+			if !errors.Is(err, io.EOF) {
+				end.Failure = err.Error()
+			}
+			p.publish(execproto.ProcessClosed, end)
+			break
+		}
+		p.publish(encodeEvent(event))
+	}
+
+	<-p.child.(interface{ Gone() <-chan struct{} }).Gone()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.gone = true
+	s.retireLocked(p)
+}
+
+func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
+	switch exit := event.Exit; {
+	case exit != nil:
+		return execproto.ProcessExited, execproto.Event{ExitCode: &exit.Code, SandboxDenied: &exit.SandboxDenied, Signal: exit.Signal}
+	case event.Dial != nil:
+		return execproto.ProcessDial, execproto.Event{Dial: (*execproto.Dial)(event.Dial)}
+	}
+	return execproto.ProcessOutput, execproto.Event{Stream: event.Stream, Chunk: bytes.Clone(event.Data)}
+}
+
+// publish logs an event and sends it to the client, if there is one. It waits
+// while the client is behind, and so holds up the child.
+func (p *process) publish(method string, event execproto.Event) {
+	s := p.session
+	s.mu.Lock()
+	for p.acknowledged && p.log.weight >= execproto.Window && !s.abandoned && s.ctx.Err() == nil {
+		s.changed.Wait()
+	}
+	for p.log.weight >= execproto.Window {
+		if lost := p.log.shift(); lost.Dial != nil {
+			_ = p.child.AnswerDial(s.ctx, lost.Dial.ID, false)
+		}
+	}
+	event = p.log.add(method, event)
+	s.changed.Broadcast()
+	conn := s.conn
+	s.mu.Unlock()
+
+	// What a connection misses, its client finds in the log.
+	if conn == nil || !conn.ready.Load() {
+		return
+	}
+	event.ProcessID = p.id
+	if method == execproto.ProcessOutput {
+		p.scratch = appendOutput(p.scratch[:0], event)
+		_ = conn.peer.NotifyRaw(conn.ctx, method, p.scratch)
+	} else {
+		_ = conn.peer.Notify(conn.ctx, method, event)
+	}
+}
+
+// appendOutput encodes the one message of which there are many, into a buffer that is used again.
+func appendOutput(out []byte, event execproto.Event) []byte {
+	out, _ = jsontext.AppendQuote(append(out, `{"processId":`...), event.ProcessID)
+	out = strconv.AppendUint(append(out, `,"seq":`...), event.Seq, 10)
+	out = append(append(out, `,"stream":"`...), event.Stream...)
+	out = base64.StdEncoding.AppendEncode(append(out, `","chunk":"`...), event.Chunk)
+	return append(out, `"}`...)
+}
+
+func (p *process) acknowledge(seq uint64) {
+	s := p.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(p.log.events) > 0 && p.log.events[0].Seq <= seq {
+		p.log.shift()
+	}
+	s.changed.Broadcast()
+	s.retireLocked(p)
+}
+
+// read waits until there is something to report, or ctx ends.
+func (p *process) read(ctx context.Context, params execproto.ReadParams) execproto.ReadResult {
+	s := p.session
+	defer context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.changed.Broadcast()
+	})()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p.log.lastSeq <= params.AfterSeq && !p.log.closed() && ctx.Err() == nil {
+		s.changed.Wait()
+	}
+	return p.log.read(params)
+}
+
+func (p *process) exited() bool {
+	p.session.mu.Lock()
+	defer p.session.mu.Unlock()
+	return p.log.exit != nil || p.log.closed()
+}

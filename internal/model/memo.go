@@ -157,8 +157,8 @@ func (m *Memo) concede(f *fault, req *Request) bool {
 		d.reasoningField = "reasoning_content"
 	case mentions(said, "schema") && len(req.OutputSchema) > 0:
 		d.noNativeSchema = true
-	case mentions(said, "encrypted", "signature"):
-		return m.replace(req.History, func(e *Entry) bool { return d.owns(e) }, func(e *Entry) { e.Opaque = nil })
+	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block"):
+		return m.replace(req.History, d.owns, func(e *Entry) { e.Opaque = nil })
 	case mentions(said, "image", "multimodal", "vision"):
 		return m.replace(req.History, func(e *Entry) bool { return len(e.Images) > 0 }, func(e *Entry) {
 			e.Text += "\n[An image is left out here, because the model's server refused it.]"

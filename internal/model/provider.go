@@ -80,7 +80,7 @@ type preset struct {
 
 // presets are in order of preference.
 var presets = []preset{
-	{"openai", "OpenAI", Responses, "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5.5"},
+	{"openai", "OpenAI", Responses, "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-6.2-sol"},
 	{"anthropic", "Anthropic", Anthropic, "https://api.anthropic.com/v1", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "claude-sonnet-5-6"},
 	{"ollama", "Ollama", Chat, "http://localhost:11434/v1", "", "", ""},
 	{"lmstudio", "LM Studio", Chat, "http://localhost:1234/v1", "", "", ""},

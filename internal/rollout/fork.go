@@ -1,0 +1,97 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"agent-sidecar/internal/thread"
+)
+
+// Fork copies a thread, open or not, up to the end of a turn or, for "", whole.
+func (s Store) Fork(id, turnID, newID string) error {
+	header, err := s.header(id)
+	if err != nil {
+		return err
+	}
+	r, err := s.read(id)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	start, end, err := r.extent(turnID)
+	if err != nil {
+		return err
+	}
+
+	// The copy is made aside, so that a failure leaves no half of a thread.
+	staging, err := os.MkdirTemp(s.root, ".fork-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(staging) }()
+	header.ThreadID, header.ForkedFrom = newID, id
+	log := Store{root: staging}.Create(header)
+	err = log.adopt(io.NewSectionReader(r.file, start, end-start))
+	if err == nil {
+		err = linkBlobs(filepath.Join(s.root, id), log.dir)
+	}
+	if err = cmp.Or(err, log.Close()); err != nil {
+		return fmt.Errorf("forking thread %s: %w", id, err)
+	}
+	return os.Rename(log.dir, filepath.Join(s.root, newID))
+}
+
+// adopt begins a log, which nobody else has yet, with another's records.
+func (l *Log) adopt(records io.Reader) error {
+	if err := cmp.Or(l.encodeLocked(&Record{Type: Began, Header: &l.header}), l.flushLocked()); err != nil {
+		return err
+	}
+	if _, err := io.Copy(l.file, records); err != nil {
+		return err
+	}
+	l.unwritten.WriteByte('\n')
+	// The copied records may hold earlier titles.
+	return cmp.Or(l.Append(Record{Type: Renamed, Title: l.header.Title}), l.Sync())
+}
+
+// extent finds the lines after the header, up to the start of the turn after turnID.
+func (r *reader) extent(turnID string) (start, end int64, err error) {
+	found := false
+	for l := range r.forward() {
+		if l.kind == Began {
+			start, end = l.end, l.end
+			continue
+		}
+		if l.kind == TurnStarted && found {
+			break
+		}
+		found = found || turnID != "" && l.turnID == turnID
+		end = l.end
+	}
+	if r.err == nil && turnID != "" && !found {
+		return 0, 0, noTurn(turnID)
+	}
+	return min(start+1, end), end, r.err
+}
+
+func noTurn(turnID string) error {
+	return thread.Errorf(thread.NotFound, "this thread has no turn %q", turnID)
+}
+
+func linkBlobs(from, to string) error {
+	from, to = filepath.Join(from, blobsFolder), filepath.Join(to, blobsFolder)
+	blobs, err := os.ReadDir(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	err = cmp.Or(err, os.Mkdir(to, 0o700))
+	for _, blob := range blobs {
+		err = cmp.Or(err, os.Link(filepath.Join(from, blob.Name()), filepath.Join(to, blob.Name())))
+	}
+	return err
+}

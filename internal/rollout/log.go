@@ -1,0 +1,268 @@
+package rollout
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
+)
+
+// keptBuffer is the most that a Log holds on to between appends.
+const keptBuffer = 256 << 10
+
+// A Log is the one writer of a thread. It is safe for concurrent use.
+//
+// What cannot be written, as on a full disk, waits in memory and goes out with
+// the next call, so the log never has a gap.
+type Log struct {
+	dir     string
+	options json.Options
+
+	mu        sync.Mutex // guards the rest
+	header    Header
+	file      *os.File // nil until a new thread's first write
+	unwritten bytes.Buffer
+	secrets   [][]byte
+	closed    bool
+}
+
+// Create returns the log of a new thread. Nothing is stored before the first Append.
+func (s Store) Create(header Header) *Log {
+	header.Format = format
+	dir := filepath.Join(s.root, header.ThreadID)
+	return &Log{dir: dir, options: storingBlobs(dir), header: header}
+}
+
+// Open takes over a stored thread. It fails as thread.Locked while another has it.
+func (s Store) Open(id string) (*Log, error) {
+	header, err := s.header(id)
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.read(id)
+	if err != nil {
+		return nil, err
+	}
+	r.close()
+	l := s.Create(header)
+	if l.file, err = lock(l.dir, 0); err != nil {
+		return nil, missing(id, err)
+	}
+	last := []byte{'\n'}
+	if info, err := l.file.Stat(); err == nil && info.Size() > 0 {
+		_, _ = l.file.ReadAt(last, info.Size()-1)
+	}
+	if last[0] != '\n' {
+		l.unwritten.WriteByte('\n') // leave the torn record on a line of its own
+	}
+	return l, nil
+}
+
+// lock opens a thread's log for appending. The kernel frees the lock if we die.
+func lock(dir string, flag int) (*os.File, error) {
+	path := filepath.Join(dir, logFile)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flag, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		owner, _ := os.ReadFile(filepath.Join(dir, ownerFile))
+		err = thread.Errorf(thread.Locked, "thread %s is open in another agent-sidecar (%.200s); close it there, or fork it", filepath.Base(dir), owner)
+	} else if err == nil {
+		_, err = os.Stat(path) // it may have been deleted while we opened it
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	host, _ := os.Hostname()
+	owner := fmt.Sprintf("process %d on %s, since %s", os.Getpid(), host, time.Now().Format(time.DateTime))
+	_ = os.WriteFile(filepath.Join(dir, ownerFile), []byte(owner), 0o600) // it serves that message only
+	return file, nil
+}
+
+// Header says what the thread is.
+func (l *Log) Header() Header {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.header
+}
+
+// Conceal keeps secrets out of every later record.
+func (l *Log) Conceal(secrets []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, secret := range secrets {
+		quoted, _ := jsontext.AppendQuote(nil, secret)
+		quoted = quoted[1 : len(quoted)-1]
+		if !slices.ContainsFunc(l.secrets, func(known []byte) bool { return bytes.Equal(known, quoted) }) {
+			l.secrets = append(l.secrets, quoted)
+		}
+	}
+}
+
+// Append writes a record, which then outlasts the process. See also Sync.
+func (l *Log) Append(record Record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.appendLocked(&record)
+}
+
+func (l *Log) appendLocked(record *Record) error {
+	if l.closed {
+		return fs.ErrClosed
+	}
+	if !l.begunLocked() {
+		if err := l.encodeLocked(&Record{Type: Began, Header: &l.header}); err != nil {
+			return err
+		}
+	}
+	if err := l.encodeLocked(record); err != nil {
+		return err
+	}
+	return l.flushLocked()
+}
+
+// Begun reports whether anything has been appended, now or in an earlier life.
+func (l *Log) Begun() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.begunLocked()
+}
+
+func (l *Log) begunLocked() bool { return l.file != nil || l.unwritten.Len() > 0 }
+
+func (l *Log) encodeLocked(record *Record) error {
+	record.At = time.Now().UTC().Truncate(time.Millisecond)
+	start := l.unwritten.Len()
+	if err := json.MarshalWrite(&l.unwritten, record, l.options); err != nil {
+		l.unwritten.Truncate(start)
+		return fmt.Errorf("the thread cannot be saved: %w", err)
+	}
+	if text := l.unwritten.Bytes()[start:]; slices.ContainsFunc(l.secrets, func(secret []byte) bool { return bytes.Contains(text, secret) }) {
+		text = l.concealLocked(text)
+		l.unwritten.Truncate(start)
+		l.unwritten.Write(text)
+	}
+	return l.unwritten.WriteByte('\n')
+}
+
+func (l *Log) concealLocked(text []byte) []byte {
+	for _, secret := range l.secrets {
+		text = bytes.ReplaceAll(text, secret, []byte("[redacted]"))
+	}
+	return text
+}
+
+// Flush tries again to write what is waiting. Without an error, nothing is.
+func (l *Log) Flush() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flushLocked()
+}
+
+func (l *Log) flushLocked() (err error) {
+	if l.unwritten.Len() == 0 {
+		return nil
+	}
+	if l.file == nil {
+		err = l.createLocked()
+	}
+	if err == nil {
+		_, err = l.unwritten.WriteTo(l.file)
+	}
+	if err != nil {
+		return fmt.Errorf("the thread cannot be saved: %w", err)
+	}
+	if l.unwritten.Cap() > keptBuffer {
+		l.unwritten = bytes.Buffer{}
+	}
+	return nil
+}
+
+func (l *Log) createLocked() (err error) {
+	if err = os.MkdirAll(l.dir, 0o700); err != nil {
+		return err
+	}
+	if l.file, err = lock(l.dir, os.O_CREATE); err == nil {
+		l.indexLocked()
+	}
+	return err
+}
+
+// indexLocked may fail: without an index, a listing rebuilds it from the log.
+func (l *Log) indexLocked() {
+	header := l.header
+	header.Title = string(l.concealLocked([]byte(header.Title)))
+	if writeIndex(l.dir, header) != nil {
+		_ = os.Remove(filepath.Join(l.dir, indexFile))
+	}
+}
+
+// Sync makes what has been appended outlast a power cut. Appends do not wait for it.
+func (l *Log) Sync() error {
+	l.mu.Lock()
+	err := l.flushLocked()
+	file := l.file
+	l.mu.Unlock()
+	if err != nil || file == nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return fmt.Errorf("the thread cannot be saved: %w", err)
+	}
+	return nil
+}
+
+// maxTitle is in characters.
+const maxTitle = 200
+
+// Rename gives the thread a title, of one line.
+func (l *Log) Rename(title string) error {
+	title = strings.Join(strings.Fields(strings.ToValidUTF8(title, "\uFFFD")), " ")
+	if n := len([]rune(title)); n == 0 || n > maxTitle {
+		return thread.Errorf(thread.BadRequest, "a title must have from 1 to %d characters", maxTitle)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.header.Title = title
+	if !l.begunLocked() {
+		return nil
+	}
+	l.indexLocked()
+	return l.appendLocked(&Record{Type: Renamed, Title: title})
+}
+
+// Close frees the thread for another writer. An error means that records are lost.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil
+	}
+	err := l.flushLocked()
+	l.closed, l.unwritten = true, bytes.Buffer{}
+	if l.file != nil {
+		unlock(l.file)
+	}
+	return err
+}
+
+// unlock does not rely on Close, since a child that is being started shares the file for a moment.
+func unlock(file *os.File) {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	_ = file.Close()
+}

@@ -1,0 +1,61 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/thread"
+)
+
+// Restored is all that is needed to carry a thread on.
+type Restored struct {
+	// Settings is nil if no record of them could be read.
+	Settings *thread.Settings
+	// History is fit to send, whatever was lost of it.
+	History []*model.Entry
+	Standing
+	// Damaged counts the records that had to be skipped.
+	Damaged int
+}
+
+// Restore reads a thread from its end back to its latest checkpoint, so it
+// takes time and memory for the live context only.
+func (s Store) Restore(id string) (Restored, error) {
+	r, err := s.read(id)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer r.close()
+
+	var restored Restored
+	var batches [][]*model.Entry // the latest first
+	var complete, stands bool    // the history, and Standing, are settled
+	for l := range r.backward() {
+		if complete && restored.Settings != nil {
+			break
+		}
+		if complete && l.kind != Configured && l.kind != TurnStarted {
+			continue
+		}
+		record := r.decode(l)
+		if record == nil {
+			continue
+		}
+		switch record.Type {
+		case Configured:
+			restored.Settings = cmp.Or(restored.Settings, record.Settings)
+		case TurnStarted:
+			restored.Settings = cmp.Or(restored.Settings, &record.Frozen.Settings)
+		case TurnEnded:
+			if !stands {
+				restored.Standing, stands = record.Standing, true
+			}
+		case Remembered, Compacted:
+			batches, complete, stands = append(batches, record.Entries), record.Type == Compacted, true
+		}
+	}
+	slices.Reverse(batches)
+	restored.History, restored.Damaged = model.Mend(slices.Concat(batches...)), r.damaged
+	return restored, r.err
+}

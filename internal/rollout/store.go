@@ -1,0 +1,183 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
+)
+
+// The contents of a thread's folder.
+const (
+	logFile     = "log.jsonl"
+	indexFile   = "index.json" // the Header with the latest title; it can be rebuilt
+	ownerFile   = "owner"
+	blobsFolder = "blobs"
+)
+
+// A Store is all of a user's threads.
+type Store struct{ root string }
+
+// NewStore returns the store in a state folder. It does no I/O.
+func NewStore(stateDir string) Store { return Store{root: filepath.Join(stateDir, "threads")} }
+
+// Dir is a thread's folder. What others keep in it is deleted with the thread.
+func (s Store) Dir(id string) (string, error) {
+	if id == "" || len(id) > 64 || strings.Trim(id, "0123456789abcdefghijklmnopqrstuvwxyz-") != "" {
+		return "", missing(id, fs.ErrNotExist)
+	}
+	return filepath.Join(s.root, id), nil
+}
+
+// Find returns the id of the one thread that begins with prefix.
+func (s Store) Find(prefix string) (string, error) {
+	ids, err := s.ids()
+	if err != nil {
+		return "", err
+	}
+	prefix = strings.ToLower(strings.TrimSpace(prefix))
+	ids = slices.DeleteFunc(ids, func(id string) bool { return prefix == "" || !strings.HasPrefix(id, prefix) })
+	switch len(ids) {
+	case 0:
+		return "", missing(prefix, fs.ErrNotExist)
+	case 1:
+		return ids[0], nil
+	}
+	return "", thread.Errorf(thread.BadRequest, "%d threads begin with %q; give more of the id", len(ids), prefix)
+}
+
+func (s Store) ids() ([]string, error) {
+	root, err := os.Open(s.root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.Readdirnames(0)
+}
+
+// List returns the threads that began in cwd, or all for "", the latest first.
+// A limit of 0 is none. It opens no log whose index is sound.
+func (s Store) List(cwd machine.Path, limit int) ([]thread.Summary, error) {
+	ids, err := s.ids()
+	if err != nil {
+		return nil, err
+	}
+	var all []thread.Summary
+	for _, id := range ids {
+		if info, err := os.Stat(filepath.Join(s.root, id, logFile)); err == nil {
+			all = append(all, thread.Summary{ThreadID: id, UpdatedAt: info.ModTime()})
+		}
+	}
+	slices.SortFunc(all, func(a, b thread.Summary) int {
+		return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), strings.Compare(a.ThreadID, b.ThreadID))
+	})
+	listed := all[:0]
+	for _, summary := range all {
+		header, err := s.header(summary.ThreadID)
+		if err != nil {
+			header.Title = "(cannot be read: " + err.Error() + ")"
+		}
+		summary.Title, summary.Cwd = header.Title, cmp.Or(header.Cwd, "/")
+		if cwd == "" || header.Cwd == cwd {
+			if listed = append(listed, summary); len(listed) == limit {
+				break
+			}
+		}
+	}
+	return listed, nil
+}
+
+// header reads a thread's index, or rebuilds it.
+func (s Store) header(id string) (Header, error) {
+	dir, err := s.Dir(id)
+	if err != nil {
+		return Header{}, err
+	}
+	var header Header
+	if data, err := os.ReadFile(filepath.Join(dir, indexFile)); err == nil && json.Unmarshal(data, &header) == nil && header.ThreadID == id {
+		return header, nil
+	}
+
+	r, err := s.read(id)
+	if err != nil {
+		return Header{}, err
+	}
+	defer r.close()
+	header = Header{Format: format}
+	for l := range r.forward() {
+		if l.kind != Began && l.kind != Renamed {
+			continue
+		}
+		switch record := r.decode(l); {
+		case record == nil:
+		case l.kind == Began:
+			header = *record.Header
+		default:
+			header.Title = record.Title
+		}
+	}
+	header.ThreadID = id
+	if r.err == nil && r.size > 0 {
+		_ = writeIndex(dir, header) // only a cache
+	}
+	return header, r.err
+}
+
+func writeIndex(dir string, header Header) error {
+	data, err := json.Marshal(header, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, indexFile), data)
+}
+
+// replaceFile writes a file, for its owner only, that no reader sees in part.
+func replaceFile(path string, data []byte) error {
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(data)
+	if err = errors.Join(err, temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary.Name())
+	}
+	return err
+}
+
+// Rename gives a title to a thread that is not open.
+func (s Store) Rename(id, title string) error {
+	log, err := s.Open(id)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(log.Rename(title), log.Close())
+}
+
+// Delete removes a thread that is not open, whatever its state or format.
+func (s Store) Delete(id string) error {
+	dir, err := s.Dir(id)
+	if err != nil {
+		return err
+	}
+	file, err := lock(dir, 0)
+	if err != nil {
+		return missing(id, err)
+	}
+	defer unlock(file)
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,124 @@
+package guidance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"agent-sidecar/internal/machine"
+)
+
+const (
+	skillName      = "SKILL.md"
+	maxFrontMatter = 8 << 10
+	maxDescription = 1024
+	maxSkillBody   = 256 << 10
+	maxSkillDepth  = 3
+	maxSkillFiles  = 5000
+)
+
+// A Skill is a SKILL.md, known by its front matter.
+type Skill struct {
+	Name        string
+	Description string
+	Path        machine.Path
+
+	query Query // that found it
+}
+
+// Load reads the skill's instructions.
+func (s Skill) Load(ctx context.Context) (string, error) {
+	files, err := s.query.Files.Read(ctx, []machine.Path{s.Path}, maxSkillBody, s.query.Profile)
+	switch {
+	case err != nil:
+		return "", err
+	case files[0].Err != nil:
+		return "", files[0].Err
+	case files[0].Kind != machine.Regular:
+		return "", fmt.Errorf("%s is gone", s.Path)
+	case files[0].Size > maxSkillBody:
+		return "", fmt.Errorf("%s is over the limit of %d KiB for a skill", s.Path, maxSkillBody>>10)
+	}
+	_, body, err := splitFrontMatter(clean(files[0].Data))
+	return body, err
+}
+
+func (f *Found) addSkills(ctx context.Context, q Query, roots []machine.Path) error {
+	var paths []machine.Path
+	for _, root := range roots {
+		limits := machine.WalkLimits{Depth: maxSkillDepth, Entries: maxSkillFiles, SkipHidden: true, FollowLinks: true}
+		entries, truncated, err := q.Files.Walk(ctx, root, limits, q.Profile)
+		if err != nil {
+			f.warnf("the skills in %s could not be listed: %v", root, err)
+		} else if truncated {
+			f.warnf("only the first %d entries of %s were searched for skills", maxSkillFiles, root)
+		}
+		slices.SortFunc(entries, func(a, b machine.Entry) int { return cmp.Compare(a.Path, b.Path) })
+		for _, entry := range entries {
+			if entry.Kind == machine.Directory && !strings.HasPrefix(entry.Path.Base(), ".") {
+				paths = append(paths, entry.Path.Resolve(skillName))
+			}
+		}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	files, err := q.Files.Read(ctx, paths, maxFrontMatter, q.Profile)
+	for _, file := range files {
+		if file.Kind != machine.Regular {
+			continue
+		}
+		if skill, err := parseSkill(file, q); err != nil {
+			f.warnf("the skill %s is left out: %v", file.Path, err)
+		} else {
+			f.Skills = append(f.Skills, skill)
+		}
+	}
+	return err
+}
+
+func parseSkill(file machine.File, q Query) (Skill, error) {
+	if file.Err != nil {
+		return Skill{}, file.Err
+	}
+	front, _, err := splitFrontMatter(clean(file.Data))
+	if err != nil {
+		return Skill{}, err
+	}
+	var fields struct{ Name, Description string }
+	if err := yaml.Unmarshal([]byte(front), &fields); err != nil {
+		return Skill{}, err
+	}
+	description := strings.Join(strings.Fields(fields.Description), " ")
+	if description == "" {
+		return Skill{}, errors.New("its front matter has no description")
+	}
+	return Skill{
+		// Without spaces, so that $name can be typed.
+		Name:        strings.Join(strings.Fields(cmp.Or(fields.Name, file.Path.Dir().Base())), "-"),
+		Description: fmt.Sprintf("%.*s", maxDescription, description),
+		Path:        file.Path,
+		query:       q,
+	}, nil
+}
+
+// splitFrontMatter keeps the opening fence in front, so that YAML errors name the right line.
+func splitFrontMatter(text string) (front, body string, err error) {
+	offset := 0
+	for line := range strings.Lines(text) {
+		fence := strings.TrimRight(line, " \t\n") == "---"
+		if offset == 0 && !fence {
+			break
+		}
+		if offset > 0 && fence {
+			return text[:offset], strings.TrimSpace(text[offset+len(line):]), nil
+		}
+		offset += len(line)
+	}
+	return "", "", fmt.Errorf("it must start with at most %d KiB of front matter between two lines of ---", maxFrontMatter>>10)
+}

@@ -1,0 +1,64 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	stdjson "encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// A Result is what a tool returned.
+type Result struct {
+	Text   string
+	Images [][]byte
+	Failed bool
+}
+
+// Call calls a tool once. When ctx ends or time is up, the server is told to stop.
+func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, error) {
+	s.mu.Lock()
+	session, gone := s.session, s.status.Err
+	s.mu.Unlock()
+	if gone != nil {
+		return Result{}, gone
+	}
+	limit := seconds(s.ToolTimeoutSec, defaultToolTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v (tool_timeout_sec); it may have had its effect", limit))
+	defer cancel()
+	answer, err := session.CallTool(ctx, &sdk.CallToolParams{Name: tool, Arguments: stdjson.RawMessage(arguments)})
+	if err != nil {
+		return Result{}, cmp.Or(context.Cause(ctx), err)
+	}
+	return resultOf(answer), nil
+}
+
+func resultOf(answer *sdk.CallToolResult) Result {
+	result := Result{Failed: answer.IsError}
+	var parts []string
+	for _, content := range answer.Content {
+		switch c := content.(type) {
+		case *sdk.TextContent:
+			parts = append(parts, c.Text)
+		case *sdk.ImageContent:
+			result.Images = append(result.Images, c.Data)
+		case *sdk.ResourceLink:
+			parts = append(parts, fmt.Sprintf("[link to %s: %s]", c.Name, c.URI))
+		case *sdk.EmbeddedResource:
+			if r := c.Resource; r != nil {
+				parts = append(parts, fmt.Sprintf("[%s]\n%s", r.URI, cmp.Or(r.Text, "(not text)")))
+			}
+		default:
+			parts = append(parts, "[content that cannot be shown, such as audio]")
+		}
+	}
+	if len(parts) == 0 && answer.StructuredContent != nil {
+		structured, _ := json.Marshal(answer.StructuredContent, json.Deterministic(true)) // it came from JSON
+		parts = append(parts, string(structured))
+	}
+	result.Text = strings.Join(parts, "\n")
+	return result
+}

@@ -1,0 +1,220 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"agent-sidecar/internal/version"
+)
+
+const (
+	defaultStartupTimeout = 30 * time.Second
+	defaultToolTimeout    = 2 * time.Minute
+	maxTools              = 1000
+)
+
+// A Server is one run of an MCP server, from starting to failed or stopped.
+type Server struct {
+	Spec
+	log     *slog.Logger
+	stop    context.CancelFunc
+	started chan struct{} // closed once it is ready or has failed
+
+	mu       sync.Mutex // guards the rest
+	session  *sdk.ClientSession
+	status   Status
+	relisted chan struct{} // set while a change of its tools has yet to be fetched
+}
+
+// Status is how a Server stands. With neither Ready nor Err it is starting.
+type Status struct {
+	Ready bool
+	Err   error
+	Tools []Tool // by name
+}
+
+// A Tool is one of a Server's.
+type Tool struct {
+	Name        string
+	Description string
+	Parameters  jsontext.Value
+	ReadOnly    bool // by the server's own account
+}
+
+// A link is a way to a server.
+type link interface {
+	sdk.Transport
+	// close cuts it, and returns what it knows about why the server failed.
+	close() (evidence string)
+}
+
+// Status returns at once.
+func (s *Server) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status
+}
+
+// Latest is Status, after waiting until ctx ends for a change of tools that the
+// server has announced. A slow server is waited for once per change.
+func (s *Server) Latest(ctx context.Context) Status {
+	s.mu.Lock()
+	relisted := s.relisted
+	s.relisted = nil
+	s.mu.Unlock()
+	if relisted != nil {
+		select {
+		case <-relisted:
+		case <-ctx.Done():
+		}
+	}
+	return s.Status()
+}
+
+// Await returns once the server is ready or has failed.
+func (s *Server) Await(ctx context.Context) error {
+	select {
+	case <-s.started:
+		return s.Status().Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// run returns why the server is gone.
+func (s *Server) run(ctx context.Context) error {
+	link, err := s.dial(ctx)
+	if err == nil {
+		err = s.serve(ctx, link)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.status.Ready {
+		close(s.started)
+	}
+	s.status = Status{Err: err}
+	return err
+}
+
+func (s *Server) dial(ctx context.Context) (link, error) {
+	if s.URL != "" {
+		return dialHTTP(s.MCPServer)
+	}
+	return dialStdio(ctx, s.Spec, s.log)
+}
+
+func (s *Server) serve(ctx context.Context, link link) (err error) {
+	var session *sdk.ClientSession
+	ended := make(chan error, 1)
+	defer func() {
+		if evidence := link.close(); evidence != "" {
+			err = fmt.Errorf("%w; %s", err, evidence)
+		}
+		if session != nil {
+			_ = session.Close()
+		}
+	}()
+
+	changes := make(chan chan struct{}, 1)
+	client := sdk.NewClient(&sdk.Implementation{Name: "agent-sidecar", Version: version.Version}, &sdk.ClientOptions{
+		Capabilities:           &sdk.ClientCapabilities{},
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { s.noteChange(changes) },
+	})
+	// A context that timed out would also end what the SDK keeps open, so a timer it is.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := seconds(s.StartupTimeoutSec, defaultStartupTimeout)
+	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("it did not start within %v (startup_timeout_sec)", limit)) })
+	defer timer.Stop()
+	if session, err = client.Connect(ctx, link, nil); err == nil {
+		err = s.list(ctx, session)
+	}
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	timer.Stop()
+	close(s.started)
+
+	go func() { ended <- cmp.Or(session.Wait(), errors.New("it closed the connection")) }()
+	for {
+		select {
+		case relisted := <-changes:
+			if err := s.list(ctx, session); err != nil {
+				s.log.Warn("could not list its tools again", "error", err)
+			}
+			close(relisted)
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return errors.New("it was stopped")
+		}
+	}
+}
+
+func (s *Server) noteChange(changes chan<- chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	relisted := make(chan struct{})
+	select {
+	case changes <- relisted:
+		s.relisted = relisted
+	default: // a listing that will see this change is due already
+	}
+}
+
+func (s *Server) list(ctx context.Context, session *sdk.ClientSession) error {
+	ctx, cancel := context.WithTimeout(ctx, seconds(s.StartupTimeoutSec, defaultStartupTimeout))
+	defer cancel()
+	var tools []Tool
+	if capabilities := session.InitializeResult().Capabilities; capabilities != nil && capabilities.Tools != nil {
+		seen := 0
+		for listed, err := range session.Tools(ctx, nil) {
+			if err != nil {
+				return err
+			}
+			if seen++; seen > maxTools {
+				return fmt.Errorf("it has more than the limit of %d tools", maxTools)
+			}
+			if !slices.Contains(s.DisabledTools, listed.Name) && (s.EnabledTools == nil || slices.Contains(s.EnabledTools, listed.Name)) {
+				tools = append(tools, toolOf(listed))
+			}
+		}
+	}
+	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
+	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Name == b.Name })
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.session, s.status = session, Status{Ready: true, Tools: tools}
+	return nil
+}
+
+func toolOf(listed *sdk.Tool) Tool {
+	// Providers insist on an object with properties, and their caches on a stable order.
+	schema, _ := listed.InputSchema.(map[string]any)
+	if schema == nil {
+		schema = map[string]any{}
+	}
+	if schema["type"] = "object"; schema["properties"] == nil {
+		schema["properties"] = map[string]any{}
+	}
+	parameters, _ := json.Marshal(schema, json.Deterministic(true)) // it came from JSON
+	return Tool{
+		Name: listed.Name, Description: listed.Description, Parameters: parameters,
+		ReadOnly: listed.Annotations != nil && listed.Annotations.ReadOnlyHint,
+	}
+}
+
+func seconds(configured float64, unset time.Duration) time.Duration {
+	return cmp.Or(time.Duration(configured*float64(time.Second)), unset)
+}

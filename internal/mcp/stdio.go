@@ -1,0 +1,146 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/termtext"
+)
+
+const (
+	stderrShown = 2 << 10
+	// exitWait bounds the wait for a server to end, since its machine may be out of reach.
+	exitWait = 5 * time.Second
+)
+
+// A stdioLink is a server that an Environment runs, wherever that is.
+type stdioLink struct {
+	sdk.IOTransport
+	process envs.Process
+	cancel  context.CancelFunc
+	drained chan struct{}
+
+	// These are pump's until drained is closed.
+	stderr termtext.Capture
+	stray  string // the first line on stdout that is not a message
+	exit   *machine.Exit
+}
+
+func dialStdio(ctx context.Context, spec Spec, log *slog.Logger) (link, error) {
+	info, err := spec.Env.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cwd := spec.Dir
+	if cwd == "" {
+		cwd = info.Cwd
+	}
+	basics := []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
+	process, err := spec.Env.Start(ctx, machine.Command{
+		Argv: append([]string{expandHome(spec.Command, info)}, spec.Args...), Cwd: cwd.Resolve(expandHome(spec.Cwd, info)),
+		PipeStdin: true, Env: spec.MCPServer.Env,
+		EnvPolicy: &machine.EnvPolicy{
+			Inherit: "all", IgnoreDefaultExcludes: true, Exclude: spec.Withhold, IncludeOnly: slices.Concat(basics, spec.EnvVars),
+		},
+	}, nil)
+	if err != nil {
+		return nil, fmt.Errorf("could not start %s on %s: %w", spec.Command, spec.Env.ID(), err)
+	}
+
+	// The pump outlives ctx, to see the process out.
+	pumpCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	fromServer, stdout := io.Pipe()
+	l := &stdioLink{process: process, cancel: cancel, drained: make(chan struct{})}
+	l.Reader, l.Writer = fromServer, stdin{ctx, process}
+	go func() {
+		defer close(l.drained)
+		stdout.CloseWithError(l.pump(pumpCtx, stdout, log))
+	}()
+	return l, nil
+}
+
+func expandHome(name string, info machine.Info) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		return string(info.Home.Resolve(rest))
+	}
+	return name
+}
+
+func (l *stdioLink) pump(ctx context.Context, stdout io.Writer, log *slog.Logger) error {
+	var plain termtext.Stream
+	midLine := false
+	for {
+		event, err := l.process.Next(ctx)
+		switch {
+		case err != nil:
+			return err
+		case event.Dropped:
+			return errors.New("some of its output was lost while the link was down")
+		case event.Exit != nil:
+			l.exit = event.Exit
+			_ = l.process.Terminate(ctx) // a child of its could hold stdout open for ever
+		case event.Stream == machine.Stderr:
+			l.stderr.Add(event.Data)
+			log.Info("stderr", "text", strings.TrimSpace(plain.Text(event.Data)))
+		default:
+			for line := range bytes.Lines(event.Data) {
+				if text := bytes.TrimSpace(line); !midLine && l.stray == "" && len(text) > 0 && text[0] != '{' && text[0] != '[' {
+					l.stray = fmt.Sprintf("%.200q", text)
+				}
+				midLine = line[len(line)-1] != '\n'
+			}
+			_, _ = stdout.Write(event.Data) // after an error, reading on lets it exit
+		}
+	}
+}
+
+func (l *stdioLink) close() string {
+	_ = l.Reader.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), exitWait)
+	defer cancel()
+	_ = l.process.Terminate(ctx)
+	select {
+	case <-l.drained:
+	case <-ctx.Done():
+	}
+	l.cancel()
+	<-l.drained
+
+	var evidence []string
+	if l.stray != "" {
+		evidence = append(evidence, "it printed "+l.stray+" on stdout, which must carry messages only")
+	}
+	if l.exit != nil && l.exit.Signal == "" {
+		evidence = append(evidence, fmt.Sprintf("it exited with code %d", l.exit.Code))
+	}
+	if text, _ := l.stderr.Take(stderrShown, true); strings.TrimSpace(text) != "" {
+		evidence = append(evidence, "its stderr: "+strings.TrimSpace(text))
+	}
+	return strings.Join(evidence, "; ")
+}
+
+// stdin is a process's input as a Writer. Closing it is left to stdioLink.close.
+type stdin struct {
+	ctx     context.Context
+	process envs.Process
+}
+
+func (in stdin) Write(message []byte) (int, error) {
+	if err := in.process.Write(in.ctx, message); err != nil {
+		return 0, err
+	}
+	return len(message), nil
+}
+
+func (stdin) Close() error { return nil }

@@ -3,6 +3,7 @@ package envs
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -110,10 +111,10 @@ func (c EnvironmentConfig) validate() error {
 	default:
 		return fmt.Errorf("config state %q is not one of %s, %s, %s or %s", c.State, FromThread, ConfigPending, ConfigReady, ConfigFailed)
 	}
-	switch c.SandboxMode {
-	case "", sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess:
-		return nil
-	default:
-		return fmt.Errorf("sandboxMode %q is not one of %s, %s or %s", c.SandboxMode, sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess)
-	}
+	return errors.Join(
+		cmp.Or(c.SandboxMode, sandbox.ReadOnly).Validate(),
+		cmp.Or(c.Network, &sandbox.Network{}).Validate(),
+		sandbox.ValidateBackend(c.SandboxBackend),
+		sandbox.ValidateDenyRead(c.DenyRead),
+	)
 }

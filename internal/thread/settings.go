@@ -4,6 +4,7 @@
 package thread
 
 import (
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agent-sidecar/envs"
@@ -36,6 +37,12 @@ type Update struct {
 	Environments    *[]envs.Selection `json:"environments,omitzero"`
 	DynamicTools    *[]DynamicTool    `json:"dynamicTools,omitzero"`
 	OutputSchema    jsontext.Value    `json:"outputSchema,omitzero"` // null removes it
+}
+
+// UnmarshalJSONFrom refuses unknown names: a misspelt one would leave a looser rule in force.
+func (u *Update) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	type plain Update
+	return json.UnmarshalDecode(dec, (*plain)(u), json.RejectUnknownMembers(true))
 }
 
 // Mode is a way of collaborating.

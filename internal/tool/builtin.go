@@ -12,6 +12,10 @@ var (
 	OnMachine = sync.OnceValue(func() []*Tool {
 		return []*Tool{execCommand(), writeStdin(), viewImage(), waitForEnvironment()}
 	})
+	// ForSkills are offered when there is a skill.
+	ForSkills = sync.OnceValue(func() []*Tool {
+		return []*Tool{loadSkill()}
+	})
 	// Editing tools change files, so plan mode leaves them out.
 	Editing = sync.OnceValue(func() []*Tool {
 		return []*Tool{}

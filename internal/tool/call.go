@@ -26,6 +26,9 @@ type Scope interface {
 	// Await is Place, but also waits for a config that is pending.
 	Await(ctx context.Context, environmentID string) error
 
+	// LoadSkill returns a skill's instructions, and the machine that they are on.
+	LoadSkill(ctx context.Context, name string) (environmentID, text string, err error)
+
 	// Gate takes action through the Orchestrator and, if it may go ahead, calls
 	// run. If that returns ErrSandboxDenied, Gate may call it once more, unconfined.
 	// It returns run's last error, or a *Refusal.
@@ -34,6 +37,7 @@ type Scope interface {
 	// Show puts item in the transcript, as the call's current one. Unless the
 	// tool finishes it or calls Launch, it ends with the call and takes its outcome.
 	Show(item thread.Item) Item
+	ItemID() string
 	// Launch starts a process of this turn, which takes over the current item.
 	Launch(terminal.Launch) (*terminal.Terminal, error)
 	Terminals() *terminal.Table

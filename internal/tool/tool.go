@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,6 +49,17 @@ func define[P any](name, description string, run func(context.Context, *Call, P)
 			return run(ctx, call, params)
 		},
 	}
+}
+
+// ValidName reports whether every provider accepts name for a tool.
+func ValidName(name string) bool {
+	return name != "" && len(name) <= maxName && !strings.ContainsFunc(name, invalidInName)
+}
+
+const maxName = 64
+
+func invalidInName(r rune) bool {
+	return r != '_' && r != '-' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
 }
 
 // always is the Alone of a tool whose calls depend on their order.

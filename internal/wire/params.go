@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
@@ -15,6 +18,8 @@ type ClientOptions struct {
 // ServerExtension is the capabilities.experimental of the initialize result.
 type ServerExtension struct {
 	AgentProtocol int `json:"agentProtocol"`
+	// ConfigDir holds config.toml and environments.toml.
+	ConfigDir machine.Path `json:"configDir"`
 }
 
 // Empty is the params or result of a method that needs none.
@@ -157,6 +162,12 @@ type EnvironmentConfigureParams struct {
 	ThreadID      string                 `json:"threadId"`
 	EnvironmentID string                 `json:"environmentId"`
 	Config        envs.EnvironmentConfig `json:"config"`
+}
+
+// UnmarshalJSONFrom refuses unknown names, as [thread.Update] does.
+func (p *EnvironmentConfigureParams) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	type plain EnvironmentConfigureParams
+	return json.UnmarshalDecode(dec, (*plain)(p), json.RejectUnknownMembers(true))
 }
 
 // Providers lists the configured providers and their models.

@@ -1,0 +1,114 @@
+package session
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+)
+
+//go:embed prompts/plan_mode.md
+var planModePrompt string
+
+// briefing returns what the model has not been told of this step's circumstances.
+// A change is appended, never edited in, so the provider's cache stays good.
+func (st *StepContext) briefing() []*model.Entry {
+	var entries []*model.Entry
+	// tell gives a topic's text if it is news. An empty one is news only as a retraction.
+	tell := func(topic, text, retraction string) {
+		if briefed := st.turn.session.briefed; briefed[topic] != text {
+			briefed[topic] = text
+			entries = append(entries, &model.Entry{Kind: model.Context, Text: element(topic, cmp.Or(text, retraction))})
+		}
+	}
+	tell("agents_md", st.describeDocuments(), "No AGENTS.md applies any longer.")
+	tell("skills", st.describeSkills(), "There are no skills any longer.")
+	tell("mode", st.turn.describeMode(), "Plan mode is over. You may change things again.")
+	tell("final_answer", st.turn.describeAnswer(), "Your final answer may be free text again.")
+	tell("running_commands", st.describeTerminals(), "None is left.")
+	tell("environment_context", st.describeEnvironments(), "")
+	return entries
+}
+
+func (st *StepContext) describeEnvironments() string {
+	t := st.turn
+	var text strings.Builder
+	text.WriteString("<environments>\n")
+	for i, s := range st.sites {
+		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, i == 0, s.describe())
+	}
+	text.WriteString("</environments>\n")
+	text.WriteString(field("approval_policy", string(t.settings.ApprovalPolicy)) + "\n")
+	text.WriteString(field("current_date", t.startedAt.Format(time.DateOnly)) + field("timezone", timeZone()))
+	return text.String()
+}
+
+func (s *site) describe() string {
+	switch s.state {
+	case envs.Failed:
+		return field("cwd", string(s.Cwd)) + field("status", string(s.state)) + field("error", fmt.Sprintf("%.500v", s.err))
+	case envs.Starting:
+		return field("cwd", string(s.Cwd)) + field("status", string(s.state))
+	}
+	place := s.place
+	text := field("cwd", string(place.Cwd)) + field("shell", place.Info.Shell.Name) + field("os", place.Info.OS) +
+		field("sandbox", string(place.Config.SandboxMode))
+	if profile := place.Profile; profile != nil {
+		for _, root := range profile.Writable {
+			text += field("writable", string(root))
+		}
+		network := "on"
+		if profile.Network != sandbox.Open {
+			network = strings.Join(append([]string{"restricted"}, place.Config.Network.Allow...), "; allowed: ")
+		}
+		text += field("network", network)
+	}
+	return text
+}
+
+func (st *StepContext) describeDocuments() string {
+	var parts []string
+	add := func(documents []guidance.Document, attributes ...string) {
+		for _, document := range documents {
+			parts = append(parts, element("file", document.Text, append(attributes, "path", string(document.Path))...))
+		}
+	}
+	add(st.home, "applies", "everywhere")
+	for _, s := range st.sites {
+		add(s.documents, "environment", s.EnvironmentID)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (st *StepContext) describeSkills() string {
+	var lines []string
+	for _, skill := range st.skills {
+		lines = append(lines, fmt.Sprintf("- %s (on %s): %s", escape(skill.Name), skill.environmentID, escape(skill.Description)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// describeTerminals lists what earlier turns left running. This turn's are in its results.
+func (st *StepContext) describeTerminals() string {
+	var lines []string
+	for _, terminal := range st.turn.session.terminals.List() {
+		if _, untold := st.turn.session.terminals.Untold(terminal.TerminalID); untold && !st.turn.started(terminal.TerminalID) {
+			lines = append(lines, fmt.Sprintf("- session ID %d on %s: %.200s", terminal.TerminalID, terminal.EnvironmentID, escape(terminal.Command)))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (t *TurnContext) describeMode() string {
+	if t.settings.Mode == thread.PlanMode {
+		return strings.TrimSpace(planModePrompt)
+	}
+	return ""
+}

@@ -1,0 +1,156 @@
+package session
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/config"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
+)
+
+var errClosed = errors.New("the thread is closed")
+
+// A Host holds what the sessions of one editor share: the user's configuration
+// and the connections to their machines.
+type Host struct {
+	dirs   config.Dirs
+	editor Editor
+	log    *slog.Logger
+	warned warnOnce
+	// ownFiles reads the user's files on this machine, also when local is not an environment.
+	ownFiles tool.Reader
+
+	loading sync.Mutex // guards manager, and is held while it is discovered
+	manager *envs.Manager
+
+	mu       sync.Mutex // guards the rest
+	sessions map[string]*Session
+	closed   bool
+}
+
+// NewHost returns a Host that has read nothing yet.
+func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
+	sandbox.Reserve(dirs.Config, dirs.State)
+	return &Host{dirs: dirs, editor: editor, log: log, ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{}}
+}
+
+// Environments lists the known machines. The first call starts connecting to them.
+func (h *Host) Environments() ([]thread.Environment, error) {
+	setup, err := h.load()
+	if err != nil {
+		return nil, refuse(err)
+	}
+	manager := setup.manager
+	var list []thread.Environment
+	for _, id := range manager.IDs() {
+		env, _ := manager.Environment(id)
+		list = append(list, describeEnvironment(id, env.Status()))
+	}
+	return list, nil
+}
+
+// discover tries again after an error, so that mending the file needs no restart.
+// No launcher inherits the withheld variables.
+func (h *Host) discover(withheld []string) (*envs.Manager, error) {
+	h.loading.Lock()
+	defer h.loading.Unlock()
+	if h.manager != nil {
+		return h.manager, nil
+	}
+	manager, err := envs.Discover(h.dirs.Config, func(id string, status envs.Status) {
+		h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
+		h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
+	}, withheld...)
+	if err != nil {
+		return nil, err
+	}
+	h.manager = manager
+	return manager, nil
+}
+
+func describeEnvironment(id string, status envs.Status) thread.Environment {
+	described := thread.Environment{ID: id, Status: status.State}
+	if status.Err != nil {
+		described.Error = status.Err.Error()
+	}
+	return described
+}
+
+// Start opens a new thread. workspace is its cwd on this machine, and update
+// overrides the configured settings.
+func (h *Host) Start(workspace machine.Path, update thread.Update) (*Session, error) {
+	setup, err := h.load()
+	if err != nil {
+		return nil, refuse(err)
+	}
+	initial, err := newConfiguration(setup, workspace, update)
+	if err != nil {
+		return nil, refuse(err)
+	}
+	s := newSession(h, newID(), initial)
+	if err := h.adopt(s); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// adopt makes a new Session reachable, and starts what its configuration needs.
+func (h *Host) adopt(s *Session) error {
+	h.mu.Lock()
+	closed := h.closed
+	if !closed {
+		h.sessions[s.id] = s
+	}
+	h.mu.Unlock()
+	if closed {
+		s.Close()
+		return errClosed
+	}
+	s.contribute()
+	return nil
+}
+
+// Session returns an open thread.
+func (h *Host) Session(threadID string) (*Session, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s, ok := h.sessions[threadID]; ok {
+		return s, nil
+	}
+	return nil, thread.Errorf(thread.NotFound, "no thread with the id %q is open", threadID)
+}
+
+func (h *Host) forget(s *Session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.sessions[s.id] == s {
+		delete(h.sessions, s.id)
+	}
+}
+
+// Close ends every turn and process, and then the connections.
+func (h *Host) Close() {
+	h.mu.Lock()
+	h.closed = true
+	sessions := slices.Collect(maps.Values(h.sessions))
+	h.mu.Unlock()
+
+	var closing sync.WaitGroup
+	for _, s := range sessions {
+		closing.Go(s.Close)
+	}
+	closing.Wait()
+
+	h.loading.Lock()
+	defer h.loading.Unlock()
+	if h.manager != nil {
+		h.manager.Close()
+	}
+}

@@ -1,0 +1,166 @@
+package session
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
+)
+
+const (
+	// maxAttachment is how much of an attached file or selection the model is given.
+	maxAttachment = 256 << 10
+	maxTitle      = 60
+)
+
+func validateInput(input []thread.Input) error {
+	empty := true
+	for i, part := range input {
+		var err error
+		switch part.Type {
+		case thread.TextInput, thread.DiagnosticsInput:
+		case thread.FileInput, thread.SelectionInput:
+			if part.URI == "" {
+				err = errors.New("it has no uri")
+			}
+		case thread.ImageInput:
+			_, err = tool.Image(part.Data)
+		default:
+			err = fmt.Errorf("its type %q is not text, file, selection, image or diagnostics", part.Type)
+		}
+		if err != nil {
+			return fmt.Errorf("input %d: %w", i+1, err)
+		}
+		empty = empty && part.Type == thread.TextInput && strings.TrimSpace(part.Text) == ""
+	}
+	if empty {
+		return errors.New("the message is empty")
+	}
+	return nil
+}
+
+// wordsOf returns what the user typed.
+func wordsOf(input []thread.Input) string {
+	var words []string
+	for _, part := range input {
+		if part.Type == thread.TextInput {
+			words = append(words, part.Text)
+		}
+	}
+	return strings.Join(words, "\n")
+}
+
+func titleOf(input []thread.Input) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(wordsOf(input)), "\n")
+	title := []rune(strings.Join(strings.Fields(line), " "))
+	if len(title) > maxTitle {
+		return string(title[:maxTitle-1]) + "…"
+	}
+	return string(title)
+}
+
+// admit moves the user's waiting messages into the transcript and the history.
+// Without a step, as when the turn is over, the files that they name are not read.
+func (t *TurnContext) admit(ctx context.Context, step *StepContext) {
+	for _, input := range t.inbox.take() {
+		words := wordsOf(input)
+		t.show(thread.Item{Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
+
+		m := message{step: step}
+		for _, part := range input {
+			m.add(ctx, part)
+		}
+		if step != nil {
+			m.addMentions(ctx, words)
+		}
+		t.remember(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
+	}
+}
+
+// A message is a user's input as the model will see it.
+type message struct {
+	step   *StepContext
+	parts  []string
+	images []model.Image
+	files  []string // those attached so far, as environment:path
+}
+
+func (m *message) add(ctx context.Context, part thread.Input) {
+	environmentID := cmp.Or(part.EnvironmentID, envs.LocalID)
+	switch part.Type {
+	case thread.TextInput:
+		m.parts = append(m.parts, part.Text)
+	case thread.SelectionInput:
+		m.parts = append(m.parts, element("selection", termtext.Shorten(part.Text, maxAttachment),
+			"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)))
+	case thread.ImageInput:
+		image, _ := tool.Image(part.Data) // validateInput has seen it
+		m.images = append(m.images, image)
+	case thread.DiagnosticsInput:
+		var lines []string
+		for _, d := range part.Diagnostics {
+			lines = append(lines, fmt.Sprintf("%s:%d: %s: %s", d.URI, d.Line, d.Severity, d.Message))
+		}
+		m.parts = append(m.parts, element("diagnostics", termtext.Shorten(strings.Join(lines, "\n"), maxAttachment), "environment", environmentID))
+	case thread.FileInput:
+		m.attach(ctx, environmentID, m.read(ctx, environmentID, string(part.URI)))
+	}
+}
+
+// read looks at a file that the user named. Its Err says why it cannot be attached.
+func (m *message) read(ctx context.Context, environmentID, name string) machine.File {
+	failed := func(err error) machine.File { return machine.File{Path: machine.Path(name), Err: err} }
+	if m.step == nil {
+		return failed(errors.New("the turn ended before it was read"))
+	}
+	place, err := m.step.place(ctx, environmentID)
+	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == envs.LocalID {
+		// The editor's own files can be attached to a thread that works elsewhere.
+		place, err = &tool.Place{Cwd: m.step.turn.workspace, Files: m.step.turn.session.host.ownFiles}, nil
+	}
+	if err != nil {
+		return failed(err)
+	}
+	files, err := place.Files.Read(ctx, []machine.Path{place.Resolve(name)}, tool.MaxImage, place.Profile)
+	if err != nil {
+		return failed(err)
+	}
+	return files[0]
+}
+
+func (m *message) attach(ctx context.Context, environmentID string, file machine.File) {
+	key := environmentID + ":" + string(file.Path)
+	if slices.Contains(m.files, key) {
+		return
+	}
+	m.files = append(m.files, key)
+
+	body := string(file.Data[:min(len(file.Data), maxAttachment)])
+	image, notImage := tool.Image(file.Data)
+	switch {
+	case file.Err != nil || file.Kind == machine.Missing:
+		body = fmt.Sprintf("[not attached: %v]", cmp.Or(file.Err, errors.New("it does not exist")))
+		if m.step != nil && ctx.Err() == nil {
+			m.step.turn.session.warn(key + " " + body)
+		}
+	case file.Kind != machine.Regular:
+		body = fmt.Sprintf("[a %s]", file.Kind)
+	case notImage == nil && file.Size == int64(len(file.Data)):
+		body, m.images = "[the attached image]", append(m.images, image)
+	case bytes.IndexByte(file.Data, 0) >= 0:
+		body = fmt.Sprintf("[%d bytes that are not text]", file.Size)
+	case file.Size > maxAttachment:
+		body += fmt.Sprintf("\n[the first %d of %d bytes]", maxAttachment, file.Size)
+	}
+	m.parts = append(m.parts, element("attached_file", body, "environment", environmentID, "path", string(file.Path)))
+}

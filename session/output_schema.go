@@ -1,0 +1,83 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"agent-sidecar/internal/model"
+)
+
+const (
+	// maxCorrections is how often the model may try again at an answer that fits.
+	maxCorrections = 2
+	maxSchemaSize  = 1 << 20
+)
+
+func (c *configuration) setOutputSchema(schema jsontext.Value) (err error) {
+	switch schema.Kind() {
+	case 0: // not named in the update
+	case 'n':
+		c.settings.OutputSchema, c.outputSchema = nil, nil
+	default:
+		if c.outputSchema, err = compileSchema(schema); err != nil {
+			return fmt.Errorf("outputSchema: %w", err)
+		}
+		c.settings.OutputSchema = slices.Clone(schema)
+	}
+	return nil
+}
+
+// compileSchema fetches nothing: a reference to another document is an error.
+func compileSchema(raw jsontext.Value) (*jsonschema.Resolved, error) {
+	if raw.Kind() != '{' || len(raw) > maxSchemaSize {
+		return nil, errors.New("it must be a JSON Schema object of at most 1 MiB")
+	}
+	var schema jsonschema.Schema
+	if err := schema.UnmarshalJSON(raw); err != nil {
+		return nil, err
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return nil, err
+	}
+	return resolved, nil
+}
+
+func (t *TurnContext) describeAnswer() string {
+	if t.outputSchema == nil {
+		return ""
+	}
+	return "A program reads your final message. It must be one JSON value that fits this schema, " +
+		"with no code fence or other text around it.\n" + string(t.settings.OutputSchema)
+}
+
+// checkAnswer holds a final answer to the output schema, also where the provider claims to.
+func (t *TurnContext) checkAnswer(reply []*model.Entry) error {
+	if t.outputSchema == nil {
+		return nil
+	}
+	var answer strings.Builder
+	for _, entry := range reply {
+		if entry.Kind == model.Assistant {
+			answer.WriteString(entry.Text)
+		}
+	}
+	var value any
+	if err := json.Unmarshal([]byte(answer.String()), &value); err != nil {
+		return fmt.Errorf("the final answer is not JSON: %w", err)
+	}
+	if err := t.outputSchema.Validate(value); err != nil {
+		return fmt.Errorf("the final answer does not fit the output schema: %w", err)
+	}
+	return nil
+}
+
+func correction(fault error) *model.Entry {
+	return &model.Entry{Kind: model.Context, Text: element("final_answer", fault.Error()+"\nAnswer again, with the JSON alone.")}
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/thread"
+)
+
+// A skillSet holds a turn's skills. Each place adds to it once, and no name ever
+// changes its meaning.
+type skillSet struct {
+	mu     sync.Mutex // guards the rest
+	places []surveyKey
+	skills []knownSkill
+}
+
+type knownSkill struct {
+	guidance.Skill
+	environmentID string
+}
+
+func (set *skillSet) has(key surveyKey) bool {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return slices.Contains(set.places, key)
+}
+
+func (set *skillSet) add(key surveyKey, skills []guidance.Skill) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if slices.Contains(set.places, key) {
+		return
+	}
+	set.places = append(set.places, key)
+	for _, skill := range skills {
+		if !slices.ContainsFunc(set.skills, func(known knownSkill) bool { return known.Name == skill.Name }) {
+			set.skills = append(set.skills, knownSkill{skill, key.environmentID})
+		}
+	}
+}
+
+func (set *skillSet) list() []knownSkill {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return slices.Clip(set.skills)
+}
+
+func (st *StepContext) loadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
+	i := slices.IndexFunc(st.skills, func(skill knownSkill) bool { return skill.Name == name })
+	if i < 0 {
+		return "", "", fmt.Errorf("there is no skill %q", name)
+	}
+	skill := st.skills[i]
+	body, err := skill.Load(ctx)
+	if err != nil {
+		return skill.environmentID, "", fmt.Errorf("could not load the skill %q: %w", name, err)
+	}
+	return skill.environmentID, element("skill", body, "name", name, "environment", skill.environmentID, "path", string(skill.Path)), nil
+}
+
+// Skills lists those that a turn would have if it started now.
+func (s *Session) Skills(ctx context.Context) []thread.Skill {
+	c := s.configuration()
+	var keys []surveyKey
+	var queries []guidance.Query
+	for _, place := range c.readyPlaces(ctx) {
+		keys = append(keys, surveyKey{place.ID, place.Cwd, true})
+		queries = append(queries, projectQuery(place))
+	}
+	keys, queries = append(keys, surveyKey{environmentID: envs.LocalID}), append(queries, s.host.homeQuery())
+
+	ctx, cancel := context.WithTimeout(ctx, 5*surveyWait)
+	defer cancel()
+	found := make([]guidance.Found, len(queries))
+	var searches sync.WaitGroup
+	for i, query := range queries {
+		query.Skills = true
+		searches.Go(func() { found[i], _ = guidance.Find(ctx, query) }) // a machine that fails has none
+	}
+	searches.Wait()
+
+	var set skillSet
+	for i, key := range keys {
+		set.add(key, found[i].Skills)
+	}
+	var skills []thread.Skill
+	for _, skill := range set.list() {
+		skills = append(skills, thread.Skill{Name: skill.Name, Description: skill.Description, EnvironmentID: skill.environmentID, URI: skill.Path})
+	}
+	return skills
+}

@@ -1,0 +1,137 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/tool"
+)
+
+// ownerWait bounds wait_for_environment on an owner that never answers.
+const ownerWait = 5 * time.Minute
+
+// A StepContext holds exactly what may change inside a turn, as it was just
+// before one model request. That reply's calls run against it.
+type StepContext struct {
+	turn   *TurnContext
+	sites  []*site // in the order selected
+	home   []guidance.Document
+	skills []knownSkill
+	tools  []*tool.Tool
+}
+
+// A site is a selection as one step found it.
+type site struct {
+	envs.Selection
+	env   envs.Environment
+	state envs.State // Starting, Ready or Failed
+	err   error
+	place *tool.Place // once Ready
+
+	documents []guidance.Document
+}
+
+// captureStep waits for no connection, and only briefly for a machine's answer.
+func (t *TurnContext) captureStep(ctx context.Context) *StepContext {
+	step := &StepContext{turn: t}
+	for _, selection := range t.selections() {
+		step.sites = append(step.sites, t.captureSite(ctx, selection))
+	}
+	step.survey(ctx)
+	step.skills = t.skills.list()
+	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
+	return step
+}
+
+func (t *TurnContext) captureSite(ctx context.Context, selection envs.Selection) *site {
+	env, _ := t.manager.Environment(selection.EnvironmentID)
+	s, status := &site{Selection: selection, env: env, state: envs.Starting}, env.Status()
+	switch {
+	case selection.Config.State == envs.ConfigFailed:
+		s.state, s.err = envs.Failed, ownerFailure(selection.Config)
+	case status.State == envs.Failed:
+		s.state, s.err = envs.Failed, status.Err
+	default:
+		if info, ok := readyNow(ctx, selection, env); ok {
+			s.state, s.place = envs.Ready, t.place(selection, env, info)
+		}
+	}
+	return s
+}
+
+func ownerFailure(config envs.EnvironmentConfig) error {
+	return fmt.Errorf("its owner could not configure it: %s", config.Reason)
+}
+
+// site returns the selection with that id or, for "", the primary.
+func (st *StepContext) site(id string) (*site, error) {
+	if len(st.sites) == 0 {
+		return nil, errors.New("no environment is selected")
+	}
+	i := slices.IndexFunc(st.sites, func(s *site) bool { return id == "" || s.EnvironmentID == id })
+	if i < 0 {
+		selected := strings.Join(environmentIDs(st.turn.settings.Environments), ", ")
+		return nil, fmt.Errorf("environment %q is not selected for this turn; the selected ones are: %s", id, selected)
+	}
+	return st.sites[i], nil
+}
+
+// place is tool.Scope.Place.
+func (st *StepContext) place(ctx context.Context, id string) (*tool.Place, error) {
+	s, err := st.site(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.state == envs.Ready:
+		return s.place, nil
+	case s.state == envs.Failed:
+		return nil, s.unavailable(s.err)
+	case s.Config.State == envs.ConfigPending:
+		return nil, s.unavailable(errors.New("its owner has yet to configure it; call wait_for_environment first"))
+	}
+	info, err := s.env.Info(ctx)
+	if err != nil {
+		return nil, s.unavailable(err)
+	}
+	return st.turn.place(s.Selection, s.env, info), nil
+}
+
+// await is tool.Scope.Await.
+func (st *StepContext) await(ctx context.Context, id string) error {
+	s, err := st.site(id)
+	if err != nil || s.state != envs.Starting || s.Config.State != envs.ConfigPending {
+		_, err = st.place(ctx, id)
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, ownerWait, fmt.Errorf("its owner gave no config in %v", ownerWait))
+	defer cancel()
+	config, err := st.turn.answers.await(ctx, id)
+	if err == nil && config.State == envs.ConfigFailed {
+		err = ownerFailure(config)
+	}
+	if err == nil {
+		_, err = s.env.Info(ctx)
+	}
+	if err != nil {
+		return s.unavailable(err)
+	}
+	return nil
+}
+
+func (s *site) unavailable(cause error) error {
+	return fmt.Errorf("environment %q is not available, so nothing was done: %w", s.EnvironmentID, cause)
+}
+
+func environmentIDs(selections []envs.Selection) []string {
+	ids := make([]string, len(selections))
+	for i, selection := range selections {
+		ids[i] = selection.EnvironmentID
+	}
+	return ids
+}

@@ -1,0 +1,127 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/tool"
+)
+
+// surveyWait is how long a step waits for a machine's AGENTS.md. One that misses
+// it is not waited for again until it has answered.
+const surveyWait = time.Second
+
+// A surveyor remembers, for each folder, the last answer and the open question.
+type surveyor map[surveyKey]*surveyState
+
+type surveyKey struct {
+	environmentID string
+	dir           machine.Path
+	project       bool
+}
+
+type surveyState struct {
+	documents []guidance.Document // the latest known
+	open      *inquiry
+}
+
+type inquiry struct {
+	query guidance.Query
+	done  chan struct{}
+	found guidance.Found
+	err   error
+}
+
+// survey reads AGENTS.md on every ready machine and in the user's own folder, all
+// at once. The first time in a turn that a machine answers, its skills are found too.
+func (st *StepContext) survey(ctx context.Context) {
+	t := st.turn
+	ctx, cancel := context.WithTimeout(ctx, surveyWait)
+	defer cancel()
+
+	var collect []func()
+	for _, s := range st.sites {
+		t.mu.Lock()
+		place := t.places[s.EnvironmentID] // known also while the link is down
+		t.mu.Unlock()
+		if place == nil {
+			continue
+		}
+		answer := t.inquire(ctx, place.ID, s.state == envs.Ready, projectQuery(place))
+		collect = append(collect, func() { s.documents = answer() })
+	}
+	answer := t.inquire(ctx, envs.LocalID, true, t.session.host.homeQuery())
+	for _, collectOne := range collect {
+		collectOne()
+	}
+	st.home = answer()
+}
+
+func projectQuery(place *tool.Place) guidance.Query {
+	return guidance.Query{Files: place.Files, Profile: place.Profile, Dir: place.Cwd, Project: true, SkillRoots: place.Config.CapabilityRoots}
+}
+
+// homeQuery looks at the user's own files, which are here even if local is not selected.
+func (h *Host) homeQuery() guidance.Query {
+	dir := machine.Path(h.dirs.Config)
+	query := guidance.Query{Files: h.ownFiles, Dir: dir, SkillRoots: []machine.Path{dir.Resolve("skills")}}
+	if home, err := os.UserHomeDir(); err == nil {
+		query.SkillRoots = append(query.SkillRoots, machine.Path(home).Resolve(".agents/skills"))
+	}
+	return query
+}
+
+// inquire starts a query. The function it returns waits for the answer until ctx
+// ends, and falls back on the one before.
+func (t *TurnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() []guidance.Document {
+	s, key := t.session, surveyKey{environmentID, query.Dir, query.Project}
+	if s.surveyor[key] == nil {
+		s.surveyor[key] = &surveyState{}
+	}
+	state := s.surveyor[key]
+	t.collect(key, state)
+	if state.open != nil || !reachable {
+		return func() []guidance.Document { return state.documents }
+	}
+
+	query.MaxBytes, query.Skills = t.config.ProjectDocMaxBytes, !t.skills.has(key)
+	open := &inquiry{query: query, done: make(chan struct{})}
+	state.open = open
+	s.workers.Go(func() {
+		defer close(open.done)
+		open.found, open.err = guidance.Find(s.ctx, query)
+	})
+	return func() []guidance.Document {
+		select {
+		case <-open.done:
+		case <-ctx.Done():
+		}
+		t.collect(key, state)
+		return state.documents
+	}
+}
+
+// collect takes in the answer to the open question, if it has come.
+func (t *TurnContext) collect(key surveyKey, state *surveyState) {
+	answered := state.open
+	if answered == nil || !isClosed(answered.done) {
+		return
+	}
+	state.open = nil
+	if answered.err != nil {
+		t.log.Warn("could not look for AGENTS.md", "environment", key.environmentID, "error", answered.err)
+		return
+	}
+	state.documents = answered.found.Documents
+	if answered.query.Skills {
+		t.skills.add(key, answered.found.Skills)
+	}
+	for _, warning := range answered.found.Warnings {
+		t.session.warn(fmt.Sprintf("On %s, %s", key.environmentID, warning))
+	}
+}

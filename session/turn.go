@@ -1,0 +1,109 @@
+package session
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/terminal"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
+)
+
+// A TurnContext is all that one turn runs under. It is frozen when the turn
+// starts: a change of settings reaches the next turn only.
+type TurnContext struct {
+	// Identity
+	id, traceID string
+	metadata    map[string]string
+
+	// Model, policy and place
+	configuration
+	client    model.Client
+	modelInfo model.Info
+	startedAt time.Time
+
+	// Recorders note facts and decide nothing. Each synchronises itself.
+	recorder recorder
+	answers  answers
+	skills   skillSet
+	inbox    inbox
+
+	mu        sync.Mutex // guards places and terminals
+	places    map[string]*tool.Place
+	terminals []*terminal.Terminal // that this turn started
+
+	session  *Session
+	log      *slog.Logger
+	ctx      context.Context // ends at an interrupt
+	cancel   context.CancelFunc
+	previous <-chan struct{} // the done of the turn before, if any
+	done     chan struct{}
+}
+
+func newTurn(s *Session, id string, c configuration, client model.Client, info model.Info, metadata map[string]string) *TurnContext {
+	t := &TurnContext{
+		id: id, traceID: randomHex(16), metadata: maps.Clone(metadata),
+		configuration: c, client: client, modelInfo: info, startedAt: time.Now(),
+		places: map[string]*tool.Place{}, session: s, done: make(chan struct{}),
+	}
+	t.recorder.began = t.startedAt
+	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)
+	t.ctx, t.cancel = context.WithCancel(s.ctx)
+	return t
+}
+
+func (t *TurnContext) ref() thread.TurnRef {
+	return thread.TurnRef{ThreadID: t.session.id, TurnID: t.id}
+}
+
+// frozen answers "under what rules did this run?".
+func (t *TurnContext) frozen() thread.Frozen {
+	frozen := thread.Frozen{
+		TurnID: t.id, TraceID: t.traceID, Metadata: t.metadata,
+		StartedAt: t.startedAt, Date: t.startedAt.Format(time.DateOnly), TimeZone: timeZone(),
+		Settings: t.settings, FullAccess: t.fullAccess(), ModelInfo: t.modelInfo,
+	}
+	for _, skill := range t.skills.list() {
+		frozen.Skills = append(frozen.Skills, skill.Name)
+	}
+	return frozen
+}
+
+// selections are the frozen ones, with the answers to those that were pending.
+func (t *TurnContext) selections() []envs.Selection {
+	var selections []envs.Selection
+	for _, selection := range t.settings.Environments {
+		if selection.Config.State == envs.ConfigPending {
+			if config, ok := t.answers.get(selection.EnvironmentID); ok {
+				selection.Config = config
+			}
+		}
+		selections = append(selections, selection)
+	}
+	return selections
+}
+
+// place materialises a selection once per turn, so that not even an executor
+// that restarts in another folder can make it drift.
+func (t *TurnContext) place(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.places[env.ID()] == nil {
+		t.places[env.ID()] = t.materialise(selection, env, info)
+	}
+	return t.places[env.ID()]
+}
+
+// started reports whether a terminal is this turn's.
+func (t *TurnContext) started(terminalID int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.terminals, func(own *terminal.Terminal) bool { return own.TerminalID == terminalID })
+}

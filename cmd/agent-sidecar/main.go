@@ -28,8 +28,10 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	makeServe(root)
 	root.AddCommand(
 		applyPatchCommand(),
+		serveCommand(),
 		versionCommand(),
 	)
 	return root

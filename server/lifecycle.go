@@ -1,0 +1,110 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"go.lsp.dev/jsonrpc2"
+	"go.lsp.dev/protocol"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/version"
+	"agent-sidecar/internal/wire"
+)
+
+type phase int
+
+const (
+	uninitialized phase = iota
+	serving
+	shutDown
+)
+
+// admit refuses a method that does not belong in this phase.
+func (s *server) admit(method string) error {
+	switch {
+	case method == protocol.MethodExit:
+		return nil
+	case s.phase == uninitialized && method != protocol.MethodInitialize:
+		return jsonrpc2.NewError(jsonrpc2.Code(protocol.ErrorCodesServerNotInitialized), "send initialize first")
+	case s.phase == serving && method == protocol.MethodInitialize:
+		return jsonrpc2.NewError(jsonrpc2.InvalidRequest, "initialize may be sent only once")
+	case s.phase == shutDown && method != protocol.MethodShutdown: // Neovim may repeat it
+		return jsonrpc2.NewError(jsonrpc2.InvalidRequest, "the sidecar has been shut down")
+	}
+	return nil
+}
+
+// initialize reads no file and opens no connection.
+func (s *server) initialize(_ context.Context, params *protocol.InitializeParams) (*protocol.InitializeResult, error) {
+	if params == nil {
+		params = new(protocol.InitializeParams)
+	}
+	var err error
+	if s.workspace, err = workspaceOf(params); err != nil {
+		return nil, thread.Errorf(thread.BadRequest, "the workspace folder: %w", err)
+	}
+	if err := rpc.Decode(params.InitializationOptions, &s.options); err != nil {
+		return nil, thread.Errorf(thread.BadRequest, "initializationOptions: %w", err)
+	}
+	s.encoding = protocol.PositionEncodingKindUTF16
+	if general := params.Capabilities.General; general != nil && slices.Contains(general.PositionEncodings, protocol.PositionEncodingKindUTF8) {
+		s.encoding = protocol.PositionEncodingKindUTF8
+	}
+	extension, err := protocol.Marshal(wire.ServerExtension{AgentProtocol: wire.Version, ConfigDir: machine.Path(s.dirs.Config)})
+	if err != nil {
+		return nil, err
+	}
+	s.phase = serving
+	return &protocol.InitializeResult{
+		ServerInfo: protocol.ServerInfo{Name: "agent-sidecar", Version: protocol.NewOptional(version.Version)},
+		Capabilities: protocol.ServerCapabilities{
+			PositionEncoding: s.encoding,
+			TextDocumentSync: &protocol.TextDocumentSyncOptions{
+				OpenClose: new(true), Change: new(protocol.TextDocumentSyncKindIncremental), Save: &protocol.SaveOptions{},
+			},
+			Experimental: extension,
+		},
+	}, nil
+}
+
+// workspaceOf returns the first workspace folder, or else where the editor started us.
+func workspaceOf(params *protocol.InitializeParams) (machine.Path, error) {
+	if folders, _ := params.WorkspaceFolders.Get(); len(folders) > 0 {
+		return machine.ParseURI(string(folders[0].URI))
+	}
+	if root := params.RootURI; root != nil && *root != "" { //nolint:staticcheck // older clients send nothing else
+		return machine.ParseURI(string(*root))
+	}
+	dir, err := os.Getwd()
+	return machine.Path(dir), err
+}
+
+// initialized starts connecting, so that machines are ready before the first prompt.
+func (s *server) initialized(context.Context, wire.Empty) error {
+	_, err := s.host.Environments() // the editor hears of an error when it starts a thread
+	return err
+}
+
+func (s *server) shutdown(ctx context.Context, _ wire.Empty) (any, error) {
+	s.phase = shutDown
+	rpc.Async(ctx)
+	s.host.Close()
+	return nil, nil
+}
+
+func (s *server) exit(context.Context, wire.Empty) error {
+	var err error
+	if s.phase != shutDown {
+		err = errors.New("the editor sent exit without shutdown")
+	}
+	select {
+	case s.exited <- err:
+	default:
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package server speaks the editor protocol: LSP's framing and lifecycle, with
+// methods of our own. Its handlers decode, call package session, and encode.
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+
+	"go.lsp.dev/jsonrpc2"
+	"go.lsp.dev/protocol"
+
+	"agent-sidecar/internal/config"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session"
+)
+
+type server struct {
+	dirs   config.Dirs
+	conn   *rpc.Conn
+	editor *editor
+	host   *session.Host
+
+	// Only ordered handlers change these, and those set by initialize never change again.
+	phase     phase
+	workspace machine.Path
+	options   wire.ClientOptions
+	encoding  protocol.PositionEncodingKind
+	typing    sequencer
+
+	exited chan error
+}
+
+// Serve talks to one editor until it exits, its input ends or ctx does. When it
+// returns, all local work has ended.
+func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, log *slog.Logger) error {
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return err
+	}
+	conn := rpc.NewConn(rpc.Headers(in, out), rpc.Options{Dialect: rpc.LSP, MapError: wireError, Log: log})
+	s := &server{dirs: dirs, conn: conn, editor: &editor{conn: conn, log: log}, exited: make(chan error, 1)}
+	s.host = session.NewHost(dirs, s.editor, log)
+	conn.Start(s.routes())
+
+	select {
+	case <-conn.Done():
+		err = conn.Wait()
+	case err = <-s.exited:
+	case <-ctx.Done():
+	}
+	_ = conn.Close() // first, so that nothing waits for an editor that has stopped reading
+	s.host.Close()
+	return err
+}
+
+// routes is every method that an editor can call.
+func (s *server) routes() *rpc.Routes {
+	r := &rpc.Routes{Admit: s.admit}
+
+	rpc.Handle(r, protocol.MethodInitialize, s.initialize)
+	rpc.Listen(r, protocol.MethodInitialized, s.initialized)
+	rpc.Handle(r, protocol.MethodShutdown, s.shutdown)
+	rpc.Listen(r, protocol.MethodExit, s.exit)
+
+	rpc.Handle(r, wire.ThreadStart, s.startThread)
+	rpc.Handle(r, wire.ThreadUpdate, s.updateThread)
+	rpc.Handle(r, wire.ThreadResume, s.resumeThread)
+	rpc.HandleAsync(r, wire.ThreadClose, s.closeThread)
+
+	rpc.Handle(r, wire.TurnStart, s.startTurn)
+	rpc.Handle(r, wire.TurnSteer, s.steerTurn)
+	rpc.Handle(r, wire.TurnInterrupt, s.interruptTurn)
+	rpc.Handle(r, wire.TurnContinue, s.continueTurn)
+	rpc.Handle(r, wire.TurnContext, s.turnContext)
+	rpc.Handle(r, wire.PlanExecute, s.executePlan)
+
+	rpc.HandleAsync(r, wire.FileSearch, s.searchFiles)
+
+	rpc.Handle(r, wire.TerminalList, s.listTerminals)
+	rpc.Handle(r, wire.TerminalAttach, s.attachTerminal)
+	rpc.Handle(r, wire.TerminalDetach, s.detachTerminal)
+	rpc.Handle(r, wire.TerminalWrite, s.writeTerminal)
+	rpc.Handle(r, wire.TerminalResize, s.resizeTerminal)
+	rpc.HandleAsync(r, wire.TerminalKill, s.killTerminal)
+
+	rpc.Handle(r, wire.EnvironmentList, s.listEnvironments)
+	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)
+	rpc.HandleAsync(r, wire.SkillList, s.listSkills)
+	rpc.Handle(r, wire.MCPList, s.listMCPServers)
+	return r
+}
+
+// wireError gives a refusal its code and data.
+func wireError(err error) *jsonrpc2.Error {
+	refusal, ok := errors.AsType[*thread.Error](err)
+	if !ok {
+		return nil
+	}
+	code := jsonrpc2.Code(protocol.LSPErrorCodesRequestFailed)
+	if refusal.Kind == thread.BadRequest {
+		code = jsonrpc2.InvalidParams
+	}
+	data, _ := protocol.Marshal(refusal) // strings and a flag
+	return &jsonrpc2.Error{Code: code, Message: err.Error(), Data: data}
+}

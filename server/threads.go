@@ -1,0 +1,50 @@
+package server
+
+import (
+	"context"
+
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session"
+)
+
+// inThread runs a handler's body on the open thread that it names.
+func inThread[R any](s *server, threadID string, body func(*session.Session) (R, error)) (R, error) {
+	open, err := s.host.Session(threadID)
+	if err != nil {
+		var none R
+		return none, err
+	}
+	return body(open)
+}
+
+func (s *server) startThread(_ context.Context, p wire.ThreadStartParams) (thread.State, error) {
+	started, err := s.host.Start(s.workspace, p.Settings)
+	if err != nil {
+		return thread.State{}, err
+	}
+	return started.State(), nil
+}
+
+func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thread.State, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.State, error) {
+		err := open.Update(p.Settings)
+		return open.State(), err
+	})
+}
+
+func (s *server) resumeThread(ctx context.Context, p wire.ThreadParams) (wire.Snapshot, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Snapshot, error) {
+		state, page, resume := open.Snapshot()
+		rpc.AfterReply(ctx, resume)
+		return wire.Snapshot{State: state, Page: page}, nil
+	})
+}
+
+func (s *server) closeThread(_ context.Context, p wire.ThreadParams) (wire.Empty, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
+		open.Close()
+		return wire.Empty{}, nil
+	})
+}

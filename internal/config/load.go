@@ -92,8 +92,8 @@ func (c *Config) checkModels(file *tomlfile.File) error {
 		}
 	}
 	for _, info := range file.At("models").Children() {
-		if err := cmp.Or(notNegative(info.At("context_window")), notNegative(info.At("max_output_tokens"))); err != nil {
-			return err
+		if err := c.Models[info.Name()].Validate(); err != nil {
+			return info.Wrap(err)
 		}
 	}
 	return nil

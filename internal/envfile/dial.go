@@ -9,6 +9,7 @@ import (
 
 	"agent-sidecar/internal/link"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sshboot"
 )
 
 // Dial makes one connection to the machine's executor. Only the dial is bound by ctx.
@@ -17,6 +18,8 @@ func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, erro
 	switch {
 	case e.Program != "":
 		return link.Program{Name: e.Program, Args: e.Args, Env: e.launcherEnv(secrets), Dir: e.Cwd}.Dial()
+	case e.SSH != "":
+		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: e.launcherEnv(secrets)}.Dial(ctx)
 	case e.URL == "":
 		return nil, errors.ErrUnsupported
 	}

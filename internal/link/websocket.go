@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/coder/websocket"
 
@@ -95,24 +96,37 @@ func Websocket(conn *websocket.Conn) rpc.Transport {
 type websocketTransport struct {
 	conn    *websocket.Conn
 	message bytes.Buffer
+	body    io.Reader // of the message being read
+	read    atomic.Int64
 }
+
+// Read reads the current message's body, and counts it.
+func (t *websocketTransport) Read(data []byte) (int, error) {
+	n, err := t.body.Read(data)
+	t.read.Add(int64(n))
+	return n, err
+}
+
+// BytesRead lets a heartbeat tell a slow link from a dead one.
+func (t *websocketTransport) BytesRead() int64 { return t.read.Load() }
 
 func (t *websocketTransport) ReadMessage() ([]byte, error) {
 	if t.message.Reset(); t.message.Cap() > maxFrame {
 		t.message = bytes.Buffer{}
 	}
-	_, reader, err := t.conn.Reader(context.Background())
+	var err error
+	_, t.body, err = t.conn.Reader(context.Background())
 	if status := websocket.CloseStatus(err); status == websocket.StatusNormalClosure || status == websocket.StatusGoingAway {
 		return nil, io.EOF
 	}
 	if err != nil {
 		return nil, err
 	}
-	if _, err := t.message.ReadFrom(io.LimitReader(reader, rpc.MaxMessageSize+1)); err != nil {
+	if _, err := t.message.ReadFrom(io.LimitReader(t, rpc.MaxMessageSize+1)); err != nil {
 		return nil, err
 	}
 	if t.message.Len() > rpc.MaxMessageSize {
-		if _, err := io.Copy(io.Discard, reader); err != nil {
+		if _, err := io.Copy(io.Discard, t); err != nil {
 			return nil, err
 		}
 		return nil, &rpc.BadMessage{Cause: rpc.ErrTooLarge, Head: t.message.Bytes()}

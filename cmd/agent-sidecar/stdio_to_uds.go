@@ -1,0 +1,41 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/envs/relay"
+)
+
+func stdioToUDSCommand() *cobra.Command {
+	var start bool
+	cmd := &cobra.Command{
+		Use:   "stdio-to-uds SOCKET",
+		Short: "Join stdin and stdout to an exec-server's Unix socket",
+		Long: `Join stdin and stdout to an exec-server's Unix socket. Run it behind ssh or
+docker exec: when that link drops, only the relay ends, and the work goes on.`,
+		Example: `  ssh devbox agent-sidecar stdio-to-uds /home/me/exec.sock
+  docker exec -i web agent-sidecar stdio-to-uds --start /run/agent-sidecar/exec.sock`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			socket, err := socketPath(args[0])
+			if err != nil {
+				return err
+			}
+			err = relay.Run(socket, os.Stdin, os.Stdout)
+			if !start || !errors.Is(err, relay.ErrNoServer) {
+				return err
+			}
+			// If ours fails to start, that may be because another relay's has.
+			startErr := relay.StartServer(socket)
+			if err = relay.Run(socket, os.Stdin, os.Stdout); startErr != nil && errors.Is(err, relay.ErrNoServer) {
+				return startErr
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached exec-server that exits when idle")
+	return cmd
+}

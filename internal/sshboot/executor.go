@@ -1,0 +1,129 @@
+package sshboot
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"agent-sidecar/internal/home"
+	"agent-sidecar/internal/version"
+)
+
+// platformOf turns the output of `uname -sm` into Go's OS-ARCH.
+func platformOf(uname string) string {
+	system, machine, _ := strings.Cut(strings.ToLower(uname), " ")
+	switch machine {
+	case "x86_64":
+		machine = "amd64"
+	case "aarch64":
+		machine = "arm64"
+	}
+	return system + "-" + machine
+}
+
+func supported(platform string) bool {
+	return slices.Contains([]string{"linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"}, platform)
+}
+
+// An executor is a binary that can be uploaded. It stays open, so that what is
+// sent is what was summed even if the user upgrades in between.
+type executor struct {
+	file *os.File
+	size int64
+	sum  []byte
+}
+
+// executors holds what has been found, by platform, so that many hosts and
+// every reconnection share one reading of the file.
+var executors struct {
+	sync.Mutex
+	found map[string]*executor
+}
+
+// findExecutor returns nil if we have no binary for the platform.
+func findExecutor(platform string) (*executor, error) {
+	executors.Lock()
+	defer executors.Unlock()
+	if found := executors.found[platform]; found != nil {
+		return found, nil
+	}
+	for _, path := range candidates(platform) {
+		file, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		hash := sha256.New()
+		size, err := io.Copy(hash, file)
+		if err != nil {
+			_ = file.Close()
+			return nil, err
+		}
+		if executors.found == nil {
+			executors.found = map[string]*executor{}
+		}
+		executors.found[platform] = &executor{file: file, size: size, sum: hash.Sum(nil)}
+		return executors.found[platform], nil
+	}
+	return nil, nil
+}
+
+// candidates lists where a platform's binary may be, best first.
+func candidates(platform string) (paths []string) {
+	if !supported(platform) && platform != runtime.GOOS+"-"+runtime.GOARCH {
+		return nil // and the far machine's text is no part of a path
+	}
+	name := "agent-sidecar-" + platform
+	if dirs, err := home.Find(); err == nil {
+		paths = append(paths, filepath.Join(dirs.Config, "executors", version.Version, name))
+	}
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
+	if err != nil {
+		return paths
+	}
+	if platform == runtime.GOOS+"-"+runtime.GOARCH {
+		return append(paths, self)
+	}
+	dir := filepath.Dir(self)
+	return append(paths,
+		filepath.Join(dir, name),
+		filepath.Join(dir, "../libexec/agent-sidecar", name), // an installation
+		filepath.Join(dir, "../dist", name),                  // a checkout
+	)
+}
+
+// offer is the line that tells the script what we can send.
+func (e *executor) offer() string {
+	if e == nil {
+		return "none"
+	}
+	return fmt.Sprintf("%x %x %d", e.sum[:8], e.sum, e.size)
+}
+
+func (e *executor) send(to io.Writer) error {
+	_, err := io.Copy(to, io.NewSectionReader(e.file, 0, e.size))
+	return err
+}
+
+func missingExecutor(platform string) error {
+	if !supported(platform) {
+		return fmt.Errorf("the machine is %.40q; the executor runs on Linux and macOS, on amd64 and arm64\n"+
+			"Fix: if agent-sidecar %s builds for it, put that on its PATH", platform, version.Version)
+	}
+	paths := append(candidates(platform), "agent-sidecar's own folder")
+	return fmt.Errorf("the machine is %s, and there is no agent-sidecar %s for that, here or on its PATH\n"+
+		"Fix: run `make dist` in the source, and copy dist/agent-sidecar-%[1]s to %[3]s", platform, version.Version, paths[0])
+}

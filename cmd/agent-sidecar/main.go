@@ -32,6 +32,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		applyPatchCommand(),
 		serveCommand(),
+		execServerCommand(),
+		stdioToUDSCommand(),
 		versionCommand(),
 	)
 	return root

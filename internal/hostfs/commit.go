@@ -2,7 +2,6 @@ package hostfs
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -24,8 +23,11 @@ func (f *FS) Commit(changes []machine.Change, profile *sandbox.Profile) error {
 	f.commitMu.Lock()
 	defer f.commitMu.Unlock()
 	f.repair()
+	return f.commitLocked(changes, profile.Resolve())
+}
 
-	tx, err := plan(changes, profile.Resolve())
+func (f *FS) commitLocked(changes []machine.Change, profile *sandbox.Profile) error {
+	tx, err := plan(changes, profile)
 	if err != nil || len(tx.Steps) == 0 {
 		return err
 	}
@@ -46,7 +48,7 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 	newDirs := map[machine.Path]bool{}
 	for _, change := range changes {
 		if _, twice := current[change.Path]; twice || moved[change.From] {
-			return nil, pathError("write", change.Path, errors.New("one commit names a file twice"))
+			return nil, pathError("write", change.Path, Misuse("one commit names a file twice"))
 		}
 		found, err := check(change, known, profile)
 		if err != nil {
@@ -67,7 +69,7 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 	for _, change := range changes {
 		old, source := current[change.Path], current[change.From]
 		if change.From != "" && (source == nil || change.After == nil) {
-			return nil, pathError("move", change.From, errors.New("the commit does not remove it"))
+			return nil, pathError("move", change.From, Misuse("the commit does not remove it"))
 		}
 		// Unless this is the same file before and after, the old one makes way.
 		if old != nil && (change.After == nil || source != nil || moved[change.Path] || old.Link || change.After.Link) {

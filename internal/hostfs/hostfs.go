@@ -16,6 +16,11 @@ import (
 // ErrNotRegular refuses to treat a folder, pipe or device as a file.
 var ErrNotRegular = errors.New("it is not a regular file")
 
+// A Misuse is a request that could not be right, whatever the state of the disk.
+type Misuse string
+
+func (m Misuse) Error() string { return string(m) }
+
 // An FS is safe for concurrent use.
 type FS struct {
 	journalDir string

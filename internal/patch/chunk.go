@@ -18,6 +18,11 @@ func applyChunks(data []byte, chunks []chunk) ([]byte, error) {
 	var splices, appended []splice
 	var finalNewline *bool
 	for i, c := range chunks {
+		for _, line := range c.lines {
+			if err := t.admits(line.text); err != nil && line.sign == '+' {
+				return nil, err
+			}
+		}
 		if c.appends() {
 			appended = append(appended, c.splices(len(t.lines))...)
 		} else if c, at, err := l.locate(c); err == nil {
@@ -29,7 +34,7 @@ func applyChunks(data []byte, chunks []chunk) ([]byte, error) {
 			finalNewline = c.finalNewline
 		}
 	}
-	return t.rewrite(append(splices, appended...), finalNewline)
+	return t.rewrite(append(splices, appended...), finalNewline), nil
 }
 
 // old returns the lines that c expects to find.

@@ -63,6 +63,9 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	case len(whole)+strings.Count(whole, old)*(len(replacement)-len(old)) > machine.MaxFileSize:
 		return nil, machine.ErrTooLarge
 	}
+	if err := t.admits(replacement); err != nil {
+		return nil, err
+	}
 	whole = strings.ReplaceAll(whole, old, replacement)
 	var lines []string
 	for line := range strings.Lines(whole) {
@@ -72,5 +75,5 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	for _, h := range diffLines(t.lines, lines) {
 		splices = append(splices, splice{h.OldStart, h.OldEnd, lines[h.NewStart:h.NewEnd]})
 	}
-	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n")))
+	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n"))), nil
 }

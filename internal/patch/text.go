@@ -3,6 +3,7 @@ package patch
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -56,6 +57,14 @@ func Lines(data []byte) ([]string, error) {
 
 func (t *text) endsInNewline() bool { return len(t.ends) == 0 || t.ends[len(t.ends)-1] != "" }
 
+// admits refuses to write UTF-8 beyond ASCII into a file that has another encoding.
+func (t *text) admits(addition string) error {
+	if !t.utf8 && utf8.ValidString(addition) && utf8.RuneCountInString(addition) < len(addition) {
+		return fmt.Errorf("it is not UTF-8, and writing %s would mix two encodings; add only ASCII, or use a command", quote(addition))
+	}
+	return nil
+}
+
 // A splice replaces lines[start:end].
 type splice struct {
 	start, end int
@@ -75,7 +84,7 @@ func (t *text) endNear(i int) string {
 // rewrite applies splices, which are in order. A new line ends as the one that
 // it replaces does, or else the one before it. With a nil finalNewline, the
 // file ends as it did.
-func (t *text) rewrite(splices []splice, finalNewline *bool) ([]byte, error) {
+func (t *text) rewrite(splices []splice, finalNewline *bool) []byte {
 	out := []byte(t.mark)
 	lastEnd, borrowed := "", false // borrowed: the last line written had no end of its own
 	write := func(line, end string, own bool) {
@@ -88,9 +97,6 @@ func (t *text) rewrite(splices []splice, finalNewline *bool) ([]byte, error) {
 			write(t.lines[next], t.endNear(next), t.ends[next] != "")
 		}
 		for i, line := range s.lines {
-			if !t.utf8 && utf8.ValidString(line) && utf8.RuneCountInString(line) < len(line) {
-				return nil, errors.New("it is not UTF-8, and writing " + quote(line) + " would mix two encodings; add only ASCII, or use a command")
-			}
 			if t.mark != "" {
 				line = strings.TrimPrefix(line, byteOrderMark)
 			}
@@ -101,5 +107,5 @@ func (t *text) rewrite(splices []splice, finalNewline *bool) ([]byte, error) {
 	if finalNewline == nil && borrowed || finalNewline != nil && !*finalNewline {
 		out = out[:len(out)-len(lastEnd)]
 	}
-	return out, nil
+	return out
 }

@@ -1,0 +1,5 @@
+package console
+
+import "golang.org/x/sys/unix"
+
+func discardInput(fd int) { _ = unix.IoctlSetPointerInt(fd, unix.TIOCFLUSH, unix.TCIFLUSH) }

@@ -1,0 +1,284 @@
+// Package console shows a turn in a terminal or a log, and asks its user for
+// approvals. Whatever it is given is shown as text, never as escape sequences.
+package console
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"agent-sidecar/internal/thread"
+)
+
+// A Console renders the events of a thread. It is safe for concurrent use.
+type Console struct {
+	// Answer, if set, gets each completed turn's last message, in place of the screen.
+	// Messages are then shown whole, not streamed. Set it before the first event.
+	Answer io.Writer
+
+	mu       sync.Mutex
+	screen   screen
+	running  map[string]*shown
+	last     string // the id of the item that wrote last
+	withheld string // a message that may turn out to be the answer
+}
+
+// shown is what is on the screen of a running item.
+type shown struct {
+	item     thread.Item
+	streamed bool // some of its text
+	diff     bool
+}
+
+// New returns a Console that writes to w, in colour if that is a terminal and NO_COLOR is not set.
+func New(w io.Writer) *Console {
+	return &Console{screen: newScreen(w), running: map[string]*shown{}}
+}
+
+// Show renders an event. Its signature fits headless.Options.Notified.
+func (c *Console) Show(_ string, _ []byte, event thread.Event) {
+	defer c.lock()()
+	switch event := event.(type) {
+	case thread.ItemStarted:
+		c.start(event.Item)
+	case thread.ItemUpdated:
+		if s := c.running[event.Item.ID]; s != nil {
+			s.item = event.Item
+		}
+	case thread.ItemDelta:
+		if s := c.running[event.ItemID]; s != nil {
+			c.stream(s, event.Text)
+		}
+	case thread.ItemCompleted:
+		c.complete(event.Item)
+	case thread.TurnCompleted:
+		c.finish(event)
+	case thread.Retrying:
+		wait := (time.Duration(event.WaitMs) * time.Millisecond).Round(100 * time.Millisecond)
+		c.note(yellow, fmt.Sprintf("retrying in %s (%d of %d): %s", wait, event.Attempt, event.MaxAttempts, event.Cause))
+	case thread.Warning:
+		c.note(yellow, "warning: "+event.Message)
+	case thread.EnvironmentChanged:
+		if event.Error != "" {
+			c.note(yellow, fmt.Sprintf("[%s] %s: %s", event.ID, event.Status, event.Error))
+		}
+	}
+}
+
+// Prompt shows the user's message.
+func (c *Console) Prompt(text string) {
+	defer c.lock()()
+	c.turnTo("")
+	c.screen.lines(bold, "> ", text)
+}
+
+// Note shows a remark of the client's own.
+func (c *Console) Note(text string) {
+	defer c.lock()()
+	c.note(dim, text)
+}
+
+// lock returns the function that writes what has been rendered, and unlocks.
+func (c *Console) lock() func() {
+	c.mu.Lock()
+	return func() {
+		defer c.mu.Unlock()
+		c.screen.flush()
+	}
+}
+
+func (c *Console) note(style style, text string) {
+	c.turnTo("")
+	c.screen.lines(style, "", text)
+}
+
+// turnTo begins a paragraph unless the item wrote last, and reports whether it did.
+func (c *Console) turnTo(itemID string) bool {
+	if itemID == c.last && itemID != "" {
+		return false
+	}
+	c.last = itemID
+	c.screen.paragraph()
+	return true
+}
+
+func (c *Console) start(item thread.Item) {
+	if item.Type != thread.Reasoning {
+		c.release()
+	}
+	s := &shown{item: item}
+	c.running[item.ID] = s
+	if item.Command != nil {
+		c.heading(item)
+	}
+	if item.Type == thread.AgentMessage || item.Type == thread.Reasoning {
+		c.stream(s, item.Text)
+	}
+}
+
+// release shows a withheld message, now that it is not the answer.
+func (c *Console) release() {
+	if c.withheld != "" {
+		c.note(plain, c.withheld)
+		c.withheld = ""
+	}
+}
+
+// heading says which action follows, and where, unless it wrote last.
+func (c *Console) heading(item thread.Item) {
+	if !c.turnTo(item.ID) {
+		return
+	}
+	c.machine(item.EnvironmentID)
+	switch {
+	case item.Command != nil:
+		c.screen.hanging(bold, "$ ", item.Command.Line)
+	case item.Tool != nil:
+		c.screen.hanging(bold, "", item.Tool.Title)
+	default:
+		c.screen.hanging(bold, "", "edit")
+	}
+}
+
+func (c *Console) machine(id string) {
+	if id != "" {
+		c.screen.text(cyan, "["+id+"] ")
+	}
+}
+
+func (c *Console) stream(s *shown, text string) {
+	if text == "" {
+		return
+	}
+	switch s.item.Type {
+	case thread.CommandRun:
+		c.heading(s.item)
+		c.screen.output(text)
+	case thread.Reasoning:
+		c.turnTo(s.item.ID)
+		c.screen.text(dim, text)
+	case thread.AgentMessage:
+		if c.Answer != nil {
+			return
+		}
+		c.turnTo(s.item.ID)
+		c.screen.text(plain, text)
+	default:
+		return
+	}
+	s.streamed = true
+}
+
+func (c *Console) complete(item thread.Item) {
+	s := c.running[item.ID]
+	if s == nil {
+		s = new(shown)
+	}
+	delete(c.running, item.ID)
+	s.item = item
+	if item.Status == thread.Discarded {
+		if s.streamed {
+			c.note(dim, "(that reply was cut off, and does not count)")
+		}
+		return
+	}
+	if !s.streamed {
+		c.stream(s, item.Text)
+	}
+	switch item.Type {
+	case thread.UserMessage, thread.Reasoning:
+	case thread.AgentMessage:
+		if c.Answer != nil {
+			c.release()
+			c.withheld = item.Text
+		}
+	case thread.CommandRun, thread.FileChanges, thread.ToolUse:
+		c.heading(item)
+		if !s.diff {
+			c.changes(item.Changes)
+		}
+		c.verdict(item)
+	case thread.Plan:
+		c.plan(item)
+	case thread.Compaction:
+		c.note(dim, "(the conversation was summarised to make room)")
+	default:
+		c.note(plain, item.Text)
+	}
+}
+
+func (c *Console) verdict(item thread.Item) {
+	style, mark, words := red, "✗ ", string(item.Status)
+	if item.Status == thread.Completed {
+		style, mark, words = green, "✓ ", "done"
+	}
+	if command := item.Command; command != nil && command.Signal != "" {
+		words = "ended by " + command.Signal
+	} else if command != nil && command.ExitCode != nil {
+		if words = fmt.Sprint("exit ", *command.ExitCode); *command.ExitCode != 0 {
+			style, mark = red, "✗ "
+		}
+	}
+	if item.Error != "" {
+		words += ": " + item.Error
+	}
+	c.screen.endLine()
+	c.screen.hanging(style, "  "+mark, words)
+}
+
+func (c *Console) changes(changes []thread.FileChange) {
+	for _, change := range changes {
+		name := change.Path
+		if change.MovedFrom != "" {
+			name = change.MovedFrom + " → " + name
+		}
+		c.screen.lines(bold, "  ", fmt.Sprintf("%s %s (+%d -%d)", change.Kind, oneLine(name), change.Added, change.Removed))
+		for _, hunk := range change.Hunks {
+			for line := range strings.Lines(hunk.Diff) {
+				c.screen.lines(diffStyle(line[0]), "  ", line)
+			}
+		}
+	}
+}
+
+func diffStyle(marker byte) style {
+	switch marker {
+	case '+':
+		return green
+	case '-':
+		return red
+	case '@':
+		return dim
+	}
+	return plain
+}
+
+func (c *Console) plan(item thread.Item) {
+	c.note(bold, "Plan")
+	c.screen.lines(plain, "  ", item.Text)
+	for _, step := range item.Steps {
+		switch step.Status {
+		case "completed":
+			c.screen.hanging(dim, "  [x] ", step.Step)
+		case "in_progress":
+			c.screen.hanging(bold, "  [>] ", step.Step)
+		default:
+			c.screen.hanging(plain, "  [ ] ", step.Step)
+		}
+	}
+}
+
+func (c *Console) finish(turn thread.TurnCompleted) {
+	if turn.Status == thread.Completed && c.withheld != "" {
+		c.screen.endLine()
+		c.screen.flush()
+		fmt.Fprintln(c.Answer, Visible(strings.TrimRight(c.withheld, "\n")))
+		c.withheld = ""
+	}
+	c.release()
+	took := (time.Duration(turn.Timing.TotalMs) * time.Millisecond).Round(100 * time.Millisecond)
+	c.note(dim, fmt.Sprintf("%s in %s · steps: %d · tokens: %d in, %d out · thread %s",
+		turn.Status, took, turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output, turn.ThreadID))
+}

@@ -130,7 +130,7 @@ func (s *Stage) writeHome() error {
 	return write(s.Home, home)
 }
 
-// config puts the plan's lines between the scripted model's top-level keys and its table.
+// config selects the scripted model, with those keys that the plan does not set itself.
 func (s *Stage) config() string {
 	own := s.Expand(s.plan.Config)
 	if s.plan.NoModel {
@@ -138,14 +138,13 @@ func (s *Stage) config() string {
 	}
 	var keys map[string]any
 	_ = toml.Unmarshal([]byte(own), &keys) // it is the sidecar that should report a mistake
-	top, tables, _ := strings.Cut(s.Model.Config(s.plan.WireAPI), "\n[")
 	var config strings.Builder
-	for line := range strings.Lines(top) {
+	for line := range strings.Lines(s.Model.Config(s.plan.WireAPI)) {
 		if key, _, _ := strings.Cut(line, " = "); keys[key] == nil {
 			config.WriteString(line)
 		}
 	}
-	return config.String() + "\n" + own + "\n[" + tables
+	return config.String() + own
 }
 
 // Dir returns the workspace of an environment.

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/editors/headless"
+	"agent-sidecar/internal/console"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+// statusInterrupted is what shells report for Ctrl-C.
+const statusInterrupted = 130
+
+type runFlags struct {
+	json            bool
+	approve, resume string
+	environments    []string
+	images          []string
+	outputSchema    string
+
+	model, provider, effort, mode, sandbox, approvalPolicy string
+}
+
+func runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] PROMPT",
+		Short: "Run one turn in the current folder",
+		Long: `Run one turn in the current folder, and exit with 0 if it completed.
+
+With no PROMPT it is read from stdin; a - among the words stands for stdin too.
+If stdout is not a terminal, it gets only the final answer, and stderr the rest.`,
+		Example: `  agent-sidecar run "why does make test fail?"
+  agent-sidecar run --env devbox --env local "run the tests on devbox and fix them"
+  git diff | agent-sidecar run --sandbox read-only "review this:" -
+  agent-sidecar run --resume last "now add a test"
+  agent-sidecar run --output-schema todo.json "list the TODOs" | jq .`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			turn, err := f.turn(cmd, args)
+			if err != nil {
+				return err
+			}
+			options, err := f.editorOptions(cmd.OutOrStdout(), cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilSignalled(cmd.Context())
+			defer stop()
+			outcome, err := runTurn(ctx, options, f.resume, turn)
+			switch {
+			case err == nil && outcome.Status == thread.Completed:
+				return nil
+			case outcome.Status == thread.Interrupted || ctx.Err() != nil:
+				return exitStatus(statusInterrupted)
+			case err != nil:
+				return err
+			}
+			return errors.New(cmp.Or(outcome.Error, "the turn "+string(outcome.Status)))
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.json, "json", false, `print each protocol notification as a {"method","params"} line`)
+	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on the environment with this `ID`; repeat it for more, the primary first")
+	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
+	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
+	flags.StringVar(&f.outputSchema, "output-schema", "", "make the answer JSON that fits the JSON Schema in this `FILE`")
+	flags.StringVarP(&f.model, "model", "m", "", "use the model with this `NAME`")
+	flags.StringVar(&f.provider, "provider", "", "use the model provider with this `ID`")
+	flags.StringVar(&f.effort, "effort", "", "reason at this `LEVEL`, such as low, medium or high")
+	choiceFlag(cmd, &f.approve, "approve", "how to answer approval requests, by default ask in a terminal and else none", "ask", "all", "none")
+	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Untrusted, thread.OnRequest, thread.Never)
+	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess)
+	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.DefaultMode, thread.PlanMode)
+	return cmd
+}
+
+// editorOptions says how the turn is shown and how its approvals are answered.
+func (f runFlags) editorOptions(stdout, stderr io.Writer) (options headless.Options, err error) {
+	if options.Program, err = os.Executable(); err != nil {
+		return options, err
+	}
+	if options.Workspace, err = os.Getwd(); err != nil {
+		return options, err
+	}
+	screen := stdout
+	if f.json || !console.IsTerminal(stdout) {
+		screen = stderr
+	}
+	view := console.New(screen)
+	options.Stderr, options.Notified = stderr, view.Show
+	if f.json {
+		options.Notified = func(method string, params []byte, _ thread.Event) {
+			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, console.VisibleJSON(string(params)))
+		}
+	} else if !console.IsTerminal(stdout) {
+		view.Answer = stdout
+	}
+	options.Approve, err = approver(f.approve, view, screen)
+	return options, err
+}
+
+func approver(how string, view *console.Console, screen io.Writer) (func(context.Context, thread.Approval) thread.Answer, error) {
+	if (how == "" || how == "ask") && console.IsTerminal(screen) {
+		if keyboard, err := console.OpenKeyboard(); err == nil {
+			return func(ctx context.Context, approval thread.Approval) thread.Answer {
+				return view.Ask(ctx, keyboard, approval)
+			}, nil
+		}
+	}
+	if how == "ask" {
+		return nil, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
+	}
+	return func(_ context.Context, approval thread.Approval) thread.Answer {
+		if how == "all" {
+			view.Decided(approval, "Accepted, by --approve all.")
+			return thread.Answer{Decision: thread.Accept}
+		}
+		view.Decided(approval, "Declined, by --approve none, which is the default without a terminal.")
+		return thread.Answer{Decision: thread.Decline, Feedback: "This run is unattended, so nothing that needs approval can be done."}
+	}, nil
+}
+
+func runTurn(ctx context.Context, options headless.Options, resume string, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
+	editor, err := headless.Start(ctx, options)
+	if err != nil {
+		return thread.Outcome{}, err
+	}
+	defer func() { err = cmp.Or(err, editor.Close()) }()
+	if turn.ThreadID, err = openThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
+		return thread.Outcome{}, err
+	}
+	return editor.RunTurn(ctx, turn)
+}
+
+func openThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {
+	switch resume {
+	case "":
+		state, err := rpc.Call(ctx, conn, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
+		return state.ThreadID, err
+	case "last":
+		list, err := rpc.Call(ctx, conn, wire.ThreadList, wire.ThreadListParams{Limit: 1})
+		if err != nil || len(list.Threads) == 0 {
+			return "", cmp.Or(err, errors.New("this folder has no thread to resume"))
+		}
+		resume = list.Threads[0].ThreadID
+	}
+	snapshot, err := rpc.Call(ctx, conn, wire.ThreadResume, wire.ThreadParams{ThreadID: resume})
+	return snapshot.ThreadID, err
+}

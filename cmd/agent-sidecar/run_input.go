@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/console"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+// maxRunInput bounds a prompt on stdin, an image and a schema.
+const maxRunInput = 20 << 20
+
+// turn gathers the message and the settings from the command line.
+func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartParams, err error) {
+	// An unset shell variable must not stand for another thread or machine.
+	if cmd.Flags().Changed("resume") && f.resume == "" || slices.Contains(f.environments, "") {
+		return turn, errors.New("--resume and --env cannot be empty")
+	}
+	if turn.Settings, err = f.settings(); err != nil {
+		return turn, err
+	}
+	prompt, err := readPrompt(args, cmd.InOrStdin())
+	if err != nil {
+		return turn, err
+	}
+	turn.Input = []thread.Input{{Type: thread.TextInput, Text: prompt}}
+	for _, path := range f.images {
+		data, err := readInputFile(path)
+		if err != nil {
+			return turn, fmt.Errorf("--image: %w", err)
+		}
+		mimeType := http.DetectContentType(data)
+		if !strings.HasPrefix(mimeType, "image/") {
+			return turn, fmt.Errorf("--image: %s is not a PNG, JPEG, GIF or WebP image", path)
+		}
+		turn.Input = append(turn.Input, thread.Input{Type: thread.ImageInput, MIMEType: mimeType, Data: data})
+	}
+	return turn, nil
+}
+
+func (f runFlags) settings() (thread.Update, error) {
+	update := thread.Update{
+		Model:           ifGiven[string](f.model),
+		Provider:        ifGiven[string](f.provider),
+		ReasoningEffort: ifGiven[string](f.effort),
+		Mode:            ifGiven[thread.Mode](f.mode),
+		SandboxMode:     ifGiven[sandbox.Mode](f.sandbox),
+		ApprovalPolicy:  ifGiven[thread.ApprovalPolicy](f.approvalPolicy),
+	}
+	if len(f.environments) > 0 {
+		update.Environments = new([]envs.Selection)
+		for _, id := range f.environments {
+			*update.Environments = append(*update.Environments, envs.Selection{EnvironmentID: id})
+		}
+	}
+	if f.outputSchema == "" {
+		update.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
+		return update, nil
+	}
+	data, err := readInputFile(f.outputSchema)
+	if err != nil {
+		return update, fmt.Errorf("--output-schema: %w", err)
+	}
+	update.OutputSchema = withoutBOM(data)
+	if err := update.OutputSchema.Compact(); err != nil {
+		return update, fmt.Errorf("--output-schema: %s is not JSON in UTF-8: %w", f.outputSchema, err)
+	}
+	return update, nil
+}
+
+func ifGiven[T ~string](value string) *T {
+	if value == "" {
+		return nil
+	}
+	return new(T(value))
+}
+
+func readPrompt(words []string, stdin io.Reader) (string, error) {
+	if len(words) == 0 && !console.IsTerminal(stdin) {
+		words = []string{"-"}
+	}
+	prompt := strings.Join(words, " ")
+	if i := slices.Index(words, "-"); i >= 0 {
+		data, err := readInput("stdin", stdin)
+		if err != nil {
+			return "", err
+		}
+		text := strings.ReplaceAll(string(withoutBOM(data)), "\r\n", "\n")
+		prompt = strings.Join([]string{strings.Join(words[:i], " "), text, strings.Join(words[i+1:], " ")}, "\n\n")
+	}
+	switch {
+	case strings.TrimSpace(prompt) == "":
+		return "", errors.New(`there is no prompt; try: agent-sidecar run "explain this project"`)
+	case !utf8.ValidString(prompt) || strings.ContainsRune(prompt, 0):
+		return "", errors.New("the prompt is not text in UTF-8")
+	}
+	return strings.Trim(prompt, "\n"), nil
+}
+
+func readInputFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readInput(path, file)
+}
+
+func readInput(name string, r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxRunInput+1))
+	if len(data) > maxRunInput {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxRunInput>>20)
+	}
+	return data, err
+}
+
+func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

@@ -37,7 +37,7 @@ func demoCommand() *cobra.Command {
 			if options.Program, err = os.Executable(); err != nil {
 				return err
 			}
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			options.Console.Note(demoPreface)
 			if !playScenario(ctx, scenario, options, scenarioTimeout, out) {

@@ -43,7 +43,7 @@ func harnessCommand() *cobra.Command {
 			if options.Program, err = os.Executable(); err != nil {
 				return err
 			}
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			if serve {
 				if len(scenarios) != 1 {
@@ -73,9 +73,9 @@ func harnessCommand() *cobra.Command {
 	return cmd
 }
 
-// untilSignalled ends on the signals that would otherwise end a client before
+// untilInterrupted ends on the signals that would otherwise end a client before
 // it has cleaned up. A second one ends it at once.
-func untilSignalled(ctx context.Context) (context.Context, context.CancelFunc) {
+func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	context.AfterFunc(ctx, func() {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // but more failed writes do not

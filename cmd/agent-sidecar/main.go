@@ -30,6 +30,9 @@ func rootCommand() *cobra.Command {
 	}
 	makeServe(root)
 	root.AddCommand(
+		runCommand(),
+		demoCommand(),
+		harnessCommand(),
 		applyPatchCommand(),
 		serveCommand(),
 		execServerCommand(),

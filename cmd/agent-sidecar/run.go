@@ -55,7 +55,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			if err != nil {
 				return err
 			}
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			outcome, err := runTurn(ctx, options, f.resume, turn)
 			switch {

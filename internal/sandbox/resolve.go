@@ -48,6 +48,12 @@ func (p *Profile) Resolve() *Profile {
 	for _, dir := range p.Writable {
 		r.Writable = appendNew(r.Writable, followLinks(dir))
 	}
+	resolved := slices.Clone(r.Writable)
+	for _, dir := range p.Writable {
+		if target := followLinks(dir); target != dir && !slices.Contains(p.Writable, target) && linkedFrom(resolved, dir) {
+			r.Writable = slices.DeleteFunc(r.Writable, func(kept machine.Path) bool { return kept == target })
+		}
+	}
 	for _, name := range p.ReadOnly {
 		r.ReadOnly = appendNew(r.ReadOnly, followLinks(name))
 		if name.Base() == gitName {
@@ -98,6 +104,27 @@ func followLinks(name machine.Path) machine.Path {
 		return name
 	}
 	return followLinks(name.Dir()).Resolve(name.Base())
+}
+
+// linkedFrom reports whether the way to name passes a link in a writable
+// folder. A command may have put it there, to make its target writable.
+func linkedFrom(writable []machine.Path, name machine.Path) bool {
+	const maxLinks = 40
+	queue := []machine.Path{name}
+	for i := 0; i < len(queue); i++ {
+		for step := queue[i]; step != step.Dir(); step = step.Dir() {
+			target, err := os.Readlink(string(step))
+			if err != nil {
+				continue
+			}
+			folder := followLinks(step.Dir())
+			if deepest(writable, folder) != "" || len(queue) > maxLinks {
+				return true
+			}
+			queue = appendNew(queue, folder.Resolve(target))
+		}
+	}
+	return false
 }
 
 // linkedGitDirs returns the folders that the .git file of a linked worktree or

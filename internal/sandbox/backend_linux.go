@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+
+	"agent-sidecar/internal/machine"
+)
+
+// probed holds the outcome of each probe, which runs at most once.
+var probed struct {
+	bubblewrap, landlock func() (*backend, error)
+	sync.Once
+}
+
+func findBackend(name string) (*backend, error) {
+	probed.Do(func() {
+		probed.bubblewrap, probed.landlock = sync.OnceValues(probeBubblewrap), sync.OnceValues(probeLandlock)
+	})
+	switch name {
+	case Bubblewrap:
+		return probed.bubblewrap()
+	case Landlock:
+		return probed.landlock()
+	case "":
+		return bestOf(probed.bubblewrap, probed.landlock)
+	default:
+		return nil, fmt.Errorf("there is no %s sandbox on Linux", name)
+	}
+}
+
+// bestOf falls back to the second back end, whose caveat then says why.
+func bestOf(first, second func() (*backend, error)) (*backend, error) {
+	b, why := first()
+	if why == nil {
+		return b, nil
+	}
+	b, err := second()
+	if err != nil {
+		return nil, fmt.Errorf("%w, and %w", why, err)
+	}
+	fallback := *b
+	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: fmt.Sprintf("%v. %s", why, b.Caveat)}
+	return &fallback, nil
+}
+
+// inherit hands a file to the command and returns its descriptor there.
+func (c *Confinement) inherit(cmd *exec.Cmd, file *os.File) string {
+	c.files = append(c.files, file)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, file)
+	return strconv.Itoa(2 + len(cmd.ExtraFiles))
+}

@@ -1,0 +1,73 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+)
+
+// socketMasks hides the Unix sockets on which something outside the sandbox
+// listens. A read-only mount does not stop a connection, and behind these
+// sockets are executors, editors, container engines and ssh sessions, all of
+// which run commands on request.
+func socketMasks(l layout, network Reach) (masks layout) {
+	// These only look up users and, where the network is open, hosts.
+	harmless := []machine.Path{"/dev", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss"}
+	if network == Open {
+		harmless = append(harmless, "/run/systemd/resolve")
+	}
+	for _, socket := range outsideSockets() {
+		if deepest(harmless, socket) == "" && l.ruleFor(socket).access != hidden && unix.Access(string(socket), unix.W_OK) == nil {
+			masks = append(masks, rule{path: socket, access: hidden})
+		}
+	}
+	return masks
+}
+
+func outsideSockets() (sockets []machine.Path) {
+	add := func(name machine.Path) bool {
+		info, err := os.Stat(string(name))
+		if err != nil || info.Mode().Type() != fs.ModeSocket {
+			return false
+		}
+		sockets = append(sockets, followLinks(name))
+		return true
+	}
+
+	// The kernel does not list sockets that were mounted into a container, and
+	// lists a renamed one, such as that of ssh's ControlMaster, by its old name.
+	add(machine.Path(os.Getenv("SSH_AUTH_SOCK")))
+	folders := []machine.Path{"/run"}
+	table, _ := os.ReadFile("/proc/net/unix")
+	for _, name := range boundPaths(string(table)) {
+		if !add(name) {
+			folders = appendNew(folders, name.Dir())
+		}
+	}
+	for _, folder := range folders {
+		entries, _ := os.ReadDir(string(folder))
+		for _, entry := range entries {
+			if entry.Type() == fs.ModeSocket {
+				add(folder.Resolve(entry.Name()))
+			}
+		}
+	}
+	slices.Sort(sockets)
+	return slices.Compact(sockets)
+}
+
+// boundPaths returns the absolute paths in /proc/net/unix, each once.
+func boundPaths(table string) (paths []machine.Path) {
+	for line := range strings.Lines(table) {
+		if start := strings.IndexAny(line, "/@"); start > 0 && line[start-1:start+1] == " /" {
+			paths = append(paths, machine.Path(strings.TrimSuffix(line[start:], "\n")))
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}

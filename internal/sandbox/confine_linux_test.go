@@ -1,0 +1,375 @@
+//go:build sandbox
+
+package sandbox
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/testrig"
+)
+
+// A rig is a scratch folder with a workspace in it, and a back end to try there.
+type rig struct {
+	*testing.T
+	backend *backend
+	dir     string
+	profile *Profile
+	env     []string
+	allow   bool // the answer to every dial
+	dials   chan machine.Dial
+}
+
+func newRig(t *testing.T, b *backend) *rig {
+	dir := testrig.Dir(t, map[string]string{"ws/.git/config": "git", "ws/old": "old", "outside": "outside", "home/.profile": ""})
+	self, err := os.Executable()
+	require.NoError(t, err)
+	return &rig{
+		T: t, backend: b, dir: dir, dials: make(chan machine.Dial, 10),
+		profile: New(Options{Mode: WorkspaceWrite, Cwd: at(dir, "ws")[0]}, machine.Info{}),
+		env:     []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir + "/home", "SELF=" + self, "GORACE=atexit_sleep_ms=0"},
+	}
+}
+
+func mustFind(t *testing.T, name string) *backend {
+	b, err := findBackend(name)
+	require.NoError(t, err)
+	return b
+}
+
+// onEach also tries Landlock as Linux 6.2 has it, which leans on seccomp more.
+func onEach(t *testing.T, test func(*rig)) {
+	for name, b := range map[string]*backend{
+		Bubblewrap:     mustFind(t, Bubblewrap),
+		Landlock:       mustFind(t, Landlock),
+		"old landlock": landlock(abiTruncate).backend(),
+	} {
+		t.Run(name, func(t *testing.T) { test(newRig(t, b)) })
+	}
+}
+
+func (r *rig) command(script string) *exec.Cmd {
+	cmd := exec.CommandContext(testrig.Context(r), "/bin/bash", "-c", script)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = r.dir+"/ws", r.env, &syscall.SysProcAttr{Setsid: true}
+	return cmd
+}
+
+func (r *rig) confine(cmd *exec.Cmd) *Confinement {
+	var c *Confinement
+	ready := make(chan struct{})
+	c, err := r.backend.confine(cmd, r.profile, func(dial machine.Dial) {
+		<-ready
+		r.dials <- dial
+		c.AnswerDial(dial.ID, r.allow)
+	})
+	require.NoError(r, err)
+	close(ready)
+	r.Cleanup(c.Close)
+	return c
+}
+
+// run returns a script's output, and whether it looked like a denial.
+func (r *rig) run(script string) (output string, failed, denied bool) {
+	cmd := r.command(script)
+	c := r.confine(cmd)
+	data, err := cmd.CombinedOutput()
+	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
+		require.NoError(r, err)
+	}
+	return string(data), err != nil, c.Denied(cmd.ProcessState.ExitCode(), data)
+}
+
+func (r *rig) can(script string) string {
+	r.Helper()
+	output, failed, _ := r.run(script)
+	assert.False(r, failed, "%s failed: %s", script, output)
+	return output
+}
+
+// cannot also proves that the sandbox ran the script, and so was not just broken.
+func (r *rig) cannot(scripts ...string) {
+	r.Helper()
+	for _, script := range scripts {
+		output, failed, _ := r.run("echo started; " + script)
+		assert.True(r, failed, "%s succeeded: %s", script, output)
+		assert.True(r, strings.HasPrefix(output, "started\n"), output)
+	}
+}
+
+func (r *rig) read(name string) string { return testrig.ReadFile(r, filepath.Join(r.dir, name)) }
+
+func TestWorkspaceWriteWritesOnlyTheWorkspace(t *testing.T) {
+	onEach(t, func(r *rig) {
+		assert.Equal(r, "outside", r.can("mkdir d && echo new >d/f && mv d/f f && rm old && echo >/dev/null && cat ../outside"))
+		r.cannot("echo x >../outside", "touch ../new", "rm ../outside", "mv ../outside .", "ln -s .. up && echo x >up/outside",
+			"ln ../outside hard && echo x >hard", "truncate -s 0 ../outside", "mknod null c 1 3")
+		assert.Equal(r, "new\n", r.read("ws/f"))
+		assert.Equal(r, "outside", r.read("outside"))
+	})
+}
+
+func TestReadOnlyWritesNothing(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.profile = New(Options{Mode: ReadOnly, Cwd: r.profile.Cwd}, machine.Info{})
+		assert.Equal(r, "old", r.can("cat old"))
+		r.cannot("touch new", "echo x >old", "touch "+r.dir+".new")
+	})
+}
+
+func TestDenialIsToldFromOtherFailures(t *testing.T) {
+	onEach(t, func(r *rig) {
+		for script, want := range map[string]bool{"touch ../new": true, "cat absent": false, "touch ../new; true": false} {
+			_, _, denied := r.run(script)
+			assert.Equal(r, want, denied, script)
+		}
+	})
+	_, _, denied := newRig(t, mustFind(t, Bubblewrap)).run("echo permission denied; exit 1")
+	assert.False(t, denied)
+}
+
+func TestDenyReadHidesFilesAndFolders(t *testing.T) {
+	onEach(t, func(r *rig) {
+		for _, name := range []string{"home/.ssh/id", "ws/app/.env", "ws/app/main.go"} {
+			testrig.WriteFile(r, filepath.Join(r.dir, name), "text")
+		}
+		r.profile = New(Options{Mode: WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{"~/.ssh", "**/.env", "absent"}}, machine.Info{Home: at(r.dir, "home")[0]})
+		r.can("cat app/main.go ~/.profile && echo x >app/main.go")
+		r.cannot("cat ~/.ssh/id", "cat app/.env", "echo x >app/.env", "mv app/.env e", "ln app/.env e", "mv app other")
+		assert.Equal(r, "text", r.read("ws/app/.env"))
+	})
+}
+
+func TestReservedFilesAreOutOfReachEvenInAWritableFolder(t *testing.T) {
+	onEach(t, func(r *rig) {
+		config := r.dir + "/ws/deep/config"
+		testrig.WriteFile(r, config+"/rules/a.rules", "rules")
+		testrig.WriteFile(r, config+"/skills/a/SKILL.md", "skill")
+		testrig.WriteFile(r, r.dir+"/ws/dotfiles/config.toml", "settings")
+		require.NoError(r, os.Symlink(r.dir+"/ws/dotfiles/config.toml", config+"/config.toml"))
+		reserve(r.T, config, r.dir+"/ws/state")
+
+		assert.Equal(r, "skill", r.can("echo x >old && cat deep/config/skills/a/SKILL.md"))
+		r.cannot("cat deep/config/rules/a.rules", "touch deep/config/rules/b.rules", "touch deep/config/skills/b",
+			"echo x >dotfiles/config.toml", "mv deep moved", "mkdir -p state && touch state/grants")
+	})
+}
+
+func TestBubblewrapProtectsGit(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	r.cannot("echo x >.git/config", "touch .git/hook", "mv .git moved", "chmod 600 ../outside")
+
+	testrig.WriteFile(t, r.dir+"/tree/.git", "gitdir: ../ws/.git/worktrees/tree\n")
+	testrig.WriteFile(t, r.dir+"/ws/.git/worktrees/tree/commondir", "../..\n")
+	r.profile = New(Options{Mode: WorkspaceWrite, Cwd: at(r.dir, "tree")[0]}, machine.Info{TempDirs: at(r.dir, ".")})
+	r.can("touch ../tree/file")
+	r.cannot("echo x >.git/config", "echo x >../tree/.git")
+
+	r.profile = New(Options{Mode: WorkspaceWrite, Cwd: at(r.dir, "ws")[0], Writable: []string{".git"}}, machine.Info{})
+	r.can("touch .git/granted")
+}
+
+func TestAPlantedLinkDoesNotWidenTheNextCommand(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.profile = r.profile.Granting(at(r.dir, "ws/build")...)
+		r.can("ln -s .. build")
+		r.cannot("echo x >build/outside")
+	})
+}
+
+func TestCommandHasNoPowersOverOtherProcesses(t *testing.T) {
+	onEach(t, func(r *rig) {
+		assert.Contains(r, r.can("grep CapEff /proc/self/status"), "0000000000000000")
+		r.cannot(fmt.Sprintf("cat /proc/%d/environ", os.Getpid()))
+
+		const descriptors = "cd /proc/self/fd && echo *"
+		unconfined, err := r.command(descriptors).Output()
+		require.NoError(r, err)
+		assert.Equal(r, string(unconfined), r.can(descriptors))
+	})
+}
+
+func TestOutsideSocketsAreUnreachable(t *testing.T) {
+	onEach(t, func(r *rig) {
+		listen := func(network, address string) string {
+			listener, err := net.Listen(network, address)
+			require.NoError(r, err)
+			r.Cleanup(func() { _ = listener.Close() })
+			return "$SELF socket " + network + " " + listener.Addr().String()
+		}
+		tcp := listen("tcp", "127.0.0.1:0")
+		listen("unix", r.dir+"/first name")
+		require.NoError(r, os.Rename(r.dir+"/first name", r.dir+"/renamed"))
+		files := []string{listen("unix", r.dir+"/executor"), listen("unix", r.dir+"/ws/editor"), "$SELF socket unix ../renamed"}
+		abstract := listen("unix", "@"+r.dir)
+		for _, script := range append(files, tcp, abstract) {
+			require.NoError(r, r.command(script).Run(), "unconfined, %s works", script)
+		}
+
+		for _, reach := range []Reach{Offline, Proxied} {
+			r.profile.Network = reach
+			r.cannot(append(files, tcp, abstract)...)
+		}
+		r.profile.Network = Open
+		r.can(tcp)
+		r.cannot(files...)
+	})
+}
+
+func TestDatagramsDoNotLeave(t *testing.T) {
+	onEach(t, func(r *rig) {
+		server, err := net.ListenPacket("udp", "127.0.0.1:0")
+		require.NoError(r, err)
+		defer server.Close()
+		r.run("$SELF socket udp " + server.LocalAddr().String())
+
+		_, err = server.WriteTo([]byte("first"), server.LocalAddr())
+		require.NoError(r, err)
+		got := make([]byte, 16)
+		n, _, err := server.ReadFrom(got)
+		require.NoError(r, err)
+		assert.Equal(r, "first", string(got[:n]))
+	})
+}
+
+func TestBubblewrapCommandsShareALocalhostOfTheirOwn(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	r.can("$SELF socket own-unix sock && $SELF socket own-tcp 127.0.0.1:0")
+
+	server := r.command("$SELF socket serve-tcp 127.0.0.1:0")
+	r.confine(server)
+	r.can("$SELF socket tcp " + startAndReadLine(t, server))
+	require.NoError(t, server.Wait())
+}
+
+func startAndReadLine(t *testing.T, cmd *exec.Cmd) string {
+	output, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	line, err := bufio.NewReader(output).ReadString('\n')
+	require.NoError(t, err)
+	return strings.TrimSpace(line)
+}
+
+func TestProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
+	for _, name := range []string{Bubblewrap, Landlock} {
+		t.Run(name, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
+			defer server.Close()
+			r := newRig(t, mustFind(t, name))
+			for protocol, flag := range map[string]string{"http": "", "https": "--proxytunnel"} {
+				fetch := "curl -fsS --noproxy '' " + flag + " " + server.URL
+				want := machine.Dial{ID: "1", Protocol: protocol, Host: "127.0.0.1", Port: server.Listener.Addr().(*net.TCPAddr).Port}
+				r.allow = false
+				r.cannot(fetch)
+				require.Len(t, r.dials, 1)
+				assert.Equal(t, want, <-r.dials)
+				r.allow = true
+				assert.Equal(t, "hello", r.can(fetch))
+				require.Len(t, r.dials, 1)
+				<-r.dials
+			}
+		})
+	}
+}
+
+func TestSignalsReachTheCommandsHandlers(t *testing.T) {
+	onEach(t, func(r *rig) {
+		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+			cmd := r.command("trap 'exit 7' INT TERM; echo ready; while :; do read -t 0.05; done")
+			input, err := cmd.StdinPipe()
+			require.NoError(r, err)
+			defer input.Close()
+			r.confine(cmd)
+			startAndReadLine(r.T, cmd)
+			require.NoError(r, syscall.Kill(-cmd.Process.Pid, signal))
+			assert.EqualError(r, cmd.Wait(), "exit status 7")
+		}
+	})
+}
+
+func TestCommandKeepsItsNameAndVariables(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.profile.Network = Offline
+		cmd := r.command("echo $0")
+		cmd.Args[0] = "custom"
+		r.confine(cmd)
+		output, err := cmd.CombinedOutput()
+		require.NoError(r, err)
+		assert.Equal(r, "custom\n", string(output))
+
+		cmd = r.command("")
+		cmd.Path, cmd.Args, cmd.Env = envProgram, []string{"env"}, []string{"A=1", "LD_LIBRARY_PATH=lib"}
+		r.confine(cmd)
+		output, err = cmd.CombinedOutput()
+		require.NoError(r, err)
+		assert.ElementsMatch(r, []string{"A=1", "LD_LIBRARY_PATH=lib"}, strings.Fields(string(output)))
+	})
+}
+
+func TestCachesAreWritableButTheirNeighboursAreNot(t *testing.T) {
+	onEach(t, func(r *rig) {
+		testrig.WriteFile(r, r.dir+"/tools/npm", "")
+		r.env[0] += ":" + r.dir + "/tools"
+		r.can("touch ~/.npm/entry")
+		r.cannot("touch ~/.npmrc", "mkdir -p ~/go/bin")
+	})
+}
+
+func TestBrokenBubblewrapFallsBackAndSaysWhy(t *testing.T) {
+	dir := testrig.Dir(t, nil)
+	stub := "#!/bin/sh\necho 'bwrap: Creating new namespace failed: Operation not permitted' >&2\nexit 1\n"
+	require.NoError(t, os.WriteFile(dir+"/bwrap", []byte(stub), 0o755))
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+
+	b, err := bestOf(probeBubblewrap, probeLandlock)
+	require.NoError(t, err)
+	assert.Equal(t, Landlock, b.Backend)
+	assert.Contains(t, b.Caveat, "Operation not permitted")
+	assert.Contains(t, b.Caveat, ".git")
+	newRig(t, b).cannot("touch ../new")
+}
+
+func TestBubblewrapWithoutNsenterIsOffline(t *testing.T) {
+	dir := testrig.Dir(t, nil)
+	bwrap, err := findProgram("bwrap")
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(bwrap, dir+"/bwrap"))
+	t.Setenv("PATH", dir)
+
+	b, err := probeBubblewrap()
+	require.NoError(t, err)
+	assert.Contains(t, b.Caveat, "nsenter is not installed")
+	assert.Equal(t, "\n", newRig(t, b).can("echo $HTTPS_PROXY"))
+}
+
+func BenchmarkConfinedTrue(b *testing.B) {
+	dir := testrig.Dir(b, map[string]string{".git/config": ""})
+	for _, name := range []string{Bubblewrap, Landlock} {
+		profile := New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(dir), Backend: name}, machine.Info{TempDirs: []machine.Path{"/tmp"}})
+		Probe(name)
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				cmd := exec.Command("/bin/true")
+				c, err := Confine(cmd, profile, nil)
+				require.NoError(b, err)
+				require.NoError(b, cmd.Run())
+				c.Close()
+			}
+		})
+	}
+}

@@ -6,7 +6,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: build demo test lint
+.PHONY: build demo test lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -16,6 +16,9 @@ demo: build
 
 test: build
 	go test $(RACE) -count=1 -tags jsonrpc2poison ./...
+
+test-sandbox:
+	scripts/test-sandbox
 
 lint:
 	go vet ./...

@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		execServerCommand(),
 		stdioToUDSCommand(),
+		execpolicyCommand(),
 		versionCommand(),
 	)
 	return root

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,14 +71,10 @@ func harnessCommand() *cobra.Command {
 	return cmd
 }
 
-// untilInterrupted ends on the signals that would otherwise end a client before
-// it has cleaned up. A second one ends it at once.
+// untilInterrupted is untilSignalled for a person at a terminal: a second Ctrl-C ends the process at once.
 func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	context.AfterFunc(ctx, func() {
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // but more failed writes do not
-		stop()
-	})
+	ctx, stop := untilSignalled(ctx)
+	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }
 

@@ -51,14 +51,17 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			if err != nil {
 				return err
 			}
-			options, err := f.editorOptions(cmd.OutOrStdout(), cmd.ErrOrStderr())
+			ctx, stop := untilInterrupted(cmd.Context())
+			defer stop()
+			results := &resultWriter{w: cmd.OutOrStdout(), failed: stop}
+			options, err := f.editorOptions(results, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
-			defer stop()
 			outcome, err := runTurn(ctx, options, f.resume, turn)
 			switch {
+			case results.err != nil:
+				return results.err
 			case err == nil && outcome.Status == thread.Completed:
 				return nil
 			case outcome.Status == thread.Interrupted || ctx.Err() != nil:
@@ -85,16 +88,31 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	return cmd
 }
 
+// A resultWriter is stdout. Once that fails, nobody will get the turn's result.
+type resultWriter struct {
+	w      io.Writer
+	failed func()
+	err    error
+}
+
+func (r *resultWriter) Write(data []byte) (n int, err error) {
+	if n, err = r.w.Write(data); err != nil {
+		r.err = err
+		r.failed()
+	}
+	return n, err
+}
+
 // editorOptions says how the turn is shown and how its approvals are answered.
-func (f runFlags) editorOptions(stdout, stderr io.Writer) (options headless.Options, err error) {
+func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options headless.Options, err error) {
 	if options.Program, err = os.Executable(); err != nil {
 		return options, err
 	}
 	if options.Workspace, err = os.Getwd(); err != nil {
 		return options, err
 	}
-	screen := stdout
-	if f.json || !console.IsTerminal(stdout) {
+	screen := stdout.w
+	if f.json || !console.IsTerminal(stdout.w) {
 		screen = stderr
 	}
 	view := console.New(screen)
@@ -103,7 +121,7 @@ func (f runFlags) editorOptions(stdout, stderr io.Writer) (options headless.Opti
 		options.Notified = func(method string, params []byte, _ thread.Event) {
 			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, console.VisibleJSON(string(params)))
 		}
-	} else if !console.IsTerminal(stdout) {
+	} else if !console.IsTerminal(stdout.w) {
 		view.Answer = stdout
 	}
 	options.Approve, err = approver(f.approve, view, screen)

@@ -29,10 +29,10 @@ const exitGrace = 30 * time.Second
 
 // Options say which sidecar to start and how to respond to it.
 type Options struct {
-	Program   string   // the agent-sidecar binary
-	Workspace string   // an absolute path
-	Env       []string // nil inherits this process's
-	Stderr    io.Writer
+	Program   string    // the agent-sidecar binary
+	Workspace string    // an absolute path
+	Env       []string  // nil inherits this process's
+	Stderr    io.Writer // gets the log: only errors, unless Env sets AGENT_SIDECAR_LOG
 
 	// Notified gets each notification, in order. The params are valid until it
 	// returns, and the event is nil if the method is unknown.
@@ -80,8 +80,9 @@ func Start(ctx context.Context, options Options) (*Editor, error) {
 func (e *Editor) spawn() error {
 	cmd := exec.Command(e.options.Program, "serve", "--stdio")
 	cmd.Dir, cmd.Env, cmd.Stderr = e.options.Workspace, e.options.Env, e.options.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C is for the editor to interpret
-	cmd.WaitDelay = time.Second                          // an orphan may hold its stderr
+	cmd.Env = append([]string{"AGENT_SIDECAR_LOG=error"}, cmd.Environ()...) // a later value wins
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}                    // Ctrl-C is for the editor to interpret
+	cmd.WaitDelay = time.Second                                             // an orphan may hold its stderr
 
 	// Wait would close a StdoutPipe with the last messages still in it.
 	stdout, childStdout, err := os.Pipe()

@@ -73,7 +73,9 @@ func choicesOf(approval thread.Approval) []choice {
 		{thread.AcceptForThread, "t", "thread", "yes for this [t]hread"},
 		{thread.Cancel, "s", "stop", "[s]top the turn"},
 		{thread.AcceptAlways, "a", "always", always},
-	}, func(c choice) bool { return c.decision != thread.Decline && !slices.Contains(approval.Choices, c.decision) })
+	}, func(c choice) bool {
+		return c.decision != thread.Decline && !slices.Contains(approval.Choices, c.decision)
+	})
 }
 
 // parseAnswer reads a typed line. Only a refusal may say more: "yes, but…" is not a clear accept.

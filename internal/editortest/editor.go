@@ -95,7 +95,8 @@ func (e *Editor) launch() {
 	require.NoError(e.tb, err)
 	defer stderr.Close()
 	options := headless.Options{
-		Program: testrig.Binary(e.tb), Workspace: e.Dir(envs.LocalID), Env: e.Environ(), Stderr: stderr,
+		Program: testrig.Binary(e.tb), Workspace: e.Dir(envs.LocalID), Stderr: stderr,
+		Env: append([]string{"AGENT_SIDECAR_LOG=info"}, e.Environ()...),
 		Notified: func(method string, params []byte, event thread.Event) {
 			e.update(func(s *State) { s.record(method, params, event) })
 		},

@@ -128,15 +128,17 @@ func (j judge) requests(t turn, all []scripted.Request, first int) {
 func optionally[T ~string](want, got T) bool { return want == "" || want == got }
 
 func (a approval) fits(request thread.Approval) bool {
-	return optionally(a.Kind, request.Kind) && optionally(a.Environment, request.EnvironmentID) && strings.Contains(subject(request), a.Contains)
+	return (a.Decision == thread.Decline || slices.Contains(request.Choices, a.Decision)) &&
+		optionally(a.Kind, request.Kind) && optionally(a.Environment, request.EnvironmentID) && strings.Contains(subject(request), a.Contains)
 }
 
 func (a approval) String() string {
-	return "a request" + clause(" of the kind %s", string(a.Kind)) + clause(" on %s", a.Environment) + clause(" containing %q", a.Contains)
+	return "a request" + clause(" of the kind %s", string(a.Kind)) + clause(" on %s", a.Environment) + clause(" containing %q", a.Contains) +
+		", offering " + string(a.Decision)
 }
 
 func describeRequest(request thread.Approval) string {
-	return fmt.Sprintf("a request of the kind %s on %s: %q", request.Kind, request.EnvironmentID, subject(request))
+	return fmt.Sprintf("a request of the kind %s on %s: %q, offering %s", request.Kind, request.EnvironmentID, subject(request), request.Choices)
 }
 
 func subject(request thread.Approval) string {

@@ -24,3 +24,28 @@ lint:
 	go vet ./...
 	GOOS=darwin go vet ./...
 	$$(scripts/conda-tool golangci-lint=2.12.2)/golangci-lint run
+
+# The VS Code extension. Its package holds the binary, so it is for this platform only.
+VSCODE := editors/vscode
+VSIX := $(CURDIR)/dist/agent-sidecar.vsix
+
+.PHONY: vsix test-vscode bench-vscode lint-vscode
+
+$(VSCODE)/node_modules: $(VSCODE)/package-lock.json
+	cd $(VSCODE) && npm ci --no-audit --no-fund --loglevel=error
+	touch $@
+
+vsix: build $(VSCODE)/node_modules
+	mkdir -p $(dir $(VSIX))
+	cd $(VSCODE) && node build.mjs $(BINARY) && npx vsce package --out $(VSIX) \
+		--target $$(go env GOOS)-$$(go env GOARCH | sed s/amd64/x64/) \
+		--no-dependencies --allow-missing-repository --skip-license --no-rewrite-relative-links
+
+# ARGS go to Playwright, as in ARGS='-g terminal'.
+test-vscode bench-vscode: vsix
+	scripts/apt-need chromium fonts-dejavu-core bubblewrap
+	bin=$$(scripts/conda-tool code-server=4.114) && cd $(VSCODE) && \
+		CODE_SERVER_BIN=$$bin VSIX=$(VSIX) npx playwright test --config test --project=$(@:-vscode=) $(ARGS)
+
+lint-vscode: $(VSCODE)/node_modules
+	cd $(VSCODE) && npm run --silent lint

@@ -1,0 +1,99 @@
+// Read-only documents: files on other machines, and the two sides of a diff.
+
+import * as vscode from "vscode";
+import { pathOf } from "./labels";
+import type { FileTarget } from "./panel/messages";
+import type * as agent from "./protocol/generated";
+import type { Sidecar } from "./sidecar";
+
+export const scheme = "agent-sidecar";
+
+export type Side = "before" | "after";
+
+/** Where a document's text comes from. It is kept in the URI, so tabs survive a reload. */
+export type Source = { threadId: string; environmentId: string; uri: string } & (
+  | { kind: "file" }
+  | { kind: "review"; turnId: string; side: Side }
+  | { kind: "proposal"; approvalId: string; side: Side }
+);
+
+export function documentUri(source: Source): vscode.Uri {
+  const query = JSON.stringify(source, Object.keys(source).sort());
+  return vscode.Uri.from({ scheme, path: `/${source.environmentId}${pathOf(source.uri)}`, query });
+}
+
+export function sourceOf(uri: vscode.Uri): Source | undefined {
+  return uri.scheme === scheme ? (JSON.parse(uri.query) as Source) : undefined;
+}
+
+/** Returns which machine's file a document shows, if any. */
+export function locate(uri: vscode.Uri): { environmentId: string; uri: string } | undefined {
+  const source = sourceOf(uri);
+  if (source) return { environmentId: source.environmentId, uri: source.uri };
+  return uri.scheme === "file" ? { environmentId: "local", uri: uri.toString() } : undefined;
+}
+
+export function sameFile(
+  a: { environmentId: string; uri: string },
+  b: { environmentId: string; uri: string },
+): boolean {
+  return a.environmentId === b.environmentId && a.uri === b.uri;
+}
+
+export class Documents implements vscode.TextDocumentContentProvider {
+  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
+  readonly onDidChange = this.changed.event;
+
+  constructor(
+    private readonly sidecar: Sidecar,
+    private readonly textOf: (source: Source) => Promise<string>,
+  ) {
+    sidecar.on("agent/files/changed", ({ environmentId, uris }) => {
+      this.refresh((source) => uris.some((uri) => sameFile(source, { environmentId, uri })));
+    });
+  }
+
+  provideTextDocumentContent(uri: vscode.Uri): Promise<string> | undefined {
+    const source = sourceOf(uri);
+    return source && this.textOf(source);
+  }
+
+  refresh(isStale: (source: Source) => boolean): void {
+    for (const { uri } of vscode.workspace.textDocuments) {
+      const source = sourceOf(uri);
+      if (source && isStale(source)) this.changed.fire(uri);
+    }
+  }
+
+  async openFile(threadId: string, { line, ...file }: FileTarget): Promise<void> {
+    const { environmentId, uri } = await this.sidecar.request("agent/file/read", { threadId, ...file });
+    const document =
+      environmentId === "local"
+        ? vscode.Uri.file(pathOf(uri))
+        : documentUri({ kind: "file", threadId, environmentId, uri });
+    this.changed.fire(document); // a command may have rewritten it since it was last shown
+    await vscode.window.showTextDocument(
+      document,
+      line ? { selection: new vscode.Range(line - 1, 0, line - 1, 0) } : {},
+    );
+  }
+}
+
+export async function showDiff(change: agent.FileChange, source: (side: Side) => Source, note: string): Promise<void> {
+  const title = `${change.path.split("/").at(-1) ?? ""} (${note} on ${change.environmentId})`;
+  await vscode.commands.executeCommand(
+    "vscode.diff",
+    documentUri(source("before")),
+    documentUri(source("after")),
+    title,
+  );
+}
+
+export async function closeDiffs(isDone: (source: Source) => boolean): Promise<void> {
+  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+  const done = tabs.filter(({ input }) => {
+    const source = input instanceof vscode.TabInputTextDiff && sourceOf(input.modified);
+    return source && isDone(source);
+  });
+  await vscode.window.tabGroups.close(done, true);
+}

@@ -1,0 +1,124 @@
+// What the extension and its webview say to each other. Both bundle this file.
+
+import type * as agent from "../protocol/generated";
+
+/** The notifications that make up a transcript. */
+export const transcriptMethods = [
+  "agent/turn/started",
+  "agent/turn/retrying",
+  "agent/turn/completed",
+  "agent/item/started",
+  "agent/item/updated",
+  "agent/item/delta",
+  "agent/item/completed",
+] as const;
+
+type TranscriptMethod = (typeof transcriptMethods)[number];
+
+export type TranscriptEvent = {
+  [M in TranscriptMethod]: { method: M; params: agent.Notifications[M] };
+}[TranscriptMethod];
+
+/** The extension's commands that the panel has buttons for. */
+export type PanelCommand =
+  | "newThread"
+  | "history"
+  | "forkThread"
+  | "compact"
+  | "stop"
+  | "stopAndContinue"
+  | "executePlan"
+  | "pickModel"
+  | "pickEffort"
+  | "pickMode"
+  | "pickPermissions"
+  | "pickEnvironments"
+  | "listCommands"
+  | "listServers"
+  | "review"
+  | "undo"
+  | "setUpModel"
+  | "openConfig"
+  | "openSettings"
+  | "openFolder"
+  | "showLog"
+  | "restart";
+
+/** Why no thread can be worked on, and the ways on. */
+export interface Problem {
+  title: string;
+  reason: string;
+  remedies: { label: string; command: PanelCommand }[];
+}
+
+export interface Notice {
+  severity: "info" | "warning" | "error";
+  text: string;
+}
+
+/** Everything that the panel shows besides the transcript. */
+export interface View {
+  problem: Problem | null;
+  thread: agent.State | null;
+  needsModel: boolean;
+  environments: agent.Environment[];
+  approvals: agent.Approval[];
+  notices: Notice[];
+  attachments: agent.Input[];
+  /** The label of the editor's selection, which goes with the next message. */
+  selection: string | null;
+}
+
+/** A file as a model or a card names it. Without an environment it is on the primary. */
+export interface FileTarget {
+  environmentId?: string;
+  path: string;
+  line?: number;
+}
+
+/** What the panel can ask of the extension. */
+export interface Actions {
+  ready(): void;
+  run(command: PanelCommand): void;
+  copy(text: string): void;
+  warn(text: string): void;
+  dismiss(text: string): void;
+
+  saveDraft(threadId: string, text: string): void;
+  attach(input: agent.Input): void;
+  detach(index: number): void;
+  leaveOutSelection(): void;
+  send(text: string): void;
+  searchFiles(query: string): agent.FileMatch[];
+  listSkills(): agent.Skill[];
+
+  answer(approvalId: string, answer: agent.Answer): void;
+  openProposal(approvalId: string, uri: string): void;
+
+  recentThreads(): agent.Summary[];
+  resume(threadId: string): void;
+  readEarlier(turnId: string): agent.Page;
+  readTurn(turnId: string): agent.TurnReport;
+  fork(turnId: string): void;
+  undo(turnId: string): void;
+  review(turnId: string, file?: { environmentId: string; uri: string }): void;
+  openFile(target: FileTarget): void;
+  openTerminal(terminalId: number): void;
+  stopCommand(terminalId: number): void;
+}
+
+export interface Call {
+  id: number;
+  action: keyof Actions;
+  args: unknown[];
+}
+
+export type Focus = "composer" | "approval";
+
+/** The extension posts these in batches, in order. */
+export type ToPanel =
+  | { type: "view"; view: Partial<View> }
+  | { type: "open"; snapshot: agent.Snapshot; draft: string }
+  | { type: "event"; event: TranscriptEvent }
+  | { type: "focus"; target: Focus }
+  | { type: "reply"; id: number; result?: unknown; error?: string };

@@ -1,0 +1,156 @@
+// The sidebar view. Its webview keeps nothing that it cannot be given again.
+
+import { randomUUID } from "node:crypto";
+import { effect } from "@preact/signals-core";
+import * as vscode from "vscode";
+import { section } from "../config";
+import { Unavailable, type Ctx } from "../ctx";
+import { count, inputLabel } from "../labels";
+import type * as agent from "../protocol/generated";
+import { messageOf, oneLine, withoutLinks } from "../text";
+import { createActions, lookUps } from "./actions";
+import { transcriptMethods, type Call, type Focus, type ToPanel, type TranscriptEvent, type View } from "./messages";
+
+export const viewId = `${section}.panel`;
+
+/** A message to a webview is slow, so those of one frame travel together. */
+const batchMs = 16;
+
+export class Panel implements vscode.WebviewViewProvider {
+  private view: vscode.WebviewView | undefined;
+  /** Ends the updates to the page, and is set only while one is listening. */
+  private mirror: vscode.Disposable | undefined;
+  private queue: ToPanel[] = [];
+  private focusOnLoad: Focus | undefined;
+  private readonly actions: ReturnType<typeof createActions>;
+
+  constructor(private readonly ctx: Ctx) {
+    this.actions = createActions(ctx, () => this.load());
+    for (const method of transcriptMethods) {
+      ctx.sidecar.on(method, (params) => {
+        if (ctx.threads.isCurrent(params.threadId))
+          this.post({ type: "event", event: { method, params } as TranscriptEvent });
+      });
+    }
+    ctx.threads.onDidOpen((snapshot) => {
+      this.post({ type: "open", snapshot, draft: ctx.drafts.open(snapshot.threadId, snapshot.turns.length === 0) });
+    });
+    ctx.approvals.onDidAsk((approval) => {
+      // The notification cannot accept: it has no room to show all that would be allowed.
+      void this.alertIfHidden(`${approval.environmentId}: ${approval.title}`, "approval");
+    });
+    ctx.sidecar.onDidStop(({ crash }) => crash && void this.alertIfHidden("The sidecar stopped.", "composer"));
+    ctx.sidecar.on("agent/turn/completed", ({ threadId, error }) => {
+      if (error && ctx.threads.isCurrent(threadId)) void this.alertIfHidden(`The turn failed: ${error}`, "composer");
+    });
+  }
+
+  get isVisible(): boolean {
+    return this.view?.visible ?? false;
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    const assets = vscode.Uri.joinPath(this.ctx.extension.extensionUri, "dist", "webview");
+    this.view = view;
+    view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
+    view.webview.html = page(view.webview, assets);
+    view.webview.onDidReceiveMessage((call: Call) => void this.answer(call));
+    const stopDecorating = effect(() => {
+      const waiting = this.ctx.approvals.open.value.length;
+      view.badge = { value: waiting, tooltip: `${count(waiting, "approval")} waiting` };
+      view.title = oneLine(this.ctx.threads.current.value?.title ?? "", 60) || "New thread";
+    });
+    view.onDidDispose(() => {
+      stopDecorating();
+      if (this.view !== view) return;
+      this.mirror?.dispose();
+      this.view = this.mirror = undefined;
+    });
+  }
+
+  async reveal(target: Focus): Promise<void> {
+    await vscode.commands.executeCommand(`${viewId}.focus`);
+    if (this.mirror) this.post({ type: "focus", target });
+    else this.focusOnLoad = target;
+  }
+
+  /** Gives a page that has just loaded all that it shows. */
+  private async load(): Promise<void> {
+    const { ctx } = this;
+    const parts: { [K in keyof View]: () => View[K] } = {
+      problem: () => ctx.problem.value,
+      thread: () => ctx.threads.current.value,
+      needsModel: () => ctx.needsModel.value,
+      environments: () => ctx.environments.value,
+      approvals: () => ctx.approvals.open.value.map(withoutWholeFiles),
+      notices: () => ctx.notices.value,
+      attachments: () => ctx.drafts.attachments.value,
+      selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
+    };
+    this.mirror?.dispose();
+    const stops: (() => void)[] = [];
+    this.mirror = new vscode.Disposable(() => stops.forEach((stop) => stop()));
+    for (const [key, read] of Object.entries(parts)) {
+      stops.push(effect(() => this.post({ type: "view", view: { [key]: read() } })));
+    }
+
+    await ctx.switchThread(() => ctx.threads.restore());
+    if (this.focusOnLoad) this.post({ type: "focus", target: this.focusOnLoad });
+    this.focusOnLoad = undefined;
+  }
+
+  private async answer({ id, action, args }: Call): Promise<void> {
+    try {
+      const result: unknown = await Reflect.apply(this.actions[action], undefined, args);
+      this.post({ type: "reply", id, result });
+    } catch (error) {
+      if (!(error instanceof Unavailable) && !lookUps.has(action)) this.ctx.tell("error", messageOf(error));
+      this.post({ type: "reply", id, error: messageOf(error) });
+    }
+  }
+
+  private post(message: ToPanel): void {
+    if (!this.mirror || this.queue.push(message) > 1) return;
+    setTimeout(() => {
+      void this.view?.webview.postMessage(this.queue);
+      this.queue = [];
+    }, batchMs);
+  }
+
+  private async alertIfHidden(text: string, target: Focus): Promise<void> {
+    if (this.isVisible) return;
+    if (await vscode.window.showWarningMessage(withoutLinks(oneLine(text, 200)), "Show")) await this.reveal(target);
+  }
+}
+
+/** The panel shows hunks; the diff editor gets the rest. */
+function withoutWholeFiles(approval: agent.Approval): agent.Approval {
+  return {
+    ...approval,
+    changes: (approval.changes ?? []).map(({ before: _before, after: _after, ...change }) => change),
+  };
+}
+
+function page(webview: vscode.Webview, assets: vscode.Uri): string {
+  const asset = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
+  const nonce = randomUUID();
+  const policy = [
+    "default-src 'none'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "img-src data:",
+    `font-src ${webview.cspSource}`,
+    `style-src ${webview.cspSource}`,
+    `script-src 'nonce-${nonce}'`,
+  ];
+  return `<!doctype html>
+<html lang="en">
+  <head>
+    <meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}">
+    <title>Agent Sidecar</title>
+    <link rel="stylesheet" href="${asset("main.css")}">
+  </head>
+  <body><script nonce="${nonce}" src="${asset("main.js")}"></script></body>
+</html>`;
+}

@@ -1,0 +1,88 @@
+// Pickers for a thread's mode, permissions and environments.
+
+import { effect } from "@preact/signals-core";
+import * as vscode from "vscode";
+import type { Ctx } from "../ctx";
+import { approvalPolicies, modes, pathOf, sandboxModes, statusIcons, type Choice } from "../labels";
+import type * as agent from "../protocol/generated";
+import { button, pick, row, separator, type Option } from "./pick";
+
+function options<K extends "mode" | "sandboxMode" | "approvalPolicy">(
+  settings: agent.Settings,
+  key: K,
+  choices: Record<agent.Settings[K], Choice>,
+): Option<agent.Update>[] {
+  return Object.entries<Choice>(choices).map(([value, { label, icon, detail }]) => ({
+    label: `$(${icon}) ${label}`,
+    description: detail,
+    value: { [key]: value },
+    current: settings[key] === value,
+  }));
+}
+
+export async function pickMode(ctx: Ctx): Promise<void> {
+  const picked = await pick("Mode", options((await ctx.thread()).settings, "mode", modes));
+  if (picked) await ctx.update(picked.value);
+}
+
+export async function pickPermissions(ctx: Ctx): Promise<void> {
+  const { settings } = await ctx.thread();
+  const network = (enabled: boolean, label: string, description: string): Option<agent.Update> => ({
+    label,
+    description,
+    value: { network: { ...settings.network, enabled } },
+    current: settings.network.enabled === enabled,
+  });
+  const picked = await pick<agent.Update>("Permissions", [
+    separator("Sandbox"),
+    ...options(settings, "sandboxMode", sandboxModes),
+    separator("Approvals"),
+    ...options(settings, "approvalPolicy", approvalPolicies),
+    separator("Network"),
+    network(false, "$(debug-disconnect) Restricted network", "Sandboxed commands reach allowed hosts only"),
+    network(true, "$(globe) Open network", "Sandboxed commands reach any host"),
+  ]);
+  if (picked) await ctx.update(picked.value);
+}
+
+interface EnvironmentItem extends vscode.QuickPickItem {
+  id: string;
+}
+
+/** Asks which machines the thread works on. Their status stays live while it is open. */
+export async function pickEnvironments(ctx: Ctx): Promise<void> {
+  const selections = (await ctx.thread()).settings.environments;
+  const selectionOf = (id: string): agent.EnvsSelection =>
+    selections.find(({ environmentId }) => environmentId === id) ?? { environmentId: id };
+  const before = selections.map(({ environmentId }) => environmentId);
+
+  const picker = vscode.window.createQuickPick<EnvironmentItem>();
+  picker.title = "Environments";
+  picker.placeholder = "The machines that this thread works on. The primary is used unless another is named.";
+  picker.canSelectMany = true;
+  const ticked = (): string[] => picker.selectedItems.map(({ id }) => id);
+
+  const stopUpdating = effect(() => {
+    const chosen = picker.items.length > 0 ? ticked() : before;
+    picker.items = ctx.environments.value.map(({ id, status, error }) => ({
+      id,
+      label: `$(${statusIcons[status]}) ${row(id)}`,
+      description: [status, id === before[0] && "primary", row(pathOf(selectionOf(id).cwd ?? ""))]
+        .filter(Boolean)
+        .join(" · "),
+      detail: row(error ?? ""),
+      buttons: id === before[0] ? [] : [button("star-empty", "Make primary")],
+    }));
+    picker.selectedItems = picker.items.filter(({ id }) => chosen.includes(id));
+  });
+  const ids = await new Promise<string[] | undefined>((resolve) => {
+    const inOrder = (): string[] => [...before.filter((id) => ticked().includes(id)), ...ticked()];
+    picker.onDidAccept(() => resolve(inOrder()));
+    picker.onDidTriggerItemButton(({ item }) => resolve([item.id, ...inOrder()]));
+    picker.onDidHide(() => resolve(undefined));
+    picker.show();
+  });
+  stopUpdating();
+  picker.dispose();
+  if (ids) await ctx.update({ environments: [...new Set(ids)].map(selectionOf) });
+}

@@ -1,0 +1,639 @@
+// Code generated from internal/wire and internal/thread, which document it. DO NOT EDIT.
+// To regenerate: go generate ./editors/vscode/protogen
+
+export const protocolVersion = 1;
+
+export interface Requests {
+  "agent/thread/start": { params: ThreadStartParams; result: State };
+  "agent/thread/update": { params: ThreadUpdateParams; result: State };
+  "agent/thread/resume": { params: ThreadParams; result: Snapshot };
+  "agent/thread/fork": { params: TurnParams; result: Snapshot };
+  "agent/thread/read": { params: ThreadReadParams; result: Page };
+  "agent/thread/list": { params: ThreadListParams; result: Threads };
+  "agent/thread/rename": { params: ThreadRenameParams; result: Empty };
+  "agent/thread/compact": { params: ThreadParams; result: TurnResult };
+  "agent/thread/close": { params: ThreadParams; result: Empty };
+  "agent/thread/delete": { params: ThreadParams; result: Empty };
+  "agent/turn/start": { params: TurnStartParams; result: TurnResult };
+  "agent/turn/steer": { params: TurnSteerParams; result: TurnResult };
+  "agent/turn/interrupt": { params: ThreadParams; result: Empty };
+  "agent/turn/continue": { params: ThreadUpdateParams; result: TurnResult };
+  "agent/turn/context": { params: TurnParams; result: TurnReport };
+  "agent/turn/undo": { params: TurnParams; result: Undo };
+  "agent/plan/execute": { params: ThreadParams; result: TurnResult };
+  "agent/review/read": { params: TurnParams; result: Review };
+  "agent/review/resolve": { params: ReviewResolveParams; result: Review };
+  "agent/file/read": { params: FileReadParams; result: FileText };
+  "agent/file/search": { params: FileSearchParams; result: FileMatches };
+  "agent/terminal/list": { params: ThreadParams; result: Terminals };
+  "agent/terminal/attach": { params: TerminalParams; result: Empty };
+  "agent/terminal/detach": { params: TerminalParams; result: Empty };
+  "agent/terminal/write": { params: TerminalWriteParams; result: Empty };
+  "agent/terminal/resize": { params: TerminalResizeParams; result: Empty };
+  "agent/terminal/kill": { params: TerminalParams; result: Empty };
+  "agent/environment/list": { params: Empty; result: Environments };
+  "agent/environment/configure": { params: EnvironmentConfigureParams; result: State };
+  "agent/model/list": { params: Empty; result: Providers };
+  "agent/skill/list": { params: ThreadParams; result: Skills };
+  "agent/mcp/list": { params: ThreadParams; result: MCPServers };
+  "agent/approval/request": { params: Approval; result: Answer };
+  "agent/tool/call": { params: DynamicCall; result: DynamicResult };
+  "agent/diagnostics/read": { params: DiagnosticsParams; result: Diagnostics };
+}
+
+export interface Notifications {
+  "agent/thread/changed": StateChanged;
+  "agent/turn/started": TurnStarted;
+  "agent/turn/retrying": Retrying;
+  "agent/turn/completed": TurnCompleted;
+  "agent/item/started": ItemStarted;
+  "agent/item/updated": ItemUpdated;
+  "agent/item/delta": ItemDelta;
+  "agent/item/completed": ItemCompleted;
+  "agent/approval/resolved": ApprovalResolved;
+  "agent/environment/changed": EnvironmentChanged;
+  "agent/files/changed": FilesChanged;
+  "agent/terminal/output": TerminalOutput;
+  "agent/terminal/closed": TerminalClosed;
+  "agent/warning": Warning;
+}
+
+export interface EditorNotifications {
+}
+
+export interface Answer {
+  decision: Decision;
+  feedback?: string;
+  hunks?: number[];
+}
+
+export interface Approval {
+  approvalId: string;
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  kind: ApprovalKind;
+  title: string;
+  environmentId: string;
+  cwd: MachinePath;
+  command?: string;
+  changes?: FileChange[];
+  reason?: string;
+  choices: Decision[];
+  rule?: string;
+}
+
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp";
+
+export type ApprovalPolicy = "untrusted" | "on-request" | "never";
+
+export interface ApprovalResolved {
+  approvalId: string;
+}
+
+export type ChangeKind = "add" | "update" | "delete";
+
+export interface ClientOptions {
+  diagnostics?: boolean;
+}
+
+export interface Command {
+  line: string;
+  cwd: MachinePath;
+  tty: boolean;
+  terminalId?: number;
+  sandboxed?: boolean;
+  exitCode?: number;
+  signal?: string;
+  durationMs?: number;
+}
+
+export interface Conflict {
+  environmentId: string;
+  uri: MachinePath;
+  reason: string;
+}
+
+export type Decision = "accept" | "acceptForThread" | "acceptAlways" | "decline" | "cancel";
+
+export interface Diagnostic {
+  uri: MachinePath;
+  line: number;
+  severity: string;
+  message: string;
+  source?: string;
+}
+
+export interface Diagnostics {
+  diagnostics: Diagnostic[];
+}
+
+export interface DiagnosticsParams {
+  uris: MachinePath[];
+  waitMs: number;
+}
+
+export interface DynamicCall {
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  name: string;
+  arguments: string;
+}
+
+export interface DynamicResult {
+  text: string;
+  failed?: boolean;
+}
+
+export interface DynamicTool {
+  name: string;
+  description: string;
+  inputSchema: unknown;
+  readOnly?: boolean;
+}
+
+export interface Empty {
+}
+
+export interface Environment {
+  id: string;
+  status: EnvsState;
+  error?: string;
+}
+
+export interface EnvironmentChanged extends Environment {
+}
+
+export interface EnvironmentConfigureParams {
+  threadId: string;
+  environmentId: string;
+  config: EnvsEnvironmentConfig;
+}
+
+export interface Environments {
+  environments: Environment[];
+}
+
+export type EnvsConfigState = "fromThread" | "pending" | "ready" | "failed";
+
+export interface EnvsEnvironmentConfig {
+  state?: EnvsConfigState;
+  reason?: string;
+  sandboxMode?: SandboxMode;
+  sandboxBackend?: string;
+  workspaceRoots?: MachinePath[];
+  denyRead?: string[];
+  network?: SandboxNetwork;
+  loginShell?: boolean;
+  shellEnvironmentPolicy?: MachineEnvPolicy;
+  rules?: string;
+  mcp?: EnvsMCPPolicy;
+  capabilityRoots?: MachinePath[];
+}
+
+export interface EnvsMCPPolicy {
+  allow?: string[];
+  deny?: string[];
+}
+
+export interface EnvsSelection {
+  environmentId: string;
+  cwd?: MachinePath;
+  workspaceRoots?: MachinePath[];
+  config?: EnvsEnvironmentConfig;
+}
+
+export type EnvsState = "starting" | "ready" | "reconnecting" | "failed";
+
+export type ErrorKind = "badRequest" | "notFound" | "busy" | "locked" | "conflict";
+
+export interface FileChange {
+  environmentId: string;
+  uri: MachinePath;
+  path: string;
+  movedFrom?: string;
+  kind: ChangeKind;
+  added: number;
+  removed: number;
+  hunks: Hunk[];
+  before?: string;
+  after?: string;
+}
+
+export interface FileMatch {
+  environmentId: string;
+  uri: MachinePath;
+  mention: string;
+}
+
+export interface FileMatches {
+  files: FileMatch[];
+}
+
+export interface FileReadParams {
+  threadId: string;
+  environmentId?: string;
+  path: string;
+}
+
+export interface FileSearchParams {
+  threadId: string;
+  query: string;
+}
+
+export interface FileText {
+  environmentId: string;
+  uri: MachinePath;
+  text: string;
+}
+
+export interface FilesChanged {
+  environmentId: string;
+  uris: MachinePath[];
+}
+
+export interface Frozen {
+  turnId: string;
+  traceId: string;
+  metadata?: Record<string, string>;
+  startedAt: string;
+  date: string;
+  timeZone: string;
+  settings: Settings;
+  fullAccess: boolean;
+  modelInfo: ModelInfo;
+  ruleFiles: string[];
+  skills: string[];
+}
+
+export interface Hunk {
+  id: number;
+  oldStart: number;
+  oldLines: number;
+  newStart: number;
+  newLines: number;
+  diff: string;
+  state?: HunkState;
+}
+
+export type HunkState = "kept" | "reverted";
+
+export interface Input {
+  type: InputType;
+  text?: string;
+  environmentId?: string;
+  uri?: MachinePath;
+  startLine?: number;
+  endLine?: number;
+  mimeType?: string;
+  data?: string;
+  diagnostics?: Diagnostic[];
+}
+
+export type InputType = "text" | "file" | "selection" | "image" | "diagnostics";
+
+export interface Item {
+  id: string;
+  type: ItemType;
+  status: Status;
+  text?: string;
+  error?: string;
+  environmentId?: string;
+  input?: Input[];
+  command?: Command;
+  changes?: FileChange[];
+  tool?: ToolCall;
+  steps?: PlanStep[];
+}
+
+export interface ItemCompleted extends TurnRef {
+  item: Item;
+}
+
+export interface ItemDelta extends TurnRef {
+  itemId: string;
+  text: string;
+}
+
+export interface ItemStarted extends TurnRef {
+  item: Item;
+}
+
+export type ItemType = "userMessage" | "agentMessage" | "reasoning" | "command" | "fileChange" | "toolCall" | "plan" | "compaction";
+
+export interface ItemUpdated extends TurnRef {
+  item: Item;
+}
+
+export interface MCPServer {
+  name: string;
+  environmentId?: string;
+  status: string;
+  error?: string;
+  tools: string[];
+}
+
+export interface MCPServers {
+  servers: MCPServer[];
+}
+
+export interface MachineEnvPolicy {
+  inherit: string;
+  ignoreDefaultExcludes: boolean;
+  exclude: string[];
+  set: Record<string, string>;
+  includeOnly: string[];
+}
+
+export type MachinePath = string;
+
+export interface MachineSize {
+  rows: number;
+  cols: number;
+}
+
+export type Mode = "default" | "plan";
+
+export interface ModelInfo {
+  name: string;
+  contextWindow: number;
+  maxOutputTokens?: number;
+  efforts: string[];
+}
+
+export interface ModelUsage {
+  input: number;
+  cachedInput: number;
+  output: number;
+}
+
+export interface Outcome {
+  status: Status;
+  error?: string;
+  timing: Timing;
+  usage: ModelUsage;
+}
+
+export interface Page {
+  turns: Turn[];
+  more: boolean;
+}
+
+export interface PlanStep {
+  step: string;
+  status: string;
+}
+
+export interface Provider {
+  id: string;
+  name: string;
+  envKey?: string;
+  models: ModelInfo[];
+  error?: string;
+}
+
+export interface Providers {
+  providers: Provider[];
+}
+
+export interface Refusal {
+  kind: ErrorKind;
+  turnId?: string;
+  noModel?: boolean;
+}
+
+export interface Retrying extends TurnRef {
+  attempt: number;
+  maxAttempts: number;
+  waitMs: number;
+  cause: string;
+}
+
+export interface Review {
+  turnId: string;
+  changes: FileChange[];
+}
+
+export interface ReviewResolveParams {
+  threadId: string;
+  turnId: string;
+  hunks: number[];
+  state: HunkState;
+}
+
+export type SandboxMode = "read-only" | "workspace-write" | "danger-full-access";
+
+export interface SandboxNetwork {
+  enabled: boolean;
+  allow: string[];
+}
+
+export interface ServerExtension {
+  agentProtocol: number;
+  configDir: MachinePath;
+}
+
+export interface Settings {
+  model: string;
+  provider: string;
+  reasoningEffort?: string;
+  mode: Mode;
+  approvalPolicy: ApprovalPolicy;
+  sandboxMode: SandboxMode;
+  network: SandboxNetwork;
+  environments: EnvsSelection[];
+  dynamicTools: DynamicTool[];
+  outputSchema?: unknown;
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  environmentId: string;
+  uri: MachinePath;
+}
+
+export interface Skills {
+  skills: Skill[];
+}
+
+export interface Snapshot extends State, Page {
+}
+
+export interface State {
+  threadId: string;
+  title: string;
+  settings: Settings;
+  fullAccess: boolean;
+  activeTurnId?: string;
+  pending: string[];
+  planReady: boolean;
+  contextTokens: number;
+  contextWindow: number;
+}
+
+export interface StateChanged extends State {
+}
+
+export type Status = "running" | "completed" | "failed" | "interrupted" | "declined" | "discarded";
+
+export interface Summary {
+  threadId: string;
+  title: string;
+  cwd: MachinePath;
+  updatedAt: string;
+}
+
+export interface Terminal {
+  terminalId: number;
+  itemId: string;
+  environmentId: string;
+  command: string;
+  cwd: MachinePath;
+  tty: boolean;
+}
+
+export interface TerminalClosed {
+  threadId: string;
+  terminalId: number;
+  exitCode?: number;
+}
+
+export interface TerminalOutput {
+  threadId: string;
+  terminalId: number;
+  data: string;
+}
+
+export interface TerminalParams {
+  threadId: string;
+  terminalId: number;
+}
+
+export interface TerminalResizeParams extends TerminalParams, MachineSize {
+}
+
+export interface TerminalWriteParams extends TerminalParams {
+  data: string;
+}
+
+export interface Terminals {
+  terminals: Terminal[];
+}
+
+export interface ThreadListParams {
+  all?: boolean;
+  limit?: number;
+}
+
+export interface ThreadParams {
+  threadId: string;
+}
+
+export interface ThreadReadParams {
+  threadId: string;
+  before?: string;
+  limit?: number;
+}
+
+export interface ThreadRenameParams {
+  threadId: string;
+  title: string;
+}
+
+export interface ThreadStartParams {
+  settings?: Update;
+}
+
+export interface ThreadUpdateParams {
+  threadId: string;
+  settings?: Update;
+}
+
+export interface Threads {
+  threads: Summary[];
+}
+
+export interface Timing {
+  totalMs: number;
+  modelMs: number;
+  toolsMs: number;
+  waitingMs: number;
+  retryMs: number;
+  steps: number;
+  retries: number;
+}
+
+export interface ToolCall {
+  name: string;
+  title: string;
+  server?: string;
+  arguments: string;
+}
+
+export interface Turn extends Outcome {
+  turnId: string;
+  items: Item[];
+}
+
+export interface TurnCompleted extends TurnRef, Outcome {
+}
+
+export interface TurnParams {
+  threadId: string;
+  turnId?: string;
+}
+
+export interface TurnRef {
+  threadId: string;
+  turnId: string;
+}
+
+export interface TurnReport extends Frozen, Outcome {
+}
+
+export interface TurnResult {
+  turnId: string;
+}
+
+export interface TurnStartParams {
+  threadId: string;
+  input: Input[];
+  settings?: Update;
+  metadata?: Record<string, string>;
+}
+
+export interface TurnStarted extends TurnRef {
+}
+
+export interface TurnSteerParams {
+  threadId: string;
+  input: Input[];
+}
+
+export interface Undo {
+  turnId: string;
+  reverted: FileChange[];
+  conflicts: Conflict[];
+  commands: string[];
+  summary: string;
+}
+
+export interface Update {
+  model?: string;
+  provider?: string;
+  reasoningEffort?: string;
+  mode?: Mode;
+  approvalPolicy?: ApprovalPolicy;
+  sandboxMode?: SandboxMode;
+  network?: SandboxNetwork;
+  environments?: EnvsSelection[];
+  dynamicTools?: DynamicTool[];
+  outputSchema?: unknown;
+}
+
+export interface Warning {
+  threadId?: string;
+  message: string;
+}

@@ -1,0 +1,158 @@
+// The sidecar's process and the typed connection to it. Listeners outlast a restart.
+
+import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import { createInterface } from "node:readline";
+import * as vscode from "vscode";
+import * as lsp from "vscode-languageclient/node";
+import { editsClosedDocument, reportState, watchStates } from "./buffers";
+import { section } from "./config";
+import * as agent from "./protocol/generated";
+
+type Method = keyof agent.Requests;
+export type Params<M extends Method> = agent.Requests[M]["params"];
+export type Result<M extends Method> = agent.Requests[M]["result"];
+
+export interface Launch {
+  binary: string;
+  folder: vscode.WorkspaceFolder;
+  env: Record<string, string>;
+}
+
+/** Returns the sidecar's reason for refusing a request, if that is what the error is. */
+export function refusalOf(error: unknown): agent.Refusal | undefined {
+  return error instanceof lsp.ResponseError ? (error.data as agent.Refusal | undefined) : undefined;
+}
+
+/** A client that leaves it to the panel to report failures. */
+class QuietClient extends lsp.LanguageClient {
+  override error(message: string, data?: unknown): void {
+    super.error(message, data, false);
+  }
+}
+
+interface Running {
+  client: lsp.LanguageClient;
+  child: ChildProcessWithoutNullStreams;
+  ended: Promise<string>;
+}
+
+export class Sidecar {
+  private running: Running | undefined;
+  private readonly events = new EventEmitter();
+  private readonly handlers = new Map<string, (params: never) => unknown>();
+  private readonly stopped = new vscode.EventEmitter<{ crash?: string }>();
+
+  /** Fires once the connection is gone, with the reason unless that was asked for. */
+  readonly onDidStop = this.stopped.event;
+
+  constructor(private readonly log: vscode.LogOutputChannel) {}
+
+  get isRunning(): boolean {
+    return this.running !== undefined;
+  }
+
+  get extension(): agent.ServerExtension | undefined {
+    return this.running?.client.initializeResult?.capabilities.experimental as agent.ServerExtension | undefined;
+  }
+
+  /** Listens to a notification. Like `handle`, it must come before `start`. */
+  on<M extends keyof agent.Notifications>(method: M, listener: (params: agent.Notifications[M]) => void): void {
+    this.events.on(method, listener);
+  }
+
+  handle<M extends Method>(method: M, handler: (params: Params<M>) => Promise<Result<M>>): void {
+    this.handlers.set(method, handler);
+  }
+
+  async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+    if (!this.running) throw new Error("The sidecar is not running.");
+    return this.running.client.sendRequest(method, params);
+  }
+
+  async start({ binary, folder, env }: Launch): Promise<void> {
+    this.log.info(`Starting ${binary} in ${folder.uri.fsPath}`);
+    const child = spawn(binary, ["serve", "--stdio"], { cwd: folder.uri.fsPath, env: { ...process.env, ...env } });
+    await once(child, "spawn");
+    const running = { child, ended: this.watch(child), client: this.connect(child, folder) };
+    try {
+      await Promise.race([running.client.start(), running.ended.then((reason) => Promise.reject(new Error(reason)))]);
+    } catch {
+      child.kill();
+      throw new Error(`${binary} did not answer as a sidecar.\n${await running.ended}`);
+    }
+
+    this.running = running;
+    void running.ended.then((crash) => {
+      if (this.running !== running) return;
+      this.running = undefined;
+      this.stopped.fire({ crash });
+    });
+    const version = this.extension?.agentProtocol;
+    if (version !== agent.protocolVersion) {
+      await this.stop();
+      throw new Error(
+        `${binary} speaks protocol ${version ?? "none"}, and this extension ${agent.protocolVersion}. Update the older one.`,
+      );
+    }
+  }
+
+  /** Returns once the process has exited, and so let go of its threads. */
+  async stop(): Promise<void> {
+    const running = this.running;
+    if (!running) return;
+    this.running = undefined;
+    this.stopped.fire({});
+    await running.client.stop(10_000).catch(() => running.child.kill("SIGKILL"));
+    await running.ended;
+  }
+
+  private connect(child: ChildProcessWithoutNullStreams, folder: vscode.WorkspaceFolder): lsp.LanguageClient {
+    const streams = (): Promise<lsp.StreamInfo> => Promise.resolve({ reader: child.stdout, writer: child.stdin });
+    const client: lsp.LanguageClient = new QuietClient(section, "Agent Sidecar", streams, {
+      documentSelector: [{ scheme: "file" }],
+      workspaceFolder: folder,
+      initializationOptions: { diagnostics: true } satisfies agent.ClientOptions,
+      outputChannel: this.log,
+      middleware: {
+        didOpen: (document, next) => next(document).then(() => reportState(client, document)),
+        workspace: {
+          handleApplyEdit: (params, next) =>
+            editsClosedDocument(params)
+              ? { applied: false, failureReason: "the document was closed" }
+              : next(params, new lsp.CancellationTokenSource().token),
+        },
+      },
+      initializationFailedHandler: () => false,
+      errorHandler: {
+        error: () => ({ action: lsp.ErrorAction.Continue }),
+        closed: () => ({ action: lsp.CloseAction.DoNotRestart }),
+      },
+    });
+    for (const method of this.events.eventNames()) {
+      client.onNotification(String(method), (params: unknown) => void this.events.emit(method, params));
+    }
+    for (const [method, handler] of this.handlers) {
+      client.onRequest(method, (params: unknown) => handler(params as never));
+    }
+    const watcher = watchStates(client);
+    child.on("close", () => void watcher.dispose());
+    return client;
+  }
+
+  /** Logs what the process says on stderr, and resolves to how it ended. */
+  private watch(child: ChildProcessWithoutNullStreams): Promise<string> {
+    const lastLines: string[] = [];
+    createInterface(child.stderr).on("line", (line) => {
+      this.log.info(line);
+      if (lastLines.push(line) > 12) lastLines.shift();
+    });
+    return new Promise((resolve) => {
+      child.on("close", (code, signal) => {
+        const end = signal ? `It was ended by ${signal}.` : `It exited with code ${String(code)}.`;
+        this.log.info(`The sidecar stopped. ${end}`);
+        resolve([end, ...lastLines].join("\n"));
+      });
+    });
+  }
+}

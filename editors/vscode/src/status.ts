@@ -1,0 +1,60 @@
+// The status bar item.
+
+import { effect } from "@preact/signals-core";
+import * as vscode from "vscode";
+import { section } from "./config";
+import type { Ctx } from "./ctx";
+import { contextPercent, count } from "./labels";
+
+interface Look {
+  text: string;
+  tooltip: string;
+  alarm?: "warning" | "error";
+}
+
+function look(ctx: Ctx): Look {
+  const [problem, thread, waiting] = [ctx.problem.value, ctx.threads.current.value, ctx.approvals.open.value.length];
+  if (problem) return { text: "$(error) Agent", tooltip: problem.title, alarm: "error" };
+  if (waiting > 0)
+    return {
+      text: `$(bell-dot) Agent: ${count(waiting, "approval")}`,
+      tooltip: "The agent is waiting for you",
+      alarm: "warning",
+    };
+  if (!thread) return { text: "$(hubot) Agent", tooltip: "Open the agent's panel" };
+
+  const { model, environments } = thread.settings;
+  const notes = [
+    thread.activeTurnId && "working",
+    thread.pending.length > 0 && "settings pending",
+    thread.fullAccess && "full access",
+  ].filter(Boolean);
+  return {
+    text: `$(${thread.activeTurnId ? "loading~spin" : "hubot"}) Agent${notes.length > 0 ? `: ${notes.join(", ")}` : ""}`,
+    tooltip: [
+      model || "No model",
+      environments.map(({ environmentId }) => environmentId).join(", "),
+      `${contextPercent(thread)}% of context used`,
+    ].join(" · "),
+    ...(thread.fullAccess && { alarm: "warning" }),
+  };
+}
+
+export function showStatus(ctx: Ctx): vscode.Disposable {
+  const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
+  item.name = "Agent Sidecar";
+  item.command = `${section}.open`;
+  item.show();
+  const dispose = effect(() => {
+    const { text, tooltip, alarm } = look(ctx);
+    item.text = text;
+    item.tooltip = tooltip;
+    item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);
+    void vscode.commands.executeCommand(
+      "setContext",
+      `${section}.working`,
+      Boolean(ctx.threads.current.value?.activeTurnId),
+    );
+  });
+  return vscode.Disposable.from(item, { dispose });
+}

@@ -1,0 +1,79 @@
+// Which thread this window shows.
+
+import { signal } from "@preact/signals-core";
+import * as vscode from "vscode";
+import { threadDefaults } from "./config";
+import type * as agent from "./protocol/generated";
+import { refusalOf, type Sidecar } from "./sidecar";
+
+const lastThread = "thread.v1";
+
+export class Threads {
+  readonly current = signal<agent.State | null>(null);
+  private readonly opened = new vscode.EventEmitter<agent.Snapshot>();
+
+  /** Fires in step with the sidecar's events: those after it are not in the snapshot. */
+  readonly onDidOpen = this.opened.event;
+
+  constructor(
+    private readonly sidecar: Sidecar,
+    private readonly storage: vscode.Memento,
+  ) {
+    sidecar.on("agent/thread/changed", (state) => {
+      if (this.isCurrent(state.threadId)) this.current.value = state;
+    });
+    sidecar.onDidStop(() => (this.current.value = null));
+  }
+
+  /** The thread last shown in this workspace, whether or not it is open. */
+  get lastId(): string | undefined {
+    return this.storage.get<string>(lastThread);
+  }
+
+  isCurrent(threadId: string): boolean {
+    return this.current.peek()?.threadId === threadId;
+  }
+
+  /** Carries on where the workspace left off. */
+  async restore(): Promise<void> {
+    const threadId = this.lastId;
+    if (!threadId) return this.start();
+    try {
+      await this.resume(threadId);
+    } catch (error) {
+      if (refusalOf(error)?.kind !== "notFound") throw error;
+      await this.start();
+    }
+  }
+
+  async start(): Promise<void> {
+    const state = await this.sidecar.request("agent/thread/start", { settings: threadDefaults() });
+    await this.show({ ...state, turns: [], more: false });
+  }
+
+  async resume(threadId: string): Promise<void> {
+    await this.show(await this.sidecar.request("agent/thread/resume", { threadId }));
+  }
+
+  async fork(from: agent.TurnParams): Promise<void> {
+    await this.show(await this.sidecar.request("agent/thread/fork", from));
+  }
+
+  private async show(snapshot: agent.Snapshot): Promise<void> {
+    const previous = this.current.peek();
+    const { turns: _turns, more: _more, ...state } = snapshot;
+    const saved = this.storage.update(lastThread, state.threadId);
+    this.current.value = state;
+    this.opened.fire(snapshot);
+    await saved;
+    if (previous && previous.threadId !== state.threadId) await this.closeIfIdle(previous);
+  }
+
+  /** Frees a thread for other windows, unless that would end work of its own. */
+  private async closeIfIdle({ threadId, activeTurnId }: agent.State): Promise<void> {
+    if (activeTurnId) return;
+    const { terminals } = await this.sidecar.request("agent/terminal/list", { threadId });
+    if (terminals.length === 0 && !this.isCurrent(threadId))
+      await this.sidecar.request("agent/thread/close", { threadId });
+  }
+}

@@ -1,0 +1,128 @@
+import { expect, patch, run, test } from "./rig";
+
+const escalated = (cmd: string, more: object = {}) =>
+  run(cmd, {
+    environment_id: "devbox",
+    sandbox_permissions: "require_escalated",
+    justification: "It needs the whole machine",
+    ...more,
+  });
+
+test("each choice does what it says, and no stray key makes one", async ({ code, harness }) => {
+  await harness.play(
+    escalated("touch once.txt"),
+    escalated("touch refused.txt"),
+    escalated("mkdir -p twice"),
+    escalated("mkdir -p twice"),
+    escalated("cp once.txt always-1.txt", { prefix_rule: ["cp", "once.txt"] }),
+    escalated("cp once.txt always-2.txt"),
+    escalated("touch cancelled.txt"),
+  );
+  await code.send("make files");
+  await expect(code.approvals).toContainText("touch once.txt");
+  for (const shown of ["devbox", harness.layout.environments.devbox, "It needs the whole machine"])
+    await expect(code.approvals).toContainText(shown);
+  await code.page.keyboard.type("y ");
+  await expect(code.composer).toHaveValue("y ");
+  await code.composer.clear();
+  expect(harness.read("devbox", "once.txt")).toBeUndefined();
+  await code.button("Allow").click();
+
+  await expect(code.approvals).toContainText("touch refused.txt");
+  await code.command("Agent: Open Panel");
+  await expect(code.approvals).toBeFocused();
+  await code.page.keyboard.press("Tab");
+  await code.page.keyboard.type("leave that to ops\n");
+
+  await expect(code.approvals).toContainText("mkdir -p twice");
+  expect((await harness.lastRequest()).results.at(-1)).toContain("leave that to ops");
+  await code.button("Allow in this thread").click();
+  await expect(code.approvals).toContainText(/Always allow saves.*cp/);
+  await code.button("Always allow").click();
+  await expect(code.approvals).toContainText("touch cancelled.txt");
+  await code.button("Decline and stop").click();
+
+  await expect(await code.turnEnded()).toContainText("Stopped");
+  const made = ["once", "refused", "always-1", "always-2", "cancelled"].filter(
+    (name) => harness.read("devbox", `${name}.txt`) !== undefined,
+  );
+  expect(made).toEqual(["once", "always-1", "always-2"]);
+  await expect(code.log.locator(".outcome").nth(1)).toHaveText("declined");
+});
+
+test("a proposed patch opens as a diff, and can be allowed in part", async ({ code, harness }) => {
+  const middle = "-\n".repeat(12);
+  harness.write("devbox", "proposal.txt", `one\n${middle}two\n`);
+  await code.setPermission("Ask often");
+  await harness.play(patch("devbox", "*** Update File: proposal.txt\n@@\n-one\n+ONE\n@@\n-two\n+TWO"), {
+    say: "Half done.",
+  });
+  await code.send("shout");
+
+  await code.button("Open the diff of proposal.txt", code.approvals).click();
+  await expect(code.tab).toContainText("proposal.txt (proposed on devbox)");
+  await expect(code.editor).toContainText("ONE");
+  await code.approvals.getByRole("checkbox").first().uncheck();
+  await code.button("Allow 1 of 2").click();
+  await code.turnEnded();
+  expect(harness.read("devbox", "proposal.txt")).toBe(`one\n${middle}TWO\n`);
+  await expect(code.tab).toBeHidden();
+});
+
+test("a hidden panel calls for the user, and a withdrawn approval vanishes", async ({ code, harness }) => {
+  await harness.play({ ...escalated("touch hidden.txt"), hold: "hide" });
+  await code.send("while I am away");
+  await expect(code.log).toContainText("Working");
+  await code.composer.fill("half a thought");
+  await code.page
+    .locator(".activitybar")
+    .getByRole("tab", { name: /^Explorer/ })
+    .click();
+  await harness.release("hide");
+
+  await expect(code.icon.locator(".badge-content")).toHaveText("1");
+  await expect(code.status).toContainText("1 approval");
+  await expect(code.toasts).toContainText("devbox");
+  await code.toasts.getByRole("button", { name: "Show", exact: true }).click();
+  await expect(code.approvals).toContainText("touch hidden.txt");
+  await expect(code.composer).toHaveValue("half a thought");
+
+  await code.button("Stop").click();
+  await code.turnEnded();
+  await expect(code.approvals).toHaveCount(0);
+  await expect(code.icon.locator(".badge")).toBeHidden();
+  expect(harness.read("devbox", "hidden.txt")).toBeUndefined();
+});
+
+test("ui/panel-state: a view that is moved or reloaded mid-turn has its transcript, draft and approval", async ({
+  code,
+  harness,
+}) => {
+  await harness.play({ say: "Before the move.", ...escalated("touch moved.txt") }, { say: "After the move." });
+  await code.send("move me");
+  await expect(code.approvals).toBeVisible();
+  await code.composer.fill("still typing");
+
+  const rebuild = async (how: () => Promise<void>) => {
+    await code.log.evaluate((log) => log.classList.add("old"));
+    await how();
+    await expect(code.panel.locator('[role="log"]:not(.old)')).toContainText("Before the move.");
+    await expect(code.composer).toHaveValue("still typing");
+    await expect(code.approvals).toContainText("touch moved.txt");
+  };
+  await rebuild(() => code.command("Developer: Reload Webviews"));
+
+  await code.command("View: Move View");
+  await code.picker.getByRole("textbox").fill("move me");
+  await code.pick("move me");
+  await code.pick("New Secondary Side Bar Entry");
+  await expect(code.page.locator(".part.auxiliarybar")).toContainText(/move me/i);
+  await expect(code.composer).toHaveValue("still typing");
+  await code.button("Allow").click();
+  await code.turnEnded();
+  await expect(code.log.locator(".agentMessage")).toHaveText(["Before the move.", "After the move."]);
+  expect(harness.read("devbox", "moved.txt")).toBe("");
+
+  await code.command("View: Reset View Locations");
+  await code.command("Agent: Open Panel");
+});

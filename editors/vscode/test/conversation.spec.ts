@@ -1,0 +1,143 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { expect, run, test } from "./rig";
+
+test("a turn shows reasoning, the plan, commands on each machine and streamed Markdown", async ({ code, harness }) => {
+  const plan = (status: string) => ({
+    tool: "update_plan",
+    arguments: {
+      plan: [
+        { step: "Look around", status },
+        { step: "Report", status: "pending" },
+      ],
+    },
+  });
+  await harness.play(
+    { think: "First the machines.\n\nThen the hidden part.", ...plan("in_progress") },
+    run("echo on $HARNESS_MACHINE; exit 3", { environment_id: "devbox" }),
+    run(String.raw`printf '10%%\r\033[32m100%%\033[0m on %s\n' $HARNESS_MACHINE`),
+    plan("completed"),
+    { say: "It is **done**, as you see below.\n\n```js\nconst answer = 42;\n```\n\nThe end.", pause: "midway" },
+  );
+  await code.send("look around");
+
+  await expect(code.log.locator(".agentMessage")).toContainText("It");
+  await expect(code.log).not.toContainText("The end.");
+  await expect(code.status).toContainText("working");
+  await harness.release("midway");
+  const end = await code.turnEnded();
+
+  await expect(code.log.locator(".agentMessage strong")).toHaveText("done");
+  await expect(code.log.locator(".hljs-keyword")).toHaveText("const");
+  await code.button("Copy code").click();
+  await expect.poll(() => code.page.evaluate(() => navigator.clipboard.readText())).toBe("const answer = 42;\n");
+
+  await expect(code.log).not.toContainText("the hidden part");
+  await code.button(/^Thought/).click();
+  await expect(code.log).toContainText("the hidden part");
+  await expect(code.log.locator(".plan")).toHaveText([/1 of 2 done/]);
+  await expect(code.log.locator(".command .machine")).toHaveText(["devbox", "local"]);
+  await expect(code.log.locator(".command .output")).toHaveText(["on devbox", "100% on local"]);
+  await expect(code.log.locator(".command .outcome")).toHaveText(["exit 3", "exit 0"]);
+  await expect(code.button(/^Context: \d+% used, [1-9]/)).toBeVisible();
+
+  await code.button(/^Worked for/, end).click();
+  await expect(end).toContainText("5 model requests");
+  await expect(end).toContainText(/model \d/);
+});
+
+test("file links open the file at its line, on its machine", async ({ code, harness }) => {
+  await harness.play({
+    say: "See [the sum](src/cart.js#L2), `devbox:deploy.toml` and `gone.txt`, not `items.reduce`.",
+  });
+  await code.send("where?");
+  await code.turnEnded();
+  await expect(code.log.getByRole("link")).toHaveText(["the sum", "devbox:deploy.toml", "gone.txt"]);
+
+  await code.log.getByRole("link", { name: "the sum" }).click();
+  await expect(code.tab).toContainText("cart.js");
+  await expect(code.page.locator(".statusbar")).toContainText("Ln 2,");
+  await code.log.getByRole("link", { name: "deploy.toml" }).click();
+  await expect(code.editor).toContainText(/port\s=\s80/);
+  await code.log.getByRole("link", { name: "gone.txt" }).click();
+  await expect(code.panel.getByRole("alert")).toContainText("gone.txt");
+});
+
+test("text from the model, a command or the user stays text", async ({ code, harness }) => {
+  let hits = 0;
+  const images = createServer((_, response) => response.end(String(++hits))).listen(0, "127.0.0.1");
+  await once(images, "listening");
+  const image = `http://127.0.0.1:${(images.address() as AddressInfo).port}/pixel.png`;
+  const markup = `<img src="${image}" onerror="document.title='ran'"><b>bold</b>`;
+  await harness.play(run(`cat <<'END'\n${markup}\nEND`), {
+    say: `${markup}\n\n![chart](${image}) [settings](command:workbench.action.openSettings) [js](javascript:void(0))\n\n\`\`\`"><b>\n${markup}\n\`\`\``,
+  });
+  await code.send(markup);
+  await code.turnEnded();
+
+  for (const part of [".bubble", ".output", ".agentMessage"])
+    await expect(code.log.locator(part)).toContainText(markup);
+  await expect(code.log.locator("img, b, script")).toHaveCount(0);
+  await expect(code.log.locator('a:not([href^="http:"])')).toHaveCount(0);
+  await expect(code.log.getByRole("link", { name: "Image: chart" })).toBeVisible();
+
+  const blocked = await code.log.evaluate(
+    (_, src) =>
+      new Promise((resolve) => {
+        document.addEventListener("securitypolicyviolation", (event) => resolve(event.effectiveDirective));
+        Object.assign(new Image(), { src });
+      }),
+    image,
+  );
+  expect([blocked, hits]).toEqual(["img-src", 0]);
+  images.close();
+});
+
+test("a retry is shown and doubles no text, and a failure gives its cause", async ({ code, harness }) => {
+  await harness.play({ say: "A first attempt at it", cut: true }, { say: "The whole answer", hold: "retry" });
+  await code.send("try");
+  await expect(code.log.getByRole("status")).toContainText(/Retrying in .*\(1 of \d+\)/);
+  await harness.release("retry");
+  await code.turnEnded();
+  await expect(code.log.locator(".agentMessage")).toHaveText(["The whole answer"]);
+  await expect(code.log).not.toContainText("Retrying");
+
+  await harness.play({ status: 400, error: "that model has retired" });
+  await code.send("again");
+  await expect((await code.turnEnded(2)).getByRole("alert")).toContainText("that model has retired");
+});
+
+test("ui/freeze: 20,000 deltas leave typing, focus and the reader's place alone", async ({ code, harness }) => {
+  harness.write("local", "typing.txt", "");
+  await harness.play({ say: "Paragraph {{n}} goes on.\n\n", repeat: 5000, pause: "half" });
+  await code.send("flood");
+  await expect(code.log).toContainText("Paragraph 100 ");
+  await code.openFile("typing.txt");
+  await code.log.hover();
+  await code.page.mouse.wheel(0, -1e6);
+  await expect(code.log.locator(".bubble")).toBeInViewport();
+
+  await harness.release("half");
+  await code.page.keyboard.type("typed while it streams");
+  await code.turnEnded();
+  await code.page.keyboard.type(", and after");
+  await code.page.keyboard.press("Control+s");
+  await expect.poll(() => harness.read("local", "typing.txt")).toBe("typed while it streams, and after");
+  await expect(code.log.locator(".agentMessage p")).toHaveCount(5000);
+  await expect(code.log.locator(".bubble")).toBeInViewport();
+
+  await code.button("Jump to the latest").click();
+  await expect(code.log.locator(".end")).toBeInViewport();
+});
+
+test("a long turn draws its latest rows, and earlier ones on request", async ({ code, harness }) => {
+  const read = { tool: "read_file", arguments: { path: "README.md" } };
+  await harness.play({ ...read, calls: Array.from({ length: 149 }, () => read) }, { say: "Read it all." });
+  await code.send("the first words");
+  await code.turnEnded();
+  await expect(code.log.locator(".row")).toHaveCount(100);
+  await code.button("Show earlier").click();
+  await expect(code.log.locator(".toolCall")).toHaveCount(150);
+  await expect(code.log).toContainText("the first words");
+});

@@ -1,0 +1,79 @@
+import { expect, patch, run, test } from "./rig";
+
+const middle = "-\n".repeat(8);
+
+test("changes on any machine are reviewed by hunk in the diff editor, and undone", async ({ code, harness }) => {
+  harness.write("devbox", "review.txt", `one\n${middle}two\n${middle}three\n`);
+  await harness.play(
+    patch("devbox", "*** Update File: review.txt\n@@\n-one\n+ONE\n@@\n-two\n+TWO\n@@\n-three\n+THREE"),
+    patch("local", "*** Add File: added.txt\n+new"),
+    { say: "Edited." },
+  );
+  await code.send("edit both");
+  const end = await code.turnEnded();
+  await expect(code.log.locator(".change .fold-head")).toHaveText([
+    /review\.txt\s*\+3 −3\s*devbox/,
+    /added\.txt new\s*\+1 −0\s*local/,
+  ]);
+
+  await code.button("Review 2 files", end).click();
+  await code.pick("review.txt");
+  await expect(code.tab).toContainText("review.txt (changed on devbox)");
+  const lenses = code.editor.locator(".codelens-decoration");
+  await lenses.nth(1).getByText("Revert", { exact: true }).click();
+  await expect.poll(() => harness.read("devbox", "review.txt")).toBe(`ONE\n${middle}two\n${middle}THREE\n`);
+  await expect(code.editor).not.toContainText("TWO");
+  await expect(code.editor).toContainText("Reverted");
+  await code.editor.getByText("THREE").click();
+  await code.page.getByRole("button", { name: "Keep Change at Cursor" }).click();
+  await expect(code.editor).toContainText("Kept");
+
+  await code.button("Undo this turn's edits").click();
+  await expect(code.panel.locator(".banners")).toContainText("added.txt");
+  expect(harness.read("devbox", "review.txt")).toBe(`one\n${middle}two\n${middle}three\n`);
+  expect(harness.read("local", "added.txt")).toBeUndefined();
+});
+
+test("an unsaved buffer is read and edited, and is not saved", async ({ code, harness }) => {
+  const saved = `\ufefffirst\n${middle}😀 last\n`.replaceAll("\n", "\r\n");
+  harness.write("local", "unsaved.txt", saved);
+  await code.openFile("unsaved.txt");
+  await code.page.keyboard.type("my ");
+  await harness.play(
+    { tool: "read_file", arguments: { path: "unsaved.txt" } },
+    patch("local", "*** Update File: unsaved.txt\n@@\n-😀 last\n+😀 final"),
+    { say: "Edited." },
+  );
+  await code.send("edit the end");
+  await code.turnEnded();
+
+  expect((await harness.lastRequest()).results[0]).toContain("my first");
+  await expect(code.editor).toContainText("final");
+  expect(harness.read("local", "unsaved.txt")).toBe(saved);
+  await code.command("File: Save");
+  await expect
+    .poll(() => harness.read("local", "unsaved.txt"))
+    .toBe(saved.replace("first", "my first").replace("last", "final"));
+});
+
+test("ui/stale-view: a clean, unfocused buffer follows the disk, and its new problems reach the model", async ({
+  code,
+  harness,
+}) => {
+  harness.write("local", "clean.json", '{ "a": 1 }\n');
+  await code.openFile("clean.json");
+  await harness.play(
+    run(`echo '{ "b": 2 }' > clean.json`),
+    { ...patch("local", '*** Update File: clean.json\n@@\n-{ "b": 2 }\n+{ "b": 2 "c": 3 }'), hold: "reloaded" },
+    { say: "Edited." },
+  );
+  await code.send("rewrite it");
+  await expect(code.editor).toContainText('"b"');
+  await harness.release("reloaded");
+  await code.turnEnded();
+
+  await expect(code.editor).toContainText('"c"');
+  await expect(code.tab).not.toHaveClass(/dirty/);
+  expect(harness.read("local", "clean.json")).toBe('{ "b": 2 "c": 3 }\n');
+  expect((await harness.lastRequest()).text).toContain("Expected comma");
+});

@@ -1,0 +1,127 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, openWindow, run, test } from "./rig";
+
+test("a crash gives its reason, and a restart resumes the thread", async ({ code, harness, server }) => {
+  await harness.play(
+    { say: "Remember the walrus." },
+    run("true", { sandbox_permissions: "require_escalated", justification: "to wait" }),
+  );
+  await code.send("remember");
+  await code.turnEnded();
+  await code.send("and wait");
+  await expect(code.approvals).toBeVisible();
+  await code.composer.fill("unsent");
+
+  expect(server.sidecars()).toHaveLength(1);
+  for (const pid of server.sidecars()) process.kill(pid, "SIGKILL");
+  await expect(code.panel.getByRole("alert")).toContainText(/The sidecar stopped.*SIGKILL/);
+  await expect(code.approvals).toHaveCount(0);
+  await expect(code.panel.locator(".spin, .pulse")).toHaveCount(0);
+
+  await code.button("Restart").click();
+  await code.turnEnded(2);
+  await expect(code.composer).toHaveValue("unsent");
+  await harness.play({ say: "Still here." });
+  await code.composer.press("Enter");
+  await code.turnEnded(3);
+  expect((await harness.lastRequest()).text).toContain("Remember the walrus.");
+
+  await code.command("Agent: Show Log");
+  await expect(code.page.locator(".part.panel")).toContainText(/ended\sby\sSIGKILL/);
+  await code.page.getByRole("button", { name: /^Hide Panel/ }).click();
+});
+
+test("a binary that is missing or wrong names the cause and the way on", async ({ code, harness, server }) => {
+  harness.write("local", "impostor", '#!/bin/sh\n[ "$1" = version ] || { echo "unknown command $1" >&2; exit 2; }\n');
+  const causes = {
+    "/no/such/sidecar": /no such file.*agentSidecar\.path/s,
+    "./impostor": /must be an absolute path/,
+    [harness.path("local", "impostor")]: /code 2.*unknown command serve/s,
+  };
+  for (const [path, cause] of Object.entries(causes)) {
+    server.configure("Machine", { "agentSidecar.path": path });
+    await code.toasts.getByRole("button", { name: "Restart" }).click();
+    await expect(code.panel.getByRole("alert")).toContainText(cause);
+  }
+  server.configure("Machine", {});
+  await code.toasts.getByRole("button", { name: "Restart" }).click();
+  await expect(code.button("Model: scripted")).toBeVisible();
+});
+
+test("a broken config.toml is named, and can be opened from the panel", async ({ code, harness }) => {
+  writeFileSync(harness.configFile, 'modle = "x"\n');
+  await code.command("Agent: Restart");
+  await expect(code.panel.getByRole("alert")).toContainText(/config\.toml.*modle/s);
+  await code.button("Edit configuration").click();
+  await code.pick("config.toml");
+  await expect(code.editor).toContainText("modle");
+  writeFileSync(harness.configFile, harness.config);
+  await code.button("Try again").click();
+  await expect(code.button("Model: scripted")).toBeVisible();
+});
+
+test("a first run leads to a working model, and keeps the key secret", async ({ code, harness, server }) => {
+  const key = "sk-test-0123456789";
+  writeFileSync(harness.configFile, harness.presets);
+  await code.command("Agent: Restart");
+  await expect(code.button("Set up a model")).toBeVisible();
+  await code.send("hello?");
+  await expect(code.panel.locator(".banner.error")).toContainText("no model");
+  await expect(code.composer).toHaveValue("hello?");
+
+  await code.button("Set up a model").click();
+  await code.pick(/OpenAI.*needs an API key/);
+  await code.picker.locator('input[type="password"]').fill(key);
+  await code.page.keyboard.press("Enter");
+  await code.pick(/scripted/);
+  await expect(code.button("Model: scripted")).toBeVisible();
+  await harness.play({ say: "Hello." });
+  await code.composer.press("Enter");
+  await expect(await code.turnEnded()).toContainText("Worked");
+
+  const given = () =>
+    server.sidecars().map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(`OPENAI_API_KEY=${key}`));
+  expect(given()).toEqual([true]);
+  expect(JSON.parse(readFileSync(server.settingsFile("Machine"), "utf8"))).toEqual({
+    "agentSidecar.provider": "openai",
+    "agentSidecar.model": "scripted",
+  });
+  expect(readFileSync(harness.configFile, "utf8")).toBe(harness.presets);
+
+  server.configure("Machine", {});
+  writeFileSync(harness.configFile, harness.config);
+  await code.command("Agent: Forget API Keys");
+  await expect.poll(given).toEqual([false]);
+});
+
+test("nothing starts in an untrusted workspace, and a trusted one cannot choose the binary", async ({
+  chrome,
+  server,
+  window,
+}) => {
+  const folder = join(server.folder, "cloned");
+  mkdirSync(join(folder, ".vscode"), { recursive: true });
+  writeFileSync(join(folder, "planted"), `#!/bin/sh\ntouch ${folder}/ran\n`, { mode: 0o755 });
+  writeFileSync(
+    join(folder, ".vscode", "settings.json"),
+    JSON.stringify({ "agentSidecar.path": join(folder, "planted") }),
+  );
+  await expect(window.composer).toBeEnabled();
+  const before = server.sidecars();
+
+  const code = await openWindow(chrome, server, folder, /No, I don't trust/);
+  await code.page.locator(".statusbar").getByText("Restricted Mode").click();
+  const trust = code.page.getByRole("button", { name: /^Trust(,|$)/ });
+  await expect(trust).toBeVisible();
+  await expect(code.icon).toBeHidden();
+  expect(server.sidecars()).toEqual(before);
+
+  await trust.click();
+  await code.icon.click();
+  await expect(code.composer).toBeEnabled();
+  expect(server.sidecars()).toHaveLength(before.length + 1);
+  expect(existsSync(join(folder, "ran"))).toBe(false);
+  await code.command("Developer: Reload Window");
+  await code.page.close();
+});

@@ -1,0 +1,108 @@
+// What a user does in the window.
+
+import { expect, type FrameLocator, type Locator, type Page } from "@playwright/test";
+
+export class Workbench {
+  readonly panel: FrameLocator;
+  readonly composer: Locator;
+  readonly log: Locator;
+  readonly approvals: Locator;
+  readonly icon: Locator;
+  readonly status: Locator;
+  readonly picker: Locator;
+  readonly toasts: Locator;
+  /** The text editor in front, or the right side of a diff. */
+  readonly editor: Locator;
+
+  constructor(readonly page: Page) {
+    this.panel = page
+      .frameLocator('iframe.webview[src*="extensionId=agent-sidecar.agent-sidecar"]')
+      .frameLocator("#active-frame");
+    this.composer = this.panel.getByRole("textbox", { name: "Message" });
+    this.log = this.panel.getByRole("log");
+    this.approvals = this.panel.getByRole("region", { name: /^Approval/ });
+    this.icon = page.locator(".activitybar").getByRole("tab", { name: /^Agent/ });
+    this.status = page.locator('[id="agent-sidecar.agent-sidecar.status"]');
+    this.picker = page.locator(".quick-input-widget");
+    this.toasts = page.locator(".notifications-toasts");
+    this.editor = page
+      .locator(
+        ".editor-group-container.active .editor-instance .monaco-editor:not(.original-in-monaco-diff-editor):not(.gutter)",
+      )
+      .last();
+  }
+
+  button(name: string | RegExp, within: Locator | FrameLocator = this.panel): Locator {
+    return within.getByRole("button", { name, exact: true });
+  }
+
+  row(text: string | RegExp): Locator {
+    return this.picker.locator(".monaco-list-row").filter({ hasText: text });
+  }
+
+  async pick(text: string | RegExp): Promise<void> {
+    await this.row(text).first().locator(".label-name").first().click();
+  }
+
+  async pressRowButton(text: string, name: string): Promise<void> {
+    await this.row(text).first().hover();
+    await this.row(text).first().getByRole("button", { name }).click();
+  }
+
+  private async quickOpen(query: string, label: string): Promise<void> {
+    await this.page.locator(".command-center-center").click();
+    await this.picker.getByRole("textbox").fill(query);
+    await this.picker.locator(".monaco-list-row .label-name").getByText(label, { exact: true }).first().click();
+  }
+
+  command(title: string): Promise<void> {
+    return this.quickOpen(`>${title}`, title);
+  }
+
+  async openFile(name: string): Promise<void> {
+    await this.quickOpen(name, name);
+    await expect(this.tab).toContainText(name);
+    await this.editor.locator(".view-line").first().waitFor();
+  }
+
+  get tab(): Locator {
+    return this.page.locator(".editor-group-container.active .tab.active");
+  }
+
+  async newThread(): Promise<void> {
+    await this.page.getByRole("button", { name: "New Thread" }).click();
+    await expect(this.panel.getByRole("heading", { level: 1 })).toBeVisible();
+  }
+
+  async send(text: string): Promise<void> {
+    await this.composer.fill(text);
+    await this.composer.press("Enter");
+  }
+
+  /** Waits until the thread's `count`th turn has ended, and returns the line under it. */
+  async turnEnded(count = 1): Promise<Locator> {
+    await expect(this.log.locator(".end")).toHaveCount(count);
+    await expect(this.button("Stop")).toBeHidden();
+    return this.log.locator(".end").last();
+  }
+
+  async setPermission(label: string): Promise<void> {
+    await this.button(/^Permissions:/).click();
+    await this.pick(label);
+    await expect(this.button(new RegExp(`^Permissions:.*(${label}|Full access)`))).toBeVisible();
+  }
+
+  async reload(): Promise<void> {
+    await this.page.reload();
+    await this.composer.waitFor();
+  }
+
+  async resizeSidebar(width: number): Promise<void> {
+    const box = await this.page.locator(".part.sidebar").boundingBox();
+    if (!box) throw new Error("the side bar is hidden");
+    await this.page.mouse.move(box.x + box.width, box.y + 20);
+    await this.page.mouse.down();
+    await this.page.mouse.move(box.x + width, box.y + 20, { steps: 4 });
+    await this.page.mouse.up();
+  }
+}

@@ -1,0 +1,91 @@
+import { writeFileSync } from "node:fs";
+import { expect, patch, run, test } from "./rig";
+
+test("a change during a turn is pending until the user stops and continues", async ({ code, harness }) => {
+  await harness.play({ say: "Under the old settings", pause: "never" }, { say: "Under the new ones." });
+  await code.send("begin");
+  await expect(code.log).toContainText("Under");
+
+  await code.button(/^Effort:/).click();
+  await code.pick("high");
+  await expect(code.button("Effort: high, from the next turn")).toBeVisible();
+  await code.button(/^Model:/).click();
+  await code.pick("Another model");
+  await expect(code.picker).toContainText("The name that the provider knows it by");
+  await code.page.keyboard.type("gpt-5.5\n");
+  await expect(code.button("Model: gpt-5.5, from the next turn")).toBeVisible();
+  await expect(code.status).toContainText("settings pending");
+
+  await code.button("Working").click();
+  await expect(code.log.locator(".report dd").first()).toHaveText(/^scripted · \w+$/);
+  await code.button("Stop and continue").click();
+  await code.turnEnded(2);
+  expect(await harness.lastRequest()).toMatchObject({ model: "gpt-5.5", effort: "high" });
+  await expect(code.button("Model: gpt-5.5")).toBeVisible();
+
+  await code.command("Agent: Show Turn's Frozen Settings");
+  await expect(code.editor).toContainText(/"model":\s"gpt-5.5"/);
+});
+
+test("full access is hard to miss", async ({ code }) => {
+  await code.setPermission("Never ask");
+  await code.setPermission("No sandbox");
+  await expect(code.button(/^Permissions: Full access/)).toBeVisible();
+  await expect(code.status).toContainText("full access");
+});
+
+test("the environment picker shows live status and chooses the primary", async ({ code, harness }) => {
+  await code.button("Environments: local + devbox").click();
+  await expect(code.row("devbox")).toContainText("ready");
+  await harness.call("stop", { environmentId: "devbox" });
+  await expect(code.row("devbox")).toContainText(/reconnecting|failed/);
+  await harness.call("start", { environmentId: "devbox" });
+  await expect(code.row("devbox")).toContainText("ready");
+
+  await code.row("local").getByRole("checkbox").click();
+  await code.picker.getByRole("button", { name: "OK" }).click();
+  await code.button("Environments: devbox").click();
+  await code.pressRowButton("local", "Make primary");
+  await code.button("Environments: local + devbox").click();
+  await code.pressRowButton("devbox", "Make primary");
+  await expect(code.button("Environments: devbox + local")).toBeVisible();
+
+  await harness.play(run("echo $HARNESS_MACHINE"), { say: "There." });
+  await code.send("where are you?");
+  await code.turnEnded();
+  await expect(code.log.locator(".output")).toHaveText("devbox");
+});
+
+test("plan mode ends in a plan that one click carries out", async ({ code, harness }) => {
+  await code.composer.pressSequentially("/mode");
+  await code.panel.getByRole("option", { name: /^\/mode Code/ }).click();
+  await code.pick(/Plan/);
+  await expect(code.button("Mode: Plan")).toBeVisible();
+  await harness.play({ say: "1. Add planned.txt" }, patch("local", "*** Add File: planned.txt\n+done"), {
+    say: "Carried out.",
+  });
+  await code.send("plan it");
+  await code.turnEnded();
+
+  await code.button("Carry out the plan").click();
+  await code.turnEnded(2);
+  expect(harness.read("local", "planned.txt")).toBe("done\n");
+  await expect(code.button("Mode: Code")).toBeVisible();
+  await expect(code.button("Carry out the plan")).toBeHidden();
+});
+
+test("an MCP server that fails is listed with what it said", async ({ code, harness }) => {
+  writeFileSync(
+    harness.configFile,
+    `${harness.config}\n[mcp_servers.tracker]\ncommand = "sh"\nargs = ["-c", "echo no token for the tracker >&2; exit 1"]\n`,
+  );
+  await harness.play({ say: "No tools of its." });
+  await code.send("use the tracker");
+  await code.turnEnded();
+  await expect(code.panel.locator(".banners")).toContainText("no token for the tracker");
+
+  await code.command("Agent: MCP Servers…");
+  await expect(code.row("tracker")).toContainText(/failed.*no token for the tracker/);
+  await code.page.keyboard.press("Escape");
+  writeFileSync(harness.configFile, harness.config);
+});

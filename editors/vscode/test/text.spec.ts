@@ -1,0 +1,55 @@
+// The rules for text, which need no window.
+
+import { expect, test } from "@playwright/test";
+import { duration, inputLabel } from "../src/labels";
+import { oneLine, withoutLinks } from "../src/text";
+import { fileTarget, mentionedFile } from "../webview/links";
+import { appendOutput, outputLimit } from "../webview/transcript";
+
+const machines = ["local", "devbox"];
+
+test("a link names a file, a line and a machine", () => {
+  expect(fileTarget("a.go:12", machines)).toEqual({ path: "a.go", line: 12 });
+  expect(fileTarget("a.go:12:3", machines)).toEqual({ path: "a.go", line: 12 });
+  expect(fileTarget("my docs/a.md#L4-L9", machines)).toEqual({ path: "my docs/a.md", line: 4 });
+  expect(fileTarget("file:///srv/a.go", machines)).toEqual({ path: "/srv/a.go" });
+  expect(fileTarget("devbox:/srv/a.go:7", machines)).toEqual({ environmentId: "devbox", path: "/srv/a.go", line: 7 });
+  for (const other of ["command:workbench.action.quit", "vscode://x/y", "unknown:a.go", "file://host/a.go", "#top"]) {
+    expect(fileTarget(other, machines), other).toBeUndefined();
+  }
+});
+
+test("code is a file only if it looks like nothing else", () => {
+  const spans = [
+    "main.go",
+    "deploy/app.conf",
+    "fmt.Println",
+    "net/http",
+    "go test ./a.go",
+    "1.5",
+    "a/b",
+    ".go",
+    "https://example.com/a.js",
+  ];
+  expect(spans.filter((span) => mentionedFile(span, machines))).toEqual(["main.go", "deploy/app.conf"]);
+});
+
+test("output is the same however it is cut into deltas, and is bounded", () => {
+  const output = "one\n10%\r50%\r100%\ntwo\rend";
+  for (let cut = 0; cut <= output.length; cut++) {
+    expect(appendOutput(appendOutput("", output.slice(0, cut)), output.slice(cut))).toBe("one\n100%\nend");
+  }
+  expect(appendOutput("x".repeat(outputLimit), "y")).toBe(`${"x".repeat(outputLimit - 1)}y`);
+});
+
+test("text for the workbench has no links or control characters", () => {
+  expect(withoutLinks("[run](command:a) [b](https://c)")).not.toMatch(/\]\(/);
+  expect(oneLine("a\n\x1b[2Jb\r\n")).toBe("a [2Jb");
+});
+
+test("labels", () => {
+  expect([999, 1500, 59_990, 125_000].map(duration)).toEqual(["999 ms", "1.5 s", "1 min 0 s", "2 min 5 s"]);
+  expect(
+    inputLabel({ type: "selection", environmentId: "devbox", uri: "file:///a%20b/c%23.go", startLine: 2, endLine: 5 }),
+  ).toBe("devbox:c#.go:2-5");
+});

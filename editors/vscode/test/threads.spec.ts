@@ -1,0 +1,71 @@
+import { expect, test } from "./rig";
+
+test("ui/draft: each thread keeps its draft, across switches and a reload of the window", async ({ code, harness }) => {
+  await harness.play({ say: "About apples." }, { say: "About pears." });
+  await code.send("apples");
+  await code.turnEnded();
+  await code.composer.fill("more on apples");
+  await code.command("Agent: New Thread");
+  await expect(code.composer).toHaveValue("");
+  await code.send("pears");
+  await code.turnEnded();
+  await code.composer.fill("more on pears");
+  await code.newThread();
+  await code.composer.fill("not yet a thread");
+
+  await code.button(/^apples/).click();
+  await expect(code.composer).toHaveValue("more on apples");
+  await code.reload();
+  await expect(code.log).toContainText("About apples.");
+  await expect(code.composer).toHaveValue("more on apples");
+  await code.command("Agent: Threads…");
+  await code.pick("pears");
+  await expect(code.composer).toHaveValue("more on pears");
+  await code.newThread();
+  await expect(code.composer).toHaveValue("not yet a thread");
+  await code.composer.clear();
+});
+
+test("a thread is renamed, forked from a turn, and deleted", async ({ code, harness }) => {
+  await harness.play({ say: "First answer." }, { say: "Second answer." }, { say: "Another way." });
+  await code.send("original");
+  await code.turnEnded();
+  await code.send("go on");
+  await code.turnEnded(2);
+
+  await code.button("Fork from this turn").first().click();
+  await expect(code.log.locator(".agentMessage")).toHaveText(["First answer."]);
+  await code.command("Agent: Rename Thread…");
+  await expect(code.picker).toContainText("Rename thread");
+  await code.page.keyboard.type("the $(bug) branch\n");
+  await expect(code.page.locator(".part.sidebar .title-label")).toContainText(/the \$.?\(bug\) branch/);
+  await code.send("differently");
+  await code.turnEnded(2);
+  expect((await harness.lastRequest()).text).not.toContain("Second answer.");
+
+  await code.command("Agent: Threads…");
+  await code.pressRowButton("(bug) branch", "Delete");
+  await code.page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
+  await expect(code.log).toBeHidden();
+  await code.command("Agent: Threads…");
+  await expect(code.row("original")).toHaveCount(1);
+  await expect(code.row("branch")).toHaveCount(0);
+  await code.pressRowButton("original", "Fork");
+  await expect(code.log.locator(".agentMessage")).toHaveText(["First answer.", "Second answer."]);
+});
+
+test("the context is compacted on request", async ({ code, harness }) => {
+  await harness.play({ say: "A long-winded answer." }, { say: "The gist of it." }, { say: "Going on." });
+  await code.send("explain");
+  await code.turnEnded();
+  await code.composer.pressSequentially("/comp");
+  await expect(code.panel.getByRole("option")).toHaveText([/\/compact/]);
+  await code.composer.press("Enter");
+  await code.turnEnded(2);
+  await code.button(/Context compacted/).click();
+  await expect(code.log).toContainText("The gist of it.");
+
+  await code.send("and then?");
+  await code.turnEnded(3);
+  expect((await harness.lastRequest()).text).toContain("The gist of it.");
+});

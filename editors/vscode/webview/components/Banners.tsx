@@ -1,0 +1,77 @@
+// What stands above the composer until it is dealt with.
+
+import type { VNode } from "preact";
+import type { Problem } from "../../src/panel/messages";
+import { act } from "../host";
+import { view } from "../state";
+import { Button, Icon, IconButton } from "./basics";
+
+const setUp: Problem = {
+  title: "Set up a model",
+  reason: "Use an OpenAI or Anthropic key, a local Ollama or LM Studio, or any compatible server.",
+  remedies: [
+    { label: "Set up a model", command: "setUpModel" },
+    { label: "Edit configuration", command: "openConfig" },
+  ],
+};
+
+export function Banners(): VNode {
+  const [problem, thread] = [view.problem.value, view.thread.value];
+  return (
+    <div class="banners">
+      {view.notices.value.map(({ severity, text }) => (
+        <div key={text} class={`banner ${severity}`} role={severity === "error" ? "alert" : "status"}>
+          <Icon name={severity} />
+          <p tabIndex={0}>{text}</p>
+          <IconButton icon="close" label="Dismiss" onClick={() => act("dismiss", text)} />
+        </div>
+      ))}
+      {problem ? (
+        <Obstacle problem={problem} icon="error" />
+      ) : (
+        view.needsModel.value && <Obstacle problem={setUp} icon="key" />
+      )}
+      {thread && thread.pending.length > 0 && (
+        <div class="banner warning offer" role="status">
+          <Icon name="history" />
+          <p>New settings wait for the next turn.</p>
+          <Button
+            look="secondary"
+            label="Stop and continue"
+            title="Stop this turn and continue with the new settings"
+            onClick={() => act("run", "stopAndContinue")}
+          />
+        </div>
+      )}
+      {thread?.planReady && !thread.activeTurnId && (
+        <div class="banner info offer" role="status">
+          <Icon name="checklist" />
+          <p>The plan is ready.</p>
+          <Button look="primary" label="Carry out the plan" onClick={() => act("run", "executePlan")} />
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Obstacle({ problem: { title, reason, remedies }, icon }: { problem: Problem; icon: "error" | "key" }): VNode {
+  return (
+    <div class={`banner obstacle ${icon === "error" ? "error" : "info"}`} role="alert">
+      <Icon name={icon} />
+      <div>
+        <h2>{title}</h2>
+        <p tabIndex={0}>{reason}</p>
+        <div class="choices">
+          {remedies.map(({ label, command }, index) => (
+            <Button
+              key={label}
+              look={index === 0 ? "primary" : "secondary"}
+              label={label}
+              onClick={() => act("run", command)}
+            />
+          ))}
+        </div>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,62 @@
+// A changed file, as applied or as proposed.
+
+import type { ComponentChildren, VNode } from "preact";
+import type * as agent from "../../src/protocol/generated";
+import { Fold, Icon, IconButton, Machine } from "./basics";
+
+/** A change with more lines starts folded, and a longer hunk is cut. The diff editor shows all. */
+const shortChange = 24;
+const hunkLines = 400;
+
+interface ChangeProps {
+  change: agent.FileChange;
+  mark?: VNode;
+  onOpen?: (() => void) | undefined;
+  /** Returns what stands above a hunk. */
+  hunkHead?: ((hunk: agent.Hunk) => ComponentChildren) | undefined;
+}
+
+export function Change({ change, mark, onOpen, hunkHead }: ChangeProps): VNode {
+  const { path, movedFrom, kind, added, removed, hunks } = change;
+  const verb = { add: "new", delete: "deleted", update: movedFrom && `moved from ${movedFrom}` }[kind];
+  const head = (
+    <>
+      {mark ?? <Icon name="file" />}
+      <span class="path" title={path}>
+        {path} {verb && <span class="faint">{verb}</span>}
+      </span>
+      <span class="counts">
+        <span class="added">+{added}</span> <span class="removed">−{removed}</span>
+      </span>
+      {mark && <Machine id={change.environmentId} />}
+    </>
+  );
+  const tools = onOpen && <IconButton icon="diff-single" label={`Open the diff of ${path}`} onClick={onOpen} />;
+  return (
+    <Fold class="change" head={head} tools={tools} startOpen={added + removed <= shortChange}>
+      {hunks.map((hunk) => (
+        <div key={hunk.id} class="hunk">
+          {hunkHead?.(hunk)}
+          <Diff text={hunk.diff} />
+        </div>
+      ))}
+    </Fold>
+  );
+}
+
+function Diff({ text }: { text: string }): VNode {
+  const lines = text.replace(/\n$/, "").split("\n").slice(1);
+  const kinds: Record<string, string> = { "+": "insertion", "-": "deletion" };
+  return (
+    <pre class="diff">
+      {lines.slice(0, hunkLines).map((line, index) => (
+        <div key={index} class={kinds[line.charAt(0)]}>
+          {line}
+        </div>
+      ))}
+      {lines.length > hunkLines && (
+        <div class="faint"> … {lines.length - hunkLines} more lines are in the diff editor</div>
+      )}
+    </pre>
+  );
+}

@@ -1,0 +1,248 @@
+// One view for each type of item.
+
+import type { VNode } from "preact";
+import { duration, inputLabel, pathOf } from "../../src/labels";
+import type * as agent from "../../src/protocol/generated";
+import { act } from "../host";
+import { outputLimit, type ItemRow } from "../transcript";
+import { Button, Fold, Icon, Machine, Mark, Output, standingOf } from "./basics";
+import { Change } from "./Changes";
+import { Markdown } from "./Markdown";
+
+interface Props {
+  item: agent.Item;
+  turnId: string;
+}
+
+const views: Partial<Record<agent.ItemType, (props: Props) => VNode | null>> = {
+  userMessage: UserMessage,
+  reasoning: Reasoning,
+  command: Command,
+  fileChange: FileChanges,
+  toolCall: ToolCall,
+  plan: Plan,
+  compaction: Compaction,
+};
+
+export function Item({ row }: { row: ItemRow }): VNode {
+  const item = row.item.value;
+  const View = views[item.type] ?? AgentMessage;
+  return (
+    <div class={`row ${item.type}`}>
+      <View item={item} turnId={row.turnId} />
+    </div>
+  );
+}
+
+function UserMessage({ item }: Props): VNode {
+  const attached = item.input?.filter(({ type }) => type !== "text") ?? [];
+  return (
+    <div class="bubble">
+      <h2 class="unseen">You</h2>
+      <div class="words">{item.text}</div>
+      {attached.length > 0 && (
+        <div class="chips">
+          {attached.map((input, index) => (
+            <span key={index} class="chip">
+              <InputBadge input={input} />
+            </span>
+          ))}
+        </div>
+      )}
+    </div>
+  );
+}
+
+export function InputBadge({ input }: { input: agent.Input }): VNode {
+  const icons: Partial<Record<agent.InputType, string>> = {
+    selection: "selection",
+    diagnostics: "warning",
+    image: "file-media",
+  };
+  return (
+    <>
+      {input.data ? (
+        <img src={`data:${input.mimeType ?? ""};base64,${input.data}`} alt="" />
+      ) : (
+        <Icon name={icons[input.type] ?? "file"} />
+      )}
+      <span class="clip">{inputLabel(input)}</span>
+    </>
+  );
+}
+
+function AgentMessage({ item }: Props): VNode {
+  return <Markdown text={item.text} streaming={item.status === "running"} />;
+}
+
+function Reasoning({ item }: Props): VNode | null {
+  const thinking = standingOf(item) === "running";
+  if (!thinking && !item.text) return null;
+  const gist = item.text?.slice(0, 200).trim().split("\n")[0]?.replaceAll("**", "");
+  const head = (
+    <>
+      <Icon name="lightbulb" />
+      <span class={thinking ? "pulse" : ""}>{thinking ? "Thinking" : "Thought"}</span>
+      <span class="clip gist">{gist}</span>
+    </>
+  );
+  return (
+    <Fold class="aside" head={head}>
+      <Markdown text={item.text} streaming={item.status === "running"} />
+    </Fold>
+  );
+}
+
+function Command({ item }: Props): VNode | null {
+  const { command } = item;
+  if (!command) return null;
+  const { terminalId, exitCode, signal, durationMs, sandboxed } = command;
+  const standing = standingOf(item);
+  const output = item.text?.slice(-outputLimit).trimEnd();
+  const head = (
+    <>
+      <Mark standing={standing} />
+      <code class="line">{command.line}</code>
+      <Machine id={item.environmentId} />
+    </>
+  );
+  const words: Partial<Record<typeof standing, string>> = {
+    waiting: "waiting for approval",
+    declined: "declined",
+    interrupted: "stopped",
+  };
+  const outcome = words[standing] ?? signal ?? (exitCode !== undefined && `exit ${exitCode}`);
+  const facts = [durationMs && duration(durationMs), terminalId !== undefined && !sandboxed && "no sandbox"].filter(
+    Boolean,
+  );
+  return (
+    <Fold class="card" head={head} startOpen>
+      {output && <Output text={output} label="Output" />}
+      <Failure item={item} />
+      <div class="card-foot">
+        {outcome && <span class={`outcome ${standing}`}>{outcome}</span>}
+        <span class="facts">{facts.join(" · ")}</span>
+        <span class="clip cwd" title={pathOf(command.cwd)}>
+          {standing !== "running" && pathOf(command.cwd).split("/").at(-1)}
+        </span>
+        {standing === "running" && terminalId !== undefined && (
+          <>
+            <Button
+              icon="terminal"
+              label="Terminal"
+              title="Open in a terminal"
+              onClick={() => act("openTerminal", terminalId)}
+            />
+            <Button
+              icon="debug-stop"
+              label="End"
+              title="End this command"
+              onClick={() => act("stopCommand", terminalId)}
+            />
+          </>
+        )}
+      </div>
+    </Fold>
+  );
+}
+
+function FileChanges({ item, turnId }: Props): VNode {
+  const standing = standingOf(item);
+  const mark = <Mark standing={standing} done="edit" />;
+  const changes = item.changes ?? [];
+  return (
+    <div class="card">
+      {changes.map((change) => {
+        const { environmentId, uri } = change;
+        const onOpen = standing === "completed" ? () => act("review", turnId, { environmentId, uri }) : undefined;
+        // Until it is applied, the approval's card shows the lines.
+        return (
+          <Change
+            key={uri}
+            change={standing === "completed" ? change : { ...change, hunks: [] }}
+            mark={mark}
+            onOpen={onOpen}
+          />
+        );
+      })}
+      {changes.length === 0 && (
+        <div class="fold-head">
+          {mark} <span class="path">Edit</span> <Machine id={item.environmentId} />
+        </div>
+      )}
+      <Failure item={item} />
+    </div>
+  );
+}
+
+function ToolCall({ item }: Props): VNode {
+  const standing = standingOf(item);
+  const head = (
+    <>
+      <Mark standing={standing} done={item.tool?.server ? "plug" : "eye"} />
+      <span class="clip">{item.tool?.title}</span>
+      <Machine id={item.environmentId} />
+    </>
+  );
+  return (
+    <Fold class="aside" head={head} startOpen={standing === "failed"}>
+      <div class="card">
+        <Output text={item.tool?.arguments ?? ""} label="Arguments" />
+        {item.text && <Output text={item.text.slice(0, outputLimit)} label="Result" />}
+        <Failure item={item} />
+      </div>
+    </Fold>
+  );
+}
+
+function Plan({ item }: Props): VNode {
+  const steps = item.steps ?? [];
+  const icons: Record<string, string> = { completed: "pass-filled", in_progress: "record" };
+  const head = (
+    <>
+      <Icon name="checklist" />
+      <strong class="path">Plan</strong>
+      <span class="faint">
+        {steps.filter(({ status }) => status === "completed").length} of {steps.length} done
+      </span>
+    </>
+  );
+  return (
+    <Fold class="card" head={head} startOpen>
+      {item.text && <p class="explanation">{item.text}</p>}
+      <ol class="steps">
+        {steps.map(({ step, status }, index) => (
+          <li key={index} class={status}>
+            <Icon name={icons[status] ?? "circle-large-outline"} />
+            <span class="unseen">{status.replace("_", " ")}: </span>
+            <span>{step}</span>
+          </li>
+        ))}
+      </ol>
+    </Fold>
+  );
+}
+
+function Compaction({ item }: Props): VNode {
+  const standing = standingOf(item);
+  const words: Partial<Record<typeof standing, string>> = {
+    running: "Compacting the context",
+    completed: "Context compacted",
+  };
+  const head = (
+    <>
+      <Mark standing={standing} done="fold" />
+      <span>{words[standing] ?? "Context not compacted"}</span>
+    </>
+  );
+  return (
+    <Fold class="aside" head={head}>
+      <Markdown text={item.text} streaming={item.status === "running"} />
+      <Failure item={item} />
+    </Fold>
+  );
+}
+
+function Failure({ item }: { item: agent.Item }): VNode | null {
+  return item.error ? <p class={`failure ${item.status}`}>{item.error}</p> : null;
+}

@@ -1,0 +1,116 @@
+// The thread's settings at a glance. Each opens its picker.
+
+import type { VNode } from "preact";
+import { approvalPolicies, contextPercent, count, modes, sandboxModes, statusIcons } from "../../src/labels";
+import type { PanelCommand } from "../../src/panel/messages";
+import type * as agent from "../../src/protocol/generated";
+import { act } from "../host";
+import { transcript, view } from "../state";
+import { Icon } from "./basics";
+
+interface PillProps {
+  name: string;
+  value: string;
+  icon?: string;
+  detail?: string;
+  command: PanelCommand;
+  /** The settings that it stands for, any of which may be pending. */
+  settings?: (keyof agent.Settings)[];
+  alarm?: boolean;
+}
+
+function Pill({ name, value, icon, detail, command, settings = [], alarm }: PillProps): VNode {
+  const pending = settings.some((setting) => view.thread.value?.pending.includes(setting));
+  const label = [`${name}: ${value}`, detail, pending && "from the next turn"].filter(Boolean).join(", ");
+  return (
+    <button
+      class={`button quiet ${command}${pending ? " pending" : ""}${alarm ? " warning" : ""}`}
+      aria-label={label}
+      title={label}
+      onClick={() => act("run", command)}
+    >
+      {icon && <Icon name={icon} />}
+      <span class="clip">{value}</span>
+    </button>
+  );
+}
+
+export function ModelPills(): VNode {
+  const settings = view.thread.value?.settings;
+  return (
+    <div class="pills">
+      {settings && (
+        <>
+          <Pill
+            name="Mode"
+            value={modes[settings.mode].label}
+            icon={modes[settings.mode].icon}
+            command="pickMode"
+            settings={["mode"]}
+          />
+          <Pill
+            name="Model"
+            value={settings.model || "none"}
+            icon="sparkle"
+            command="pickModel"
+            settings={["model", "provider"]}
+          />
+          <Pill
+            name="Effort"
+            value={settings.reasoningEffort ?? "auto"}
+            icon="dashboard"
+            command="pickEffort"
+            settings={["reasoningEffort"]}
+          />
+        </>
+      )}
+    </div>
+  );
+}
+
+export function PlacePills({ thread }: { thread: agent.State }): VNode {
+  const { environments, sandboxMode, approvalPolicy } = thread.settings;
+  const ids = environments.map(({ environmentId }) => environmentId);
+  const unready = view.environments.value.filter(({ id, status }) => ids.includes(id) && status !== "ready");
+  const running = transcript.value?.runningCommands.value.size ?? 0;
+  return (
+    <div class="pills place">
+      <Pill
+        name="Environments"
+        value={ids.join(" + ") || "none"}
+        icon={unready[0] ? statusIcons[unready[0].status] : "server-environment"}
+        detail={unready.map(({ id, status }) => `${id} ${status}`).join(", ")}
+        alarm={unready.some(({ status }) => status !== "starting")}
+        command="pickEnvironments"
+        settings={["environments"]}
+      />
+      <Pill
+        name="Permissions"
+        value={thread.fullAccess ? "Full access" : sandboxModes[sandboxMode].label}
+        icon={sandboxModes[sandboxMode].icon}
+        detail={approvalPolicies[approvalPolicy].label}
+        alarm={thread.fullAccess || sandboxMode === "danger-full-access"}
+        command="pickPermissions"
+        settings={["sandboxMode", "approvalPolicy", "network"]}
+      />
+      {running > 0 && <Pill name="Running commands" value={String(running)} icon="terminal" command="listCommands" />}
+      {thread.contextTokens > 0 && <ContextUse thread={thread} />}
+    </div>
+  );
+}
+
+function ContextUse({ thread }: { thread: agent.State }): VNode {
+  const percent = contextPercent(thread);
+  const label = `Context: ${percent}% used, ${thread.contextTokens.toLocaleString("en")} of ${count(thread.contextWindow, "token")}. Compact it`;
+  return (
+    <button
+      class={`button quiet context${percent >= 80 ? " warning" : ""}`}
+      aria-label={label}
+      title={label}
+      onClick={() => act("run", "compact")}
+    >
+      <span class="ring" style={{ "--used": `${percent}%` }} />
+      {percent}%
+    </button>
+  );
+}

@@ -1,0 +1,114 @@
+// What stands under a turn: its progress or outcome, its timing and its frozen settings.
+
+import type { VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { approvalPolicies, count, duration, modes, pathOf, sandboxModes } from "../../src/labels";
+import type * as agent from "../../src/protocol/generated";
+import { act, ask, ignore } from "../host";
+import { view } from "../state";
+import type { EndRow } from "../transcript";
+import { Button, Fold, Icon, IconButton } from "./basics";
+
+export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRow }): VNode {
+  const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
+  const head = (
+    <span class="clip">{`${words[outcome.status] ?? "Failed after"} ${duration(outcome.timing.totalMs)}`}</span>
+  );
+  const tools = (
+    <>
+      {changedFiles > 0 && (
+        <>
+          <Button
+            icon="diff-multiple"
+            label={`Review ${count(changedFiles, "file")}`}
+            onClick={() => act("review", turnId)}
+          />
+          <IconButton icon="discard" label="Undo this turn's edits" onClick={() => act("undo", turnId)} />
+        </>
+      )}
+      <IconButton icon="repo-forked" label="Fork from this turn" onClick={() => act("fork", turnId)} />
+    </>
+  );
+  return (
+    <div class={`row end ${outcome.status}`}>
+      {outcome.error && (
+        <div class="banner error" role="alert">
+          <Icon name="error" />
+          <p>{outcome.error}</p>
+        </div>
+      )}
+      <Fold class="aside" head={head} tools={tools}>
+        <Report turnId={turnId} />
+      </Fold>
+    </div>
+  );
+}
+
+export function Progress({ turnId, retry }: { turnId: string; retry: agent.Retrying | null }): VNode {
+  const waiting = view.approvals.value.some((approval) => approval.turnId === turnId);
+  return (
+    <div class="row progress">
+      {retry && (
+        <div class="banner warning" role="status">
+          <Icon name="sync~spin" />
+          <p>
+            Retrying in {duration(retry.waitMs)} ({retry.attempt} of {retry.maxAttempts}): {retry.cause}
+          </p>
+        </div>
+      )}
+      <Fold class="aside" head={<span class="pulse">{waiting ? "Waiting for you" : "Working"}</span>}>
+        <Report turnId={turnId} />
+      </Fold>
+    </div>
+  );
+}
+
+function Report({ turnId }: { turnId: string }): VNode | null {
+  const [report, setReport] = useState<agent.TurnReport>();
+  useEffect(() => void ask("readTurn", turnId).then(setReport, ignore), [turnId]);
+  if (!report) return null;
+  return (
+    <dl class="card report" aria-label="The settings that this turn is frozen to, and its timing">
+      {facts(report).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+function facts({ settings, timing, usage, ...report }: agent.TurnReport): [string, string][] {
+  const machine = ({ environmentId, cwd, config }: agent.EnvsSelection): string =>
+    [environmentId, cwd && pathOf(cwd), config?.sandboxMode && `(${sandboxModes[config.sandboxMode].label})`]
+      .filter(Boolean)
+      .join(" ");
+  const spent = {
+    model: timing.modelMs,
+    tools: timing.toolsMs,
+    "waiting for you": timing.waitingMs,
+    retries: timing.retryMs,
+  };
+  const all = {
+    Model: [settings.model, settings.provider, settings.reasoningEffort].filter(Boolean).join(" · "),
+    Mode: modes[settings.mode].label,
+    Sandbox: sandboxModes[settings.sandboxMode].label + (report.fullAccess ? " (full access)" : ""),
+    Approvals: approvalPolicies[settings.approvalPolicy].label,
+    Network: settings.network.enabled ? "Open" : ["Restricted", ...settings.network.allow].join(", "),
+    Machines: settings.environments.map(machine).join("\n"),
+    Rules: report.ruleFiles.join("\n"),
+    Skills: report.skills.join(", "),
+    Started: new Date(report.startedAt).toLocaleString(),
+    Time: Object.entries(spent)
+      .filter(([, ms]) => ms > 0)
+      .map(([name, ms]) => `${name} ${duration(ms)}`)
+      .join(", "),
+    Steps: [count(timing.steps, "model request"), timing.retries > 0 && `${timing.retries} retried`]
+      .filter(Boolean)
+      .join(", "),
+    Tokens: `${usage.input.toLocaleString("en")} in (${usage.cachedInput.toLocaleString("en")} cached), ${usage.output.toLocaleString("en")} out`,
+    Trace: report.traceId,
+  };
+  return Object.entries(all).filter(([, value]) => value);
+}

@@ -1,0 +1,93 @@
+// A model's Markdown as safe HTML. Three things each keep its text from acting: markdown-it
+// passes no HTML through, DOMPurify allows a short list, and the page's policy loads nothing.
+
+import DOMPurify from "dompurify";
+import hljs from "highlight.js/lib/common";
+import MarkdownIt from "markdown-it";
+import type { FileTarget } from "../src/panel/messages";
+import { fileTarget, mentionedFile } from "./links";
+import { view } from "./state";
+
+/** Longer code stays plain, since highlighting blocks the page. */
+const highlightLimit = 20_000;
+const webLink = /^(?:https?|mailto):/i;
+
+const allowed = {
+  ALLOWED_TAGS:
+    "a blockquote br button code div em h1 h2 h3 h4 h5 h6 hr li ol p pre s span strong table tbody td th thead tr ul".split(
+      " ",
+    ),
+  ALLOWED_ATTR: ["aria-label", "class", "data-file", "href", "start", "tabindex", "title"],
+  ALLOW_DATA_ATTR: false,
+};
+
+const markdown = new MarkdownIt({ html: false, linkify: true });
+const { escapeHtml } = markdown.utils;
+const { rules } = markdown.renderer;
+markdown.linkify.set({ fuzzyLink: false }); // or README.md would be a web site
+markdown.validateLink = (href) => webLink.test(href) || linkedFile(href) !== undefined;
+
+function machines(): string[] {
+  return view.environments.peek().map(({ id }) => id);
+}
+
+function linkedFile(href: string): FileTarget | undefined {
+  return fileTarget(markdown.normalizeLinkText(href), machines());
+}
+
+function openLink(href: string): string {
+  if (webLink.test(href)) return `<a href="${escapeHtml(href)}" title="${escapeHtml(href)}">`;
+  const file = linkedFile(href);
+  return file ? openFileLink(file) : "<a>";
+}
+
+function openFileLink(file: FileTarget): string {
+  return `<a href="#" data-file="${escapeHtml(JSON.stringify(file))}" title="Open ${escapeHtml(file.path)}">`;
+}
+
+rules.link_open = (tokens, index) => openLink(String(tokens[index]?.attrGet("href")));
+
+// Loading an image would tell its server whatever the model put in the address.
+rules.image = (tokens, index) => {
+  const image = tokens[index];
+  return `${openLink(String(image?.attrGet("src")))}Image: ${escapeHtml(image?.content ?? "")}</a>`;
+};
+
+rules.code_inline = (tokens, index) => {
+  const code = tokens[index]?.content ?? "";
+  const html = `<code>${escapeHtml(code)}</code>`;
+  const file = tokens[index - 1]?.type !== "link_open" && mentionedFile(code, machines());
+  return file ? `${openFileLink(file)}${html}</a>` : html;
+};
+
+rules.fence = rules.code_block = (tokens, index) => {
+  const { info = "", content = "" } = tokens[index] ?? {};
+  const language = info.trim().split(/\s/)[0] ?? "";
+  const known = content.length <= highlightLimit && hljs.getLanguage(language);
+  return (
+    `<div class="code"><div class="code-head"><span>${escapeHtml(language)}</span>` +
+    `<button class="icon-button codicon codicon-copy" aria-label="Copy code" title="Copy code"></button></div>` +
+    `<pre tabindex="0"><code>${known ? hljs.highlight(content, { language }).value : escapeHtml(content)}</code></pre></div>`
+  );
+};
+
+export function toHtml(text: string): string {
+  return DOMPurify.sanitize(markdown.render(text), allowed);
+}
+
+/** Renders a growing text. Blocks that have ended are kept, so each is parsed only while it is near the end. */
+export class StreamedMarkdown {
+  private readonly ended: string[] = [];
+  private offset = 0;
+
+  render(text: string): string[] {
+    const open = text.slice(this.offset);
+    // The last block may yet turn out to belong to the one before, as "1" does once it is "1. x".
+    const blocks = markdown.parse(open, {}).filter(({ level, nesting, map }) => level === 0 && nesting >= 0 && map);
+    const line = blocks.at(-2)?.map?.[0] ?? 0;
+    const ended = open.split(/(?<=\n)/, line).join("");
+    if (ended) this.ended.push(toHtml(ended));
+    this.offset += ended.length;
+    return [...this.ended, toHtml(text.slice(this.offset))];
+  }
+}

@@ -1,0 +1,61 @@
+// All that the page knows, as the extension last told it.
+
+import { batch, signal, type Signal } from "@preact/signals";
+import type { Focus, ToPanel, View } from "../src/panel/messages";
+import { settle } from "./host";
+import { Transcript } from "./transcript";
+
+export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
+  problem: signal(null),
+  thread: signal(null),
+  needsModel: signal(false),
+  environments: signal([]),
+  approvals: signal([]),
+  notices: signal([]),
+  attachments: signal([]),
+  selection: signal(null),
+};
+
+export const transcript = signal<Transcript | null>(null);
+export const draft = signal("");
+/** A new object for each request, so that asking twice focuses twice. */
+export const focusRequest = signal<{ target: Focus } | null>(null);
+/** What a screen reader says next. Streamed text is kept from it until it is whole. */
+export const announcement = signal("");
+
+export function receive(messages: ToPanel[]): void {
+  batch(() => messages.forEach(apply));
+}
+
+function apply(message: ToPanel): void {
+  switch (message.type) {
+    case "view":
+      for (const [key, value] of Object.entries(message.view)) view[key as keyof View].value = value;
+      break;
+    case "open": {
+      const { threadId } = message.snapshot;
+      // What is being typed is newer than what the extension has saved of it.
+      if (transcript.peek()?.threadId !== threadId) draft.value = message.draft;
+      transcript.value = new Transcript(threadId, message.snapshot);
+      break;
+    }
+    case "event": {
+      const { method, params } = message.event;
+      transcript.peek()?.apply(message.event);
+      if (
+        method === "agent/item/completed" &&
+        params.item.type === "agentMessage" &&
+        params.item.status === "completed"
+      ) {
+        announcement.value = params.item.text?.slice(0, 2000) ?? "";
+      }
+      break;
+    }
+    case "focus":
+      focusRequest.value = { target: message.target };
+      break;
+    case "reply":
+      settle(message);
+      break;
+  }
+}

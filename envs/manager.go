@@ -41,18 +41,24 @@ func Discover(configDir string, onChange func(id string, status Status), secrets
 	if err != nil {
 		return nil, err
 	}
+	return NewManager(set, onChange, secrets...), nil
+}
+
+// NewManager is Discover for machines that have been found already.
+func NewManager(set *envfile.Set, onChange func(id string, status Status), secrets ...string) *Manager {
 	m := &Manager{defaultID: set.Default, members: map[string]member{}}
+	if set.InFile() {
+		sandbox.Reserve(set.Source) // it may be Codex's, or a link into the workspace
+	}
 	if set.IncludeLocal {
 		local := NewLocal()
 		m.add(member{local, Selection{EnvironmentID: LocalID, Config: ownConfig(set.Local)}, local.Close})
 	}
 	for _, entry := range set.Remotes {
-		if entry.TokenFile != "" {
-			sandbox.Reserve(entry.TokenFile)
-		}
+		sandbox.Reserve(entry.TokenFile, entry.CAFile)
 		m.add(connect(&entry, onChange, secrets))
 	}
-	return m, nil
+	return m
 }
 
 func (m *Manager) add(machine member) {

@@ -60,8 +60,7 @@ func (e *Entry) InitializeTimeout() time.Duration { return seconds(cmp.Or(e.Init
 
 func seconds(n float64) time.Duration { return time.Duration(min(n, 1e9) * float64(time.Second)) }
 
-// Route says briefly how the machine is reached. It holds no secret.
-func (e *Entry) Route() string {
+func (e *Entry) route() string {
 	switch {
 	case e.SSH != "":
 		return "ssh " + e.SSH
@@ -75,8 +74,7 @@ func (e *Entry) Route() string {
 	return address.Scheme + "://" + address.Host
 }
 
-// CheckID returns an error unless id can name a remote machine.
-func CheckID(id string) error {
+func checkID(id string) error {
 	foreign := func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
 	}
@@ -92,7 +90,7 @@ func CheckID(id string) error {
 }
 
 func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
-	if err := CheckID(e.ID); err != nil {
+	if err := checkID(e.ID); err != nil {
 		return table.At("id").Wrap(err)
 	}
 	route, err := routeOf(table)

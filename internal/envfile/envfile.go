@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agent-sidecar/internal/tomlfile"
@@ -35,6 +36,49 @@ type Set struct {
 	Remotes      []Entry `toml:"environments"`
 }
 
+func newSet(path string) *Set { return &Set{Source: path, IncludeLocal: true} }
+
+// InFile reports whether Source is a file.
+func (s *Set) InFile() bool { return filepath.Base(s.Source) == Name }
+
+// IDs lists the machines: local, if it is one, and then the rest as they were written.
+func (s *Set) IDs() []string {
+	var ids []string
+	if s.IncludeLocal {
+		ids = append(ids, localID)
+	}
+	for _, entry := range s.Remotes {
+		ids = append(ids, entry.ID)
+	}
+	return ids
+}
+
+// Route says briefly, and with no secret, how a machine is reached.
+func (s *Set) Route(id string) string {
+	for _, entry := range s.Remotes {
+		if entry.ID == id {
+			return entry.route()
+		}
+	}
+	return "this machine"
+}
+
+// Narrow drops all machines but the named ones.
+func (s *Set) Narrow(ids []string) error {
+	known := s.IDs()
+	for _, id := range ids {
+		if !slices.Contains(known, id) {
+			return fmt.Errorf("there is no environment %q; %s has %q", id, cmp.Or(s.Source, "this machine"), known)
+		}
+	}
+	s.IncludeLocal = slices.Contains(ids, localID)
+	s.Remotes = slices.DeleteFunc(s.Remotes, func(e Entry) bool { return !slices.Contains(ids, e.ID) })
+	if !slices.Contains(ids, s.Default) {
+		s.Default = ""
+	}
+	return nil
+}
+
 // Find reads the first source that exists: the rendezvous variables,
 // environments.toml in configDir or else in $CODEX_HOME, or the URL variable.
 func Find(configDir string) (*Set, error) {
@@ -45,7 +89,7 @@ func Find(configDir string) (*Set, error) {
 		if dir == "" {
 			continue
 		}
-		set := &Set{Source: filepath.Join(dir, Name), IncludeLocal: true}
+		set := newSet(filepath.Join(dir, Name))
 		file, err := tomlfile.Read(set.Source, set)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -117,10 +161,6 @@ func (s *Set) check(file *tomlfile.File) error {
 	if err := cmp.Or(file.Strict(), s.Local.check(file.At("local"), tomlfile.ExpandHome)); err != nil {
 		return err
 	}
-	var ids []string
-	if s.IncludeLocal {
-		ids = append(ids, localID)
-	}
 	seen := map[string]bool{}
 	for i := range s.Remotes {
 		entry, key := &s.Remotes[i], file.At("environments").Item(i)
@@ -130,14 +170,14 @@ func (s *Set) check(file *tomlfile.File) error {
 		if seen[entry.ID] {
 			return key.At("id").Errorf("%q is used twice", entry.ID)
 		}
-		seen[entry.ID], ids = true, append(ids, entry.ID)
+		seen[entry.ID] = true
 	}
 
 	switch key := file.At("default"); {
 	case strings.EqualFold(s.Default, noneID):
 		s.Default = ""
 	case key.Present():
-		return key.OneOf(append(ids, noneID)...)
+		return key.OneOf(append(s.IDs(), noneID)...)
 	case s.IncludeLocal:
 		s.Default = localID
 	}

@@ -41,7 +41,7 @@ func (p Program) Dial() (rpc.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rpc.NoisyLines(launcher, launcher), nil
+	return launcher.Transport(), nil
 }
 
 // A Launcher is the stdin and stdout of a running Program. Once the program has
@@ -89,6 +89,17 @@ func (p Program) Launch() (*Launcher, error) {
 	}
 	return l, nil
 }
+
+// Transport speaks NDJSON with the program. It has the Launcher's Explain.
+func (l *Launcher) Transport() rpc.Transport { return launched{rpc.NoisyLines(l, l), l} }
+
+type launched struct {
+	rpc.Transport
+	launcher *Launcher
+}
+
+func (t launched) BytesRead() int64        { return rpc.BytesRead(t.Transport) }
+func (t launched) Explain(err error) error { return t.launcher.Explain(err) }
 
 func (l *Launcher) run(started chan<- error) {
 	runtime.LockOSThread() // Linux sends the parent-death signal when the forking thread ends

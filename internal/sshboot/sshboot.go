@@ -50,7 +50,7 @@ func (h Host) Dial(ctx context.Context) (rpc.Transport, error) {
 		return nil, err
 	}
 	// Nothing is left in b.lines: the executor says nothing until it is asked.
-	return rpc.NoisyLines(ssh, ssh), nil
+	return ssh.Transport(), nil
 }
 
 // arguments has the user's options between those that must hold and those that

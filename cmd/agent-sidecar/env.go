@@ -1,0 +1,180 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/config"
+	"agent-sidecar/internal/envcheck"
+	"agent-sidecar/internal/envfile"
+	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/model"
+)
+
+func envCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "env",
+		Short: "List, add and check the machines that the agent can work on",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(envListCommand(), envAddCommand(), envCheckCommand())
+	return cmd
+}
+
+func envListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "Connect to every machine, and show its status and latency",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			rows, err := tryEnvironments(cmd.Context(), envcheck.Reach, nil)
+			if err != nil {
+				return err
+			}
+			return showEnvironments(cmd.OutOrStdout(), rows, asJSON, printEnvTable)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	return cmd
+}
+
+func envCheckCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "check [ID...]",
+		Short:   "Try the connection, workdir, shell and sandbox of each machine; exit 1 if one fails",
+		Example: "  agent-sidecar env check devbox",
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			return checkEnvironments(cmd, ids, asJSON)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	return cmd
+}
+
+func checkEnvironments(cmd *cobra.Command, ids []string, asJSON bool) error {
+	rows, err := tryEnvironments(cmd.Context(), envcheck.Check, ids)
+	if err == nil {
+		err = showEnvironments(cmd.OutOrStdout(), rows, asJSON, printEnvDetails)
+	}
+	if err == nil && slices.ContainsFunc(rows, func(row envRow) bool { return row.Status != envs.Ready }) {
+		return exitStatus(1)
+	}
+	return err
+}
+
+type envRow struct {
+	envcheck.Report
+	Route   string `json:"route"`
+	Default bool   `json:"default"`
+}
+
+// tryEnvironments tries the named machines, or all, at once. It contacts no other.
+func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manager, string) envcheck.Report, ids []string) ([]envRow, error) {
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := config.Load(dirs) // only it knows which variables hold model keys
+	if err != nil {
+		return nil, err
+	}
+	set, err := envfile.Find(dirs.Config)
+	if err == nil && len(ids) > 0 {
+		err = set.Narrow(ids)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, stop := untilSignalled(ctx)
+	defer stop()
+	manager := envs.NewManager(set, nil, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables()...)
+	defer manager.Close()
+	rows := make([]envRow, len(manager.IDs()))
+	var trials sync.WaitGroup
+	for i, id := range manager.IDs() {
+		trials.Go(func() { rows[i] = envRow{try(ctx, manager, id), set.Route(id), id == set.Default} })
+	}
+	trials.Wait()
+	if ctx.Err() != nil {
+		return nil, exitStatus(130)
+	}
+	return rows, nil
+}
+
+func showEnvironments(out io.Writer, rows []envRow, asJSON bool, printRows func(io.Writer, []envRow)) error {
+	var text strings.Builder
+	switch {
+	case asJSON:
+		if err := json.MarshalWrite(&text, rows); err != nil {
+			return err
+		}
+	case len(rows) == 0:
+		text.WriteString("No environments. Add one with `agent-sidecar env add`.")
+	default:
+		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+		printRows(table, rows)
+		_ = table.Flush() // into memory
+	}
+	_, err := fmt.Fprintln(out, link.Printable(text.String()))
+	return err
+}
+
+func printEnvTable(out io.Writer, rows []envRow) {
+	fmt.Fprintln(out, "ID\tSTATUS\tLATENCY\tROUTE\tWORKDIR")
+	for _, row := range rows {
+		if row.Default {
+			row.ID += " (default)"
+		}
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\n", row.ID, row.Status, cmp.Or(row.latency(), "-"), row.Route, cmp.Or(row.Workdir, "-"))
+	}
+	for _, row := range rows {
+		if row.Problem != "" {
+			fmt.Fprintf(out, "\n%s\n", row.Problem)
+		}
+		if row.Fix != "" {
+			fmt.Fprintf(out, "Fix: %s\n", row.Fix)
+		}
+	}
+}
+
+func printEnvDetails(out io.Writer, rows []envRow) {
+	for _, row := range rows {
+		fmt.Fprintf(out, "%s: %s\n", row.ID, row.Status)
+		for _, fact := range [][2]string{
+			{"route", row.Route},
+			{"latency", row.latency()},
+			{"executor", strings.TrimSpace(row.Executor + " " + row.OS)},
+			{"shell", row.Shell},
+			{"workdir", row.Workdir},
+			{"sandbox", row.Sandbox + "\n" + row.SandboxCaveat},
+			{"problem", row.Problem},
+			{"fix", row.Fix},
+		} {
+			if value := strings.TrimSpace(fact[1]); value != "" {
+				fmt.Fprintf(out, "  %s\t%s\n", fact[0], strings.ReplaceAll(value, "\n", "\n\t"))
+			}
+		}
+	}
+}
+
+func (r envRow) latency() string {
+	if r.LatencyMs == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.1f ms", r.LatencyMs)
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/internal/envfile"
+	"agent-sidecar/internal/home"
+)
+
+func envAddCommand() *cobra.Command {
+	var entry envfile.Entry
+	var noCheck bool
+	cmd := &cobra.Command{
+		Use:   "add ID [flags] [-- PROGRAM [ARG...]]",
+		Short: "Add a machine to environments.toml, and check it",
+		Long:  "Add a machine to environments.toml, and check it. With no other route, ID is also its ssh host.",
+		Example: `  agent-sidecar env add devbox --workdir /srv/app
+  agent-sidecar env add prod --ssh deploy@prod.example.com --sandbox-mode read-only
+  agent-sidecar env add gpu --url wss://gpu.example.com:7070 --token-file ~/.secrets/gpu
+  agent-sidecar env add web -- docker exec -i web agent-sidecar exec-server`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 && cmd.ArgsLenAtDash() != 1 {
+				return errors.New("give one ID, and put -- before a program; for an ssh host, use --ssh")
+			}
+			dirs, err := home.Find()
+			if err == nil {
+				err = completeEntry(&entry, args[0], args[1:])
+			}
+			if err != nil {
+				return err
+			}
+			added, err := envfile.Add(dirs.Config, entry)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Added %s to %s. Restart the sidecar to use it.\n", entry.ID, added.Source)
+			if noCheck {
+				return nil
+			}
+			return checkEnvironments(cmd, []string{entry.ID}, false)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&entry.SSH, "ssh", "", "reach it by ssh to this `host`")
+	flags.StringArrayVar(&entry.SSHArgs, "ssh-arg", nil, "an `argument` for ssh, such as --ssh-arg=-p2222; repeatable")
+	flags.StringVar(&entry.URL, "url", "", "reach it at this ws:// or wss:// `address`")
+	flags.StringVar(&entry.Rendezvous, "rendezvous", "", "reach it through the rendezvous at this `address`")
+	flags.StringVar(&entry.RendezvousID, "rendezvous-id", "", "its `id` at the rendezvous (default ID)")
+	flags.StringVar(&entry.ExecutorKey, "executor-public-key", "", "the `fingerprint` that its executor must have")
+	flags.StringVar(&entry.TokenFile, "token-file", "", "the `file` with the bearer token")
+	flags.StringVar(&entry.CAFile, "tls-ca-file", "", "trust only the certificates in this `file`")
+	flags.StringVar(&entry.Workdir, "workdir", "", "the `folder` to work in there; quote a ~")
+	flags.StringVar((*string)(&entry.SandboxMode), "sandbox-mode", "", "its own `mode`: read-only, workspace-write or danger-full-access")
+	flags.BoolVar(&noCheck, "no-check", false, "do not connect")
+	return cmd
+}
+
+func completeEntry(entry *envfile.Entry, id string, program []string) (err error) {
+	entry.ID = id
+	paths := []*string{&entry.TokenFile, &entry.CAFile}
+	if len(program) > 0 {
+		entry.Program, entry.Args = program[0], program[1:]
+		if strings.Contains(entry.Program, "/") {
+			paths = append(paths, &entry.Program)
+		}
+	} else if entry.SSH+entry.URL+entry.Rendezvous == "" {
+		entry.SSH = id
+	}
+	// In the file, a relative path would start from the file's folder.
+	for _, path := range paths {
+		if *path != "" && !strings.HasPrefix(*path, "~") && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	return err
+}

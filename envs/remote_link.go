@@ -57,6 +57,9 @@ func (r *remote) connect(resume *remoteSession) (*link, error) {
 		err = l.cause()
 	case errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("the executor did not answer within %v", r.options.InitializeTimeout)
+		if launcher, ok := transport.(interface{ Explain(error) error }); ok {
+			err = launcher.Explain(err)
+		}
 	}
 	l.close()
 	return nil, err

@@ -1,0 +1,322 @@
+-- The queue of approvals and its window. The window never takes focus, its keys work
+-- nowhere else, and they wait until the question has been in front of the user.
+local config = require('agent-sidecar.config')
+local diffview = require('agent-sidecar.diffview')
+local panel = require('agent-sidecar.panel')
+local render = require('agent-sidecar.render')
+local status = require('agent-sidecar.status')
+local task = require('agent-sidecar.task')
+local text = require('agent-sidecar.text')
+local threads = require('agent-sidecar.threads')
+local ui = require('agent-sidecar.ui')
+
+local api = vim.api
+local M = {}
+
+--- @class agent.Question
+--- @field approval agent.Approval
+--- @field reply fun(answer: agent.Answer)
+--- @field hunk_at table<integer, agent.Hunk> by line number
+--- @field view? agent.DiffView
+
+--- The first is the one shown.
+--- @type agent.Question[]
+local queue = {}
+
+--- The question that the answer keys act on, once the delay has passed.
+--- @type agent.Question?
+local armed
+local arming = 0
+
+--- @type integer?, agent.Question?
+local buf, drawn
+
+local choices = {
+  { action = 'accept', decision = 'accept', label = 'allow once' },
+  { action = 'accept_for_thread', decision = 'acceptForThread', label = 'allow for this thread' },
+  { action = 'accept_always', decision = 'acceptAlways', label = 'always allow' },
+  { action = 'decline', decision = 'decline', label = 'decline' },
+  { action = 'decline_with_reason', decision = 'decline', label = 'decline with a reason' },
+  { action = 'cancel', decision = 'cancel', label = 'decline and stop the turn' },
+}
+
+--- @return integer
+function M.count()
+  return #queue
+end
+
+--- @param question agent.Question
+--- @return agent.Line[]
+local function describe(question)
+  local approval = question.approval
+  local out = { { { approval.title, 'AgentTitle' } } }
+  local function field(name, value, group)
+    for i, line in ipairs(text.lines(value or '')) do
+      out[#out + 1] = { { ('%-8s'):format(i == 1 and name or ''), 'AgentMuted' }, { line, group } }
+    end
+  end
+  local thread = threads.find(approval.threadId)
+  field('Thread', thread and thread ~= threads.current() and thread.state.title or nil)
+  field('Machine', approval.environmentId, 'AgentMachine')
+  field('Folder', text.path(approval.cwd))
+  field('Why', approval.reason)
+
+  -- The bar keeps a command from passing itself off as the lines around it.
+  local bar = { '│ ', 'AgentMuted' }
+  for _, line in ipairs(text.lines(approval.command or '')) do
+    out[#out + 1] = { bar, { line } }
+  end
+  question.hunk_at = {}
+  for _, change in ipairs(approval.changes or {}) do
+    out[#out + 1] =
+      { { change.environmentId .. ' ', 'AgentMachine' }, { render.change_title(change) } }
+    for _, hunk in ipairs(change.hunks) do
+      local skipped = hunk.state == 'reverted'
+      for i, line in ipairs(text.lines(hunk.diff)) do
+        local note = i == 1 and skipped and { ' skipped', 'AgentWarning' } or nil
+        out[#out + 1] = { bar, { line, skipped and 'AgentMuted' or render.diff_group(line) }, note }
+        question.hunk_at[#out] = hunk
+      end
+    end
+  end
+
+  local function key(action, label)
+    out[#out + 1] = { { ' ' .. ui.key('approval', action) .. '  ', 'AgentKey' }, { label } }
+  end
+  for _, choice in ipairs(choices) do
+    if vim.list_contains(approval.choices, choice.decision) then
+      local rule = choice.decision == 'acceptAlways' and approval.rule
+      key(choice.action, rule and choice.label .. ': ' .. rule or choice.label)
+    end
+  end
+  if approval.changes then
+    key('diff', ('compare side by side (%s skips a hunk)'):format(ui.key('approval', 'skip_hunk')))
+  end
+  return out
+end
+
+--- @return boolean
+local function focused()
+  return api.nvim_get_current_buf() == buf
+end
+
+local function restart_delay()
+  armed, arming = nil, arming + 1
+  local attempt = arming
+  vim.defer_fn(function()
+    if attempt == arming and focused() then
+      armed = queue[1]
+      M.draw()
+    end
+  end, config.options.approval_delay)
+end
+
+--- @param question agent.Question
+--- @param answer agent.Answer
+local function settle(question, answer)
+  local remaining = vim.tbl_filter(function(other)
+    return other ~= question
+  end, queue)
+  if #remaining == #queue then
+    return
+  end
+  queue = remaining
+  question.reply(answer)
+  if question.view then
+    question.view:close()
+  end
+  M.draw()
+  status.changed()
+  ui.emit('AgentApprovalResolved', { approvalId = question.approval.approvalId })
+end
+
+--- @param approval agent.Approval
+--- @return integer[]? ids of the hunks to apply, if some are skipped
+local function wanted_hunks(approval)
+  local ids, skipping = {}, false
+  for _, change in ipairs(approval.changes or {}) do
+    for _, hunk in ipairs(change.hunks) do
+      skipping = skipping or hunk.state == 'reverted'
+      ids[#ids + 1] = hunk.state ~= 'reverted' and hunk.id or nil
+    end
+  end
+  return skipping and ids or nil
+end
+
+--- @async
+--- @param choice { action: string, decision: string }
+local function choose(choice)
+  local question = queue[1]
+  if not question or armed ~= question then
+    -- Someone who is typing, in the belief that this is the prompt, keeps it locked.
+    return restart_delay()
+  elseif not vim.list_contains(question.approval.choices, choice.decision) then
+    return ui.notify('That choice is not offered here.', vim.log.levels.WARN)
+  end
+  local answer = { decision = choice.decision }
+  if choice.action == 'decline_with_reason' then
+    answer.feedback = task.input('Tell the model why: ')
+  elseif vim.startswith(choice.decision, 'accept') then
+    answer.hunks = wanted_hunks(question.approval)
+    if answer.hunks and #answer.hunks == 0 then
+      answer = { decision = 'decline' }
+    end
+  end
+  settle(question, answer)
+end
+
+local function skip_hunk()
+  local hunk = queue[1].hunk_at[vim.fn.line('.')]
+  if not hunk then
+    return ui.notify('The cursor is not on a hunk.', vim.log.levels.WARN)
+  end
+  hunk.state = hunk.state ~= 'reverted' and 'reverted' or nil
+  M.draw()
+end
+
+local function compare()
+  local question = queue[1]
+  local changes = question.approval.changes
+  if not changes then
+    return
+  elseif question.view then
+    question.view:close()
+  end
+  question.view = diffview.open(changes, 1, {
+    labels = { after = 'proposed', kept = 'included', reverted = 'skipped' },
+    resolve = function(hunks, state)
+      for _, hunk in ipairs(hunks) do
+        hunk.state = state
+      end
+      return changes
+    end,
+  })
+end
+
+--- @return integer buf
+local function buffer()
+  if buf and api.nvim_buf_is_loaded(buf) then
+    return buf
+  end
+  buf, drawn = ui.scratch('approval'), nil
+  local actions = {
+    skip_hunk = { 'Skip or include this hunk', skip_hunk },
+    diff = { 'Compare side by side', compare },
+    leave = { 'Leave it for later', panel.leave },
+    next = {
+      'Show the next approval',
+      function()
+        table.insert(queue, table.remove(queue, 1))
+        M.draw()
+      end,
+    },
+    previous = {
+      'Show the previous approval',
+      function()
+        table.insert(queue, 1, table.remove(queue))
+        M.draw()
+      end,
+    },
+  }
+  for _, choice in ipairs(choices) do
+    actions[choice.action] = {
+      (choice.label:gsub('^.', string.upper)),
+      function()
+        choose(choice)
+      end,
+    }
+  end
+  ui.bind(buf, 'approval', actions)
+  api.nvim_create_autocmd({ 'BufEnter', 'BufLeave' }, {
+    buffer = buf,
+    callback = function()
+      restart_delay()
+      vim.schedule(M.draw)
+    end,
+  })
+  vim.bo[buf].filetype = 'agentapproval'
+  return buf
+end
+
+--- Shows the first question, if the panel is in sight.
+function M.draw()
+  local question = queue[1]
+  if not question then
+    drawn = nil
+    return panel.hide_approval()
+  elseif not panel.visible() then
+    return
+  end
+  ui.write(buffer(), 0, -1, describe(question))
+  local win, whole = panel.show_approval(buffer())
+  if drawn ~= question then
+    drawn = question
+    api.nvim_win_set_cursor(win, { 1, 0 })
+    restart_delay()
+  end
+
+  local title = #queue > 1 and ('Approval, 1 of %d'):format(#queue) or 'Approval'
+  local hint = armed == question and 'choose' or focused() and '…' or ':Agent approval'
+  ui.set_local(win, {
+    winbar = ui.bar(
+      { { title, 'AgentWarning' }, { whole and '' or ' · scroll for the rest', 'AgentWarning' } },
+      { { hint .. ' ', 'AgentKey' } }
+    ),
+  })
+end
+
+--- Moves the cursor to the first question.
+function M.focus()
+  if #queue == 0 then
+    return ui.notify('No approval is waiting.')
+  end
+  if not panel.visible() then
+    panel.open()
+  end
+  M.draw()
+  vim.cmd('stopinsert')
+  api.nvim_set_current_win(vim.fn.bufwinid(buffer()))
+end
+
+--- @async
+--- @param approval agent.Approval
+--- @return agent.Answer
+function M.ask(approval)
+  return (
+    task.await(function(reply)
+      queue[#queue + 1] = { approval = approval, reply = reply, hunk_at = {} }
+      status.changed()
+      -- Whatever goes wrong in showing it, the question must stay answerable.
+      vim.schedule(function()
+        M.draw()
+        if not panel.visible() then
+          local format = ':Agent approval: %s asks: %s'
+          ui.notify(format:format(approval.environmentId, approval.title), vim.log.levels.WARN)
+        end
+      end)
+      ui.emit('AgentApprovalRequested', approval)
+    end)
+  )
+end
+
+--- @param id string
+function M.withdraw(id)
+  for _, question in ipairs(queue) do
+    if question.approval.approvalId == id then
+      settle(question, { decision = 'decline' })
+    end
+  end
+end
+
+function M.withdraw_all()
+  for _, question in ipairs(queue) do
+    settle(question, { decision = 'decline' })
+  end
+end
+
+api.nvim_create_autocmd({ 'TabEnter', 'VimResized' }, {
+  group = ui.group,
+  callback = vim.schedule_wrap(M.draw),
+})
+
+return M

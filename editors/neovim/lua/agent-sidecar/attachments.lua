@@ -1,0 +1,85 @@
+-- Selections, files, images and diagnostics as parts of a message.
+local files = require('agent-sidecar.files')
+local task = require('agent-sidecar.task')
+
+local api = vim.api
+local M = {}
+
+local image_types = {
+  png = 'image/png',
+  jpg = 'image/jpeg',
+  jpeg = 'image/jpeg',
+  gif = 'image/gif',
+  webp = 'image/webp',
+}
+-- The most that any provider takes.
+local max_image_mib = 20
+
+--- @return string? uri of the current buffer's file
+--- @return string? environment_id
+local function current_file()
+  local environment_id, path = files.remote(0)
+  if environment_id then
+    return vim.uri_from_fname(path), environment_id
+  elseif vim.bo.buftype == '' and vim.startswith(api.nvim_buf_get_name(0), '/') then
+    return vim.uri_from_bufnr(0), 'local'
+  end
+end
+
+--- Lines of the current buffer, whether or not a file is behind it.
+--- @param first integer
+--- @param last integer
+--- @return agent.Input
+function M.selection(first, last)
+  local selected = table.concat(api.nvim_buf_get_lines(0, first - 1, last, true), '\n')
+  local uri, environment_id = current_file()
+  return {
+    type = 'selection',
+    environmentId = environment_id,
+    uri = uri,
+    startLine = first,
+    endLine = last,
+    text = selected,
+  }
+end
+
+--- @param name string of a local file, or empty for the current buffer's
+--- @return agent.Input
+function M.file(name)
+  if name == '' then
+    local uri, environment_id = current_file()
+    return {
+      type = 'file',
+      uri = uri or task.fail('This buffer has no file.'),
+      environmentId = environment_id,
+    }
+  end
+  local path = vim.fn.fnamemodify(name, ':p')
+  if vim.fn.filereadable(path) == 0 then
+    task.fail('%s is not a readable file.', path)
+  end
+  local mime_type = image_types[vim.fn.fnamemodify(path, ':e'):lower()]
+  if not mime_type then
+    return { type = 'file', uri = vim.uri_from_fname(path), environmentId = 'local' }
+  elseif vim.fn.getfsize(path) > max_image_mib * 2 ^ 20 then
+    task.fail('%s is larger than %d MiB.', path, max_image_mib)
+  end
+  local data = vim.base64.encode(vim.fn.readblob(path))
+  return { type = 'image', uri = vim.uri_from_fname(path), mimeType = mime_type, data = data }
+end
+
+--- The current buffer's diagnostics on some lines.
+--- @param first integer
+--- @param last integer
+--- @return agent.Input
+function M.diagnostics(first, last)
+  local diagnostics = vim.tbl_filter(function(diagnostic)
+    return first <= diagnostic.line and diagnostic.line <= last
+  end, require('agent-sidecar.diagnostics').of(api.nvim_get_current_buf()))
+  if #diagnostics == 0 or select(2, current_file()) ~= 'local' then
+    task.fail('There are no diagnostics here.')
+  end
+  return { type = 'diagnostics', diagnostics = diagnostics }
+end
+
+return M

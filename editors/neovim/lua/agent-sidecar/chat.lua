@@ -1,0 +1,161 @@
+-- The keys and syntax of a chat buffer.
+local task = require('agent-sidecar.task')
+local ui = require('agent-sidecar.ui')
+
+local api = vim.api
+local M = {}
+
+--- @param transcript agent.Transcript
+--- @return agent.Block
+local function block_at_cursor(transcript)
+  local cursor, found = vim.fn.line('.'), transcript.blocks[1]
+  for block, row in transcript:positions() do
+    if row > cursor then
+      break
+    elseif block.kind ~= 'footer' and #(block.shown or {}) > 0 then
+      found = block
+    end
+  end
+  return found
+end
+
+--- @param transcript agent.Transcript
+--- @return string
+local function turn_at_cursor(transcript)
+  return block_at_cursor(transcript).turn_id or task.fail('The cursor is not on a turn.')
+end
+
+--- @param transcript agent.Transcript
+--- @param wanted agent.Block
+local function jump_to(transcript, wanted)
+  for block, row in transcript:positions() do
+    if block == wanted then
+      api.nvim_win_set_cursor(0, { row + (block.shown[1] == '' and 1 or 0), 0 })
+    end
+  end
+end
+
+--- @param transcript agent.Transcript
+local function toggle_fold(transcript)
+  local block = block_at_cursor(transcript)
+  if block.item and block.item.type ~= 'agentMessage' then
+    block.unfolded = not block.unfolded
+    transcript:touch(block)
+    transcript:flush()
+    jump_to(transcript, block)
+  end
+end
+
+--- @param transcript agent.Transcript
+--- @param unfolded boolean
+local function fold_all(transcript, unfolded)
+  for _, block in ipairs(transcript.blocks) do
+    block.unfolded = unfolded
+    transcript:touch(block)
+  end
+  transcript:flush()
+end
+
+--- @async
+--- @param transcript agent.Transcript
+local function load_earlier(transcript)
+  local oldest = transcript.blocks[2]
+  local page = transcript.thread:call('agent/thread/read', { before = oldest.turn_id })
+  if transcript.blocks[2] == oldest then
+    transcript:prepend(page)
+    if api.nvim_get_current_buf() == transcript:buffer() then
+      jump_to(transcript, oldest)
+    end
+  end
+end
+
+--- @async
+--- @param transcript agent.Transcript
+local function open(transcript)
+  local block = block_at_cursor(transcript)
+  local item = block.item or {}
+  if block.kind == 'header' and transcript.more then
+    load_earlier(transcript)
+  elseif block.kind == 'outcome' then
+    require('agent-sidecar.reports').context(block.turn_id)
+  elseif item.type == 'command' and item.status == 'running' then
+    require('agent-sidecar.terminal').open(item.id)
+  elseif item.type == 'fileChange' and item.status == 'completed' then
+    require('agent-sidecar.review').open(block.turn_id, vim.tbl_get(item, 'changes', 1))
+  else
+    toggle_fold(transcript)
+  end
+end
+
+--- @param transcript agent.Transcript
+--- @param buf integer
+function M.attach(transcript, buf)
+  local function action(description, body, argument)
+    return {
+      description,
+      function()
+        body(transcript, argument)
+      end,
+    }
+  end
+  local function jump(_, flags)
+    vim.fn.search([[\(\%^\|^\n\)\zs▌]], flags)
+  end
+  ui.bind(buf, 'chat', {
+    open = action('Open the terminal, review or fold here', open),
+    fold = action('Fold or unfold', toggle_fold),
+    unfold_all = action('Unfold all', fold_all, true),
+    fold_all = action('Fold all', fold_all, false),
+    next_turn = action('Go to your next message', jump, 'sW'),
+    previous_turn = action('Go to your previous message', jump, 'sWb'),
+    context = action("Show this turn's settings and timing", function()
+      require('agent-sidecar.reports').context(turn_at_cursor(transcript))
+    end),
+    undo = action("Undo this turn's edits", function()
+      local turn_id = turn_at_cursor(transcript)
+      task.confirm("Undo this turn's edits?", 'Undo')
+      require('agent-sidecar.review').undo(turn_id)
+    end),
+    fork = action('Fork the thread after this turn', function()
+      require('agent-sidecar.threads').fork(turn_at_cursor(transcript))
+    end),
+    prompt = ui.command('Write a message', 'ask'),
+    approval = ui.command('Go to the approval', 'approval'),
+    stop = ui.command('Stop the turn', 'stop'),
+    close = ui.command('Close the chat', 'toggle'),
+  })
+  vim.bo[buf].filetype = 'agentchat'
+end
+
+--- @param language string
+--- @return string? filetype
+local function syntax_for(language)
+  local filetype = ({ bash = 'sh', shell = 'sh', golang = 'go' })[language] or language
+  if #api.nvim_get_runtime_file('syntax/' .. filetype .. '.{vim,lua}', false) == 0 then
+    return (vim.filetype.match({ filename = 'code.' .. language }))
+  end
+  return filetype
+end
+
+--- Loads the syntax of each language that a code fence among `lines` names for the first time.
+--- Tree-sitter would instead go over the whole chat again for every frame of a stream.
+--- @param buf integer
+--- @param lines agent.Line[]
+function M.highlight_fences(buf, lines)
+  for i, line in ipairs(lines) do
+    -- The last line may still be growing: "```c" can become "```css".
+    local language = i < #lines and type(line) == 'string' and line:match('^%s*```(%w+)%s*$')
+    local loaded = language and (vim.b[buf].agent_fences or {})
+    if loaded and vim.b[buf].current_syntax and not vim.list_contains(loaded, language) then
+      vim.b[buf].agent_fences = vim.list_extend(loaded, { language })
+      local filetype = syntax_for(language)
+      if filetype and filetype:match('^%w+$') and filetype ~= 'markdown' then
+        api.nvim_buf_call(buf, function()
+          vim.fn['agent_sidecar#highlight_fence'](language, filetype)
+        end)
+      end
+    end
+  end
+end
+
+return M

@@ -1,0 +1,184 @@
+-- The subcommands of :Agent. Completing them loads none of the rest.
+local M = {}
+
+--- @class agent.Invocation
+--- @field words string[] after the subcommand
+--- @field text string the same, as typed
+--- @field range? { [1]: integer, [2]: integer }
+
+--- @class agent.Subcommand
+--- @field run async fun(call: agent.Invocation)
+--- @field words? number how many it takes at most; none by default
+--- @field range? boolean
+--- @field complete? fun(lead: string): string[]
+
+--- @param name string
+--- @return table
+local function load(name)
+  return require('agent-sidecar.' .. name)
+end
+
+--- A subcommand that hands its words to one function.
+--- @param module string
+--- @param name string
+--- @param words? integer
+--- @param completions? string[]
+--- @return agent.Subcommand
+local function delegate(module, name, words, completions)
+  return {
+    run = function(call)
+      load(module)[name](unpack(call.words))
+    end,
+    words = words,
+    complete = completions and function()
+      return completions
+    end,
+  }
+end
+
+--- A subcommand that is one request about the current thread.
+--- @param method string
+--- @return agent.Subcommand
+local function request(method)
+  return {
+    run = function()
+      load('threads').current():call(method)
+    end,
+  }
+end
+
+--- @param input agent.Input
+local function attach(input)
+  load('threads').current().prompt:attach(input)
+  load('panel').focus_prompt()
+end
+
+--- @type table<string, agent.Subcommand>
+M.subcommands = {
+  toggle = delegate('panel', 'toggle'),
+  ask = {
+    words = math.huge,
+    range = true,
+    run = function(call)
+      local selection = call.range and load('attachments').selection(unpack(call.range))
+      if call.text ~= '' then
+        load('panel').open()
+        load('threads').current():send(call.text, { selection })
+      elseif selection then
+        attach(selection)
+      else
+        load('panel').focus_prompt()
+      end
+    end,
+  },
+  attach = {
+    words = 1,
+    run = function(call)
+      attach(load('attachments').file(call.words[1] or ''))
+    end,
+    complete = function(lead)
+      return vim.tbl_map(function(name)
+        return vim.fn.escape(name, ' \\')
+      end, vim.fn.getcompletion(lead, 'file'))
+    end,
+  },
+  diagnostics = {
+    range = true,
+    run = function(call)
+      attach(load('attachments').diagnostics(unpack(call.range or { 1, math.huge })))
+    end,
+  },
+  approval = delegate('approvals', 'focus'),
+  stop = {
+    run = function()
+      local thread = load('threads').current()
+      if thread:working() or #thread.queued > 0 then
+        thread:call('agent/turn/interrupt')
+      else
+        load('ui').notify('No turn is running.')
+      end
+    end,
+  },
+  continue = request('agent/turn/continue'),
+  execute = request('agent/plan/execute'),
+  compact = request('agent/thread/compact'),
+
+  new = delegate('threads', 'new'),
+  resume = delegate('threads', 'resume', 1, { 'all', 'last' }),
+  fork = delegate('threads', 'fork'),
+  delete = delegate('threads', 'delete'),
+  rename = {
+    words = math.huge,
+    run = function(call)
+      load('threads').rename(call.text)
+    end,
+  },
+
+  model = delegate('settings', 'model', 2),
+  effort = delegate('settings', 'effort', 1, { 'default', 'low', 'medium', 'high' }),
+  mode = delegate('settings', 'mode', 1, { 'default', 'plan' }),
+  permissions = {
+    words = 3,
+    run = function(call)
+      load('settings').permissions(call.words)
+    end,
+    complete = function()
+      return vim.tbl_keys(load('settings').permission_words)
+    end,
+  },
+  env = {
+    words = math.huge,
+    run = function(call)
+      load('settings').environments(call.words)
+    end,
+    complete = function()
+      return vim.tbl_keys(load('status').environments)
+    end,
+  },
+
+  review = delegate('review', 'open'),
+  changes = delegate('review', 'quickfix'),
+  undo = delegate('review', 'undo'),
+  terminal = delegate('terminal', 'open'),
+  kill = delegate('terminal', 'kill'),
+
+  context = delegate('reports', 'context'),
+  mcp = delegate('reports', 'mcp'),
+  skills = delegate('reports', 'skills'),
+  config = delegate('reports', 'config', 1, { 'config.toml', 'environments.toml', 'AGENTS.md' }),
+  log = delegate('reports', 'log'),
+  restart = delegate('threads', 'restart'),
+}
+
+--- @param args table as nvim_create_user_command gives them
+function M.run(args)
+  local name = args.fargs[1] or (args.range > 0 and 'ask' or 'toggle')
+  local subcommand, words = M.subcommands[name], vim.list_slice(args.fargs, 2)
+  local problem = not subcommand and 'is not a command; see :help :Agent'
+    or #words > (subcommand.words or 0) and 'has too many arguments'
+    or args.range > 0 and not subcommand.range and 'takes no range'
+  if problem then
+    return load('ui').notify((':Agent %s %s'):format(name, problem), vim.log.levels.ERROR)
+  end
+  load('task').run(subcommand.run, {
+    words = words,
+    text = vim.trim((args.args:gsub('^%s*%S+', ''))),
+    range = args.range > 0 and { args.line1, args.line2 } or nil,
+  })
+end
+
+--- @param lead string the word being completed
+--- @param line string up to the cursor
+--- @return string[]
+function M.complete(lead, line)
+  local name = line:match('%f[%a]Ag%a*%s+(%S+)%s')
+  local complete = vim.tbl_get(M.subcommands, name or '', 'complete')
+  local words = complete and complete(lead) or name and {} or vim.tbl_keys(M.subcommands)
+  words = vim.tbl_filter(function(word)
+    return vim.startswith(word, lead)
+  end, words)
+  table.sort(words)
+  return words
+end
+
+return M

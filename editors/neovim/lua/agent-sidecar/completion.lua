@@ -1,0 +1,74 @@
+-- The menu that follows @ and $ in the prompt.
+local task = require('agent-sidecar.task')
+local text = require('agent-sidecar.text')
+
+local api = vim.api
+local M = {}
+
+--- @return string? mention that ends at the cursor
+local function mention_at_cursor()
+  local before = api.nvim_get_current_line():sub(1, api.nvim_win_get_cursor(0)[2])
+  return (' ' .. before):match('[%s(]([@$]%S*)$')
+end
+
+--- @async
+--- @param thread agent.Thread
+--- @param mention string
+--- @return table[] items for complete(), already filtered
+local function candidates(thread, mention)
+  local query = mention:sub(2)
+  if vim.startswith(mention, '@') then
+    local found = thread:try('agent/file/search', { query = query }) or { files = {} }
+    return vim.tbl_map(function(file)
+      return { word = '@' .. file.mention, menu = file.environmentId, equal = 1 }
+    end, found.files)
+  end
+  local skills = (thread:try('agent/skill/list') or { skills = {} }).skills
+  return vim.tbl_map(function(skill)
+    return { word = '$' .. skill.name, menu = text.fit(skill.description, 40), equal = 1 }
+  end, query == '' and skills or vim.fn.matchfuzzy(skills, query, { key = 'name' }))
+end
+
+--- @param thread agent.Thread
+--- @param buf integer
+function M.attach(thread, buf)
+  local offered, users_completeopt
+
+  --- @async
+  local function offer()
+    local mention = mention_at_cursor()
+    local chosen = vim.fn.complete_info({ 'selected' }).selected >= 0
+    if chosen or mention == offered then
+      offered = mention
+      return
+    end
+    offered = mention
+    local items = mention and thread.connected and candidates(thread, mention)
+    local typing = api.nvim_get_current_buf() == buf and api.nvim_get_mode().mode:match('^i')
+    if items and typing and mention == mention_at_cursor() then
+      -- Without noselect the first match would replace what is being typed.
+      -- The option is global before Neovim 0.11.
+      users_completeopt = users_completeopt or vim.go.completeopt
+      vim.go.completeopt = 'menuone,noselect'
+      vim.fn.complete(vim.fn.col('.') - #mention, items)
+    end
+  end
+
+  api.nvim_create_autocmd({ 'TextChangedI', 'TextChangedP' }, {
+    buffer = buf,
+    callback = function()
+      task.run(offer)
+    end,
+  })
+  api.nvim_create_autocmd({ 'InsertLeave', 'BufLeave' }, {
+    buffer = buf,
+    callback = function()
+      vim.go.completeopt = users_completeopt or vim.go.completeopt
+      offered, users_completeopt = nil, nil
+    end,
+  })
+  -- Keeps blink.cmp from opening a second menu.
+  vim.b[buf].completion = false
+end
+
+return M

@@ -1,0 +1,156 @@
+--- @meta
+-- The parts of the editor protocol that the plugin reads. docs/protocol.md defines them.
+
+--- @class agent.Error
+--- @field message string
+--- @field data? { kind: string, noModel?: boolean }
+
+--- @class agent.Selection
+--- @field environmentId string
+--- @field cwd? string
+--- @field config? { state?: string, sandboxMode?: string }
+
+--- @class agent.Settings
+--- @field model string
+--- @field provider string
+--- @field reasoningEffort? string
+--- @field mode 'default'|'plan'
+--- @field approvalPolicy string
+--- @field sandboxMode string
+--- @field network { enabled: boolean, allow: string[] }
+--- @field environments agent.Selection[]
+--- @field dynamicTools { name: string }[]
+
+--- @class agent.State
+--- @field threadId string
+--- @field title string
+--- @field settings agent.Settings
+--- @field fullAccess boolean
+--- @field activeTurnId? string
+--- @field pending string[]
+--- @field planReady boolean
+--- @field contextTokens integer
+--- @field contextWindow integer
+
+--- @class agent.Timing
+--- @field totalMs integer
+--- @field modelMs integer
+--- @field toolsMs integer
+--- @field waitingMs integer
+--- @field retryMs integer
+--- @field steps integer
+--- @field retries integer
+
+--- @class agent.Outcome
+--- @field turnId string
+--- @field status string
+--- @field error? string
+--- @field timing agent.Timing
+--- @field usage { input: integer, cachedInput: integer, output: integer }
+
+--- @class agent.Turn: agent.Outcome
+--- @field items agent.Item[]
+
+--- @class agent.Page
+--- @field turns agent.Turn[]
+--- @field more boolean
+
+--- @class agent.Snapshot: agent.State, agent.Page
+
+--- @class agent.Retry
+--- @field attempt integer
+--- @field maxAttempts integer
+--- @field waitMs integer
+--- @field cause string
+
+--- @class agent.Input
+--- @field type 'text'|'file'|'selection'|'image'|'diagnostics'
+--- @field text? string
+--- @field environmentId? string
+--- @field uri? string
+--- @field startLine? integer
+--- @field endLine? integer
+--- @field mimeType? string
+--- @field data? string
+--- @field diagnostics? agent.Diagnostic[]
+
+--- @class agent.Diagnostic
+--- @field uri string
+--- @field line integer
+--- @field severity string
+--- @field message string
+--- @field source? string
+
+--- @class agent.Command
+--- @field line string
+--- @field cwd string
+--- @field tty boolean
+--- @field terminalId? integer
+--- @field exitCode? integer
+--- @field signal? string
+--- @field durationMs? integer
+
+--- @class agent.Item
+--- @field id string
+--- @field type string
+--- @field status string
+--- @field text? string
+--- @field error? string
+--- @field environmentId? string
+--- @field input? agent.Input[]
+--- @field command? agent.Command
+--- @field changes? agent.FileChange[]
+--- @field tool? { name: string, title: string, server?: string, arguments: string }
+--- @field steps? { step: string, status: string }[]
+
+--- @class agent.Hunk
+--- @field id integer
+--- @field oldStart integer
+--- @field oldLines integer
+--- @field newStart integer
+--- @field newLines integer
+--- @field diff string
+--- @field state? 'kept'|'reverted'
+
+--- @class agent.FileChange
+--- @field environmentId string
+--- @field uri string
+--- @field path string
+--- @field movedFrom? string
+--- @field kind 'add'|'update'|'delete'
+--- @field added integer
+--- @field removed integer
+--- @field hunks agent.Hunk[]
+--- @field before? string
+--- @field after? string
+
+--- @class agent.Approval
+--- @field approvalId string
+--- @field threadId string
+--- @field itemId string
+--- @field kind string
+--- @field title string
+--- @field environmentId string
+--- @field cwd string
+--- @field command? string
+--- @field changes? agent.FileChange[]
+--- @field reason? string
+--- @field choices string[]
+--- @field rule? string
+
+--- @class agent.Answer
+--- @field decision string
+--- @field feedback? string
+--- @field hunks? integer[]
+
+--- @class agent.Terminal
+--- @field terminalId integer
+--- @field itemId string
+--- @field environmentId string
+--- @field command string
+--- @field tty boolean
+
+--- @class agent.Environment
+--- @field id string
+--- @field status string
+--- @field error? string

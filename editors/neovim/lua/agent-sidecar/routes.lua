@@ -1,0 +1,114 @@
+-- Where each message from the sidecar goes.
+local approvals = require('agent-sidecar.approvals')
+local buffers = require('agent-sidecar.buffers')
+local files = require('agent-sidecar.files')
+local sidecar = require('agent-sidecar.sidecar')
+local status = require('agent-sidecar.status')
+local task = require('agent-sidecar.task')
+local terminal = require('agent-sidecar.terminal')
+local threads = require('agent-sidecar.threads')
+local ui = require('agent-sidecar.ui')
+
+local M = {}
+
+--- @param handle fun(thread: agent.Thread, params: table)
+--- @return fun(params: table)
+local function on_thread(handle)
+  return function(params)
+    local thread = threads.find(params.threadId)
+    if thread then
+      handle(thread, params)
+    end
+  end
+end
+
+--- @param environment agent.Environment
+local function environment_changed(environment)
+  local before = status.environments[environment.id] or {}
+  status.environments[environment.id] = environment
+  status.changed()
+  if environment.status == 'failed' and environment.error ~= before.error then
+    local message = ('%s is unreachable: %s'):format(environment.id, environment.error)
+    threads.current():report(message, vim.log.levels.WARN)
+  end
+end
+
+--- @type table<string, fun(params: table)>
+M.notifications = {
+  ['agent/thread/changed'] = on_thread(function(thread, state)
+    thread:set_state(state)
+  end),
+  ['agent/turn/started'] = on_thread(function(thread, params)
+    thread.has_turns = true
+    ui.emit('AgentTurnStarted', params)
+  end),
+  ['agent/turn/retrying'] = on_thread(function(thread, params)
+    thread:set_retry(params)
+  end),
+  ['agent/turn/completed'] = on_thread(function(thread, params)
+    thread:end_turn(params)
+    ui.emit('AgentTurnCompleted', params)
+  end),
+  ['agent/item/started'] = on_thread(function(thread, params)
+    thread:start_item(params.turnId, params.item)
+  end),
+  ['agent/item/updated'] = on_thread(function(thread, params)
+    thread.transcript:update(params.item)
+  end),
+  ['agent/item/delta'] = on_thread(function(thread, params)
+    thread.transcript:extend(params.itemId, params.text)
+  end),
+  ['agent/item/completed'] = on_thread(function(thread, params)
+    thread.transcript:put(params.turnId, params.item)
+    if params.item.type == 'command' then
+      files.reload(params.item.environmentId)
+    end
+  end),
+  ['agent/approval/resolved'] = function(params)
+    approvals.withdraw(params.approvalId)
+  end,
+  ['agent/environment/changed'] = environment_changed,
+  ['agent/files/changed'] = function(params)
+    files.reload(params.environmentId)
+    ui.emit('AgentFilesChanged', params)
+  end,
+  ['agent/terminal/output'] = terminal.output,
+  ['agent/terminal/closed'] = terminal.closed,
+  ['agent/warning'] = function(params)
+    local thread = threads.find(params.threadId) or threads.current()
+    thread:report(params.message, vim.log.levels.WARN)
+  end,
+}
+
+--- Each runs in a coroutine of its own, so it may take its time.
+--- @type table<string, async fun(params: table): table>
+M.requests = {
+  ['agent/approval/request'] = approvals.ask,
+  ['agent/diagnostics/read'] = require('agent-sidecar.diagnostics').read,
+  ['agent/tool/call'] = require('agent-sidecar.tools').call,
+  ['workspace/applyEdit'] = buffers.apply_edit,
+}
+
+function M.started()
+  buffers.start()
+  task.run(function()
+    for _, environment in ipairs(sidecar.call('agent/environment/list').environments) do
+      environment_changed(environment)
+    end
+  end)
+end
+
+--- @param failure? string
+function M.stopped(failure)
+  buffers.stop()
+  approvals.withdraw_all()
+  terminal.close_all()
+  threads.disconnect()
+  status.environments = {}
+  status.changed()
+  if failure then
+    threads.current():report(failure, vim.log.levels.ERROR)
+  end
+end
+
+return M

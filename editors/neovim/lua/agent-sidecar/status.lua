@@ -1,0 +1,141 @@
+-- How the agent stands, for status lines and the panel's window bars.
+local sidecar = require('agent-sidecar.sidecar')
+local text = require('agent-sidecar.text')
+local threads = require('agent-sidecar.threads')
+local ui = require('agent-sidecar.ui')
+
+local M = {}
+
+--- @type table<string, agent.Environment>
+M.environments = {}
+
+--- @class agent.Status
+--- @field state 'starting'|'idle'|'working'|'retrying'|'approval'|'stopped'
+--- @field approvals integer
+--- @field environments agent.Environment[] those selected, the primary first
+--- @field pending string[]
+--- @field full_access boolean
+--- @field context_tokens integer
+--- @field context_window integer
+--- @field thread_id? string
+--- @field title? string
+--- @field settings? agent.Settings
+
+--- @return agent.Status
+function M.get()
+  local thread, approvals = threads.current(), require('agent-sidecar.approvals').count()
+  local state = thread.state or {}
+  return {
+    state = (sidecar.failure or thread.refused) and 'stopped'
+      or approvals > 0 and 'approval'
+      or not thread.connected and 'starting'
+      or thread.retry and 'retrying'
+      or thread:working() and 'working'
+      or 'idle',
+    approvals = approvals,
+    environments = vim.tbl_map(function(selection)
+      return M.environments[selection.environmentId] or { id = selection.environmentId }
+    end, state.settings and state.settings.environments or {}),
+    pending = state.pending or {},
+    full_access = state.fullAccess or false,
+    context_tokens = state.contextTokens or 0,
+    context_window = state.contextWindow or 0,
+    thread_id = state.threadId,
+    title = state.title,
+    settings = state.settings,
+  }
+end
+
+--- @param status agent.Status
+--- @return agent.Chunk
+local function state_of(status)
+  if status.state == 'approval' then
+    return { text.count(status.approvals, 'approval') .. ' waiting', 'AgentWarning' }
+  end
+  local groups = { working = 'AgentRunning', retrying = 'AgentWarning', stopped = 'AgentError' }
+  return { status.state, groups[status.state] or 'AgentMuted' }
+end
+
+--- @param environment agent.Environment
+--- @return agent.Chunk
+local function machine(environment)
+  if (environment.status or 'ready') == 'ready' then
+    return { environment.id, 'AgentMachine' }
+  end
+  local group = environment.status == 'failed' and 'AgentError' or 'AgentWarning'
+  return { ('%s (%s)'):format(environment.id, environment.status), group }
+end
+
+--- Not a percentage, because status line plugins read % as an escape.
+--- @param status agent.Status
+--- @return string?
+local function context(status)
+  if status.context_tokens > 0 then
+    return text.tokens(status.context_tokens) .. '/' .. text.tokens(status.context_window)
+  end
+end
+
+--- @return string
+function M.line()
+  local status = M.get()
+  local parts = { 'agent: ' .. state_of(status)[1] }
+  for i, environment in ipairs(status.environments) do
+    if i == 1 or (environment.status or 'ready') ~= 'ready' then
+      parts[#parts + 1] = machine(environment)[1]
+    end
+  end
+  parts[#parts + 1] = status.settings and status.settings.mode == 'plan' and 'plan' or nil
+  parts[#parts + 1] = context(status)
+  parts[#parts + 1] = #status.pending > 0 and 'pending: ' .. text.settings(status.pending) or nil
+  parts[#parts + 1] = status.full_access and 'FULL ACCESS' or nil
+  return text.one_line(table.concat(parts, ' · '))
+end
+
+--- @return string
+function M.chat_bar()
+  local status = M.get()
+  local title = status.title ~= '' and status.title or 'New thread'
+  local used = context(status)
+  return ui.bar(
+    { { '' }, { text.fit(title, 40), 'AgentTitle' } },
+    { { used and used .. ' · ' or '', 'AgentMuted' }, state_of(status), { ' ' } }
+  )
+end
+
+--- @return string
+function M.prompt_bar()
+  local status = M.get()
+  local settings = status.settings
+  if not settings then
+    return ' '
+  end
+  local machines = {}
+  for i, environment in ipairs(status.environments) do
+    vim.list_extend(machines, { { i > 1 and ' ' or '' }, machine(environment) })
+  end
+  local access = status.full_access and { 'FULL ACCESS', 'AgentError' }
+    or settings.mode == 'plan' and { 'plan', 'AgentRunning' }
+    or { settings.sandboxMode, 'AgentMuted' }
+  local model = settings.model ~= '' and settings.model or 'no model'
+  local effort = settings.reasoningEffort and ' ' .. settings.reasoningEffort or ''
+  return ui.bar(
+    vim.list_extend({ access, { ' · ', 'AgentMuted' } }, machines),
+    { { model .. effort .. ' ', 'AgentMuted' } }
+  )
+end
+
+local scheduled = false
+
+--- Announces a change, once for all that happen together.
+function M.changed()
+  if not scheduled then
+    scheduled = true
+    vim.schedule(function()
+      scheduled = false
+      ui.emit('AgentStatusChanged')
+      vim.cmd('redrawstatus!')
+    end)
+  end
+end
+
+return M

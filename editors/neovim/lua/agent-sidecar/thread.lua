@@ -1,0 +1,227 @@
+-- One conversation, as far as the editor knows it.
+local Prompt = require('agent-sidecar.prompt')
+local Transcript = require('agent-sidecar.transcript')
+local sidecar = require('agent-sidecar.sidecar')
+local task = require('agent-sidecar.task')
+local tools = require('agent-sidecar.tools')
+local ui = require('agent-sidecar.ui')
+
+--- @class agent.Thread
+--- @field id? string nil until the sidecar has started it
+--- @field state? agent.State
+--- @field connected boolean whether the running sidecar has it open
+--- @field refused? boolean whether the last try to open it failed
+--- @field has_turns boolean
+--- @field retry? agent.Retry
+--- @field queued string[] messages that have yet to join the running turn
+--- @field transcript agent.Transcript
+--- @field prompt agent.Prompt
+--- @field private connecting? function[]
+local Thread = {}
+Thread.__index = Thread
+
+--- @return agent.Thread
+function Thread.new()
+  local self = setmetatable({ connected = false, has_turns = false, queued = {} }, Thread)
+  self.transcript = Transcript.new(self)
+  self.prompt = Prompt.new(self)
+  return self
+end
+
+--- @private
+function Thread:changed()
+  self.transcript:refresh_margins()
+  require('agent-sidecar.status').changed()
+end
+
+--- @param state agent.State
+function Thread:set_state(state)
+  self.id, self.state = state.threadId, state
+  self:changed()
+end
+
+--- @param retry? agent.Retry
+function Thread:set_retry(retry)
+  self.retry = retry
+  self:changed()
+end
+
+--- Takes over a thread that the sidecar has just opened.
+--- @param snapshot agent.Snapshot
+function Thread:load(snapshot)
+  self.connected, self.has_turns = true, #snapshot.turns > 0
+  self.transcript:load(snapshot)
+  snapshot.turns = nil
+  self:set_state(snapshot)
+  -- A stored thread remembers the tools of whichever editor had it last.
+  local declared = tools.declare()
+  if #declared > 0 or #snapshot.settings.dynamicTools > 0 then
+    local params = { threadId = self.id, settings = { dynamicTools = declared } }
+    task.run(sidecar.call, 'agent/thread/update', params)
+  end
+end
+
+--- @async
+--- @private
+--- @return agent.Error?
+function Thread:open()
+  if self.has_turns then
+    local snapshot, err = sidecar.try('agent/thread/resume', { threadId = self.id })
+    return err or self:load(snapshot)
+  end
+  -- A thread without turns is not stored, so what the user chose for it is chosen again.
+  local settings = self.state and self.state.settings or {}
+  settings = vim.tbl_extend('force', settings, { dynamicTools = tools.declare() })
+  if settings.model == '' then
+    settings.model, settings.provider = nil, nil
+  end
+  local state, err = sidecar.try('agent/thread/start', { settings = settings })
+  if not err then
+    self.connected = true
+    self:set_state(state)
+  end
+  return err
+end
+
+--- Has the sidecar start or resume the thread, unless it has.
+--- @async
+--- @return agent.Error?
+function Thread:connect()
+  if self.connected then
+    return nil
+  elseif self.connecting then
+    local err = task.await(function(done)
+      table.insert(self.connecting, done)
+    end)
+    return err and {}
+  end
+  local others = {}
+  self.connecting = others
+  local err = self:open()
+  self.connecting, self.refused = nil, err ~= nil
+  self:changed()
+  for _, done in ipairs(others) do
+    done(err)
+  end
+  return err
+end
+
+--- Notes that the sidecar is gone, and all that ran with it.
+function Thread:disconnect()
+  self.connected, self.retry = false, nil
+  if self.state then
+    self.state.activeTurnId, self.state.pending = nil, {}
+  end
+  self:return_queued()
+  self.transcript:interrupt()
+  self:changed()
+end
+
+--- Sends a request about this thread.
+--- @async
+--- @param method string
+--- @param params? table
+--- @return any result
+--- @return agent.Error? err
+function Thread:try(method, params)
+  local err = self:connect()
+  if err then
+    return nil, err
+  end
+  return sidecar.try(method, vim.tbl_extend('error', params or {}, { threadId = self.id }))
+end
+
+--- Like try, but a refusal ends the task and is shown to the user.
+--- @async
+--- @param method string
+--- @param params? table
+--- @return any result
+function Thread:call(method, params)
+  local result, err = self:try(method, params)
+  return err and error(err) or result
+end
+
+--- @async
+--- @return agent.Settings settings of the next turn
+function Thread:settings()
+  local err = self:connect()
+  return err and error(err) or self.state.settings
+end
+
+--- @return boolean
+function Thread:working()
+  return self.state ~= nil and self.state.activeTurnId ~= nil
+end
+
+--- Starts a turn or steers the running one. A refused message goes back to the prompt.
+--- @async
+--- @param message string
+--- @param attachments agent.Input[]
+function Thread:send(message, attachments)
+  local input = vim.list_extend({ { type = 'text', text = message } }, attachments)
+  table.insert(self.queued, message)
+  self:changed()
+  self.transcript:scroll_to_end()
+  local _, err = self:try('agent/turn/steer', { input = input })
+  if err then
+    self.prompt:restore(self:dequeue(message) and message or '', attachments)
+    if vim.tbl_get(err, 'data', 'noModel') then
+      task.fail('%s\n:Agent model picks a model; :Agent config opens config.toml.', err.message)
+    end
+    error(err)
+  end
+end
+
+--- @private
+--- @param message string
+--- @return boolean found
+function Thread:dequeue(message)
+  for i, queued in ipairs(self.queued) do
+    if queued == message then
+      table.remove(self.queued, i)
+      self:changed()
+      return true
+    end
+  end
+  return false
+end
+
+--- @private
+function Thread:return_queued()
+  self.prompt:restore(table.concat(self.queued, '\n'), {})
+  self.queued = {}
+end
+
+--- @param turn_id string
+--- @param item agent.Item
+function Thread:start_item(turn_id, item)
+  if item.type == 'userMessage' then
+    self:dequeue(vim.tbl_get(item, 'input', 1, 'text') or item.text)
+  end
+  if self.retry then
+    self:set_retry(nil)
+  end
+  self.transcript:put(turn_id, item)
+end
+
+--- @param outcome agent.Outcome
+function Thread:end_turn(outcome)
+  self.transcript:end_turn(outcome)
+  self:set_retry(nil)
+  if not self.transcript:visible() then
+    local level = outcome.status == 'failed' and vim.log.levels.ERROR or vim.log.levels.INFO
+    ui.notify(('Agent %s: %s'):format(outcome.status, outcome.error or self.state.title), level)
+  end
+end
+
+--- Tells the user something: in full in the chat and, if that is out of sight, in brief.
+--- @param message string
+--- @param level? integer
+function Thread:report(message, level)
+  self.transcript:note(message, level)
+  if not self.transcript:visible() then
+    ui.notify(message, level)
+  end
+end
+
+return Thread

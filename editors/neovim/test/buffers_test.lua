@@ -1,0 +1,173 @@
+local rig = require('rig')
+local test, equal, has, lacks, patch = rig.test, rig.equal, rig.has, rig.lacks, rig.patch
+
+local function text(count, replaced)
+  return rig.numbered(count, replaced):sub(1, -2)
+end
+
+local twenty = { files = { ['a.txt'] = rig.numbered(20) } }
+
+test('an unsaved buffer is edited as one undo step, and not saved', twenty, function(ed, harness)
+  harness:play(
+    patch('*** Update File: a.txt', '@@', '-line 5', '+fünf', '@@', '-line 20', '+end'),
+    { say = 'ok' }
+  )
+  ed:command('edit a.txt')
+  ed:type('ccmine 😀<Esc>')
+  ed:command('Agent ask go')
+  ed:turns(1)
+
+  ed:buffer_is('a.txt', text(20, { 'mine 😀', [5] = 'fünf', [20] = 'end' }))
+  equal(rig.numbered(20), harness:file('a.txt'))
+  ed:type('u')
+  ed:buffer_is('a.txt', text(20, { 'mine 😀' }))
+end)
+
+for name, bytes in pairs({
+  ['CRLF'] = 'one\r\ntwo\r\nthree\r\n',
+  ['a BOM'] = '\239\187\191one\ntwo\nthree\n',
+  ['mixed line ends'] = 'one\ntwo\r\nthree\r\n',
+  ['no final line end'] = 'one\ntwo\nthree',
+  ['Latin-1'] = 'one\ntwo\nthree\ncaf\233\n',
+  ['a lone CR'] = 'one\r!\ntwo\nthree\n',
+}) do
+  test('an unsaved buffer with ' .. name .. ' keeps its other bytes', {}, function(ed, harness)
+    local file = assert(io.open(harness:path('a.txt'), 'wb'))
+    file:write(bytes)
+    file:close()
+    harness:play(patch('*** Update File: a.txt', '-three', '+3'), { say = 'ok' })
+    ed:command('set nofixendofline | edit a.txt')
+    ed:command('Agent')
+    ed:becomes('idle')
+    ed:command('wincmd h | %s/one/1/')
+    ed:command('%s/two/2/')
+    ed:command('Agent ask go')
+    has(ed:turns(1), '✓ local Edit a.txt +1 -1')
+    ed:command('write')
+    ed:sees('written')
+    equal(bytes:gsub('one', '1'):gsub('two', '2'):gsub('three', '3'), harness:file('a.txt'))
+  end)
+end
+
+test('the model reads what seeded random editing left in a buffer', twenty, function(ed, harness)
+  local moves = { 'dd', '3dd', 'J', 'onew<Esc>', 'Otop<CR>é<Esc>', 'yyp', 'u', '<C-r>', 'A!<Esc>' }
+  vim.list_extend(
+    moves,
+    { 'ggdG', 'Gdd', 'Goend<Esc>', ':g/3/d<CR>', ':%s/e/\\r/e<CR>', ':sort!<CR>' }
+  )
+  math.randomseed(7)
+  ed:command('edit a.txt')
+  for round = 1, 8 do
+    for _ = 1, 12 do
+      local keys = math.random(20) .. 'G' .. moves[math.random(#moves)]
+      ed:lua(function(typed)
+        vim.cmd('silent! normal! ' .. vim.keycode(typed))
+      end, keys)
+    end
+    harness:play({ tool = 'read_file', arguments = { path = 'a.txt' } }, { say = 'ok' })
+    ed:type('Goround ' .. round .. '<Esc>')
+    ed:command('Agent ask read')
+    ed:turns(round)
+
+    local results, read = harness:request(2 * round).results, {}
+    for line in results[#results]:gmatch('%d+\t([^\n]*)') do
+      read[#read + 1] = line
+    end
+    equal(ed:eval('getline(1, "$")'), read)
+  end
+end)
+
+test('typing that the sidecar has not heard of survives an edit', twenty, function(ed, harness)
+  local reply = patch('*** Update File: a.txt', '-line 10', '+ten')
+  harness:play(reply, { say = 'ok' })
+  ed:command('edit a.txt')
+  ed:type('ccmine<Esc>')
+  -- Changes the buffer just as the first edit arrives.
+  ed:lua(function()
+    local requests, buf = require('agent-sidecar.routes').requests, vim.fn.bufnr()
+    local apply = requests['workspace/applyEdit']
+    requests['workspace/applyEdit'] = function(params)
+      requests['workspace/applyEdit'] = apply
+      vim.api.nvim_buf_set_lines(buf, 0, 0, true, { 'just typed' })
+      vim.g.answer = apply(params)
+      return vim.g.answer
+    end
+  end)
+  ed:command('Agent ask go')
+  local chat = ed:turns(1)
+
+  equal(false, ed:eval('g:answer').applied)
+  has(chat, '✗ local Edit a.txt')
+  ed:buffer_is('a.txt', 'just typed\n' .. text(20, { 'mine' }))
+  equal(rig.numbered(20), harness:file('a.txt'))
+end)
+
+test('a buffer that is clean again leaves edits to the disk', twenty, function(ed, harness)
+  harness:play(patch('*** Update File: a.txt', '-line 10', '+ten'), { say = 'ok' })
+  ed:command('Agent')
+  ed:becomes('idle')
+  ed:command('wincmd h | edit a.txt')
+  ed:type('dd')
+  ed:sees('[+]')
+  ed:type('u')
+  ed:command('Agent ask go')
+  ed:turns(1)
+  equal(rig.numbered(20, { [10] = 'ten' }), harness:file('a.txt'))
+end)
+
+test('a hidden buffer changed by a plugin counts as unsaved', twenty, function(ed, harness)
+  harness:play(patch('*** Update File: a.txt', '-line 10', '+ten'), { say = 'ok' })
+  ed:command('Agent')
+  ed:becomes('idle')
+  ed:command("call bufload(bufadd('a.txt')) | call setbufline('a.txt', 1, 'renamed')")
+  ed:command('Agent ask go')
+  ed:turns(1)
+  ed:buffer_is('a.txt', text(20, { 'renamed', [10] = 'ten' }))
+end)
+
+test('ui/stale-view: unfocused clean buffers reload at once', {
+  files = { ['a.txt'] = 'old a\n', ['b.txt'] = 'old b\n' },
+}, function(ed, harness)
+  harness:play(
+    patch('*** Update File: a.txt', '-old a', '+patched a', '*** Add File: c.txt', '+added c'),
+    vim.tbl_extend('error', rig.exec('echo rewritten $((1+1)) > b.txt'), { hold = 'patched' }),
+    { say = 'ok', hold = 'never' }
+  )
+  ed:command('set noautoread | edit a.txt | split b.txt | split c.txt')
+  ed:command('Agent')
+  ed:type('go<C-s>')
+  ed:sees('patched a')
+  ed:sees('added c')
+  harness:release('patched')
+  ed:sees('rewritten 2')
+  equal('i', ed:mode())
+  equal({ 0, {} }, ed:eval('[getbufvar("a.txt", "&autoread"), getbufinfo({"bufmodified": 1})]'))
+end)
+
+test(
+  'diagnostics that follow an edit reach the model, and no LspAttach fires',
+  twenty,
+  function(ed, harness)
+    harness:play(patch('*** Update File: a.txt', '-line 10', '+broken'), { say = 'ok' })
+    ed:command('edit a.txt')
+    ed:lua(function()
+      vim.cmd('let g:attached = 0 | autocmd LspAttach * let g:attached += 1')
+      local linter = vim.api.nvim_create_namespace('linter')
+      vim.api.nvim_create_autocmd('BufReadPost', {
+        callback = function(event)
+          local line = vim.fn.search('broken', 'n')
+          vim.diagnostic.set(
+            linter,
+            event.buf,
+            { { lnum = line - 1, col = 0, message = 'undefined: broken' } }
+          )
+        end,
+      })
+    end)
+    ed:command('Agent ask go')
+    ed:turns(1)
+    lacks(harness:request(1).text, 'undefined: broken')
+    has(harness:request(2).text, 'undefined: broken')
+    equal(0, ed:eval('g:attached'))
+  end
+)

@@ -1,0 +1,218 @@
+-- A real Neovim on a terminal of its own, which tests type into and look at.
+local Editor = {}
+Editor.__index = Editor
+
+local timeout_ms = tonumber(vim.env.TEST_TIMEOUT_MS) or 30000
+local plugin = vim.fn.fnamemodify(debug.getinfo(1, 'S').source:sub(2), ':p:h:h')
+
+--- Polls until the condition gives a value, and returns it.
+function Editor.wait(what, condition)
+  local deadline = vim.uv.hrtime() + timeout_ms * 1e6
+  while vim.uv.hrtime() < deadline do
+    local value = condition()
+    if value then
+      return value
+    end
+    vim.wait(10)
+  end
+  error('timed out waiting for ' .. what, 0)
+end
+
+local started = 0
+
+function Editor.start(harness, folder)
+  started = started + 1
+  local self = setmetatable({ buf = vim.api.nvim_create_buf(false, true) }, Editor)
+  local socket = ('%s/%d.sock'):format(folder, started)
+  local options = {
+    term = true,
+    cwd = harness.info.workspace,
+    env = vim.tbl_extend('force', harness.info.env, {
+      XDG_STATE_HOME = folder .. '/state',
+      OPENAI_API_KEY = '',
+      ANTHROPIC_API_KEY = '',
+    }),
+    on_exit = function()
+      self.exited = true
+    end,
+  }
+  local setup = 'set rtp^=' .. vim.fn.fnameescape(plugin)
+  local command = { vim.v.progpath, '--clean', '-n', '--listen', socket, '--cmd', setup }
+  -- A terminal takes the size of its window, and a script's own window cannot be resized.
+  local window = { relative = 'editor', row = 0, col = 0, width = 180, height = 50 }
+  vim.o.columns, vim.o.lines = 200, 60
+  vim.api.nvim_open_win(self.buf, true, window)
+  self.job = (vim.fn.has('nvim-0.11') == 1 and vim.fn.jobstart or vim.fn.termopen)(command, options)
+  self.channel = Editor.wait('Neovim to listen', function()
+    local ok, channel = pcall(vim.fn.sockconnect, 'pipe', socket, { rpc = true })
+    return ok and channel
+  end)
+  self:until_('Neovim to start', function()
+    return vim.v.vim_did_enter == 1
+  end)
+  return self
+end
+
+function Editor:screen()
+  return table.concat(vim.api.nvim_buf_get_lines(self.buf, 0, -1, true), '\n')
+end
+
+function Editor:mode()
+  return vim.rpcrequest(self.channel, 'nvim_get_mode').mode
+end
+
+--- Runs a function, which has no upvalues, in the editor.
+function Editor:lua(body, ...)
+  Editor.wait('Neovim to stop waiting for a key', function()
+    return not vim.rpcrequest(self.channel, 'nvim_get_mode').blocking
+  end)
+  local code = 'return loadstring((...))(select(2, ...))'
+  local result = vim.rpcrequest(self.channel, 'nvim_exec_lua', code, { string.dump(body), ... })
+  if result ~= vim.NIL then
+    return result
+  end
+end
+
+function Editor:eval(expression)
+  return self:lua(function(code)
+    return vim.fn.eval(code)
+  end, expression)
+end
+
+--- Waits until a function gives a value in the editor.
+function Editor:until_(what, body, argument)
+  return Editor.wait(what, function()
+    return self:lua(body, argument)
+  end)
+end
+
+function Editor:setup(options)
+  self:lua(function(given)
+    require('agent-sidecar').setup(given)
+  end, options)
+end
+
+function Editor:type(keys)
+  vim.rpcrequest(self.channel, 'nvim_input', keys)
+end
+
+--- Types a command line, from any mode.
+function Editor:command(line)
+  self:type('<C-\\><C-n>:' .. line:gsub('<', '<lt>') .. '<CR>')
+end
+
+--- The text of the plugin's window of a filetype, or nil if this tab page has none.
+function Editor:window(filetype)
+  return self:lua(function(wanted)
+    for _, buf in ipairs(vim.fn.tabpagebuflist()) do
+      if vim.bo[buf].filetype == 'agent' .. wanted then
+        return table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, true), '\n')
+      end
+    end
+  end, filetype)
+end
+
+--- Waits until one of the plugin's windows holds some text, and returns all that it holds.
+function Editor:shows(filetype, text)
+  return Editor.wait(('%q in the %s'):format(text, filetype), function()
+    local shown = self:window(filetype)
+    return shown and shown:find(text, 1, true) and shown
+  end)
+end
+
+function Editor:sees(text)
+  Editor.wait(('%q on the screen'):format(text), function()
+    return self:screen():find(text, 1, true)
+  end)
+end
+
+function Editor:sees_no(text)
+  Editor.wait(('%q to leave the screen'):format(text), function()
+    return not self:screen():find(text, 1, true)
+  end)
+end
+
+--- Picks from Neovim's own vim.ui.select.
+function Editor:pick(text)
+  self:sees('Type number and <Enter>')
+  local number = Editor.wait(('%q in the list'):format(text), function()
+    return ('\n' .. self:screen()):match('.*\n(%d+): [^\n]*' .. vim.pesc(text))
+  end)
+  self:type(number .. '<CR>')
+end
+
+function Editor:status()
+  return self:lua(function()
+    return require('agent-sidecar').status()
+  end)
+end
+
+function Editor:statusline()
+  return self:eval([[v:lua.require'agent-sidecar'.statusline()]])
+end
+
+function Editor:becomes(state)
+  Editor.wait('the state ' .. state, function()
+    return (self:status() or {}).state == state
+  end)
+end
+
+--- Waits until the chat shows the end of this many turns, and returns its text.
+function Editor:turns(count)
+  return Editor.wait(count .. ' finished turns', function()
+    local chat = self:window('chat') or ''
+    return select(2, chat:gsub('\n── ', '')) == count and chat
+  end)
+end
+
+--- Puts the cursor on some text in one of the plugin's windows.
+function Editor:point_at(filetype, text)
+  self:shows(filetype, text)
+  self:type('<C-\\><C-n>')
+  self:until_('the cursor to reach ' .. text, function(target)
+    if vim.fn.mode() ~= 'n' then
+      return false
+    end
+    for _, win in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
+      if vim.bo[vim.api.nvim_win_get_buf(win)].filetype == 'agent' .. target[1] then
+        vim.api.nvim_set_current_win(win)
+        vim.cmd('1')
+        return vim.fn.search('\\V' .. target[2], 'c') > 0
+      end
+    end
+  end, { filetype, text })
+end
+
+--- Goes to the approval and presses a key, once its keys work.
+function Editor:answer(keys)
+  self:becomes('approval')
+  self:command('Agent approval')
+  self:until_('the approval to take keys', function()
+    return vim.wo.winbar:find('choose') ~= nil
+  end)
+  self:type(keys)
+end
+
+--- Waits until the buffer of a file has exactly this text.
+function Editor:buffer_is(name, text)
+  self:until_(('%s to hold %q'):format(name, text), function(expected)
+    return table.concat(vim.fn.getbufline(expected[1], 1, '$'), '\n') == expected[2]
+  end, { name, text })
+end
+
+function Editor:sidecar_pid()
+  return self:lua(function()
+    return vim.api.nvim_get_proc_children(vim.fn.getpid())[1]
+  end)
+end
+
+function Editor:quit()
+  if not self.exited then
+    pcall(self.command, self, 'qall!')
+    vim.fn.jobwait({ self.job }, 5000)
+    vim.fn.jobstop(self.job)
+  end
+  vim.cmd('silent! fclose!')
+end
+
+return Editor

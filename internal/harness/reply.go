@@ -23,6 +23,7 @@ type reply struct {
 	Say    string `toml:"say"    json:"say"`
 	Think  string `toml:"think"  json:"think"`
 	Repeat int    `toml:"repeat" json:"repeat"`
+	Rate   int    `toml:"rate"   json:"rate"`
 
 	Tool         string         `toml:"tool"          json:"tool"`
 	Arguments    map[string]any `toml:"arguments"     json:"arguments"`
@@ -111,7 +112,7 @@ func (p *prompter) script(r reply) scripted.Reply {
 			failure.Message = cmp.Or(r.Error, failure.Message)
 			return failure
 		}
-		answer := scripted.Reply{Reasoning: words(r.Think), Text: r.deltas(), Pause: p.gate(r.Pause)}
+		answer := scripted.Reply{Reasoning: words(r.Think), Text: r.deltas(), Pause: p.gate(r.Pause), Rate: r.Rate}
 		if r.Cut {
 			answer.Fault = scripted.Cut
 		}

@@ -28,6 +28,8 @@ type Reply struct {
 	// Pause keeps back the reply's last event until it is closed. By then all
 	// of its deltas and calls have been sent.
 	Pause <-chan struct{}
+	// Rate, if set, sends that many events a second, each on its own, as a real model does.
+	Rate int
 
 	// Compute, if set, makes the reply from the request, once Hold allows.
 	Compute func(Request) Reply

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"agent-sidecar/internal/model"
 )
@@ -246,7 +247,19 @@ func (s *Server) wrote(req *Request, text string) bool {
 
 func play(ctx context.Context, w http.ResponseWriter, format wireFormat, reply Reply, seal string) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	out := &eventWriter{bufio.NewWriterSize(w, 32<<10)}
+	out := &eventWriter{Writer: bufio.NewWriterSize(w, 32<<10), sent: func() {}}
+	if reply.Rate > 0 {
+		due := time.Now()
+		out.sent = func() {
+			_ = out.Flush()
+			_ = http.NewResponseController(w).Flush()
+			due = due.Add(time.Second / time.Duration(reply.Rate))
+			select {
+			case <-time.After(time.Until(due)):
+			case <-ctx.Done():
+			}
+		}
+	}
 	last := format.stream(out, reply, seal)
 	if reply.Pause != nil || reply.Fault != "" {
 		_ = out.Flush()
@@ -285,11 +298,15 @@ func writeJSON(w http.ResponseWriter, status int, body object) {
 	_, _ = w.Write(encode(body))
 }
 
-type eventWriter struct{ *bufio.Writer }
+type eventWriter struct {
+	*bufio.Writer
+	sent func()
+}
 
 func (w *eventWriter) send(event object) {
 	if name, ok := event["type"]; ok {
 		fmt.Fprintf(w, "event: %s\n", name)
 	}
 	fmt.Fprintf(w, "data: %s\n\n", encode(event))
+	w.sent()
 }

@@ -22,6 +22,7 @@ const (
 	// while there is a session to get back to.
 	firstPause        = 50 * time.Millisecond
 	reconnectingPause = 2 * time.Second
+	firstFailedPause  = 500 * time.Millisecond
 	failedPause       = time.Minute
 )
 
@@ -152,7 +153,7 @@ func (r *remote) run() {
 		}
 		r.setState(Status{State: state, Err: err}, nil)
 		if pause = min(max(2*pause, firstPause), limit); state == Failed {
-			pause = max(pause, reconnectingPause)
+			pause = max(pause, firstFailedPause)
 		}
 	}
 	if session != nil {

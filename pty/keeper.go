@@ -23,7 +23,7 @@ const (
 // Entering here makes any program that imports this package its own keeper.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		os.Exit(runKeeper())
+		syscall.Exit(runKeeper()) // os.Exit lingers for a second under the race detector
 	}
 }
 

@@ -2,6 +2,7 @@ package pty_test
 
 import (
 	"io"
+	"log"
 	"os"
 	"testing"
 
@@ -12,7 +13,27 @@ import (
 	"agent-sidecar/pty"
 )
 
-func TestMain(m *testing.M) { testrig.Main(m) }
+// ownerVariable holds a script that makes the test binary run it, in place of the tests.
+const ownerVariable = "PTY_TEST_OWNER_SCRIPT"
+
+func TestMain(m *testing.M) {
+	if script := os.Getenv(ownerVariable); script != "" {
+		own(script)
+	}
+	testrig.Main(m)
+}
+
+// own stands in for a sidecar: it passes on a script's output until it is killed.
+func own(script string) {
+	p, err := new(pty.Supervisor).Start(shell(script))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for event := range p.Events() {
+		_, _ = os.Stdout.Write(event.Data)
+	}
+	log.Fatal("the script has ended")
+}
 
 func supervisor(tb testing.TB) *pty.Supervisor {
 	s := &pty.Supervisor{}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -50,6 +51,7 @@ func runKeeper() (status int) {
 		return 1
 	}
 	becomeKeeper()
+	hideInheritedFiles()
 	// Caught signals, unlike ignored ones, are back at their defaults in a child.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
 	deaths := make(chan os.Signal, 1)
@@ -71,6 +73,16 @@ func runKeeper() (status int) {
 			if k.trees[t.job] == t {
 				k.end(t, syscall.SIGKILL)
 			}
+		}
+	}
+}
+
+// hideInheritedFiles keeps what our own parent left open from reaching a command, and so from crossing a sandbox.
+func hideInheritedFiles() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil {
+			syscall.CloseOnExec(fd)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/pty"
@@ -147,13 +148,16 @@ func TestKilledKeeperIsReportedAndReplaced(t *testing.T) {
 }
 
 func TestChildInheritsNothingOfOurs(t *testing.T) {
-	t.Parallel()
+	leftOpen, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 20) // as by a careless editor
+	require.NoError(t, err)
+	defer os.NewFile(uintptr(leftOpen), "").Close()
 	s := supervisor(t)
 	start(t, s, shell("echo $$; exec sleep 1000"), 1) // whose streams must not leak either
-	p, err := s.Start(shell(`ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; tr '\0' '\n' </proc/$PPID/environ`))
+	p, err := s.Start(shell(`ls /proc/self/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; tr '\0' '\n' </proc/$PPID/environ`))
 	require.NoError(t, err)
 	text, _ := finish(t, p)
-	assert.Equal(t, "0 1 2 SigBlk: 0000000000000000 SigIgn: 0000000000000000 GOMAXPROCS=1", strings.Join(strings.Fields(text), " "))
+	// Descriptor 3 is the folder that ls reads.
+	assert.Equal(t, "0 1 2 3 SigBlk: 0000000000000000 SigIgn: 0000000000000000 GOMAXPROCS=1", strings.Join(strings.Fields(text), " "))
 }
 
 func TestNoDescriptorIsLeft(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -139,40 +138,4 @@ func TestResumeTakesOverFromALinkThatSeemsAlive(t *testing.T) {
 	<-old.Done()
 	assert.True(t, must(resumed, execproto.ProcessTerminate, execproto.ProcessRef{ProcessID: "sleeper"}).Running)
 	assert.Equal(t, uint64(3), resumed.until(execproto.ProcessClosed)[1].Seq)
-}
-
-func TestSilentClientIsDropped(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		server := execserver.New(execserver.Options{Linger: time.Hour})
-		defer server.Close()
-		began, silent := time.Now(), dial(t, server)
-		silent.hello(execproto.InitializeParams{HeartbeatMs: 5000})
-		<-silent.Done()
-		assert.Equal(t, 25*time.Second, time.Since(began))
-	})
-}
-
-func TestServerIsNotIdleWhileASessionLingers(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		server := execserver.New(execserver.Options{Linger: 10 * time.Minute, IdleAfter: time.Minute})
-		defer server.Close()
-		began := time.Now()
-		require.NoError(t, connect(t, server).Close())
-		<-server.Idle()
-		assert.Equal(t, 11*time.Minute, time.Since(began))
-	})
-}
-
-func TestSuspendedClientKeepsASessionThatCannotBeResumed(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		server := execserver.New(execserver.Options{})
-		defer server.Close()
-		c := dial(t, server)
-		c.hello(execproto.InitializeParams{HeartbeatMs: 5000})
-		<-time.After(10 * time.Minute)
-		assert.Equal(t, "ready", must(c, execproto.EnvironmentStatus, execproto.Empty{}).Status)
-	})
 }

@@ -6,7 +6,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: build demo test lint test-sandbox
+.PHONY: build demo test test-interop lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -19,6 +19,9 @@ test: build
 
 test-sandbox:
 	scripts/test-sandbox
+
+test-interop: build
+	scripts/test-interop
 
 lint:
 	go vet ./...

@@ -13,7 +13,7 @@ import (
 
 var (
 	coreVariables   = []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER"}
-	secretVariables = []string{"*KEY*", "*SECRET*", "*TOKEN*"}
+	secretVariables = []string{"*KEY*", "*SECRET*", "*TOKEN*", "*PASSWORD*", "*PASSWD*", "*PASSPHRASE*", "*CREDENTIAL*"}
 	// ownCredentials reach executors and rendezvous services. No policy lets a child inherit them.
 	ownCredentials = []string{"AGENT_SIDECAR_*TOKEN", "AGENT_SIDECAR_*KEY", "CODEX_*TOKEN", "CODEX_API_KEY"}
 )
@@ -61,7 +61,7 @@ func inherits(policy *machine.EnvPolicy, name string) bool {
 	switch {
 	case policy.Inherit == "none", policy.Inherit == "core" && !matchesAny(coreVariables, name):
 		return false
-	case !policy.IgnoreDefaultExcludes && matchesAny(secretVariables, name):
+	case !policy.IgnoreDefaultExcludes && matchesAny(secretVariables, name) && !strings.HasPrefix(name, "GIT_CONFIG_KEY_"): // git fails without those
 		return false
 	}
 	return !matchesAny(policy.Exclude, name) && !matchesAny(ownCredentials, name)

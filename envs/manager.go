@@ -2,6 +2,7 @@ package envs
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"reflect"
 	"slices"
@@ -21,6 +22,8 @@ type Manager struct {
 	ids       []string
 	defaultID string
 	members   map[string]member
+	// fingerprints tell apart the machines that one id has named over time.
+	fingerprints map[string]string
 }
 
 type member struct {
@@ -46,7 +49,10 @@ func Discover(configDir string, onChange func(id string, status Status), secrets
 
 // NewManager is Discover for machines that have been found already.
 func NewManager(set *envfile.Set, onChange func(id string, status Status), secrets ...string) *Manager {
-	m := &Manager{defaultID: set.Default, members: map[string]member{}}
+	m := &Manager{defaultID: set.Default, members: map[string]member{}, fingerprints: map[string]string{}}
+	if set.InFile() {
+		sandbox.Reserve(set.Source) // it may be Codex's, outside our own folders
+	}
 	if set.InFile() {
 		sandbox.Reserve(set.Source) // it may be Codex's, or a link into the workspace
 	}
@@ -56,6 +62,7 @@ func NewManager(set *envfile.Set, onChange func(id string, status Status), secre
 	}
 	for _, entry := range set.Remotes {
 		sandbox.Reserve(entry.TokenFile, entry.CAFile)
+		m.fingerprints[entry.ID] = fingerprint(&entry)
 		m.add(connect(&entry, onChange, secrets))
 	}
 	return m
@@ -134,6 +141,16 @@ func (m *Manager) Environment(id string) (Environment, bool) {
 // Configured returns the selection that environments.toml describes for one of
 // IDs. Its lists and pointers are shared, and must not be changed.
 func (m *Manager) Configured(id string) Selection { return m.members[id].selection }
+
+// Fingerprint changes when an id is pointed at another machine. That of local is empty.
+func (m *Manager) Fingerprint(id string) string { return m.fingerprints[id] }
+
+// fingerprint is stored with the user's grants, so what goes into it must not change.
+// It is a hash because a launcher's arguments may hold secrets.
+func fingerprint(e *envfile.Entry) string {
+	route := fmt.Appendf(nil, "%q %q %q %q %q %q %q %q", e.SSH, e.SSHArgs, e.Program, e.Args, e.Env, e.URL, e.Rendezvous, e.RendezvousID)
+	return fmt.Sprintf("%.8x", sha256.Sum256(route))
+}
 
 // Defaults returns what a new thread selects: the default machine and then the
 // rest, or nothing if there is no default.

@@ -2,82 +2,79 @@ package session
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"sync"
 
+	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
 )
 
-// The orchestrator is the one gate that every side effect passes.
+// The orchestrator is the one gate that every side effect passes: exec policy,
+// approval, the choice of sandbox, and after a denial the offer to leave it.
+// Each kind of action has a file that says how it is judged.
 type orchestrator struct {
 	session *Session
+
+	mu      sync.Mutex // guards the rest
+	granted map[permit]bool
+	open    map[*petition]context.CancelFunc // withdraws the question
+	// saved holds what the user has saved since savedIn, a turn, read its rules.
+	saved   map[string][]policy.Grant // by environment
+	savedIn *TurnContext
 }
 
-func newOrchestrator(s *Session) *orchestrator { return &orchestrator{session: s} }
+func newOrchestrator(s *Session) *orchestrator {
+	return &orchestrator{session: s, granted: map[permit]bool{}, open: map[*petition]context.CancelFunc{}}
+}
 
-// gate is tool.Scope.Gate. It asks about everything that the user has not opened up.
+// gate is tool.Scope.Gate.
 func (o *orchestrator) gate(ctx context.Context, call *callScope, action tool.Action, run func(tool.Grant) error) error {
-	t := call.step.turn
-	question := thread.Approval{ItemID: call.ItemID(), Choices: []thread.Decision{thread.Accept, thread.Decline, thread.Cancel}}
-	var place *tool.Place
-	switch a := action.(type) {
+	switch action := action.(type) {
 	case tool.RunCommand:
-		place = a.Place
-		question.Kind, question.Title, question.Cwd = thread.CommandApproval, "Run this command?", a.Cwd
-		question.Command, question.Reason = a.Script, a.Justification
+		return o.runCommand(ctx, call, action, run)
 	case tool.TypeInput:
-		return run(tool.Grant{})
+		return o.typeInput(ctx, call, action, run)
 	case tool.EditFiles:
-		place = a.Place
-		question.Kind, question.Title, question.Cwd, question.Changes = thread.PatchApproval, "Apply this patch?", place.Cwd, a.Changes
+		return o.editFiles(ctx, call, action, run)
 	case tool.CallMCP:
-		question.Kind, question.Title = thread.ToolApproval, fmt.Sprintf("Call %s of the MCP server %s?", a.Tool, a.Server)
-		question.EnvironmentID, question.Cwd, question.Command = a.EnvironmentID, t.workspace, a.Arguments
-		if a.ApprovalMode == "prompt" || a.ApprovalMode != "approve" && !a.ReadOnly && !t.fullAccess() {
-			if _, err := t.approve(ctx, question); err != nil {
-				return err
-			}
-		}
-		return run(tool.Grant{})
+		return o.callMCP(ctx, call, action, run)
 	default:
 		return &tool.Refusal{Reason: fmt.Sprintf("Refused: %T is not an action that can be allowed.", action)}
 	}
-	question.EnvironmentID = place.ID
-	env, _ := t.manager.Environment(place.ID)
-	grant := tool.Grant{Env: env}
-	if place.Profile != nil || t.settings.ApprovalPolicy == thread.Untrusted {
-		answer, err := t.approve(ctx, question)
-		if err != nil {
-			return err
-		}
-		grant.Hunks = answer.Hunks
-	}
-	if err := run(grant); !errors.Is(err, tool.ErrSandboxDenied) {
-		return err
-	}
-	return nil
 }
 
-// approve asks the user. Anything but a clear yes is an error.
-func (t *TurnContext) approve(ctx context.Context, question thread.Approval) (thread.Answer, error) {
-	if t.settings.ApprovalPolicy == thread.Never || t.settings.Mode == thread.PlanMode {
-		return thread.Answer{}, &tool.Refusal{Reason: "Refused: this needs the user's approval, which cannot be asked for now."}
+// callMCP cannot confine a server's tool, so it asks unless the tool only reads.
+func (o *orchestrator) callMCP(ctx context.Context, call *callScope, a tool.CallMCP, run func(tool.Grant) error) error {
+	t, name := call.step.turn, a.Server+"/"+a.Tool
+	_, err := o.settle(ctx, &petition{
+		turn: t, subject: name,
+		question: thread.Approval{
+			ItemID: call.ItemID(), Kind: thread.ToolApproval, EnvironmentID: a.EnvironmentID, Cwd: t.cwdOn(a.EnvironmentID),
+			Title: fmt.Sprintf("Call %s of the MCP server %s on %s?", a.Tool, a.Server, a.EnvironmentID), Command: a.Arguments,
+		},
+		permits: []permit{{kind: thread.ToolApproval, environment: a.EnvironmentID, subject: name}},
+		judge: func() ruling {
+			switch {
+			case t.planning() && !a.ReadOnly:
+				return refused(byPolicy, planModeReason)
+			case a.ApprovalMode == "prompt":
+				return needsApproval("its server's default_tools_approval_mode is prompt")
+			case a.ApprovalMode == "approve":
+				return allowed(byRule, "its server's default_tools_approval_mode is approve")
+			case t.fullAccess():
+				return allowed(byPolicy, "full access")
+			case t.settings.ApprovalPolicy == thread.Untrusted:
+				return needsApproval(untrustedReason)
+			case a.ReadOnly:
+				return allowed(byPolicy, "its server says that it only reads")
+			default:
+				return needsApproval("the tool may change things, and no sandbox confines it")
+			}
+		},
+	})
+	if err != nil {
+		return err
 	}
-	question.ID, question.ThreadID, question.TurnID = newID(), t.session.id, t.id
-	answered := t.recorder.asking()
-	answer, err := t.session.host.editor.Approve(ctx, question)
-	answered()
-	t.session.out.send(thread.ApprovalResolved{ApprovalID: question.ID})
-	switch {
-	case ctx.Err() != nil:
-		return answer, errNotRun
-	case err != nil:
-		return answer, &tool.Refusal{Reason: fmt.Sprintf("Refused: the editor gave no answer: %v", err)}
-	case answer.Decision == thread.Accept:
-		return answer, nil
-	case answer.Decision == thread.Cancel:
-		t.cancel()
-	}
-	return answer, &tool.Refusal{Reason: "The user declined this. " + answer.Feedback}
+	return run(tool.Grant{})
 }

@@ -16,7 +16,7 @@ import (
 func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfig {
 	config := selection.Config
 	config.SandboxMode = cmp.Or(config.SandboxMode, c.settings.SandboxMode)
-	if c.settings.Mode == thread.PlanMode {
+	if c.planning() {
 		config.SandboxMode = sandbox.ReadOnly
 	}
 	if len(config.WorkspaceRoots) == 0 {
@@ -75,4 +75,16 @@ func (c configuration) materialise(selection envs.Selection, env envs.Environmen
 	}
 	place.Profile = sandbox.New(options, info)
 	return place
+}
+
+func (c configuration) planning() bool { return c.settings.Mode == thread.PlanMode }
+
+// cwdOn returns the turn's cwd on a machine, or the local one if it has none there.
+func (t *TurnContext) cwdOn(id string) machine.Path {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if place := t.places[id]; place != nil {
+		return place.Cwd
+	}
+	return t.workspace
 }

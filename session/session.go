@@ -105,6 +105,9 @@ func (s *Session) Update(update thread.Update) error {
 // pending one at the running turn's next step; all else waits for the next turn.
 func (s *Session) Configure(environmentID string, config envs.EnvironmentConfig) error {
 	return s.reconfigure(func(c configuration) (_ configuration, err error) {
+		if _, err := ownerRules(environmentID, config); err != nil {
+			return c, err
+		}
 		if c.environments, err = c.environments.Configure(environmentID, config); err != nil {
 			return c, err
 		}

@@ -15,15 +15,20 @@ import (
 
 // A setup is one reading of the user's files. It never changes.
 type setup struct {
-	config  *config.Config
-	catalog *model.Catalog
-	manager *envs.Manager
+	config     *config.Config
+	catalog    *model.Catalog
+	manager    *envs.Manager
+	execPolicy execPolicy
 }
 
 // load reads the user's files afresh, so that an edit reaches the next turn.
 // It does I/O, and so comes before a Session's lock is taken.
 func (h *Host) load() (*setup, error) {
 	cfg, err := config.Load(h.dirs)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := loadExecPolicy(h.dirs)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +42,7 @@ func (h *Host) load() (*setup, error) {
 			h.editor.Notify(thread.Warning{Message: warning})
 		}
 	}
-	return &setup{config: cfg, catalog: catalog, manager: manager}, nil
+	return &setup{config: cfg, catalog: catalog, manager: manager, execPolicy: rules}, nil
 }
 
 // timeZone is this machine's, by its IANA name where that can be told.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -102,7 +103,7 @@ func (s *Session) commit(id string, req request) (*TurnContext, error) {
 		return nil, loadErr
 	}
 	next, err := s.current.apply(setup, req.Settings)
-	if err != nil {
+	if err = cmp.Or(err, next.checkOwnerRules()); err != nil {
 		return nil, err
 	}
 	client, info, err := next.catalog.Open(next.settings.Provider, next.settings.Model)

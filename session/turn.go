@@ -68,7 +68,7 @@ func (t *TurnContext) frozen() thread.Frozen {
 	frozen := thread.Frozen{
 		TurnID: t.id, TraceID: t.traceID, Metadata: t.metadata,
 		StartedAt: t.startedAt, Date: t.startedAt.Format(time.DateOnly), TimeZone: timeZone(),
-		Settings: t.settings, FullAccess: t.fullAccess(), ModelInfo: t.modelInfo,
+		Settings: t.settings, FullAccess: t.fullAccess(), ModelInfo: t.modelInfo, RuleFiles: t.execPolicy.rules.Files(),
 	}
 	for _, skill := range t.skills.list() {
 		frozen.Skills = append(frozen.Skills, skill.Name)

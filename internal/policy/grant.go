@@ -79,7 +79,7 @@ func (r Rules) Offer(s *Script, need Need, suggested []string) (grants []Grant) 
 			found.uncovered = append(found.uncovered, c)
 		}
 	})
-	if found.hopeless || r.Judge(s).Prompt != "" {
+	if verdict := r.Judge(s); found.hopeless || verdict.Prompt != "" || verdict.Doubt != "" {
 		return nil
 	}
 	for _, c := range found.uncovered {

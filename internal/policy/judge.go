@@ -13,8 +13,10 @@ import (
 type Verdict struct {
 	// Forbidden names a rule that refuses one of the commands.
 	Forbidden string
-	// Prompt is why only the user can allow the script.
+	// Prompt names a rule that leaves one of them to the user.
 	Prompt string
+	// Doubt is why it cannot be told whether such rules apply.
+	Doubt string
 	// Destructive names a command that destroys data, and that no rule spells out.
 	Destructive string
 	// Allowed is why the script needs no approval inside the sandbox.
@@ -33,7 +35,7 @@ func (r Rules) Judge(s *Script) Verdict {
 		}
 	})
 	if err != nil {
-		v.Prompt = cmp.Or(v.Prompt, fmt.Sprintf("the script cannot be checked: %v", err))
+		v.Doubt = fmt.Sprintf("the script cannot be checked: %v", err)
 	}
 	if v != (Verdict{}) {
 		return v
@@ -46,6 +48,9 @@ func (r Rules) Judge(s *Script) Verdict {
 	}
 	return v
 }
+
+// ReadOnly reports whether a script provably changes nothing.
+func (s *Script) ReadOnly() bool { return Rules{}.cover(s, false).complete() }
 
 func (c *command) spell() string {
 	words, all := known(c.argv)
@@ -65,11 +70,10 @@ func (r Rules) restrict(c *command, v *Verdict) {
 			case rule.decision == Allow:
 			case rule.matches(words) && rule.decision == Forbidden:
 				v.Forbidden = cmp.Or(v.Forbidden, rule.describe(spell(words[:len(rule.pattern)])))
-			case v.Prompt != "":
 			case rule.matches(words):
-				v.Prompt = rule.describe(spell(words[:len(rule.pattern)]))
-			case !all && rule.agrees(words):
-				v.Prompt = fmt.Sprintf("`%s` is known only when it runs, and may meet the %s rule at %s", c.spell(), rule.decision, rule.origin)
+				v.Prompt = cmp.Or(v.Prompt, rule.describe(spell(words[:len(rule.pattern)])))
+			case !all && v.Doubt == "" && rule.agrees(words):
+				v.Doubt = fmt.Sprintf("`%s` is known only when it runs, and may meet the %s rule at %s", c.spell(), rule.decision, rule.origin)
 			}
 		}
 	}

@@ -34,7 +34,7 @@ prefix_rule(["git", "push"], "forbidden")`)
 	}
 	for _, script := range []string{"echo git push", "git log push", "cat <<'E'\n$(git push)\nE", "# git push", "echo '$(git push)'", "git log $X", "command -v git push"} {
 		verdict := rules.Judge(analyze(script))
-		assert.Empty(t, verdict.Forbidden+verdict.Prompt, script)
+		assert.Empty(t, verdict.Forbidden+verdict.Doubt, script)
 	}
 }
 
@@ -45,7 +45,7 @@ func TestWhatMightBeForbiddenIsAskedAbout(t *testing.T) {
 		`eval "$X"`, `bash -c "$X"`, "echo git push | sh", "env -S 'git push'", "xargs git", "xargs -I% % push", "timeout $T ls", "sudo -s",
 	} {
 		verdict := rules.Judge(analyze(script))
-		assert.Contains(t, verdict.Prompt, "may meet the forbidden rule at test.rules:1", script)
+		assert.Contains(t, verdict.Doubt, "may meet the forbidden rule at test.rules:1", script)
 		assert.Equal(t, Verdict{}, Rules{}.Judge(analyze(script)), "without rules, %s is for the sandbox to hold", script)
 	}
 }
@@ -58,7 +58,7 @@ func TestAnUnreadableScriptIsAskedAbout(t *testing.T) {
 		"wrapped":           strings.Repeat("env ", 200_000) + "ls",
 		"carriage return":   "echo \\\r\nrm x",
 	} {
-		assert.Contains(t, Rules{}.Judge(analyze(script)).Prompt, want)
+		assert.Contains(t, Rules{}.Judge(analyze(script)).Doubt, want)
 	}
 }
 
@@ -179,7 +179,7 @@ func FuzzJudge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		script := analyze("launch\n" + text)
 		verdict := rules.Judge(script)
-		require.NotEmpty(t, verdict.Forbidden+verdict.Prompt)
+		require.NotEmpty(t, verdict.Forbidden+verdict.Doubt)
 		require.Empty(t, verdict.Allowed+verdict.AllowedOutside)
 		for _, grant := range rules.Offer(analyze(text), ToLeave, nil) {
 			require.False(t, slices.Contains(grant.Command, unknown))

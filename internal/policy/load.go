@@ -33,7 +33,7 @@ func LoadDir(dir string) (Rules, error) {
 
 // Load reads the given .rules files.
 func Load(names ...string) (Rules, error) {
-	var rules Rules
+	rules := Rules{files: names}
 	for _, name := range names {
 		source, err := readLimited(name)
 		if err != nil {

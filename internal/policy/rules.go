@@ -31,10 +31,14 @@ func (d Decision) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // Rules is an exec policy. It never changes, and its zero value has no rules.
 type Rules struct {
+	files       []string
 	prefixes    []prefixRule
 	hosts       []hostRule
 	executables map[string][]string // the paths that may stand for a program's name
 }
+
+// Files names the files that the rules were loaded from.
+func (r Rules) Files() []string { return r.files }
 
 // A ruling is what all kinds of rule have in common.
 type ruling struct {
@@ -81,7 +85,7 @@ type hostRule struct {
 
 // Merge returns the rules of both. The strictest match still wins.
 func (r Rules) Merge(other Rules) Rules {
-	merged := Rules{prefixes: slices.Concat(r.prefixes, other.prefixes), hosts: slices.Concat(r.hosts, other.hosts)}
+	merged := Rules{files: slices.Concat(r.files, other.files), prefixes: slices.Concat(r.prefixes, other.prefixes), hosts: slices.Concat(r.hosts, other.hosts)}
 	for _, executables := range []map[string][]string{r.executables, other.executables} {
 		for name, paths := range executables {
 			merged.addExecutable(name, paths)

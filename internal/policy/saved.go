@@ -13,11 +13,11 @@ import (
 
 const savedVersion = 1
 
-// A Machine is what saved grants are bound to. Its Address changes when the
+// A Machine is what saved grants are bound to. Its Fingerprint changes when the
 // environment is pointed somewhere else, and the grants then no longer apply.
 type Machine struct {
 	Environment string `json:"environment"`
-	Address     string `json:"address,omitzero"`
+	Fingerprint string `json:"fingerprint,omitzero"`
 }
 
 // A savedLine is one line of the file. Lines are only ever appended, so several

@@ -136,6 +136,16 @@ func (p *Profile) Granting(paths ...machine.Path) *Profile {
 	return &wider
 }
 
+// Covers reports whether p allows all that other does.
+func (p *Profile) Covers(other *Profile) bool {
+	if p == nil || other == nil {
+		return p == nil
+	}
+	return (p.Network == Open || other.Network != Open) && (p.Caches || !other.Caches) &&
+		!slices.ContainsFunc(other.Writable, func(dir machine.Path) bool { return p.CheckWrite(dir) != nil }) &&
+		!slices.ContainsFunc(p.DenyRead, func(glob string) bool { return !slices.Contains(other.DenyRead, glob) })
+}
+
 func appendNew[T comparable](list []T, values ...T) []T {
 	for _, value := range values {
 		if !slices.Contains(list, value) {

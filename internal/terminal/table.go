@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 )
 
@@ -43,7 +44,7 @@ func NewTable(threadID string, notify func(thread.Event)) *Table {
 // A Launch describes a command for Table.Start.
 type Launch struct {
 	thread.Terminal // without its id
-	Confined        bool
+	Profile         *sandbox.Profile
 	Spawn           func() (envs.Process, error)
 	// Started is called before any of the Hooks.
 	Started func(*Terminal)
@@ -63,7 +64,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{
-		Terminal: launch.Terminal, Confined: launch.Confined, process: process, hooks: launch.Hooks,
+		Terminal: launch.Terminal, Profile: launch.Profile, process: process, hooks: launch.Hooks,
 		started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++

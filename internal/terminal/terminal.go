@@ -11,6 +11,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
@@ -49,8 +50,8 @@ type End struct {
 // A Terminal is one command of the model's, from its start until its output closes.
 type Terminal struct {
 	thread.Terminal
-	// Confined means that the process runs in a sandbox.
-	Confined bool
+	// Profile is what the process is confined to, if anything.
+	Profile *sandbox.Profile
 
 	process envs.Process
 	hooks   Hooks

@@ -64,10 +64,12 @@ type Grant struct {
 	Hunks []int
 	// Dial decides whether a confined command may reach a host.
 	Dial func(context.Context, machine.Dial) bool
+	// Notes, if set, returns what the model should know of those decisions so far.
+	Notes func() string
 }
 
 // ErrSandboxDenied tells the gate that the sandbox seems to have made an Action fail.
-var ErrSandboxDenied = errors.New("the sandbox seems to have blocked this")
+var ErrSandboxDenied = errors.New("the sandbox seems to have blocked it")
 
 // A Refusal is an Action that the user or a rule did not allow. Its text is for the model.
 type Refusal struct{ Reason string }

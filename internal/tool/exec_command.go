@@ -11,6 +11,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
 )
@@ -75,8 +76,11 @@ func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
 		}
 		var end *terminal.End
 		report, end = awaitOutput(ctx, call, t, clampMs(p.YieldTimeMs, 10*time.Second, 30*time.Second), p.MaxOutputTokens)
+		if grant.Notes != nil && grant.Notes() != "" {
+			report = strings.TrimSuffix(report, "\n") + "\n\n" + grant.Notes()
+		}
 		if end != nil && end.Exit != nil && end.Exit.SandboxDenied {
-			return ErrSandboxDenied
+			return fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
 		}
 		return nil
 	})
@@ -98,7 +102,7 @@ func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, i
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile != nil}
 	return terminal.Launch{
 		Terminal: thread.Terminal{EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
-		Confined: shown.Sandboxed,
+		Profile:  grant.Profile,
 		Spawn:    func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
 		Started: func(t *terminal.Terminal) {
 			shown.TerminalID = t.TerminalID

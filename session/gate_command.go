@@ -1,0 +1,160 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/policy"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
+)
+
+// A gatedCommand is a command on its way through the gate.
+type gatedCommand struct {
+	tool.RunCommand
+	orchestrator *orchestrator
+	call         *callScope
+	rules        policy.Rules
+	script       *policy.Script
+	// noSandbox means that it ought to be confined, and its machine cannot do that.
+	noSandbox bool
+}
+
+func (o *orchestrator) runCommand(ctx context.Context, call *callScope, a tool.RunCommand, run func(tool.Grant) error) error {
+	t, place := call.step.turn, a.Place
+	env, _ := t.manager.Environment(place.ID)
+	rules, err := t.rulesOn(place.ID, place.Config)
+	if err != nil {
+		return err
+	}
+	c := &gatedCommand{
+		RunCommand: a, orchestrator: o, call: call, rules: rules,
+		script: policy.Analyze([]string{a.Shell, "-c", a.Script}, place.Info.Shell.Path),
+	}
+	if c.noSandbox, err = o.lacksSandbox(ctx, env, place); err != nil {
+		return err
+	}
+
+	leaveBecause := ""
+	switch {
+	case c.noSandbox:
+		leaveBecause = place.ID + " has no sandbox to confine it"
+	case a.Escalate && place.Profile != nil:
+		leaveBecause = "it asks to leave the sandbox"
+	default:
+		err := c.attempt(ctx, env, run)
+		if !errors.Is(err, tool.ErrSandboxDenied) {
+			return err
+		}
+		leaveBecause = "it failed, and " + err.Error()
+	}
+	if _, err := o.settle(ctx, c.petition(leaveBecause)); err != nil {
+		return err
+	}
+	return ignoreDenial(run(tool.Grant{Env: env}))
+}
+
+// lacksSandbox also tells the user, once, what the machine's sandbox cannot do.
+func (o *orchestrator) lacksSandbox(ctx context.Context, env envs.Environment, place *tool.Place) (bool, error) {
+	if place.Profile == nil {
+		return false, nil
+	}
+	support, err := env.Sandbox(ctx, place.Profile.Backend)
+	switch {
+	case err != nil:
+		return false, err
+	case support.Backend == "":
+		o.session.warn(fmt.Sprintf("There is no sandbox on %s, so no command runs there without approval: %s", place.ID, sentence(support.Caveat)))
+	case support.Caveat != "":
+		o.session.warn(fmt.Sprintf("On %s: %s", place.ID, support.Caveat))
+	}
+	return support.Backend == "", nil
+}
+
+// attempt runs the command under its place's profile. It returns
+// ErrSandboxDenied only if a second attempt, outside, is worth offering.
+func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run func(tool.Grant) error) error {
+	p := c.petition("")
+	if _, err := c.orchestrator.settle(ctx, p); err != nil {
+		return err
+	}
+	dials := &dialGate{orchestrator: c.orchestrator, command: p.question}
+	err := run(tool.Grant{Env: env, Profile: c.Place.Profile, Dial: dials.decide, Notes: dials.notes})
+	if c.Place.Profile == nil || dials.notes() != "" { // a refused host is not to be reached another way
+		return ignoreDenial(err)
+	}
+	return err
+}
+
+func ignoreDenial(err error) error {
+	if errors.Is(err, tool.ErrSandboxDenied) {
+		return nil
+	}
+	return err
+}
+
+// petition is to run the command where it belongs or, given a reason, outside the sandbox.
+func (c *gatedCommand) petition(leaveBecause string) *petition {
+	t, place, leaves := c.call.step.turn, c.Place, leaveBecause != ""
+	title := "Run this command on " + place.ID
+	if c.Shell != place.Info.Shell.Path {
+		title += " with " + c.Shell
+	}
+	if leaves {
+		title += " outside the sandbox"
+	}
+	rules := func() policy.Rules { return c.orchestrator.withSaved(c.rules, t, place.ID) }
+	return &petition{
+		turn: t, subject: c.Script, confined: !leaves && place.Profile != nil,
+		question: thread.Approval{
+			ItemID: c.call.ItemID(), Kind: thread.CommandApproval, Title: title + "?",
+			EnvironmentID: place.ID, Cwd: c.Cwd, Command: c.Script, Reason: c.Justification,
+		},
+		permits: []permit{{
+			kind: thread.CommandApproval, environment: place.ID, cwd: c.Cwd,
+			subject: c.Shell + "\x00" + c.Script, outside: leaves || place.Profile == nil,
+		}},
+		judge: func() ruling { return c.judge(rules().Judge(c.script), leaveBecause) },
+		offer: func() []policy.Grant {
+			need := policy.ToDestroy
+			if leaves {
+				need = policy.ToLeave
+			} else if t.settings.ApprovalPolicy == thread.Untrusted {
+				need = policy.ToRun
+			}
+			return rules().Offer(c.script, need, c.PrefixRule)
+		},
+	}
+}
+
+func (c *gatedCommand) judge(v policy.Verdict, leaveBecause string) ruling {
+	t, leaves := c.call.step.turn, leaveBecause != ""
+	concern := cmp.Or(v.Prompt, v.Doubt, v.Destructive)
+	switch {
+	case v.Forbidden != "":
+		return refused(byRule, v.Forbidden)
+	case leaves && t.planning() && (!c.noSandbox || !c.script.ReadOnly()):
+		return refused(byPolicy, leaveBecause+", but "+planModeReason)
+	case leaves && concern != "":
+		return needsApproval(leaveBecause + "; " + concern)
+	case concern != "":
+		return needsApproval(concern)
+	case leaves && v.AllowedOutside != "":
+		return allowed(byRule, v.AllowedOutside)
+	case leaves:
+		return needsApproval(leaveBecause)
+	case v.Allowed != "":
+		return allowed(byRule, v.Allowed)
+	case t.settings.ApprovalPolicy == thread.Untrusted:
+		return needsApproval(untrustedReason + ", and this may do more than read")
+	default:
+		return allowed(byPolicy, modeReason(c.Place))
+	}
+}
+
+func modeReason(place *tool.Place) string {
+	return "the sandbox mode is " + string(place.Config.SandboxMode)
+}

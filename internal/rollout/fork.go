@@ -2,6 +2,8 @@ package rollout
 
 import (
 	"cmp"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +15,15 @@ import (
 )
 
 // Fork copies a thread, open or not, up to the end of a turn or, for "", whole.
-func (s Store) Fork(id, turnID, newID string) error {
+// It returns the id of the copy.
+func (s Store) Fork(id, turnID string) (string, error) {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	newID := hex.EncodeToString(random[:])
+	return newID, s.copyTo(newID, id, turnID)
+}
+
+func (s Store) copyTo(newID, id, turnID string) error {
 	header, err := s.header(id)
 	if err != nil {
 		return err

@@ -205,9 +205,7 @@ func (l *Log) createLocked() (err error) {
 
 // indexLocked may fail: without an index, a listing rebuilds it from the log.
 func (l *Log) indexLocked() {
-	header := l.header
-	header.Title = string(l.concealLocked([]byte(header.Title)))
-	if writeIndex(l.dir, header) != nil {
+	if replaceFile(filepath.Join(l.dir, indexFile), l.concealLocked(l.header.encode())) != nil {
 		_ = os.Remove(filepath.Join(l.dir, indexFile))
 	}
 }

@@ -83,20 +83,33 @@ func (s Store) List(cwd machine.Path, limit int) ([]thread.Summary, error) {
 	slices.SortFunc(all, func(a, b thread.Summary) int {
 		return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), strings.Compare(a.ThreadID, b.ThreadID))
 	})
-	listed := all[:0]
+	listed, here := all[:0], sameFolder(cwd)
 	for _, summary := range all {
 		header, err := s.header(summary.ThreadID)
 		if err != nil {
 			header.Title = "(cannot be read: " + err.Error() + ")"
 		}
 		summary.Title, summary.Cwd = header.Title, cmp.Or(header.Cwd, "/")
-		if cwd == "" || header.Cwd == cwd {
+		if here(header.Cwd) {
 			if listed = append(listed, summary); len(listed) == limit {
 				break
 			}
 		}
 	}
 	return listed, nil
+}
+
+// sameFolder sees through links: an editor and a shell may spell one folder differently.
+func sameFolder(cwd machine.Path) func(machine.Path) bool {
+	wanted, _ := os.Stat(string(cwd))
+	known := map[machine.Path]bool{cwd: true}
+	return func(other machine.Path) bool {
+		if _, ok := known[other]; !ok && wanted != nil {
+			info, err := os.Stat(string(other))
+			known[other] = err == nil && os.SameFile(wanted, info)
+		}
+		return cwd == "" || known[other]
+	}
 }
 
 // header reads a thread's index, or rebuilds it.
@@ -130,17 +143,14 @@ func (s Store) header(id string) (Header, error) {
 	}
 	header.ThreadID = id
 	if r.err == nil && r.size > 0 {
-		_ = writeIndex(dir, header) // only a cache
+		_ = replaceFile(filepath.Join(dir, indexFile), header.encode()) // only a cache
 	}
 	return header, r.err
 }
 
-func writeIndex(dir string, header Header) error {
-	data, err := json.Marshal(header, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return err
-	}
-	return replaceFile(filepath.Join(dir, indexFile), data)
+func (h Header) encode() []byte {
+	data, _ := json.Marshal(h, jsontext.AllowInvalidUTF8(true)) // strings and a number cannot fail
+	return data
 }
 
 // replaceFile writes a file, for its owner only, that no reader sees in part.

@@ -39,6 +39,7 @@ func rootCommand() *cobra.Command {
 		execServerCommand(),
 		stdioToUDSCommand(),
 		execpolicyCommand(),
+		threadsCommand(),
 		versionCommand(),
 	)
 	return root

@@ -70,7 +70,13 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.ThreadStart, s.startThread)
 	rpc.Handle(r, wire.ThreadUpdate, s.updateThread)
 	rpc.Handle(r, wire.ThreadResume, s.resumeThread)
+	rpc.HandleAsync(r, wire.ThreadFork, s.forkThread)
+	rpc.HandleAsync(r, wire.ThreadRead, s.readThread)
+	rpc.HandleAsync(r, wire.ThreadList, s.listThreads)
+	rpc.Handle(r, wire.ThreadRename, s.renameThread)
+	rpc.Handle(r, wire.ThreadCompact, s.compactThread)
 	rpc.HandleAsync(r, wire.ThreadClose, s.closeThread)
+	rpc.HandleAsync(r, wire.ThreadDelete, s.deleteThread)
 
 	rpc.Handle(r, wire.TurnStart, s.startTurn)
 	rpc.Handle(r, wire.TurnSteer, s.steerTurn)
@@ -90,6 +96,7 @@ func (s *server) routes() *rpc.Routes {
 
 	rpc.Handle(r, wire.EnvironmentList, s.listEnvironments)
 	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)
+	rpc.HandleAsync(r, wire.ModelList, s.listModels)
 	rpc.HandleAsync(r, wire.SkillList, s.listSkills)
 	rpc.Handle(r, wire.MCPList, s.listMCPServers)
 	return r

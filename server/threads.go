@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 
-	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
@@ -31,14 +30,6 @@ func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thr
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.State, error) {
 		err := open.Update(p.Settings)
 		return open.State(), err
-	})
-}
-
-func (s *server) resumeThread(ctx context.Context, p wire.ThreadParams) (wire.Snapshot, error) {
-	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Snapshot, error) {
-		state, page, resume := open.Snapshot()
-		rpc.AfterReply(ctx, resume)
-		return wire.Snapshot{State: state, Page: page}, nil
 	})
 }
 

@@ -45,7 +45,5 @@ func (s *server) interruptTurn(_ context.Context, p wire.ThreadParams) (wire.Emp
 }
 
 func (s *server) turnContext(_ context.Context, p wire.TurnParams) (thread.TurnReport, error) {
-	return inThread(s, p.ThreadID, func(open *session.Session) (thread.TurnReport, error) {
-		return open.Report(p.TurnID)
-	})
+	return s.host.Report(p.ThreadID, p.TurnID)
 }

@@ -23,9 +23,13 @@ func (st *StepContext) briefing() []*model.Entry {
 	var entries []*model.Entry
 	// tell gives a topic's text if it is news. An empty one is news only as a retraction.
 	tell := func(topic, text, retraction string) {
-		if briefed := st.turn.session.briefed; briefed[topic] != text {
+		briefed := st.turn.session.briefed
+		if text == "" && briefed[topic] == "" {
+			return
+		}
+		if text = element(topic, cmp.Or(text, retraction)); briefed[topic] != text {
 			briefed[topic] = text
-			entries = append(entries, &model.Entry{Kind: model.Context, Text: element(topic, cmp.Or(text, retraction))})
+			entries = append(entries, &model.Entry{Kind: model.Context, Name: topic, Text: text})
 		}
 	}
 	tell("agents_md", st.describeDocuments(), "No AGENTS.md applies any longer.")

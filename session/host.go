@@ -10,6 +10,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
@@ -21,11 +22,14 @@ var errClosed = errors.New("the thread is closed")
 // and the connections to their machines.
 type Host struct {
 	dirs   config.Dirs
+	store  rollout.Store
 	editor Editor
 	log    *slog.Logger
 	warned warnOnce
 	// ownFiles reads the user's files on this machine, also when local is not an environment.
 	ownFiles tool.Reader
+
+	resuming sync.Mutex // is held while a stored thread is opened
 
 	loading sync.Mutex // guards manager, and is held while it is discovered
 	manager *envs.Manager
@@ -38,7 +42,7 @@ type Host struct {
 // NewHost returns a Host that has read nothing yet.
 func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
-	return &Host{dirs: dirs, editor: editor, log: log, ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{}}
+	return &Host{dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{}}
 }
 
 // Environments lists the known machines. The first call starts connecting to them.
@@ -94,7 +98,7 @@ func (h *Host) Start(workspace machine.Path, update thread.Update) (*Session, er
 	if err != nil {
 		return nil, refuse(err)
 	}
-	s := newSession(h, newID(), initial)
+	s := newSession(h, h.store.Create(rollout.Header{ThreadID: newID(), Cwd: workspace}), initial)
 	if err := h.adopt(s); err != nil {
 		return nil, err
 	}
@@ -127,6 +131,12 @@ func (h *Host) Session(threadID string) (*Session, error) {
 	return nil, thread.Errorf(thread.NotFound, "no thread with the id %q is open", threadID)
 }
 
+func (h *Host) open() []*Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.sessions))
+}
+
 func (h *Host) forget(s *Session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -139,11 +149,10 @@ func (h *Host) forget(s *Session) {
 func (h *Host) Close() {
 	h.mu.Lock()
 	h.closed = true
-	sessions := slices.Collect(maps.Values(h.sessions))
 	h.mu.Unlock()
 
 	var closing sync.WaitGroup
-	for _, s := range sessions {
+	for _, s := range h.open() {
 		closing.Go(s.Close)
 	}
 	closing.Wait()

@@ -47,6 +47,7 @@ func (t *TurnContext) run(req request) {
 
 // begin puts the frozen rules on record.
 func (t *TurnContext) begin() {
+	t.recordStart()
 	settings := t.settings
 	t.log.Info("turn started", "model", settings.Model, "provider", settings.Provider, "effort", settings.ReasoningEffort,
 		"mode", settings.Mode, "approvalPolicy", settings.ApprovalPolicy, "sandboxMode", settings.SandboxMode,
@@ -58,7 +59,7 @@ func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.remember(step.briefing()...)
 		t.admit(ctx, step)
-		reply, err := t.ask(ctx, step)
+		reply, err := t.askWithin(ctx, step)
 		if err != nil {
 			return err
 		}
@@ -86,11 +87,6 @@ func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
 	return ctx.Err()
 }
 
-// remember extends the history.
-func (t *TurnContext) remember(entries ...*model.Entry) {
-	t.session.history = append(t.session.history, entries...)
-}
-
 // release ends the turn's hold on the Session, unless a message is waiting for it.
 // Both happen under one lock, so a message either joins this turn or starts the next.
 func (t *TurnContext) release() bool {
@@ -111,6 +107,9 @@ func (t *TurnContext) releaseLocked() {
 
 func (t *TurnContext) end(err error) {
 	s := t.session
+	if err == nil {
+		err = s.rollout.Flush()
+	}
 	status := thread.Completed
 	switch {
 	case err != nil && t.ctx.Err() != nil:
@@ -139,6 +138,7 @@ func (t *TurnContext) end(err error) {
 	s.contribute() // what only this turn still needed can go
 	t.recorder.ended(status, err)
 	outcome := t.recorder.outcome()
+	t.recordEnd(outcome)
 	t.log.Info("turn ended", "status", status, "error", err, "timing", fmt.Sprintf("%+v", outcome.Timing))
 	s.announce()
 	s.out.send(thread.TurnCompleted{TurnRef: t.ref(), Outcome: outcome})

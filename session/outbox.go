@@ -17,6 +17,7 @@ const (
 // once and merges those that follow closely; it never drops or reorders any.
 type outbox struct {
 	editor Editor
+	record func(thread.Event) // sees each event before the editor does
 
 	mu      sync.Mutex // guards the rest, and is held while the editor is notified
 	held    thread.ItemDelta
@@ -74,6 +75,7 @@ func (o *outbox) flushLocked() {
 }
 
 func (o *outbox) deliverLocked(event thread.Event) {
+	o.record(event)
 	o.ongoing.apply(event)
 	o.editor.Notify(event)
 }

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/mcp"
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
 )
@@ -21,6 +22,7 @@ type Session struct {
 	id           string
 	host         *Host
 	out          *outbox
+	rollout      *rollout.Log
 	terminals    *terminal.Table
 	orchestrator *orchestrator
 	servers      *mcp.Pool
@@ -37,6 +39,8 @@ type Session struct {
 	memo     model.Memo
 	briefed  map[string]string // by topic, what the model was last told
 	surveyor surveyor
+	gauge    gauge
+	reopened bool // the model has yet to hear that its commands are gone
 
 	mu            sync.Mutex // guards the rest; no I/O happens under it
 	current       configuration
@@ -48,8 +52,10 @@ type Session struct {
 	closed        bool
 }
 
-func newSession(host *Host, id string, initial configuration) *Session {
-	s := &Session{id: id, host: host, out: &outbox{editor: host.editor}, current: initial, briefed: map[string]string{}, surveyor: surveyor{}}
+func newSession(host *Host, log *rollout.Log, initial configuration) *Session {
+	id := log.Header().ThreadID
+	s := &Session{id: id, host: host, rollout: log, current: initial, briefed: map[string]string{}, surveyor: surveyor{}}
+	s.out = &outbox{editor: host.editor, record: s.recordEvent}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.terminals = terminal.NewTable(id, s.out.send)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
@@ -130,6 +136,7 @@ func (s *Session) reconfigure(change func(configuration) (configuration, error))
 	if err != nil {
 		return refuse(err)
 	}
+	s.recordSettings()
 	s.contribute()
 	s.announce()
 	return nil
@@ -176,6 +183,7 @@ func (s *Session) Close() {
 		s.terminals.Close()
 		s.servers.Close()
 		s.out.flush()
+		s.closeRollout()
 		s.host.forget(s)
 	})
 }

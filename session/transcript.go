@@ -78,6 +78,10 @@ func (tr *transcript) turns() []thread.Turn {
 // Snapshot returns the thread as its events so far describe it. They are held
 // back until resume is called, so that a front end can send the snapshot first.
 func (s *Session) Snapshot() (state thread.State, page thread.Page, resume func()) {
-	page.Turns, resume = s.out.pause()
+	ongoing, resume := s.out.pause()
+	page, err := s.page(ongoing, "", 0)
+	if err != nil {
+		s.host.editor.Notify(thread.Warning{ThreadID: s.id, Message: "Earlier turns cannot be shown: " + err.Error()})
+	}
 	return s.State(), page, resume
 }

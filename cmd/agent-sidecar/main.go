@@ -40,6 +40,7 @@ func rootCommand() *cobra.Command {
 		stdioToUDSCommand(),
 		execpolicyCommand(),
 		threadsCommand(),
+		threadsCommand(),
 		versionCommand(),
 	)
 	return root

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,7 +25,7 @@ wire_api = "chat"        # or "responses" or "anthropic"
 env_key = "MY_API_KEY"   # if it needs a key`
 
 // A Catalog is the providers and models that one configuration knows. It never
-// changes, and none of its look-ups does any I/O.
+// changes, and only Models does any I/O.
 type Catalog struct {
 	providers map[string]Provider // the presets too
 	tables    []string            // the ids in config.toml, sorted
@@ -112,14 +113,52 @@ func (c *Catalog) Client(provider string) (Client, error) {
 // CheckProvider refuses an id that is neither a table's nor a preset's.
 func (c *Catalog) CheckProvider(id string) error {
 	if _, ok := c.providers[id]; !ok {
-		return fmt.Errorf("there is no model provider %q; there are %s", id, strings.Join(slices.Sorted(maps.Keys(c.providers)), ", "))
+		return fmt.Errorf("there is no model provider %q; there are %s", id, strings.Join(c.IDs(), ", "))
 	}
 	return nil
 }
 
+// IDs returns the providers: those in config.toml, and then the other presets.
+func (c *Catalog) IDs() []string {
+	ids := slices.Clone(c.tables)
+	for _, s := range presets {
+		if !slices.Contains(ids, s.id) {
+			ids = append(ids, s.id)
+		}
+	}
+	return ids
+}
+
+// Describe returns a provider's name for people, and the variable that holds its key.
+func (c *Catalog) Describe(id string) (name, envKey string) {
+	return cmp.Or(c.providers[id].Name, id), c.providers[id].EnvKey
+}
+
+// Models asks a provider for its models, and adds those in use, even after an
+// error. A preset is contacted only if it has a key, a table or a model in use.
+func (c *Catalog) Models(ctx context.Context, provider string, inUse []string) ([]Info, error) {
+	var names []string
+	client, err := c.Client(provider)
+	switch {
+	case err != nil:
+	case len(inUse) > 0 || slices.Contains(c.tables, provider) || c.providers[provider].EnvKey != "":
+		names, err = client.Models(ctx)
+	default:
+		err = fmt.Errorf("to use it, add model_provider = %q to config.toml", provider)
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return mentions(name, "embed", "whisper", "tts", "dall-e", "moderation", "transcribe", "realtime", "gpt-image", "gpt-audio", "sora")
+	})
+	var models []Info
+	for _, name := range distinct(append(names, inUse...)) {
+		models = append(models, c.Info(name))
+	}
+	return models, err
+}
+
 // Info returns the facts about any model: those configured, over those built in.
 func (c *Catalog) Info(name string) Info {
-	info := c.models[name].over(builtIn(name))
+	info := c.models[name].over(c.models[Every]).over(builtIn(name))
 	info.Name = name
 	return info
 }

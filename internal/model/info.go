@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,13 @@ type Info struct {
 	MaxOutputTokens int      `json:"maxOutputTokens,omitzero" toml:"max_output_tokens"`
 	Efforts         []string `json:"efforts"                  toml:"efforts"`
 	Thinking        Thinking `json:"-"                        toml:"thinking"`
+	CompactLimit    int      `json:"-" toml:"auto_compact_token_limit"`
 }
+
+// Every names the [models] table that applies to all models.
+const Every = "*"
+
+const maxWindow = 1_000_000_000
 
 // Thinking says how a model is asked to reason.
 type Thinking string
@@ -29,8 +34,8 @@ const (
 
 // Validate checks a [models.NAME] table, in which every key is optional.
 func (i Info) Validate() error {
-	if i.ContextWindow < 0 || i.MaxOutputTokens < 0 {
-		return errors.New("context_window and max_output_tokens cannot be negative")
+	if i.ContextWindow < 0 || i.MaxOutputTokens < 0 || i.CompactLimit < 0 || i.ContextWindow > maxWindow {
+		return fmt.Errorf("a number of tokens must be from 0 to %d", maxWindow)
 	}
 	if !slices.Contains([]Thinking{"", OnEffort, Adaptive, Budgeted}, i.Thinking) {
 		return fmt.Errorf("thinking is %q; it must be %s, %s or %s", i.Thinking, OnEffort, Adaptive, Budgeted)
@@ -49,10 +54,16 @@ func (i Info) CheckEffort(effort string) error {
 	return fmt.Errorf("the model %s has no reasoning effort %q; it has %s", i.Name, effort, strings.Join(i.Efforts, ", "))
 }
 
+// CompactAt is the number of tokens beyond which a history should be compacted.
+func (i Info) CompactAt() int {
+	return min(cmp.Or(i.CompactLimit, i.ContextWindow/100*85), i.ContextWindow)
+}
+
 // over fills the gaps in i from base.
 func (i Info) over(base Info) Info {
 	i.ContextWindow = cmp.Or(i.ContextWindow, base.ContextWindow)
 	i.MaxOutputTokens = cmp.Or(i.MaxOutputTokens, base.MaxOutputTokens)
+	i.CompactLimit = cmp.Or(i.CompactLimit, base.CompactLimit)
 	i.Thinking = cmp.Or(i.Thinking, base.Thinking)
 	if i.Efforts == nil {
 		i.Efforts = base.Efforts

@@ -63,13 +63,13 @@ func (m *Memo) update(f format, history []*Entry) error {
 		same = 0
 	}
 	// A run that has grown is encoded again, since it may be a single message.
-	if 0 < same && same < len(history) && history[same].fromModel() == history[same-1].fromModel() {
+	if 0 < same && same < len(history) && history[same].FromModel() == history[same-1].FromModel() {
 		same--
 	}
 	m.rewind(same)
 
 	for rest := history[len(m.entries):]; len(rest) > 0; {
-		length := slices.IndexFunc(rest, func(e *Entry) bool { return e.fromModel() != rest[0].fromModel() })
+		length := slices.IndexFunc(rest, func(e *Entry) bool { return e.FromModel() != rest[0].FromModel() })
 		if length < 0 {
 			length = len(rest)
 		}
@@ -137,7 +137,7 @@ func (m *Memo) messages(f format, run []*Entry) []any {
 	switch {
 	case len(results)+len(kept) == 0:
 		return nil
-	case run[0].fromModel():
+	case run[0].FromModel():
 		return f.reply(kept, m.dialect)
 	}
 	return f.prompt(results, kept)
@@ -192,7 +192,3 @@ func (m *Memo) replace(history []*Entry, matches func(*Entry) bool, alter func(*
 
 // owns reports whether e has provider state that may be replayed.
 func (d dialect) owns(e *Entry) bool { return e.Origin == d.origin && len(e.Opaque) > 0 }
-
-func (e *Entry) fromModel() bool {
-	return e.Kind == Assistant || e.Kind == Reasoning || e.Kind == Call
-}

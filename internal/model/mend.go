@@ -31,10 +31,10 @@ func Mend(history []*Entry) []*Entry {
 			}
 			continue
 		}
-		if i == 0 || !e.fromModel() || !history[i-1].fromModel() {
+		if i == 0 || !e.FromModel() || !history[i-1].FromModel() {
 			settle()
 		}
-		if len(mended) == 0 && e.fromModel() {
+		if len(mended) == 0 && e.FromModel() {
 			mended = append(mended, &Entry{Kind: Context, Text: lostStart})
 		}
 		if mended = append(mended, e); e.Kind == Call {

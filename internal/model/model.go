@@ -79,7 +79,7 @@ type Entry struct {
 	Images []Image `json:"images,omitempty"` // of a User entry or a Result
 
 	CallID   string `json:"callId,omitzero"`
-	Name     string `json:"name,omitzero"`     // of the tool called
+	Name     string `json:"name,omitzero"`     // of the tool called, or the topic of a Context entry
 	Freeform bool   `json:"freeform,omitzero"` // the Call's Text is raw input, not JSON; also set on its Result
 	Failed   bool   `json:"failed,omitzero"`   // the Result reports an error
 
@@ -87,6 +87,9 @@ type Entry struct {
 	Opaque jsontext.Value `json:"opaque,omitzero"`
 	Origin string         `json:"origin,omitzero"`
 }
+
+// FromModel reports whether e is part of a reply.
+func (e *Entry) FromModel() bool { return e.Kind == Assistant || e.Kind == Reasoning || e.Kind == Call }
 
 // An Image is a picture for the model to look at.
 type Image struct {

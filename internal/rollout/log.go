@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,8 +20,11 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-// keptBuffer is the most that a Log holds on to between appends.
-const keptBuffer = 256 << 10
+const (
+	// keptBuffer is the most that a Log holds on to between appends.
+	keptBuffer = 256 << 10
+	syncDelay  = time.Second
+)
 
 // A Log is the one writer of a thread. It is safe for concurrent use.
 //
@@ -35,6 +39,8 @@ type Log struct {
 	file      *os.File // nil until a new thread's first write
 	unwritten bytes.Buffer
 	secrets   [][]byte
+	syncTimer *time.Timer // set while a Sync is due
+	syncErr   error       // of that Sync, until it is reported
 	closed    bool
 }
 
@@ -150,7 +156,7 @@ func (l *Log) encodeLocked(record *Record) error {
 	start := l.unwritten.Len()
 	if err := json.MarshalWrite(&l.unwritten, record, l.options); err != nil {
 		l.unwritten.Truncate(start)
-		return fmt.Errorf("the thread cannot be saved: %w", err)
+		return unsaved(err)
 	}
 	if text := l.unwritten.Bytes()[start:]; slices.ContainsFunc(l.secrets, func(secret []byte) bool { return bytes.Contains(text, secret) }) {
 		text = l.concealLocked(text)
@@ -171,7 +177,9 @@ func (l *Log) concealLocked(text []byte) []byte {
 func (l *Log) Flush() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.flushLocked()
+	err := cmp.Or(l.flushLocked(), l.syncErr)
+	l.syncErr = nil
+	return err
 }
 
 func (l *Log) flushLocked() (err error) {
@@ -185,7 +193,7 @@ func (l *Log) flushLocked() (err error) {
 		_, err = l.unwritten.WriteTo(l.file)
 	}
 	if err != nil {
-		return fmt.Errorf("the thread cannot be saved: %w", err)
+		return unsaved(err)
 	}
 	if l.unwritten.Cap() > keptBuffer {
 		l.unwritten = bytes.Buffer{}
@@ -219,10 +227,34 @@ func (l *Log) Sync() error {
 	if err != nil || file == nil {
 		return err
 	}
-	if err := file.Sync(); err != nil {
-		return fmt.Errorf("the thread cannot be saved: %w", err)
+	return unsaved(file.Sync())
+}
+
+// SyncSoon has a Sync follow within syncDelay, off the caller's path. Flush reports its error.
+func (l *Log) SyncSoon() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.syncTimer != nil || l.closed || l.file == nil {
+		return
 	}
-	return nil
+	l.syncTimer = time.AfterFunc(syncDelay, func() {
+		l.mu.Lock()
+		l.syncTimer = nil
+		l.mu.Unlock()
+		if err := l.file.Sync(); err != nil {
+			l.mu.Lock()
+			l.syncErr = unsaved(err)
+			l.mu.Unlock()
+		}
+	})
+}
+
+// unsaved wraps an error for the user, and leaves nil as it is.
+func unsaved(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the thread cannot be saved: %w", err)
 }
 
 // maxTitle is in characters.
@@ -253,6 +285,9 @@ func (l *Log) Close() error {
 	}
 	err := l.flushLocked()
 	l.closed, l.unwritten = true, bytes.Buffer{}
+	if l.syncTimer != nil && l.syncTimer.Stop() {
+		err = cmp.Or(err, unsaved(l.file.Sync()))
+	}
 	if l.file != nil {
 		unlock(l.file)
 	}

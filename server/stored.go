@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session"
+)
+
+func (s *server) listThreads(_ context.Context, p wire.ThreadListParams) (wire.Threads, error) {
+	workspace := s.workspace
+	if p.All {
+		workspace = ""
+	}
+	threads, err := s.host.Threads(workspace, p.Limit)
+	return wire.Threads{Threads: threads}, err
+}
+
+func (s *server) resumeThread(ctx context.Context, p wire.ThreadParams) (wire.Snapshot, error) {
+	open, err := s.host.Resume(p.ThreadID)
+	if err != nil {
+		return wire.Snapshot{}, err
+	}
+	return snapshot(ctx, open), nil
+}
+
+func (s *server) forkThread(ctx context.Context, p wire.TurnParams) (wire.Snapshot, error) {
+	open, err := s.host.Fork(p.ThreadID, p.TurnID)
+	if err != nil {
+		return wire.Snapshot{}, err
+	}
+	return snapshot(ctx, open), nil
+}
+
+// snapshot holds the thread's events back until the editor has been sent it.
+func snapshot(ctx context.Context, open *session.Session) wire.Snapshot {
+	state, page, resume := open.Snapshot()
+	rpc.AfterReply(ctx, resume)
+	return wire.Snapshot{State: state, Page: page}
+}
+
+func (s *server) readThread(_ context.Context, p wire.ThreadReadParams) (thread.Page, error) {
+	return s.host.Read(p.ThreadID, p.Before, p.Limit)
+}
+
+func (s *server) renameThread(_ context.Context, p wire.ThreadRenameParams) (wire.Empty, error) {
+	return wire.Empty{}, s.host.Rename(p.ThreadID, p.Title)
+}
+
+func (s *server) deleteThread(_ context.Context, p wire.ThreadParams) (wire.Empty, error) {
+	return wire.Empty{}, s.host.Delete(p.ThreadID)
+}
+
+func (s *server) compactThread(ctx context.Context, p wire.ThreadParams) (wire.TurnResult, error) {
+	return s.begin(ctx, p.ThreadID, (*session.Session).Compact, session.Prompt{})
+}
+
+func (s *server) listModels(ctx context.Context, _ wire.Empty) (wire.Providers, error) {
+	providers, err := s.host.Providers(ctx)
+	return wire.Providers{Providers: providers}, err
+}

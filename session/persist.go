@@ -1,0 +1,88 @@
+package session
+
+import (
+	"reflect"
+
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/rollout"
+	"agent-sidecar/internal/thread"
+)
+
+// record appends to the rollout. What cannot be written yet waits there, and
+// stops the turn before its next model request or action.
+func (s *Session) record(record rollout.Record) {
+	if err := s.rollout.Append(record); err != nil {
+		s.host.log.Warn("not saved yet", "thread", s.id, "error", err)
+	}
+}
+
+// recordEvent stores an item before the editor hears of it. An action is stored
+// when it starts too, which gives it its place and outlasts a crash.
+func (s *Session) recordEvent(event thread.Event) {
+	switch e := event.(type) {
+	case thread.ItemStarted:
+		if kind := e.Item.Type; kind != thread.UserMessage && kind != thread.AgentMessage && kind != thread.Reasoning {
+			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})
+		}
+	case thread.ItemCompleted:
+		if e.Item.Status != thread.Discarded {
+			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})
+		}
+	}
+}
+
+// recordSettings stores what the next turn will run under. A thread that has had no turn is not stored.
+func (s *Session) recordSettings() {
+	if s.rollout.Begun() {
+		s.record(rollout.Record{Type: rollout.Configured, Settings: new(s.configuration().settings)})
+	}
+}
+
+func (t *TurnContext) recordStart() {
+	s := t.session
+	s.rollout.Conceal(t.catalog.Keys())
+	s.mu.Lock()
+	title := s.title
+	s.mu.Unlock()
+	if title != "" && s.rollout.Header().Title == "" {
+		_ = s.rollout.Rename(title) // a failed write waits, as in record
+	}
+	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen())})
+	if !reflect.DeepEqual(t.settings, s.configuration().settings) {
+		s.recordSettings() // they changed while the turn was starting
+	}
+	if s.reopened {
+		s.reopened = false
+		t.remember(&model.Entry{Kind: model.Context, Text: reopenedNote})
+	}
+}
+
+// remember extends the history. A crash keeps all of the entries or none.
+func (t *TurnContext) remember(entries ...*model.Entry) {
+	if len(entries) > 0 {
+		t.session.history = append(t.session.history, entries...)
+		t.session.record(rollout.Record{Type: rollout.Remembered, TurnID: t.id, Entries: entries})
+	}
+}
+
+// recordDecision comes before the action. After an error, the action must not happen.
+func (t *TurnContext) recordDecision(decision rollout.Decision) error {
+	return t.session.rollout.Append(rollout.Record{Type: rollout.Decided, TurnID: t.id, Decision: &decision})
+}
+
+func (t *TurnContext) recordEnd(outcome thread.Outcome) {
+	s := t.session
+	s.mu.Lock()
+	standing := rollout.Standing{ContextTokens: s.contextTokens, PlanReady: s.planReady}
+	s.mu.Unlock()
+	if err := s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: t.id, Outcome: &outcome, Standing: standing}); err != nil {
+		s.out.send(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
+	}
+	s.rollout.SyncSoon()
+}
+
+func (s *Session) closeRollout() {
+	if err := s.rollout.Close(); err != nil {
+		s.warn(err.Error() + ". Its latest part is lost.")
+	}
+}

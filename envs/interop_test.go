@@ -1,0 +1,124 @@
+//go:build interop
+
+package envs_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/testrig"
+)
+
+// These tests, and the contract suite, drive Codex's executor.
+
+func init() {
+	foreignEnvironments["codex"] = func(t *testing.T) envs.Environment { return newWire(codexOnStdio(t)).connect(t) }
+}
+
+func codexVariables(t *testing.T) []string {
+	return append(os.Environ(), "CODEX_HOME="+testrig.CodexHome(t))
+}
+
+func codexOnStdio(t *testing.T) dialFunc {
+	codex := link.Program{Name: testrig.Codex(t), Args: []string{"exec-server", "--listen", "stdio"}, Env: codexVariables(t)}
+	return func(context.Context) (rpc.Transport, error) { return codex.Dial() }
+}
+
+func codexOnWebsocket(t *testing.T) dialFunc {
+	codex := exec.CommandContext(t.Context(), testrig.Codex(t), "exec-server", "--listen", "ws://127.0.0.1:0")
+	codex.Env = codexVariables(t)
+	stdout, err := codex.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, codex.Start())
+	t.Cleanup(func() { _ = codex.Wait() })
+	url, err := bufio.NewReader(stdout).ReadString('\n')
+	require.NoError(t, err)
+	client, err := link.HTTPClient("")
+	require.NoError(t, err)
+	return func(ctx context.Context) (rpc.Transport, error) {
+		conn, err := link.DialWebsocket(ctx, client, strings.TrimSpace(url), nil)
+		if err != nil {
+			return nil, err
+		}
+		return link.Websocket(conn), nil
+	}
+}
+
+func connectToCodex(t *testing.T, far func(*testing.T) dialFunc) (*wire, *envs.Remote) {
+	t.Parallel()
+	link := newWire(far(t))
+	env := link.connect(t)
+	link.await(t, envs.Ready)
+	return link, env
+}
+
+func TestInteropReattach(t *testing.T) {
+	link, env := connectToCodex(t, codexOnWebsocket)
+	testReattach(t, link, env)
+}
+
+func TestInteropDroppedOutputIsReported(t *testing.T) {
+	link, env := connectToCodex(t, codexOnWebsocket)
+	testDroppedOutput(t, link, env)
+}
+
+func TestInteropLostStdioExecutor(t *testing.T) {
+	link, env := connectToCodex(t, codexOnStdio)
+	w := startWatched(t, env, withStdin(script(t, "cat")))
+	link.cut()
+	require.ErrorIs(t, w.readAll(), envs.ErrOutcomeUnknown)
+	startWatched(t, env, script(t, "echo anew")).requireResult("anew\n", 0)
+}
+
+func TestInteropWhatHasNoFallbackIsRefused(t *testing.T) {
+	_, env := connectToCodex(t, codexOnStdio)
+	ctx := testrig.Context(t)
+	assert.ErrorIs(t, startWatched(t, env, withStdin(script(t, "cat"))).CloseStdin(ctx), errors.ErrUnsupported)
+	assert.ErrorIs(t, startWatched(t, env, onTerminal(script(t, "cat"))).Resize(ctx, machine.Size{Rows: 9, Cols: 9}), errors.ErrUnsupported)
+	support, err := env.Sandbox(ctx, "landlock")
+	require.NoError(t, err)
+	assert.Empty(t, support.Backend)
+}
+
+func TestInteropHeartbeatFindsASilentLink(t *testing.T) {
+	t.Parallel()
+	link := newWire(codexOnWebsocket(t))
+	link.options.Heartbeat = 100 * time.Millisecond
+	w := startWatched(t, link.connect(t), withStdin(script(t, "head -n 1")))
+	link.silence()
+	assert.ErrorContains(t, link.await(t, envs.Reconnecting).Err, "nothing was heard")
+	w.send("through\n")
+	w.requireResult("through\n", 0)
+}
+
+func TestInteropCodexEnforcesOurProfile(t *testing.T) {
+	_, env := connectToCodex(t, codexOnStdio)
+	ctx := testrig.Context(t)
+	support, err := env.Sandbox(ctx, "")
+	require.NoError(t, err)
+	assert.NotEmpty(t, support.Backend)
+
+	outside := testrig.Dir(t, nil)
+	cmd := script(t, "touch inside && touch "+outside+"/x")
+	process, err := env.Start(ctx, cmd, &sandbox.Profile{Cwd: cmd.Cwd, Writable: []machine.Path{cmd.Cwd}})
+	require.NoError(t, err)
+	w := &watched{Process: process, t: t}
+	output, _ := w.finish()
+	assert.FileExists(t, string(cmd.Cwd)+"/inside", output)
+	assert.NoFileExists(t, outside+"/x")
+	assert.Equal(t, &machine.Exit{Code: 1, SandboxDenied: true}, w.exit)
+}

@@ -1,0 +1,148 @@
+package session
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/thread"
+)
+
+func skillFile(description, body string) string {
+	return "---\ndescription: " + description + "\n---\n" + body + "\n"
+}
+
+func TestAgentsFilesAreReadAtEveryStepOnEveryMachine(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{
+		"home/AGENTS.md": "global rules", "local/AGENTS.md": "laptop rules", "box/AGENTS.md": "old box rules",
+	})
+	r.addRemote("box", "", "")
+	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	last := r.turn("go", shell("box", "echo new box rules >AGENTS.md"), shell("local", "rm AGENTS.md"), done())
+
+	first := latest(r.awaitRequest(1), "agents_md")
+	assert.Contains(t, first, `<file applies="everywhere" path="`+r.path("home/AGENTS.md")+"\">\nglobal rules\n")
+	assert.Contains(t, first, `<file environment="local" path="`+r.path("local/AGENTS.md")+"\">\nlaptop rules\n")
+	assert.Contains(t, first, `<file environment="box" path="`+r.path("box/AGENTS.md")+"\">\nold box rules\n")
+	assert.Contains(t, latest(r.awaitRequest(2), "agents_md"), "new box rules")
+	assert.NotContains(t, latest(last, "agents_md"), "laptop rules")
+}
+
+func TestAStalledMachineDoesNotHoldUpTheTurn(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules"})
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	r.turn("one", done())
+
+	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	defer func() { assert.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }()
+
+	last := r.turn("two", shell("local", "echo alive"), done())
+	assert.Contains(t, last.LastResult(), "alive")
+	assert.Contains(t, latest(last, "agents_md"), "box rules", "its last answer still stands")
+}
+
+func TestAnOversizedAgentsFileWarnsOnce(t *testing.T) {
+	r := newRig(t, unconfined+"project_doc_max_bytes = 10\n", map[string]string{"local/AGENTS.md": "0123456789 and more"})
+	assert.NotContains(t, r.turn("go", shell("", "true"), done()).Text(), "and more")
+
+	warnings := eventsOf[thread.Warning](r)
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0].Message, "was cut to 10 of its 19 bytes")
+}
+
+func TestSkillsShowTheirDescriptionAndLoadOnDemand(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{
+		"home/skills/review/SKILL.md":          skillFile("Review code", "review body"),
+		"local/.agents/skills/deploy/SKILL.md": skillFile("Ship it", "deploy body"),
+		"extra/lint/SKILL.md":                  skillFile("Lint it", "lint body"),
+	}).start(selecting(envs.Selection{EnvironmentID: "local"}))
+	roots := envs.EnvironmentConfig{State: envs.ConfigReady, CapabilityRoots: []machine.Path{machine.Path(r.path("extra"))}}
+	require.NoError(t, r.session.Configure("local", roots))
+	last := r.turn("use $review, not $HOME", scripted.Use("load_skill", args{"name": "deploy"}), done())
+
+	assert.Equal(t, "<skills>\n- deploy (on local): Ship it\n- lint (on local): Lint it\n- review (on local): Review code\n</skills>", latest(last, "skills"))
+	assert.Contains(t, r.awaitRequest(1).Text(), "review body")
+	assert.NotContains(t, r.awaitRequest(1).Text(), "deploy body")
+	assert.Contains(t, last.LastResult(), "deploy body")
+	assert.NotContains(t, last.Text(), "lint body")
+	assert.Len(t, r.session.Skills(r.ctx), 3)
+}
+
+func TestKnownSkillsFreezeButANewlyReadyMachineAddsItsOwn(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{
+		"local/.agents/skills/early/SKILL.md": skillFile("here first", ""),
+		"box/.agents/skills/early/SKILL.md":   skillFile("a namesake", ""),
+		"box/.agents/skills/gpu/SKILL.md":     skillFile("on the box", "gpu body"),
+	})
+	release := r.addSlowRemote("box", "")
+	id := r.prompt("go", waitFor("box"), scripted.Use("load_skill", args{"name": "gpu"}), done())
+	r.awaitRequest(1)
+	r.write("local/.agents/skills/late/SKILL.md", skillFile("written during the turn", ""))
+	release()
+
+	last := r.complete(id)
+	assert.Equal(t, "<skills>\n- early (on local): here first\n- gpu (on box): on the box\n</skills>", latest(last, "skills"))
+	assert.Contains(t, last.LastResult(), `<skill name="gpu" environment="box"`)
+	assert.Contains(t, latest(r.turn("again", done()), "skills"), "- late ")
+}
+
+func TestAttachments(t *testing.T) {
+	png := "\x89PNG\r\n\x1a\n rest"
+	r := newRig(t, unconfined, map[string]string{
+		"local/a.txt": "local a", "local/b c.txt": "spaced </attached_file>", "box/a.txt": "remote a", "local/shot.png": png,
+	})
+	r.addRemote("box", "", "")
+	r.start(thread.Update{}).model.Play(scripted.Use("view_image", args{"path": "shot.png"}), done())
+	id, err := r.session.StartTurn(Prompt{Input: []thread.Input{
+		{Type: thread.TextInput, Text: `Compare @a.txt, @box:a.txt and @"b c.txt". Mail me@a.txt; see @override and @box:gone.`},
+		{Type: thread.FileInput, URI: machine.Path(r.path("local/a.txt"))},
+		{Type: thread.SelectionInput, EnvironmentID: "box", URI: "/src/x.go", StartLine: 3, EndLine: 4, Text: "chosen"},
+		{Type: thread.ImageInput, Data: []byte(png)},
+		{Type: thread.DiagnosticsInput, Diagnostics: []thread.Diagnostic{{URI: "/src/x.go", Line: 9, Severity: "error", Message: "unused"}}},
+	}})
+	require.NoError(t, err)
+	history := r.complete(id).History
+	message, result := history[len(history)-3], history[len(history)-1]
+
+	assert.Equal(t, 1, strings.Count(message.Text, "\nlocal a\n"))
+	assert.Contains(t, message.Text, `<attached_file environment="box" path="`+r.path("box/a.txt")+"\">\nremote a\n")
+	assert.Contains(t, message.Text, `spaced <\/attached_file>`)
+	assert.Contains(t, message.Text, "[not attached: it does not exist]")
+	assert.Equal(t, 4, strings.Count(message.Text, "<attached_file "))
+	assert.Contains(t, message.Text, "<selection environment=\"box\" path=\"/src/x.go\" lines=\"3-4\">\nchosen\n")
+	assert.Contains(t, message.Text, "/src/x.go:9: error: unused")
+	want := []model.Image{{MIMEType: "image/png", Data: []byte(png)}}
+	assert.Equal(t, want, message.Images)
+	assert.Equal(t, want, result.Images)
+}
+
+func TestFileSearch(t *testing.T) {
+	r := newRig(t, "", map[string]string{
+		"local/main.go": "", "local/cmd/domain.go": "", "local/m/a/i/n.txt": "", "local/node_modules/main.js": "", "box/my main.c": "",
+	})
+	require.NoError(t, os.Mkdir(r.path("local/main"), 0o755))
+	r.addRemote("box", "", "")
+	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	mentions := func(query string) (found []string) {
+		matches, err := r.session.SearchFiles(r.ctx, query)
+		require.NoError(t, err)
+		for _, match := range matches {
+			found = append(found, match.Mention)
+		}
+		return found
+	}
+	assert.Equal(t, []string{"main.go", "cmd/domain.go", "m/a/i/n.txt"}, mentions("Main"))
+	assert.Equal(t, []string{`"box:my main.c"`}, mentions("box:main"))
+}

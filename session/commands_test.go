@@ -1,7 +1,6 @@
 package session
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"strconv"
@@ -60,13 +59,6 @@ func (r *rig) awaitPIDs(label string) []int {
 		pids = append(pids, pid)
 	}
 	return pids
-}
-
-func awaitDeath(t *testing.T, pids ...int) {
-	t.Helper()
-	for _, pid := range pids {
-		testrig.Eventually(t, fmt.Sprint("the end of process ", pid), func() bool { return syscall.Kill(pid, 0) != nil })
-	}
 }
 
 func TestOutputReachesStreamItemAndModelOnce(t *testing.T) {
@@ -148,7 +140,7 @@ func TestAChildThatHoldsTheOutputDoesNotHoldTheCall(t *testing.T) {
 		left, err := r.session.Terminals().Live(1)
 		require.NoError(t, err, "the user can still see it, and stop it")
 		require.NoError(t, left.Kill(r.ctx))
-		awaitDeath(t, r.awaitPIDs("child")...)
+		testrig.AwaitDeath(t, r.awaitPIDs("child")...)
 	})
 }
 
@@ -164,8 +156,8 @@ func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 		r.session.Interrupt()
 
 		assert.Equal(t, thread.Interrupted, r.awaitEnd(id).Status)
-		awaitDeath(t, pids...)
-		assert.NoError(t, syscall.Kill(server, 0))
+		testrig.AwaitDeath(t, pids...)
+		assert.True(t, testrig.Alive(server))
 		commands := r.items(thread.CommandRun)
 		assert.Equal(t, thread.Interrupted, commands[len(commands)-1].Status)
 
@@ -174,7 +166,7 @@ func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 		assert.Contains(t, results[3], "not run")
 
 		r.session.Close()
-		awaitDeath(t, server)
+		testrig.AwaitDeath(t, server)
 	})
 }
 

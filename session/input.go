@@ -28,8 +28,8 @@ func validateInput(input []thread.Input) error {
 	for i, part := range input {
 		var err error
 		switch part.Type {
-		case thread.TextInput, thread.DiagnosticsInput:
-		case thread.FileInput, thread.SelectionInput:
+		case thread.TextInput, thread.SelectionInput, thread.DiagnosticsInput:
+		case thread.FileInput:
 			if part.URI == "" {
 				err = errors.New("it has no uri")
 			}
@@ -101,8 +101,11 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 	case thread.TextInput:
 		m.parts = append(m.parts, part.Text)
 	case thread.SelectionInput:
-		m.parts = append(m.parts, element("selection", termtext.Shorten(part.Text, maxAttachment),
-			"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)))
+		var origin []string // none for text from a terminal or an unnamed buffer
+		if part.URI != "" {
+			origin = []string{"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)}
+		}
+		m.parts = append(m.parts, element("selection", termtext.Shorten(part.Text, maxAttachment), origin...))
 	case thread.ImageInput:
 		image, _ := tool.Image(part.Data) // validateInput has seen it
 		m.images = append(m.images, image)

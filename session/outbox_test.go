@@ -16,7 +16,7 @@ import (
 func TestDeltasAreMergedButNeverLostOrReordered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		editor := newRecordingEditor()
-		out := &outbox{editor: editor}
+		out := &outbox{editor: editor, record: func(thread.Event) {}}
 		for _, delta := range []string{"a1", "a2", "a3", "b1", "a4", "a5"} {
 			out.sendDelta(thread.ItemDelta{ItemID: delta[:1], Text: delta})
 		}

@@ -23,6 +23,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == mcpServerArgument {
+		serveTestMCP()
+		return
+	}
 	// The user's own skills and machines must not reach the tests.
 	_ = os.Setenv("HOME", "/nonexistent")
 	for _, variable := range os.Environ() {

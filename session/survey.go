@@ -114,7 +114,10 @@ func (t *TurnContext) collect(key surveyKey, state *surveyState) {
 	}
 	state.open = nil
 	if answered.err != nil {
-		t.log.Warn("could not look for AGENTS.md", "environment", key.environmentID, "error", answered.err)
+		// A machine that has gone is news of its own.
+		if env, ok := t.manager.Environment(key.environmentID); t.ctx.Err() == nil && (!ok || env.Status().State == envs.Ready) {
+			t.session.warn(fmt.Sprintf("On %s, AGENTS.md and skills could not be read: %v", key.environmentID, answered.err))
+		}
 		return
 	}
 	state.documents = answered.found.Documents

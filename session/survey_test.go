@@ -2,6 +2,7 @@ package session
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -114,7 +115,8 @@ func TestAttachments(t *testing.T) {
 	}})
 	require.NoError(t, err)
 	history := r.complete(id).History
-	message, result := history[len(history)-3], history[len(history)-1]
+	result := history[slices.IndexFunc(history, func(e model.Entry) bool { return e.Kind == model.Result })]
+	message := history[slices.IndexFunc(history, func(e model.Entry) bool { return strings.HasPrefix(e.Text, "Compare") })]
 
 	assert.Equal(t, 1, strings.Count(message.Text, "\nlocal a\n"))
 	assert.Contains(t, message.Text, `<attached_file environment="box" path="`+r.path("box/a.txt")+"\">\nremote a\n")

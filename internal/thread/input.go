@@ -9,7 +9,7 @@ type InputType string
 const (
 	TextInput        InputType = "text"        // Text
 	FileInput        InputType = "file"        // URI
-	SelectionInput   InputType = "selection"   // URI, StartLine, EndLine, Text
+	SelectionInput   InputType = "selection"   // Text and, if it is from a file, URI, StartLine and EndLine
 	ImageInput       InputType = "image"       // MIMEType, Data
 	DiagnosticsInput InputType = "diagnostics" // Diagnostics
 )

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/version"
 )
 
 func TestGeneratedTypesAreCurrent(t *testing.T) {
@@ -66,4 +67,8 @@ func module(t *testing.T, wire string) string {
 	testrig.WriteFile(t, filepath.Join(root, "internal/wire/wire.go"), "package wire\n"+strings.ReplaceAll(wire, "'", "`"))
 	testrig.WriteFile(t, filepath.Join(root, "internal/thread/thread.go"), "package thread\ntype Error struct{}")
 	return root
+}
+
+func TestPackageHasTheBinarysVersion(t *testing.T) {
+	assert.Contains(t, testrig.ReadFile(t, "../package.json"), `"version": "`+version.Version+`"`)
 }

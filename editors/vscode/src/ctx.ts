@@ -67,6 +67,7 @@ export class Ctx {
 
   /** Returns the thread on show, first starting whatever that takes. */
   async thread(): Promise<agent.State> {
+    await this.transition;
     if (!this.threads.current.peek()) {
       await this.switchThread(async () => {
         if (!this.threads.current.peek()) await this.threads.restore();

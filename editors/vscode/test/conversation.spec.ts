@@ -40,7 +40,7 @@ test("a turn shows reasoning, the plan, commands on each machine and streamed Ma
   await expect(code.log.locator(".command .machine")).toHaveText(["devbox", "local"]);
   await expect(code.log.locator(".command .output")).toHaveText(["on devbox", "100% on local"]);
   await expect(code.log.locator(".command .outcome")).toHaveText(["exit 3", "exit 0"]);
-  await expect(code.button(/^Context: \d+% used, [1-9]/)).toBeVisible();
+  await expect(code.panel.getByRole("meter")).toHaveAttribute("aria-valuetext", /^[1-9].* of 20,000,000 tokens/);
 
   await code.button(/^Worked for/, end).click();
   await expect(end).toContainText("5 model requests");

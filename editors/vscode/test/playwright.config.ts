@@ -1,4 +1,5 @@
 import { defineConfig } from "@playwright/test";
+import { patienceMs } from "./rig/harness";
 
 // One worker, so one VS Code. The time-outs only turn a hang into a failure.
 export default defineConfig({
@@ -6,7 +7,7 @@ export default defineConfig({
   forbidOnly: true,
   maxFailures: 3,
   timeout: 180_000,
-  expect: { timeout: 45_000 },
+  expect: { timeout: patienceMs },
   reporter: "list",
   outputDir: "../test-results",
   projects: [

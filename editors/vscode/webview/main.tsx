@@ -29,7 +29,7 @@ function Stage(): VNode {
 function App(): VNode {
   const thread = view.thread.value;
   return (
-    <main>
+    <main data-thread={transcript.value?.threadId}>
       <Stage />
       <div class="dock">
         <Approvals />

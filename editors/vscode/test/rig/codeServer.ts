@@ -17,6 +17,7 @@ const settings = {
   "files.autoSave": "off",
   "git.enabled": false,
   "javascript.validate.enable": false,
+  "remote.autoForwardPorts": false,
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.secondarySideBar.defaultVisibility": "hidden",

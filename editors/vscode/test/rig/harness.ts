@@ -7,6 +7,9 @@ import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 
+/** Bounds every wait for a condition. */
+export const patienceMs = Number(process.env.PATIENCE_MS ?? 60_000);
+
 /** One reply of the model. docs/harness.md lists the keys. */
 export type Reply = Record<string, unknown>;
 export type Machine = "local" | "devbox";

@@ -2,7 +2,7 @@
 
 import { test as base, chromium, expect, type Browser } from "@playwright/test";
 import { CodeServer } from "./codeServer";
-import { Harness } from "./harness";
+import { Harness, patienceMs } from "./harness";
 import { Workbench } from "./workbench";
 
 export { expect };
@@ -26,7 +26,7 @@ export async function openWindow(
     viewport: { width: 1280, height: 860 },
     permissions: ["clipboard-read", "clipboard-write"],
   });
-  page.setDefaultTimeout(45_000);
+  page.setDefaultTimeout(patienceMs);
   await page.goto(`${server.url}?folder=${folder}`);
   await page.getByRole("button", { name: answer }).click({ timeout: 120_000 });
   return new Workbench(page);

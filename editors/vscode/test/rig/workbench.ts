@@ -70,8 +70,10 @@ export class Workbench {
   }
 
   async newThread(): Promise<void> {
-    await this.page.getByRole("button", { name: "New Thread" }).click();
-    await expect(this.panel.getByRole("heading", { level: 1 })).toBeVisible();
+    const main = this.panel.getByRole("main");
+    const previous = (await main.getAttribute("data-thread")) ?? "";
+    await this.page.getByRole("button", { name: "New Thread", exact: true }).click();
+    await expect(main).not.toHaveAttribute("data-thread", previous);
   }
 
   async send(text: string): Promise<void> {

@@ -101,16 +101,18 @@ export function PlacePills({ thread }: { thread: agent.State }): VNode {
 
 function ContextUse({ thread }: { thread: agent.State }): VNode {
   const percent = contextPercent(thread);
-  const label = `Context: ${percent}% used, ${thread.contextTokens.toLocaleString("en")} of ${count(thread.contextWindow, "token")}. Compact it`;
+  const detail = `${thread.contextTokens.toLocaleString("en")} of ${count(thread.contextWindow, "token")}`;
   return (
-    <button
-      class={`button quiet context${percent >= 80 ? " warning" : ""}`}
-      aria-label={label}
-      title={label}
-      onClick={() => act("run", "compact")}
+    <span
+      class="context"
+      role="meter"
+      aria-label="Context used"
+      aria-valuenow={percent}
+      aria-valuetext={detail}
+      title={`Context: ${detail}. /compact frees it`}
     >
-      <span class="ring" style={{ "--used": `${percent}%` }} />
+      <span class={percent >= 80 ? "ring full" : "ring"} style={{ "--used": `${percent}%` }} />
       {percent}%
-    </button>
+    </span>
   );
 }

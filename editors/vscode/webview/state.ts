@@ -51,9 +51,13 @@ function apply(message: ToPanel): void {
       }
       break;
     }
-    case "focus":
-      focusRequest.value = { target: message.target };
+    case "focus": {
+      // Only VS Code may move the focus into the page, or it would be taken from wherever the user went since.
+      const request = (): void => void (focusRequest.value = { target: message.target });
+      if (document.hasFocus()) request();
+      else window.addEventListener("focus", request, { once: true });
       break;
+    }
     case "reply":
       settle(message);
       break;

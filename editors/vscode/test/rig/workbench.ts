@@ -74,6 +74,7 @@ export class Workbench {
     const previous = (await main.getAttribute("data-thread")) ?? "";
     await this.page.getByRole("button", { name: "New Thread", exact: true }).click();
     await expect(main).not.toHaveAttribute("data-thread", previous);
+    await expect(this.composer).toBeFocused();
   }
 
   async send(text: string): Promise<void> {

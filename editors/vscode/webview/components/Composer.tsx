@@ -5,7 +5,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { inputLabel } from "../../src/labels";
 import { complete, wordBefore, type Completion } from "../completion";
-import { act, ask, ignore } from "../host";
+import { act, ask } from "../host";
 import { draft, focusRequest, transcript, view } from "../state";
 import { Icon, IconButton } from "./basics";
 import { InputBadge } from "./Items";
@@ -57,11 +57,13 @@ export function Composer(): VNode {
   useEffect(() => {
     let current = true;
     if (word) {
-      complete(word).then((options) => {
-        if (!current) return;
-        setFound({ word, options });
-        setActive(0);
-      }, ignore);
+      void complete(word)
+        .catch(() => [])
+        .then((options) => {
+          if (!current) return;
+          setFound({ word, options });
+          setActive(0);
+        });
     }
     return () => void (current = false);
   }, [word]);

@@ -31,6 +31,8 @@ lint:
 # The VS Code extension. Its package holds the binary, so it is for this platform only.
 VSCODE := editors/vscode
 VSIX := $(CURDIR)/dist/agent-sidecar.vsix
+# The other Linux machines that it has a binary for, which ssh uploads.
+VSIX_REMOTES = $(filter-out $(shell [ $$(go env GOOS) = linux ] && go env GOARCH),amd64 arm64)
 
 .PHONY: vsix test-vscode bench-vscode lint-vscode
 
@@ -40,11 +42,16 @@ $(VSCODE)/node_modules: $(VSCODE)/package-lock.json
 
 vsix: build $(VSCODE)/node_modules
 	mkdir -p $(dir $(VSIX))
-	cd $(VSCODE) && node build.mjs $(BINARY) && npx vsce package --out $(VSIX) \
+	cd $(VSCODE) && node build.mjs && cp $(BINARY) dist/
+	for arch in $(VSIX_REMOTES); do \
+		GOOS=linux GOARCH=$$arch $(GOBUILD) -o $(VSCODE)/dist/agent-sidecar-linux-$$arch ./cmd/agent-sidecar || exit; \
+	done
+	cd $(VSCODE) && npx vsce package --out $(VSIX) \
 		--target $$(go env GOOS)-$$(go env GOARCH | sed s/amd64/x64/) \
 		--no-dependencies --allow-missing-repository --skip-license --no-rewrite-relative-links
 
 # ARGS go to Playwright, as in ARGS='-g terminal'.
+test-vscode bench-vscode: VSIX_REMOTES =
 test-vscode bench-vscode: vsix
 	scripts/apt-need chromium fonts-dejavu-core bubblewrap
 	bin=$$(scripts/conda-tool code-server=4.114) && cd $(VSCODE) && \

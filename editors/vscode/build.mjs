@@ -1,8 +1,6 @@
-// usage: node build.mjs [BINARY]
-// Bundles the extension and its webview into dist/, with the binary and the licences of what they contain.
+// Bundles the extension and its webview into dist/, with the licences of what they contain.
 
-import { copyFile, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { argv } from "node:process";
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
 const common = { bundle: true, minify: true, metafile: true, legalComments: "none", logLevel: "warning" };
@@ -36,5 +34,3 @@ for (const folder of [...packages].sort()) {
   }
 }
 await writeFile("dist/third-party-licences.txt", notices);
-
-if (argv[2]) await copyFile(argv[2], "dist/agent-sidecar");

@@ -59,7 +59,8 @@ export function createActions(ctx: Ctx, ready: () => Promise<void>): Handlers {
     review: async (turnId, file) => openReview(ctx, await inThread({ turnId }), file),
     openFile: async (target) => ctx.documents.openFile((await ctx.thread()).threadId, target),
     openTerminal: async (terminalId) => ctx.terminals.show(await inThread({ terminalId })),
-    stopCommand: async (terminalId) =>
-      void (await sidecar.request("agent/terminal/kill", await inThread({ terminalId }))),
+    stopCommand: async (terminalId) => {
+      await sidecar.request("agent/terminal/kill", await inThread({ terminalId }));
+    },
   };
 }

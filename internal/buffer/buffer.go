@@ -1,0 +1,226 @@
+// Package buffer lays an editor's unsaved text over the disk of its machine.
+// A buffer without unsaved changes counts for nothing: the disk may be newer.
+package buffer
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"go.lsp.dev/protocol"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+)
+
+// An Edit changes one version of one buffer.
+type Edit struct {
+	URI     string // as the editor spelled it
+	Version int32
+	Edits   []protocol.TextEdit
+}
+
+// An Editor makes all the edits or, if any version is stale, none.
+type Editor func(context.Context, []Edit) (applied bool, err error)
+
+// A Store follows an editor's buffers. Its methods are safe for concurrent use,
+// but those that report the editor's changes must be called in order.
+type Store struct {
+	disk     envs.ExecutorFileSystem
+	editor   Editor
+	encoding protocol.PositionEncodingKind
+
+	mu      sync.Mutex // guards the rest
+	open    map[string]document
+	changed chan struct{} // closed and replaced when open changes
+}
+
+type document struct {
+	uri      string
+	path     machine.Path
+	resolved machine.Path
+	version  int32
+	text     string
+
+	modified bool
+	// told is set once the editor has said whether it is modified. Until then it
+	// is if its text is neither the disk's nor the clean one that it last had.
+	told  bool
+	clean *string
+}
+
+// NewStore returns a Store with no buffers.
+func NewStore(disk envs.ExecutorFileSystem, editor Editor, encoding protocol.PositionEncodingKind) *Store {
+	return &Store{disk: disk, editor: editor, encoding: encoding, open: map[string]document{}, changed: make(chan struct{})}
+}
+
+// Open starts to follow a buffer, unless it is no file of this machine.
+func (s *Store) Open(ctx context.Context, uri string, version int32, text string) {
+	if path, err := machine.ParseURI(uri); err == nil {
+		s.put(s.compared(ctx, document{uri: uri, path: path, version: version, text: text}))
+	}
+}
+
+// A Change replaces a range of a buffer or, without one, all of it.
+type Change struct {
+	Range *protocol.Range `json:"range,omitzero"`
+	Text  string          `json:"text"`
+}
+
+// Change follows the editor to a new version.
+func (s *Store) Change(ctx context.Context, uri string, version int32, changes []Change) {
+	doc, ok := s.get(uri)
+	if !ok {
+		return
+	}
+	for _, change := range changes {
+		if change.Range == nil {
+			doc.text = change.Text
+		} else {
+			doc.text = Splice(doc.text, *change.Range, change.Text, s.encoding)
+		}
+	}
+	if doc.version = version; !doc.told {
+		doc = s.compared(ctx, doc)
+	}
+	s.put(doc)
+}
+
+// Save notes that a buffer has been written to its file.
+func (s *Store) Save(uri string) {
+	if doc, ok := s.get(uri); ok {
+		doc.modified, doc.clean = false, new(doc.text)
+		s.put(doc)
+	}
+}
+
+// SetModified takes the editor's word, from now on, for whether a buffer has unsaved changes.
+func (s *Store) SetModified(uri string, modified bool) {
+	if doc, ok := s.get(uri); ok {
+		doc.modified, doc.told, doc.clean = modified, true, nil
+		s.put(doc)
+	}
+}
+
+// Close forgets a buffer.
+func (s *Store) Close(uri string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, uri)
+	s.announceLocked()
+}
+
+// compared returns doc with what its file says about it.
+func (s *Store) compared(ctx context.Context, doc document) document {
+	doc.resolved, doc.modified = doc.path, doc.clean == nil || *doc.clean != doc.text
+	// A file that matches has at most a mark and a CR per line more.
+	files, err := s.disk.Read(ctx, []machine.Path{doc.path}, int64(2*len(doc.text)+len(byteOrderMark)+1), nil)
+	if err == nil && files[0].Err == nil {
+		if doc.resolved = files[0].Resolved; doc.matches(files[0]) {
+			doc.modified, doc.clean = false, new(doc.text)
+		}
+	}
+	return doc
+}
+
+func (doc document) matches(disk machine.File) bool {
+	return disk.Kind == machine.Regular && bytes.Equal(styleOf(disk.Data, doc.text).onDisk(doc.text), disk.Data) ||
+		disk.Kind == machine.Missing && doc.text == ""
+}
+
+func (s *Store) get(uri string) (document, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	doc, ok := s.open[uri]
+	return doc, ok
+}
+
+func (s *Store) put(doc document) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open[doc.uri] = doc
+	s.announceLocked()
+}
+
+func (s *Store) announceLocked() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// unsaved returns the modified buffers by their resolved paths.
+func (s *Store) unsaved() map[machine.Path][]document {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var docs map[machine.Path][]document
+	for _, doc := range s.open {
+		if doc.modified {
+			if docs == nil {
+				docs = map[machine.Path][]document{}
+			}
+			docs[doc.resolved] = append(docs[doc.resolved], doc)
+		}
+	}
+	return docs
+}
+
+// only returns the one buffer of a file, which links can make several.
+func only(docs []document) (document, error) {
+	if len(docs) > 1 {
+		return document{}, fmt.Errorf("%s has unsaved changes in %d buffers of the editor; the user must save or close all but one", docs[0].resolved, len(docs))
+	}
+	return docs[0], nil
+}
+
+// awaitNewer waits, until ctx ends, for a version after that of doc.
+func (s *Store) awaitNewer(ctx context.Context, doc document) (newer document, ok bool) {
+	for {
+		s.mu.Lock()
+		newer, ok = s.open[doc.uri]
+		changed := s.changed
+		s.mu.Unlock()
+		if !ok || newer.version != doc.version {
+			return newer, ok
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return newer, false
+		}
+	}
+}
+
+const byteOrderMark = "\ufeff"
+
+// A style is what an editor hides of a file, and puts back when it saves.
+type style struct{ mark, crlf bool }
+
+func styleOf(disk []byte, text string) style {
+	first, _, ended := bytes.Cut(disk, []byte("\n"))
+	return style{
+		mark: bytes.HasPrefix(disk, []byte(byteOrderMark)) && !strings.HasPrefix(text, byteOrderMark),
+		crlf: ended && bytes.HasSuffix(first, []byte("\r")) && strings.Contains(text, "\n") && !strings.Contains(text, "\r\n"),
+	}
+}
+
+func (s style) onDisk(text string) []byte {
+	if s.crlf {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	if s.mark {
+		text = byteOrderMark + text
+	}
+	return []byte(text)
+}
+
+func (s style) inBuffer(data []byte) string {
+	text := string(data)
+	if s.crlf {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	if s.mark {
+		text = strings.TrimPrefix(text, byteOrderMark)
+	}
+	return text
+}

@@ -1,0 +1,207 @@
+package review
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/thread"
+)
+
+// ledgerVersion is in every record, and rises when an older program would misread one.
+const ledgerVersion = 1
+
+// A Ledger is the stored edits of one thread: a log of JSON lines, and each
+// version of a file once, named by its sum. It is safe for concurrent use.
+type Ledger struct {
+	dir string
+
+	mu     sync.Mutex // guards the files and the rest
+	loaded bool
+	log    []record
+}
+
+// A record is one line of the log.
+type record struct {
+	Version int    `json:"version"`
+	TurnID  string `json:"turnId,omitzero"`
+
+	// Edits were about to be committed. They count unless the next record for them says Failed.
+	Origin Origin       `json:"origin,omitzero"`
+	Edits  []storedEdit `json:"edits,omitempty"`
+	Failed bool         `json:"failed,omitzero"`
+
+	// The user gave a State to some hunks, which Note tells the model.
+	State thread.HunkState `json:"state,omitzero"`
+	Hunks []storedHunk     `json:"hunks,omitempty"`
+	Note  string           `json:"note,omitzero"`
+	// Told says that the model has had every Note so far.
+	Told bool `json:"told,omitzero"`
+}
+
+type storedEdit struct {
+	OldPath machine.Path `json:"oldUri,omitzero"`
+	NewPath machine.Path `json:"newUri,omitzero"`
+	Before  machine.Sum  `json:"before,omitzero"`
+	After   machine.Sum  `json:"after,omitzero"`
+	Mode    fs.FileMode  `json:"mode,omitzero"`
+	NewDirs int          `json:"newDirs,omitzero"`
+}
+
+// A storedHunk names a hunk by its place, as another version may number them differently.
+type storedHunk struct {
+	EnvironmentID string       `json:"environmentId"`
+	Path          machine.Path `json:"uri"`
+	Deleted       bool         `json:"deleted,omitzero"`
+	// Line is where it starts in the old text, from 1. It is 0 for a move or a whole file.
+	Line int `json:"line"`
+}
+
+// NewLedger returns the ledger in dir, which is made when there is something to keep.
+func NewLedger(dir string) *Ledger { return &Ledger{dir: dir} }
+
+func (l *Ledger) logPath() string { return filepath.Join(l.dir, "log.jsonl") }
+
+func (l *Ledger) versionPath(sum machine.Sum) string { return filepath.Join(l.dir, string(sum)) }
+
+// Record stores a turn's edits and then has commit make them, so that whatever
+// is on a disk can be undone even after a crash. Only one may run at a time.
+func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func() error) error {
+	edits := make([]storedEdit, len(set))
+	var err error
+	for i, e := range set {
+		edits[i] = storedEdit{OldPath: e.OldPath, NewPath: e.NewPath, Before: e.Before.Sum(), After: e.After.Sum(), NewDirs: e.NewDirs}
+		if e.Before != nil {
+			edits[i].Mode = e.Before.Mode
+		}
+		if err = errors.Join(l.keep(edits[i].Before, e.Before), l.keep(edits[i].After, e.After)); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		err = l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
+	}
+	if err != nil {
+		return fmt.Errorf("the edit could not be saved for undo: %w", err)
+	}
+	if err = commit(); err != nil && !errors.Is(err, machine.ErrUncertain) {
+		_ = l.append(record{TurnID: turnID, Failed: true}) // without it, undo finds nothing to take back
+	}
+	return err
+}
+
+func (l *Ledger) keep(sum machine.Sum, content *machine.Content) error {
+	if content == nil {
+		return nil
+	}
+	if info, err := os.Stat(l.versionPath(sum)); err == nil && info.Size() == int64(len(content.Data)) {
+		return nil
+	}
+	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(l.versionPath(sum), content.Data, 0o600)
+}
+
+func (l *Ledger) version(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
+	if sum == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(l.versionPath(sum))
+	content := &machine.Content{Data: data, Mode: mode, Link: strings.HasPrefix(string(sum), "link-")}
+	if err == nil && content.Sum() != sum {
+		err = fmt.Errorf("%s is damaged", l.versionPath(sum))
+	}
+	return content, err
+}
+
+func (l *Ledger) append(r record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.loadLocked(); err != nil {
+		return err
+	}
+	r.Version = ledgerVersion
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(l.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	// The newline comes first too, so that a line torn by a full disk spoils no other.
+	_, err = file.Write(slices.Concat([]byte("\n"), line, []byte("\n")))
+	if err = errors.Join(err, file.Close()); err == nil {
+		l.log = append(l.log, r)
+	}
+	return err
+}
+
+func (l *Ledger) loadLocked() error {
+	if l.loaded {
+		return nil
+	}
+	data, err := os.ReadFile(l.logPath())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var log []record
+	for line := range bytes.Lines(data) {
+		var r record
+		err := json.Unmarshal(line, &r)
+		if r.Version > ledgerVersion {
+			return fmt.Errorf("%s was written by a later version of agent-sidecar", l.logPath())
+		}
+		if err == nil { // a torn record was never acted on
+			log = append(log, r)
+		}
+	}
+	l.log, l.loaded = log, true
+	return nil
+}
+
+// records returns the log, less the edits that failed.
+func (l *Ledger) records() ([]record, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.loadLocked(); err != nil {
+		return nil, err
+	}
+	records, lastEdits := slices.Clone(l.log), -1
+	for i, r := range records {
+		if len(r.Edits) > 0 {
+			lastEdits = i
+		} else if r.Failed && lastEdits >= 0 {
+			records[lastEdits].Edits = nil
+		}
+	}
+	return records, nil
+}
+
+// Untold returns, once, what the user has taken back since the model last heard.
+func (l *Ledger) Untold() (notes []string) {
+	l.mu.Lock()
+	_ = l.loadLocked() // an edit or a review would report it
+	for i := len(l.log) - 1; i >= 0 && !l.log[i].Told; i-- {
+		if note := l.log[i].Note; note != "" {
+			notes = append(notes, note)
+		}
+	}
+	l.mu.Unlock()
+	if len(notes) > 0 {
+		_ = l.append(record{Told: true}) // at worst the model hears it twice
+	}
+	slices.Reverse(notes)
+	return notes
+}

@@ -1,0 +1,208 @@
+// Package review lets the user see, choose among and take back the agent's
+// edits. It keeps what each turn changed, so that all this outlasts a restart.
+package review
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
+)
+
+const (
+	// maxText is the size up to which a file's whole text is shown beside its hunks.
+	maxText = 8 << 20
+	// maxBriefHunk is how much of a hunk a transcript keeps.
+	maxBriefHunk = 64 << 10
+)
+
+// An Origin is where edits were asked for.
+type Origin struct {
+	EnvironmentID string       `json:"environmentId"`
+	Cwd           machine.Path `json:"cwd"`
+	ResolvedCwd   machine.Path `json:"resolvedCwd"`
+}
+
+// Known returns a resolved path as the user knows it, which may be through a link to the cwd.
+func (o Origin) Known(path machine.Path) machine.Path {
+	return o.Cwd.Resolve(o.Name(path))
+}
+
+// Name returns a resolved path as the user would write it.
+func (o Origin) Name(path machine.Path) string { return path.RelativeTo(o.ResolvedCwd) }
+
+// A file is an edit in parts that can be chosen one by one: its move, if it has
+// one, and then its hunks. Adding or deleting a file or link is one part.
+type file struct {
+	Origin
+	patch.Edit
+	diff    patch.Diff
+	firstID int // of its parts
+}
+
+// A Proposal is a change set in parts.
+type Proposal struct{ files []*file }
+
+// Propose numbers the parts of set from 1.
+func Propose(origin Origin, set patch.Set) Proposal {
+	files := make([]*file, len(set))
+	for i, edit := range set {
+		files[i] = &file{Origin: origin, Edit: edit}
+	}
+	number(files)
+	return Proposal{files}
+}
+
+func number(files []*file) {
+	next := 1
+	for _, f := range files {
+		f.diff, f.firstID = f.Diff(), next
+		next += f.parts()
+	}
+}
+
+func (f *file) indivisible() bool {
+	return f.Before == nil || f.After == nil || f.Before.Link || f.After.Link
+}
+
+// firstHunk is the number of parts that come before the hunks.
+func (f *file) firstHunk() int {
+	if f.Moved() || f.indivisible() && len(f.diff.Hunks) == 0 {
+		return 1
+	}
+	return 0
+}
+
+func (f *file) parts() int {
+	if f.indivisible() {
+		return 1
+	}
+	return f.firstHunk() + len(f.diff.Hunks)
+}
+
+func (f *file) ids() []int {
+	ids := make([]int, f.parts())
+	for i := range ids {
+		ids[i] = f.firstID + i
+	}
+	return ids
+}
+
+// with returns the edit that has only the parts with the chosen ids.
+func (f *file) with(chosen func(id int) bool) patch.Edit {
+	edit := f.Edit
+	if !chosen(f.firstID) && (f.indivisible() || f.Moved()) {
+		edit.NewPath, edit.NewDirs = edit.OldPath, 0
+	}
+	switch {
+	case !slices.ContainsFunc(f.ids(), chosen):
+		edit.After = edit.Before
+	case !f.indivisible():
+		data := f.diff.Apply(func(hunk int) bool { return chosen(f.firstID + f.firstHunk() + hunk) })
+		edit.After = &machine.Content{Data: data, Mode: edit.After.Mode}
+	}
+	return edit
+}
+
+// Select returns the edits with only the given hunks, and names those left out.
+func (p Proposal) Select(ids []int) (set patch.Set, declined []string) {
+	accepted := setOf(ids)
+	for _, f := range p.files {
+		if edit := f.with(accepted.has); slices.ContainsFunc(f.ids(), accepted.has) {
+			set = append(set, edit)
+		}
+		change := f.describe()
+		for _, hunk := range change.Hunks {
+			if !accepted.has(hunk.ID) {
+				declined = append(declined, change.Path+"\n"+hunk.Diff)
+			}
+		}
+	}
+	return set, declined
+}
+
+type idSet map[int]bool
+
+func setOf(ids []int) idSet {
+	set := idSet{}
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
+}
+
+func (s idSet) has(id int) bool { return s[id] }
+
+// Changes describes the edits in full, for an approval.
+func (p Proposal) Changes() []thread.FileChange {
+	changes := make([]thread.FileChange, len(p.files))
+	for i, f := range p.files {
+		changes[i] = f.describe()
+		changes[i].Before, changes[i].After = texts(f.Before, f.After)
+	}
+	return changes
+}
+
+// Brief returns changes as a transcript keeps them: without whole files or huge hunks.
+func Brief(changes []thread.FileChange) []thread.FileChange {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		change := &changes[i]
+		change.Before, change.After, change.Hunks = "", "", slices.Clone(change.Hunks)
+		for j := range change.Hunks {
+			change.Hunks[j].Diff = termtext.Shorten(change.Hunks[j].Diff, maxBriefHunk)
+		}
+	}
+	return changes
+}
+
+func texts(before, after *machine.Content) (string, string) {
+	if max(len(patch.DataOf(before)), len(patch.DataOf(after))) > maxText {
+		return "", ""
+	}
+	return Text(patch.DataOf(before)), Text(patch.DataOf(after))
+}
+
+// Text returns a file's bytes as an editor is shown them.
+func Text(data []byte) string {
+	return strings.ToValidUTF8(strings.TrimPrefix(string(data), "\ufeff"), "\ufffd")
+}
+
+func (f *file) describe() thread.FileChange {
+	change := thread.FileChange{EnvironmentID: f.EnvironmentID, URI: f.Known(f.Path()), Path: f.Name(f.Path()), Kind: thread.Updated}
+	what := "empty file"
+	switch {
+	case f.Before == nil:
+		change.Kind = thread.Added
+	case f.After == nil:
+		change.Kind = thread.Deleted
+	case f.Moved():
+		change.MovedFrom, what = f.Name(f.OldPath), "move"
+	}
+	if f.firstHunk() == 1 {
+		change.Hunks = []thread.Hunk{{OldStart: 1, NewStart: 1, Diff: fmt.Sprintf("@@ -0,0 +0,0 @@ %s\n", what)}}
+	}
+	for i, h := range f.diff.Hunks {
+		hunk := thread.Hunk{
+			OldStart: h.OldStart + 1, OldLines: h.OldEnd - h.OldStart,
+			NewStart: h.NewStart + 1, NewLines: h.NewEnd - h.NewStart, Diff: f.diff.Unified(i),
+		}
+		change.Removed, change.Added = change.Removed+hunk.OldLines, change.Added+hunk.NewLines
+		if f.After == nil { // what is deleted may be huge, and hides nothing
+			hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
+		}
+		if len(change.Hunks) < f.parts() {
+			change.Hunks = append(change.Hunks, hunk)
+		} else {
+			change.Hunks[0].Diff += hunk.Diff
+		}
+	}
+	for i := range change.Hunks {
+		change.Hunks[i].ID = f.firstID + i
+	}
+	return change
+}

@@ -1,0 +1,32 @@
+package tool
+
+import (
+	"context"
+	_ "embed"
+
+	"agent-sidecar/internal/patch"
+)
+
+//go:embed edit_file.md
+var editFileDescription string
+
+type editFileParams struct {
+	Path          string `json:"path"                    jsonschema:"The file, from that machine's cwd."`
+	Old           string `json:"old_string"              jsonschema:"The exact text to replace. Empty to create the file."`
+	New           string `json:"new_string"              jsonschema:"The text to put in its place."`
+	All           bool   `json:"replace_all,omitzero"    jsonschema:"Replace every occurrence."`
+	EnvironmentID string `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
+}
+
+func editFile() *Tool {
+	t := define("edit_file", editFileDescription, func(ctx context.Context, call *Call, p editFileParams) (Result, error) {
+		place, err := call.Place(ctx, p.EnvironmentID)
+		if err != nil {
+			return Result{}, err
+		}
+		report, err := edit(ctx, call, place, place.Cwd, patch.Replacement{Path: p.Path, Old: p.Old, New: p.New, All: p.All})
+		return Result{Text: report}, err
+	})
+	t.Alone = always
+	return t
+}

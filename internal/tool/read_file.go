@@ -1,0 +1,86 @@
+package tool
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+)
+
+//go:embed read_file.md
+var readFileDescription string
+
+const (
+	defaultLines = 2000
+	longestLine  = 2000
+)
+
+type readFileParams struct {
+	Path          string  `json:"path"                    jsonschema:"The file, from that machine's cwd."`
+	Offset        float64 `json:"offset,omitzero"         jsonschema:"The first line to show, counted from 1."`
+	Limit         float64 `json:"limit,omitzero"          jsonschema:"How many lines to show. Default: 2000."`
+	EnvironmentID string  `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
+}
+
+func readFile() *Tool { return define("read_file", readFileDescription, runReadFile) }
+
+func runReadFile(ctx context.Context, call *Call, p readFileParams) (Result, error) {
+	if p.Offset < 0 || p.Limit < 0 {
+		return Result{}, errors.New("offset and limit cannot be negative")
+	}
+	place, err := call.Place(ctx, p.EnvironmentID)
+	if err != nil {
+		return Result{}, err
+	}
+	path := place.Resolve(p.Path)
+	name := path.RelativeTo(place.Cwd)
+	call.showUse(place.ID, "Read "+name)
+	file, err := place.Read(ctx, path, machine.MaxFileSize)
+	if err != nil {
+		return Result{}, err
+	}
+	lines, err := patch.Lines(file.Data)
+	if err == nil && slices.Contains(file.Data, 0) {
+		err = errors.New("it is a binary file")
+	}
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w", name, err)
+	}
+	if p.Offset > max(float64(len(lines)), 1) {
+		return Result{}, fmt.Errorf("%s has only %d lines", name, len(lines))
+	}
+	first, count := int(max(p.Offset, 1))-1, defaultLines
+	if p.Limit >= 1 {
+		count = int(min(p.Limit, float64(len(lines))))
+	}
+	text := numbered(lines, first, min(first+count, len(lines)))
+	if file.Unsaved {
+		text += fmt.Sprintf(unsavedNote, name, "this is its text there")
+	}
+	return Result{Text: text}, nil
+}
+
+// numbered shows as much of lines[first:end] as one result can hold.
+func numbered(lines []string, first, end int) string {
+	if len(lines) == 0 {
+		return "[The file is empty.]\n"
+	}
+	var text strings.Builder
+	next := first
+	for ; next < end; next++ {
+		line := fmt.Sprintf("%6d\t%s\n", next+1, patch.Clip(lines[next], longestLine))
+		if text.Len()+len(line) > MaxOutput {
+			break
+		}
+		text.WriteString(line)
+	}
+	if next < len(lines) {
+		fmt.Fprintf(&text, "[Lines %d to %d of %d. For more, use offset %d.]\n", first+1, next, len(lines), next+1)
+	}
+	return text.String()
+}

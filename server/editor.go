@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync"
 
+	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -16,6 +17,10 @@ import (
 type editor struct {
 	conn *rpc.Conn
 	log  *slog.Logger
+
+	// These are set by initialize.
+	buffers   *buffer.Store
+	diagnoses bool
 }
 
 var notificationMethods = sync.OnceValue(func() map[reflect.Type]string {

@@ -9,6 +9,7 @@ import (
 	"go.lsp.dev/jsonrpc2"
 	"go.lsp.dev/protocol"
 
+	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -59,6 +60,8 @@ func (s *server) initialize(_ context.Context, params *protocol.InitializeParams
 	if err != nil {
 		return nil, err
 	}
+	s.editor.buffers = buffer.NewStore(s.editor.applyEdit, s.encoding)
+	s.editor.diagnoses = s.options.Diagnostics
 	s.phase = serving
 	return &protocol.InitializeResult{
 		ServerInfo: protocol.ServerInfo{Name: "agent-sidecar", Version: protocol.NewOptional(version.Version)},

@@ -86,6 +86,7 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.PlanExecute, s.executePlan)
 
 	rpc.HandleAsync(r, wire.FileSearch, s.searchFiles)
+	s.routeEdits(r)
 
 	rpc.Handle(r, wire.TerminalList, s.listTerminals)
 	rpc.Handle(r, wire.TerminalAttach, s.attachTerminal)

@@ -111,7 +111,7 @@ func (c *callScope) LoadSkill(ctx context.Context, name string) (environmentID, 
 }
 
 func (c *callScope) Gate(ctx context.Context, action tool.Action, run func(tool.Grant) error) error {
-	return c.step.turn.session.orchestrator.gate(ctx, c, action, run)
+	return c.step.turn.session.orchestrator.gate(ctx, c, action, c.step.turn.noteEffects(action, run))
 }
 
 func (c *callScope) Show(shown thread.Item) tool.Item {

@@ -26,6 +26,8 @@ type configuration struct {
 	outputSchema *jsonschema.Resolved
 	// editorServers are the MCP servers that the editor brought.
 	editorServers map[string]config.MCPServer
+	// files gives an environment's files as the user sees them, unsaved text included.
+	files func(envs.Environment) envs.ExecutorFileSystem
 }
 
 func newConfiguration(setup *setup, workspace machine.Path, update thread.Update) (configuration, error) {

@@ -13,7 +13,6 @@ import (
 	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
 )
 
 var errClosed = errors.New("the thread is closed")
@@ -27,7 +26,7 @@ type Host struct {
 	log    *slog.Logger
 	warned warnOnce
 	// ownFiles reads the user's files on this machine, also when local is not an environment.
-	ownFiles tool.Reader
+	ownFiles envs.ExecutorFileSystem
 
 	resuming sync.Mutex // is held while a stored thread is opened
 

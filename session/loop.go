@@ -58,6 +58,7 @@ func (t *TurnContext) begin() {
 func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.remember(step.briefing()...)
+		t.remember(step.fileNews(ctx)...)
 		t.admit(ctx, step)
 		reply, err := t.askWithin(ctx, step)
 		if err != nil {

@@ -64,7 +64,7 @@ func hasRules(selection envs.Selection) bool {
 func (c configuration) materialise(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
 	place := &tool.Place{
 		ID: env.ID(), Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
-		Config: c.effective(selection), Files: env.Files(),
+		Config: c.effective(selection), Files: c.files(env),
 	}
 	options := sandbox.Options{
 		Mode: place.Config.SandboxMode, Cwd: place.Cwd, Roots: place.Config.WorkspaceRoots,

@@ -28,6 +28,7 @@ type Session struct {
 	servers      *mcp.Pool
 	warned       warnOnce
 	fileIndex    fileIndex
+	edits        edits
 
 	ctx       context.Context // ends when the Session closes
 	cancel    context.CancelFunc
@@ -60,6 +61,7 @@ func newSession(host *Host, log *rollout.Log, initial configuration) *Session {
 	s.terminals = terminal.NewTable(id, s.out.send)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
 	s.orchestrator = newOrchestrator(s)
+	s.current.files, s.edits.ledger = s.files, newLedger(host.store, id)
 	return s
 }
 

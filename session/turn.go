@@ -35,6 +35,8 @@ type TurnContext struct {
 	skills   skillSet
 	inbox    inbox
 
+	diagnosis diagnosis
+
 	mu        sync.Mutex // guards places and terminals
 	places    map[string]*tool.Place
 	terminals []*terminal.Terminal // that this turn started

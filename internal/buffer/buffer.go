@@ -11,7 +11,7 @@ import (
 
 	"go.lsp.dev/protocol"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/internal/hostfs"
 	"agent-sidecar/internal/machine"
 )
 
@@ -28,7 +28,6 @@ type Editor func(context.Context, []Edit) (applied bool, err error)
 // A Store follows an editor's buffers. Its methods are safe for concurrent use,
 // but those that report the editor's changes must be called in order.
 type Store struct {
-	disk     envs.ExecutorFileSystem
 	editor   Editor
 	encoding protocol.PositionEncodingKind
 
@@ -52,14 +51,14 @@ type document struct {
 }
 
 // NewStore returns a Store with no buffers.
-func NewStore(disk envs.ExecutorFileSystem, editor Editor, encoding protocol.PositionEncodingKind) *Store {
-	return &Store{disk: disk, editor: editor, encoding: encoding, open: map[string]document{}, changed: make(chan struct{})}
+func NewStore(editor Editor, encoding protocol.PositionEncodingKind) *Store {
+	return &Store{editor: editor, encoding: encoding, open: map[string]document{}, changed: make(chan struct{})}
 }
 
 // Open starts to follow a buffer, unless it is no file of this machine.
-func (s *Store) Open(ctx context.Context, uri string, version int32, text string) {
+func (s *Store) Open(uri string, version int32, text string) {
 	if path, err := machine.ParseURI(uri); err == nil {
-		s.put(s.compared(ctx, document{uri: uri, path: path, version: version, text: text}))
+		s.put(document{uri: uri, path: path, version: version, text: text}.compared())
 	}
 }
 
@@ -70,7 +69,7 @@ type Change struct {
 }
 
 // Change follows the editor to a new version.
-func (s *Store) Change(ctx context.Context, uri string, version int32, changes []Change) {
+func (s *Store) Change(uri string, version int32, changes []Change) {
 	doc, ok := s.get(uri)
 	if !ok {
 		return
@@ -83,7 +82,7 @@ func (s *Store) Change(ctx context.Context, uri string, version int32, changes [
 		}
 	}
 	if doc.version = version; !doc.told {
-		doc = s.compared(ctx, doc)
+		doc = doc.compared()
 	}
 	s.put(doc)
 }
@@ -113,12 +112,11 @@ func (s *Store) Close(uri string) {
 }
 
 // compared returns doc with what its file says about it.
-func (s *Store) compared(ctx context.Context, doc document) document {
+func (doc document) compared() document {
 	doc.resolved, doc.modified = doc.path, doc.clean == nil || *doc.clean != doc.text
 	// A file that matches has at most a mark and a CR per line more.
-	files, err := s.disk.Read(ctx, []machine.Path{doc.path}, int64(2*len(doc.text)+len(byteOrderMark)+1), nil)
-	if err == nil && files[0].Err == nil {
-		if doc.resolved = files[0].Resolved; doc.matches(files[0]) {
+	if file := hostfs.Peek(doc.path, int64(2*len(doc.text)+len(byteOrderMark)+1)); file.Err == nil {
+		if doc.resolved = file.Resolved; doc.matches(file) {
 			doc.modified, doc.clean = false, new(doc.text)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/home"
 )
 
 // journalVersion rises when an older program could not repair by a journal.
@@ -185,12 +187,9 @@ func (tx *transaction) subject() string {
 
 // JournalDir returns this user's folder for journals, or nothing if there is no home.
 func JournalDir() string {
-	if home := os.Getenv("AGENT_SIDECAR_HOME"); home != "" {
-		return filepath.Join(home, "journal")
-	}
-	home, err := os.UserHomeDir()
+	dirs, err := home.Find()
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(home, ".local/state/agent-sidecar/journal")
+	return filepath.Join(dirs.State, "journal")
 }

@@ -35,6 +35,9 @@ func (f *FS) Reader(profile *sandbox.Profile) func(path machine.Path, offset, li
 	}
 }
 
+// Peek reads one file under no profile, and repairs nothing first.
+func Peek(path machine.Path, limit int64) machine.File { return resolver{}.read(path, 0, limit, nil) }
+
 func (r resolver) read(path machine.Path, offset, limit int64, profile *sandbox.Profile) machine.File {
 	found, err := r.readable(path, profile)
 	if err != nil {

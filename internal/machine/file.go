@@ -42,6 +42,8 @@ type File struct {
 	Mode     fs.FileMode
 	Size     int64  // on disk; more than len(Data) if the read was cut short
 	Data     []byte // of a Regular file
+	// Unsaved says that Data is the text in the user's editor, and not on the disk.
+	Unsaved bool
 	// MissingDirs counts the folders above a Missing path that are missing too.
 	MissingDirs int
 	// Err is why this path could not be read. A missing one is no error.

@@ -29,6 +29,8 @@ type Ledger struct {
 	mu     sync.Mutex // guards the files and the rest
 	loaded bool
 	log    []record
+	// ran holds the commands of each turn that has edited nothing so far. Most never do.
+	ran map[string][]string
 }
 
 // A record is one line of the log.
@@ -40,6 +42,9 @@ type record struct {
 	Origin Origin       `json:"origin,omitzero"`
 	Edits  []storedEdit `json:"edits,omitempty"`
 	Failed bool         `json:"failed,omitzero"`
+
+	// Commands ran in that turn.
+	Commands []string `json:"commands,omitempty"`
 
 	// The user gave a State to some hunks, which Note tells the model.
 	State thread.HunkState `json:"state,omitzero"`
@@ -68,7 +73,7 @@ type storedHunk struct {
 }
 
 // NewLedger returns the ledger in dir, which is made when there is something to keep.
-func NewLedger(dir string) *Ledger { return &Ledger{dir: dir} }
+func NewLedger(dir string) *Ledger { return &Ledger{dir: dir, ran: map[string][]string{}} }
 
 func (l *Ledger) logPath() string { return filepath.Join(l.dir, "log.jsonl") }
 
@@ -100,6 +105,16 @@ func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func
 	return err
 }
 
+// Ran notes something that a turn did and that undo cannot take back.
+func (l *Ledger) Ran(turnID, command string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ran[turnID] = append(l.ran[turnID], patch.Clip(command, 200))
+	if slices.ContainsFunc(l.log, func(r record) bool { return r.TurnID == turnID }) {
+		_ = l.appendLocked(record{TurnID: turnID}) // on failure it goes with the next record
+	}
+}
+
 func (l *Ledger) keep(sum machine.Sum, content *machine.Content) error {
 	if content == nil {
 		return nil
@@ -128,10 +143,14 @@ func (l *Ledger) version(sum machine.Sum, mode fs.FileMode) (*machine.Content, e
 func (l *Ledger) append(r record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.appendLocked(r)
+}
+
+func (l *Ledger) appendLocked(r record) error {
 	if err := l.loadLocked(); err != nil {
 		return err
 	}
-	r.Version = ledgerVersion
+	r.Version, r.Commands = ledgerVersion, l.ran[r.TurnID]
 	line, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -144,6 +163,7 @@ func (l *Ledger) append(r record) error {
 	_, err = file.Write(slices.Concat([]byte("\n"), line, []byte("\n")))
 	if err = errors.Join(err, file.Close()); err == nil {
 		l.log = append(l.log, r)
+		delete(l.ran, r.TurnID)
 	}
 	return err
 }
@@ -185,6 +205,9 @@ func (l *Ledger) records() ([]record, error) {
 		} else if r.Failed && lastEdits >= 0 {
 			records[lastEdits].Edits = nil
 		}
+	}
+	for turnID, commands := range l.ran {
+		records = append(records, record{TurnID: turnID, Commands: commands})
 	}
 	return records, nil
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxText is the size up to which a file's whole text is shown beside its hunks.
-	maxText = 8 << 20
+	// MaxText is the size up to which a file's whole text is shown beside its hunks.
+	MaxText = 8 << 20
 	// maxBriefHunk is how much of a hunk a transcript keeps.
 	maxBriefHunk = 64 << 10
 )
@@ -161,7 +161,7 @@ func Brief(changes []thread.FileChange) []thread.FileChange {
 }
 
 func texts(before, after *machine.Content) (string, string) {
-	if max(len(patch.DataOf(before)), len(patch.DataOf(after))) > maxText {
+	if max(len(patch.DataOf(before)), len(patch.DataOf(after))) > MaxText {
 		return "", ""
 	}
 	return Text(patch.DataOf(before)), Text(patch.DataOf(after))

@@ -50,8 +50,8 @@ func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state 
 	return err
 }
 
-// Undo reverts all that it can. commands are those that ran in the turn.
-func (t *Turn) Undo(ctx context.Context, machines Machines, commands []string) (thread.Undo, error) {
+// Undo reverts all that it can.
+func (t *Turn) Undo(ctx context.Context, machines Machines) (thread.Undo, error) {
 	var tangled outcome
 	files := slices.DeleteFunc(slices.Clone(t.files), func(f *file) bool {
 		if t.tangled[f] && slices.ContainsFunc(f.ids(), t.applied) {
@@ -61,7 +61,7 @@ func (t *Turn) Undo(ctx context.Context, machines Machines, commands []string) (
 	})
 	result, err := t.resolve(ctx, machines, files, func(int) bool { return true }, thread.Reverted)
 
-	undo := thread.Undo{TurnID: t.ID, Conflicts: slices.Concat(result.conflicts, tangled.conflicts), Commands: commands}
+	undo := thread.Undo{TurnID: t.ID, Conflicts: slices.Concat(result.conflicts, tangled.conflicts), Commands: t.commands}
 	var labels []string
 	for _, f := range result.changed {
 		undo.Reverted, labels = append(undo.Reverted, f.describe()), append(labels, f.label())
@@ -72,9 +72,9 @@ func (t *Turn) Undo(ctx context.Context, machines Machines, commands []string) (
 		lines[0] = "Reverted " + sample(labels) + "."
 	}
 	lines = slices.Concat(lines, result.reasons, tangled.reasons)
-	if len(commands) > 0 {
-		quoted := make([]string, len(commands))
-		for i, command := range commands {
+	if len(t.commands) > 0 {
+		quoted := make([]string, len(t.commands))
+		for i, command := range t.commands {
 			quoted[i] = fmt.Sprintf("%q", patch.Clip(command, 60))
 		}
 		lines = append(lines, "Undo does not cover what commands did, and this turn ran "+sample(quoted)+".")

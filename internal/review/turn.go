@@ -12,10 +12,11 @@ import (
 
 // A Turn is all that one turn's edits changed, one edit for each file.
 type Turn struct {
-	ID     string
-	ledger *Ledger
-	files  []*file
-	states map[int]thread.HunkState
+	ID       string
+	ledger   *Ledger
+	files    []*file
+	commands []string
+	states   map[int]thread.HunkState
 	// tangled files had the agent's lines changed by someone else between two of its edits.
 	tangled map[*file]bool
 }
@@ -48,6 +49,7 @@ func (l *Ledger) Turn(id string) (*Turn, error) {
 		if err := t.fold(r, at); err != nil {
 			return nil, fmt.Errorf("reading the edits of turn %s: %w", id, err)
 		}
+		t.commands = append(t.commands, r.Commands...)
 		for _, hunk := range r.Hunks {
 			states[hunk] = r.State
 		}

@@ -10,7 +10,7 @@ var (
 	})
 	// OnMachine tools need a selected environment.
 	OnMachine = sync.OnceValue(func() []*Tool {
-		return []*Tool{execCommand(), writeStdin(), viewImage(), waitForEnvironment()}
+		return []*Tool{execCommand(), writeStdin(), readFile(), viewImage(), waitForEnvironment()}
 	})
 	// ForSkills are offered when there is a skill.
 	ForSkills = sync.OnceValue(func() []*Tool {
@@ -18,6 +18,6 @@ var (
 	})
 	// Editing tools change files, so plan mode leaves them out.
 	Editing = sync.OnceValue(func() []*Tool {
-		return []*Tool{}
+		return []*Tool{applyPatch(), editFile()}
 	})
 )

@@ -5,6 +5,8 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/review"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
@@ -33,6 +35,9 @@ type Scope interface {
 	// run. If that returns ErrSandboxDenied, Gate may call it once more, unconfined.
 	// It returns run's last error, or a *Refusal.
 	Gate(ctx context.Context, action Action, run func(Grant) error) error
+
+	// Commit makes the edits that a Grant allows, so that they can be reviewed and undone.
+	Commit(ctx context.Context, grant Grant, origin review.Origin, set patch.Set) error
 
 	// Show puts item in the transcript, as the call's current one. Unless the
 	// tool finishes it or calls Launch, it ends with the call and takes its outcome.

@@ -11,6 +11,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
@@ -40,7 +41,11 @@ type execParams struct {
 	PrefixRule      []string    `json:"prefix_rule,omitzero"         jsonschema:"With require_escalated: the leading words of similar commands that the user may want to allow for good."`
 }
 
-func execCommand() *Tool { return define("exec_command", execCommandDescription, runExec) }
+func execCommand() *Tool {
+	t := define("exec_command", execCommandDescription, runExec)
+	t.Alone = typesPatch
+	return t
+}
 
 func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
 	if strings.TrimSpace(p.Cmd) == "" {
@@ -52,6 +57,9 @@ func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
 	place, err := call.Place(ctx, p.EnvironmentID)
 	if err != nil {
 		return Result{}, err
+	}
+	if typed, ok := patch.InCommand(p.Cmd); ok {
+		return applyTyped(ctx, call, place, p.Workdir, typed)
 	}
 	action := RunCommand{
 		Place: place, Cwd: place.Resolve(p.Workdir), Shell: cmp.Or(p.Shell, place.Info.Shell.Path), Script: p.Cmd,

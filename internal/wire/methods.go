@@ -60,6 +60,12 @@ const (
 	DiagnosticsRead Request[DiagnosticsParams, Diagnostics]           = "agent/diagnostics/read"
 )
 
+// A Notification is a method from the editor that has no answer, and whose params are a P.
+type Notification[P any] string
+
+// BufferState follows textDocument/didOpen, and every change in whether a buffer has unsaved text.
+const BufferState Notification[BufferStateParams] = "agent/buffer/state"
+
 // Notifications maps each notification from the sidecar to the zero value of its params.
 func Notifications() map[string]thread.Event {
 	return map[string]thread.Event{

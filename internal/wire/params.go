@@ -104,6 +104,12 @@ type ReviewResolveParams struct {
 	State    thread.HunkState `json:"state"`
 }
 
+// BufferStateParams says whether an open buffer has unsaved changes.
+type BufferStateParams struct {
+	URI      string `json:"uri"` // as in textDocument/didOpen
+	Modified bool   `json:"modified"`
+}
+
 // FileReadParams names a file on one of a thread's machines.
 type FileReadParams struct {
 	ThreadID      string `json:"threadId"`

@@ -59,6 +59,7 @@ export interface Notifications {
 }
 
 export interface EditorNotifications {
+  "agent/buffer/state": BufferStateParams;
 }
 
 export interface Answer {
@@ -89,6 +90,11 @@ export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
 export interface ApprovalResolved {
   approvalId: string;
+}
+
+export interface BufferStateParams {
+  uri: string;
+  modified: boolean;
 }
 
 export type ChangeKind = "add" | "update" | "delete";

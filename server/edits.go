@@ -1,0 +1,119 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.lsp.dev/protocol"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/buffer"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session"
+)
+
+func (s *server) routeEdits(r *rpc.Routes) {
+	rpc.Listen(r, protocol.MethodTextDocumentDidOpen, s.didOpen)
+	rpc.Listen(r, protocol.MethodTextDocumentDidChange, s.didChange)
+	rpc.Listen(r, protocol.MethodTextDocumentDidSave, s.didSave)
+	rpc.Listen(r, protocol.MethodTextDocumentDidClose, s.didClose)
+	rpc.Listen(r, string(wire.BufferState), s.bufferState)
+
+	rpc.HandleAsync(r, wire.ReviewRead, s.readReview)
+	rpc.HandleAsync(r, wire.ReviewResolve, s.resolveReview)
+	rpc.HandleAsync(r, wire.TurnUndo, s.undoTurn)
+	rpc.HandleAsync(r, wire.FileRead, s.readFile)
+}
+
+// documentParams covers every textDocument/did* notification. It keeps the URI
+// as the editor spelled it, and tells a change with no range from one at the start.
+type documentParams struct {
+	Document struct {
+		documentVersion
+		Text string `json:"text"`
+	} `json:"textDocument"`
+	Changes []buffer.Change `json:"contentChanges"`
+}
+
+type documentVersion struct {
+	URI     string `json:"uri"`
+	Version int32  `json:"version"`
+}
+
+func (s *server) didOpen(_ context.Context, p documentParams) error {
+	s.editor.buffers.Open(p.Document.URI, p.Document.Version, p.Document.Text)
+	return nil
+}
+
+func (s *server) didChange(_ context.Context, p documentParams) error {
+	s.editor.buffers.Change(p.Document.URI, p.Document.Version, p.Changes)
+	return nil
+}
+
+func (s *server) didSave(_ context.Context, p documentParams) error {
+	s.editor.buffers.Save(p.Document.URI)
+	return nil
+}
+
+func (s *server) didClose(_ context.Context, p documentParams) error {
+	s.editor.buffers.Close(p.Document.URI)
+	return nil
+}
+
+func (s *server) bufferState(_ context.Context, p wire.BufferStateParams) error {
+	s.editor.buffers.SetModified(p.URI, p.Modified)
+	return nil
+}
+
+func (s *server) readReview(ctx context.Context, p wire.TurnParams) (thread.Review, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) { return open.Review(ctx, p.TurnID) })
+}
+
+func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) (thread.Review, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) {
+		return open.ResolveHunks(ctx, p.TurnID, p.Hunks, p.State)
+	})
+}
+
+func (s *server) undoTurn(ctx context.Context, p wire.TurnParams) (thread.Undo, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Undo(ctx, p.TurnID) })
+}
+
+func (s *server) readFile(ctx context.Context, p wire.FileReadParams) (wire.FileText, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (file wire.FileText, err error) {
+		file.EnvironmentID, file.URI, file.Text, err = open.ReadFile(ctx, p.EnvironmentID, p.Path)
+		return file, err
+	})
+}
+
+func (e *editor) OverlayBuffers(_ string, disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
+	return e.buffers.Over(disk)
+}
+
+// applyEdit is the buffer.Editor of a connection.
+func (e *editor) applyEdit(ctx context.Context, edits []buffer.Edit) (applied bool, err error) {
+	type documentEdit struct {
+		Document documentVersion     `json:"textDocument"`
+		Edits    []protocol.TextEdit `json:"edits"`
+	}
+	changes := make([]documentEdit, len(edits))
+	for i, edit := range edits {
+		changes[i] = documentEdit{documentVersion{edit.URI, edit.Version}, edit.Edits}
+	}
+	var result protocol.ApplyWorkspaceEditResult
+	params := map[string]any{"label": "agent-sidecar", "edit": map[string]any{"documentChanges": changes}}
+	err = e.conn.Call(ctx, protocol.MethodWorkspaceApplyEdit, params, &result)
+	return result.Applied, err
+}
+
+func (e *editor) Diagnostics(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error) {
+	if !e.diagnoses {
+		return nil, errors.ErrUnsupported
+	}
+	result, err := rpc.Call(ctx, e.conn, wire.DiagnosticsRead, wire.DiagnosticsParams{URIs: paths, WaitMs: int(settle.Milliseconds())})
+	return result.Diagnostics, err
+}

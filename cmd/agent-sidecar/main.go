@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		harnessCommand(),
 		applyPatchCommand(),
 		serveCommand(),
+		acpCommand(),
 		envCommand(),
 		execServerCommand(),
 		stdioToUDSCommand(),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.lsp.dev/jsonrpc2"
+	"go.lsp.dev/protocol"
 )
 
 // ErrClosed is the cause when a message cannot be sent or answered because the connection has ended.
@@ -27,7 +28,20 @@ const (
 	LSP Dialect = iota
 	// ExecServer is Codex's: "jsonrpc" may be left out, and unparsable input gets id -1 and -32600.
 	ExecServer
+	// ACP is LSP, except that it has $/cancel_request.
+	ACP
 )
+
+// cancellation returns the notification that withdraws a request, if there is one, and its member for the id.
+func (d Dialect) cancellation() (method, member string) {
+	switch d {
+	case LSP:
+		return protocol.MethodCancelRequest, "id"
+	case ACP:
+		return "$/cancel_request", "requestId"
+	}
+	return "", ""
+}
 
 // Options adapt a Conn to its protocol.
 type Options struct {
@@ -149,9 +163,7 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any) erro
 	case err == nil || errors.As(err, new(*jsonrpc2.Error)):
 		return err
 	case ctx.Err() != nil:
-		if c.options.Dialect == LSP {
-			_ = c.outbox.put(ctx, replyRoom, func(out []byte) []byte { return appendCancel(out, id) })
-		}
+		c.withdraw(ctx, id)
 		return ctx.Err()
 	case errors.Is(err, ErrClosed):
 		return err
@@ -159,6 +171,16 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any) erro
 		return ErrClosed
 	}
 	return fmt.Errorf("%s: %w", method, err)
+}
+
+// withdraw tells the peer that a call's ctx has ended, unless the peer is too far behind to hear.
+func (c *Conn) withdraw(ctx context.Context, id jsonrpc2.ID) {
+	if method, member := c.options.Dialect.cancellation(); method != "" {
+		number, _ := id.Number()
+		_ = c.outbox.put(ctx, replyRoom, func(out []byte) []byte {
+			return jsonrpc2.AppendNotification(out, method, fmt.Appendf(nil, `{%q:%d}`, member, number))
+		})
+	}
 }
 
 // Notify queues a notification. While the peer is behind, it waits until ctx ends.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -95,8 +94,8 @@ func (c *Conn) serve(ctx context.Context, method string, isCall bool, params []b
 			err = jsonrpc2.Errorf(jsonrpc2.InternalError, "internal error in %s: %v", method, cause)
 		}
 	}()
-	if c.options.Dialect == LSP && method == protocol.MethodCancelRequest {
-		return nil, c.cancelRequest(params)
+	if cancel, member := c.options.Dialect.cancellation(); cancel != "" && method == cancel && !isCall {
+		return nil, c.cancelRequest(params, member)
 	}
 	if c.routes.Admit != nil {
 		if err := c.routes.Admit(method); err != nil {
@@ -183,22 +182,15 @@ func (c *Conn) wireError(err error) *jsonrpc2.Error {
 	return &jsonrpc2.Error{Code: mapped.Code, Message: strings.ToValidUTF8(message, "\ufffd"), Data: mapped.Data}
 }
 
-func (c *Conn) cancelRequest(raw []byte) error {
-	var params struct {
-		ID jsontext.Value `json:"id"`
-	}
+func (c *Conn) cancelRequest(raw []byte, member string) error {
+	var params map[string]jsontext.Value
 	if err := Decode(raw, &params); err != nil {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r := c.running[parseID(params.ID)]; r != nil {
+	if r := c.running[parseID(params[member])]; r != nil {
 		r.cancel()
 	}
 	return nil
-}
-
-func appendCancel(out []byte, id jsonrpc2.ID) []byte {
-	number, _ := id.Number()
-	return jsonrpc2.AppendNotification(out, protocol.MethodCancelRequest, jsonrpc2.RawMessage(`{"id":`+strconv.FormatInt(number, 10)+`}`))
 }

@@ -76,7 +76,7 @@ func (s *stream) refuse(bad *BadMessage) jsonrpc2.Message {
 	code := jsonrpc2.InvalidRequest
 	if !errors.Is(bad, ErrTooLarge) && !errors.Is(bad, errNotMessage) {
 		id = jsonrpc2.ID{}
-		if c.options.Dialect == LSP {
+		if c.options.Dialect != ExecServer {
 			code = jsonrpc2.ParseError
 		}
 	}

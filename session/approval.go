@@ -76,7 +76,7 @@ func (o *orchestrator) settle(ctx context.Context, p *petition) (thread.Answer, 
 	if interrupted {
 		r = refused(byPolicy, "withdrawn before it was decided")
 	}
-	err := p.turn.record(rollout.Decision{
+	err := p.turn.recordDecision(rollout.Decision{
 		ItemID: p.question.ItemID, Kind: p.question.Kind, EnvironmentID: p.question.EnvironmentID, Cwd: p.question.Cwd, Subject: p.subject,
 		Allowed: r.decision == policy.Allow, Sandboxed: r.decision == policy.Allow && p.confined,
 		By: r.by, Answer: r.answer.Decision, Reason: r.reason,
@@ -96,11 +96,6 @@ func (o *orchestrator) settle(ctx context.Context, p *petition) (thread.Answer, 
 	default:
 		return r.answer, nil
 	}
-}
-
-func (t *TurnContext) record(d rollout.Decision) error {
-	t.log.Debug("decided", "kind", d.Kind, "environment", d.EnvironmentID, "allowed", d.Allowed, "by", d.By, "reason", d.Reason)
-	return nil
 }
 
 // consider rules on a petition as far as that can be done without asking.

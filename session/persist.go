@@ -66,8 +66,9 @@ func (t *TurnContext) remember(entries ...*model.Entry) {
 }
 
 // recordDecision comes before the action. After an error, the action must not happen.
-func (t *TurnContext) recordDecision(decision rollout.Decision) error {
-	return t.session.rollout.Append(rollout.Record{Type: rollout.Decided, TurnID: t.id, Decision: &decision})
+func (t *TurnContext) recordDecision(d rollout.Decision) error {
+	t.log.Debug("decided", "kind", d.Kind, "environment", d.EnvironmentID, "allowed", d.Allowed, "by", d.By, "reason", d.Reason)
+	return t.session.rollout.Append(rollout.Record{Type: rollout.Decided, TurnID: t.id, Decision: &d})
 }
 
 func (t *TurnContext) recordEnd(outcome thread.Outcome) {

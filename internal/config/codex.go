@@ -89,9 +89,9 @@ func codexKeys(path []string) string {
 			include_apps_instructions include_environment_context include_permissions_instructions
 			instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces
 			mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store memories
-			model_auto_compact_token_limit model_catalog_json model_context_window model_instructions_file
-			model_max_output_tokens model_reasoning_summary model_supports_reasoning_summaries model_verbosity
-			notice notify openai_base_url oss_provider otel personality plan_mode_reasoning_effort plugins
+			model_catalog_json model_instructions_file
+			model_reasoning_summary model_supports_reasoning_summaries model_verbosity
+			notice notify oss_provider otel personality plan_mode_reasoning_effort plugins
 			preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers projects
 			realtime review_model service_tier show_raw_agent_reasoning skills sqlite_home
 			suppress_unstable_features_warning tool_output_token_limit tool_suggest tools tui web_search

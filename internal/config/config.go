@@ -21,6 +21,7 @@ type Config struct {
 	ReasoningEffort string                    `toml:"model_reasoning_effort"`
 	Providers       map[string]model.Provider `toml:"model_providers"`
 	Models          map[string]model.Info     `toml:"models"`
+	ModelShorthands
 
 	ApprovalPolicy string            `toml:"approval_policy"`
 	SandboxMode    sandbox.Mode      `toml:"sandbox_mode"`

@@ -34,6 +34,7 @@ func Load(dirs Dirs) (*Config, error) {
 		c.ignoreCodexKeys,
 		c.checkPolicy,
 		c.checkModels,
+		c.expandModelShorthands,
 		c.checkMCPServers,
 	} {
 		if err := step(file); err != nil {

@@ -31,6 +31,7 @@ type execServerFlags struct {
 	options           execserver.Options
 	auth, tokenFile   string
 	certFile, keyFile string
+	remote            remoteFlags
 }
 
 func execServerCommand() *cobra.Command {
@@ -42,7 +43,8 @@ func execServerCommand() *cobra.Command {
 Approvals and policy stay with the sidecar. A listener prints its address once it is ready.`,
 		Example: `  agent-sidecar exec-server --listen stdio
   agent-sidecar exec-server --listen unix://$HOME/.cache/agent-sidecar/exec.sock
-  agent-sidecar exec-server --listen wss://0.0.0.0:7070 --ws-token-file token --tls-cert cert.pem --tls-key key.pem`,
+  agent-sidecar exec-server --listen wss://0.0.0.0:7070 --ws-token-file token --tls-cert cert.pem --tls-key key.pem
+  agent-sidecar exec-server --remote https://relay.example.com --environment-id ci --remote-token-file token`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd.Context())
@@ -61,6 +63,10 @@ Approvals and policy stay with the sidecar. A listener prints its address once i
 	flags.StringVar(&f.tokenFile, "ws-token-file", "", "the `file` with the token that clients must present (default $"+execServerTokenVariable+")")
 	flags.StringVar(&f.certFile, "tls-cert", "", "the certificate `file` for wss://")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the key `file` for wss://")
+	f.remote.declare(cmd)
+	f.remote.declareDirect(cmd)
+	cmd.MarkFlagsMutuallyExclusive("listen", "remote")
+	cmd.AddCommand(forwardCommand())
 	return cmd
 }
 
@@ -81,6 +87,12 @@ func (f *execServerFlags) run(ctx context.Context, stdout io.Writer) error {
 		return errors.New("--ws-token-file, --tls-cert and --tls-key need --listen ws:// or wss://")
 	}
 	switch {
+	case f.remote.url != "":
+		return f.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {
+			return f.remote.run(ctx, stdout, serve)
+		})
+	case f.remote.transport != "noise" || f.remote.sigV4 || f.remote.tokenFile+f.remote.identityFile != "":
+		return errors.New("those flags need --remote URL and --environment-id ID")
 	case scheme == "stdio" && path == "":
 		server := execserver.New(execserver.Options{})
 		defer server.Close()

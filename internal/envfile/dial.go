@@ -1,13 +1,14 @@
 package envfile
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"strings"
 
 	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/rendezvous"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sshboot"
 )
@@ -20,8 +21,6 @@ func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, erro
 		return link.Program{Name: e.Program, Args: e.Args, Env: e.launcherEnv(secrets), Dir: e.Cwd}.Dial()
 	case e.SSH != "":
 		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: e.launcherEnv(secrets)}.Dial(ctx)
-	case e.URL == "":
-		return nil, errors.ErrUnsupported
 	}
 
 	token := strings.TrimSpace(e.Token)
@@ -32,7 +31,15 @@ func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, erro
 	if err != nil {
 		return nil, err
 	}
-	conn, err := link.DialWebsocket(ctx, client, e.URL, link.Bearer(token))
+	header := link.Bearer(token)
+	if e.Rendezvous != "" {
+		if e.AccountID != "" {
+			header.Set("ChatGPT-Account-ID", e.AccountID)
+		}
+		registry := rendezvous.Registry{URL: e.Rendezvous, EnvironmentID: cmp.Or(e.RendezvousID, e.ID), Client: client, Authorize: rendezvous.WithHeader(header)}
+		return registry.Dial(ctx, e.ExecutorKey)
+	}
+	conn, err := link.DialWebsocket(ctx, client, e.URL, header)
 	if err != nil {
 		return nil, err
 	}

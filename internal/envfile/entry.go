@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/noise"
 	"agent-sidecar/internal/tomlfile"
 )
 
@@ -100,6 +101,9 @@ func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
 	if strings.HasPrefix(e.SSH, "-") || strings.ContainsFunc(e.SSH, unicode.IsSpace) {
 		return route.Errorf("must be one destination, such as me@host; options go in ssh_args")
 	}
+	if pin := table.At("executor_public_key"); pin.Present() && !noise.IsFingerprint(e.ExecutorKey) {
+		return pin.Errorf("must be what the executor prints when it starts: SHA256: and 43 characters")
+	}
 	if e.Token != "" && e.TokenFile != "" {
 		return table.At("auth_bearer_token_file").Errorf("cannot be used with auth_bearer_token")
 	}
@@ -158,14 +162,11 @@ func (e *Entry) checkAddress() error {
 		}
 		return link.Confidential(address)
 	case e.Rendezvous != "":
-		address, err := link.ParseURL(e.Rendezvous, "http", "https")
-		if err != nil {
-			return err
-		}
 		if !hasToken {
 			return errors.New("needs auth_bearer_token or auth_bearer_token_file")
 		}
-		return link.Confidential(address)
+		_, err := link.ParseConfidential(e.Rendezvous, "http", "https")
+		return err
 	}
 	return nil
 }

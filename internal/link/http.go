@@ -62,16 +62,25 @@ func ParseURL(text string, schemes ...string) (*url.URL, error) {
 
 // Confidential returns an error unless what is sent to u is encrypted or stays on this machine.
 func Confidential(u *url.URL) error {
-	if u.Scheme == "https" || u.Scheme == "wss" || Loopback(u.Hostname()) {
+	if u.Scheme == "https" || u.Scheme == "wss" || loopback(u.Hostname()) {
 		return nil
 	}
 	return fmt.Errorf("%s://%s would send a secret unencrypted; use %[1]ss:// or a loopback address", u.Scheme, u.Host)
 }
 
-// Loopback reports whether host names this machine alone.
-func Loopback(host string) bool {
+// ParseConfidential is ParseURL for an address that secrets will be sent to.
+func ParseConfidential(text string, schemes ...string) (*url.URL, error) {
+	u, err := ParseURL(text, schemes...)
+	if err != nil {
+		return nil, err
+	}
+	return u, Confidential(u)
+}
+
+// loopback reports whether host names this machine alone.
+func loopback(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+	return host == "localhost" || err == nil && address.Isloopback()
 }
 
 // ListenTCP listens on u's host and port, with TLS if the scheme calls for it.

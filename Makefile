@@ -1,4 +1,5 @@
 BINARY := $(CURDIR)/bin/agent-sidecar
+PREFIX ?= $(HOME)/.local
 GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 
 # The race detector needs a C compiler, which `make test` does not insist on.
@@ -6,16 +7,32 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: build demo test test-interop lint test-sandbox
+.PHONY: build dist install test-ssh demo test test-interop lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
+
+dist:
+	scripts/dist $(PLATFORMS)
+
+# After `make dist`, this installs the other platforms' binaries too, for ssh to upload.
+install: build
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/"
+	for executor in $(wildcard dist/agent-sidecar-*64); do \
+		mkdir -p "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar" && \
+		install -m 755 $$executor "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar/" || exit 1; \
+	done
 
 demo: build
 	$(BINARY) demo
 
 test: build
 	go test $(RACE) -count=1 -tags jsonrpc2poison ./...
+
+test-ssh: build
+	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish
+	go test -count=1 -tags ssh -run SSH ./e2e
 
 test-sandbox:
 	scripts/test-sandbox

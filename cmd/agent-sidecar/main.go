@@ -38,6 +38,7 @@ func rootCommand() *cobra.Command {
 		acpCommand(),
 		envCommand(),
 		execServerCommand(),
+		rendezvousCommand(),
 		stdioToUDSCommand(),
 		execpolicyCommand(),
 		threadsCommand(),

@@ -80,7 +80,7 @@ func ParseConfidential(text string, schemes ...string) (*url.URL, error) {
 // loopback reports whether host names this machine alone.
 func loopback(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.Isloopback()
+	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
 // ListenTCP listens on u's host and port, with TLS if the scheme calls for it.

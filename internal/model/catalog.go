@@ -56,25 +56,19 @@ func (c *Catalog) Choose(provider, model string) (string, string) {
 	return provider, model
 }
 
-// providerFor prefers the vendor of a well-known model, then the only table, then any vendor.
-func (c *Catalog) providerFor(model string) string {
-	var withKey []string
-	for _, s := range presets {
-		if c.key(c.providers[s.id]) == "" {
-			continue
-		}
-		if family, _, _ := strings.Cut(s.model, "-"); strings.HasPrefix(model, family+"-") && len(c.tables) == 0 {
-			return s.id
-		}
-		withKey = append(withKey, s.id)
-	}
-	switch {
-	case len(c.tables) == 1 && (model != "" || len(withKey) == 0):
+// providerFor takes the only table. With none, it takes a vendor whose key is
+// set, by preference the model's. It never guesses among tables, or past them.
+func (c *Catalog) providerFor(model string) (id string) {
+	if len(c.tables) == 1 {
 		return c.tables[0]
-	case len(withKey) > 0:
-		return withKey[0]
 	}
-	return ""
+	for _, s := range presets {
+		family, _, _ := strings.Cut(s.model, "-")
+		if len(c.tables) == 0 && c.key(c.providers[s.id]) != "" && (id == "" || strings.HasPrefix(model, family)) {
+			id = s.id
+		}
+	}
+	return id
 }
 
 // Open returns what a turn needs in order to use a model.
@@ -91,6 +85,9 @@ func (c *Catalog) Open(provider, model string) (Client, Info, error) {
 
 // Client returns a provider's client. All clients share their connections.
 func (c *Catalog) Client(provider string) (Client, error) {
+	if provider == "" && len(c.tables) > 0 {
+		return nil, fmt.Errorf("%w: add model_provider = %q to config.toml, or another of %s", ErrNoModel, c.tables[0], strings.Join(c.IDs(), ", "))
+	}
 	if provider == "" {
 		return nil, fmt.Errorf("%w: %s", ErrNoModel, howToSetUp)
 	}
@@ -98,6 +95,9 @@ func (c *Catalog) Client(provider string) (Client, error) {
 		return nil, err
 	}
 	p := c.providers[provider]
+	if err := p.Validate(); err != nil {
+		return nil, fmt.Errorf("model_providers.%s: %w", provider, err)
+	}
 	key := c.key(p)
 	if key == "" && p.EnvKey != "" {
 		return nil, fmt.Errorf("%w: the provider %s needs its key in the variable %s, which is empty. %s", ErrNoModel, provider, p.EnvKey,

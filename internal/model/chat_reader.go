@@ -148,7 +148,7 @@ func startsAnother(call *part, f callFragment, arguments string) bool {
 	if f.Function.Name == "" || call.Name == "" {
 		return false
 	}
-	if f.Function.Name != call.Name {
+	if f.Function.Name != call.Name || f.Index == nil && f.ID != "" && f.ID != call.CallID {
 		return true
 	}
 	sofar := strings.TrimSpace(call.text.String())

@@ -43,15 +43,12 @@ type client struct {
 }
 
 func newClient(name string, p Provider, key string, getenv func(string) string) (*client, error) {
-	if err := p.Validate(); err != nil {
-		return nil, err
-	}
 	base, err := parseBaseURL(p.BaseURL)
 	if err != nil {
 		return nil, err
 	}
 	if p.WireAPI == Anthropic && !strings.HasSuffix(base.Path, "/v1") {
-		base = base.JoinPath("v1") // Anthropic's own tools leave it out
+		base.Path += "/v1" // Anthropic's own tools leave it out
 	}
 	query := base.Query()
 	for name, value := range p.QueryParams {

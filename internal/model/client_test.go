@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"bytes"
+	"flag"
 	"strings"
 	"testing"
 
@@ -14,10 +15,15 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
-func TestMain(m *testing.M) { testrig.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	testrig.Main(m)
+}
+
+var formats = []string{model.Responses, model.Chat, model.Anthropic}
 
 func eachFormat(t *testing.T, test func(t *testing.T, wireAPI string)) {
-	for _, wireAPI := range []string{model.Responses, model.Chat, model.Anthropic} {
+	for _, wireAPI := range formats {
 		t.Run(wireAPI, func(t *testing.T) {
 			t.Parallel()
 			test(t, wireAPI)

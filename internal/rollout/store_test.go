@@ -3,6 +3,7 @@ package rollout
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,6 +20,11 @@ import (
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	testrig.Main(m)
+}
 
 func newStore(tb testing.TB) Store { return NewStore(tb.TempDir()) }
 

@@ -1,0 +1,65 @@
+package scripted
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/testrig"
+)
+
+func TestMain(m *testing.M) { testrig.Main(m) }
+
+func TestItRefusesWhatProvidersRefuse(t *testing.T) {
+	type pieces struct{ path, list, user, call, result, empty, reasoning string }
+	for _, f := range []pieces{
+		{
+			"/responses", "input", `{"type":"message","role":"user","content":"hi"}`,
+			`{"type":"function_call","call_id":"c","name":"a","arguments":"{}"}`,
+			`{"type":"function_call_output","call_id":"c","output":"ok"}`,
+			`{"type":"message","role":"assistant","content":[]}`,
+			`{"type":"reasoning","summary":[],"encrypted_content":"foreign"}`,
+		},
+		{
+			"/chat/completions", "messages", `{"role":"user","content":"hi"}`,
+			`{"role":"assistant","tool_calls":[{"id":"c","function":{"name":"a","arguments":"{}"}}]}`,
+			`{"role":"tool","tool_call_id":"c","content":"ok"}`,
+			`{"role":"assistant","content":null}`,
+			`{"role":"assistant","content":"x","reasoning_content":"foreign"}`,
+		},
+		{
+			"/messages", "messages", `{"role":"user","content":[{"type":"text","text":"hi"}]}`,
+			`{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"a","input":{}}]}`,
+			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":"ok"}]}`,
+			`{"role":"assistant","content":[{"type":"text","text":" "}]}`,
+			`{"role":"assistant","content":[{"type":"thinking","thinking":"x","signature":"foreign"}]}`,
+		},
+	} {
+		for want, messages := range map[string][]string{
+			"no more replies":      {f.user, f.call, f.result},
+			"has no result":        {f.user, f.call, f.user, f.result},
+			"answers no open call": {f.user, f.call, f.result, f.result},
+			"empty or repeated":    {f.user, f.call, f.result, f.call, f.result},
+			"empty assistant":      {f.user, f.empty, f.user},
+			"not this model's":     {f.user, f.reasoning, f.user},
+			"must end with":        {f.user, f.call},
+			"must begin with":      {f.call, f.result},
+		} {
+			server, err := Start()
+			require.NoError(t, err)
+			body := `{"model":"m","max_tokens":1,"` + f.list + `":[` + strings.Join(messages, ",") + `]}`
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+f.path, strings.NewReader(body))
+			require.NoError(t, err)
+			request.Header.Set("Anthropic-Version", "2023-06-01")
+			response, err := http.DefaultClient.Do(request)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			server.Close()
+			assert.Equal(t, http.StatusBadRequest, response.StatusCode)
+			assert.ErrorContains(t, server.Err(), want, f.path)
+		}
+	}
+}

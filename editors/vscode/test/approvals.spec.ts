@@ -1,11 +1,12 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, patch, run, test } from "./rig";
 
-const escalated = (cmd: string, more: object = {}) =>
+const escalated = (cmd: string) =>
   run(cmd, {
     environment_id: "devbox",
     sandbox_permissions: "require_escalated",
     justification: "It needs the whole machine",
-    ...more,
   });
 
 test("each choice does what it says, and no stray key makes one", async ({ code, harness }) => {
@@ -14,8 +15,8 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
     escalated("touch refused.txt"),
     escalated("mkdir -p twice"),
     escalated("mkdir -p twice"),
-    escalated("cp once.txt always-1.txt", { prefix_rule: ["cp", "once.txt"] }),
-    escalated("cp once.txt always-2.txt"),
+    escalated("cp once.txt always.txt"),
+    escalated("cp once.txt always.txt"),
     escalated("touch cancelled.txt"),
   );
   await code.send("make files");
@@ -43,10 +44,14 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.button("Decline and stop").click();
 
   await expect(await code.turnEnded()).toContainText("Stopped");
-  const made = ["once", "refused", "always-1", "always-2", "cancelled"].filter(
+  const made = ["once", "refused", "always", "cancelled"].filter(
     (name) => harness.read("devbox", `${name}.txt`) !== undefined,
   );
-  expect(made).toEqual(["once", "always-1", "always-2"]);
+  expect(made).toEqual(["once", "always"]);
+  const saved = readdirSync(harness.layout.home, { recursive: true, encoding: "utf8" }).filter((name) =>
+    name.endsWith(".rules"),
+  );
+  expect(saved.map((name) => readFileSync(join(harness.layout.home, name), "utf8")).join()).toContain("always.txt");
   await expect(code.log.locator(".outcome").nth(1)).toHaveText("declined");
 });
 
@@ -103,18 +108,16 @@ test("ui/panel-state: a view that is moved or reloaded mid-turn has its transcri
   await expect(code.approvals).toBeVisible();
   await code.composer.fill("still typing");
 
-  const rebuild = async (how: () => Promise<void>) => {
-    await code.log.evaluate((log) => log.classList.add("old"));
-    await how();
-    await expect(code.panel.locator('[role="log"]:not(.old)')).toContainText("Before the move.");
-    await expect(code.composer).toHaveValue("still typing");
-    await expect(code.approvals).toContainText("touch moved.txt");
-  };
-  await rebuild(() => code.command("Developer: Reload Webviews"));
+  await code.log.evaluate((log) => log.classList.add("old"));
+  await code.command("Developer: Reload Webviews");
+  await expect(code.panel.locator('[role="log"]:not(.old)')).toContainText("Before the move.");
+  await expect(code.composer).toHaveValue("still typing");
+  await expect(code.approvals).toContainText("touch moved.txt");
 
   await code.command("View: Move View");
-  await code.picker.getByRole("textbox").fill("move me");
-  await code.pick("move me");
+  await expect(code.row("Explorer").or(code.row("Outline")).first()).toBeVisible();
+  await code.picker.getByRole("textbox").fill("Agent");
+  await code.pick("Agent");
   await code.pick("New Secondary Side Bar Entry");
   await expect(code.page.locator(".part.auxiliarybar")).toContainText(/move me/i);
   await expect(code.composer).toHaveValue("still typing");

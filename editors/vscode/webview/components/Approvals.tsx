@@ -92,11 +92,7 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
         <p class="faint">
           In <code>{pathOf(cwd)}</code>
         </p>
-        {rule && offered.includes("acceptAlways") && (
-          <p class="faint">
-            Always allow saves <code>{rule}</code>
-          </p>
-        )}
+        {rule && offered.includes("acceptAlways") && <p class="faint">Always allow saves the rule: {rule}</p>}
       </div>
       <input
         type="text"

@@ -22,8 +22,11 @@ export function diagnosticsOf(
 export async function readDiagnostics({ uris, waitMs }: agent.DiagnosticsParams): Promise<agent.Diagnostics> {
   const files = uris.map((uri) => vscode.Uri.file(pathOf(uri)));
   // Most language servers look only at open documents. A file that is gone has no problems.
-  void Promise.allSettled(files.map((file) => vscode.workspace.openTextDocument(file)));
-  if (waitMs > 0) await reportedOn(files, waitMs);
+  const opened = await Promise.allSettled(files.map((file) => vscode.workspace.openTextDocument(file)));
+  const code = opened.flatMap((result) =>
+    result.status === "fulfilled" && result.value.languageId !== "plaintext" ? result.value.uri : [],
+  );
+  if (waitMs > 0 && code.length > 0) await reportedOn(code, waitMs);
   return { diagnostics: files.flatMap((file) => diagnosticsOf(file)) };
 }
 

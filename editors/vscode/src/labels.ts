@@ -63,6 +63,11 @@ export function contextPercent({ contextTokens, contextWindow }: agent.State): n
   return contextWindow > 0 ? Math.min(100, Math.round((100 * contextTokens) / contextWindow)) : 0;
 }
 
+/** A file's move is a hunk of its own, without lines. */
+export function isMove({ movedFrom }: agent.FileChange, { oldLines, newLines }: agent.Hunk): boolean {
+  return Boolean(movedFrom) && oldLines + newLines === 0;
+}
+
 /** Returns the path in a file URI, which may be another machine's. */
 export function pathOf(uri: string): string {
   return URL.canParse(uri) ? decodeURIComponent(new URL(uri).pathname) : uri;

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { section } from "./config";
 import type { Ctx } from "./ctx";
 import { sameFile, showDiff, sourceOf, type Source } from "./documents";
-import { count } from "./labels";
+import { count, isMove } from "./labels";
 import type * as agent from "./protocol/generated";
 import { oneLine, withoutIcons } from "./text";
 
@@ -98,15 +98,18 @@ export class ReviewLenses implements vscode.CodeLensProvider {
         new vscode.CodeLens(range, { title, command: command && `${section}.${command}`, arguments: [argument] }),
       );
     };
-    for (const { id, newStart, state } of hunks) {
+    for (const hunk of hunks) {
+      const { id, newStart, state } = hunk;
+      const what = change && isMove(change, hunk) ? " the move" : "";
       const set: HunkSet = { ...turn, hunks: [id] };
       if (state === "reverted") {
-        add(newStart, "Reverted");
+        add(newStart, `Reverted${what}`);
+        add(newStart, "$(redo) Reapply", "keepHunk", set);
         continue;
       }
-      if (state === "kept") add(newStart, "Kept");
-      else add(newStart, "$(check) Keep", "keepHunk", set);
-      add(newStart, "$(discard) Revert", "revertHunk", set);
+      if (state === "kept") add(newStart, `Kept${what}`);
+      else add(newStart, `$(check) Keep${what}`, "keepHunk", set);
+      add(newStart, `$(discard) Revert${what}`, "revertHunk", set);
     }
     const undecided: HunkSet = { ...turn, hunks: hunks.filter((hunk) => !hunk.state).map((hunk) => hunk.id) };
     const top = hunks[0]?.newStart ?? 1;

@@ -1,5 +1,3 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, patch, run, test } from "./rig";
 
 const escalated = (cmd: string) =>
@@ -15,7 +13,6 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
     escalated("touch refused.txt"),
     escalated("mkdir -p twice"),
     escalated("mkdir -p twice"),
-    escalated("cp once.txt always.txt"),
     escalated("cp once.txt always.txt"),
     escalated("touch cancelled.txt"),
   );
@@ -48,11 +45,15 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
     (name) => harness.read("devbox", `${name}.txt`) !== undefined,
   );
   expect(made).toEqual(["once", "always"]);
-  const saved = readdirSync(harness.layout.home, { recursive: true, encoding: "utf8" }).filter((name) =>
-    name.endsWith(".rules"),
-  );
-  expect(saved.map((name) => readFileSync(join(harness.layout.home, name), "utf8")).join()).toContain("always.txt");
   await expect(code.log.locator(".outcome").nth(1)).toHaveText("declined");
+
+  await code.newThread();
+  await harness.play(escalated("cp once.txt always.txt"), escalated("mkdir -p twice"), { say: "Done." });
+  await code.send("again");
+  await expect(code.approvals).toContainText("mkdir -p twice");
+  await code.button("Decline").click();
+  await code.turnEnded();
+  await expect(code.log.locator(".outcome")).toHaveText(["exit 0", "declined"]);
 });
 
 test("a proposed patch opens as a diff, and can be allowed in part", async ({ code, harness }) => {

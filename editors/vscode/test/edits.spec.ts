@@ -64,15 +64,20 @@ test("ui/stale-view: a clean, unfocused buffer follows the disk, and its new pro
   await code.openFile("clean.json");
   await harness.play(
     run(`echo '{ "b": 2 }' > clean.json`),
-    { ...patch("local", '*** Update File: clean.json\n@@\n-{ "b": 2 }\n+{ "b": 2 "c": 3 }'), hold: "reloaded" },
+    {
+      ...patch("local", '*** Update File: clean.json\n@@\n-{ "b": 2 }\n+{ "b": 2 "c": 3 }'),
+      hold: "reloaded",
+      calls: [run("true", { sandbox_permissions: "require_escalated", justification: "It keeps the step open" })],
+    },
     { say: "Edited." },
   );
   await code.send("rewrite it");
   await expect(code.editor).toContainText('"b"');
   await harness.release("reloaded");
-  await code.turnEnded();
-
   await expect(code.editor).toContainText('"c"');
+  await expect(code.editor.locator(".squiggly-error")).toBeVisible();
+  await code.button("Allow").click();
+  await code.turnEnded();
   await expect(code.tab).not.toHaveClass(/dirty/);
   expect(harness.read("local", "clean.json")).toBe('{ "b": 2 "c": 3 }\n');
   expect((await harness.lastRequest()).text).toContain("Expected comma");

@@ -48,14 +48,14 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
     });
     if (document.hasFocus()) focusRequest.value = { target: "composer" };
   };
-  const hunkHead = ({ id, newStart }: agent.Hunk): VNode => (
+  const hunkHead = ({ id }: agent.Hunk, name: string): VNode => (
     <label class="hunk-head">
       <input
         type="checkbox"
         checked={!leftOut.has(id)}
         onChange={() => setLeftOut(leftOut.symmetricDifference(new Set([id])))}
       />
-      Change at line {newStart}
+      {name}
     </label>
   );
   // Part of a patch is allowed once or not at all.

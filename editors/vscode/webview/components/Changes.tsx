@@ -1,6 +1,7 @@
 // A changed file, as applied or as proposed.
 
 import type { ComponentChildren, VNode } from "preact";
+import { isMove } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { Fold, Icon, IconButton, Machine } from "./basics";
 
@@ -13,7 +14,7 @@ interface ChangeProps {
   mark?: VNode;
   onOpen?: (() => void) | undefined;
   /** Returns what stands above a hunk. */
-  hunkHead?: ((hunk: agent.Hunk) => ComponentChildren) | undefined;
+  hunkHead?: ((hunk: agent.Hunk, name: string) => ComponentChildren) | undefined;
 }
 
 export function Change({ change, mark, onOpen, hunkHead }: ChangeProps): VNode {
@@ -36,8 +37,8 @@ export function Change({ change, mark, onOpen, hunkHead }: ChangeProps): VNode {
     <Fold class="change" head={head} tools={tools} startOpen={added + removed <= shortChange}>
       {hunks.map((hunk) => (
         <div key={hunk.id} class="hunk">
-          {hunkHead?.(hunk)}
-          <Diff text={hunk.diff} />
+          {hunkHead?.(hunk, isMove(change, hunk) ? "The move" : `Change at line ${hunk.newStart}`)}
+          {!isMove(change, hunk) && <Diff text={hunk.diff} />}
         </div>
       ))}
     </Fold>

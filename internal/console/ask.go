@@ -140,10 +140,9 @@ func (c *Console) Decided(approval thread.Approval, how string) {
 func (c *Console) question(approval thread.Approval) {
 	c.release()
 	c.turnTo("")
-	c.machine(approval.EnvironmentID)
 	c.screen.hanging(yellow, "? ", oneLine(approval.Title))
 	if approval.Cwd != "" {
-		c.screen.lines(dim, "  ", "in "+oneLine(string(approval.Cwd)))
+		c.screen.lines(dim, "  in ", approval.EnvironmentID+":"+oneLine(string(approval.Cwd)))
 	}
 	c.screen.lines(bold, "  > ", approval.Command)
 	c.changes(approval.Changes)

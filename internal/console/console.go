@@ -131,7 +131,9 @@ func (c *Console) heading(item thread.Item) {
 	if !c.turnTo(item.ID) {
 		return
 	}
-	c.machine(item.EnvironmentID)
+	if item.EnvironmentID != "" {
+		c.screen.text(cyan, "["+item.EnvironmentID+"] ")
+	}
 	switch {
 	case item.Command != nil:
 		c.screen.hanging(bold, "$ ", item.Command.Line)
@@ -139,12 +141,6 @@ func (c *Console) heading(item thread.Item) {
 		c.screen.hanging(bold, "", item.Tool.Title)
 	default:
 		c.screen.hanging(bold, "", "edit")
-	}
-}
-
-func (c *Console) machine(id string) {
-	if id != "" {
-		c.screen.text(cyan, "["+id+"] ")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 )
 
@@ -22,6 +23,14 @@ var commands = []command{
 	}},
 	{"compact", "Summarise the conversation, to make room", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
 		return v.play(ctx, v.session.Compact)
+	}},
+	{"undo", "Revert the edits of the latest turn that made any", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
+		rpc.Async(ctx)
+		undo, err := v.session.Undo(ctx, "")
+		if err == nil {
+			v.remark(fenced("", undo.Summary))
+		}
+		return sdk.PromptResponse{StopReason: sdk.StopReasonEndTurn}, err
 	}},
 }
 

@@ -27,6 +27,7 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 		return response, thread.Errorf(thread.BadRequest, "the prompt: %w", err)
 	}
 	a.showWarnings(v)
+	v.buffers.BeginTurn()
 	if command, ok := commandIn(input); ok {
 		return command.run(ctx, v)
 	}

@@ -49,6 +49,7 @@ func (a *agent) adopt(ctx context.Context, open *session.Session, state thread.S
 			agent: a, id: sdk.SessionId(state.ThreadID), session: open, shown: state,
 			running: map[string]*liveItem{}, ends: map[string]*turnEnd{}, closed: make(chan struct{}),
 		}
+		v.buffers = a.buffersOf(v.id)
 		a.views[state.ThreadID] = v
 	}
 	rpc.AfterReply(ctx, v.offerCommands)

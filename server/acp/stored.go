@@ -14,12 +14,8 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-const (
-	// maxListed is how many threads session/list gives, the latest first.
-	maxListed = 500
-	// maxReplayed is how many turns session/load shows. The model's history is whole regardless.
-	maxReplayed = 200
-)
+// maxReplayed is how many turns session/load shows. The model's history is whole regardless.
+const maxReplayed = 200
 
 func (a *agent) listSessions(ctx context.Context, p sdk.ListSessionsRequest) (response sdk.ListSessionsResponse, err error) {
 	rpc.Async(ctx)
@@ -29,7 +25,7 @@ func (a *agent) listSessions(ctx context.Context, p sdk.ListSessionsRequest) (re
 			return response, thread.Errorf(thread.BadRequest, "cwd: %w", err)
 		}
 	}
-	threads, err := a.host.Threads(workspace, maxListed)
+	threads, err := a.host.Threads(workspace, 0)
 	response.Sessions = []sdk.SessionInfo{}
 	for _, t := range threads {
 		response.Sessions = append(response.Sessions, sdk.SessionInfo{

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session"
@@ -21,6 +22,7 @@ type view struct {
 	agent   *agent
 	id      sdk.SessionId
 	session *session.Session
+	buffers *buffer.Pulled
 	closed  chan struct{}
 
 	// mu guards the rest. It is not held while sending, which may wait for the client.

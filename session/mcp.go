@@ -154,6 +154,17 @@ func permits(policy *envs.MCPPolicy, server, tool string) bool {
 	return !matches(policy.Deny, true) && (len(policy.Allow) == 0 || matches(policy.Allow, false))
 }
 
+// AwaitMCPServers is MCPServers, once each server is ready or has failed.
+func (s *Session) AwaitMCPServers(ctx context.Context) []thread.MCPServer {
+	c := s.configuration()
+	for _, spec := range c.mcpSpecs(c.settings.Environments) {
+		if server := s.servers.Find(spec); server != nil {
+			_ = server.Await(ctx) // its status tells
+		}
+	}
+	return s.MCPServers()
+}
+
 // MCPServers says how each configured server stands.
 func (s *Session) MCPServers() []thread.MCPServer {
 	c := s.configuration()

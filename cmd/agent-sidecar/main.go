@@ -8,6 +8,9 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"agent-sidecar/internal/console"
+	"agent-sidecar/internal/version"
 )
 
 func main() {
@@ -16,36 +19,58 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "agent-sidecar:", err)
+		fmt.Fprintln(os.Stderr, "agent-sidecar:", console.Visible(err.Error())) // it may quote a model or a remote
 		os.Exit(1)
 	}
 }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "agent-sidecar",
-		Short:         "A coding agent that works on several machines in one turn",
+		Use:   "agent-sidecar",
+		Short: "A coding agent that works on several machines in one turn",
+		Example: `  agent-sidecar demo                      # watch it work; this needs no key
+  agent-sidecar doctor                    # check your setup
+  agent-sidecar run "fix the failing test"
+  source <(agent-sidecar completion bash)`,
+		Version:       version.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	makeServe(root)
-	root.AddCommand(
-		runCommand(),
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	addGroup(root, "Use it",
 		demoCommand(),
-		harnessCommand(),
-		applyPatchCommand(),
-		serveCommand(),
-		acpCommand(),
+		doctorCommand(),
 		envCommand(),
+		runCommand(),
+		threadsCommand(),
+	)
+	addGroup(root, "For editors",
+		acpCommand(),
+		harnessCommand(),
+		serveCommand(),
+	)
+	addGroup(root, "On other machines",
 		execServerCommand(),
 		rendezvousCommand(),
 		stdioToUDSCommand(),
+	)
+	root.AddCommand(
+		applyPatchCommand(),
 		execpolicyCommand(),
-		threadsCommand(),
-		threadsCommand(),
 		versionCommand(),
 	)
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
 }
 
 // An exitStatus ends the program with that status, when the cause has been shown already.

@@ -35,14 +35,11 @@ type savedText struct {
 	sum  machine.Sum
 }
 
-// clockTick is how far behind the clock a file's time may be.
-const clockTick = 20 * time.Millisecond
-
 // BeginTurn marks the time after which a file's change may not have reached the editor.
 func (p *Pulled) BeginTurn() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.turnStart = time.Now().Add(-clockTick)
+	p.turnStart = time.Now()
 }
 
 // Over returns disk, which must be that of the editor's machine, as the user sees it.

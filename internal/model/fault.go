@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -44,7 +45,13 @@ func (f *fault) Error() string {
 	return text
 }
 
-func (f *fault) Is(target error) bool { return target == ErrContextFull && f.contextFull() }
+// ErrNoListing matches the error of Models from a server that has no such list.
+var ErrNoListing = errors.New("the server does not list its models")
+
+func (f *fault) Is(target error) bool {
+	return target == ErrContextFull && f.contextFull() ||
+		target == ErrNoListing && (f.status == http.StatusNotFound || f.status == http.StatusMethodNotAllowed)
+}
 
 func (f *fault) contextFull() bool {
 	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && mentions(f.code+" "+f.message,

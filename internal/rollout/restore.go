@@ -55,7 +55,14 @@ func (s Store) Restore(id string) (Restored, error) {
 			batches, complete, stands = append(batches, record.Entries), record.Type == Compacted, true
 		}
 	}
-	slices.Reverse(batches)
-	restored.History, restored.Damaged = model.Mend(slices.Concat(batches...)), r.damaged
+	var history []*model.Entry
+	for _, batch := range slices.Backward(batches) {
+		// Two replies with nothing between them must not pass for one.
+		if r.damaged > 0 && len(history) > 0 && len(batch) > 0 && history[len(history)-1].FromModel() && batch[0].FromModel() {
+			history = append(history, &model.Entry{Kind: model.Context, Text: "A part of this conversation is lost here."})
+		}
+		history = append(history, batch...)
+	}
+	restored.History, restored.Damaged = model.Mend(history), r.damaged
 	return restored, r.err
 }

@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, ssh, live, sandbox]
+  build-tags: [faults, interop, ssh, live, sandbox]
 
 linters:
   default: standard

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: build dist install test-ssh demo test test-interop lint test-sandbox
+.PHONY: build dist install test-ssh demo test test-faults test-interop lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -39,6 +39,11 @@ test-sandbox:
 
 test-interop: build
 	scripts/test-interop
+
+# ARGS go to the test, as in ARGS='-seeds 1000'.
+test-faults: build
+	scripts/apt-need util-linux
+	go test -count=1 -timeout 2h -tags faults -exec 'unshare --map-root-user --mount' ./e2e/faults $(ARGS)
 
 lint:
 	go vet ./...

@@ -45,6 +45,8 @@ type Editor struct {
 	routes func(*rpc.Routes)
 	stderr string // a file
 	killed bool
+	// reading is held while a message is taken in.
+	reading sync.Mutex
 
 	mu       sync.Mutex
 	state    State
@@ -98,6 +100,8 @@ func (e *Editor) launch() {
 		Program: testrig.Binary(e.tb), Workspace: e.Dir(envs.LocalID), Stderr: stderr,
 		Env: append([]string{"AGENT_SIDECAR_LOG=info"}, e.Environ()...),
 		Notified: func(method string, params []byte, event thread.Event) {
+			e.reading.Lock()
+			defer e.reading.Unlock()
 			e.update(func(s *State) { s.record(method, params, event) })
 		},
 		Approve: e.approve,
@@ -122,6 +126,12 @@ func (e *Editor) Quit() {
 func (e *Editor) Kill() {
 	e.killed = true
 	e.Client.Kill()
+}
+
+// StopReading leaves the sidecar's stdout unread until resume is called.
+func (e *Editor) StopReading() (resume func()) {
+	e.reading.Lock()
+	return e.reading.Unlock
 }
 
 // Restart quits the sidecar, if it still runs, and starts another with no

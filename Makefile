@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: build dist install test-ssh demo test test-faults test-interop lint test-sandbox
+.PHONY: bench build dist install test-ssh demo test test-faults test-interop lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -44,6 +44,11 @@ test-interop: build
 test-faults: build
 	scripts/apt-need util-linux
 	go test -count=1 -timeout 2h -tags faults -exec 'unshare --map-root-user --mount' ./e2e/faults $(ARGS)
+
+# CODEX is the path of Codex's native binary, which is then kept offline.
+bench: build
+	go build -o bin/bench ./e2e/bench
+	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -codex '$(CODEX)' $(ARGS)
 
 lint:
 	go vet ./...

@@ -25,7 +25,7 @@ func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.W
 	if err := ctx.Err(); err != nil {
 		return nil, false, err
 	}
-	listing, err := f.FS.Walk(dir, limits, profile)
+	listing, err := f.Access(profile, true).Walk(dir, limits)
 	return listing.Entries, listing.Truncated, err
 }
 

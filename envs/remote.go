@@ -42,6 +42,7 @@ type remoteOptions struct {
 // A remote is a machine behind an exec-server. It keeps itself connected.
 type remote struct {
 	options remoteOptions
+	files   remoteFiles
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	stopped chan struct{} // closed when run has returned
@@ -62,6 +63,7 @@ func newRemote(options remoteOptions) *remote {
 		options: options, status: Status{State: Starting},
 		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
+	r.files.remote = r
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	go r.run()
 	return r

@@ -46,7 +46,7 @@ func (c *connection) serve(ctx context.Context) error {
 	rpc.HandleAsync(routes, execproto.EnvironmentSandbox, c.sandbox)
 	rpc.Handle(routes, execproto.SessionClose, c.closeSession)
 	c.serveProcesses(routes)
-	defer serveFiles(routes)()
+	defer c.serveFiles(routes)()
 	c.peer.Start(routes)
 
 	select {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/hostfs"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -36,6 +37,7 @@ type Options struct {
 type Server struct {
 	options Options
 	local   *envs.Local
+	disk    disk
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -51,6 +53,7 @@ type Server struct {
 func New(options Options) *Server {
 	options.Hold = cmp.Or(options.Hold, defaultHold)
 	s := &Server{options: options, local: envs.NewLocal(), sessions: map[string]*session{}, idle: make(chan struct{})}
+	s.disk.FS = hostfs.New(hostfs.JournalDir())
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if options.IdleAfter > 0 {
 		s.idleTimer = time.AfterFunc(options.IdleAfter, sync.OnceFunc(func() { close(s.idle) }))

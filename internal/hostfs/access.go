@@ -54,7 +54,7 @@ func (a Access) findWritable(path machine.Path) (place, error) {
 
 // findEntry resolves all but the last element of path, which may then be a link.
 func (a Access) findEntry(path machine.Path) (machine.Path, error) {
-	dir, err := a.find(path.Dir())
+	dir, err := a.find(path.Dir()) // for an empty path, that is "." and is refused
 	if err != nil {
 		return "", err
 	}

@@ -13,13 +13,18 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-// ErrNotRegular refuses to treat a folder, pipe or device as a file.
-var ErrNotRegular = errors.New("it is not a regular file")
-
-// A Misuse is a request that could not be right, whatever the state of the disk.
+// A Misuse is a request that makes no sense. It counts as fs.ErrInvalid.
 type Misuse string
 
+// These refuse a folder, pipe or device in place of a file, and a path that is empty or relative.
+const (
+	ErrNotRegular Misuse = "it is not a regular file"
+	ErrNoPath     Misuse = "an absolute path is needed"
+)
+
 func (m Misuse) Error() string { return string(m) }
+
+func (Misuse) Unwrap() error { return fs.ErrInvalid }
 
 // An FS is safe for concurrent use.
 type FS struct {

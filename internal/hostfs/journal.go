@@ -104,10 +104,21 @@ func (f *FS) Repairs() []string {
 	return repairs
 }
 
-func (f *FS) repair() {
+// AwaitCommits waits for the commit that is under way, if any.
+func (f *FS) AwaitCommits() {
+	f.commitMu.Lock()
+	defer f.commitMu.Unlock()
+}
+
+// Settle waits for the commits of other processes too, and repairs those that were abandoned.
+func (f *FS) Settle() { f.repairAll(unix.LOCK_EX) }
+
+func (f *FS) repair() { f.repairAll(unix.LOCK_EX | unix.LOCK_NB) }
+
+func (f *FS) repairAll(lock int) {
 	names, _ := os.ReadDir(f.journalDir)
 	for _, name := range names {
-		if report := f.repairBy(filepath.Join(f.journalDir, name.Name())); report != "" {
+		if report := f.repairBy(filepath.Join(f.journalDir, name.Name()), lock); report != "" {
 			f.repairsMu.Lock()
 			f.repairs = append(f.repairs, report)
 			f.repairsMu.Unlock()
@@ -115,8 +126,8 @@ func (f *FS) repair() {
 	}
 }
 
-func (f *FS) repairBy(path string) (report string) {
-	j := abandoned(path)
+func (f *FS) repairBy(path string, lock int) (report string) {
+	j := abandoned(path, lock)
 	if j == nil {
 		return ""
 	}
@@ -143,7 +154,7 @@ func (f *FS) repairBy(path string) (report string) {
 }
 
 // abandoned locks and reads the journal at path, if it is this program's to repair by.
-func abandoned(path string) *journal {
+func abandoned(path string, lock int) *journal {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return nil
@@ -151,7 +162,7 @@ func abandoned(path string) *journal {
 	j := &journal{tx: &transaction{}, file: file}
 	var data []byte
 	// Its writer may have finished and removed it before we had the lock.
-	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+	if uninterrupted(func() error { return unix.Flock(int(file.Fd()), lock) }) == nil {
 		if _, err := os.Stat(path); err == nil {
 			data, _ = io.ReadAll(file)
 		}

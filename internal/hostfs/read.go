@@ -18,28 +18,22 @@ const (
 
 // Read returns one File per path, each with at most limit bytes of data.
 func (f *FS) Read(paths []machine.Path, limit int64, profile *sandbox.Profile) []machine.File {
-	read := f.Reader(profile)
+	access := f.Access(profile, true)
 	files := make([]machine.File, len(paths))
 	for i, path := range paths {
-		files[i] = read(path, 0, limit)
+		files[i] = access.Read(path, 0, limit)
 	}
 	return files
 }
 
-// Reader returns a function for one batch of reads, which share the work of resolving their folders.
-func (f *FS) Reader(profile *sandbox.Profile) func(path machine.Path, offset, limit int64) machine.File {
-	f.firstUse.Do(f.repair)
-	known, profile := resolver{}, profile.Resolve()
-	return func(path machine.Path, offset, limit int64) machine.File {
-		return known.read(path, offset, limit, profile)
-	}
+// Peek reads one file under no profile, and repairs nothing first.
+func Peek(path machine.Path, limit int64) machine.File {
+	return Access{known: resolver{}}.Read(path, 0, limit)
 }
 
-// Peek reads one file under no profile, and repairs nothing first.
-func Peek(path machine.Path, limit int64) machine.File { return resolver{}.read(path, 0, limit, nil) }
-
-func (r resolver) read(path machine.Path, offset, limit int64, profile *sandbox.Profile) machine.File {
-	found, err := r.readable(path, profile)
+// Read describes a path, with at most limit bytes of its data from offset on.
+func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
+	found, err := a.find(path)
 	if err != nil {
 		return machine.File{Path: path, Err: err}
 	}

@@ -51,14 +51,12 @@ func kindOfMode(mode fs.FileMode) machine.Kind {
 // it saw, so paths that share their folders cost one system call each.
 type resolver map[machine.Path]place
 
-func resolve(path machine.Path) (place, error) { return resolver{}.resolve(path) }
-
 func (r resolver) resolve(path machine.Path) (place, error) {
 	if len(path) >= unix.PathMax {
 		return place{}, pathError("resolve", path[:64]+"…", unix.ENAMETOOLONG)
 	}
 	if _, err := machine.ParsePath(string(path)); err != nil {
-		return place{}, err
+		return place{}, ErrNoPath
 	}
 	found, err := r.find(path, 0)
 	return found, pathError("resolve", path, err)

@@ -18,7 +18,7 @@ import (
 // A Listing is the result of a walk.
 type Listing struct {
 	Entries []machine.Entry
-	// Truncated says that the limit on entries cut the walk short.
+	// Truncated says that a limit on entries or folders cut the walk short.
 	Truncated bool
 	// Unreadable holds why each folder that could not be entered was left out.
 	Unreadable map[machine.Path]error
@@ -26,9 +26,9 @@ type Listing struct {
 
 // Walk lists the files and folders below dir, shallowest first and then by
 // name. It leaves out what the profile hides.
-func (f *FS) Walk(dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) (Listing, error) {
-	known, profile := resolver{}, profile.Resolve()
-	top, err := known.readable(dir, profile)
+func (a Access) Walk(dir machine.Path, limits machine.WalkLimits) (Listing, error) {
+	known, profile := a.known, a.profile
+	top, err := a.find(dir)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -55,7 +55,11 @@ func (f *FS) Walk(dir machine.Path, limits machine.WalkLimits, profile *sandbox.
 			shown := current.shown.Resolve(name.Name())
 			listing.Entries = append(listing.Entries, machine.Entry{Path: shown, Kind: kind})
 			hidden := limits.SkipHidden && strings.HasPrefix(name.Name(), ".")
-			if kind == machine.Directory && current.depth < limits.Depth && !hidden && !entered[resolved] {
+			switch {
+			case kind != machine.Directory || current.depth >= limits.Depth || hidden || entered[resolved]:
+			case len(entered) == limits.Folders:
+				listing.Truncated = true
+			default:
 				entered[resolved] = true
 				queue = append(queue, folder{shown, resolved, current.depth + 1})
 			}

@@ -16,7 +16,7 @@ type Watcher struct{}
 func NewWatcher() (*Watcher, error) { return nil, errors.ErrUnsupported }
 
 // Add fails.
-func (*Watcher) Add(machine.Path) error { return errors.ErrUnsupported }
+func (*Watcher) Add([]machine.Path) error { return errors.ErrUnsupported }
 
 // Wait fails.
 func (*Watcher) Wait() error { return errors.ErrUnsupported }

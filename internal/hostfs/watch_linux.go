@@ -1,7 +1,9 @@
 package hostfs
 
 import (
+	"maps"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -23,26 +25,32 @@ func NewWatcher() (*Watcher, error) {
 	return &Watcher{os.NewFile(uintptr(fd), "inotify")}, nil
 }
 
-// Add watches those folders above path, and above where it leads, that exist now.
-func (w *Watcher) Add(path machine.Path) error {
+// Add watches the folders above paths, and above where they lead, that exist now.
+func (w *Watcher) Add(paths []machine.Path) error {
 	const events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONLYDIR
-	found, err := resolve(path)
-	if err != nil {
-		return err
-	}
 	conn, err := w.file.SyscallConn()
 	if err != nil {
 		return err
 	}
-	for _, dir := range []machine.Path{path, found.path} {
-		for dir != "/" {
-			dir = dir.Dir()
-			if closed := conn.Control(func(fd uintptr) { _, err = unix.InotifyAddWatch(int(fd), string(dir), events) }); closed != nil {
-				return closed
+	known, dirs := resolver{}, map[machine.Path]bool{}
+	for _, path := range paths {
+		found, err := known.resolve(path)
+		if err != nil {
+			return err
+		}
+		for _, dir := range []machine.Path{path.Dir(), found.path.Dir()} {
+			for ; !dirs[dir]; dir = dir.Dir() {
+				dirs[dir] = true
 			}
-			if err != nil && !isMissing(err) {
-				return pathError("watch", dir, err)
-			}
+		}
+	}
+	// Outermost first: a folder that is made meanwhile is then either watched or announced.
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		if closed := conn.Control(func(fd uintptr) { _, err = unix.InotifyAddWatch(int(fd), string(dir), events) }); closed != nil {
+			return closed
+		}
+		if err != nil && !isMissing(err) {
+			return pathError("watch", dir, err)
 		}
 	}
 	return nil

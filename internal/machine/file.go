@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 )
 
@@ -50,6 +51,26 @@ type File struct {
 	Err error
 }
 
+// Content returns what is at a Path that should have no link above it, without
+// following a link that is there itself. The file must have been read in full.
+func (f File) Content() (*Content, error) {
+	switch {
+	case f.Err != nil:
+		return nil, f.Err
+	case f.Link != nil && f.Link.At == f.Path:
+		return &Content{Data: []byte(f.Link.Target), Link: true}, nil
+	case f.Resolved != f.Path:
+		return nil, fmt.Errorf("a folder above it is now a link, so %w", ErrConflict)
+	case f.Kind == Missing:
+		return nil, nil
+	case f.Kind != Regular:
+		return nil, errors.New("it is not a regular file")
+	case f.Size > int64(len(f.Data)):
+		return nil, ErrTooLarge
+	}
+	return &Content{Data: f.Data, Mode: f.Mode}, nil
+}
+
 // A Link is a symbolic link.
 type Link struct {
 	At     Path   // where the link itself is, with the folders above it resolved
@@ -66,6 +87,7 @@ type Entry struct {
 type WalkLimits struct {
 	Depth      int // 1 lists the folder itself and no deeper
 	Entries    int
+	Folders    int  // how many to enter, with the first; zero means any number
 	SkipHidden bool // do not enter folders whose name starts with a dot
 	// FollowLinks also lists what links lead to, and enters each linked folder once.
 	FollowLinks bool

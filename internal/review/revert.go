@@ -211,7 +211,7 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 			if t.NewPath == "" || t.NewPath == t.OldPath || vacated[t.NewPath] {
 				return false
 			}
-			if occupant, err := contentOf(now[t.NewPath]); occupant == nil && err == nil {
+			if occupant, err := now[t.NewPath].Content(); occupant == nil && err == nil {
 				return false
 			}
 			result.leave(t.file, errTaken)
@@ -228,7 +228,7 @@ func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, e
 	var now *machine.Content
 	var err error
 	if edit.OldPath != "" {
-		if now, err = contentOf(files[edit.OldPath]); err != nil {
+		if now, err = files[edit.OldPath].Content(); err != nil {
 			return edit, err
 		}
 	}
@@ -236,7 +236,7 @@ func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, e
 		if edit.After == nil {
 			return patch.Edit{}, nil
 		}
-		if there, err := contentOf(files[edit.NewPath]); err == nil && there.Sum() == edit.After.Sum() {
+		if there, err := files[edit.NewPath].Content(); err == nil && there.Sum() == edit.After.Sum() {
 			return patch.Edit{}, nil
 		}
 	}
@@ -257,23 +257,4 @@ func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, e
 		return edit, errors.New("it has unsaved changes in the editor")
 	}
 	return edit, nil
-}
-
-// contentOf returns what is at a path that had no links in it when it was edited.
-func contentOf(file machine.File) (*machine.Content, error) {
-	switch {
-	case file.Err != nil:
-		return nil, file.Err
-	case file.Link != nil && file.Link.At == file.Path:
-		return &machine.Content{Data: []byte(file.Link.Target), Link: true}, nil
-	case file.Resolved != file.Path:
-		return nil, errors.New("a folder above it has become a link")
-	case file.Kind == machine.Missing:
-		return nil, nil
-	case file.Kind != machine.Regular:
-		return nil, errors.New("it is no longer a file")
-	case file.Size > int64(len(file.Data)):
-		return nil, machine.ErrTooLarge
-	}
-	return &machine.Content{Data: file.Data, Mode: file.Mode}, nil
 }

@@ -176,7 +176,7 @@ func (t *Turn) Review(ctx context.Context, machines Machines) thread.Review {
 		for i, f := range group {
 			now := edits[i].After
 			if err == nil {
-				if content, err := contentOf(found[i]); err == nil {
+				if content, err := found[i].Content(); err == nil {
 					now = content
 				}
 			}

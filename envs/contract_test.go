@@ -17,16 +17,16 @@ import (
 
 // The contract suite holds every Environment to the same behaviour.
 
-type opener = func(*testing.T) envs.Environment
+type opener = func(testing.TB) envs.Environment
 
 var (
 	ourEnvironments = map[string]opener{
-		"local": func(t *testing.T) envs.Environment {
+		"local": func(t testing.TB) envs.Environment {
 			local := envs.NewLocal()
 			t.Cleanup(func() { require.NoError(t, local.Close()) })
 			return local
 		},
-		"remote": func(t *testing.T) envs.Environment {
+		"remote": func(t testing.TB) envs.Environment {
 			return newWire(listen(t, execserver.Options{})).connect(t)
 		},
 	}
@@ -57,7 +57,7 @@ func each(t *testing.T, openers map[string]opener, test func(*testing.T, envs.En
 }
 
 // script is a shell command in a scratch folder.
-func script(t *testing.T, text string) machine.Command {
+func script(t testing.TB, text string) machine.Command {
 	return machine.Command{
 		Argv: []string{"/bin/sh", "-c", text}, Cwd: machine.Path(testrig.Dir(t, nil)),
 		Env: map[string]string{"PATH": "/usr/bin:/bin"},

@@ -26,19 +26,19 @@ import (
 // These tests, and the contract suite, drive Codex's executor.
 
 func init() {
-	foreignEnvironments["codex"] = func(t *testing.T) envs.Environment { return newWire(codexOnStdio(t)).connect(t) }
+	foreignEnvironments["codex"] = func(t testing.TB) envs.Environment { return newWire(codexOnStdio(t)).connect(t) }
 }
 
-func codexVariables(t *testing.T) []string {
+func codexVariables(t testing.TB) []string {
 	return append(os.Environ(), "CODEX_HOME="+testrig.CodexHome(t))
 }
 
-func codexOnStdio(t *testing.T) dialFunc {
+func codexOnStdio(t testing.TB) dialFunc {
 	codex := link.Program{Name: testrig.Codex(t), Args: []string{"exec-server", "--listen", "stdio"}, Env: codexVariables(t)}
 	return func(context.Context) (rpc.Transport, error) { return codex.Dial() }
 }
 
-func codexOnWebsocket(t *testing.T) dialFunc {
+func codexOnWebsocket(t testing.TB) dialFunc {
 	codex := exec.CommandContext(t.Context(), testrig.Codex(t), "exec-server", "--listen", "ws://127.0.0.1:0")
 	codex.Env = codexVariables(t)
 	stdout, err := codex.StdoutPipe()
@@ -58,7 +58,7 @@ func codexOnWebsocket(t *testing.T) dialFunc {
 	}
 }
 
-func connectToCodex(t *testing.T, far func(*testing.T) dialFunc) (*wire, *envs.Remote) {
+func connectToCodex(t *testing.T, far func(testing.TB) dialFunc) (*wire, *envs.Remote) {
 	t.Parallel()
 	link := newWire(far(t))
 	env := link.connect(t)

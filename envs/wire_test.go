@@ -19,7 +19,7 @@ import (
 type dialFunc = func(context.Context) (rpc.Transport, error)
 
 // listen serves an exec-server on a Unix socket until the test ends.
-func listen(t *testing.T, options execserver.Options) dialFunc {
+func listen(t testing.TB, options execserver.Options) dialFunc {
 	path := testrig.Dir(t, nil) + "/socket"
 	listener, err := net.Listen("unix", path)
 	require.NoError(t, err)
@@ -66,7 +66,7 @@ type strand struct {
 
 func newWire(far dialFunc) *wire { return &wire{far: far, statuses: make(chan envs.Status, 1000)} }
 
-func (w *wire) connect(t *testing.T) *envs.Remote {
+func (w *wire) connect(t testing.TB) *envs.Remote {
 	options := w.options
 	options.ID, options.Dial = "devbox", w.dial
 	options.InitializeTimeout = testrig.Patience

@@ -76,13 +76,3 @@ func TestExtraFilesBecomeDescriptors(t *testing.T) {
 		require.Equal(t, want, output)
 	}
 }
-
-func BenchmarkTrue(b *testing.B) {
-	s := supervisor(b)
-	b.ReportAllocs()
-	for b.Loop() {
-		p, err := s.Start(pty.Command{Program: "/usr/bin/true", Argv: []string{"true"}, Dir: "/"})
-		require.NoError(b, err)
-		finish(b, p)
-	}
-}

@@ -1,0 +1,60 @@
+package envs_test
+
+import (
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+)
+
+// benchmarkEach measures both ends of a remote Environment together.
+func benchmarkEach(b *testing.B, measure func(*testing.B, envs.Environment)) {
+	for _, name := range []string{"local", "remote"} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			measure(b, ourEnvironments[name](b))
+		})
+	}
+}
+
+func benchmarkRuns(b *testing.B, cmd machine.Command, outputSize int) {
+	benchmarkEach(b, func(b *testing.B, env envs.Environment) {
+		b.SetBytes(int64(outputSize))
+		for b.Loop() {
+			process, err := env.Start(b.Context(), cmd, nil)
+			size := 0
+			for event := (machine.Event{}); err == nil; size += len(event.Data) {
+				event, err = process.Next(b.Context())
+			}
+			require.Equal(b, io.EOF, err)
+			require.Equal(b, outputSize, size)
+		}
+	})
+}
+
+func BenchmarkTrue(b *testing.B) {
+	benchmarkRuns(b, machine.Command{Argv: []string{"true"}, Cwd: "/"}, 0)
+}
+
+func BenchmarkPipeFlood(b *testing.B) {
+	benchmarkRuns(b, script(b, "head -c 64000000 /dev/zero"), 64000000)
+}
+
+func BenchmarkTerminalFlood(b *testing.B) {
+	benchmarkRuns(b, onTerminal(script(b, "head -c 16000000 /dev/zero")), 16000000)
+}
+
+func BenchmarkKeystroke(b *testing.B) {
+	benchmarkEach(b, func(b *testing.B, env envs.Environment) {
+		process, err := env.Start(b.Context(), onTerminal(script(b, "stty -icanon; printf x; cat >/dev/null")), nil)
+		require.NoError(b, err)
+		for b.Loop() {
+			event, err := process.Next(b.Context())
+			require.NoError(b, err)
+			require.NoError(b, process.Write(b.Context(), event.Data))
+		}
+	})
+}

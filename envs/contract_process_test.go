@@ -3,10 +3,12 @@ package envs_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io/fs"
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -138,6 +140,20 @@ func TestContractOutputComesOnceAndBeforeTheExit(t *testing.T) {
 			w.awaitExit()
 			require.Contains(t, []string{"firstlast", "lastfirst"}, w.output.String())
 			w.requireResult(w.output.String(), 0)
+		}
+	})
+}
+
+func TestContractShortCommandsAtOnce(t *testing.T) {
+	eachEnvironment(t, func(t *testing.T, env envs.Environment) {
+		cmd := script(t, "")
+		var started []*watched
+		for code := range 64 {
+			cmd.Argv = []string{"/bin/sh", "-c", fmt.Sprintf("printf %d; exit %[1]d", code)}
+			started = append(started, startWatched(t, env, cmd))
+		}
+		for code, w := range started {
+			w.requireResult(strconv.Itoa(code), code)
 		}
 	})
 }

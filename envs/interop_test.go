@@ -84,6 +84,20 @@ func TestInteropLostStdioExecutor(t *testing.T) {
 	startWatched(t, env, script(t, "echo anew")).requireResult("anew\n", 0)
 }
 
+func TestInteropSlowReaderHoldsUpTheLink(t *testing.T) {
+	_, env := connectToCodex(t, codexOnStdio)
+	cmd := script(t, "head -c 30000000 /dev/zero; touch finished")
+	w := startWatched(t, env, cmd)
+	testrig.Eventually(t, "a ping to be held up", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		_, err := env.Ping(ctx)
+		return err != nil
+	})
+	assert.NoFileExists(t, string(cmd.Cwd)+"/finished")
+	w.requireResult(string(make([]byte, 30000000)), 0)
+}
+
 func TestInteropWhatHasNoFallbackIsRefused(t *testing.T) {
 	_, env := connectToCodex(t, codexOnStdio)
 	ctx := testrig.Context(t)

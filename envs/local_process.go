@@ -174,5 +174,7 @@ func (p *localProcess) Interrupt(context.Context) error { return p.tree.Interrup
 
 func (p *localProcess) Terminate(context.Context) error { return p.tree.Terminate() }
 
-// Gone is closed once no descendant is left. The exec-server looks for it.
-func (p *localProcess) Gone() <-chan struct{} { return p.tree.Gone() }
+// The exec-server uses these two beside the methods of Process.
+
+func (p *localProcess) Gone() <-chan struct{}     { return p.tree.Gone() }
+func (p *localProcess) TryWrite(input []byte) int { return p.tree.TryWrite(input) }

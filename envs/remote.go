@@ -144,7 +144,7 @@ func (r *remote) run() {
 		if r.ctx.Err() != nil {
 			break
 		}
-		// Round the wall clock: the executor's time runs on while we are suspended.
+		// By the wall clock, since the executor's time runs on while we are suspended.
 		if session != nil && time.Since(brokeAt.Round(0)) >= session.linger {
 			session.end(err)
 			session = nil

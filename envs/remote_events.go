@@ -226,9 +226,12 @@ func (p *remoteProcess) hasGap() bool {
 func (p *remoteProcess) catchUp(ctx context.Context) error {
 	p.mu.Lock()
 	params := execproto.ReadParams{ProcessID: p.id, AfterSeq: p.events.received}
+	hadGap := len(p.events.early) > 0
 	p.mu.Unlock()
 	kept, err := insist(ctx, p.session, execproto.ProcessRead, params)
 	switch {
+	case err == nil && hadGap && kept.NextSeq <= params.AfterSeq+1:
+		return failure("it has skipped an event")
 	case err == nil:
 		p.update(func(q *eventQueue) { q.replay(kept) })
 		return nil

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
 	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
@@ -30,7 +32,7 @@ type remoteProcess struct {
 
 	terminating sync.Once
 
-	writeMu   sync.Mutex // keeps each Write whole, and guards lastWrite
+	writing   *semaphore.Weighted // keeps each Write whole, and guards lastWrite
 	lastWrite int
 
 	// Each of these holds a token when there is news for one goroutine.
@@ -53,7 +55,7 @@ func (r *remote) Start(ctx context.Context, cmd machine.Command, profile *sandbo
 		return nil, err
 	}
 	p := &remoteProcess{
-		session: s, tty: cmd.TTY, paced: params.Acknowledged,
+		writing: semaphore.NewWeighted(1), session: s, tty: cmd.TTY, paced: params.Acknowledged,
 		readable: make(chan struct{}, 1), roomy: make(chan struct{}, 1), due: make(chan struct{}, 1),
 	}
 	s.add(p) // its events may overtake the reply
@@ -116,54 +118,60 @@ func (p *remoteProcess) confirmStart(ctx context.Context, cause error) error {
 
 // discard ends a process that may have started, and that nobody will read.
 func (p *remoteProcess) discard(link *link) {
-	go p.tend(link)
-	_ = p.Terminate(p.session.ctx)
-	poke(p.due)
-	for err := error(nil); err == nil; {
-		_, err = p.Next(p.session.ctx)
+	ctx := p.session.ctx
+	go func() {
+		for err := error(nil); err == nil; {
+			_, err = p.Next(ctx)
+		}
+	}()
+	_ = p.Terminate(ctx)
+	if err := p.catchUp(ctx); err != nil {
+		p.update(func(q *eventQueue) { q.fail(err) })
 	}
+	p.tend(link)
 }
 
 func (p *remoteProcess) Write(ctx context.Context, input []byte) error {
-	p.writeMu.Lock()
-	defer p.writeMu.Unlock()
-	for chunk := range slices.Chunk(input, maxWrite) {
-		if err := p.writeLocked(ctx, execproto.WriteParams{Chunk: chunk}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.write(ctx, input, false)
 }
 
-func (p *remoteProcess) CloseStdin(ctx context.Context) error {
-	params := execproto.WriteParams{CloseStdin: true}
+func (p *remoteProcess) CloseStdin(ctx context.Context) (err error) {
 	switch {
 	case p.session.supports(execproto.CanCloseStdin):
+		err = p.write(ctx, nil, true)
 	case p.tty:
-		params = execproto.WriteParams{Chunk: []byte("\x04")}
+		err = p.write(ctx, []byte("\x04"), false)
 	default:
-		return p.unsupported("close a pipe")
+		err = p.unsupported("close a pipe")
 	}
-	p.writeMu.Lock()
-	defer p.writeMu.Unlock()
-	if err := p.writeLocked(ctx, params); !errors.Is(err, machine.ErrStdinClosed) {
-		return err
+	if errors.Is(err, machine.ErrStdinClosed) {
+		return nil
 	}
-	return nil
+	return err
 }
 
-// writeLocked may send a write again after a broken link, since its id keeps it from being applied twice.
-func (p *remoteProcess) writeLocked(ctx context.Context, params execproto.WriteParams) error {
+// write may send a request again after a broken link, since its id keeps it from being applied twice.
+func (p *remoteProcess) write(ctx context.Context, input []byte, thenClose bool) error {
 	if err := p.reachable(ctx); err != nil {
 		return err
 	}
-	p.lastWrite++
-	params.ProcessID, params.WriteID = p.id, strconv.Itoa(p.lastWrite)
-	result, err := insist(ctx, p.session, execproto.ProcessWrite, params)
-	if err == nil && result.Status != execproto.Accepted {
-		return machine.ErrStdinClosed
+	if err := p.writing.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	return err
+	defer p.writing.Release(1)
+	for more := true; more; more = len(input) > 0 {
+		p.lastWrite++
+		params := execproto.WriteParams{ProcessID: p.id, WriteID: strconv.Itoa(p.lastWrite), Chunk: input[:min(len(input), maxWrite)]}
+		input = input[len(params.Chunk):]
+		params.CloseStdin = thenClose && len(input) == 0
+		switch result, err := insist(ctx, p.session, execproto.ProcessWrite, params); {
+		case err != nil:
+			return err
+		case result.Status != execproto.Accepted:
+			return machine.ErrStdinClosed
+		}
+	}
+	return nil
 }
 
 func (p *remoteProcess) Resize(ctx context.Context, size machine.Size) error {

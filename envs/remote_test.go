@@ -15,6 +15,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
@@ -284,4 +285,32 @@ func TestBytesThatJSONWouldChangeAreRefused(t *testing.T) {
 	_, env := connectOver(t, patient)
 	_, err := env.Start(testrig.Context(t), script(t, "rm caf\xe9"), nil)
 	require.ErrorIs(t, err, machine.ErrInvalidCommand)
+}
+
+// fakeExecutor answers "initialize" as an executor without capabilities would, and the rest from routes.
+func fakeExecutor(t *testing.T, serve func(*rpc.Routes, *rpc.Conn)) dialFunc {
+	return func(context.Context) (rpc.Transport, error) {
+		near, far := net.Pipe()
+		conn, routes := rpc.NewConn(rpc.Lines(far, far), rpc.Options{Dialect: rpc.ExecServer}), &rpc.Routes{}
+		rpc.Handle(routes, execproto.Initialize, answer[execproto.InitializeParams](execproto.InitializeResult{SessionID: t.Name()}))
+		rpc.Handle(routes, execproto.EnvironmentInfo, answer[execproto.Empty](execproto.Info{Shell: execproto.Shell{Path: "/bin/sh"}}))
+		serve(routes, conn)
+		conn.Start(routes)
+		return rpc.Lines(near, near), nil
+	}
+}
+
+func answer[P, R any](result R) func(context.Context, P) (R, error) {
+	return func(context.Context, P) (R, error) { return result, nil }
+}
+
+func TestGapThatTheExecutorCannotFillIsReported(t *testing.T) {
+	t.Parallel()
+	env := newWire(fakeExecutor(t, func(routes *rpc.Routes, conn *rpc.Conn) {
+		rpc.Handle(routes, execproto.ProcessRead, answer[execproto.ReadParams](execproto.ReadResult{NextSeq: 1}))
+		rpc.Handle(routes, execproto.ProcessStart, func(ctx context.Context, p execproto.StartParams) (execproto.StartResult, error) {
+			return execproto.StartResult{}, conn.Notify(ctx, execproto.ProcessClosed, execproto.Event{ProcessID: p.ProcessID, Seq: 9})
+		})
+	})).connect(t)
+	require.ErrorIs(t, startWatched(t, env, script(t, "true")).readAll(), envs.ErrOutcomeUnknown)
 }

@@ -176,20 +176,27 @@ func (k *keeper) reap() (childrenLeft bool) {
 // endAll ends every descendant. It gives up on those that outlast SIGKILL,
 // such as another user's.
 func (k *keeper) endAll(deaths <-chan os.Signal) {
-	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		signalGroups(k.groups(), sig)
-		for deadline, waiting := time.After(grace), true; waiting; {
-			if !k.reap() && len(k.trees) == 0 {
-				return
-			}
-			select {
-			case <-deaths:
-				if sig == syscall.SIGKILL {
-					signalGroups(k.groups(), sig)
-				}
-			case <-deadline:
-				waiting = false
-			}
+	groups := k.groups()
+	for _, t := range k.trees {
+		if t.ending != 0 { // a second SIGTERM makes many programs give up their clean-up
+			told := t.groups()
+			groups = slices.DeleteFunc(groups, func(group int) bool { return slices.Contains(told, group) })
+		}
+	}
+	signalGroups(groups, syscall.SIGTERM)
+
+	overdue, hopeless := time.After(grace), time.After(2*grace)
+	for killing := false; k.reap() || len(k.trees) > 0; {
+		if killing {
+			signalGroups(k.groups(), syscall.SIGKILL)
+		}
+		select {
+		case <-deaths:
+		case <-overdue:
+			killing = true
+		case <-hopeless:
+			signalGroups(k.groups(), syscall.SIGKILL) // in case we were suspended, and both came at once
+			return
 		}
 	}
 }

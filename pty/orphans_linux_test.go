@@ -93,6 +93,17 @@ func TestTerminateEndsEveryDescendantAndNothingElse(t *testing.T) {
 	requireDead(t, bystanders)
 }
 
+func TestCloseDoesNotRepeatSIGTERM(t *testing.T) {
+	t.Parallel()
+	s, log := supervisor(t), testrig.Dir(t, nil)+"/log"
+	p, _ := start(t, s, shell("trap 'echo term >>"+log+"; echo $$' TERM; exec 2>/dev/null; echo $$; while :; do sleep 0.01; done"), 1)
+	require.NoError(t, p.Terminate())
+	pids := readPIDs(t, output{p}, 1)
+	require.NoError(t, s.Close())
+	requireDead(t, pids)
+	assert.Equal(t, "term\n", testrig.ReadFile(t, log))
+}
+
 func TestDescendantsEndWithAKilledOwner(t *testing.T) {
 	t.Parallel()
 	owner := exec.CommandContext(t.Context(), os.Args[0])

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
@@ -22,8 +23,8 @@ type Process struct {
 	// streams can still open /dev/tty.
 	slave *os.File
 
-	writeMu sync.Mutex // keeps each Write whole
-	stdin   *os.File   // nil for the null device
+	writing *semaphore.Weighted // keeps each Write whole
+	stdin   *os.File            // nil for the null device
 
 	events chan machine.Event
 	err    error // valid once events is closed

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"agent-sidecar/internal/machine"
 )
 
@@ -52,7 +54,7 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{link: link, events: make(chan machine.Event)}
+	p := &Process{link: link, writing: semaphore.NewWeighted(1), events: make(chan machine.Event)}
 	stdio, err := p.openStdio(cmd)
 	if err == nil {
 		request := message{header{Op: opStart, Argc: uint32(len(cmd.Argv)), TTY: cmd.TTY}, words, append(stdio, cmd.Files...)}

@@ -84,8 +84,10 @@ func (p *Process) Write(ctx context.Context, input []byte) error {
 	if err := p.checkLineLength(input); err != nil {
 		return err
 	}
-	p.writeMu.Lock()
-	defer p.writeMu.Unlock()
+	if err := p.writing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.writing.Release(1)
 	defer unblockOn(ctx, p.stdin.SetWriteDeadline)()
 	n, err := p.stdin.Write(input)
 	switch {
@@ -95,6 +97,19 @@ func (p *Process) Write(ctx context.Context, input []byte) error {
 		return machine.ErrStdinClosed
 	}
 	return err
+}
+
+// TryWrite writes as much of a short input as fits right now, which may be nothing.
+func (p *Process) TryWrite(input []byte) (written int) {
+	if p.stdin == nil || len(input) > maxLine || !p.writing.TryAcquire(1) {
+		return 0
+	}
+	defer p.writing.Release(1)
+	_ = control(p.stdin, func(fd int) (err error) { // Write will meet the same error
+		written, err = syscall.Write(fd, input)
+		return err
+	})
+	return max(written, 0)
 }
 
 // checkLineLength refuses input that the terminal would cut short in silence.

@@ -64,9 +64,6 @@ func (c *connection) serve(ctx context.Context) error {
 	}
 	c.cancel()
 	_ = c.peer.Close()
-	if session := c.session.Load(); session != nil {
-		session.detach(c) // in case "initialize" was still under way
-	}
 	if stopped {
 		return nil
 	}
@@ -106,9 +103,7 @@ func (c *connection) initialize(ctx context.Context, params execproto.Initialize
 		return result, badRequest("unknown session id %q", params.ResumeSessionID)
 	}
 	c.session.Store(session)
-	if c.ctx.Err() != nil {
-		session.detach(c) // serve has stopped looking
-	}
+	context.AfterFunc(c.ctx, func() { session.detach(c) }) // serve may be past looking
 	if params.HeartbeatMs > 0 {
 		c.heartbeat <- max(minHeartbeat, milliseconds(params.HeartbeatMs))
 	}

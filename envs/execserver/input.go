@@ -19,13 +19,13 @@ const (
 // A write belongs to the session, so it goes on when its connection drops.
 type input struct {
 	writes map[string]*write
-	ids    []string // oldest first
-	last   *write
-	queued int // the weight of the writes that are not done
+	ids    []string      // oldest first
+	last   chan struct{} // the done of the latest write that had to wait
+	queued int           // the weight of the writes that are not done
 }
 
 type write struct {
-	done   chan struct{}
+	done   chan struct{}         // nil if it was done at once
 	status execproto.WriteStatus // these are set before done is closed
 	err    error
 }
@@ -41,14 +41,22 @@ func (p *process) enqueue(params execproto.WriteParams) (*write, error) {
 	if in.queued >= maxQueuedInput {
 		return nil, badRequest("the process is not reading, and %d MiB of input is waiting for it", maxQueuedInput>>20)
 	}
-	w, before := &write{done: make(chan struct{})}, in.last
+	w, before := &write{status: execproto.Accepted}, in.last
 	in.remember(params.WriteID, w)
+	// A keystroke nearly always fits, and then need not wait for another goroutine.
+	if in.queued == 0 && len(params.Chunk) > 0 && !params.CloseStdin && !p.starting() && p.exists() {
+		if params.Chunk = params.Chunk[p.child.TryWrite(params.Chunk):]; len(params.Chunk) == 0 {
+			return w, nil
+		}
+	}
+	w.done = make(chan struct{})
+	in.last = w.done
 	in.queued += execproto.Weight(params.Chunk)
 
 	go func() {
 		defer close(w.done)
 		if before != nil {
-			<-before.done
+			<-before
 		}
 		w.status, w.err = p.write(s.ctx, params)
 		s.mu.Lock()
@@ -62,7 +70,7 @@ func (in *input) remember(id string, w *write) {
 	if in.writes == nil {
 		in.writes = map[string]*write{}
 	}
-	in.writes[id], in.ids, in.last = w, append(in.ids, id), w
+	in.writes[id], in.ids = w, append(in.ids, id)
 	if len(in.ids) > keptWrites {
 		delete(in.writes, in.ids[0])
 		in.ids = in.ids[1:]
@@ -70,7 +78,7 @@ func (in *input) remember(id string, w *write) {
 }
 
 func (p *process) write(ctx context.Context, params execproto.WriteParams) (execproto.WriteStatus, error) {
-	if !p.running() {
+	if !p.exists() {
 		return execproto.UnknownProcess, nil
 	}
 	var err error

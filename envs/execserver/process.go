@@ -3,27 +3,35 @@ package execserver
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/segmentio/asm/base64"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/machine"
 )
 
-// A process is an envs.Process as a session holds it.
+// A child is a process of envs.Local, which can do a little more than any envs.Process.
+type child interface {
+	envs.Process
+	Gone() <-chan struct{}
+	TryWrite(input []byte) (written int)
+}
+
+// A process is a child as a session holds it.
 type process struct {
 	session      *session
 	id           string
 	acknowledged bool // the client paces it
 
 	started chan struct{} // closed once the start has succeeded or failed
-	child   envs.Process  // set before that; nil if it failed
+	child   child         // set before that; nil if it failed
 
 	scratch []byte // the pump's, for encoding
 
@@ -38,11 +46,17 @@ func newProcess(s *session, params execproto.StartParams) *process {
 	return &process{session: s, id: params.ProcessID, acknowledged: params.Acknowledged, started: make(chan struct{})}
 }
 
-// running waits for the start, and reports whether there is such a process.
-func (p *process) running() bool {
-	if p == nil {
+func (p *process) starting() bool {
+	select {
+	case <-p.started:
 		return false
+	default:
+		return true
 	}
+}
+
+// exists waits for the start, and reports whether it has succeeded.
+func (p *process) exists() bool {
 	<-p.started
 	return p.child != nil
 }
@@ -64,7 +78,7 @@ func (p *process) pump() {
 		p.publish(encodeEvent(event))
 	}
 
-	<-p.child.(interface{ Gone() <-chan struct{} }).Gone()
+	<-p.child.Gone()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p.gone = true
@@ -112,12 +126,16 @@ func (p *process) publish(method string, event execproto.Event) {
 	}
 }
 
-// appendOutput encodes the one message of which there are many, into a buffer that is used again.
+// appendOutput encodes the one message of which there are many: into a buffer
+// that is used again, and with a vectorised base64, where most of the time goes.
 func appendOutput(out []byte, event execproto.Event) []byte {
 	out, _ = jsontext.AppendQuote(append(out, `{"processId":`...), event.ProcessID)
 	out = strconv.AppendUint(append(out, `,"seq":`...), event.Seq, 10)
 	out = append(append(out, `,"stream":"`...), event.Stream...)
-	out = base64.StdEncoding.AppendEncode(append(out, `","chunk":"`...), event.Chunk)
+	out = append(out, `","chunk":"`...)
+	size := base64.StdEncoding.EncodedLen(len(event.Chunk))
+	out = slices.Grow(out, size+len(`"}`))[:len(out)+size]
+	base64.StdEncoding.Encode(out[len(out)-size:], event.Chunk)
 	return append(out, `"}`...)
 }
 

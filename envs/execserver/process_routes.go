@@ -29,12 +29,10 @@ func (c *connection) process(ctx context.Context, id string) *process {
 	if p == nil {
 		return nil
 	}
-	select {
-	case <-p.started:
-	default:
+	if p.starting() {
 		rpc.Async(ctx)
 	}
-	if !p.running() {
+	if !p.exists() {
 		return nil
 	}
 	return p
@@ -58,7 +56,7 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 	rpc.Async(ctx)
 	defer close(p.started)
 
-	p.child, err = c.server.local.Start(s.ctx, machine.Command{
+	started, err := c.server.local.Start(s.ctx, machine.Command{
 		Argv: params.Argv, Arg0: params.Arg0, Cwd: params.Cwd, EnvPolicy: params.EnvPolicy, Env: params.Env,
 		TTY: params.TTY, Size: params.Size, PipeStdin: params.PipeStdin,
 	}, profile)
@@ -68,6 +66,7 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 		delete(s.processes, p.id)
 		return result, execproto.EncodeStartError(err)
 	}
+	p.child = started.(child)
 	rpc.AfterReply(ctx, func() { go p.pump() })
 	return execproto.StartResult{ProcessID: p.id, SandboxType: sandboxType(profile)}, nil
 }
@@ -106,13 +105,15 @@ func (c *connection) write(ctx context.Context, params execproto.WriteParams) (r
 	if err != nil {
 		return result, err
 	}
-	rpc.Async(ctx)
-	select {
-	case <-w.done:
-		return execproto.WriteResult{Status: w.status}, w.err
-	case <-ctx.Done():
-		return result, ctx.Err()
+	if w.done != nil {
+		rpc.Async(ctx)
+		select {
+		case <-w.done:
+		case <-ctx.Done():
+			return result, ctx.Err()
+		}
 	}
+	return execproto.WriteResult{Status: w.status}, w.err
 }
 
 func (c *connection) signal(ctx context.Context, params execproto.SignalParams) (_ execproto.Empty, err error) {

@@ -85,6 +85,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Untrusted, thread.OnRequest, thread.Never)
 	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess)
 	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.DefaultMode, thread.PlanMode)
+	_ = cmd.RegisterFlagCompletionFunc("env", completeEnvironments)
 	return cmd
 }
 

@@ -1,0 +1,34 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/testrig"
+)
+
+func TestTheManualListsEveryCommandAndEveryFlagOfRun(t *testing.T) {
+	manual := testrig.ReadFile(t, "../docs/command-line.md")
+	commands := regexp.MustCompile(`(?m)^  ([a-z-]+) +[A-Z]`).FindAllStringSubmatch(finish(t, inScratch(t, nil, "--help")).stdout, -1)
+	flags := regexp.MustCompile(`(?m)^ +(?:-., )?(--[a-z-]+)`).FindAllStringSubmatch(finish(t, inScratch(t, nil, "run", "--help")).stdout, -1)
+	require.NotEmpty(t, commands)
+	require.NotEmpty(t, flags)
+	for _, match := range append(commands, flags...) {
+		if name := match[1]; strings.TrimPrefix(name, "--") != "help" {
+			assert.Regexp(t, "`"+name+"[ `]", manual)
+		}
+	}
+}
+
+func TestCompletionOffersMachinesAndChoices(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Remotes: []stage.Remote{{ID: "devbox", Down: true}}})
+	assert.Contains(t, finish(t, program(t, set, "completion", "bash")).stdout, "__complete")
+	assert.Contains(t, finish(t, program(t, set, "__complete", "run", "--env", "")).stdout, "devbox\n")
+	assert.Contains(t, finish(t, program(t, set, "__complete", "run", "--sandbox", "")).stdout, "read-only\n")
+}

@@ -31,7 +31,7 @@ func TestDemoPassesAndLeavesNothing(t *testing.T) {
 	cmd.Env = append(cmd.Env, "AGENT_SIDECAR_HOME=/nowhere", "CODEX_EXEC_SERVER_URL=none")
 	run := finish(t, cmd)
 	require.Equal(t, finished{run.stdout, "", 0}, run, run.stdout)
-	for _, text := range []string{"are scripted", "[devbox] $ ./test.sh", "FAIL 3 at 10", "+  echo $(($1 * $2 - $3))", "PASS", "[local]", "\nok "} {
+	for _, text := range []string{"are scripted", "[devbox] $ ./test.sh", "FAIL 3 at 10", "+  echo $(($1 * $2 - $3))", "PASS", "on local?", "\nok "} {
 		assert.Contains(t, run.stdout, text)
 	}
 	left, err := os.ReadDir(cmd.Dir)
@@ -106,6 +106,17 @@ model_never_saw = ["secret"]
 	} {
 		assert.Contains(t, run.stdout, "s.toml:"+where)
 	}
+}
+
+func TestAScenarioThatHangsTimesOut(t *testing.T) {
+	run := finish(t, inScratch(t, map[string]string{"s.toml": `
+config = 'sandbox_mode = "danger-full-access"'
+[[turns]]
+prompt = "wait"
+replies = [{ tool = "exec_command", arguments = { cmd = "sleep 600", yield_time_ms = 30000 } }]
+`}, "harness", "--timeout", "200ms", "s.toml"))
+	assert.Equal(t, 1, run.status)
+	assert.Regexp(t, "longer than 200ms|deadline exceeded", run.stdout) // the latter if it had yet to start
 }
 
 func TestABadScenarioIsRefusedByName(t *testing.T) {

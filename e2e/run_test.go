@@ -234,6 +234,14 @@ func TestRunRefusesBadInputBeforeAskingTheModel(t *testing.T) {
 	assert.Empty(t, set.Model.Requests())
 }
 
+func TestRunSaysWhenItsSidecarDies(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: askNever})
+	set.Model.Play(editortest.Exec("", "kill -KILL $PPID")) // a local command's parent is the sidecar
+	screen, status := sitAt(t, program(t, set, "run", "go")).leave()
+	assert.Equal(t, 1, status)
+	assert.Contains(t, screen, "the sidecar ended: signal: killed")
+}
+
 func TestRunStopsWhenNobodyReadsItsEvents(t *testing.T) {
 	set := editortest.SetStage(t, stage.Plan{})
 	set.Model.Play(scripted.Reply{Hold: make(chan struct{})})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -188,18 +189,23 @@ func (e *Editor) RunTurn(ctx context.Context, params wire.TurnStartParams) (thre
 	if err != nil {
 		return thread.Outcome{}, e.explain(err)
 	}
-	defer context.AfterFunc(ctx, func() {
-		_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: params.ThreadID})
-	})()
-	ended := e.outcome(turn.TurnID)
-	select {
-	case outcome := <-ended:
-		return outcome, nil
-	case <-e.conn.Done():
-		if len(ended) > 0 {
+	ended, cancelled := e.outcome(turn.TurnID), ctx.Done()
+	watchdog := time.AfterFunc(math.MaxInt64, e.Kill)
+	defer watchdog.Stop()
+	for {
+		select {
+		case outcome := <-ended:
+			return outcome, nil
+		case <-cancelled:
+			cancelled = nil
+			watchdog.Reset(exitGrace)
+			_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: params.ThreadID})
+		case <-e.conn.Done():
+			if len(ended) == 0 {
+				return thread.Outcome{}, e.explain(rpc.ErrClosed)
+			}
 			return <-ended, nil
 		}
-		return thread.Outcome{}, e.explain(rpc.ErrClosed)
 	}
 }
 

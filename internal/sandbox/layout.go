@@ -45,9 +45,10 @@ func newLayout(p *Profile) (layout, error) {
 	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, secrets)
 	for _, dir := range p.reserved {
 		paths = append(paths, published(dir)...)
-		if deepest(p.Writable, dir) != "" {
-			// Otherwise a command could be the first to create it.
-			_ = os.MkdirAll(string(dir), 0o700)
+	}
+	for _, dir := range unbornFolders() {
+		if dir = followLinks(dir); deepest(p.Writable, dir) != "" && !p.isReserved(dir.Dir()) {
+			_ = os.MkdirAll(string(dir), 0o700) // or a command could be the first to create it
 		}
 	}
 	slices.SortFunc(paths, func(a, b machine.Path) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })

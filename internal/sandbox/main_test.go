@@ -50,7 +50,7 @@ func useSocket(how, address string) error {
 // reserve is Reserve for the length of a test.
 func reserve(t *testing.T, paths ...string) {
 	Reserve(paths...)
-	t.Cleanup(func() { own.paths = nil })
+	t.Cleanup(func() { own.paths, own.unborn = nil, nil })
 }
 
 func at(dir string, names ...string) (paths []machine.Path) {

@@ -16,6 +16,8 @@ import (
 var own struct {
 	sync.Mutex
 	paths []string
+	// unborn are those that did not exist when they were reserved.
+	unborn []machine.Path
 }
 
 // published are the entries of a reserved folder that are meant for the model.
@@ -26,14 +28,26 @@ func published(dir machine.Path) []machine.Path {
 // Reserve puts this process's configuration, state or sockets out of the reach
 // of every Profile resolved from now on, so that a command can grant itself
 // nothing. Only the skills and AGENTS.md of a reserved folder stay readable.
+// A path that is still missing when a command starts may be created as a folder.
 func Reserve(paths ...string) {
 	own.Lock()
 	defer own.Unlock()
 	for _, name := range paths {
-		if absolute, err := filepath.Abs(name); err == nil && name != "" {
-			own.paths = appendNew(own.paths, absolute)
+		absolute, err := filepath.Abs(name)
+		if err != nil || name == "" {
+			continue
+		}
+		own.paths = appendNew(own.paths, absolute)
+		if _, err := os.Lstat(absolute); err != nil {
+			own.unborn = appendNew(own.unborn, machine.Path(absolute))
 		}
 	}
+}
+
+func unbornFolders() []machine.Path {
+	own.Lock()
+	defer own.Unlock()
+	return slices.Clone(own.unborn)
 }
 
 // Resolve returns p as it applies on this machine right now: with the links in

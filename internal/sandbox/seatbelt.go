@@ -20,7 +20,7 @@ func seatbeltOptions(l layout, network Reach, proxyPort int) (options []string) 
 		lines := map[access][]string{
 			writable: {"allow file-read* file-write* (subpath %s)"},
 			readable: {"allow file-read* (subpath %s)", "deny file-write* (subpath %s)"},
-			hidden:   {"deny file-read-data file-read-xattr file-write* (subpath %s)"},
+			hidden:   {"deny file-read* file-write* (subpath %s)"},
 		}[r.access]
 		if r.access == writable && r.dir {
 			lines = append(lines, "deny file-write-unlink (literal %s)")

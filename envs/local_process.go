@@ -19,9 +19,25 @@ import (
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+	// A path can vanish while the sandbox is built around it. The command has not run then.
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		p, err := l.start(cmd, profile)
+		if err != nil {
+			return nil, err
+		}
+		if attempt == attempts || !p.confinement.SetupFailed(ctx) {
+			return p, nil
+		}
+		for range p.tree.Events() { //nolint:revive // its complaint is of no use
+		}
 	}
+}
+
+func (l *Local) start(cmd machine.Command, profile *sandbox.Profile) (*localProcess, error) {
 	launch, err := resolveCommand(cmd)
 	if err != nil {
 		return nil, err

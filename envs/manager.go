@@ -51,9 +51,6 @@ func Discover(configDir string, onChange func(id string, status Status), secrets
 func NewManager(set *envfile.Set, onChange func(id string, status Status), secrets ...string) *Manager {
 	m := &Manager{defaultID: set.Default, members: map[string]member{}, fingerprints: map[string]string{}}
 	if set.InFile() {
-		sandbox.Reserve(set.Source) // it may be Codex's, outside our own folders
-	}
-	if set.InFile() {
 		sandbox.Reserve(set.Source) // it may be Codex's, or a link into the workspace
 	}
 	if set.IncludeLocal {

@@ -81,7 +81,8 @@ func TestNewSettingsReachARunningCommand(t *testing.T) {
 		play(ed, scripted.Use("exec_command", map[string]any{
 			"cmd": "while read -r n; do " + fetch + "; echo $n-$?; done", "tty": true, "environment_id": id, "yield_time_ms": 250,
 		}), thread.Decline)
-		editortest.Call(ed, wire.TerminalAttach, wire.TerminalParams{ThreadID: ed.ThreadID, TerminalID: 1})
+		terminal := wire.TerminalParams{ThreadID: ed.ThreadID, TerminalID: 1}
+		editortest.Call(ed, wire.TerminalAttach, terminal)
 
 		for _, step := range []struct {
 			name  string
@@ -89,7 +90,7 @@ func TestNewSettingsReachARunningCommand(t *testing.T) {
 			works bool
 		}{{"before", nil, false}, {"listed", []string{"127.0.0.1"}, true}, {"after", nil, false}} {
 			editortest.Call(ed, wire.ThreadUpdate, wire.ThreadUpdateParams{ThreadID: ed.ThreadID, Settings: thread.Update{Network: &sandbox.Network{Allow: step.allow}}})
-			editortest.Call(ed, wire.TerminalWrite, wire.TerminalWriteParams{ThreadID: ed.ThreadID, TerminalID: 1, Data: []byte(step.name + "\n")})
+			editortest.Call(ed, wire.TerminalWrite, wire.TerminalWriteParams{TerminalParams: terminal, Data: []byte(step.name + "\n")})
 			var output string
 			ed.Await(editortest.Condition{What: "curl's status", Check: func(state editortest.State) (bool, error) {
 				output = ""

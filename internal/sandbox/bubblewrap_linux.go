@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"agent-sidecar/internal/machine"
 )
 
@@ -80,6 +82,13 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		return err
 	}
 	options = append(options, "--seccomp", c.inherit(cmd, filter))
+	if c.setup, c.handed, err = socketPair(unix.SOCK_STREAM); err != nil {
+		return err
+	}
+	options = append(options, "--block-fd", c.inherit(cmd, c.handed))
+	if _, err := c.setup.Write([]byte{0}); err != nil {
+		return err
+	}
 
 	// What steers the dynamic loader must not reach the unconfined programs.
 	inner := []string{envProgram, "--default-signal=" + commandSignals}

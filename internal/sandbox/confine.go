@@ -1,12 +1,15 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 
 	"agent-sidecar/internal/machine"
 )
@@ -43,6 +46,10 @@ type Confinement struct {
 	network Reach
 	gate    *gate      // set if network is Proxied
 	files   []*os.File // that the command inherits
+	// setup, if set, is our end of a socket that holds one byte, which the back
+	// end takes just before it runs the command. handed is the other end.
+	setup, handed *os.File
+	awaited       atomic.Bool // SetupFailed will close setup
 }
 
 // Confine rewrites a command that is ready to start so that it runs inside p:
@@ -94,6 +101,21 @@ func (b *backend) confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)
 	return c, nil
 }
 
+// SetupFailed waits, after the command has been started, until the sandbox
+// stands. If it reports true, the command has not run and never will.
+func (c *Confinement) SetupFailed(ctx context.Context) bool {
+	if c == nil || c.setup == nil {
+		return false
+	}
+	c.awaited.Store(true)
+	_ = c.handed.Close()
+	defer c.setup.Close()
+	defer context.AfterFunc(ctx, func() { _ = c.setup.Close() })()
+	_, err := c.setup.Read(make([]byte, 1))
+	c.layout.removeLitter()
+	return errors.Is(err, syscall.ECONNRESET) // the other end was closed with the byte unread
+}
+
 // AnswerDial lets an announced connection through, or refuses it.
 // A late or repeated answer does nothing.
 func (c *Confinement) AnswerDial(id string, allow bool) {
@@ -110,6 +132,9 @@ func (c *Confinement) Close() {
 	}
 	if c.gate != nil {
 		c.gate.close()
+	}
+	if c.setup != nil && !c.awaited.Load() {
+		_ = c.setup.Close()
 	}
 	for _, file := range c.files {
 		_ = file.Close()

@@ -230,6 +230,23 @@ func TestOutsideSocketsAreUnreachable(t *testing.T) {
 	})
 }
 
+func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	for name, wantFailure := range map[string]bool{"socket": true, "ws/socket": false} {
+		listener, err := net.Listen("unix", filepath.Join(r.dir, name))
+		require.NoError(t, err)
+		cmd := r.command("touch ran")
+		c := r.confine(cmd)
+		require.NoError(t, listener.Close())
+
+		require.NoError(t, cmd.Start())
+		assert.Equal(t, wantFailure, c.SetupFailed(testrig.Context(t)), name)
+		assert.Equal(t, wantFailure, cmd.Wait() != nil, name)
+		assert.Equal(t, wantFailure, os.Remove(r.dir+"/ws/ran") != nil, name)
+		assert.NoFileExists(t, filepath.Join(r.dir, name))
+	}
+}
+
 func TestDatagramsDoNotLeave(t *testing.T) {
 	onEach(t, func(r *rig) {
 		server, err := net.ListenPacket("udp", "127.0.0.1:0")

@@ -31,6 +31,7 @@ type rule struct {
 	path   machine.Path
 	access access
 	dir    bool
+	socket bool
 }
 
 // A layout is a resolved Profile in the form that the back ends enforce: rules
@@ -92,6 +93,19 @@ func (l layout) ruleFor(path machine.Path) rule {
 		}
 	}
 	return rule{path: "/", dir: true}
+}
+
+// removeLitter deletes the empty files that bwrap makes to mount on, where a
+// socket went away a moment before. They would keep its server from restarting.
+func (l layout) removeLitter() {
+	for _, r := range l {
+		if !r.socket {
+			continue
+		}
+		if info, err := os.Lstat(string(r.path)); err == nil && info.Mode() == 0o444 && info.Size() == 0 {
+			_ = os.Remove(string(r.path))
+		}
+	}
 }
 
 // expandGlobs returns what the globs match now, with links followed.

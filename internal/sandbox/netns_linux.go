@@ -32,11 +32,10 @@ func newSharedNetwork(bwrap string) (*sharedNetwork, error) {
 		return nil, err
 	}
 	defer self.Close()
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	ours, theirs, err := socketPair(unix.SOCK_DGRAM)
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "network"), os.NewFile(uintptr(pair[1]), "network")
 	defer ours.Close()
 	defer theirs.Close()
 
@@ -48,11 +47,19 @@ func newSharedNetwork(bwrap string) (*sharedNetwork, error) {
 	if err := runQuietly(cmd); err != nil {
 		return nil, err
 	}
-	files, err := receiveFiles(pair[0], 3)
+	files, err := receiveFiles(int(ours.Fd()), 3)
 	if err != nil {
 		return nil, fmt.Errorf("receive the sandbox's network: %w", err)
 	}
 	return &sharedNetwork{nsenter: nsenter, listener: files[0], user: files[1], net: files[2]}, nil
+}
+
+func socketPair(kind int) (ours, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(pair[0]), "sandbox"), os.NewFile(uintptr(pair[1]), "sandbox"), nil
 }
 
 func receiveFiles(socket, count int) (files []*os.File, err error) {

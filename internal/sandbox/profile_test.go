@@ -78,9 +78,10 @@ func TestResolveAddsWhatOnlyTheExecutorKnows(t *testing.T) {
 		"real/.git":                             "gitdir: ../shared/store/worktrees/real\r\n",
 		"shared/store/worktrees/real/commondir": "../..\n",
 		"shared/config/config.toml":             "",
+		"other/f":                               "",
 		"vault/key":                             "",
 	})
-	for link, target := range map[string]string{"ws": "real", "secrets": "vault", "shared/planted": ".."} {
+	for link, target := range map[string]string{"ws": "real", "secrets": "vault", "shared/planted": "../other"} {
 		require.NoError(t, os.Symlink(target, dir+"/"+link))
 	}
 	reserve(t, dir+"/shared/config")
@@ -89,7 +90,7 @@ func TestResolveAddsWhatOnlyTheExecutorKnows(t *testing.T) {
 	}, machine.Info{}).Resolve()
 
 	for name, want := range map[string]string{
-		"real/f": "rw", "shared/f": "rw", "f": "r", "real/.git": "r", "shared/store/hooks/x": "r", "vault/key": "",
+		"real/f": "rw", "shared/f": "rw", "other/f": "r", "real/.git": "r", "shared/store/hooks/x": "r", "vault/key": "",
 		"shared/config/config.toml": "", "shared/config/rules/new.rules": "", "shared/config/skills/a/SKILL.md": "r",
 	} {
 		assert.Equal(t, want, accessTo(p, at(dir, name)[0]), name)

@@ -23,7 +23,7 @@ func socketMasks(l layout, network Reach) (masks layout) {
 	}
 	for _, socket := range outsideSockets() {
 		if deepest(harmless, socket) == "" && l.ruleFor(socket).access != hidden && unix.Access(string(socket), unix.W_OK) == nil {
-			masks = append(masks, rule{path: socket, access: hidden})
+			masks = append(masks, rule{path: socket, access: hidden, socket: true})
 		}
 	}
 	return masks

@@ -3,45 +3,49 @@ local test, equal, has, lacks, exec = rig.test, rig.equal, rig.has, rig.lacks, r
 
 local untrusted = { config = rig.untrusted }
 
-test(
-  'it shows machine, folder and the whole command, and y runs it',
-  untrusted,
-  function(ed, harness)
-    harness:play(exec('touch one\ntouch two', { environment_id = 'devbox' }), { say = 'ok' })
-    ed:command('Agent ask go')
-    local shown = ed:shows('approval', '│ touch one\n│ touch two')
-    has(shown, 'Machine devbox\nFolder  ' .. harness.info.environments.devbox)
-    has(ed:statusline(), 'agent: 1 approval waiting')
-    equal(nil, harness:file('devbox:two'))
+test('it shows machine, folder and the whole command, and y runs it', untrusted, function(ed, harness)
+  harness:play(exec('touch one\ntouch two', { environment_id = 'devbox' }), { say = 'ok' })
+  ed:command('Agent ask go')
+  local shown = ed:shows('approval', '│ touch one\n│ touch two')
+  has(shown, 'Machine devbox\nFolder  ' .. harness.info.environments.devbox)
+  has(ed:statusline(), 'agent: 1 approval waiting')
+  equal(nil, harness:file('devbox:two'))
 
-    ed:answer('y')
-    ed:turns(1)
-    equal('', harness:file('devbox:two'))
-    equal(nil, harness:file('two'))
-    equal(nil, ed:window('approval'))
-  end
-)
+  ed:answer('y')
+  ed:turns(1)
+  equal('', harness:file('devbox:two'))
+  equal(nil, harness:file('two'))
+  equal(nil, ed:window('approval'))
+  equal(1, ed:eval('winnr()'))
+end)
 
-test(
-  'approval/accidental: editing and saving go on, and answer nothing',
-  untrusted,
-  function(ed, harness)
-    harness:play(rig.patch('*** Add File: new.txt', '+new'))
-    ed:command('edit notes.txt')
-    ed:command('Agent ask go')
-    ed:type('ibefore ')
-    ed:shows('approval', '+new')
-    equal('i', ed:mode())
-    ed:type('yt!nrx<Esc>yyp')
-    ed:command('wall')
+test('approval/accidental: editing and saving go on, and answer nothing', untrusted, function(ed, harness)
+  harness:play(rig.patch('*** Add File: new.txt', '+new'))
+  ed:command('edit notes.txt')
+  ed:command('Agent ask go')
+  ed:type('ibefore ')
+  ed:shows('approval', '+new')
+  equal('i', ed:mode())
+  ed:type('yt!nrx<Esc>yyp')
+  ed:command('wall')
 
-    rig.wait('the save', function()
-      return harness:file('notes.txt') == 'before yt!nrx\nbefore yt!nrx\n'
-    end)
-    equal(1, ed:status().approvals)
-    equal(nil, harness:file('new.txt'))
-  end
-)
+  rig.wait('the save', function()
+    return harness:file('notes.txt') == 'before yt!nrx\nbefore yt!nrx\n'
+  end)
+  equal(1, ed:status().approvals)
+  equal(nil, harness:file('new.txt'))
+end)
+
+test('one that comes in the command-line window waits for it', untrusted, function(ed, harness)
+  harness:play(vim.tbl_extend('error', exec('touch made'), { hold = 'busy' }))
+  ed:command('Agent ask go')
+  ed:type('q:')
+  ed:sees('[Command Line]')
+  harness:release('busy')
+  ed:becomes('approval')
+  ed:type(':quit<CR>')
+  ed:shows('approval', 'touch made')
+end)
 
 test('keys that arrive with the cursor answer nothing', untrusted, function(ed, harness)
   harness:play(exec('touch made'), { say = 'ok' })
@@ -56,26 +60,22 @@ test('keys that arrive with the cursor answer nothing', untrusted, function(ed, 
   equal(nil, harness:file('made'))
 end)
 
-test(
-  'several queue, are answered in any order, and a double press answers one',
-  untrusted,
-  function(ed, harness)
-    harness:play(rig.together(exec('touch a'), exec('mkdir b')), { say = 'ok' })
-    ed:command('Agent ask go')
-    ed:sees('Approval, 1 of 2')
-    local first = ed:window('approval'):match('│ ([^\n]*)')
-    local second = first == 'touch a' and 'mkdir b' or 'touch a'
-    ed:answer(']a')
-    ed:shows('approval', '│ ' .. second)
-    ed:answer('yy')
-    ed:shows('approval', '│ ' .. first)
-    ed:answer('n')
+test('several queue, are answered in any order, and a double press answers one', untrusted, function(ed, harness)
+  harness:play(rig.together(exec('touch a'), exec('mkdir b')), { say = 'ok' })
+  ed:command('Agent ask go')
+  ed:sees('Approval, 1 of 2')
+  local first = ed:window('approval'):match('│ ([^\n]*)')
+  local second = first == 'touch a' and 'mkdir b' or 'touch a'
+  ed:answer(']a')
+  ed:shows('approval', '│ ' .. second)
+  ed:answer('yy')
+  ed:shows('approval', '│ ' .. first)
+  ed:answer('n')
 
-    local chat = ed:turns(1)
-    has(chat, '✓ local $ ' .. second)
-    has(chat, '⊘ local $ ' .. first)
-  end
-)
+  local chat = ed:turns(1)
+  has(chat, '✓ local $ ' .. second)
+  has(chat, '⊘ local $ ' .. first)
+end)
 
 test('a reason for declining reaches the model', untrusted, function(ed, harness)
   harness:play(exec('touch made'), { say = 'ok' })
@@ -120,30 +120,22 @@ test('x stops the turn, and withdrawn approvals vanish', untrusted, function(ed,
   equal({}, vim.fn.glob(harness:path('[ab]'), true, true))
 end)
 
-test(
-  'ui/panel-state: one that comes while the panel is closed is announced and kept',
-  untrusted,
-  function(ed, harness)
-    harness:play(
-      vim.tbl_extend('error', exec('touch made'), { say = 'let me', hold = 'closed' }),
-      { say = 'ok' }
-    )
-    ed:command('Agent ask go')
-    ed:shows('chat', 'go')
-    ed:command('Agent toggle')
-    ed:sees_no('▌')
-    harness:release('closed')
-    ed:sees(':Agent approval: local asks')
-    equal(1, ed:eval('winnr("$")'))
+test('ui/panel-state: one that comes while the panel is closed is announced and kept', untrusted, function(ed, harness)
+  harness:play(vim.tbl_extend('error', exec('touch made'), { say = 'let me', hold = 'closed' }), { say = 'ok' })
+  ed:command('Agent ask go')
+  ed:shows('chat', 'go')
+  ed:command('Agent toggle')
+  ed:sees_no('▌')
+  harness:release('closed')
+  ed:sees(':Agent approval: Run this command on local')
+  equal(1, ed:eval('winnr("$")'))
 
-    ed:command('tabnew')
-    ed:answer('y')
-    has(ed:turns(1), '▌ go\n\nlet me\n\n✓ local $ touch made')
-  end
-)
+  ed:command('tabnew')
+  ed:answer('y')
+  has(ed:turns(1), '▌ go\n\nlet me\n\n✓ local $ touch made')
+end)
 
-local two_hunks =
-  rig.patch('*** Update File: a.txt', '@@', '-line 2', '+two', '@@', '-line 19', '+nineteen')
+local two_hunks = rig.patch('*** Update File: a.txt', '@@', '-line 2', '+two', '@@', '-line 19', '+nineteen')
 local with_file = { config = rig.untrusted, files = { ['a.txt'] = rig.numbered(20) } }
 
 test('a hunk of a patch can be skipped', with_file, function(ed, harness)
@@ -168,6 +160,21 @@ test('a patch can be judged in diff mode', with_file, function(ed, harness)
   ed:answer('y')
   ed:turns(1)
   equal(rig.numbered(20, { [2] = 'two' }), harness:file('a.txt'))
+end)
+
+test('the chat fills the room that an approval leaves it', untrusted, function(ed, harness)
+  harness:play(vim.tbl_extend('error', exec('touch a'), { say = 'row{{n}}\n', ['repeat'] = 99 }), { say = 'ok' })
+  ed:command('Agent ask go')
+  for _, answer in ipairs({ false, true }) do
+    if answer then
+      ed:answer('y')
+    end
+    ed:sees(answer and '── completed' or 'allow once')
+    ed:until_('a full window', function()
+      local chat = vim.fn.getwininfo(vim.fn.bufwinid('/chat$'))[1]
+      return chat.botline == vim.fn.line('$', chat.winid) and chat.botline - chat.topline + 1 == chat.height
+    end)
+  end
 end)
 
 test('a command too long for the window says so', untrusted, function(ed, harness)

@@ -8,10 +8,7 @@ end
 local twenty = { files = { ['a.txt'] = rig.numbered(20) } }
 
 test('an unsaved buffer is edited as one undo step, and not saved', twenty, function(ed, harness)
-  harness:play(
-    patch('*** Update File: a.txt', '@@', '-line 5', '+fünf', '@@', '-line 20', '+end'),
-    { say = 'ok' }
-  )
+  harness:play(patch('*** Update File: a.txt', '@@', '-line 5', '+fünf', '@@', '-line 20', '+end'), { say = 'ok' })
   ed:command('edit a.txt')
   ed:type('ccmine 😀<Esc>')
   ed:command('Agent ask go')
@@ -51,10 +48,7 @@ end
 
 test('the model reads what seeded random editing left in a buffer', twenty, function(ed, harness)
   local moves = { 'dd', '3dd', 'J', 'onew<Esc>', 'Otop<CR>é<Esc>', 'yyp', 'u', '<C-r>', 'A!<Esc>' }
-  vim.list_extend(
-    moves,
-    { 'ggdG', 'Gdd', 'Goend<Esc>', ':g/3/d<CR>', ':%s/e/\\r/e<CR>', ':sort!<CR>' }
-  )
+  vim.list_extend(moves, { 'ggdG', 'Gdd', 'Goend<Esc>', ':g/3/d<CR>', ':%s/e/\\r/e<CR>', ':sort!<CR>' })
   math.randomseed(7)
   ed:command('edit a.txt')
   for round = 1, 8 do
@@ -94,11 +88,10 @@ test('typing that the sidecar has not heard of survives an edit', twenty, functi
     end
   end)
   ed:command('Agent ask go')
-  local chat = ed:turns(1)
+  ed:turns(1)
 
   equal(false, ed:eval('g:answer').applied)
-  has(chat, '✗ local Edit a.txt')
-  ed:buffer_is('a.txt', 'just typed\n' .. text(20, { 'mine' }))
+  ed:buffer_is('a.txt', 'just typed\n' .. text(20, { 'mine', [10] = 'ten' }))
   equal(rig.numbered(20), harness:file('a.txt'))
 end)
 
@@ -141,33 +134,39 @@ test('ui/stale-view: unfocused clean buffers reload at once', {
   harness:release('patched')
   ed:sees('rewritten 2')
   equal('i', ed:mode())
-  equal({ 0, {} }, ed:eval('[getbufvar("a.txt", "&autoread"), getbufinfo({"bufmodified": 1})]'))
+  equal({ 0, 0 }, ed:eval('[getbufvar("a.txt", "&autoread"), getbufvar("a.txt", "&modified")]'))
 end)
 
-test(
-  'diagnostics that follow an edit reach the model, and no LspAttach fires',
-  twenty,
-  function(ed, harness)
-    harness:play(patch('*** Update File: a.txt', '-line 10', '+broken'), { say = 'ok' })
-    ed:command('edit a.txt')
-    ed:lua(function()
-      vim.cmd('let g:attached = 0 | autocmd LspAttach * let g:attached += 1')
-      local linter = vim.api.nvim_create_namespace('linter')
-      vim.api.nvim_create_autocmd('BufReadPost', {
-        callback = function(event)
-          local line = vim.fn.search('broken', 'n')
-          vim.diagnostic.set(
-            linter,
-            event.buf,
-            { { lnum = line - 1, col = 0, message = 'undefined: broken' } }
-          )
-        end,
-      })
-    end)
-    ed:command('Agent ask go')
-    ed:turns(1)
-    lacks(harness:request(1).text, 'undefined: broken')
-    has(harness:request(2).text, 'undefined: broken')
-    equal(0, ed:eval('g:attached'))
+-- A language server that objects to the word "broken", a moment after it reads it.
+local function start_language_server()
+  local function server(dispatchers)
+    local function request(_, _, reply)
+      reply(nil, { capabilities = { textDocumentSync = 1 } })
+      return true, 1
+    end
+    local function notify(_, params)
+      if vim.inspect(params):find('broken') then
+        local place = { line = 9, character = 0 }
+        local problem = { range = { start = place, ['end'] = place }, severity = 1, message = 'undefined: broken' }
+        local published = { uri = params.textDocument.uri, diagnostics = { problem } }
+        vim.schedule_wrap(dispatchers.notification)('textDocument/publishDiagnostics', published)
+      end
+      return true
+    end
+    return { request = request, notify = notify, is_closing = function() end, terminate = function() end }
   end
-)
+  vim.cmd('let g:attached = 0 | autocmd LspAttach * let g:attached += 1')
+  vim.lsp.start({ name = 'checker', cmd = server, flags = { debounce_text_changes = 0 } })
+end
+
+test("a language server's answer to an edit reaches the model", twenty, function(ed, harness)
+  harness:play(patch('*** Update File: a.txt', '-line 10', '+broken'), { say = 'ok' })
+  ed:command('edit a.txt')
+  ed:sees('line 20')
+  ed:lua(start_language_server)
+  ed:command('Agent ask go')
+  ed:turns(1)
+  lacks(harness:request(1).text, 'undefined: broken')
+  has(harness:request(2).text, 'undefined: broken')
+  equal({ 1, 1 }, ed:eval('[g:attached, luaeval("#vim.lsp.get_clients()")]'))
+end)

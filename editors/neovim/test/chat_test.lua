@@ -35,10 +35,7 @@ test('Markdown is highlighted, and an open fence ends with its message', {}, fun
 end)
 
 test('reasoning and output are folded until asked for', {}, function(ed, harness)
-  harness:play(
-    vim.tbl_extend('error', exec('seq 101 120'), { think = 'secret musing' }),
-    { say = 'ok' }
-  )
+  harness:play(vim.tbl_extend('error', exec('seq 101 120'), { think = 'secret musing' }), { say = 'ok' })
   ed:command('Agent ask count')
   local chat = ed:turns(1)
   has(chat, '▸ Thought · 1 line')
@@ -54,31 +51,24 @@ test('reasoning and output are folded until asked for', {}, function(ed, harness
   equal(chat, ed:shows('chat', 'earlier lines'))
 end)
 
-test(
-  'each action names its machine and status',
-  { devbox = { ['a.txt'] = 'a\n' } },
-  function(ed, harness)
-    harness:play(
-      exec('echo on $HARNESS_MACHINE'),
-      exec('echo on $HARNESS_MACHINE; exit 3', { environment_id = 'devbox' }),
-      { tool = 'read_file', arguments = { path = 'a.txt', environment_id = 'devbox' } },
-      rig.patch('*** Environment ID: devbox', '*** Update File: a.txt', '-a', '+b', '+c'),
-      { say = 'done' }
-    )
-    ed:command('Agent ask go')
-    local chat = ed:turns(1)
-    has(chat, '✓ local $ echo on $HARNESS_MACHINE')
-    has(chat, '✗ devbox $ echo on $HARNESS_MACHINE; exit 3 · exit 3\n  │ on devbox\n')
-    has(chat, '✓ devbox Read a.txt')
-    has(chat, '✓ devbox Edit a.txt +2 -1')
-  end
-)
+test('each action names its machine and status', { devbox = { ['a.txt'] = 'a\n' } }, function(ed, harness)
+  harness:play(
+    exec('echo on $HARNESS_MACHINE'),
+    exec('echo on $HARNESS_MACHINE; exit 3', { environment_id = 'devbox' }),
+    { tool = 'read_file', arguments = { path = 'a.txt', environment_id = 'devbox' } },
+    rig.patch('*** Environment ID: devbox', '*** Update File: a.txt', '-a', '+b', '+c'),
+    { say = 'done' }
+  )
+  ed:command('Agent ask go')
+  local chat = ed:turns(1)
+  has(chat, '✓ local $ echo on $HARNESS_MACHINE')
+  has(chat, '✗ devbox $ echo on $HARNESS_MACHINE; exit 3 · exit 3\n  │ on devbox\n')
+  has(chat, '✓ devbox Read a.txt')
+  has(chat, '✓ devbox Edit a.txt +2 -1')
+end)
 
 test('a progress bar redraws its line', {}, function(ed, harness)
-  harness:play(
-    exec([[printf 'a\n10%%\r'; printf '55%%'; read x]], { tty = true, yield_time_ms = 250 }),
-    { say = 'ok' }
-  )
+  harness:play(exec([[printf 'a\n10%%\r'; printf '55%%'; read x]], { tty = true, yield_time_ms = 250 }), { say = 'ok' })
   ed:command('Agent ask go')
   has(ed:shows('chat', '│ 55%'), '· running\n  │ a\n  │ 55%\n')
 end)
@@ -182,6 +172,22 @@ test('a reader of the chat is not moved by a stream', {}, function(ed, harness)
   equal({ view.lnum, 1 }, ed:eval('[line("."), line("w0")]'))
 end)
 
+test('a file that the model names opens on its machine', {
+  files = { ['a.txt'] = rig.numbered(9) },
+  devbox = { ['a.txt'] = rig.numbered(9, { [7] = 'remote' }) },
+}, function(ed, harness)
+  harness:play({ say = 'See `a.txt:4`, and (devbox:a.txt:7).' })
+  ed:command('Agent ask where')
+  ed:point_at('chat', 'a.txt:4')
+  ed:type('<CR>')
+  ed:sees('line 9')
+  equal({ harness:path('a.txt'), 'line 4' }, ed:eval('[expand("%:p"), getline(".")]'))
+  ed:point_at('chat', 'devbox:')
+  ed:type('<CR>')
+  ed:sees('agent://devbox')
+  equal('remote', ed:eval('getline(".")'))
+end)
+
 test('a title stays text in the window bar', {}, function(ed, harness)
   harness:play({ say = 'ok' })
   ed:command('Agent ask go')
@@ -202,6 +208,17 @@ test('the end of a turn is announced while the chat is closed', {}, function(ed,
 
   ed:command('Agent')
   ed:shows('chat', 'late answer')
+end)
+
+test('the panel opens from a float, and moves to the tab page that asks', {}, function(ed)
+  ed:command('call nvim_open_win(0, 1, #{relative: "editor", row: 1, col: 1, width: 9, height: 3})')
+  ed:command('Agent')
+  ed:type('draft')
+  ed:shows('prompt', 'draft')
+  ed:command('tabnew | Agent')
+  ed:type(' moved')
+  ed:shows('prompt', 'draft moved')
+  equal({ 2, 1 }, ed:eval('[tabpagenr(), len(win_findbuf(bufnr()))]'))
 end)
 
 test('the panel closes as one, and does not keep Neovim open', {}, function(ed)

@@ -134,11 +134,15 @@ end
 
 --- Picks from Neovim's own vim.ui.select.
 function Editor:pick(text)
-  self:sees('Type number and <Enter>')
-  local number = Editor.wait(('%q in the list'):format(text), function()
-    return ('\n' .. self:screen()):match('.*\n(%d+): [^\n]*' .. vim.pesc(text))
+  local number = Editor.wait(('%q in a list'):format(text), function()
+    local list = self:screen():match('.*(\n1: .*)cancels%):%s*$') or ''
+    return list:match('\n(%d+): [^\n]*' .. vim.pesc(text))
   end)
-  self:type(number .. '<CR>')
+  self:type(number)
+  Editor.wait('the number to be typed', function()
+    return self:screen():find('cancels%): %d+%s*$')
+  end)
+  self:type('<CR>')
 end
 
 function Editor:status()

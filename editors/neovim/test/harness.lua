@@ -25,7 +25,7 @@ function Harness.start(scenario, folder, wait)
   vim.fn.writefile(lines, folder .. '/scenario.toml')
 
   local self = setmetatable({ output = '', errors = '', wait = wait }, Harness)
-  local binary = vim.env.AGENT_SIDECAR_TEST_BINARY
+  local binary = assert(vim.env.AGENT_SIDECAR_TEST_BINARY, 'run this through make')
   self.process = vim.system({ binary, 'harness', '--serve', folder .. '/scenario.toml' }, {
     stdin = true,
     stdout = function(_, chunk)

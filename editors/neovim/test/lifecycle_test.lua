@@ -16,10 +16,7 @@ test('nothing loads, starts or is mapped before the first command', {}, function
     end)
   )
   equal('', ed:statusline())
-  equal(
-    { 'rename', 'restart', 'resume', 'review' },
-    ed:eval('getcompletion("Agent re", "cmdline")')
-  )
+  equal({ 'rename', 'restart', 'resume', 'review' }, ed:eval('getcompletion("Agent re", "cmdline")'))
   equal({ 'plan' }, ed:eval('getcompletion("Agent mode p", "cmdline")'))
   equal(nil, ed:sidecar_pid())
 
@@ -109,7 +106,7 @@ test('a sidecar that cannot start shows its own error', {}, function(ed)
   has(ed:shows('chat', 'The sidecar stopped (exit status 1).'), 'unknown flag: --no-such-flag')
   ed:command('Agent log')
   ed:sees('.log [RO]')
-  equal('agent-sidecar: unknown flag: --no-such-flag', ed:eval('getline(".")'))
+  has(ed:eval('getline(".")'), 'unknown flag: --no-such-flag')
 end)
 
 test('a sidecar of another protocol is refused and ended', {}, function(ed)
@@ -164,15 +161,20 @@ test('after a crash nothing spins, and a restart resumes the thread', {
   equal(nil, harness:file('made'))
 end)
 
-test('a restart keeps the settings of a thread with no turns', {}, function(ed)
+test('after a restart, a new thread has what was chosen and the new config', {}, function(ed, harness)
   ed:command('Agent permissions read-only')
   ed:command('Agent')
   ed:sees('read-only · local')
   local pid = ed:sidecar_pid()
+  ed:command('Agent config')
+  ed:sees('config.toml')
+  equal(harness.info.home .. '/config.toml', ed:eval('expand("%:p")'))
+  ed:type('O' .. rig.untrusted .. '<Esc>:write<CR>')
   ed:command('Agent restart')
   ed:shows('chat', 'restarted')
   assert(ed:sidecar_pid() ~= pid)
   equal('read-only', ed:status().settings.sandboxMode)
+  equal('untrusted', ed:status().settings.approvalPolicy)
 end)
 
 test('quitting Neovim ends the sidecar', {}, function(ed, harness)
@@ -190,7 +192,7 @@ test(':checkhealth reports the sidecar, the model and each machine', {}, functio
   ed:command('checkhealth agent-sidecar')
   ed:sees('speaks agent protocol 1')
   ed:sees('OK Model: ')
-  ed:sees('Machine devbox: ')
+  ed:sees('OK Machine devbox: ready')
 
   ed:setup({ cmd = { 'no-such-sidecar' } })
   ed:command('Agent restart')

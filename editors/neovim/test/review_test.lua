@@ -6,15 +6,7 @@ local both = { files = { ['a.txt'] = rig.numbered(20) }, devbox = { ['a.txt'] = 
 local function edit_both(ed, harness)
   harness:play(
     patch('*** Update File: a.txt', '@@', '-line 2', '+two', '@@', '-line 19', '+nineteen'),
-    patch(
-      '*** Environment ID: devbox',
-      '*** Update File: a.txt',
-      '@@',
-      '-line 3',
-      '@@',
-      '-line 15',
-      '+far'
-    ),
+    patch('*** Environment ID: devbox', '*** Update File: a.txt', '@@', '-line 3', '@@', '-line 15', '+far'),
     { say = 'ok' }
   )
   ed:command('Agent ask go')
@@ -24,7 +16,7 @@ end
 test('hunks are kept and reverted in diff mode, on both machines', both, function(ed, harness)
   edit_both(ed, harness)
   ed:command('Agent review')
-  ed:sees('local Edit a.txt')
+  ed:sees('2 to decide')
   equal({ 1, 1 }, ed:eval('[getwinvar(1, "&diff"), getwinvar(2, "&diff")]'))
   equal('two', ed:eval('getline(".")'))
   ed:type('ck')
@@ -34,7 +26,7 @@ test('hunks are kept and reverted in diff mode, on both machines', both, functio
   equal(rig.numbered(20, { [2] = 'two' }), harness:file('a.txt'))
 
   ed:type(']f')
-  ed:sees('devbox Edit a.txt')
+  ed:sees('file 2 of 2')
   ed:type('cr')
   ed:sees('1 to decide')
   equal(rig.numbered(20, { [15] = 'far' }), harness:file('devbox:a.txt'))
@@ -55,7 +47,7 @@ test('the quickfix list has each hunk, and opens remote files', both, function(e
     ed:eval('map(getqflist(), {_, e -> e.module .. " " .. e.lnum})')
   )
   ed:command('clast')
-  ed:sees('(4 of 4)')
+  ed:sees('agent://devbox')
   local name = 'agent://devbox' .. harness:path('devbox:a.txt')
   equal({ name, 'far', 0 }, ed:eval('[@%, getline("."), &modifiable]'))
 

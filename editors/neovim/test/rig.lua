@@ -27,7 +27,8 @@ function M.run(test)
     end
   end, debug.traceback)
   for _, editor in ipairs(editors) do
-    failure = not ok and failure .. '\n' .. editor:screen():gsub('  +', '  '):gsub('\n[~ │]*%f[\n]', '') or nil
+    failure = not ok and failure .. '\n' .. editor:screen():gsub('  +', '  '):gsub('\n[~ │]*%f[\n]', ''):sub(-2500)
+      or nil
     editor:quit()
   end
   if harness then
@@ -45,13 +46,13 @@ end
 
 function M.has(text, part)
   if not text:find(part, 1, true) then
-    error(('%q is not in:\n%s'):format(part, text), 2)
+    error(('%q is not in:\n%s'):format(part, text:sub(-2000)), 2)
   end
 end
 
 function M.lacks(text, part)
   if text:find(part, 1, true) then
-    error(('%q should not be in:\n%s'):format(part, text), 2)
+    error(('%q should not be in:\n%s'):format(part, text:sub(-2000)), 2)
   end
 end
 

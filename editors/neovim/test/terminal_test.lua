@@ -6,10 +6,7 @@ while read word && [ "$word" != quit ]; do echo "got $word at $(stty size)"; don
 
 for _, machine in ipairs({ 'local', 'devbox' }) do
   test('a command on ' .. machine .. ' can be typed into and resized', {}, function(ed, harness)
-    harness:play(
-      exec(script, { tty = true, yield_time_ms = 250, environment_id = machine }),
-      { say = 'ok' }
-    )
+    harness:play(exec(script, { tty = true, yield_time_ms = 250, environment_id = machine }), { say = 'ok' })
     ed:command('Agent ask go')
     ed:turns(1)
     ed:point_at('chat', 'ready on ' .. machine)

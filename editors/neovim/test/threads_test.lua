@@ -8,27 +8,23 @@ local function ask(ed, harness, prompt, turns)
   return ed:turns(turns)
 end
 
-test(
-  'a thread is renamed, picked and resumed in another Neovim',
-  {},
-  function(ed, harness, start_editor)
-    local chat = ask(ed, harness, 'alpha', 1)
-    ed:command('Agent rename')
-    ed:sees('Title: alpha')
-    ed:type('<C-u>The first<CR>')
-    ed:command('Agent new')
-    ask(ed, harness, 'beta', 1)
+test('a thread is renamed, picked and resumed in another Neovim', {}, function(ed, harness, start_editor)
+  local chat = ask(ed, harness, 'alpha', 1)
+  ed:command('Agent rename')
+  ed:sees('Title: alpha')
+  ed:type('<C-u>The first<CR>')
+  ed:command('Agent new')
+  ask(ed, harness, 'beta', 1)
 
-    ed = start_editor()
-    ed:command('Agent resume')
-    ed:sees(os.date('%Y-%m-%d '))
-    ed:pick('The first')
-    equal(chat, ed:turns(1))
-    ask(ed, harness, 'gamma', 2)
-    has(harness:request(3).text, 'answer to alpha')
-    lacks(harness:request(3).text, 'beta')
-  end
-)
+  ed = start_editor()
+  ed:command('Agent resume')
+  ed:sees(os.date('%Y-%m-%d '))
+  ed:pick('The first')
+  equal(chat, ed:turns(1))
+  ask(ed, harness, 'gamma', 2)
+  has(harness:request(3).text, 'answer to alpha')
+  lacks(harness:request(3).text, 'beta')
+end)
 
 test('a fork keeps the turns up to the cursor, and the original all', {}, function(ed, harness)
   ask(ed, harness, 'alpha', 1)
@@ -66,28 +62,21 @@ test('a thread is deleted only once that is confirmed', {}, function(ed, harness
   ed:shows('chat', 'There are no stored threads in this folder.')
 end)
 
-test(
-  'a thread that is left goes on working, and asks by name',
-  { config = rig.untrusted },
-  function(ed, harness)
-    harness:play(
-      vim.tbl_extend('error', rig.exec('touch made'), { hold = 'left' }),
-      { say = 'finished' }
-    )
-    ed:command('Agent ask slow job')
-    harness:request(1)
-    ed:command('Agent new')
-    ed:sees('New thread')
-    harness:release('left')
-    ed:shows('approval', 'Thread  slow job')
-    ed:answer('y')
-    ed:sees('Agent completed: slow job')
-    lacks(ed:window('chat'), 'finished')
+test('a thread that is left goes on working, and asks by name', { config = rig.untrusted }, function(ed, harness)
+  harness:play(vim.tbl_extend('error', rig.exec('touch made'), { hold = 'left' }), { say = 'finished' })
+  ed:command('Agent ask slow job')
+  harness:request(1)
+  ed:command('Agent new')
+  ed:sees('New thread')
+  harness:release('left')
+  ed:shows('approval', 'Thread  slow job')
+  ed:answer('y')
+  ed:sees('Agent completed: slow job')
+  lacks(ed:window('chat'), 'finished')
 
-    ed:command('Agent resume last')
-    has(ed:turns(1), 'finished')
-  end
-)
+  ed:command('Agent resume last')
+  has(ed:turns(1), 'finished')
+end)
 
 test('earlier turns of a long thread load on request', { otherwise = { say = 'ok' } }, function(ed)
   local turns = 60

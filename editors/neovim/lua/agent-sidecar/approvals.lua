@@ -234,6 +234,8 @@ local function buffer()
       vim.schedule(M.draw)
     end,
   })
+  -- Wrapped lines hang after what this matches.
+  vim.bo[buf].formatlistpat = [[\v^(│ | \S+  |(Thread|Machine|Folder|Why) +)]]
   vim.bo[buf].filetype = 'agentapproval'
   return buf
 end
@@ -241,7 +243,9 @@ end
 --- Shows the first question, if the panel is in sight.
 function M.draw()
   local question = queue[1]
-  if not question then
+  if vim.fn.getcmdwintype() ~= '' then
+    return -- No window can open or close until CmdwinLeave.
+  elseif not question then
     drawn = nil
     return panel.hide_approval()
   elseif not panel.visible() then
@@ -257,12 +261,8 @@ function M.draw()
 
   local title = #queue > 1 and ('Approval, 1 of %d'):format(#queue) or 'Approval'
   local hint = armed == question and 'choose' or focused() and '…' or ':Agent approval'
-  ui.set_local(win, {
-    winbar = ui.bar(
-      { { title, 'AgentWarning' }, { whole and '' or ' · scroll for the rest', 'AgentWarning' } },
-      { { hint .. ' ', 'AgentKey' } }
-    ),
-  })
+  local heading = whole and title or title .. ' · scroll for the rest'
+  ui.set_bar(win, { { heading, 'AgentWarning' } }, { { hint, 'AgentKey' } })
 end
 
 --- Moves the cursor to the first question.
@@ -282,21 +282,19 @@ end
 --- @param approval agent.Approval
 --- @return agent.Answer
 function M.ask(approval)
-  return (
-    task.await(function(reply)
-      queue[#queue + 1] = { approval = approval, reply = reply, hunk_at = {} }
-      status.changed()
-      -- Whatever goes wrong in showing it, the question must stay answerable.
-      vim.schedule(function()
-        M.draw()
-        if not panel.visible() then
-          local format = ':Agent approval: %s asks: %s'
-          ui.notify(format:format(approval.environmentId, approval.title), vim.log.levels.WARN)
-        end
-      end)
-      ui.emit('AgentApprovalRequested', approval)
+  local answer = task.await(function(reply)
+    queue[#queue + 1] = { approval = approval, reply = reply, hunk_at = {} }
+    status.changed()
+    -- Later, so that one withdrawn at once is never shown.
+    vim.schedule(function()
+      M.draw()
+      if #queue > 0 and not panel.visible() then
+        ui.notify(':Agent approval: ' .. approval.title, vim.log.levels.WARN)
+      end
     end)
-  )
+    ui.emit('AgentApprovalRequested', approval)
+  end)
+  return answer
 end
 
 --- @param id string
@@ -314,7 +312,7 @@ function M.withdraw_all()
   end
 end
 
-api.nvim_create_autocmd({ 'TabEnter', 'VimResized' }, {
+api.nvim_create_autocmd({ 'TabEnter', 'VimResized', 'CmdwinLeave' }, {
   group = ui.group,
   callback = vim.schedule_wrap(M.draw),
 })

@@ -5,12 +5,11 @@ local sidecar = require('agent-sidecar.sidecar')
 local api = vim.api
 local M = {}
 
-local sync_delay_ms = 50
-
 --- @class agent.Document
 --- @field uri string
 --- @field eol string
 --- @field version integer
+--- @field lone_cr boolean whether LSP, to which a CR ends a line too, counts lines differently
 --- @field sent integer how many lines the sidecar has
 --- @field count integer how many the buffer has
 --- @field head? integer how many lines at the start are as sent; nil if all are
@@ -50,7 +49,7 @@ end
 --- @return boolean
 local function unsaved(buf)
   return api.nvim_buf_is_loaded(buf)
-    and vim.bo[buf].modified
+    and vim.fn.getbufvar(buf, '&modified') == 1
     and vim.bo[buf].buftype == ''
     and not vim.bo[buf].binary
     and vim.startswith(api.nvim_buf_get_name(buf), '/')
@@ -62,35 +61,46 @@ local function close(buf)
   documents[buf] = nil
 end
 
+--- @param text string
+--- @return boolean
+local function has_lone_cr(text)
+  return text:find('\r[^\n]') ~= nil
+end
+
 --- @param buf integer
 --- @param document agent.Document
 local function send_change(buf, document)
   local count = api.nvim_buf_line_count(buf)
-  local range = {
-    start = { line = document.head, character = 0 },
-    ['end'] = { line = document.sent - document.tail, character = 0 },
+  local change = {
+    range = {
+      start = { line = document.head, character = 0 },
+      ['end'] = { line = document.sent - document.tail, character = 0 },
+    },
+    text = text_of(buf, document.head, count - document.tail),
   }
+  document.lone_cr = document.lone_cr or has_lone_cr(change.text)
   sidecar.notify('textDocument/didChange', {
     textDocument = next_version(document),
-    contentChanges = {
-      { range = range, text = text_of(buf, document.head, count - document.tail) },
-    },
+    contentChanges = { document.lone_cr and { text = text_of(buf, 0, -1) } or change },
   })
   document.sent, document.count, document.head, document.tail = count, count, nil, nil
 end
 
---- @type fun(buf: integer)
-local sync
-
 --- @param buf integer
 local function open(buf)
-  local count = api.nvim_buf_line_count(buf)
-  local document = { uri = vim.uri_from_bufnr(buf), eol = eol_of(buf), sent = count, count = count }
+  local text, count = text_of(buf, 0, -1), api.nvim_buf_line_count(buf)
+  local document = {
+    uri = vim.uri_from_bufnr(buf),
+    eol = eol_of(buf),
+    lone_cr = has_lone_cr(text),
+    sent = count,
+    count = count,
+  }
   documents[buf] = document
   sidecar.notify('textDocument/didOpen', {
     textDocument = vim.tbl_extend('error', next_version(document), {
       languageId = vim.bo[buf].filetype,
-      text = text_of(buf, 0, -1),
+      text = text,
     }),
   })
   sidecar.notify('agent/buffer/state', { uri = document.uri, modified = true })
@@ -104,10 +114,6 @@ local function open(buf)
     on_lines = function(_, _, _, first, last, new_last)
       if documents[buf] ~= document then
         return true
-      elseif not document.head then
-        vim.defer_fn(function()
-          sync(buf)
-        end, sync_delay_ms)
       end
       document.head = math.min(document.head or first, first)
       document.tail = math.max(math.min(document.tail or math.huge, document.count - last), 0)
@@ -118,7 +124,8 @@ local function open(buf)
 end
 
 --- Tells the sidecar whatever it has yet to hear of a buffer.
-function sync(buf)
+--- @param buf integer
+local function sync(buf)
   local document = documents[buf]
   local wanted = sidecar.running() and unsaved(buf)
   if
@@ -134,17 +141,18 @@ function sync(buf)
   end
 end
 
---- Also catches what no autocommand tells of: a change to a buffer that is not the current one.
 function M.sync_all()
-  vim.tbl_map(sync, api.nvim_list_bufs())
+  for _, buf in ipairs(api.nvim_list_bufs()) do
+    sync(buf)
+  end
 end
 
 function M.start()
-  api.nvim_create_autocmd({ 'BufModifiedSet', 'BufWritePost', 'BufFilePost', 'BufLeave' }, {
+  -- No event tells of a change to a buffer other than the current one, so all are looked at
+  -- whenever Neovim has nothing else to do.
+  api.nvim_create_autocmd({ 'SafeState', 'TextChangedP', 'BufModifiedSet', 'BufWritePost' }, {
     group = api.nvim_create_augroup('agent-sidecar.buffers', {}),
-    callback = function(event)
-      sync(event.buf)
-    end,
+    callback = M.sync_all,
   })
   M.sync_all()
 end
@@ -154,11 +162,30 @@ function M.stop()
   documents = {}
 end
 
+--- @param buf integer
+--- @param position lsp.Position
+--- @return lsp.Position position by Neovim's count of lines
+local function locate(buf, position)
+  if not documents[buf].lone_cr then
+    return position
+  end
+  local row, row_start, line, line_start = 0, 1, 0, 1
+  local text = text_of(buf, 0, -1)
+  while line < position.line do
+    local ending, after = text:match('(\r?\n?)()', text:find('[\r\n]', line_start))
+    line, line_start = line + 1, after
+    if ending ~= '\r' then
+      row, row_start = row + 1, after
+    end
+  end
+  return { line = row, character = line_start - row_start + position.character }
+end
+
 --- Applies one LSP edit with UTF-8 positions to a buffer's text as it was sent.
 --- @param buf integer
 --- @param edit lsp.TextEdit
 local function apply(buf, edit)
-  local from, to = edit.range.start, edit.range['end']
+  local from, to = locate(buf, edit.range.start), locate(buf, edit.range['end'])
   local replacement = text_of(buf, from.line, from.line + 1):sub(1, from.character) .. edit.newText
   local last = to.line
   if to.character > 0 or not replacement:find('^$') and not vim.endswith(replacement, '\n') then

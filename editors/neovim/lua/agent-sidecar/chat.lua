@@ -82,6 +82,8 @@ local function open(transcript)
     require('agent-sidecar.terminal').open(item.id)
   elseif item.type == 'fileChange' and item.status == 'completed' then
     require('agent-sidecar.review').open(block.turn_id, vim.tbl_get(item, 'changes', 1))
+  elseif item.type == 'agentMessage' then
+    require('agent-sidecar.files').open(transcript.thread, vim.fn.expand('<cWORD>'))
   else
     toggle_fold(transcript)
   end
@@ -102,7 +104,7 @@ function M.attach(transcript, buf)
     vim.fn.search([[\(\%^\|^\n\)\zs▌]], flags)
   end
   ui.bind(buf, 'chat', {
-    open = action('Open the terminal, review or fold here', open),
+    open = action('Open the file, terminal, review or fold here', open),
     fold = action('Fold or unfold', toggle_fold),
     unfold_all = action('Unfold all', fold_all, true),
     fold_all = action('Fold all', fold_all, false),
@@ -124,6 +126,8 @@ function M.attach(transcript, buf)
     stop = ui.command('Stop the turn', 'stop'),
     close = ui.command('Close the chat', 'toggle'),
   })
+  -- Wrapped lines hang after what this matches.
+  vim.bo[buf].formatlistpat = [[\v^\s*([-*+▌│┃»●○✓✗■⊘]|\d+[.)]) ]]
   vim.bo[buf].filetype = 'agentchat'
 end
 

@@ -51,7 +51,7 @@ local function span(hunk, side)
     start, count = hunk.oldStart, hunk.oldLines
   end
   if count == 0 then
-    return math.max(start - 1, 1), start
+    return start - 1, math.max(start, 1)
   end
   return start, start + count - 1
 end
@@ -63,13 +63,23 @@ local function clamp(win, line)
   return math.max(math.min(line, api.nvim_buf_line_count(api.nvim_win_get_buf(win))), 1)
 end
 
+--- @param change agent.FileChange
+--- @param side 'before'|'after'
+--- @return string[]
+local function lines_of(change, side)
+  if not change.before and not change.after and change.added + change.removed > 0 then
+    return { 'This file is too large to compare. Its hunks are in the chat and the quickfix list.' }
+  end
+  return text.lines(change[side] or '')
+end
+
 --- @package
 function DiffView:draw()
   local change, labels = self.changes[self.index], self.source.labels
   local filetype = vim.filetype.match({ filename = text.path(change.uri) }) or ''
   for side, win in pairs(self.wins) do
     local buf = api.nvim_win_get_buf(win)
-    ui.write(buf, 0, -1, text.lines(change[side] or ''))
+    ui.write(buf, 0, -1, lines_of(change, side))
     api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
     -- Not 'filetype', which would start language servers on a copy.
     vim.bo[buf].syntax = filetype
@@ -87,19 +97,20 @@ function DiffView:draw()
   end
 
   local name = { { change.environmentId .. ' ', 'AgentMachine' }, { render.change_title(change) } }
-  local place = ('file %d of %d · before '):format(self.index, #self.changes)
-  ui.set_local(self.wins.before, { winbar = ui.bar(name, { { place, 'AgentMuted' } }) })
-  ui.set_local(self.wins.after, {
-    winbar = ui.bar({
-      { labels.after .. ' · ' .. undecided .. ' to decide' },
-      {
-        ('  %s keep  %s revert'):format(ui.key('review', 'keep'), ui.key('review', 'revert')),
-        'AgentMuted',
-      },
-    }, { { ui.key('review', 'help') .. ' keys ', 'AgentMuted' } }),
-  })
+  local place = ('file %d of %d · before'):format(self.index, #self.changes)
+  ui.set_bar(self.wins.before, name, { { place, 'AgentMuted' } })
+  local keys = ('  %s keep  %s revert'):format(ui.key('review', 'keep'), ui.key('review', 'revert'))
+  ui.set_bar(
+    self.wins.after,
+    { { labels.after .. ' · ' .. undecided .. ' to decide' }, { keys, 'AgentMuted' } },
+    { { ui.key('review', 'help') .. ' keys', 'AgentMuted' } }
+  )
   api.nvim_win_call(self.wins.after, function()
     vim.cmd('diffupdate')
+    -- A reverted hunk is no difference any more, and would vanish into a fold.
+    for _, hunk in ipairs(change.hunks) do
+      vim.cmd(('silent! %dfoldopen'):format(hunk.newStart))
+    end
   end)
 end
 

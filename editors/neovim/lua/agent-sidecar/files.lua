@@ -29,7 +29,12 @@ local function fetch(buf)
   local thread = require('agent-sidecar.threads').current()
   local file, err = thread:try('agent/file/read', { environmentId = environment_id, path = path })
   if file and api.nvim_buf_is_loaded(buf) then
-    ui.write(buf, 0, -1, text.lines(file.text))
+    -- Only a command can be run with :lockmarks, without which quickfix entries would move.
+    function M.fill()
+      ui.write(buf, 0, -1, text.lines(file.text))
+    end
+    vim.cmd("lockmarks lua require('agent-sidecar.files').fill()")
+    M.fill = nil
   end
   return err
 end
@@ -47,17 +52,38 @@ function M.read_remote(buf)
   vim.bo[buf].syntax = vim.filetype.match({ filename = path }) or ''
 
   -- Whoever opened it, the quickfix list for one, moves to a line as soon as this returns.
-  local finished = false
-  task.run(function()
-    local err = fetch(buf)
-    finished = true
-    if err then
-      error(err)
-    end
+  local err = task.block(5000, function()
+    return fetch(buf)
   end)
-  vim.wait(5000, function()
-    return finished
-  end, 10)
+  if err and err.message then
+    ui.notify(err.message, vim.log.levels.WARN)
+  end
+end
+
+--- Opens a file as the model names it: PATH:LINE on the primary machine, or MACHINE:PATH:LINE.
+--- @async
+--- @param thread agent.Thread
+--- @param word string which may include the punctuation around the name
+function M.open(thread, word)
+  local name = word:gsub('^[%[(`*"\']+', ''):gsub('[%])`*"\',].*', ''):gsub('[.:;]+$', '')
+  local params = { path = name }
+  for _, selection in ipairs(thread:settings().environments) do
+    local id = selection.environmentId
+    if vim.startswith(name, id .. ':') then
+      params = { environmentId = id, path = name:sub(#id + 2) }
+    end
+  end
+  local line = params.path:match(':(%d+)') or 1
+  params.path = params.path:gsub(':%d.*', '')
+
+  local file, err = thread:try('agent/file/read', params)
+  if err then
+    return ui.notify(err.message or 'The sidecar is not running.', vim.log.levels.WARN)
+  end
+  require('agent-sidecar.panel').leave()
+  local buf = vim.fn.bufadd(M.buffer_name(file.environmentId, file.uri))
+  vim.bo[buf].buflisted = true
+  vim.cmd(('hide buffer +%d %d'):format(line, buf))
 end
 
 --- @param buf integer

@@ -27,6 +27,8 @@ local look = {
   wrap = true,
   linebreak = true,
   breakindent = true,
+  breakindentopt = 'list:-1',
+  showbreak = 'NONE',
   smoothscroll = true,
   scrolloff = 0,
   fillchars = 'eob: ',
@@ -89,8 +91,7 @@ end
 
 local function draw_bars()
   if alive(wins.chat) and alive(wins.prompt) then
-    ui.set_local(wins.chat, { winbar = status.chat_bar() })
-    ui.set_local(wins.prompt, { winbar = status.prompt_bar() })
+    status.draw_bars(wins.chat, wins.prompt)
   end
 end
 
@@ -167,7 +168,7 @@ end
 --- @return boolean whole whether all of it fits
 function M.show_approval(buf)
   local win = place('approval', buf, { split = 'below', win = wins.chat, height = 2 })
-  ui.set_local(win, { winbar = ' ', showbreak = '↪ ' })
+  ui.set_local(win, { winbar = ' ' })
   local wanted = api.nvim_win_text_height(win, {}).all + 1
   local room = api.nvim_win_get_height(wins.chat) + api.nvim_win_get_height(win)
   local height = math.min(wanted, math.max(room - 4, 2))
@@ -175,14 +176,19 @@ function M.show_approval(buf)
   return win, height == wanted
 end
 
+--- Closes the approval window. If the user is in it, they go back to where they came from.
 function M.hide_approval()
   local win = wins.approval
   wins.approval = nil
-  if win and alive(win) then
-    api.nvim_win_close(win, true)
+  if not win or not alive(win) then
+    return
+  elseif win == api.nvim_get_current_win() then
+    vim.cmd('silent! wincmd p')
   end
-  if alive(wins.prompt) and win then
-    api.nvim_win_set_height(wins.prompt, config.options.prompt_height + 1)
+  local prompt_height = alive(wins.prompt) and api.nvim_win_get_height(wins.prompt)
+  api.nvim_win_close(win, true)
+  if prompt_height then
+    api.nvim_win_set_height(wins.prompt, prompt_height)
   end
 end
 
@@ -190,6 +196,16 @@ api.nvim_create_autocmd('User', {
   group = ui.group,
   pattern = 'AgentStatusChanged',
   callback = draw_bars,
+})
+
+api.nvim_create_autocmd('WinResized', {
+  group = ui.group,
+  callback = function()
+    draw_bars()
+    if alive(wins.chat) and vim.fn.line('.', wins.chat) == vim.fn.line('$', wins.chat) then
+      ui.scroll_to_end(wins.chat)
+    end
+  end,
 })
 
 api.nvim_create_autocmd('WinClosed', {

@@ -205,7 +205,8 @@ function kinds.outcome(block)
   if outcome.timing.totalMs > 0 then
     summary = summary .. ' · ' .. text.duration(outcome.timing.totalMs)
   end
-  local group = outcome.status == 'completed' and muted or marks[outcome.status][2]
+  local group = outcome.status == 'completed' and muted
+    or (marks[outcome.status] or marks.failed)[2]
   local out = { { { summary, group } } }
   quote(out, gutter, text.lines(outcome.error or ''), group)
   return out

@@ -39,7 +39,7 @@ M.notifications = {
     thread:set_state(state)
   end),
   ['agent/turn/started'] = on_thread(function(thread, params)
-    thread.has_turns = true
+    thread:start_turn()
     ui.emit('AgentTurnStarted', params)
   end),
   ['agent/turn/retrying'] = on_thread(function(thread, params)

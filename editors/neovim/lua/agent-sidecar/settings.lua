@@ -14,7 +14,7 @@ local M = {}
 --- @param thread agent.Thread
 --- @param update table
 local function apply(thread, update)
-  local state = thread:call('agent/thread/update', { settings = update })
+  local state = thread:update(update)
   if #state.pending > 0 and not thread.transcript:visible() then
     ui.notify('That applies from the next turn, or after :Agent continue.')
   end

@@ -15,7 +15,7 @@ local logs_kept_seconds = 7 * 24 * 3600
 --- @field rpc table
 --- @field root string
 --- @field version? string set once it is ready
---- @field config_dir? string
+--- @field config_dir string
 --- @field log_offset integer where its part of the log begins
 --- @field waiting table<function, true> callbacks of unanswered requests
 --- @field on_ready function[]

@@ -91,37 +91,30 @@ function M.line()
   return text.one_line(table.concat(parts, ' · '))
 end
 
---- @return string
-function M.chat_bar()
-  local status = M.get()
-  local title = status.title ~= '' and status.title or 'New thread'
-  local used = context(status)
-  return ui.bar(
-    { { '' }, { text.fit(title, 40), 'AgentTitle' } },
-    { { used and used .. ' · ' or '', 'AgentMuted' }, state_of(status), { ' ' } }
-  )
-end
-
---- @return string
-function M.prompt_bar()
-  local status = M.get()
-  local settings = status.settings
-  if not settings then
-    return ' '
-  end
-  local machines = {}
-  for i, environment in ipairs(status.environments) do
-    vim.list_extend(machines, { { i > 1 and ' ' or '' }, machine(environment) })
-  end
+--- What the next message will run under, the most important first.
+--- @param status agent.Status
+--- @param settings agent.Settings
+--- @return agent.Chunk[]
+local function rules(status, settings)
   local access = status.full_access and { 'FULL ACCESS', 'AgentError' }
-    or settings.mode == 'plan' and { 'plan', 'AgentRunning' }
     or { settings.sandboxMode, 'AgentMuted' }
+  local chunks = { settings.mode == 'plan' and { 'plan', 'AgentRunning' } or access }
+  for i, environment in ipairs(status.environments) do
+    vim.list_extend(chunks, { { i == 1 and ' · ' or ' ', 'AgentMuted' }, machine(environment) })
+  end
   local model = settings.model ~= '' and settings.model or 'no model'
   local effort = settings.reasoningEffort and ' ' .. settings.reasoningEffort or ''
-  return ui.bar(
-    vim.list_extend({ access, { ' · ', 'AgentMuted' } }, machines),
-    { { model .. effort .. ' ', 'AgentMuted' } }
-  )
+  return vim.list_extend(chunks, { { ' · ' .. model .. effort, 'AgentMuted' } })
+end
+
+--- @param chat integer window
+--- @param prompt integer window
+function M.draw_bars(chat, prompt)
+  local status = M.get()
+  local title, used = status.title ~= '' and status.title or 'New thread', context(status)
+  local standing = { { used and used .. ' · ' or '', 'AgentMuted' }, state_of(status) }
+  ui.set_bar(chat, { { title, 'AgentTitle' } }, standing)
+  ui.set_bar(prompt, status.settings and rules(status, status.settings) or {}, {})
 end
 
 local scheduled = false

@@ -19,6 +19,21 @@ function M.run(body, ...)
   step(coroutine.create(body), ...)
 end
 
+--- Runs a task to its end, for the few callers that Neovim does not let answer later.
+--- @param timeout_ms integer
+--- @param body async fun(): any, any
+--- @return any, any results of the body, or nothing if the time ran out
+function M.block(timeout_ms, body)
+  local results
+  M.run(function()
+    results = { body() }
+  end)
+  vim.wait(timeout_ms, function()
+    return results ~= nil
+  end, 10)
+  return unpack(results or {}, 1, 2)
+end
+
 --- Ends the running task with a message for the user.
 --- @param format string
 --- @return any never so that `value or fail()` has the type of the value

@@ -81,15 +81,12 @@ local function show(view)
   end
   api.nvim_set_current_win(win)
   local terminal = view.terminal
-  ui.set_local(win, {
-    number = false,
-    relativenumber = false,
-    signcolumn = 'no',
-    winbar = ui.bar(
-      { { terminal.environmentId, 'AgentMachine' }, { ' $ ' .. terminal.command } },
-      { { terminal.tty and '' or 'takes only Ctrl-C ', 'AgentMuted' } }
-    ),
-  })
+  ui.set_local(win, { number = false, relativenumber = false, signcolumn = 'no' })
+  ui.set_bar(
+    win,
+    { { terminal.environmentId, 'AgentMachine' }, { ' $ ' .. terminal.command } },
+    { { terminal.tty and '' or 'takes only Ctrl-C', 'AgentMuted' } }
+  )
 end
 
 --- @async

@@ -1,6 +1,7 @@
 -- One conversation, as far as the editor knows it.
 local Prompt = require('agent-sidecar.prompt')
 local Transcript = require('agent-sidecar.transcript')
+local buffers = require('agent-sidecar.buffers')
 local sidecar = require('agent-sidecar.sidecar')
 local task = require('agent-sidecar.task')
 local tools = require('agent-sidecar.tools')
@@ -16,13 +17,15 @@ local ui = require('agent-sidecar.ui')
 --- @field queued string[] messages that have yet to join the running turn
 --- @field transcript agent.Transcript
 --- @field prompt agent.Prompt
+--- @field private chosen table the settings that the user has changed
 --- @field private connecting? function[]
 local Thread = {}
 Thread.__index = Thread
 
 --- @return agent.Thread
 function Thread.new()
-  local self = setmetatable({ connected = false, has_turns = false, queued = {} }, Thread)
+  local self = setmetatable({ connected = false, has_turns = false }, Thread)
+  self.queued, self.chosen = {}, {}
   self.transcript = Transcript.new(self)
   self.prompt = Prompt.new(self)
   return self
@@ -30,7 +33,7 @@ end
 
 --- @private
 function Thread:changed()
-  self.transcript:refresh_margins()
+  self.transcript:refresh_footer()
   require('agent-sidecar.status').changed()
 end
 
@@ -70,11 +73,7 @@ function Thread:open()
     return err or self:load(snapshot)
   end
   -- A thread without turns is not stored, so what the user chose for it is chosen again.
-  local settings = self.state and self.state.settings or {}
-  settings = vim.tbl_extend('force', settings, { dynamicTools = tools.declare() })
-  if settings.model == '' then
-    settings.model, settings.provider = nil, nil
-  end
+  local settings = vim.tbl_extend('force', self.chosen, { dynamicTools = tools.declare() })
   local state, err = sidecar.try('agent/thread/start', { settings = settings })
   if not err then
     self.connected = true
@@ -128,6 +127,7 @@ function Thread:try(method, params)
   if err then
     return nil, err
   end
+  buffers.sync_all()
   return sidecar.try(method, vim.tbl_extend('error', params or {}, { threadId = self.id }))
 end
 
@@ -146,6 +146,15 @@ end
 function Thread:settings()
   local err = self:connect()
   return err and error(err) or self.state.settings
+end
+
+--- @async
+--- @param settings table those to change
+--- @return agent.State
+function Thread:update(settings)
+  local state = self:call('agent/thread/update', { settings = settings })
+  self.chosen = vim.tbl_extend('force', self.chosen, settings)
+  return state
 end
 
 --- @return boolean
@@ -190,6 +199,13 @@ end
 function Thread:return_queued()
   self.prompt:restore(table.concat(self.queued, '\n'), {})
   self.queued = {}
+end
+
+function Thread:start_turn()
+  if not self.has_turns then
+    self.has_turns = true
+    self.transcript:refresh_header()
+  end
 end
 
 --- @param turn_id string

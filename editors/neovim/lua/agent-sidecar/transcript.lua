@@ -111,12 +111,6 @@ function Transcript:redraw_block(index, row)
   end
 end
 
---- @param win integer
-local function scroll_to_end(win)
-  local last = api.nvim_buf_line_count(api.nvim_win_get_buf(win))
-  api.nvim_win_set_cursor(win, { last, 0 })
-end
-
 --- Brings the buffer up to date. Windows that showed its end keep doing so,
 --- except the one that the user is in.
 function Transcript:flush()
@@ -125,8 +119,7 @@ function Transcript:flush()
   end
   local row = api.nvim_buf_line_count(self.buf)
   local following = vim.tbl_filter(function(win)
-    return win ~= api.nvim_get_current_win()
-      and (api.nvim_win_get_cursor(win)[1] == row or vim.fn.line('w$', win) == row)
+    return api.nvim_win_get_cursor(win)[1] == row or vim.fn.line('w$', win) == row
   end, vim.fn.win_findbuf(self.buf))
 
   -- From the end, where nearly all changes are.
@@ -141,7 +134,7 @@ function Transcript:flush()
       end
     end
   end
-  vim.tbl_map(scroll_to_end, following)
+  vim.tbl_map(ui.scroll_to_end, following)
 end
 
 --- Has a block redrawn with the next frame.
@@ -157,19 +150,19 @@ function Transcript:touch(block)
   end
 end
 
---- Has what depends on the thread's state redrawn.
-function Transcript:refresh_margins()
+function Transcript:refresh_footer()
   self:touch(self.blocks[#self.blocks])
-  if not self.thread.has_turns or #self.blocks <= 3 then
-    self:touch(self.blocks[1])
-  end
+end
+
+--- The block after the header goes with it, as it is set off by a blank line or not.
+function Transcript:refresh_header()
+  self:touch(self.blocks[1])
+  self:touch(self.blocks[2])
 end
 
 function Transcript:scroll_to_end()
   for _, win in ipairs(self:has_buffer() and vim.fn.win_findbuf(self.buf) or {}) do
-    if win ~= api.nvim_get_current_win() then
-      scroll_to_end(win)
-    end
+    ui.scroll_to_end(win)
   end
 end
 

@@ -106,18 +106,34 @@ function M.set_local(win, options)
   end
 end
 
---- Turns chunks into a value for 'winbar', in which their text stays text.
---- @param left agent.Chunk[]
---- @param right? agent.Chunk[] kept when the window is too narrow for both
---- @return string
-function M.bar(left, right)
-  local function join(chunks)
-    return table.concat(vim.tbl_map(function(chunk)
-      local escaped = text.one_line(chunk[1]):gsub('%%', '%%%%')
-      return (chunk[2] and '%#' .. chunk[2] .. '#' or '') .. escaped .. '%*'
-    end, chunks))
+--- Shows as much of a buffer's end as fits, unless the user is in that window.
+--- @param win integer
+function M.scroll_to_end(win)
+  if win ~= api.nvim_get_current_win() then
+    api.nvim_win_call(win, function()
+      vim.fn.winrestview({ topline = 1, skipcol = 0 })
+    end)
+    api.nvim_win_set_cursor(win, { api.nvim_buf_line_count(api.nvim_win_get_buf(win)), 0 })
   end
-  return ' ' .. join({ left[1] }) .. '%<' .. join({ unpack(left, 2) }) .. '%= ' .. join(right or {})
+end
+
+--- Sets a window's bar to chunks whose text stays text.
+--- @param win integer
+--- @param left agent.Chunk[] cut short where the window is too narrow
+--- @param right agent.Chunk[]
+function M.set_bar(win, left, right)
+  local function join(chunks, room)
+    local items = {}
+    for _, chunk in ipairs(chunks) do
+      local shown = room > 0 and text.fit(chunk[1], room) or ''
+      room = room - vim.fn.strdisplaywidth(shown)
+      items[#items + 1] = (chunk[2] and '%#' .. chunk[2] .. '#' or '') .. shown:gsub('%%', '%%%%')
+    end
+    return table.concat(items, '%*') .. '%*'
+  end
+  local width = api.nvim_win_get_width(win) - 3
+  local room = width - vim.fn.strdisplaywidth(M.plain(right))
+  M.set_local(win, { winbar = ' ' .. join(left, room) .. '%= ' .. join(right, width) .. ' ' })
 end
 
 --- Shows lines in a focused float that closes when it is left.

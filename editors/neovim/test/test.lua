@@ -1,4 +1,4 @@
--- usage: nvim --clean -l test/run.lua [TEXT]
+-- usage: nvim --clean -l test/test.lua [TEXT]
 -- Runs the tests whose name contains TEXT, on the Neovim that runs this file.
 local here = vim.fn.fnamemodify(arg[0], ':p:h')
 package.path = here .. '/?.lua;' .. package.path
@@ -13,9 +13,7 @@ for _, file in ipairs(vim.fn.glob(here .. '/*_test.lua', true, true)) do
     if name:find(arg[1] or '', 1, true) then
       local failure = rig.run(test)
       passed, failed = passed + (failure and 0 or 1), failed + (failure and 1 or 0)
-      io.stdout:write(
-        failure and ('FAIL %s\n%s\n'):format(name, failure) or 'ok   ' .. name .. '\n'
-      )
+      io.stdout:write(failure and ('FAIL %s\n%s\n'):format(name, failure) or 'ok   ' .. name .. '\n')
       io.stdout:flush()
     end
   end

@@ -86,3 +86,12 @@ test-vscode bench-vscode: vsix
 
 lint-vscode: $(VSCODE)/node_modules
 	cd $(VSCODE) && npm run --silent lint
+
+.PHONY: test-neovim bench-neovim lint-neovim
+
+# ARGS is part of the names of the tests to run, as in ARGS=review.
+test-neovim bench-neovim: build
+	scripts/neovim $(@:-neovim=) '$(ARGS)'
+
+lint-neovim:
+	scripts/neovim lint

@@ -181,7 +181,10 @@ func (tr *trial) runTurn(f fault) {
 
 	due := make(chan struct{})
 	tr.AnswerWith(func(approval thread.Approval) thread.Answer {
-		shown := fmt.Sprint(approval.Command, approval.Changes)
+		shown := approval.Command
+		for _, change := range approval.Changes {
+			shown += change.Path
+		}
 		a := tr.actions[slices.IndexFunc(tr.actions, func(a action) bool { return strings.Contains(shown, a.mark) })]
 		assert.Equal(tr.t, a.machine, approval.EnvironmentID)
 		if a == victim {
@@ -250,6 +253,9 @@ func (tr *trial) checkEffects() {
 			n := tr.timesApplied(a, machine) + len(slices.DeleteFunc(slices.Clone(signed), func(s string) bool { return s != a.mark+machine }))
 			assert.True(tr.t, n == 0 || machine == a.machine, "%s took effect on the wrong machine", a.mark)
 			times += n
+		}
+		if i < len(results)-2 {
+			tr.t.Logf("%+v took effect %d times; the model was told %.200q", a, times, results[i])
 		}
 		assert.LessOrEqual(tr.t, times, 1, "%s took effect twice", a.mark)
 		assert.True(tr.t, accepted || times == 0, "%s took effect unapproved", a.mark)

@@ -79,7 +79,9 @@ func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
 			item = show() // a second attempt has an item of its own
 		}
 		t, err := call.Launch(launch(ctx, action, p, grant, item))
-		if err != nil {
+		if errors.Is(err, envs.ErrOutcomeUnknown) {
+			return fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
+		} else if err != nil {
 			return fmt.Errorf("could not start the command on %s: %w", place.ID, err)
 		}
 		var end *terminal.End

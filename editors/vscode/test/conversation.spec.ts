@@ -22,13 +22,11 @@ test("a turn shows reasoning, the plan, commands on each machine and streamed Ma
   );
   await code.send("look around");
 
-  await expect(code.log.locator(".agentMessage")).toContainText("It");
-  await expect(code.log).not.toContainText("The end.");
+  await expect(code.log.locator(".agentMessage strong")).toHaveText("done");
   await expect(code.status).toContainText("working");
   await harness.release("midway");
   const end = await code.turnEnded();
 
-  await expect(code.log.locator(".agentMessage strong")).toHaveText("done");
   await expect(code.log.locator(".hljs-keyword")).toHaveText("const");
   await code.button("Copy code").click();
   await expect.poll(() => code.page.evaluate(() => navigator.clipboard.readText())).toBe("const answer = 42;\n");
@@ -110,21 +108,24 @@ test("a retry is shown and doubles no text, and a failure gives its cause", asyn
 
 test("ui/freeze: 20,000 deltas leave typing, focus and the reader's place alone", async ({ code, harness }) => {
   harness.write("local", "typing.txt", "");
-  await harness.play({ say: "Paragraph {{n}} goes on.\n\n", repeat: 5000, pause: "half" });
+  const flood = { say: "word{{n}} ", repeat: 20_000, rate: 5000, hold: "flood" };
+  await harness.play({ say: "Line {{n}}\n\n", repeat: 100, ...run("true") }, flood);
   await code.send("flood");
-  await expect(code.log).toContainText("Paragraph 100 ");
+  await expect(code.log.locator(".outcome")).toBeInViewport();
   await code.openFile("typing.txt");
   await code.log.hover();
   await code.page.mouse.wheel(0, -1e6);
   await expect(code.log.locator(".bubble")).toBeInViewport();
 
-  await harness.release("half");
+  await harness.release("flood");
+  await expect(code.log).toContainText("word0 ");
   await code.page.keyboard.type("typed while it streams");
   await code.turnEnded();
   await code.page.keyboard.type(", and after");
   await code.page.keyboard.press("Control+s");
   await expect.poll(() => harness.read("local", "typing.txt")).toBe("typed while it streams, and after");
-  await expect(code.log.locator(".agentMessage p")).toHaveCount(5000);
+  const words = (await code.log.locator(".agentMessage").last().textContent())?.trim().split(" ");
+  expect(words).toEqual(Array.from({ length: flood.repeat }, (_, n) => `word${n}`));
   await expect(code.log.locator(".bubble")).toBeInViewport();
 
   await code.button("Jump to the latest").click();

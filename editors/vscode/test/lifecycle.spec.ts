@@ -63,7 +63,7 @@ test("a broken config.toml is named, and can be opened from the panel", async ({
 
 test("a first run leads to a working model, and keeps the key secret", async ({ code, harness, server }) => {
   const key = "sk-test-0123456789";
-  writeFileSync(harness.configFile, harness.presets);
+  writeFileSync(harness.configFile, harness.firstRunConfig);
   await code.command("Agent: Restart");
   await expect(code.button("Set up a model")).toBeVisible();
   await code.send("hello?");
@@ -87,7 +87,7 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
     "agentSidecar.provider": "openai",
     "agentSidecar.model": "scripted",
   });
-  expect(readFileSync(harness.configFile, "utf8")).toBe(harness.presets);
+  expect(readFileSync(harness.configFile, "utf8")).toBe(harness.firstRunConfig);
 
   server.configure("Machine", {});
   writeFileSync(harness.configFile, harness.config);

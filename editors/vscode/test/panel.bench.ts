@@ -67,10 +67,10 @@ test("a 2,000-item thread, and 20,000 deltas at its end", async ({ code, harness
     await expect(code.log).toContainText("All read.");
   });
 
-  await harness.play({
-    say: "Paragraph {{n}} has **twenty** words in it, as a model might write them, with `code` and a few more besides.\n\n",
-    repeat: 1000,
-  });
-  await code.send("twenty thousand deltas");
-  await measure(code, "20,000 deltas", () => typeUntil("Paragraph 999 "));
+  const shapes = { "one paragraph": "word{{n}} ", "20,000 paragraphs": "**word{{n}}** `code`\n\n" };
+  for (const [shape, say] of Object.entries(shapes)) {
+    await harness.play({ say, repeat: 20_000, rate: 2000, ...read }, { say: `Sent ${shape}.` });
+    await code.send("twenty thousand deltas");
+    await measure(code, `20,000 deltas, ${shape}`, () => typeUntil(`Sent ${shape}.`));
+  }
 });

@@ -10,21 +10,19 @@ test("a change during a turn is pending until the user stops and continues", asy
   await code.pick("high");
   await expect(code.button("Effort: high, from the next turn")).toBeVisible();
   await code.button(/^Model:/).click();
-  await code.pick("Another model");
-  await expect(code.picker).toContainText("The name that the provider knows it by");
-  await code.page.keyboard.type("gpt-5.5\n");
-  await expect(code.button("Model: gpt-5.5, from the next turn")).toBeVisible();
+  await code.pick("scripted-mini");
+  await expect(code.button("Model: scripted-mini, from the next turn")).toBeVisible();
   await expect(code.status).toContainText("settings pending");
 
   await code.button("Working").click();
   await expect(code.log.locator(".report dd").first()).toHaveText(/^scripted · \w+$/);
   await code.button("Stop and continue").click();
   await code.turnEnded(2);
-  expect(await harness.lastRequest()).toMatchObject({ model: "gpt-5.5", effort: "high" });
-  await expect(code.button("Model: gpt-5.5")).toBeVisible();
+  expect(await harness.lastRequest()).toMatchObject({ model: "scripted-mini", effort: "high" });
+  await expect(code.button("Model: scripted-mini")).toBeVisible();
 
   await code.command("Agent: Show Turn's Frozen Settings");
-  await expect(code.editor).toContainText(/"model":\s"gpt-5.5"/);
+  await expect(code.editor).toContainText(/"model":\s"scripted-mini"/);
 });
 
 test("full access is hard to miss", async ({ code }) => {

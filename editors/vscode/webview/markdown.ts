@@ -10,6 +10,7 @@ import { view } from "./state";
 
 /** Longer code stays plain, since highlighting blocks the page. */
 const highlightLimit = 20_000;
+const longBlock = 8000;
 const webLink = /^(?:https?|mailto):/i;
 
 const allowed = {
@@ -75,19 +76,31 @@ export function toHtml(text: string): string {
   return DOMPurify.sanitize(markdown.render(text), allowed);
 }
 
-/** Renders a growing text. Blocks that have ended are kept, so each is parsed only while it is near the end. */
+/** Renders a growing text as a list of HTML pieces, in time that grows no faster than the text. */
 export class StreamedMarkdown {
+  /** The blocks that can no longer change, which end at `endedAt`. */
   private readonly ended: string[] = [];
-  private offset = 0;
+  private endedAt = 0;
+  /** The blocks after those, as they stood at `parsedAt`. */
+  private open = "";
+  private parsedAt = 0;
 
   render(text: string): string[] {
-    const open = text.slice(this.offset);
+    // A long block is parsed again only when it has grown by an eighth. Meanwhile its end is plain.
+    const parsed = this.parsedAt - this.endedAt;
+    if (parsed < longBlock || text.length - this.parsedAt > parsed / 8) this.parse(text);
+    const rest = text.slice(this.parsedAt);
+    return [...this.ended, this.open, ...(rest ? [`<p class="unparsed">${escapeHtml(rest)}</p>`] : [])];
+  }
+
+  private parse(text: string): void {
+    const open = text.slice(this.endedAt);
     // The last block may yet turn out to belong to the one before, as "1" does once it is "1. x".
     const blocks = markdown.parse(open, {}).filter(({ level, nesting, map }) => level === 0 && nesting >= 0 && map);
-    const line = blocks.at(-2)?.map?.[0] ?? 0;
-    const ended = open.split(/(?<=\n)/, line).join("");
+    const ended = open.split(/(?<=\n)/, blocks.at(-2)?.map?.[0] ?? 0).join("");
     if (ended) this.ended.push(toHtml(ended));
-    this.offset += ended.length;
-    return [...this.ended, toHtml(text.slice(this.offset))];
+    this.endedAt += ended.length;
+    this.open = toHtml(text.slice(this.endedAt));
+    this.parsedAt = text.length;
   }
 }

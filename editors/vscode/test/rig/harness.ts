@@ -51,8 +51,8 @@ export class Harness {
   readonly configFile: string;
   /** The scenario's config.toml. */
   readonly config: string;
-  /** Tables that keep the providers which need no key from being looked for on this machine. */
-  readonly presets: string;
+  /** A config.toml without a model, in which OpenAI is the scripted one. */
+  readonly firstRunConfig: string;
   private lastId = 0;
   private lastAnswer: Promise<unknown> = Promise.resolve();
   private requestsSeen = 0;
@@ -63,11 +63,8 @@ export class Harness {
     readonly layout: Layout,
   ) {
     this.configFile = join(layout.home, "config.toml");
-    this.presets = ["openai", "anthropic", "ollama", "lmstudio"]
-      .map((id) => `\n[model_providers.${id}]\nbase_url = "${layout.modelUrl}"\n`)
-      .join("");
-    this.config = readFileSync(this.configFile, "utf8") + this.presets;
-    writeFileSync(this.configFile, this.config);
+    this.firstRunConfig = `[model_providers.openai]\nbase_url = "${layout.modelUrl}"\n`;
+    this.config = readFileSync(this.configFile, "utf8");
   }
 
   static async start(): Promise<Harness> {

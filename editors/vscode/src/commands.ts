@@ -5,7 +5,7 @@ import { section } from "./config";
 import { openConfig } from "./configFiles";
 import type { Ctx } from "./ctx";
 import { diagnosticsOf } from "./diagnostics";
-import { locate } from "./documents";
+import { documentUri, locate } from "./documents";
 import type { PanelCommand } from "./panel/messages";
 import type { Panel } from "./panel/panel";
 import { deleteThread, renameThread, showHistory } from "./pickers/history";
@@ -41,7 +41,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     newThread: thenReveal(() => ctx.switchThread(() => threads.start())),
     history: () => showHistory(ctx),
     forkThread: thenReveal(async () => {
-      const threadId = threads.lastId ?? (await ctx.thread()).threadId;
+      const threadId = threads.current.peek()?.threadId ?? threads.lastId ?? (await ctx.thread()).threadId;
       await ctx.switchThread(() => threads.fork({ threadId }));
     }),
     renameThread: async () => renameThread(ctx, await ctx.thread()),
@@ -52,10 +52,9 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     compact: onThread("agent/thread/compact"),
     executePlan: onThread("agent/plan/execute"),
     showTurn: async () => {
-      const report = await sidecar.request("agent/turn/context", await ctx.threadParams());
-      await vscode.window.showTextDocument(
-        await vscode.workspace.openTextDocument({ language: "json", content: JSON.stringify(report, null, 2) }),
-      );
+      const thread = await ctx.threadParams();
+      const { turnId } = await sidecar.request("agent/turn/context", thread);
+      await ctx.documents.show(documentUri({ kind: "report", ...thread, turnId }));
     },
 
     pickModel: () => pickModel(ctx),

@@ -13,6 +13,7 @@ import type * as agent from "./protocol/generated";
 import { readChange } from "./review";
 import { LiveSelection } from "./selection";
 import { refusalOf, Sidecar } from "./sidecar";
+import { Store } from "./store";
 import { Terminals } from "./terminals";
 import { messageOf } from "./text";
 import { Threads } from "./threads";
@@ -45,8 +46,9 @@ export class Ctx {
   private transition: Promise<unknown> = Promise.resolve();
 
   constructor(readonly extension: vscode.ExtensionContext) {
-    this.threads = new Threads(this.sidecar, extension.workspaceState);
-    this.drafts = new Drafts(extension);
+    const store = new Store(extension);
+    this.threads = new Threads(this.sidecar, store);
+    this.drafts = new Drafts(store);
     this.keys = new Keys(extension.secrets);
     extension.subscriptions.push(this.log, this.selection);
 
@@ -171,6 +173,10 @@ export class Ctx {
       case "file": {
         const { threadId, environmentId, uri } = source;
         return (await this.sidecar.request("agent/file/read", { threadId, environmentId, path: uri })).text;
+      }
+      case "report": {
+        const { threadId, turnId } = source;
+        return JSON.stringify(await this.sidecar.request("agent/turn/context", { threadId, turnId }), null, 2);
       }
       case "review":
         return (await readChange(this, source)).change?.[source.side] ?? "";

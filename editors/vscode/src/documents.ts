@@ -1,8 +1,8 @@
-// Read-only documents: files on other machines, and the two sides of a diff.
+// Read-only documents: files on other machines, the two sides of a diff, and a turn's record.
 
 import * as vscode from "vscode";
 import { pathOf } from "./labels";
-import type { FileTarget } from "./panel/messages";
+import type { FileTarget, MachineFile } from "./panel/messages";
 import type * as agent from "./protocol/generated";
 import type { Sidecar } from "./sidecar";
 
@@ -11,15 +11,16 @@ export const scheme = "agent-sidecar";
 export type Side = "before" | "after";
 
 /** Where a document's text comes from. It is kept in the URI, so tabs survive a reload. */
-export type Source = { threadId: string; environmentId: string; uri: string } & (
-  | { kind: "file" }
-  | { kind: "review"; turnId: string; side: Side }
-  | { kind: "proposal"; approvalId: string; side: Side }
+export type Source = { threadId: string } & (
+  | ({ kind: "file" } & MachineFile)
+  | ({ kind: "review"; turnId: string; side: Side } & MachineFile)
+  | ({ kind: "proposal"; approvalId: string; side: Side } & MachineFile)
+  | { kind: "report"; turnId: string }
 );
 
 export function documentUri(source: Source): vscode.Uri {
-  const query = JSON.stringify(source, Object.keys(source).sort());
-  return vscode.Uri.from({ scheme, path: `/${source.environmentId}${pathOf(source.uri)}`, query });
+  const path = source.kind === "report" ? "/turn.json" : `/${source.environmentId}${pathOf(source.uri)}`;
+  return vscode.Uri.from({ scheme, path, query: JSON.stringify(source, Object.keys(source).sort()) });
 }
 
 export function sourceOf(uri: vscode.Uri): Source | undefined {
@@ -27,16 +28,13 @@ export function sourceOf(uri: vscode.Uri): Source | undefined {
 }
 
 /** Returns which machine's file a document shows, if any. */
-export function locate(uri: vscode.Uri): { environmentId: string; uri: string } | undefined {
+export function locate(uri: vscode.Uri): MachineFile | undefined {
   const source = sourceOf(uri);
-  if (source) return { environmentId: source.environmentId, uri: source.uri };
+  if (source && source.kind !== "report") return { environmentId: source.environmentId, uri: source.uri };
   return uri.scheme === "file" ? { environmentId: "local", uri: uri.toString() } : undefined;
 }
 
-export function sameFile(
-  a: { environmentId: string; uri: string },
-  b: { environmentId: string; uri: string },
-): boolean {
+export function sameFile(a: MachineFile, b: MachineFile): boolean {
   return a.environmentId === b.environmentId && a.uri === b.uri;
 }
 
@@ -49,7 +47,9 @@ export class Documents implements vscode.TextDocumentContentProvider {
     private readonly textOf: (source: Source) => Promise<string>,
   ) {
     sidecar.on("agent/files/changed", ({ environmentId, uris }) => {
-      this.refresh((source) => uris.some((uri) => sameFile(source, { environmentId, uri })));
+      this.refresh(
+        (source) => source.kind !== "report" && uris.some((uri) => sameFile(source, { environmentId, uri })),
+      );
     });
   }
 
@@ -71,11 +71,13 @@ export class Documents implements vscode.TextDocumentContentProvider {
       environmentId === "local"
         ? vscode.Uri.file(pathOf(uri))
         : documentUri({ kind: "file", threadId, environmentId, uri });
-    this.changed.fire(document); // a command may have rewritten it since it was last shown
-    await vscode.window.showTextDocument(
-      document,
-      line ? { selection: new vscode.Range(line - 1, 0, line - 1, 0) } : {},
-    );
+    await this.show(document, line ? { selection: new vscode.Range(line - 1, 0, line - 1, 0) } : {});
+  }
+
+  /** Shows a document as it is now, which may not be as it was last shown. */
+  async show(document: vscode.Uri, options: vscode.TextDocumentShowOptions = {}): Promise<void> {
+    if (document.scheme === scheme) this.changed.fire(document);
+    await vscode.window.showTextDocument(document, options);
   }
 }
 

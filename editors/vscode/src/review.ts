@@ -5,6 +5,7 @@ import { section } from "./config";
 import type { Ctx } from "./ctx";
 import { sameFile, showDiff, sourceOf, type Source } from "./documents";
 import { count, isMove } from "./labels";
+import type { MachineFile } from "./panel/messages";
 import type * as agent from "./protocol/generated";
 import { oneLine, withoutIcons } from "./text";
 
@@ -14,11 +15,7 @@ type ReviewSource = Extract<Source, { kind: "review" }>;
 export type HunkSet = Omit<agent.ReviewResolveParams, "state">;
 
 /** Opens one file of a turn's review, asking which if there are several. */
-export async function openReview(
-  ctx: Ctx,
-  turn: agent.TurnParams,
-  file?: { environmentId: string; uri: string },
-): Promise<void> {
+export async function openReview(ctx: Ctx, turn: agent.TurnParams, file?: MachineFile): Promise<void> {
   const { turnId, changes } = await ctx.sidecar.request("agent/review/read", turn);
   const candidates = file ? changes.filter((change) => sameFile(change, file)) : changes;
   if (candidates.length === 0) throw new Error("There are no changes to review.");

@@ -5,8 +5,7 @@ import * as vscode from "vscode";
 import { threadDefaults } from "./config";
 import type * as agent from "./protocol/generated";
 import { refusalOf, type Sidecar } from "./sidecar";
-
-const lastThread = "thread.v1";
+import type { Store } from "./store";
 
 export class Threads {
   readonly current = signal<agent.State | null>(null);
@@ -17,7 +16,7 @@ export class Threads {
 
   constructor(
     private readonly sidecar: Sidecar,
-    private readonly storage: vscode.Memento,
+    private readonly store: Store,
   ) {
     sidecar.on("agent/thread/changed", (state) => {
       if (this.isCurrent(state.threadId)) this.current.value = state;
@@ -27,7 +26,7 @@ export class Threads {
 
   /** The thread last shown in this workspace, whether or not it is open. */
   get lastId(): string | undefined {
-    return this.storage.get<string>(lastThread);
+    return this.store.read(`${this.store.workspace}.thread`) || undefined;
   }
 
   isCurrent(threadId: string): boolean {
@@ -36,7 +35,7 @@ export class Threads {
 
   /** Carries on where the workspace left off. */
   async restore(): Promise<void> {
-    const threadId = this.lastId;
+    const threadId = this.current.peek()?.threadId ?? this.lastId;
     if (!threadId) return this.start();
     try {
       await this.resume(threadId);
@@ -62,10 +61,10 @@ export class Threads {
   private async show(snapshot: agent.Snapshot): Promise<void> {
     const previous = this.current.peek();
     const { turns: _turns, more: _more, ...state } = snapshot;
-    const saved = this.storage.update(lastThread, state.threadId);
+
     this.current.value = state;
     this.opened.fire(snapshot);
-    await saved;
+    this.store.write(`${this.store.workspace}.thread`, state.threadId);
     if (previous && previous.threadId !== state.threadId) await this.closeIfIdle(previous);
   }
 

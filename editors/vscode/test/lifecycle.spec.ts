@@ -28,6 +28,10 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   expect((await harness.lastRequest()).text).toContain("Remember the walrus.");
 
   await code.command("Agent: Show Log");
+  await code.page
+    .locator(".part.panel")
+    .getByPlaceholder(/Filter/)
+    .fill("stopped");
   await expect(code.page.locator(".part.panel")).toContainText(/ended\sby\sSIGKILL/);
   await code.page.getByRole("button", { name: /^Hide Panel/ }).click();
 });
@@ -63,7 +67,7 @@ test("a broken config.toml is named, and can be opened from the panel", async ({
 
 test("a first run leads to a working model, and keeps the key secret", async ({ code, harness, server }) => {
   const key = "sk-test-0123456789";
-  writeFileSync(harness.configFile, harness.firstRunConfig);
+  writeFileSync(harness.configFile, "");
   await code.command("Agent: Restart");
   await expect(code.button("Set up a model")).toBeVisible();
   await code.send("hello?");
@@ -87,7 +91,7 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
     "agentSidecar.provider": "openai",
     "agentSidecar.model": "scripted",
   });
-  expect(readFileSync(harness.configFile, "utf8")).toBe(harness.firstRunConfig);
+  expect(readFileSync(harness.configFile, "utf8")).toBe("");
 
   server.configure("Machine", {});
   writeFileSync(harness.configFile, harness.config);
@@ -122,6 +126,6 @@ test("nothing starts in an untrusted workspace, and a trusted one cannot choose 
   await expect(code.composer).toBeEnabled();
   expect(server.sidecars()).toHaveLength(before.length + 1);
   expect(existsSync(join(folder, "ran"))).toBe(false);
-  await code.command("Developer: Reload Window");
+
   await code.page.close();
 });

@@ -1,4 +1,4 @@
-import { expect, test } from "./rig";
+import { expect, openWindow, test } from "./rig";
 
 test("ui/draft: each thread keeps its draft, across switches and a reload of the window", async ({ code, harness }) => {
   await harness.play({ say: "About apples." }, { say: "About pears." });
@@ -68,4 +68,17 @@ test("the context is compacted on request", async ({ code, harness }) => {
   await code.send("and then?");
   await code.turnEnded(3);
   expect((await harness.lastRequest()).text).toContain("The gist of it.");
+});
+
+test("a thread that another window has open can be forked", async ({ code, harness, chrome, server }) => {
+  await harness.play({ say: "In the first window." });
+  await code.send("mine");
+  await code.turnEnded();
+
+  const other = await openWindow(chrome, server, harness.layout.workspace, /Yes, I trust/);
+  await other.icon.click();
+  await expect(other.panel.getByRole("alert")).toContainText("This thread is open elsewhere");
+  await other.button("Fork it").click();
+  await expect(other.log).toContainText("In the first window.");
+  await other.page.close();
 });

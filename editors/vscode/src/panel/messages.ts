@@ -69,6 +69,12 @@ export interface View {
   selection: string | null;
 }
 
+/** The same URI on another machine is another file. */
+export interface MachineFile {
+  environmentId: string;
+  uri: string;
+}
+
 /** A file as a model or a card names it. Without an environment it is on the primary. */
 export interface FileTarget {
   environmentId?: string;
@@ -101,7 +107,7 @@ export interface Actions {
   readTurn(turnId: string): agent.TurnReport;
   fork(turnId: string): void;
   undo(turnId: string): void;
-  review(turnId: string, file?: { environmentId: string; uri: string }): void;
+  review(turnId: string, file?: MachineFile): void;
   openFile(target: FileTarget): void;
   openTerminal(terminalId: number): void;
   stopCommand(terminalId: number): void;

@@ -82,7 +82,7 @@ export async function setUpModel(ctx: Ctx): Promise<void> {
       description: provider.error
         ? provider.envKey
           ? "needs an API key"
-          : "not reachable"
+          : "needs no key"
         : count(provider.models.length, "model"),
       value: provider,
     })),
@@ -93,11 +93,16 @@ export async function setUpModel(ctx: Ctx): Promise<void> {
   if (picked === "other") return openConfig(ctx, "config.toml");
 
   if (picked.envKey && !(await askForKey(ctx, picked, picked.envKey))) return;
+  // The sidecar asks a local server for its models only once a thread has chosen it.
+  const before = (await ctx.thread()).settings;
+  await ctx.update({ provider: picked.id });
   const provider = (await listProviders(ctx)).find(({ id }) => id === picked.id) ?? picked;
   if (provider.error) ctx.tell("warning", `${provider.name}: ${provider.error}`);
   const choice = await pick("Set up a model: model", modelOptions(provider, (await ctx.thread()).settings));
   const model = choice && (await useModel(ctx, choice.value));
   if (model) await rememberModel(provider.id, model);
+  else
+    await ctx.update({ provider: before.provider, model: before.model, reasoningEffort: before.reasoningEffort ?? "" });
 }
 
 /** Resolves to whether the sidecar now has a key. */

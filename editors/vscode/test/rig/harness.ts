@@ -51,8 +51,6 @@ export class Harness {
   readonly configFile: string;
   /** The scenario's config.toml. */
   readonly config: string;
-  /** A config.toml without a model, in which OpenAI is the scripted one. */
-  readonly firstRunConfig: string;
   private lastId = 0;
   private lastAnswer: Promise<unknown> = Promise.resolve();
   private requestsSeen = 0;
@@ -63,7 +61,6 @@ export class Harness {
     readonly layout: Layout,
   ) {
     this.configFile = join(layout.home, "config.toml");
-    this.firstRunConfig = `[model_providers.openai]\nbase_url = "${layout.modelUrl}"\n`;
     this.config = readFileSync(this.configFile, "utf8");
   }
 

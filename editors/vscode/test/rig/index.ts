@@ -44,7 +44,7 @@ export const test = base.extend<{ code: Workbench }, Rig>({
   ],
   server: [
     async ({ harness }, use) => {
-      const server = await CodeServer.start(harness.layout.env);
+      const server = await CodeServer.start({ ...harness.layout.env, OPENAI_BASE_URL: harness.layout.modelUrl });
       await use(server);
       await server.stop();
     },

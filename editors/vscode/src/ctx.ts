@@ -125,7 +125,7 @@ export class Ctx {
 
   /** Shows a notice in the panel until it is dismissed or the next message is sent. */
   tell(severity: Notice["severity"], text: string): void {
-    this.log[severity === "warning" ? "warn" : severity](text);
+    if (severity === "error") this.log.error(text);
     this.notices.value = [...this.notices.peek().filter((notice) => notice.text !== text), { severity, text }].slice(
       -5,
     );

@@ -142,16 +142,19 @@ export class Sidecar {
 
   /** Logs what the process says on stderr, and resolves to how it ended. */
   private watch(child: ChildProcessWithoutNullStreams): Promise<string> {
-    const lastLines: string[] = [];
+    // What follows the last log record is its dying words, and a panic names its cause first.
+    let lastWords: string[] = [];
     createInterface(child.stderr).on("line", (line) => {
-      this.log.info(line);
-      if (lastLines.push(line) > 12) lastLines.shift();
+      const [, level, record] = /^time=\S+ level=(DEBUG|INFO|WARN|ERROR) (.*)/.exec(line) ?? [];
+      this.log[(level ?? "ERROR").toLowerCase() as "debug" | "info" | "warn" | "error"](record ?? line);
+      if (record) lastWords = [];
+      else if (lastWords.length < 12) lastWords.push(line);
     });
     return new Promise((resolve) => {
       child.on("close", (code, signal) => {
         const end = signal ? `It was ended by ${signal}.` : `It exited with code ${String(code)}.`;
         this.log.info(`The sidecar stopped. ${end}`);
-        resolve([end, ...lastLines].join("\n"));
+        resolve([end, ...lastWords].join("\n"));
       });
     });
   }

@@ -11,8 +11,13 @@ import { Button, Fold, Icon, IconButton } from "./basics";
 
 export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRow }): VNode {
   const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
+  const { totalMs } = outcome.timing; // unknown for a turn that a crash ended
   const head = (
-    <span class="clip">{`${words[outcome.status] ?? "Failed after"} ${duration(outcome.timing.totalMs)}`}</span>
+    <span class="clip">
+      {totalMs === 0 && outcome.status === "interrupted"
+        ? "Stopped"
+        : `${words[outcome.status] ?? "Failed after"} ${duration(totalMs)}`}
+    </span>
   );
   const tools = (
     <>

@@ -24,7 +24,7 @@ test("changes on any machine are reviewed by hunk in the diff editor, and undone
   await expect.poll(() => harness.read("devbox", "review.txt")).toBe(`ONE\n${middle}two\n${middle}THREE\n`);
   await expect(code.editor).not.toContainText("TWO");
   await expect(code.editor).toContainText("Reverted");
-  await code.editor.getByText("THREE").click();
+  await code.editor.getByText("THREE", { exact: true }).click();
   await code.page.getByRole("button", { name: "Keep Change at Cursor" }).click();
   await expect(code.editor).toContainText("Kept");
 

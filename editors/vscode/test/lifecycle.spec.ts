@@ -44,11 +44,11 @@ test("a binary that is missing or wrong names the cause and the way on", async (
     [harness.path("local", "impostor")]: /code 2.*unknown command serve/s,
   };
   for (const [path, cause] of Object.entries(causes)) {
-    server.configure("Machine", { "agentSidecar.path": path });
+    server.configure({ "agentSidecar.path": path });
     await code.toasts.getByRole("button", { name: "Restart" }).click();
     await expect(code.panel.getByRole("alert")).toContainText(cause);
   }
-  server.configure("Machine", {});
+  server.configure({});
   await code.toasts.getByRole("button", { name: "Restart" }).click();
   await expect(code.button("Model: scripted")).toBeVisible();
 });
@@ -87,13 +87,13 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
   const given = () =>
     server.sidecars().map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(`OPENAI_API_KEY=${key}`));
   expect(given()).toEqual([true]);
-  expect(JSON.parse(readFileSync(server.settingsFile("Machine"), "utf8"))).toEqual({
+  expect(JSON.parse(readFileSync(server.settingsFile, "utf8"))).toEqual({
     "agentSidecar.provider": "openai",
     "agentSidecar.model": "scripted",
   });
   expect(readFileSync(harness.configFile, "utf8")).toBe("");
 
-  server.configure("Machine", {});
+  server.configure({});
   writeFileSync(harness.configFile, harness.config);
   await code.command("Agent: Forget API Keys");
   await expect.poll(given).toEqual([false]);

@@ -6,9 +6,38 @@ import type { Workbench } from "./rig/workbench";
 
 const themes = {
   light: ["Light Modern", "vscode-light"],
-  contrast: ["Default High Contrast", "vscode-high-contrast"],
+  contrast: ["Dark High Contrast", "vscode-high-contrast"],
   dark: ["Dark Modern", "vscode-dark"],
 } as const;
+
+const pricing = `"""What a cart costs."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Item:
+    name: str
+    price: int
+
+
+def total(items, discount=0):
+    subtotal = sum(i.price for i in items)
+    return subtotal - discount
+
+
+def receipt(items, discount=0):
+    lines = [f"{i.name}: {i.price}" for i in items]
+    return [*lines, f"Due: {total(items, discount)}"]
+`;
+
+async function useTheme(code: Workbench, [theme, kind]: readonly [string, string]): Promise<void> {
+  await code.command("Preferences: Color Theme");
+  await code.picker.getByPlaceholder(/Color Theme/).fill(theme);
+  await code.pick(theme);
+  await expect(code.panel.locator("body")).toHaveAttribute("data-vscode-theme-name", theme);
+  await expect(code.panel.locator("body")).toContainClass(kind);
+}
 
 async function faults(code: Workbench): Promise<string[]> {
   return code.composer.evaluate(async () => {
@@ -29,18 +58,15 @@ async function faults(code: Workbench): Promise<string[]> {
   });
 }
 
-test("the panel is accessible and fits, in every theme, narrow and wide", async ({ code, harness, server }, info) => {
+test("the panel is accessible and fits, in every theme, narrow and wide", async ({ code, harness }, info) => {
   const shoot = (name: string) =>
     code.page.screenshot({ path: info.outputPath(`${name}.png`), animations: "disabled" });
+  await useTheme(code, themes.dark);
   await code.composer.evaluate((_, source) => void (0, eval)(source), axe.source);
   expect(await faults(code)).toEqual([]);
   await shoot("welcome");
 
-  harness.write(
-    "devbox",
-    "pricing.py",
-    "def total(items, discount=0):\n    subtotal = sum(item.price for item in items)\n    return subtotal - discount\n",
-  );
+  harness.write("devbox", "pricing.py", pricing);
   harness.write(
     "devbox",
     "check",
@@ -53,7 +79,7 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
       "*** Update File: pricing.py\n@@\n-    return subtotal - discount\n+    return max(subtotal - discount, 0)",
     ),
     run("./check", { environment_id: "devbox" }),
-    { say: "A large discount made the total negative. `pricing.py:3` now stops at zero, and **all 3 tests pass**." },
+    { say: "A large discount made the total negative. `pricing.py:14` now stops at zero, and **all 3 tests pass**." },
     {
       tool: "update_plan",
       arguments: {
@@ -66,10 +92,10 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
     { tool: "read_file", arguments: { path: "src/cart.js" } },
     {
       say: '## Next\n\n| File | Fault |\n|---|---|\n| `src/cart.js` | no floor |\n\n```js\n// never below zero\nconst due = Math.max(total(items) - 5, 0) + "€";\n```',
-      ...run("git push origin fix-discount", {
+      ...run("git tag discount-fix", {
         sandbox_permissions: "require_escalated",
-        justification: "Pushing needs the network",
-        prefix_rule: ["git", "push"],
+        justification: "Tagging writes to .git",
+        prefix_rule: ["git", "tag"],
       }),
     },
   );
@@ -77,13 +103,13 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
   await code.turnEnded();
   await code.button("Review 1 file").click();
   await expect(code.editor).toContainText("Revert");
+  await code.composer.click();
   await shoot("readme");
-  await code.send("Now the same here, then push");
+  await code.send("Now the same here, then tag it");
   await expect(code.approvals).toBeVisible();
 
-  for (const [name, [theme, kind]] of Object.entries(themes)) {
-    server.configure("User", { "workbench.colorTheme": theme });
-    await expect(code.panel.locator("body")).toContainClass(kind);
+  for (const [name, theme] of Object.entries(themes)) {
+    await useTheme(code, theme);
     for (const width of [250, 760]) {
       await code.resizeSidebar(width);
       await expect.poll(() => code.composer.evaluate(() => window.innerWidth)).toBeCloseTo(width, -1);

@@ -4,7 +4,7 @@ import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { required } from "./harness";
@@ -95,13 +95,13 @@ export class CodeServer {
       .map(Number);
   }
 
-  /** Changes settings as a user would by hand. Those with the scope "machine" go in a file of their own. */
-  configure(scope: "User" | "Machine", changes: object): void {
-    mkdirSync(join(this.folder, "data", scope), { recursive: true });
-    writeFileSync(this.settingsFile(scope), JSON.stringify({ ...(scope === "User" && settings), ...changes }));
+  /** The file of the settings that belong to this machine, as the extension's do. */
+  get settingsFile(): string {
+    return join(this.folder, "data", "Machine", "settings.json");
   }
 
-  settingsFile(scope: "User" | "Machine"): string {
-    return join(this.folder, "data", scope, "settings.json");
+  configure(settings: object): void {
+    mkdirSync(dirname(this.settingsFile), { recursive: true });
+    writeFileSync(this.settingsFile, JSON.stringify(settings));
   }
 }

@@ -68,7 +68,6 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
       <div class="approval-head" role="alert">
         <Icon name="shield" />
         <h2>{title}</h2>
-        <Machine id={environmentId} />
       </div>
       <div class="approval-body">
         {threadId !== view.thread.value?.threadId && (
@@ -83,21 +82,23 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
         {changes.map((change) => (
           <div key={change.uri} class="card">
             <Change
+              openUpTo={200}
               change={change}
               onOpen={() => act("openProposal", approvalId, change.uri)}
               hunkHead={hunks.length > 1 ? hunkHead : undefined}
             />
           </div>
         ))}
-        <p class="faint">
-          In <code>{pathOf(cwd)}</code>
+        <p class="faint where">
+          <Machine id={environmentId} />
+          <code>{pathOf(cwd)}</code>
         </p>
         {rule && offered.includes("acceptAlways") && <p class="faint">Always allow saves the rule: {rule}</p>}
       </div>
       <input
         type="text"
         aria-label="Note to the agent"
-        placeholder="Or say what to do instead, then Enter"
+        placeholder="Or say what to do instead"
         value={feedback}
         onInput={(event) => setFeedback(event.currentTarget.value)}
         onKeyDown={(event) => event.key === "Enter" && !event.isComposing && feedback.trim() && answer("decline")}

@@ -5,19 +5,20 @@ import { isMove } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { Fold, Icon, IconButton, Machine } from "./basics";
 
-/** A change with more lines starts folded, and a longer hunk is cut. The diff editor shows all. */
-const shortChange = 24;
+/** A longer hunk is cut. The diff editor shows all. */
 const hunkLines = 400;
 
 interface ChangeProps {
   change: agent.FileChange;
+  /** With more changed lines than this, it starts folded. */
+  openUpTo: number;
   mark?: VNode;
   onOpen?: (() => void) | undefined;
   /** Returns what stands above a hunk. */
   hunkHead?: ((hunk: agent.Hunk, name: string) => ComponentChildren) | undefined;
 }
 
-export function Change({ change, mark, onOpen, hunkHead }: ChangeProps): VNode {
+export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps): VNode {
   const { path, movedFrom, kind, added, removed, hunks } = change;
   const verb = { add: "new", delete: "deleted", update: movedFrom && `moved from ${movedFrom}` }[kind];
   const head = (
@@ -34,7 +35,7 @@ export function Change({ change, mark, onOpen, hunkHead }: ChangeProps): VNode {
   );
   const tools = onOpen && <IconButton icon="diff-single" label={`Open the diff of ${path}`} onClick={onOpen} />;
   return (
-    <Fold class="change" head={head} tools={tools} startOpen={added + removed <= shortChange}>
+    <Fold class="change" head={head} tools={tools} startOpen={added + removed <= openUpTo}>
       {hunks.map((hunk) => (
         <div key={hunk.id} class="hunk">
           {hunkHead?.(hunk, isMove(change, hunk) ? "The move" : `Change at line ${hunk.newStart}`)}

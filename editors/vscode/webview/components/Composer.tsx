@@ -107,7 +107,7 @@ export function Composer(): VNode {
         aria-autocomplete="list"
         aria-controls={options.length > 0 ? "completions" : undefined}
         aria-activedescendant={options.length > 0 ? `option-${active}` : undefined}
-        placeholder={working ? "Steer the agent, or Esc to stop it" : "Ask anything. @ for files, / for commands"}
+        placeholder={working ? "Steer, or Esc to stop" : "Ask anything. @ for files, / for commands"}
         disabled={!transcript.value}
         value={draft.value}
         onInput={(event) => {

@@ -122,8 +122,9 @@ function Command({ item }: Props): VNode | null {
       <div class="card-foot">
         {outcome && <span class={`outcome ${standing}`}>{outcome}</span>}
         <span class="facts">{facts.join(" · ")}</span>
-        <span class="clip cwd" title={pathOf(command.cwd)}>
-          {standing !== "running" && pathOf(command.cwd).split("/").at(-1)}
+        <span class="cwd" title={pathOf(command.cwd)}>
+          <Icon name="folder" />
+          <span class="clip">{pathOf(command.cwd).split("/").at(-1)}</span>
         </span>
         {standing === "running" && terminalId !== undefined && (
           <>
@@ -158,6 +159,7 @@ function FileChanges({ item, turnId }: Props): VNode {
         // Until it is applied, the approval's card shows the lines.
         return (
           <Change
+            openUpTo={24}
             key={uri}
             change={standing === "completed" ? change : { ...change, hunks: [] }}
             mark={mark}

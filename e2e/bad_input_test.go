@@ -97,14 +97,14 @@ func TestWrongToolArgumentsGoBackToTheModel(t *testing.T) {
 
 func TestAConfigErrorNamesFileLineAndKey(t *testing.T) {
 	for file, text := range map[string]string{
-		"config.toml":       "# mine\n\naproval_policy = \"never\"\n",
+		"config.toml":       "# mine\n\napproval_polcy = \"never\"\n",
 		"environments.toml": "[[environments]]\nid = \"box\"\nprogam = \"x\"\n",
 	} {
 		t.Run(file, func(t *testing.T) {
 			ed := editortest.Start(t, stage.Plan{Home: stage.Files{file: text}})
 			_, err := editortest.Try(ed, wire.ThreadStart, wire.ThreadStartParams{})
 			assert.ErrorContains(t, err, ed.Home+"/"+file+":3")
-			assert.Regexp(t, `aproval_policy.*approval_policy|progam.*program`, err.Error())
+			assert.Regexp(t, `approval_polcy.*approval_policy|progam.*program`, err.Error())
 
 			testrig.WriteFile(t, ed.Home+"/environments.toml", "")
 			testrig.WriteFile(t, ed.Home+"/config.toml", ed.Model.Config(""))
@@ -121,7 +121,7 @@ func TestWithNoModelTheErrorGivesTheLinesToAdd(t *testing.T) {
 	assert.Contains(t, string(refusal.Data), `"noModel":true`)
 
 	// Those very lines work, once they name a real server.
-	lines := refusal.Message[strings.Index(refusal.Message, "model = "):]
+	_, lines, _ := strings.Cut(refusal.Message, "\n\n")
 	lines = strings.NewReplacer("http://127.0.0.1:8080/v1", ed.Model.URL, "env_key", "# env_key").Replace(lines)
 	testrig.WriteFile(t, ed.Home+"/config.toml", lines)
 	ed.StartThread(thread.Update{})

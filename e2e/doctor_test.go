@@ -67,7 +67,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 		check, cause string
 		status       doctor.Status
 	}{
-		{stage.Plan{Config: "modle = 1"}, "config", "modle", doctor.Failed},
+		{stage.Plan{Config: "modell = 1"}, "config", "modell", doctor.Failed},
 		{stage.Plan{Config: `web_search = "disabled"`}, "config", "web_search", doctor.Warning},
 		{stage.Plan{Home: stage.Files{"rules/a.rules": "prefix_rule("}}, "rules", "a.rules:1", doctor.Failed},
 		{stage.Plan{Home: stage.Files{"environments.toml": "x = 1"}}, "environments", "environments.toml:1", doctor.Failed},

@@ -235,8 +235,16 @@ func TestRunRefusesBadInputBeforeAskingTheModel(t *testing.T) {
 }
 
 func TestRunSaysWhenItsSidecarDies(t *testing.T) {
-	set := editortest.SetStage(t, stage.Plan{Config: askNever})
-	set.Model.Play(editortest.Exec("", "kill -KILL $PPID")) // a local command's parent is the sidecar
+	// Not SetStage, which would hold a request that the kill cuts short against the sidecar.
+	set, err := stage.New(testrig.Context(t), testrig.Binary(t), stage.Plan{Home: stage.Files{"environments.toml": `
+[[environments]]
+id = "box"
+program = "sh"
+args = ["-c", "kill -KILL $PPID"] # a launcher's parent is the sidecar
+`}})
+	require.NoError(t, err)
+	defer set.Close()
+	set.Model.Otherwise(scripted.Reply{Hold: make(chan struct{})})
 	screen, status := sitAt(t, program(t, set, "run", "go")).leave()
 	assert.Equal(t, 1, status)
 	assert.Contains(t, screen, "the sidecar ended: signal: killed")

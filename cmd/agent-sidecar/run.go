@@ -155,7 +155,11 @@ func runTurn(ctx context.Context, options headless.Options, resume string, turn 
 	if err != nil {
 		return thread.Outcome{}, err
 	}
-	defer func() { err = cmp.Or(err, editor.Close()) }()
+	defer func() {
+		if exit := editor.Close(); exit != nil {
+			err = exit // a crash is the cause of any other error
+		}
+	}()
 	if turn.ThreadID, err = openThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
 		return thread.Outcome{}, err
 	}

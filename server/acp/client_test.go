@@ -60,12 +60,11 @@ func connect(t *testing.T, set *stage.Stage, capabilities sdk.ClientCapabilities
 	return c
 }
 
-func (c *client) open(servers ...sdk.McpServer) sdk.NewSessionResponse {
+func (c *client) open(servers ...sdk.McpServer) {
 	c.t.Helper()
 	response, err := c.conn.NewSession(c.ctx, sdk.NewSessionRequest{Cwd: c.Dir(envs.LocalID), McpServers: append([]sdk.McpServer{}, servers...)})
 	require.NoError(c.t, err)
 	c.id = response.SessionId
-	return response
 }
 
 func (c *client) send(blocks ...sdk.ContentBlock) (sdk.StopReason, error) {

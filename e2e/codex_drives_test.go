@@ -57,7 +57,7 @@ func TestInteropCodexDrivesOurExecutor(t *testing.T) {
 }
 
 // runCodex has Codex take one turn, with our executor as its only environment.
-func runCodex(t *testing.T, model *scripted.Server, work, sandboxMode string) {
+func runCodex(t *testing.T, model *scripted.Server, work, sandboxMode string, env ...string) {
 	home := testrig.CodexHome(t)
 	testrig.WriteFile(t, filepath.Join(home, "config.toml"), fmt.Sprintf(`
 		model = "gpt-5.5" # one that Codex offers apply_patch to
@@ -75,7 +75,7 @@ func runCodex(t *testing.T, model *scripted.Server, work, sandboxMode string) {
 	`, testrig.Binary(t), testrig.Dir(t, nil)))
 
 	codex := exec.CommandContext(testrig.Context(t), testrig.Codex(t), "exec", "--skip-git-repo-check", "--sandbox", sandboxMode, "go")
-	codex.Dir, codex.Env = work, append(os.Environ(), "CODEX_HOME="+home)
+	codex.Dir, codex.Env = work, append(append(os.Environ(), "CODEX_HOME="+home), env...)
 	output, err := codex.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }

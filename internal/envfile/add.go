@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/pelletier/go-toml/v2"
@@ -24,8 +25,9 @@ func Add(configDir string, entry Entry) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := parse(path, table); err != nil { // before a file is made
-		return nil, fmt.Errorf("not added: %w", errors.Unwrap(err))
+	if _, err := parse(Name, table); err != nil { // before a file is made
+		_, cause, _ := strings.Cut(err.Error(), ": environments") // the place is in no file
+		return nil, fmt.Errorf("not added: %s", strings.TrimLeft(cause, ".: "))
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		if inUse, err := Find(configDir); err == nil && inUse.InFile() {

@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/wire"
+)
+
+func TestAFailedLaunchNamesMachineStderrAndFix(t *testing.T) {
+	for name, route := range map[string]string{"ssh": "ssh = 'devbox'", "program": "program = 'ssh'"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			fake := editortest.SetStage(t, stage.Plan{Files: stage.Files{"ssh": "#!/bin/sh\necho 'zsh: command not found' >&2\nexit 127\n"}})
+			plan := farEntry("%s", route)
+			plan.Env = []string{"PATH=" + fake.Dir("local") + ":" + os.Getenv("PATH")}
+			ed := editortest.Start(t, plan)
+			ed.Turn("go", editortest.Exec("far", "touch stray"), editortest.Exec("local", "touch here"), scripted.Say("done"))
+
+			for _, want := range []string{"far", "exit status 127", "zsh: command not found", "Fix: "} {
+				assert.Contains(t, ed.LastRequest().Results()[0], want)
+			}
+			assert.NoFileExists(t, ed.Path("stray"))
+			assert.FileExists(t, ed.Path("here"))
+		})
+	}
+}
+
+func TestModelKeysReachNoLauncher(t *testing.T) {
+	t.Parallel()
+	far := testrig.Dir(t, nil)
+	plan := farEntry(`program = "sh"
+		args = ["-c", 'env >variables; echo "a start-up file {speaks}"; exec "$0" exec-server', %q]
+		cwd = %q
+		env = { HARNESS_MACHINE = "far" }`, testrig.Binary(t), far)
+	plan.Config += "\nmodel_providers.other = { base_url = 'http://127.0.0.1:1', env_key = 'ODDLY_NAMED' }"
+	plan.Env = []string{"ODDLY_NAMED=model-key", "OPENAI_API_KEY=model-key", "AWS_SESSION_TOKEN=for-kubectl"}
+	workOn(t, editortest.Start(t, plan), "far", far)
+
+	variables := testrig.ReadFile(t, far+"/variables")
+	assert.NotContains(t, variables, "model-key")
+	assert.Contains(t, variables, "for-kubectl")
+}
+
+// Five of the dead never answer, and would be waited for an hour: any wait for them fails the test.
+func TestFiftyEnvironmentsOfWhichTenAreDeadDelayNothing(t *testing.T) {
+	t.Parallel()
+	far := testrig.Dir(t, map[string]string{"token": "secret"})
+	url := startOurs(t, far, "exec-server", "--listen", "ws://127.0.0.1:0", "--ws-token-file", "token").line()
+	var entries strings.Builder
+	for i := range 50 {
+		route := fmt.Sprintf("url = %q\nauth_bearer_token = 'secret'", url)
+		switch i % 10 {
+		case 0:
+			route = "program = 'sleep'\nargs = ['3600']"
+		case 1:
+			route = "program = 'false'"
+		}
+		fmt.Fprintf(&entries, "[[environments]]\nid = 'm%d'\nconnect_timeout_sec = 3600\ninitialize_timeout_sec = 3600\n%s\n", i, route)
+	}
+	ed := editortest.Start(t, stage.Plan{Config: "sandbox_mode = 'danger-full-access'", Home: stage.Files{"environments.toml": entries.String()}})
+	workOn(t, ed, "m49", far)
+
+	testrig.Eventually(t, "every machine that can settle", func() bool {
+		states := map[envs.State]int{}
+		for _, environment := range editortest.Call(ed, wire.EnvironmentList, wire.Empty{}).Environments {
+			states[environment.Status]++
+		}
+		return assert.ObjectsAreEqual(map[envs.State]int{envs.Ready: 41, envs.Failed: 5, envs.Starting: 5}, states)
+	})
+}
+
+func TestEnvAddListAndCheck(t *testing.T) {
+	t.Parallel()
+	home := testrig.Dir(t, map[string]string{"app/README": ""})
+	run := func(wantStatus int, args ...string) string {
+		output, status := runOurs(t, home, append([]string{"env"}, args...)...)
+		require.Equal(t, wantStatus, status, output)
+		return output
+	}
+	assert.Contains(t, run(0, "add", "web", "--workdir", "~/app", "--", "agent-sidecar", "exec-server"), "web: ready")
+	assert.Contains(t, run(1, "add", "lost", "--workdir", home+"/missing", "--", "agent-sidecar", "exec-server"), "correct workdir")
+	run(0, "add", "down", "--no-check", "--", "sh", "-c", "touch contacted; echo Connection refused >&2")
+	assert.Contains(t, run(1, "add", "web"), "already")
+	assert.Contains(t, run(1, "check", "wbe"), `there is no environment "wbe"`)
+
+	var reports []map[string]any
+	require.NoError(t, json.Unmarshal([]byte(run(0, "check", "--json", "web")), &reports))
+	require.Len(t, reports, 1)
+	assert.Equal(t, home+"/app", reports[0]["workdir"])
+	assert.Contains(t, reports[0], "latencyMs")
+	assert.NoFileExists(t, home+"/contacted")
+
+	list := run(0, "list")
+	assert.Regexp(t, `local \(default\) +ready`, list)
+	assert.Regexp(t, `web +ready +[\d.]+ ms`, list)
+	assert.Regexp(t, `(?s)down +failed.*Connection refused\nFix: check that the machine is up`, list)
+}
+
+func TestAMuteLauncherIsQuoted(t *testing.T) {
+	t.Parallel()
+	home := testrig.Dir(t, map[string]string{"environments.toml": `environments = [
+		{ id = "mute", program = "sh", args = ["-c", "echo Visit the login page >&2; exec cat 3>&1 >/dev/null"], initialize_timeout_sec = 0.2 }]`})
+	testrig.Eventually(t, "a check in which it had time to speak", func() bool {
+		output, _ := runOurs(t, home, "env", "check", "mute")
+		return strings.Contains(output, "did not answer within 200ms: Visit the login page")
+	})
+}

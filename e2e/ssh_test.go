@@ -1,0 +1,145 @@
+//go:build ssh
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/testrig"
+)
+
+// An sshHost is a private sshd on loopback. It has its own home folder, login shell
+// and processes, and its own files at the very path of the local workspace.
+type sshHost struct {
+	*stage.Stage
+	dir, home, disk string
+	link            *cable
+}
+
+func startSSHHost(t *testing.T, loginShell string) *sshHost {
+	const noise = "echo 'Welcome {\"id\":1}'\necho warning >/dev/stderr\nprintf 'no newline'\n"
+	dir := testrig.Dir(t, map[string]string{
+		"disk/file.txt":                    "far\n",
+		"my home/.bashrc":                  noise + "read answer\n",
+		"my home/.cshrc":                   noise,
+		"my home/.config/fish/config.fish": noise,
+	})
+	h := &sshHost{dir: dir, home: dir + "/my home", disk: dir + "/disk"}
+	for _, key := range []string{"host", "user", "stranger"} {
+		require.NoError(t, exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", dir+"/"+key).Run())
+	}
+	spare, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	address := spare.Addr().String()
+	h.link = layCable(t, address)
+	_, port, _ := net.SplitHostPort(h.link.address)
+	shell, err := exec.LookPath(loginShell)
+	require.NoError(t, err)
+
+	for name, text := range map[string]string{
+		"passwd":      fmt.Sprintf("tester:*:%d:%d::%s:%s\nsshd:*:65534:65534::/run/sshd:/bin/false\n", os.Getuid(), os.Getgid(), h.home, shell),
+		"known_hosts": "devbox " + testrig.ReadFile(t, dir+"/host.pub"),
+		"sshd_config": fmt.Sprintf(`ListenAddress %s
+			HostKey %s/host
+			AuthorizedKeysFile %[2]s/user.pub
+			PidFile none
+			StrictModes no
+			UsePAM no
+			PermitRootLogin yes
+			LogLevel ERROR
+			SetEnv HARNESS_MACHINE=far`, address, dir),
+		"ssh_config": fmt.Sprintf(`HostName 127.0.0.1
+			Port %s
+			User tester
+			IdentitiesOnly yes
+			IdentityAgent none
+			GlobalKnownHostsFile /dev/null
+			UserKnownHostsFile %s/known_hosts
+			RequestTTY force
+			RemoteCommand tmux
+			Host devbox unknown-host
+				IdentityFile %[2]s/user
+			Host wrong-key
+				IdentityFile %[2]s/stranger
+			Host devbox wrong-key
+				HostKeyAlias devbox`, port, dir),
+	} {
+		testrig.WriteFile(t, dir+"/"+name, text+"\n")
+	}
+
+	plan := farEntry("ssh = 'devbox'\nssh_args = ['-F', '%s/ssh_config']\nworkdir = '{{dir:local}}'", dir)
+	plan.Config, plan.Files = "", stage.Files{"file.txt": "near\n"}
+	h.Stage = editortest.SetStage(t, plan)
+
+	require.NoError(t, spare.Close())
+	startDaemon(t, exec.Command("bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent",
+		"--tmpfs", "/run", "--perms", "0755", "--dir", "/run/sshd", "--bind", dir+"/passwd", "/etc/passwd", "--bind", h.disk, h.Dir("local"),
+		"/usr/sbin/sshd", "-D", "-e", "-f", dir+"/sshd_config"))
+	testrig.Eventually(t, "sshd", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return h
+}
+
+func (h *sshHost) uploaded(t *testing.T) os.FileInfo {
+	files, err := filepath.Glob(h.home + "/.cache/agent-sidecar/bin/*/*")
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	info, err := os.Stat(files[0])
+	require.NoError(t, err)
+	return info
+}
+
+func TestSSHBootstrapsAndPatchesTheFarDiskOnly(t *testing.T) {
+	for _, shell := range []string{"bash", "tcsh", "fish"} {
+		t.Run(shell, func(t *testing.T) {
+			t.Parallel()
+			host := startSSHHost(t, shell)
+			ed := editortest.Join(t, host.Stage, nil)
+			workOn(t, ed, "far", host.disk)
+			first := host.uploaded(t)
+
+			ed.Restart()
+			ed.ThreadID = ""
+			ed.Turn("again",
+				editortest.Patch("far", "*** Update File: file.txt\n-far\n+patched\n"),
+				editortest.Exec("far", "cd ~/.cache/agent-sidecar && ls run; echo x >~/.cache/agent-sidecar/bin/planted; echo looked"),
+				scripted.Say("done"))
+			assert.Equal(t, "patched\n", testrig.ReadFile(t, host.disk+"/file.txt"))
+			assert.Equal(t, "near\n", ed.Read("file.txt"))
+			assert.True(t, os.SameFile(first, host.uploaded(t)), "it is uploaded once")
+
+			assert.Contains(t, ed.LastRequest().LastResult(), "looked")
+			assert.NotContains(t, ed.LastRequest().LastResult(), ".sock", "the sandbox hides the executor's socket")
+			assert.NoFileExists(t, host.home+"/.cache/agent-sidecar/bin/planted")
+		})
+	}
+}
+
+func TestSSHCounterSurvivesTwentyCuts(t *testing.T) {
+	t.Parallel()
+	host := startSSHHost(t, "sh")
+	countThrough(t, editortest.Join(t, host.Stage, nil), host.disk, 20, host.link.cut)
+}
+
+func TestSSHNeverWaitsAtAPrompt(t *testing.T) {
+	t.Parallel()
+	host := startSSHHost(t, "sh")
+	for destination, fix := range map[string]string{"wrong-key": "ssh-add", "unknown-host": "accept the host's key"} {
+		output, status := runOurs(t, testrig.Dir(t, nil), "env", "add", destination, "--ssh-arg=-F"+host.dir+"/ssh_config")
+		assert.Equal(t, 1, status)
+		assert.Contains(t, output, fix)
+	}
+}

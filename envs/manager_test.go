@@ -1,0 +1,66 @@
+package envs_test
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/testrig"
+)
+
+func discover(t *testing.T, text string) *envs.Manager {
+	manager, err := envs.Discover(testrig.Dir(t, map[string]string{"environments.toml": text}), nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, manager.Close()) })
+	return manager
+}
+
+func TestDefaultsPutTheDefaultFirst(t *testing.T) {
+	const entries = "\nenvironments = [{id = 'a', program = 'false'}, {id = 'b', program = 'false', workdir = '/srv/app/'}]"
+	manager := discover(t, "default = 'b'"+entries)
+	assert.Equal(t, []string{"local", "a", "b"}, manager.IDs())
+	assert.Equal(t, []envs.Selection{{EnvironmentID: "b", Cwd: "/srv/app"}, {EnvironmentID: "local"}, {EnvironmentID: "a"}}, manager.Defaults())
+	_, known := manager.Environment("c")
+	assert.False(t, known)
+
+	assert.Empty(t, discover(t, "default = 'none'"+entries).Defaults())
+	withoutLocal := discover(t, "include_local = false"+entries)
+	assert.Empty(t, withoutLocal.Defaults())
+	_, known = withoutLocal.Environment(envs.LocalID)
+	assert.False(t, known)
+}
+
+func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
+	const rules = `
+		sandbox_mode = "read-only"
+		sandbox_backend = "landlock"
+		workspace_roots = ["/srv"]
+		deny_read = ["~/.ssh"]
+		network.allow = ["example.com"]
+		login_shell = false
+		shell_environment_policy.exclude = ["AWS_*"]
+		rules = 'prefix_rule(pattern=["rm"], decision="forbidden")'
+		mcp.deny = ["db/*"]
+		capability_roots = ["/opt/skills"]`
+	want := envs.EnvironmentConfig{
+		State: envs.ConfigReady, SandboxMode: sandbox.ReadOnly, SandboxBackend: "landlock",
+		WorkspaceRoots: []machine.Path{"/srv"}, DenyRead: []string{"~/.ssh"},
+		Network: &sandbox.Network{Allow: []string{"example.com"}}, LoginShell: new(false),
+		EnvPolicy: &machine.EnvPolicy{Inherit: "all", Exclude: []string{"AWS_*"}},
+		Rules:     `prefix_rule(pattern=["rm"], decision="forbidden")`,
+		MCP:       &envs.MCPPolicy{Deny: []string{"db/*"}}, CapabilityRoots: []machine.Path{"/opt/skills"},
+	}
+	for field, value := range reflect.ValueOf(want).Fields() {
+		assert.Equal(t, field.Name == "Reason", value.IsZero(), "environments.toml needs a key for %s", field.Name)
+	}
+
+	manager := discover(t, "[[environments]]\nid = 'prod'\nprogram = 'false'"+rules)
+	assert.Equal(t, want, manager.Configured("prod").Config)
+	assert.Zero(t, manager.Configured(envs.LocalID).Config)
+	assert.Equal(t, want, discover(t, "[local]"+rules).Configured(envs.LocalID).Config)
+}

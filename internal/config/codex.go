@@ -46,8 +46,10 @@ func restriction(file *tomlfile.File) *tomlfile.Key {
 
 	ifSet(file.At("default_permissions"))
 	ifSet(file.At("permissions"))
-	ifSet(file.At("hooks", "PreToolUse"))
-	ifSet(file.At("hooks", "PermissionRequest"))
+	for _, canBlock := range []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit", "PreModelRequest"} {
+		ifSet(file.At("hooks", canBlock))
+	}
+	ifIs(file.At("allow_login_shell"), "false")
 	ifSet(file.At("shell_environment_policy", "filters"))
 	ifIs(file.At("sandbox_workspace_write", "exclude_slash_tmp"), "true")
 	ifIs(file.At("sandbox_workspace_write", "exclude_tmpdir_env_var"), "true")
@@ -75,34 +77,40 @@ func restriction(file *tomlfile.File) *tomlfile.Key {
 	return found[0]
 }
 
-// codexKeys lists the keys that Codex has in the table that holds the given key.
+// codexKeys lists the keys that Codex 0.177.3 has, or once had, in the table that holds the given key.
 func codexKeys(path []string) string {
 	if len(path) == 1 {
-		return `agents allow_login_shell analytics approvals_reviewer apps audio auto_review
-			background_terminal_max_timeout chatgpt_base_url check_for_update_on_startup
-			cli_auth_credentials_store commit_attribution compact_prompt debug desktop
-			developer_instructions disable_paste_burst disable_response_storage
-			experimental_compact_prompt_file experimental_instructions_file
-			experimental_use_freeform_apply_patch experimental_use_rmcp_client
-			experimental_use_unified_exec_tool features feedback file_opener
-			forced_chatgpt_workspace_id forced_login_method ghost_snapshot hide_agent_reasoning history hooks
-			include_apps_instructions include_environment_context include_permissions_instructions
-			instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces
-			mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store memories
-			model_catalog_json model_instructions_file
-			model_reasoning_summary model_supports_reasoning_summaries model_verbosity
-			notice notify oss_provider otel personality plan_mode_reasoning_effort plugins
-			preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers projects
-			realtime review_model service_tier show_raw_agent_reasoning skills sqlite_home
-			suppress_unstable_features_warning tool_output_token_limit tool_suggest tools tui web_search
-			windows windows_wsl_setup_acknowledged zsh_path`
+		return `agents allow_login_shell allow_symlinked_codex_home analytics approvals_reviewer apps
+			apps_mcp_product_sku audio auto_review background_terminal_max_timeout browser_use chatgpt_base_url
+			check_for_update_on_startup cli_auth_credentials_store cloud code_mode commit_attribution compact_prompt
+			computer_use daybreak debug desktop developer_instructions disable_paste_burst disable_response_storage
+			experimental_compact_prompt_file experimental_instructions_file experimental_realtime_start_instructions
+			experimental_realtime_webrtc_call_base_url experimental_realtime_ws_backend_prompt
+			experimental_realtime_ws_base_url experimental_realtime_ws_model
+			experimental_realtime_ws_startup_context experimental_thread_store experimental_thread_store_endpoint
+			experimental_use_freeform_apply_patch experimental_use_rmcp_client experimental_use_unified_exec_tool
+			features feedback file_opener forced_chatgpt_workspace_id forced_login_method ghost_snapshot goals
+			hide_agent_reasoning history hooks include_apps_instructions include_collaboration_mode_instructions
+			include_environment_context include_environment_context_time include_permissions_instructions
+			instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces mcp_enterprise_managed_auth
+			mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store mcp_optional_startup_grace_ms
+			memories model_auto_compact_token_limit_scope model_catalog_json model_instructions_file
+			model_post_turn_compact_threshold_percent model_reasoning_summary model_supports_reasoning_summaries
+			model_verbosity notice notify orchestrator oss_provider otel personality plan_mode_reasoning_effort
+			plugins preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers
+			projects realtime responses responses_api_metadata review_model rollout_trace service_tier
+			show_raw_agent_reasoning skills sqlite_home suppress_unstable_features_warning thread_unload_delay_secs
+			tool_output_token_limit tool_suggest tools tui web_search windows windows_wsl_setup_acknowledged
+			zsh_path`
 	}
 	switch path[0] {
 	case "model_providers":
-		return "auth aws requires_openai_auth supports_websockets websocket_connect_timeout_ms"
+		return `auth aws capabilities credential_file gateway_oauth location model_catalog_url project_id
+			requires_openai_auth supports_standalone_web_search supports_websockets websocket_connect_timeout_ms`
 	case "mcp_servers":
-		return `auth experimental_environment name oauth oauth_resource required scopes startup_timeout_ms
-			supports_parallel_tool_calls tools`
+		return `auth http_headers_helper http_headers_helper_env_vars name oauth oauth_resource omit_tools_from required
+			scopes startup_readiness startup_timeout_ms supports_parallel_tool_calls tool_input_schema_max_bytes
+			tools`
 	case "sandbox_workspace_write":
 		return "exclude_slash_tmp exclude_tmpdir_env_var"
 	case "shell_environment_policy":

@@ -91,6 +91,7 @@ notifications = true
 func TestCodexKeysThatTightenPolicyAreRefused(t *testing.T) {
 	for _, text := range []string{
 		"default_permissions = 'strict'",
+		"allow_login_shell = false",
 		"sandbox_workspace_write.exclude_slash_tmp = true",
 		"projects.'/src'.trust_level = 'untrusted'",
 		"profile = 'safe'\nprofiles.safe.sandbox_mode = 'read-only'",

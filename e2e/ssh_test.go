@@ -1,26 +1,29 @@
-//go:build ssh
+//go:build ssh && linux
 
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/link"
 	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 )
 
-// An sshHost is a private sshd on loopback. It has its own home folder, login shell
-// and processes, and its own files at the very path of the local workspace.
+// An sshHost is a private sshd on loopback. It has its own home folder and
+// login shell, and its own files at the very path of the local workspace.
 type sshHost struct {
 	*stage.Stage
 	dir, home, disk string
@@ -83,14 +86,30 @@ func startSSHHost(t *testing.T, loginShell string) *sshHost {
 	h.Stage = editortest.SetStage(t, plan)
 
 	require.NoError(t, spare.Close())
-	startDaemon(t, exec.Command("bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent",
+	startDaemon(t, exec.Command("bwrap", "--dev-bind", "/", "/", "--die-with-parent",
 		"--tmpfs", "/run", "--perms", "0755", "--dir", "/run/sshd", "--bind", dir+"/passwd", "/etc/passwd", "--bind", h.disk, h.Dir("local"),
 		"/usr/sbin/sshd", "-D", "-e", "-f", dir+"/sshd_config"))
 	testrig.Eventually(t, "sshd", func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
+	t.Cleanup(func() { h.stopExecutors(t) })
 	return h
+}
+
+// stopExecutors ends the detached servers, which would otherwise wait a minute for a client.
+func (h *sshHost) stopExecutors(t *testing.T) {
+	sockets, _ := filepath.Glob(h.home + "/.cache/agent-sidecar/run/*.sock")
+	for _, socket := range sockets {
+		conn, err := link.DialUnix(socket)
+		require.NoError(t, err)
+		file, err := conn.File()
+		require.NoError(t, err)
+		peer, err := syscall.GetsockoptUcred(int(file.Fd()), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+		require.NoError(t, errors.Join(err, file.Close(), conn.Close()))
+		require.NoError(t, syscall.Kill(int(peer.Pid), syscall.SIGTERM))
+		testrig.AwaitDeath(t, int(peer.Pid))
+	}
 }
 
 func (h *sshHost) uploaded(t *testing.T) os.FileInfo {
@@ -123,6 +142,7 @@ func TestSSHBootstrapsAndPatchesTheFarDiskOnly(t *testing.T) {
 
 			assert.Contains(t, ed.LastRequest().LastResult(), "looked")
 			assert.NotContains(t, ed.LastRequest().LastResult(), ".sock", "the sandbox hides the executor's socket")
+			assert.NotContains(t, ed.LastRequest().LastResult(), "Welcome", "commands do not read start-up files")
 			assert.NoFileExists(t, host.home+"/.cache/agent-sidecar/bin/planted")
 		})
 	}

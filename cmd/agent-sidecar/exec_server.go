@@ -52,6 +52,10 @@ Approvals and policy stay with the sidecar. A listener prints its address once i
 			if dirs, err := home.Find(); err == nil { // a container may have no home
 				sandbox.Reserve(dirs.Config, dirs.State)
 			}
+			// Under ssh, a bash that believes it is the first shell reads ~/.bashrc even for -c.
+			if level := os.Getenv("SHLVL"); level == "" || level == "0" {
+				_ = os.Setenv("SHLVL", "1")
+			}
 			return f.run(ctx, cmd.OutOrStdout())
 		},
 	}

@@ -93,7 +93,7 @@ func (g *dialGate) decideBetweenTurns(c configuration, dial machine.Dial) bool {
 	}
 	r := g.judge(c, c.settings.Environments, last, dial)
 	allow := r.decision == policy.Allow || r.decision == policy.Prompt && o.holds([]permit{g.permit(dial)})
-	o.session.host.log.Info("connection between turns", "thread", o.session.id, "environment", g.command.EnvironmentID,
+	o.session.host.log.Debug("connection between turns", "thread", o.session.id, "environment", g.command.EnvironmentID,
 		"host", dial.Host, "allowed", allow, "reason", r.reason)
 	if !allow {
 		o.session.warn(visibleLine(fmt.Sprintf("A command on %s was kept from the network while no turn was running (%.60s). "+

@@ -67,7 +67,8 @@ func TestACommandCannotGrantItselfAnything(t *testing.T) {
 
 		hello := `echo '{"id":1,"method":"initialize","params":{"clientName":"test"}}' | ` + testrig.Binary(t) + " stdio-to-uds " + ed.Socket("devbox")
 		_, result = play(ed, editortest.Exec(id, hello), thread.Decline)
-		assert.Regexp(t, "(?i)permission denied|refused", result)
+		assert.Contains(t, result, "no exec-server is listening")
+		ed.Await(editortest.EnvironmentIs("devbox", envs.Ready))
 	})
 }
 

@@ -73,7 +73,7 @@ func TestProvablyReadOnly(t *testing.T) {
 	for _, script := range []string{
 		"touch a", "ls >a", "ls >>a", "ls &>a", "ls >&a", "cat <>a", "cat </dev/tcp/127.0.0.1/1", "ls > $F", "./ls", "/tmp/ls", "/bin/../tmp/ls", "./bash -c ls",
 		"PATH=. ls", "PATH=.; ls", "export PATH=.; ls", "env PATH=. ls", "for PATH in .; do ls; done", "ls() { touch a; }; ls", "echo ${PATH:=.}", "echo ${x@P}", "echo $((x))",
-		"printf -v PATH .", "test -v 'a[$(touch a)]'", "echo $(touch a)", "cat <(touch a)", "sudo ls", "bash -i -c ls", "bash script.sh", "fish -c ls",
+		"printf -v PATH .", "test -v 'a[$(touch a)]'", "echo $(touch a)", "cat <(touch a)", "sudo ls", "bash -i -c ls", "bash script.sh", "fish -c ls", "bash <<E\nhead -c1\n#touch a\nE",
 		"find . -fprint a", "find . -exec touch {} +", "find . $ACTION", "find . -exec ls $END -fls a ';'", "sed -i s/a/b/ f", "sed -n 'w a' f", "sed -n 1p -i f", "sort -o a b", "sort --out=a b", "sort *", "uniq a b",
 		"rg --pre=sh x", "git -c core.pager=sh log", "git diff --output=a", "git branch new", "git grep -Osh x", "date -s now", "xargs sort", "ls\r#;touch a",
 	} {

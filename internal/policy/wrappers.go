@@ -88,7 +88,8 @@ func (c *command) openShell(name string, args []string, input string, depth int)
 	case len(args) > 0 && (inline || args[0] == unknown):
 		c.inner = parse(args[0], depth)
 	case len(args) == 0 && !hasAny(c.argv, "--version --help"), fromInput:
-		c.inner, c.runsInput = parse(input, depth), true
+		// One of its commands can swallow part of the script, and so change the rest.
+		c.inner, c.runsInput, c.transparent = parse(input, depth), true, false
 	}
 }
 

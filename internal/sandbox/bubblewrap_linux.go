@@ -74,7 +74,9 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		}
 	}
 
-	c.layout = append(c.layout, socketMasks(c.layout, c.network)...)
+	if !c.trial { // a socket that happens to vanish must not fail the probe
+		c.layout = append(c.layout, socketMasks(c.layout, c.network)...)
+	}
 	options = append(options, mounts(c.layout)...)
 
 	filter, err := filterFile(seccompFilter(c.network, nil))

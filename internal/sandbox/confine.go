@@ -44,6 +44,7 @@ type Confinement struct {
 	backend string
 	layout  layout
 	network Reach
+	trial   bool
 	gate    *gate      // set if network is Proxied
 	files   []*os.File // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
@@ -81,7 +82,7 @@ func (b *backend) confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)
 		return nil, err
 	}
 
-	c := &Confinement{backend: b.Backend, network: p.Network}
+	c := &Confinement{backend: b.Backend, network: p.Network, trial: p.trial}
 	if c.layout, err = newLayout(p); err != nil {
 		return nil, err
 	}

@@ -63,6 +63,7 @@ type Profile struct {
 	Backend string
 
 	reserved []machine.Path // the executor's own files; set by Resolve
+	trial    bool           // it is for a probe
 }
 
 // Options are the user's wishes for one machine.

@@ -70,8 +70,11 @@ func (p *Profile) Resolve() *Profile {
 	}
 	for _, name := range p.ReadOnly {
 		r.ReadOnly = appendNew(r.ReadOnly, followLinks(name))
-		if name.Base() == gitName {
-			r.ReadOnly = appendNew(r.ReadOnly, linkedGitDirs(name)...)
+		if name.Base() != gitName {
+			continue
+		}
+		if dirs := linkedGitDirs(name); len(dirs) > 0 && !slices.Contains(r.Writable, dirs[0]) { // unless granted by name
+			r.ReadOnly = appendNew(r.ReadOnly, dirs...)
 		}
 	}
 	for _, glob := range p.DenyRead {
@@ -142,7 +145,7 @@ func linkedFrom(writable []machine.Path, name machine.Path) bool {
 }
 
 // linkedGitDirs returns the folders that the .git file of a linked worktree or
-// a submodule stands for. They hold its hooks and configuration.
+// a submodule stands for, the outermost first. They hold its hooks and configuration.
 func linkedGitDirs(dotGit machine.Path) (dirs []machine.Path) {
 	target, ok := strings.CutPrefix(readPointer(dotGit), "gitdir: ")
 	if !ok {

@@ -20,7 +20,7 @@ func (b *backend) trial() error {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
 	cmd.Dir, cmd.Env = "/", []string{}
-	c, err := b.confine(cmd, &Profile{Network: Proxied}, func(machine.Dial) {})
+	c, err := b.confine(cmd, &Profile{Network: Proxied, trial: true}, func(machine.Dial) {})
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ test-ssh: build
 	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish
 	go test -count=1 -tags ssh -run SSH ./e2e
 
-test-sandbox:
+test-sandbox: build
 	scripts/test-sandbox
 
 test-interop: build

@@ -29,11 +29,14 @@ type responsesItem struct {
 
 func (responses) parse(req *Request, s *Server) error {
 	var body struct {
-		Model        string          `json:"model"`
-		Instructions string          `json:"instructions"`
-		Tools        []function      `json:"tools"`
-		Input        []responsesItem `json:"input"`
-		Reasoning    struct {
+		Model        string `json:"model"`
+		Instructions string `json:"instructions"`
+		Tools        []struct {
+			Type string `json:"type"`
+			function
+		} `json:"tools"`
+		Input     []responsesItem `json:"input"`
+		Reasoning struct {
 			Effort string `json:"effort"`
 		} `json:"reasoning"`
 		Text struct {
@@ -47,6 +50,9 @@ func (responses) parse(req *Request, s *Server) error {
 	}
 	req.Model, req.Effort, req.Instructions, req.OutputSchema = body.Model, body.Reasoning.Effort, body.Instructions, body.Text.Format.Schema
 	for _, t := range body.Tools {
+		if t.Type == "web_search" || t.Type == "tool_search" { // the provider's own, which Codex asks for
+			continue
+		}
 		req.Tools = append(req.Tools, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters})
 	}
 	for i, item := range body.Input {
@@ -67,7 +73,7 @@ func (responses) parse(req *Request, s *Server) error {
 func (item responsesItem) entry() (model.Entry, error) {
 	freeform := strings.HasPrefix(item.Type, "custom_")
 	switch item.Type + " " + item.Role {
-	case "message user":
+	case "message user", "message developer":
 		return withContent(model.Entry{Kind: model.User}, item.Content, "input_text", "input_image")
 	case "message assistant":
 		return withContent(model.Entry{Kind: model.Assistant}, item.Content, "output_text", "")
@@ -124,10 +130,11 @@ func (responses) stream(out *eventWriter, reply Reply, seal string) func() {
 		}
 		usage := object{
 			"input_tokens": reply.Usage.Input, "output_tokens": reply.Usage.Output,
+			"total_tokens":         reply.Usage.Input + reply.Usage.Output,
 			"input_tokens_details": object{"cached_tokens": reply.Usage.CachedInput},
 		}
 		out.send(object{"type": "response." + status, "response": object{
-			"status": status, "error": nil, "incomplete_details": details, "output": output, "usage": usage,
+			"id": "response", "status": status, "error": nil, "incomplete_details": details, "output": output, "usage": usage,
 		}})
 	}
 }

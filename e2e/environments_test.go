@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -116,4 +117,23 @@ func TestAMuteLauncherIsQuoted(t *testing.T) {
 		output, _ := runOurs(t, home, "env", "check", "mute")
 		return strings.Contains(output, "did not answer within 200ms: Visit the login page")
 	})
+}
+
+func TestAnInstallationFindsAnotherPlatformsBinary(t *testing.T) {
+	t.Parallel()
+	prefix := editortest.SetStage(t, stage.Plan{Files: stage.Files{
+		"bin/.keep": "",
+		"libexec/agent-sidecar/agent-sidecar-darwin-amd64": "#!/bin/sh\ntouch ran-there\nexit 1\n",
+		"path/ssh":   "#!/bin/sh\nexec sh\n",
+		"path/uname": "#!/bin/sh\necho Darwin x86_64\n",
+	}}).Dir("local")
+	// Copied by another process: a file that this one had open could still be busy in a parallel test's fork.
+	require.NoError(t, exec.Command("cp", testrig.Binary(t), prefix+"/bin/agent-sidecar").Run())
+	testrig.Symlink(t, "../bin/agent-sidecar", prefix+"/path/agent-sidecar")
+
+	add := farCommand(prefix, prefix+"/path/agent-sidecar", "env", "add", "mac")
+	add.Env = append(add.Env, "PATH="+prefix+"/path:/usr/bin:/bin")
+	output, _ := add.CombinedOutput()
+	assert.Contains(t, string(output), "the uploaded program does not run as agent-sidecar")
+	assert.FileExists(t, prefix+"/ran-there")
 }

@@ -83,7 +83,7 @@ func TestRendezvousVariablesComeFirst(t *testing.T) {
 	t.Parallel()
 	files, far := rendezvousFiles(t), testrig.Dir(t, nil)
 	url := startRendezvous(t, files, "http://127.0.0.1:0").line()
-	dialOut(t, far, files, url)
+	dialOut(t, files, files, url, "forward", "--connect", startOurs(t, far, "exec-server", "--listen", "unix://s").line())
 	workOn(t, editortest.Start(t, stage.Plan{
 		Config: "sandbox_mode = 'danger-full-access'",
 		Home:   stage.Files{"environments.toml": "default = 'local'"},

@@ -58,7 +58,7 @@ func NewManager(set *envfile.Set, onChange func(id string, status Status), secre
 		m.add(member{local, Selection{EnvironmentID: LocalID, Config: ownConfig(set.Local)}, local.Close})
 	}
 	for _, entry := range set.Remotes {
-		sandbox.Reserve(entry.TokenFile, entry.CAFile)
+		sandbox.Reserve(entry.TokenFile)
 		m.fingerprints[entry.ID] = fingerprint(&entry)
 		m.add(connect(&entry, onChange, secrets))
 	}

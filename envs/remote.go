@@ -157,6 +157,7 @@ func (r *remote) run() {
 		if pause = min(max(2*pause, firstPause), limit); state == Failed {
 			pause = max(pause, firstFailedPause)
 		}
+		pause = max(pause, retryAfter(err))
 	}
 	if session != nil {
 		session.end(errRemoteClosed)
@@ -164,6 +165,15 @@ func (r *remote) run() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.storeLocked(Status{State: Failed, Err: errRemoteClosed}, nil)
+}
+
+// retryAfter is the pause that a failure asks for because only the user can mend it, or zero.
+func retryAfter(err error) time.Duration {
+	var slow interface{ RetryAfter() time.Duration }
+	if errors.As(err, &slow) {
+		return slow.RetryAfter()
+	}
+	return 0
 }
 
 // pause waits before an attempt to connect, and reports whether to make it.
@@ -221,7 +231,7 @@ func (r *remote) await(ctx context.Context) (*link, error) {
 		switch {
 		case link != nil:
 			return link, nil
-		case status.State == Failed:
+		case status.State == Failed || retryAfter(status.Err) > 0:
 			poke(r.wanted)
 			return nil, r.unreachable(status.Err)
 		case status.State == Reconnecting && timeout == nil:

@@ -55,7 +55,7 @@ func (f *remoteFlags) run(ctx context.Context, stdout io.Writer, serve func(rpc.
 	if err != nil {
 		return err
 	}
-	sandbox.Reserve(f.identityFile, f.caFile)
+	sandbox.Reserve(f.identityFile)
 	executor := &rendezvous.Executor{
 		Registry: rendezvous.Registry{URL: f.url, EnvironmentID: f.environmentID, Client: client},
 		Serve:    serve,

@@ -38,6 +38,7 @@ func TestALaunchersLastOutputIsReadBeforeItsFailure(t *testing.T) {
 	_, err = transport.ReadMessage()
 	require.ErrorContains(t, err, "sh ended (exit status 255)")
 	assert.ErrorContains(t, err, "verification failed.\nFix: connect once")
+	assert.ErrorAs(t, err, new(loginRefusal))
 	assert.NotContains(t, err.Error(), "\033")
 	assert.Less(t, len(err.Error()), 3000)
 }

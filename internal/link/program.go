@@ -3,7 +3,6 @@
 package link
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -151,7 +150,7 @@ func (l *Launcher) Explain(err error) error {
 	if stderr != "" {
 		err = fmt.Errorf("%w: %s", err, stderr)
 	}
-	return fmt.Errorf("%w\nFix: %s", err, cmp.Or(fixFor(stderr), "run "+l.name+" by hand, with the arguments in environments.toml, to see what stops it"))
+	return withFix(err, stderr, "run "+l.name+" by hand, with the arguments in environments.toml, to see what stops it")
 }
 
 func (l *Launcher) failure() error {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/coder/websocket"
@@ -147,6 +148,9 @@ func eachField(data []byte, visit func(field, number uint64, bytes []byte)) bool
 // readFrame returns the next frame, and its bytes.
 func readFrame(ctx context.Context, conn *websocket.Conn) (frame, []byte, error) {
 	_, raw, err := conn.Read(ctx)
+	if errors.Is(err, io.EOF) {
+		return frame{}, nil, errors.New("the rendezvous closed the connection")
+	}
 	if err != nil {
 		return frame{}, nil, fmt.Errorf("the connection to the rendezvous ended: %w", err)
 	}

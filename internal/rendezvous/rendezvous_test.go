@@ -30,6 +30,7 @@ type rig struct {
 	t        *testing.T
 	ctx      context.Context
 	url      string
+	client   *http.Client
 	identity *noise.Identity
 	ended    chan error // why the executor's channels ended
 	tap      *tap
@@ -59,18 +60,24 @@ func (c tapped) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-func newRig(t *testing.T) *rig {
-	t.Parallel()
-	server := httptest.NewUnstartedServer(NewServer([]Grant{
+func testGrants() []Grant {
+	return []Grant{
 		{Role: ExecutorRole, Environments: []string{"a"}, Token: "executor"},
 		{Role: ClientRole, Environments: []string{"a", "ci-*"}, Token: "client"},
-	}, "", slog.New(slog.DiscardHandler)))
+	}
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(NewServer(testGrants(), "", slog.New(slog.DiscardHandler)))
 	r := &rig{t: t, ctx: testrig.Context(t), ended: make(chan error, 64), tap: &tap{Listener: server.Listener}}
 	server.Listener = r.tap
 	server.Start()
 	t.Cleanup(server.Close)
 	r.url = server.URL
 	var err error
+	r.client, err = link.HTTPClient("")
+	require.NoError(t, err)
 	r.identity, err = LoadIdentity("")
 	require.NoError(t, err)
 	require.NoError(t, r.runExecutor("executor"))
@@ -78,9 +85,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) registry(token, id string) *Registry {
-	client, err := link.HTTPClient("")
-	require.NoError(r.t, err)
-	return &Registry{URL: r.url, EnvironmentID: id, Client: client, Authorize: WithHeader(link.Bearer(token))}
+	return &Registry{URL: r.url, EnvironmentID: id, Client: r.client, Authorize: WithHeader(link.Bearer(token))}
 }
 
 // runExecutor returns its first report, or the error that ended it.
@@ -269,6 +274,6 @@ func TestAnAnswerAboutAnotherMachineIsRefused(t *testing.T) {
 		answer(w, http.StatusOK, introduction{EnvironmentID: "b", SecurityProfile: securityProfile, URL: "ws://127.0.0.1:1"})
 	}))
 	defer server.Close()
-	_, err := (&rig{t: t, url: server.URL}).registry("client", "a").Dial(testrig.Context(t), "")
+	_, err := (&rig{url: server.URL, client: server.Client()}).registry("client", "a").Dial(testrig.Context(t), "")
 	assert.ErrorContains(t, err, `answered for "b", not "a"`)
 }

@@ -9,7 +9,7 @@
 	install_executor() {
 		mask=$(umask)
 		umask 077
-		mkdir -p "$cache/bin" "${program%/*}" || fail "cannot create $cache"
+		mkdir -p "$cache/bin" "${program%/*}" || fail "cannot write to $cache"
 		partial=$program.$$
 		trap 'rm -f "$partial"' EXIT
 		trap 'exit 1' HUP PIPE TERM
@@ -49,7 +49,7 @@
 	# Machines may share a home folder, and must not share a server.
 	name=$(printf %s "$(uname -n) $version $build" | cksum)
 	name=$cache/run/$route-${name%% *}
-	(umask 077 && mkdir -p "$cache/run") || fail "cannot create $cache"
+	(umask 077 && mkdir -p "$cache/run") || fail "cannot write to $cache"
 
 	# A forwarded agent's socket dies with each link, and the server outlives them.
 	if [ -S "${SSH_AUTH_SOCK-}" ] && ln -sf "$SSH_AUTH_SOCK" "$name.agent"; then

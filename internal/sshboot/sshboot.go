@@ -60,6 +60,7 @@ func (h Host) arguments() []string {
 		[]string{"-T", "-o", "BatchMode=yes", "-o", "RemoteCommand=none"},
 		h.Args,
 		[]string{"-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=10", "-o", "ClearAllForwardings=yes"},
+		[]string{"-o", "ControlMaster=no"},  // use the user's, but be none: their sessions would end with ours
 		[]string{"--", h.Destination, "sh"}, // one word, which every login shell reads alike
 	)
 }

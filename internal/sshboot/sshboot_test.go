@@ -89,7 +89,7 @@ func TestFailuresNameTheCauseAndLeaveNothing(t *testing.T) {
 		`the machine is "plan9-mips"`:   {"bin/uname": "#!/bin/sh\necho Plan9 mips\n"},
 		"the upload was damaged":        {heldForMac: otherExecutor, "bin/head": "#!/bin/sh\n/usr/bin/head \"$@\" | tr e E\n"},
 		"does not run as agent-sidecar": {heldForMac: "#!/bin/sh\nexit 1\n"},
-		"cannot create":                 {heldForMac: otherExecutor, "it's a home/.cache": "a file"},
+		"cannot write to":               {heldForMac: otherExecutor, "it's a home/.cache": "a file"},
 		"the login printed over 64 KiB": {"bin/ssh": "#!/bin/sh\nexec yes\n"},
 	} {
 		t.Run(want[:12], func(t *testing.T) {

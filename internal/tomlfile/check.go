@@ -37,10 +37,10 @@ func (f *File) check(k *Key, t reflect.Type) error {
 		return nil
 	}
 	names, types := fields(t)
+	k.accepted = names
 	for _, child := range k.children {
 		i := slices.Index(names, child.name)
 		if i < 0 {
-			child.siblings = names
 			f.Unknown = append(f.Unknown, child)
 		} else if err := f.check(child, types[i]); err != nil {
 			return err

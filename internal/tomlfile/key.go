@@ -21,7 +21,7 @@ type Key struct {
 
 	children []*Key // in the document's order
 	byName   map[string]*Key
-	siblings []string // for an unknown key, the names that its table accepts
+	accepted []string // the names that a table may have
 }
 
 // At returns the key below k that the names lead to.
@@ -102,10 +102,17 @@ func (k *Key) OneOf(allowed ...string) error {
 
 // UnknownError explains one of a File's unknown keys.
 func (k *Key) UnknownError() error {
-	if likely := closest(k.name, k.siblings); likely != "" {
+	root := k
+	for root.parent != nil {
+		root = root.parent
+	}
+	if slices.Contains(root.accepted, k.name) {
+		return k.Errorf("unknown key here; it belongs at the top of the file, before the first [table]")
+	}
+	if likely := closest(k.name, k.parent.accepted); likely != "" {
 		return k.Errorf("unknown key; did you mean %q?", likely)
 	}
-	return k.Errorf("unknown key; the keys here are %s", strings.Join(k.siblings, ", "))
+	return k.Errorf("unknown key; the keys here are %s", strings.Join(k.parent.accepted, ", "))
 }
 
 // closest returns the candidate that name is most likely a slip for, or "".

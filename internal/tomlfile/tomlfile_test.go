@@ -71,6 +71,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"Title = 'x'":                            `f.toml:1: Title: unknown key; did you mean "title"?`,
 		"timeout-sec = 1":                        `did you mean "timeout_sec"?`,
 		"hosts = [\n{name='a'},\n{nmae='b'}]":    `f.toml:3: hosts.nmae: unknown key; did you mean "name"?`,
+		"[[hosts]]\ntitle = 'x'":                 "f.toml:2: hosts.title: unknown key here; it belongs at the top of the file",
 		"[[hosts]]\nzebra = 1":                   "f.toml:2: hosts.zebra: unknown key; the keys here are name, auth",
 		"[hosts]\nname = 'a'":                    "f.toml:1: hosts: want a list, not a table; each entry begins with [[hosts]]",
 		"\n\ntitle = 1":                          "f.toml:3: title: want a string, not a whole number",

@@ -7,7 +7,10 @@ test('@ completes files on any machine', {
 }, function(ed, harness)
   harness:play({ say = 'ok' })
   ed:command('Agent')
-  ed:becomes('idle')
+  ed:sees('local devbox · ')
+  ed:until_('devbox to be ready', function()
+    return require('agent-sidecar').status().environments[2].status == 'ready'
+  end)
   ed:type('see @pars')
   ed:sees('@src/parser.go')
   equal('see @pars', ed:window('prompt'))

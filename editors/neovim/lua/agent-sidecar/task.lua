@@ -21,8 +21,8 @@ end
 
 --- Runs a task to its end, for the few callers that Neovim does not let answer later.
 --- @param timeout_ms integer
---- @param body async fun(): any, any
---- @return any, any results of the body, or nothing if the time ran out
+--- @param body async fun(): any
+--- @return any result of the body, or nil if the time ran out
 function M.block(timeout_ms, body)
   local results
   M.run(function()
@@ -31,7 +31,7 @@ function M.block(timeout_ms, body)
   vim.wait(timeout_ms, function()
     return results ~= nil
   end, 10)
-  return unpack(results or {}, 1, 2)
+  return results and results[1]
 end
 
 --- Ends the running task with a message for the user.

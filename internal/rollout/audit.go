@@ -124,7 +124,6 @@ func (a *auditor) settings(s thread.Settings) {
 func (a *auditor) item(item *thread.Item) {
 	status := string(item.Status)
 	switch {
-	case item.Status == thread.Discarded:
 	case item.Command != nil && item.Status == thread.Running:
 		a.row("command", where(item.EnvironmentID, string(item.Command.Cwd)))
 		a.detail("$", item.Command.Line)
@@ -133,20 +132,23 @@ func (a *auditor) item(item *thread.Item) {
 		if code := item.Command.ExitCode; code != nil {
 			status = fmt.Sprint("exit ", *code)
 		}
-		a.row("result", status, labelled("signal", item.Command.Signal), item.Error, where(item.EnvironmentID, ""), item.Command.Line)
+		a.row("result", status, labelled("signal", item.Command.Signal), where(item.EnvironmentID, ""), "$ "+item.Command.Line)
 	case item.Type == thread.FileChanges:
-		a.row("edit", status, item.Error)
+		a.row("edit", status)
 		for _, c := range item.Changes {
 			a.detail(string(c.Kind), where(c.EnvironmentID, string(c.URI)), labelled("from", c.MovedFrom), fmt.Sprintf("+%d -%d", c.Added, c.Removed))
 		}
 	case item.Tool != nil:
-		a.row("tool", item.Tool.Title, where(item.EnvironmentID, ""), status, item.Error)
+		a.row("tool", item.Tool.Title, where(item.EnvironmentID, ""), status)
 	case item.Type == thread.UserMessage:
 		a.message("user", item.Text)
 	case item.Type == thread.AgentMessage:
 		a.message("agent", item.Text)
 	case item.Type == thread.Compaction:
-		a.row("compact", status, item.Error)
+		a.row("compact", status)
+	}
+	if item.Status == thread.Failed && item.Error != "" {
+		a.detail("because", item.Error)
 	}
 }
 

@@ -20,6 +20,8 @@ func (s *Session) record(record rollout.Record) {
 // when it starts too, which gives it its place and outlasts a crash.
 func (s *Session) recordEvent(event thread.Event) {
 	switch e := event.(type) {
+	case thread.TurnStarted:
+		s.prepareRollout()
 	case thread.ItemStarted:
 		if kind := e.Item.Type; kind != thread.UserMessage && kind != thread.AgentMessage && kind != thread.Reasoning {
 			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})
@@ -38,15 +40,23 @@ func (s *Session) recordSettings() {
 	}
 }
 
-func (t *TurnContext) recordStart() {
-	s := t.session
-	s.rollout.Conceal(t.catalog.Keys())
+// prepareRollout makes sure that a thread can be resumed once its editor has heard
+// of a turn. The turn's own record has to wait for its machines to be surveyed.
+func (s *Session) prepareRollout() {
 	s.mu.Lock()
-	title := s.title
+	title, current := s.title, s.current
 	s.mu.Unlock()
+	s.rollout.Conceal(current.catalog.Keys())
 	if title != "" && s.rollout.Header().Title == "" {
 		_ = s.rollout.Rename(title) // a failed write waits, as in record
 	}
+	if !s.rollout.Begun() {
+		s.record(rollout.Record{Type: rollout.Configured, Settings: &current.settings})
+	}
+}
+
+func (t *TurnContext) recordStart() {
+	s := t.session
 	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen())})
 	if !reflect.DeepEqual(t.settings, s.configuration().settings) {
 		s.recordSettings() // they changed while the turn was starting

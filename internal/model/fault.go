@@ -59,6 +59,17 @@ func (f *fault) contextFull() bool {
 		"prompt is too long", "input is too long", "maximum number of tokens", "maximum model length")
 }
 
+// aboutContent reports whether the server may be objecting to a part of the request.
+func (f *fault) aboutContent() bool {
+	switch f.status {
+	case 0:
+		return f.midStream && !f.transient && !f.contextFull()
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusInternalServerError:
+		return !f.contextFull()
+	}
+	return false
+}
+
 func (f *fault) quotaSpent() bool {
 	return f.status == http.StatusPaymentRequired || f.retryAfter != nil && *f.retryAfter > maxWait ||
 		mentions(f.code, "insufficient_quota", "usage_limit", "usage_not_included", "billing", "spend_limit")
@@ -98,6 +109,13 @@ func parseFault(body []byte) *fault {
 // streamFault is a complaint that came as an event.
 func streamFault(data []byte) *fault {
 	f := parseFault(data)
+	// An event has no Retry-After header, so OpenAI gives the wait in words.
+	if _, rest, ok := strings.Cut(f.message, "try again in "); ok {
+		word, _, _ := strings.Cut(rest, " ")
+		if wait, err := time.ParseDuration(strings.TrimSuffix(word, ".")); err == nil {
+			f.retryAfter = &wait
+		}
+	}
 	f.transient = !f.contextFull() && !f.quotaSpent() &&
 		!mentions(f.code, "invalid", "policy", "authentication", "permission", "not_found", "400", "401", "403", "404")
 	return f

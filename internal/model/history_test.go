@@ -160,6 +160,16 @@ func TestARefusedPartIsLeftOutFromThenOn(t *testing.T) {
 	}
 }
 
+func TestAFaultThatIsNotAboutTheRequestCostsItNothing(t *testing.T) {
+	busy := scripted.Fail(503)
+	busy.Message = "the container image is starting"
+	server := serve(t, busy, scripted.Say("ok"))
+	c := begin(t, server.Provider(""))
+	c.History[0].Images = []model.Image{{MIMEType: "image/png", Data: []byte("x")}}
+	c.step()
+	assert.Len(t, server.Requests()[1].History[0].Images, 1)
+}
+
 func TestAServerThatAsksForReasoningContentGetsIt(t *testing.T) {
 	server := serve(t, scripted.Use("a", struct{}{}), scripted.Reply{Status: 400, Message: "Missing `reasoning_content` field"}, scripted.Say("ok"))
 	c := begin(t, server.Provider(model.Chat))

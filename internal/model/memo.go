@@ -146,7 +146,7 @@ func (m *Memo) messages(f format, run []*Entry) []any {
 // concede changes how the request is written, if f refuses a part that the
 // conversation can do without. Otherwise one such part would end the thread.
 func (m *Memo) concede(f *fault, req *Request) bool {
-	if f.status == 429 || f.contextFull() {
+	if !f.aboutContent() {
 		return false
 	}
 	said, d := f.code+" "+f.param+" "+f.message, m.dialect
@@ -159,7 +159,7 @@ func (m *Memo) concede(f *fault, req *Request) bool {
 		d.noNativeSchema = true
 	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block"):
 		return m.replace(req.History, d.owns, func(e *Entry) { e.Opaque = nil })
-	case mentions(said, "image", "multimodal", "vision"):
+	case mentions(said, "image", "multimodal"):
 		return m.replace(req.History, func(e *Entry) bool { return len(e.Images) > 0 }, func(e *Entry) {
 			e.Text += "\n[An image is left out here, because the model's server refused it.]"
 			e.Images = nil

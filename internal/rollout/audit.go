@@ -53,9 +53,9 @@ func Printable(text string) string {
 }
 
 type auditor struct {
-	out    *bufio.Writer
-	inTurn bool
-	at     time.Time
+	out             *bufio.Writer
+	inTurn, hadTurn bool
+	at              time.Time
 }
 
 func (a *auditor) add(record *Record) {
@@ -65,11 +65,13 @@ func (a *auditor) add(record *Record) {
 	a.at = record.At.Local()
 	switch record.Type {
 	case TurnStarted:
-		a.inTurn = true
+		a.inTurn, a.hadTurn = true, true
 		a.frozen(record.Frozen)
 	case Configured:
-		a.row("settings", "changed, for the next turn")
-		a.settings(*record.Settings)
+		if a.hadTurn {
+			a.row("settings", "changed, for the next turn")
+			a.settings(*record.Settings)
+		}
 	case Shown:
 		a.item(record.Item)
 	case Decided:

@@ -139,6 +139,7 @@ func (e *Editor) StopReading() (resume func()) {
 func (e *Editor) Restart() {
 	e.tb.Helper()
 	e.Quit()
+	<-e.Client.Conn().Done() // a last event of the old sidecar's must not pass for the new one's
 	e.update(func(s *State) { *s = State{faults: s.faults} })
 	e.launch()
 }

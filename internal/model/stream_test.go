@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/testrig"
 )
 
 // replay answers every request with the same stream, and keeps the last request's body.
@@ -163,4 +164,29 @@ func BenchmarkDeltas(b *testing.B) {
 			}
 		})
 	}
+}
+
+// The streams are llama.cpp's own, saved by `make test-live ARGS=-record`.
+func TestRecordedStreams(t *testing.T) {
+	eachFormat(t, func(t *testing.T, wireAPI string) {
+		recorded := func(step string) string { return testrig.ReadFile(t, "testdata/llama.cpp/"+wireAPI+"-"+step+".sse") }
+
+		c, _ := replay(t, wireAPI, recorded("call"))
+		call := c.step()
+		require.Len(t, call.Entries, 1)
+		assert.Equal(t, "exec_command", call.Entries[0].Name)
+		assert.JSONEq(t, `{"cmd":"echo live"}`, call.Entries[0].Text)
+
+		c, _ = replay(t, wireAPI, recorded("answer"))
+		answer := c.step()
+		require.Len(t, answer.Entries, 1)
+		assert.Equal(t, c.shown[model.Assistant], answer.Entries[0].Text)
+		assert.Greater(t, answer.Usage.Input, answer.Usage.CachedInput)
+		assert.Positive(t, answer.Usage.CachedInput)
+		assert.Positive(t, answer.Usage.Output)
+
+		c, _ = replay(t, wireAPI, recorded("call")[:len(recorded("call"))/2])
+		_, err := c.try()
+		assert.ErrorContains(t, err, "the reply broke off")
+	})
 }

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench build dist install test-ssh demo test test-faults test-interop lint test-sandbox
+.PHONY: bench build dist install test-ssh demo test test-faults test-interop test-live lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -39,6 +39,10 @@ test-sandbox: build
 
 test-interop: build
 	scripts/test-interop
+
+# This downloads a model, and is not part of CI.
+test-live: build
+	scripts/test-live $(ARGS)
 
 # ARGS go to the test, as in ARGS='-seeds 1000'.
 test-faults: build

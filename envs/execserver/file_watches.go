@@ -66,11 +66,11 @@ func (f *files) holds(watcher *hostfs.Watcher, p execproto.WatchParams) bool {
 		return false
 	}
 	access, err := f.access(p.Confined)
-	return err == nil && !slices.ContainsFunc(watched, func(path machine.Path) bool {
+	if err == nil && p.Present != "" {
+		_, err = access.Stat(p.Present)
+	}
+	return err == nil && !slices.ContainsFunc(p.Missing, func(path machine.Path) bool {
 		_, err := access.Stat(path)
-		if path == p.Present {
-			return err != nil
-		}
 		return !errors.Is(err, fs.ErrNotExist)
 	})
 }

@@ -78,7 +78,7 @@ func (s *Store) Change(uri string, version int32, changes []Change) {
 		if change.Range == nil {
 			doc.text = change.Text
 		} else {
-			doc.text = Splice(doc.text, *change.Range, change.Text, s.encoding)
+			doc.text = splice(doc.text, *change.Range, change.Text, s.encoding)
 		}
 	}
 	if doc.version = version; !doc.told {

@@ -59,8 +59,8 @@ func (c *cursor) seek(to protocol.Position) (offset int) {
 	return c.offset
 }
 
-// Splice returns text with a range replaced.
-func Splice(text string, span protocol.Range, replacement string, encoding protocol.PositionEncodingKind) string {
+// splice returns text with a range replaced.
+func splice(text string, span protocol.Range, replacement string, encoding protocol.PositionEncodingKind) string {
 	c := cursor{text: text, encoding: encoding}
 	start := c.seek(span.Start)
 	return text[:start] + replacement + text[c.seek(span.End):]

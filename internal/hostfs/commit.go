@@ -71,8 +71,11 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 		if change.From != "" && (source == nil || change.After == nil) {
 			return nil, pathError("move", change.From, Misuse("the commit does not remove it"))
 		}
+		if source != nil && !source.canBecome(change.After) {
+			source = nil
+		}
 		// Unless this is the same file before and after, the old one makes way.
-		if old != nil && (change.After == nil || source != nil || moved[change.Path] || old.Link || change.After.Link) {
+		if old != nil && (change.From != "" || moved[change.Path] || !old.canBecome(change.After)) {
 			removals = append(removals, &step{Path: change.Path, Before: old.sum, Prune: prunable(change, profile), old: old})
 			old = nil
 		}
@@ -114,7 +117,7 @@ func writeSteps(change machine.Change, old, source *version) []*step {
 	if write.Before == write.After {
 		return nil
 	}
-	if source == nil || source.Link || change.After.Link {
+	if source == nil {
 		return []*step{write}
 	}
 	write.like = source
@@ -179,6 +182,11 @@ func (v *version) Sum() machine.Sum {
 }
 
 func (v *version) stat() *syscall.Stat_t { return v.info.Sys().(*syscall.Stat_t) }
+
+// canBecome reports whether after differs from the file v in its data at most.
+func (v *version) canBecome(after *machine.Content) bool {
+	return after != nil && !after.Link && !v.Link && (after.Mode == 0 || after.Mode == v.info.Mode()&modeBits)
+}
 
 func (v *version) hardLinked() bool { return v.stat().Nlink > 1 }
 

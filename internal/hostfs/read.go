@@ -3,9 +3,11 @@ package hostfs
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -35,7 +37,7 @@ func Peek(path machine.Path, limit int64) machine.File {
 func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 	found, err := a.find(path)
 	if err != nil {
-		return machine.File{Path: path, Err: err}
+		return machine.File{Path: path, Link: a.looping(path, err), Err: err}
 	}
 	file := machine.File{Path: path, Resolved: found.path, Kind: kindOf(found.info), Link: found.link, MissingDirs: found.missingDirs}
 	info := found.info
@@ -49,6 +51,19 @@ func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 		file.Size = offset + got // the files in /proc and /sys misstate their size
 	}
 	return file
+}
+
+// looping returns the link at a path that leads nowhere for a loop, so that it can still be removed.
+func (a Access) looping(path machine.Path, err error) *machine.Link {
+	if !errors.Is(err, syscall.ELOOP) {
+		return nil
+	}
+	entry, err := a.findEntry(path)
+	target, linkErr := os.Readlink(string(entry))
+	if err != nil || linkErr != nil {
+		return nil
+	}
+	return &machine.Link{At: entry, Target: target}
 }
 
 // readable resolves path, if the profile hides neither that name nor where it leads.

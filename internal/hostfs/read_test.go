@@ -27,6 +27,7 @@ func TestLinksResolveAsTheKernelResolvesThem(t *testing.T) {
 	}
 	assert.Equal(t, root+"/a/file", files[2].Resolved)
 	assert.ErrorIs(t, files[3].Err, unix.ELOOP)
+	assert.Equal(t, &machine.Link{At: root + "/loop", Target: "loop"}, files[3].Link)
 }
 
 func TestOpeningFollowsNoLink(t *testing.T) {

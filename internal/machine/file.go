@@ -55,10 +55,10 @@ type File struct {
 // following a link that is there itself. The file must have been read in full.
 func (f File) Content() (*Content, error) {
 	switch {
-	case f.Err != nil:
-		return nil, f.Err
 	case f.Link != nil && f.Link.At == f.Path:
 		return &Content{Data: []byte(f.Link.Target), Link: true}, nil
+	case f.Err != nil:
+		return nil, f.Err
 	case f.Resolved != f.Path:
 		return nil, fmt.Errorf("a folder above it is now a link, so %w", ErrConflict)
 	case f.Kind == Missing:
@@ -97,7 +97,7 @@ type WalkLimits struct {
 type Content struct {
 	Data []byte // a link's target
 	Link bool
-	// Mode is for a file that does not exist yet. Zero means the default.
+	// Mode, in a Change, may be zero for the one that the file has, or the default for a new one.
 	Mode fs.FileMode
 }
 

@@ -79,7 +79,7 @@ var (
 // open returns the resolved path of a name, which may be that of a link, and what is there now.
 func (d *draft) open(name string) (machine.Path, *Edit, error) {
 	file := d.read[d.cwd.Resolve(name)]
-	if file.Link == nil || file.Err != nil {
+	if file.Link == nil {
 		edit, err := d.target(file)
 		return file.Resolved, edit, err
 	}

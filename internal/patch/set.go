@@ -52,6 +52,9 @@ func (s Set) Changes() (changes []machine.Change) {
 			if change.After = e.After; e.Moved() {
 				change.From = e.OldPath
 			}
+			if e.Before != nil && e.Before.Mode == e.After.Mode { // so a chmod since the read stands
+				change.After = &machine.Content{Data: e.After.Data, Link: e.After.Link}
+			}
 		}
 	}
 	return changes

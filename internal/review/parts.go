@@ -41,7 +41,8 @@ type file struct {
 	Origin
 	patch.Edit
 	diff    patch.Diff
-	firstID int // of its parts
+	firstID int  // of its parts
+	renewed bool // deleted and then added, which lost its mode
 }
 
 // A Proposal is a change set in parts.
@@ -71,7 +72,7 @@ func (f *file) indivisible() bool {
 
 // firstHunk is the number of parts that come before the hunks.
 func (f *file) firstHunk() int {
-	if f.Moved() || f.indivisible() && len(f.diff.Hunks) == 0 {
+	if f.Moved() || len(f.diff.Hunks) == 0 {
 		return 1
 	}
 	return 0
@@ -174,12 +175,12 @@ func Text(data []byte) string {
 
 func (f *file) describe() thread.FileChange {
 	change := thread.FileChange{EnvironmentID: f.EnvironmentID, URI: f.Known(f.Path()), Path: f.Name(f.Path()), Kind: thread.Updated}
-	what := "empty file"
+	what := "same text"
 	switch {
 	case f.Before == nil:
-		change.Kind = thread.Added
+		change.Kind, what = thread.Added, "empty file"
 	case f.After == nil:
-		change.Kind = thread.Deleted
+		change.Kind, what = thread.Deleted, "empty file"
 	case f.Moved():
 		change.MovedFrom, what = f.Name(f.OldPath), "move"
 	}

@@ -110,8 +110,8 @@ func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, ch
 			}
 			from, to := f.with(t.applied), f.with(func(id int) bool { return t.applied(id) != flips(id) })
 			edit := patch.Edit{OldPath: from.NewPath, Before: from.After, NewPath: to.NewPath, After: to.After}
-			if edit.OldPath != edit.NewPath {
-				edit.OldDirs = from.NewDirs
+			for dir := edit.OldPath.Dir(); edit.OldPath != edit.NewPath && dir != "/" && t.madeDirs[location{f.EnvironmentID, dir}]; dir = dir.Dir() {
+				edit.OldDirs++
 			}
 			wanted = append(wanted, transition{f, edit})
 		}

@@ -18,7 +18,8 @@ type Turn struct {
 	commands []string
 	states   map[int]thread.HunkState
 	// tangled files had the agent's lines changed by someone else between two of its edits.
-	tangled map[*file]bool
+	tangled  map[*file]bool
+	madeDirs map[location]bool
 }
 
 // Turns returns the ids of the turns that edited something, the latest first.
@@ -39,7 +40,7 @@ func (l *Ledger) Turn(id string) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Turn{ID: id, ledger: l, states: map[int]thread.HunkState{}, tangled: map[*file]bool{}}
+	t := &Turn{ID: id, ledger: l, states: map[int]thread.HunkState{}, tangled: map[*file]bool{}, madeDirs: map[location]bool{}}
 	at := map[location]*file{}
 	states := map[storedHunk]thread.HunkState{}
 	for _, r := range records {
@@ -54,7 +55,7 @@ func (l *Ledger) Turn(id string) (*Turn, error) {
 			states[hunk] = r.State
 		}
 	}
-	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.OldPath == f.NewPath && f.Before.Sum() == f.After.Sum() })
+	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.changesNothing() })
 	number(t.files)
 	for _, f := range t.files {
 		for _, id := range f.ids() {
@@ -83,7 +84,10 @@ func (t *Turn) fold(r record, at map[location]*file) error {
 		if err != nil {
 			return err
 		}
-		edit := patch.Edit{OldPath: e.OldPath, NewPath: e.NewPath, Before: before, After: after, NewDirs: e.NewDirs}
+		edit := patch.Edit{OldPath: e.OldPath, NewPath: e.NewPath, Before: before, After: after}
+		for n, dir := 0, e.NewPath.Dir(); n < e.NewDirs; n, dir = n+1, dir.Dir() {
+			t.madeDirs[where(dir)] = true
+		}
 		f := at[where(e.OldPath)]
 		if deleted := at[where(e.NewPath)]; before == nil && deleted != nil && deleted.After == nil {
 			f = deleted
@@ -121,10 +125,12 @@ func (t *Turn) extend(f *file, next patch.Edit) {
 		}
 		t.tangled[f] = t.tangled[f] || !clean
 	}
-	if next.NewPath != f.NewPath {
-		f.NewPath, f.NewDirs = next.NewPath, next.NewDirs
-	}
-	f.After = next.After
+	f.renewed = f.renewed || next.Before == nil
+	f.NewPath, f.After = next.NewPath, next.After
+}
+
+func (f *file) changesNothing() bool {
+	return f.OldPath == f.NewPath && (f.Before == nil || f.Before.Sum() == f.After.Sum() && !f.renewed)
 }
 
 func (f *file) stored(id int) storedHunk {

@@ -1,0 +1,91 @@
+package edits
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+// patch/unsaved-buffer
+func TestTheUsersAndTheAgentsEditsBothSurvive(t *testing.T) {
+	saved := strings.Repeat("line\n", 19) + "🙂 twenty"
+	ed := start(t, stage.Plan{Files: stage.Files{"f": saved}})
+	ed.Edit("f", "typed "+saved)
+
+	assert.Regexp(t, `^     1\ttyped line\n(?s:.*)Commands still see the file on disk`, result(ed, scripted.Use("read_file", args{"path": "f"})))
+	ed.Turn("go", patch("", "*** Update File: f\n-🙂 twenty\n+🙂 20\n"), patch("", "*** Update File: f\n-🙂 20\n+🙂 XX\n"), done)
+
+	assert.Contains(t, ed.LastRequest().LastResult(), "f has unsaved changes in the user's editor, and was edited there")
+	assert.Equal(t, "typed "+strings.Replace(saved, "twenty", "XX", 1), ed.Buffer("f"))
+	assert.Equal(t, saved, ed.Read("f"))
+
+	undo(ed, "")
+	assert.Equal(t, "typed "+saved, ed.Buffer("f"))
+}
+
+// patch/stale-buffer
+func TestACleanBufferNeverOutranksTheDisk(t *testing.T) {
+	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "old\n"}})
+	ed.Open("f")
+	ed.Turn("go", editortest.Exec("", "echo rewritten >f"), patch("", "*** Update File: f\n rewritten\n+patched\n"), done)
+	assert.Equal(t, "rewritten\npatched\n", ed.Read("f"))
+	assert.Equal(t, "rewritten\npatched\n", ed.Buffer("f"))
+}
+
+func TestTheSamePathOnAnotherMachineIsAnotherFile(t *testing.T) {
+	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "saved\n"}, Remotes: devbox(nil)})
+	ed.Edit("f", "typed\n")
+
+	// The two machines of a stage share a disk, but not the editor.
+	assert.Contains(t, result(ed, patch("devbox", "*** Update File: "+ed.Path("f")+"\n-saved\n+patched\n")), "Success")
+
+	assert.Equal(t, []string{"patched\n", "typed\n"}, []string{ed.Read("f"), ed.Buffer("f")})
+	text := func(id string) string {
+		return editortest.Call(ed, wire.FileRead, wire.FileReadParams{ThreadID: ed.ThreadID, EnvironmentID: id, Path: "file://" + ed.Path("f")}).Text
+	}
+	assert.Equal(t, []string{"patched\n", "typed\n"}, []string{text("devbox"), text("")})
+}
+
+// withDiagnostics starts an editor whose diagnostics come from answer.
+func withDiagnostics(t *testing.T, answer func(context.Context, wire.DiagnosticsParams) (wire.Diagnostics, error)) *editortest.Editor {
+	t.Parallel()
+	return editortest.Join(t, editortest.SetStage(t, stage.Plan{Files: stage.Files{"f": "bad old\n"}}), func(r *rpc.Routes) {
+		rpc.HandleAsync(r, wire.DiagnosticsRead, answer)
+	})
+}
+
+func TestTheModelHearsOnlyOfNewProblems(t *testing.T) {
+	ed := withDiagnostics(t, func(_ context.Context, p wire.DiagnosticsParams) (found wire.Diagnostics, err error) {
+		data, err := os.ReadFile(string(p.URIs[0]))
+		for i, line := range strings.Split(string(data), "\n") {
+			if strings.HasPrefix(line, "bad") {
+				found.Diagnostics = append(found.Diagnostics, thread.Diagnostic{URI: p.URIs[0], Line: i + 1, Severity: "error", Message: line})
+			}
+		}
+		return found, err
+	})
+	ed.Turn("go", patch("", "*** Update File: f\n+bad <new>\n bad old\n"), done)
+	assert.Contains(t, ed.LastRequest().Text(), "<new_diagnostics>\nf:1: error: bad &lt;new&gt;\n</new_diagnostics>")
+}
+
+func TestAnEditorThatGivesNoDiagnosticsHoldsNothingUp(t *testing.T) {
+	asked := make(chan struct{}, 9)
+	ed := withDiagnostics(t, func(ctx context.Context, _ wire.DiagnosticsParams) (wire.Diagnostics, error) {
+		asked <- struct{}{}
+		<-ctx.Done()
+		return wire.Diagnostics{}, ctx.Err()
+	})
+	ed.Turn("go", patch("", "*** Add File: a\n"), patch("", "*** Add File: b\n"), done)
+	assert.FileExists(t, ed.Path("b"))
+	assert.Len(t, asked, 1)
+}

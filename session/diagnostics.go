@@ -18,7 +18,7 @@ const (
 	// diagnosticsSettle is how long the editor may wait for its language servers,
 	// and diagnosticsGrace how much longer it may take to answer.
 	diagnosticsSettle = 500 * time.Millisecond
-	diagnosticsGrace  = time.Second
+	diagnosticsGrace  = 2 * time.Second
 	maxDiagnostics    = 20
 )
 

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,7 +58,8 @@ func (c *callScope) Commit(ctx context.Context, grant tool.Grant, origin review.
 }
 
 func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile *sandbox.Profile, origin review.Origin, set patch.Set) error {
-	if err := s.files(env).Commit(ctx, set.Changes(), profile); err != nil {
+	err := s.files(env).Commit(ctx, set.Changes(), profile)
+	if err != nil && !errors.Is(err, machine.ErrUncertain) {
 		return err
 	}
 	var uris []machine.Path
@@ -65,7 +67,7 @@ func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile
 		uris = append(uris, origin.Known(path))
 	}
 	s.out.send(thread.FilesChanged{EnvironmentID: env.ID(), URIs: uris})
-	return nil
+	return err
 }
 
 // noteEffects makes run put on record an action whose effects undo cannot take back.
@@ -93,7 +95,7 @@ func (st *StepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
 	s := st.turn.session
 	tell := func(topic string, lines []string) {
 		if len(lines) > 0 {
-			entries = append(entries, &model.Entry{Kind: model.Context, Text: element(topic, escape(strings.Join(lines, "\n")))})
+			entries = append(entries, &model.Entry{Kind: model.Context, Text: element(topic, strings.Join(lines, "\n"))})
 		}
 	}
 	var repairs []string

@@ -75,7 +75,7 @@ func TestTheModelHearsOnlyOfNewProblems(t *testing.T) {
 		return found, err
 	})
 	ed.Turn("go", patch("", "*** Update File: f\n+bad <new>\n bad old\n"), done)
-	assert.Contains(t, ed.LastRequest().Text(), "<new_diagnostics>\nf:1: error: bad &lt;new&gt;\n</new_diagnostics>")
+	assert.Contains(t, ed.LastRequest().Text(), "<new_diagnostics>\nf:1: error: bad <new>\n</new_diagnostics>")
 }
 
 func TestAnEditorThatGivesNoDiagnosticsHoldsNothingUp(t *testing.T) {

@@ -87,7 +87,7 @@ func (tx *transaction) run(journal *journal) error {
 // advance goes as far as it can, and returns how many steps may have had an effect.
 func (tx *transaction) advance(journal *journal) (started int, err error) {
 	for _, dir := range tx.Dirs {
-		if err := tx.do(func() error { return mkdir(dir, fs.ModePerm) }); err != nil {
+		if err := tx.do(func() error { return mkdirAll(dir) }); err != nil {
 			return 0, pathError("create the folder", dir, err)
 		}
 	}

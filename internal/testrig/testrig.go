@@ -25,7 +25,10 @@ var buildDir string
 
 // Main runs a package's tests and fails them if a goroutine is left.
 func Main(m *testing.M, options ...goleak.Option) {
+	state := filepath.Join(os.TempDir(), fmt.Sprint("agent-sidecar-state-", os.Getpid()))
+	_ = os.Setenv("XDG_STATE_HOME", state) // keeps the journals of edits out of the user's own
 	goleak.VerifyTestMain(m, append(options, goleak.Cleanup(func(code int) {
+		_ = os.RemoveAll(state)
 		_ = os.RemoveAll(buildDir)
 		os.Exit(code)
 	}))...)

@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 	_ "embed"
+	"strings"
 
 	"agent-sidecar/internal/patch"
 )
@@ -23,6 +24,9 @@ func editFile() *Tool {
 		place, err := call.Place(ctx, p.EnvironmentID)
 		if err != nil {
 			return Result{}, err
+		}
+		if strings.HasPrefix(p.Path, "~/") {
+			p.Path = string(place.Resolve(p.Path))
 		}
 		report, err := edit(ctx, call, place, place.Cwd, patch.Replacement{Path: p.Path, Old: p.Old, New: p.New, All: p.All})
 		return Result{Text: report}, err

@@ -56,7 +56,7 @@ environment_id = "devbox"
 
 func TestErrorsNameFileLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
-		"\naproval_policy = 'never'":                        `:2: aproval_policy: unknown key; did you mean "approval_policy"?`,
+		"\napproval_polcy = 'never'":                        `:2: approval_polcy: unknown key; did you mean "approval_policy"?`,
 		"approval_policy = 'always'":                        `:1: approval_policy: "always" is not one of untrusted, on-request, never`,
 		"sandbox_mode = ''":                                 `:1: sandbox_mode: `,
 		"[model_providers.a]\nbase_url = 'localhost:80'":    ":2: model_providers.a.base_url: ",

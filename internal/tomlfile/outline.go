@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 )
@@ -44,7 +46,12 @@ func outline(file string, data []byte) (*Key, error) {
 		}
 	}
 	if syntax, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
-		o.advance(parser.Range(syntax.Highlight))
+		place := parser.Range(syntax.Highlight)
+		o.advance(place)
+		// Text pasted from a page has these, and the parser would name only their first byte.
+		if r, _ := utf8.DecodeRune(data[place.Offset:]); unicode.In(r, unicode.Zs, unicode.Pi, unicode.Pf) && r != ' ' {
+			syntax.Message = fmt.Sprintf("unexpected character %U; TOML needs plain spaces and straight quotes", r)
+		}
 		return nil, fmt.Errorf("%s:%d: %s", file, o.line, syntax.Message)
 	}
 	return root, o.err

@@ -70,7 +70,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"\ntitel = 'x'":                          `f.toml:2: titel: unknown key; did you mean "title"?`,
 		"Title = 'x'":                            `f.toml:1: Title: unknown key; did you mean "title"?`,
 		"timeout-sec = 1":                        `did you mean "timeout_sec"?`,
-		"hosts = [\n{name='a'},\n{nmae='b'}]":    `f.toml:3: hosts.nmae: unknown key; did you mean "name"?`,
+		"hosts = [\n{name='a'},\n{namr='b'}]":    `f.toml:3: hosts.namr: unknown key; did you mean "name"?`,
 		"[[hosts]]\ntitle = 'x'":                 "f.toml:2: hosts.title: unknown key here; it belongs at the top of the file",
 		"[[hosts]]\nzebra = 1":                   "f.toml:2: hosts.zebra: unknown key; the keys here are name, auth",
 		"[hosts]\nname = 'a'":                    "f.toml:1: hosts: want a list, not a table; each entry begins with [[hosts]]",
@@ -79,6 +79,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"title = 'a'\ntitle.x = 'b'":             "f.toml:2: title.x: ",
 		"title = 'a'\ntitle = 'b'":               "f.toml:2: title: ",
 		"\ntitle = 'open":                        "f.toml:2: ",
+		"title =\u00a0'x'":                       "f.toml:1: unexpected character U+00A0; TOML needs plain spaces and straight quotes",
+		"title = \u201cx\u201d":                  "f.toml:1: unexpected character U+201C",
 		"\ntitle =":                              "f.toml:2: ",
 		"\xff\xfet\x00":                          "f.toml is saved as UTF-16",
 		strings.Repeat("#", MaxSize+1):           "f.toml is larger than the limit of 1 MiB",
@@ -129,4 +131,18 @@ func TestTooManyKeysAreRefused(t *testing.T) {
 	}
 	_, err := Parse("f.toml", text, new(document))
 	assert.EqualError(t, err, "f.toml:10001: more keys than the limit of 10000")
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(clean)
+	f.Add("hosts = [{auth.user = 'a'}]\nfree = [[1], {a = 1979-05-27}]")
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := Parse("f.toml", []byte(text), new(document))
+		if err == nil {
+			err = file.Strict()
+		}
+		if err != nil {
+			require.Regexp(t, `^f\.toml(:\d+:| is) `, err.Error())
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package envs_test
 
 import (
+	"crypto/sha256"
 	"io"
 	"maps"
 	"strconv"
@@ -138,7 +139,7 @@ func (w *watched) requireResult(output string, code int) {
 	w.t.Helper()
 	gotOutput, gotCode := w.finish()
 	if len(output) > 1000 { // too long to show
-		require.True(w.t, output == gotOutput, "got %d bytes, want %d, or others", len(gotOutput), len(output))
+		require.Equal(w.t, sha256.Sum256([]byte(output)), sha256.Sum256([]byte(gotOutput)), "got %d bytes, want %d, or others", len(gotOutput), len(output))
 	} else {
 		require.Equal(w.t, output, gotOutput)
 	}

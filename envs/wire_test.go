@@ -114,7 +114,7 @@ func (w *wire) with(change func()) {
 	change()
 }
 
-func (w *wire) cut()              { w.with(func() { _ = w.current.Transport.Close() }) }
+func (w *wire) cut()              { w.with(func() { _ = w.current.Close() }) }
 func (w *wire) cutAt(text string) { w.with(func() { w.cutOn = []byte(text) }) }
 func (w *wire) silence()          { w.with(func() { w.current.silent = true }) }
 func (w *wire) restore()          { w.with(func() { w.down = false }) }
@@ -122,7 +122,7 @@ func (w *wire) restore()          { w.with(func() { w.down = false }) }
 func (w *wire) takeDown() {
 	w.with(func() {
 		if w.down = true; w.current != nil {
-			_ = w.current.Transport.Close()
+			_ = w.current.Close()
 		}
 	})
 }
@@ -131,7 +131,7 @@ func (s *strand) passes(message []byte) (passes bool) {
 	s.wire.with(func() {
 		if s.wire.cutOn != nil && bytes.Contains(message, s.wire.cutOn) {
 			s.wire.cutOn, s.silent = nil, true
-			_ = s.Transport.Close()
+			_ = s.Close()
 		}
 		passes = !s.silent
 	})

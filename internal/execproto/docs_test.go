@@ -21,8 +21,9 @@ func TestEveryMethodAndCapabilityIsDocumented(t *testing.T) {
 	for _, source := range sources {
 		for _, match := range constant.FindAllStringSubmatch(testrig.ReadFile(t, source), -1) {
 			name := strings.TrimPrefix(match[1]+match[2], "fs/")
-			assert.True(t, strings.Contains(page, name+"`"), "%s is not in the docs", name)
-			count++
+			if count++; !strings.Contains(page, name+"`") {
+				t.Errorf("%s is not in the docs", name)
+			}
 		}
 	}
 	assert.Greater(t, count, 40)

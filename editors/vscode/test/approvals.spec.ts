@@ -27,7 +27,8 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.button("Allow").click();
 
   await expect(code.approvals).toContainText("touch refused.txt");
-  await code.command("Agent: Open Panel");
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("a");
   await expect(code.approvals).toBeFocused();
   await code.page.keyboard.press("Tab");
   await code.page.keyboard.type("leave that to ops\n");
@@ -54,6 +55,23 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.button("Decline").click();
   await code.turnEnded();
   await expect(code.log.locator(".outcome")).toHaveText(["exit 0", "declined"]);
+});
+
+test("several approvals are answered in any order, and a double click answers one", async ({ code, harness }) => {
+  await harness.play(
+    { ...escalated("touch a.txt"), calls: [escalated("touch b.txt"), escalated("touch c.txt")] },
+    { say: "Done." },
+  );
+  await code.send("three at once");
+  await expect(code.approvals).toHaveCount(3);
+  const card = (name: string) => code.approvals.filter({ hasText: `touch ${name}.txt` });
+  const last = /touch (.)/.exec((await code.approvals.last().textContent()) ?? "")?.[1] ?? "";
+  await code.button("Allow", card(last)).dblclick({ delay: 200 });
+  await expect.poll(() => harness.read("devbox", `${last}.txt`)).toBe("");
+  for (const name of ["a", "b", "c"].filter((other) => other !== last))
+    await code.button("Decline", card(name)).click();
+  await code.turnEnded();
+  expect(["a", "b", "c"].filter((name) => harness.read("devbox", `${name}.txt`) === "")).toEqual([last]);
 });
 
 test("a proposed patch opens as a diff, and can be allowed in part", async ({ code, harness }) => {
@@ -98,6 +116,17 @@ test("a hidden panel calls for the user, and a withdrawn approval vanishes", asy
   await expect(code.approvals).toHaveCount(0);
   await expect(code.icon.locator(".badge")).toBeHidden();
   expect(harness.read("devbox", "hidden.txt")).toBeUndefined();
+
+  await harness.play({ status: 400, error: "see [this](command:workbench.action.openSettings)", hold: "hide" });
+  await code.send("fail while I am away");
+  await expect(code.log).toContainText("Working");
+  await code.icon.click();
+  await expect(code.page.locator(".part.sidebar")).toBeHidden();
+  await harness.release("hide");
+  await expect(code.toasts).toContainText("command:workbench");
+  await expect(code.toasts.locator(".notification-list-item-message a")).toHaveCount(0);
+  await code.toasts.getByRole("button", { name: "Show", exact: true }).click();
+  await code.turnEnded(2);
 });
 
 test("ui/panel-state: a view that is moved or reloaded mid-turn has its transcript, draft and approval", async ({

@@ -39,6 +39,8 @@ test("an unsaved buffer is read and edited, and is not saved", async ({ code, ha
   harness.write("local", "unsaved.txt", saved);
   await code.openFile("unsaved.txt");
   await code.page.keyboard.type("my ");
+  // The new sidecar first hears of the buffer when it is already dirty.
+  await code.switchThread(() => code.command("Agent: Restart"));
   await harness.play(
     { tool: "read_file", arguments: { path: "unsaved.txt" } },
     patch("local", "*** Update File: unsaved.txt\n@@\n-😀 last\n+😀 final"),

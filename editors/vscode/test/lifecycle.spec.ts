@@ -78,8 +78,8 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
   await code.pick(/OpenAI.*needs an API key/);
   await code.picker.locator('input[type="password"]').fill(key);
   await code.page.keyboard.press("Enter");
-  await code.pick(/scripted/);
-  await expect(code.button("Model: scripted")).toBeVisible();
+  await code.pick("scripted-mini");
+  await expect(code.button("Model: scripted-mini")).toBeVisible();
   await harness.play({ say: "Hello." });
   await code.composer.press("Enter");
   await expect(await code.turnEnded()).toContainText("Worked");
@@ -87,16 +87,19 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
   const given = () =>
     server.sidecars().map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(`OPENAI_API_KEY=${key}`));
   expect(given()).toEqual([true]);
-  expect(JSON.parse(readFileSync(server.settingsFile, "utf8"))).toEqual({
-    "agentSidecar.provider": "openai",
-    "agentSidecar.model": "scripted",
-  });
+  await expect
+    .poll((): unknown => JSON.parse(readFileSync(server.settingsFile, "utf8") || "{}"))
+    .toEqual({
+      "agentSidecar.provider": "openai",
+      "agentSidecar.model": "scripted-mini",
+    });
   expect(readFileSync(harness.configFile, "utf8")).toBe("");
 
-  server.configure({});
   writeFileSync(harness.configFile, harness.config);
+  server.configure({});
   await code.command("Agent: Forget API Keys");
   await expect.poll(given).toEqual([false]);
+  await expect.poll(() => code.newThread().then(() => code.button("Model: scripted").isVisible())).toBe(true);
 });
 
 test("nothing starts in an untrusted workspace, and a trusted one cannot choose the binary", async ({
@@ -122,6 +125,8 @@ test("nothing starts in an untrusted workspace, and a trusted one cannot choose 
   expect(server.sidecars()).toEqual(before);
 
   await trust.click();
+  await expect(code.icon).toBeVisible();
+  await code.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
   await code.icon.click();
   await expect(code.composer).toBeEnabled();
   expect(server.sidecars()).toHaveLength(before.length + 1);

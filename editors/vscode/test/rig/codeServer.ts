@@ -21,7 +21,7 @@ const settings = {
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.languageDetection": false,
-  "workbench.editor.useModal": "off",
+
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
@@ -61,14 +61,16 @@ export class CodeServer {
     const child = spawn(join(bin, "code-server"), [...flags, "--auth", "none", "--bind-addr", "127.0.0.1:0"], {
       env,
       detached: true,
-      stdio: ["ignore", "pipe", "inherit"],
+      stdio: ["ignore", "pipe", "pipe"],
     });
+    let complaints = "";
+    child.stderr.on("data", (text: Buffer) => (complaints += text.toString()));
     const url = await new Promise<string>((resolve, reject) => {
       createInterface(child.stdout).on("line", (line) => {
         const address = /listening on (http:\S+)/.exec(line)?.[1];
         if (address) resolve(address);
       });
-      child.on("exit", () => reject(new Error("code-server ended before it listened")));
+      child.on("exit", () => reject(new Error(`code-server ended before it listened: ${complaints}`)));
     });
     return new CodeServer(child, folder, url);
   }

@@ -69,11 +69,16 @@ export class Workbench {
     return this.page.locator(".editor-group-container.active .tab.active");
   }
 
-  async newThread(): Promise<void> {
+  /** Does something that leads to another thread, and waits until that is shown. */
+  async switchThread(action: () => Promise<void>): Promise<void> {
     const main = this.panel.getByRole("main");
     const previous = (await main.getAttribute("data-thread")) ?? "";
-    await this.page.getByRole("button", { name: "New Thread", exact: true }).click();
+    await action();
     await expect(main).not.toHaveAttribute("data-thread", previous);
+  }
+
+  async newThread(): Promise<void> {
+    await this.switchThread(() => this.page.getByRole("button", { name: "New Thread", exact: true }).click());
     await expect(this.composer).toBeFocused();
   }
 

@@ -142,3 +142,17 @@ test("a long turn draws its latest rows, and earlier ones on request", async ({ 
   await expect(code.log.locator(".toolCall")).toHaveCount(150);
   await expect(code.log).toContainText("the first words");
 });
+
+test("a resumed thread fetches its older turns on request", async ({ code, harness }) => {
+  for (let turn = 1; turn <= 21; turn++) {
+    await harness.play({ say: `Answer ${turn}.` });
+    await code.send(`question ${turn}`);
+    await code.turnEnded(turn);
+  }
+  await code.newThread();
+  await code.button(/^question 1/).click();
+  await expect(code.log.locator(".agentMessage").first()).toHaveText("Answer 2.");
+  await code.button("Show earlier").click();
+  await expect(code.log.locator(".agentMessage")).toHaveText(Array.from({ length: 21 }, (_, n) => `Answer ${n + 1}.`));
+  await expect(code.button("Show earlier")).toBeHidden();
+});

@@ -72,7 +72,7 @@ rules.fence = rules.code_block = (tokens, index) => {
   );
 };
 
-export function toHtml(text: string): string {
+function toHtml(text: string): string {
   return DOMPurify.sanitize(markdown.render(text), allowed);
 }
 
@@ -81,16 +81,23 @@ export class StreamedMarkdown {
   /** The blocks that can no longer change, which end at `endedAt`. */
   private readonly ended: string[] = [];
   private endedAt = 0;
-  /** The blocks after those, as they stood at `parsedAt`. */
+  /** The blocks after those, as they stood when the text was `parsed`. */
   private open = "";
-  private parsedAt = 0;
+  private parsed = "";
 
   render(text: string): string[] {
     // A long block is parsed again only when it has grown by an eighth. Meanwhile its end is plain.
-    const parsed = this.parsedAt - this.endedAt;
-    if (parsed < longBlock || text.length - this.parsedAt > parsed / 8) this.parse(text);
-    const rest = text.slice(this.parsedAt);
+    const size = this.parsed.length - this.endedAt;
+    if (size < longBlock || text.length - this.parsed.length > size / 8) this.parse(text);
+    const rest = text.slice(this.parsed.length);
     return [...this.ended, this.open, ...(rest ? [`<p class="unparsed">${escapeHtml(rest)}</p>`] : [])];
+  }
+
+  /** Renders the final text in one piece, so that references resolve, unless that would block the page. */
+  finish(text: string): string[] {
+    if (text.length < 4 * longBlock || !text.startsWith(this.parsed)) return [toHtml(text)];
+    this.parse(text);
+    return [...this.ended, this.open];
   }
 
   private parse(text: string): void {
@@ -101,6 +108,6 @@ export class StreamedMarkdown {
     if (ended) this.ended.push(toHtml(ended));
     this.endedAt += ended.length;
     this.open = toHtml(text.slice(this.endedAt));
-    this.parsedAt = text.length;
+    this.parsed = text;
   }
 }

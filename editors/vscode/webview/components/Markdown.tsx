@@ -2,12 +2,12 @@ import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import type { FileTarget } from "../../src/panel/messages";
 import { act } from "../host";
-import { StreamedMarkdown, toHtml } from "../markdown";
+import { StreamedMarkdown } from "../markdown";
 import { transcript } from "../state";
 
 export function Markdown({ text = "", streaming }: { text: string | undefined; streaming: boolean }): VNode {
   const stream = useMemo(() => new StreamedMarkdown(), []);
-  const blocks = useMemo(() => (streaming ? stream.render(text) : [toHtml(text)]), [text, streaming]);
+  const blocks = useMemo(() => (streaming ? stream.render(text) : stream.finish(text)), [text, streaming]);
   return (
     <div class="markdown" onClick={follow}>
       {blocks.map((html, index) => (

@@ -66,6 +66,16 @@ test('undo reverts a turn on every machine and keeps later edits', both, functio
   equal(rig.numbered(20), harness:file('devbox:a.txt'))
 end)
 
+test('a revert in an unsaved buffer keeps the typing, and saves nothing', both, function(ed, harness)
+  edit_both(ed, harness)
+  ed:command('edit a.txt | 10s/.*/mine/')
+  ed:command('Agent review')
+  ed:sees('2 to decide')
+  ed:type('cr')
+  ed:buffer_is(harness:path('a.txt'), rig.numbered(20, { [10] = 'mine', [19] = 'nineteen' }):sub(1, -2))
+  equal(rig.numbered(20, { [2] = 'two', [19] = 'nineteen' }), harness:file('a.txt'))
+end)
+
 test('an edit in the chat opens the review of its own turn', both, function(ed, harness)
   edit_both(ed, harness)
   harness:play(patch('*** Add File: later.txt', '+later'), { say = 'ok' })

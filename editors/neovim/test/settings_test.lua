@@ -86,6 +86,13 @@ test('full access is confirmed and then shown', {}, function(ed)
   lacks(ed:statusline(), 'FULL ACCESS')
 end)
 
+test('commands given while the sidecar starts keep their order', {}, function(ed, harness)
+  harness:play({ say = 'ok' })
+  ed:command('lua vim.cmd("Agent permissions read-only") vim.cmd("Agent ask go")')
+  ed:turns(1)
+  has(harness:request(1).text, '<sandbox>read-only</sandbox>')
+end)
+
 test('a wrong value is refused by name, and changes nothing', {}, function(ed)
   ed:command('Agent')
   ed:becomes('idle')

@@ -18,14 +18,14 @@ local ui = require('agent-sidecar.ui')
 --- @field transcript agent.Transcript
 --- @field prompt agent.Prompt
 --- @field private chosen table the settings that the user has changed
---- @field private connecting? function[]
+--- @field private waiting function[] for it to be connected
 local Thread = {}
 Thread.__index = Thread
 
 --- @return agent.Thread
 function Thread.new()
   local self = setmetatable({ connected = false, has_turns = false }, Thread)
-  self.queued, self.chosen = {}, {}
+  self.queued, self.chosen, self.waiting = {}, {}, {}
   self.transcript = Transcript.new(self)
   self.prompt = Prompt.new(self)
   return self
@@ -82,27 +82,29 @@ function Thread:open()
   return err
 end
 
---- Has the sidecar start or resume the thread, unless it has.
+--- Has the sidecar start or resume the thread, unless it has. Callers go on in the order they
+--- came, so that a message cannot overtake the settings chosen before it.
 --- @async
 --- @return agent.Error?
 function Thread:connect()
   if self.connected then
     return nil
-  elseif self.connecting then
-    local err = task.await(function(done)
-      table.insert(self.connecting, done)
+  end
+  return (
+    task.await(function(done)
+      table.insert(self.waiting, done)
+      if #self.waiting == 1 then
+        task.run(function()
+          local err, waiting = self:open(), self.waiting
+          self.waiting, self.refused = {}, err ~= nil
+          self:changed()
+          for _, resume in ipairs(waiting) do
+            resume(err)
+          end
+        end)
+      end
     end)
-    return err and {}
-  end
-  local others = {}
-  self.connecting = others
-  local err = self:open()
-  self.connecting, self.refused = nil, err ~= nil
-  self:changed()
-  for _, done in ipairs(others) do
-    done(err)
-  end
-  return err
+  )
 end
 
 --- Notes that the sidecar is gone, and all that ran with it.

@@ -27,7 +27,7 @@ import (
 
 // eachFileSystem is eachEnvironment, and also an executor that has only the oldest methods.
 func eachFileSystem(t *testing.T, test func(*testing.T, envs.Environment)) {
-	all := map[string]opener{"plain": func(t *testing.T) envs.Environment {
+	all := map[string]opener{"plain": func(t testing.TB) envs.Environment {
 		return newWire(plain(listen(t, execserver.Options{}))).connect(t)
 	}}
 	maps.Copy(all, ourEnvironments)

@@ -60,11 +60,14 @@ func (s State) unseenApproval() *Approval {
 	return nil
 }
 
-func (e *Editor) approve(ctx context.Context, request thread.Approval) thread.Answer {
+func (e *Editor) approve(ctx context.Context, life int, request thread.Approval) thread.Answer {
 	approval := &Approval{Approval: request, answer: make(chan thread.Answer, 1)}
 	defer approval.taken.Store(true)
 	var approver func(thread.Approval) thread.Answer
 	e.update(func(s *State) {
+		if s.life != life {
+			return
+		}
 		approver = e.approver
 		approval.taken.Store(approver != nil)
 		s.Approvals = append(s.Approvals, approval)

@@ -96,15 +96,24 @@ func (e *Editor) launch() {
 	stderr, err := os.OpenFile(e.stderr, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	require.NoError(e.tb, err)
 	defer stderr.Close()
+	var life int
+	e.update(func(s *State) {
+		life = s.life + 1
+		*s = State{life: life, faults: s.faults}
+	})
 	options := headless.Options{
 		Program: testrig.Binary(e.tb), Workspace: e.Dir(envs.LocalID), Stderr: stderr,
 		Env: append([]string{"AGENT_SIDECAR_LOG=info"}, e.Environ()...),
 		Notified: func(method string, params []byte, event thread.Event) {
 			e.reading.Lock()
 			defer e.reading.Unlock()
-			e.update(func(s *State) { s.record(method, params, event) })
+			e.update(func(s *State) {
+				if s.life == life {
+					s.record(method, params, event)
+				}
+			})
 		},
-		Approve: e.approve,
+		Approve: func(ctx context.Context, request thread.Approval) thread.Answer { return e.approve(ctx, life, request) },
 	}
 	if e.routes != nil {
 		e.routes(&options.Routes)
@@ -139,8 +148,6 @@ func (e *Editor) StopReading() (resume func()) {
 func (e *Editor) Restart() {
 	e.tb.Helper()
 	e.Quit()
-	<-e.Client.Conn().Done() // a last event of the old sidecar's must not pass for the new one's
-	e.update(func(s *State) { *s = State{faults: s.faults} })
 	e.launch()
 }
 

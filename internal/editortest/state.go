@@ -16,6 +16,7 @@ type State struct {
 
 	current string   // the id of the turn that conditions are about
 	faults  []string // broken promises of the protocol
+	life    int      // counts launches, so that a last event of an old sidecar does not pass for the new one's
 	editor  *Editor
 }
 

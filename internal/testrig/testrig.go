@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -27,6 +28,10 @@ var buildDir string
 func Main(m *testing.M, options ...goleak.Option) {
 	state := filepath.Join(os.TempDir(), fmt.Sprint("agent-sidecar-state-", os.Getpid()))
 	_ = os.Setenv("XDG_STATE_HOME", state) // keeps the journals of edits out of the user's own
+	// Started in a shell's background, we would pass an ignored SIGINT on to every child.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	goleak.VerifyTestMain(m, append(options, goleak.Cleanup(func(code int) {
 		_ = os.RemoveAll(state)
 		_ = os.RemoveAll(buildDir)

@@ -33,3 +33,6 @@ formatters:
   settings:
     gci:
       sections: [standard, default, localmodule]
+
+issues:
+  max-same-issues: 0

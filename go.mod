@@ -5,7 +5,9 @@ go 1.26.0
 ignore node_modules
 
 require (
+	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aymanbagabas/go-udiff v0.4.2
+	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/coder/acp-go-sdk v0.20.0
 	github.com/coder/websocket v1.8.15
@@ -31,18 +33,13 @@ require (
 )
 
 require (
-	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aws/smithy-go v1.28.11 // indirect
-)
-
-require (
-	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/clipperhouse/displaywidth v0.11.0 // indirect
 	github.com/clipperhouse/uax29/v2 v2.7.0 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	github.com/lucasb-eyer/go-colorful v1.4.1 // indirect
-	github.com/mattn/go-runewidth v0.0.31 // indirect
-	github.com/segmentio/asm v1.1.3 // indirect
+	github.com/mattn/go-runewidth v0.0.31 // indirect; at least this, as earlier ones take 23 ms to initialise
+	github.com/segmentio/asm v1.1.3
 	github.com/segmentio/encoding v0.5.4 // indirect
 	github.com/spf13/pflag v1.0.10 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect

@@ -159,6 +159,6 @@ func (h *Host) Close() {
 	h.loading.Lock()
 	defer h.loading.Unlock()
 	if h.manager != nil {
-		h.manager.Close()
+		_ = h.manager.Close() // nobody is left to tell
 	}
 }

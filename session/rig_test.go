@@ -93,10 +93,10 @@ func (r *rig) start(update thread.Update) *rig {
 	return r
 }
 
-// awaitStatus waits until a machine's connection is in the given state.
-func (r *rig) awaitStatus(id string, state envs.State) {
+// awaitBox waits until the machine "box" is connected.
+func (r *rig) awaitBox() {
 	r.t.Helper()
-	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.ID == id && e.Status == state })
+	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.ID == "box" && e.Status == envs.Ready })
 }
 
 // prompt starts a turn that the model answers with replies, and returns its id.
@@ -139,13 +139,13 @@ func (r *rig) awaitRequest(n int) scripted.Request {
 }
 
 // awaitOutput waits until some item's deltas contain want.
-func (r *rig) awaitOutput(want string) (itemID string) {
+func (r *rig) awaitOutput(want string) {
 	r.t.Helper()
 	streamed := map[string]string{}
-	return awaitEvent(r, func(e thread.ItemDelta) bool {
+	awaitEvent(r, func(e thread.ItemDelta) bool {
 		streamed[e.ItemID] += e.Text
 		return strings.Contains(streamed[e.ItemID], want)
-	}).ItemID
+	})
 }
 
 // items returns the completed items of one type.

@@ -229,7 +229,7 @@ func TestFullAccessNeedsEverySelectedMachine(t *testing.T) {
 func TestEachMachineHasItsOwnWritableRoots(t *testing.T) {
 	r := newRig(t, "", nil)
 	r.addRemote("box", "", "")
-	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	r.start(thread.Update{}).awaitBox()
 
 	lines := strings.Split(latest(r.turn("go", done()), "environment_context"), "\n")
 	for id, other := range map[string]string{"local": "box", "box": "local"} {

@@ -27,7 +27,7 @@ func TestAgentsFilesAreReadAtEveryStepOnEveryMachine(t *testing.T) {
 		"home/AGENTS.md": "global rules", "local/AGENTS.md": "laptop rules", "box/AGENTS.md": "old box rules",
 	})
 	r.addRemote("box", "", "")
-	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	r.start(thread.Update{}).awaitBox()
 	last := r.turn("go", shell("box", "echo new box rules >AGENTS.md"), shell("local", "rm AGENTS.md"), done())
 
 	first := latest(r.awaitRequest(1), "agents_md")
@@ -41,7 +41,7 @@ func TestAgentsFilesAreReadAtEveryStepOnEveryMachine(t *testing.T) {
 func TestAStalledMachineDoesNotHoldUpTheTurn(t *testing.T) {
 	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules"})
 	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	r.start(thread.Update{}).awaitBox()
 	r.turn("one", done())
 
 	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
@@ -136,7 +136,7 @@ func TestFileSearch(t *testing.T) {
 	})
 	require.NoError(t, os.Mkdir(r.path("local/main"), 0o755))
 	r.addRemote("box", "", "")
-	r.start(thread.Update{}).awaitStatus("box", envs.Ready)
+	r.start(thread.Update{}).awaitBox()
 	mentions := func(query string) (found []string) {
 		matches, err := r.session.SearchFiles(r.ctx, query)
 		require.NoError(t, err)

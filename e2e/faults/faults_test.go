@@ -166,11 +166,11 @@ func (a action) call(ledger string) scripted.Reply {
 		return editortest.Exec(a.machine, fmt.Sprintf("echo %s$%s >>%s; setsid tail -f /dev/null >/dev/null 2>&1 & seq 100000",
 			a.mark, stage.MachineVariable, ledger))
 	}
-	operations := fmt.Sprintf("*** Add File: %s/new.txt\n+new\n", a.mark)
+	operations := fmt.Appendf(nil, "*** Add File: %s/new.txt\n+new\n", a.mark)
 	for _, name := range patchedFiles {
-		operations += fmt.Sprintf("*** Update File: %s\n@@\n marks:\n+%s\n", name, a.mark)
+		operations = fmt.Appendf(operations, "*** Update File: %s\n@@\n marks:\n+%s\n", name, a.mark)
 	}
-	return editortest.Patch(a.machine, operations)
+	return editortest.Patch(a.machine, string(operations))
 }
 
 // runTurn strikes a moment after one of the approvals has been answered.
@@ -181,10 +181,7 @@ func (tr *trial) runTurn(f fault) {
 
 	due := make(chan struct{})
 	tr.AnswerWith(func(approval thread.Approval) thread.Answer {
-		shown := approval.Command
-		for _, change := range approval.Changes {
-			shown += change.Path
-		}
+		shown := fmt.Sprint(approval.Command, approval.Changes)
 		a := tr.actions[slices.IndexFunc(tr.actions, func(a action) bool { return strings.Contains(shown, a.mark) })]
 		assert.Equal(tr.t, a.machine, approval.EnvironmentID)
 		if a == victim {

@@ -107,7 +107,7 @@ func coach(t *testing.T, server, wireAPI string) string {
 			body := steer(t, r.Body, wireAPI, step == "call")
 			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 			if *record {
-				forward.ModifyResponse = saveTo(filepath.Join("../../internal/model/testdata/llama.cpp", wireAPI+"-"+step+".sse"))
+				forward.ModifyResponse = saveTo(filepath.Join("../../internal/model/testdata/llama.cpp", wireAPI+"-"+step+".sse")) //nolint:bodyclose // the proxy does
 			}
 		}
 		forward.ServeHTTP(w, r)

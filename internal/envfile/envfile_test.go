@@ -138,7 +138,7 @@ func TestARefusedAddChangesNothing(t *testing.T) {
 	for old, want := range map[string]string{
 		"[[environments]]\nid = 'a'\nssh = 'x'":  `has an environment "a" already`,
 		"environments = [{id = 'b', ssh = 'x'}]": "add the entry by hand",
-		"defaults = 'a'":                          "unknown key",
+		"defaults = 'a'":                         "unknown key",
 	} {
 		dir := dirWith(t, old)
 		_, err := Add(dir, Entry{ID: "a", SSH: "a"})

@@ -21,14 +21,6 @@ type place struct {
 	missingDirs int
 }
 
-// entry returns the path that names p itself, even if that is a link.
-func (p place) entry() machine.Path {
-	if p.link != nil {
-		return p.link.At
-	}
-	return p.path
-}
-
 func kindOf(info fs.FileInfo) machine.Kind {
 	if info == nil {
 		return machine.Missing

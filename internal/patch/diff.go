@@ -110,7 +110,7 @@ func longestRise(pairs []linePair) []linePair {
 		tails[n] = i
 	}
 	run := make([]linePair, len(tails))
-	for n := len(tails) - 1; n >= 0; n-- {
+	for n := range slices.Backward(tails) {
 		if run[n] = pairs[tails[n]]; n > 0 {
 			tails[n-1] = previous[tails[n]]
 		}

@@ -79,7 +79,6 @@ func (b *bench) undo() thread.Undo {
 }
 
 func (b *bench) write(name, text string) { testrig.WriteFile(b.t, b.dir+"/"+name, text) }
-func (b *bench) read(name string) string { return testrig.ReadFile(b.t, b.dir+"/"+name) }
 
 func TestUndoRestoresEveryByte(t *testing.T) {
 	name := rapid.SampledFrom([]string{"a", "b", "c", "link", "d/e", "d/f/g", "h/i"})
@@ -171,8 +170,8 @@ func TestHunksAreRevertedAndRestoredOneByOne(t *testing.T) {
 	require.NoError(t, resolve(thread.Reverted, 1))
 	require.NoError(t, resolve(thread.Kept, 2))
 	change := review()
-	assert.Equal(t, "user\n1\n2\n3\n4\nz\n", b.read("f"))
-	assert.Equal(t, []string{five, b.read("f")}, []string{change.Before, change.After})
+	assert.Equal(t, "user\n1\n2\n3\n4\nz\n", testrig.ReadFile(t, b.dir+"/f"))
+	assert.Equal(t, []string{five, testrig.ReadFile(t, b.dir+"/f")}, []string{change.Before, change.After})
 	assert.Equal(t, []thread.HunkState{thread.Reverted, thread.Kept}, []thread.HunkState{change.Hunks[0].State, change.Hunks[1].State})
 	assert.Equal(t, []int{6, 1, 1}, []int{change.Hunks[1].NewStart, change.Added, change.Removed})
 
@@ -182,7 +181,7 @@ func TestHunksAreRevertedAndRestoredOneByOne(t *testing.T) {
 	assert.Empty(t, NewLedger(b.store).Untold())
 
 	require.NoError(t, resolve(thread.Kept, 1))
-	assert.Equal(t, "user\na\nb\nc\n2\n3\n4\nz\n", b.read("f"))
+	assert.Equal(t, "user\na\nb\nc\n2\n3\n4\nz\n", testrig.ReadFile(t, b.dir+"/f"))
 	b.write("f", "user\na\nb\nc\n2\n3\n4\nmine\n")
 	assert.ErrorContains(t, resolve(thread.Reverted, 2), "the same lines have been edited since")
 	assert.ErrorContains(t, resolve(thread.Reverted, 3), "has no hunk 3")
@@ -239,5 +238,5 @@ func TestVersionOneOfTheLedgerCanBeUndone(t *testing.T) {
 			`"edits":[{"oldUri":"DIR/f","newUri":"DIR/f","before":"`+a+`","after":"`+c+`","mode":420}]}`, "DIR", b.origin.Cwd.URI())})
 
 	assert.Equal(t, "Reverted f on local.\nUndo does not cover what commands did, and this turn ran \"make\".", b.undo().Summary)
-	assert.Equal(t, "a\n", b.read("f"))
+	assert.Equal(t, "a\n", testrig.ReadFile(t, b.dir+"/f"))
 }

@@ -25,11 +25,11 @@ func outline(t *testing.T, s Store, before string, limit int) (lines []string) {
 		lines = append(lines, "more")
 	}
 	for _, turn := range page.Turns {
-		line := turn.TurnID + " " + string(turn.Status) + ":"
+		line := fmt.Appendf(nil, "%s %s:", turn.TurnID, turn.Status)
 		for _, item := range turn.Items {
-			line += fmt.Sprintf(" %.20s/%s", item.Text, item.Status)
+			line = fmt.Appendf(line, " %.20s/%s", item.Text, item.Status)
 		}
-		lines = append(lines, line)
+		lines = append(lines, string(line))
 	}
 	return lines
 }

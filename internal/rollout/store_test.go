@@ -113,10 +113,10 @@ func TestAThreadIsStoredFromItsFirstRecordAndForItsOwnerOnly(t *testing.T) {
 }
 
 func TestListingIsLatestFirstAndByFolder(t *testing.T) {
-	s, real := newStore(t), testrig.Dir(t, nil)
+	s, target := newStore(t), testrig.Dir(t, nil)
 	link := filepath.Join(t.TempDir(), "link")
-	require.NoError(t, os.Symlink(real, link))
-	for i, cwd := range []string{real, "/elsewhere", link} {
+	require.NoError(t, os.Symlink(target, link))
+	for i, cwd := range []string{target, "/elsewhere", link} {
 		id := fmt.Sprint(i)
 		log := s.Create(Header{ThreadID: id, Title: id, Cwd: machine.Path(cwd)})
 		appendAll(t, log, started("t"))
@@ -127,7 +127,7 @@ func TestListingIsLatestFirstAndByFolder(t *testing.T) {
 
 	assert.Equal(t, []string{"2", "1", "0"}, titles(t, s, "", 0))
 	assert.Equal(t, []string{"2", "1"}, titles(t, s, "", 2))
-	assert.Equal(t, []string{"2", "0"}, titles(t, s, machine.Path(real), 0))
+	assert.Equal(t, []string{"2", "0"}, titles(t, s, machine.Path(target), 0))
 	assert.Equal(t, []string{"1"}, titles(t, s, "/elsewhere", 1))
 }
 
@@ -186,7 +186,7 @@ func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	_, err := s.Open("a")
 	assert.ErrorContains(t, err, "format 2, which needs a newer agent-sidecar")
 	assert.Contains(t, titles(t, s, "", 0)[0], "needs a newer")
-	assert.Equal(t, text, testrig.ReadFile(t, s.logPath("a")))
+	assert.Equal(t, text, testrig.ReadFile(t, s.logPath("a"))) //nolint:testifylint // byte for byte
 }
 
 func TestImagesAreStoredOnce(t *testing.T) {

@@ -77,8 +77,8 @@ type Reader interface {
 }
 
 // showUse shows a call that has no item type of its own.
-func (c *Call) showUse(environmentID, title string) Item {
-	return c.Show(thread.Item{
+func (c *Call) showUse(environmentID, title string) {
+	c.Show(thread.Item{
 		Type: thread.ToolUse, EnvironmentID: environmentID,
 		Tool: &thread.ToolCall{Name: c.Name, Title: title, Arguments: c.Arguments},
 	})

@@ -1,6 +1,7 @@
 // What a user does in the window.
 
 import { expect, type FrameLocator, type Locator, type Page } from "@playwright/test";
+import { patienceMs } from "./harness";
 
 export class Workbench {
   readonly panel: FrameLocator;
@@ -50,9 +51,15 @@ export class Workbench {
   }
 
   private async quickOpen(query: string, label: string): Promise<void> {
+    const match = this.picker.locator(".monaco-list-row .label-name").getByText(label, { exact: true }).first();
     await this.page.locator(".command-center-center").click();
-    await this.picker.getByRole("textbox").fill(query);
-    await this.picker.locator(".monaco-list-row .label-name").getByText(label, { exact: true }).first().click();
+    // The first search may be answered from a list of files that was made before this one was.
+    await expect(async () => {
+      await this.picker.getByRole("textbox").clear();
+      await this.picker.getByRole("textbox").fill(query);
+      await match.waitFor({ timeout: 2000 });
+    }).toPass({ timeout: patienceMs });
+    await match.click();
   }
 
   command(title: string): Promise<void> {

@@ -25,6 +25,7 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
   const follow = (): void => {
     heldFrom.value = null;
     scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
+    lastTop.current = scroller.current?.scrollTop ?? 0;
   };
   useLayoutEffect(() => {
     const observer = new ResizeObserver(() => heldFrom.peek() === null && follow());
@@ -33,7 +34,8 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
   }, []);
   const last = rows.at(-1);
   useLayoutEffect(() => {
-    if (last?.kind === "item" && last.item.peek().type === "userMessage") follow();
+    // A row that leaves the top scrolls the view up, which must not pass for the user's doing.
+    if (heldFrom.peek() === null || (last?.kind === "item" && last.item.peek().type === "userMessage")) follow();
   }, [last]);
 
   const onScroll = ({ currentTarget }: Event): void => {

@@ -62,19 +62,21 @@ func (s *site) describe() string {
 		return field("cwd", string(s.Cwd)) + field("status", string(s.state))
 	}
 	place := s.place
-	text := field("cwd", string(place.Cwd)) + field("shell", place.Info.Shell.Name) + field("os", place.Info.OS) +
-		field("sandbox", string(place.Config.SandboxMode))
+	fields := []string{
+		field("cwd", string(place.Cwd)), field("shell", place.Info.Shell.Name), field("os", place.Info.OS),
+		field("sandbox", string(place.Config.SandboxMode)),
+	}
 	if profile := place.Profile; profile != nil {
 		for _, root := range profile.Writable {
-			text += field("writable", string(root))
+			fields = append(fields, field("writable", string(root)))
 		}
 		network := "on"
 		if profile.Network != sandbox.Open {
 			network = strings.Join(append([]string{"restricted"}, place.Config.Network.Allow...), "; allowed: ")
 		}
-		text += field("network", network)
+		fields = append(fields, field("network", network))
 	}
-	return text
+	return strings.Join(fields, "")
 }
 
 func (st *StepContext) describeDocuments() string {

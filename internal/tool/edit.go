@@ -50,16 +50,17 @@ func edit(ctx context.Context, call *Call, place *Place, dir machine.Path, reque
 		return "", err
 	}
 
-	report := set.Summary(origin.ResolvedCwd)
+	report := []string{set.Summary(origin.ResolvedCwd)}
 	for _, file := range files {
 		if file.Unsaved && slices.Contains(set.Paths(), file.Resolved) {
-			report += fmt.Sprintf(unsavedNote, origin.Name(file.Resolved), "was edited there")
+			report = append(report, fmt.Sprintf(unsavedNote, origin.Name(file.Resolved), "was edited there"))
 		}
 	}
 	if len(declined) > 0 {
-		report += "The user accepted only part of this edit. These hunks were declined and NOT applied:\n" + strings.Join(declined, "")
+		report = append(report, "The user accepted only part of this edit. These hunks were declined and NOT applied:\n")
+		report = append(report, declined...)
 	}
-	return termtext.Shorten(report, MaxOutput), nil
+	return termtext.Shorten(strings.Join(report, ""), MaxOutput), nil
 }
 
 // unchanged adds to an edit's failure how the files stand.

@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 func benchStartup(c *contender) {
@@ -16,6 +18,7 @@ func benchStartup(c *contender) {
 	c.note("first model request (ms)", ms(a.spawned, first.requests[0]))
 	settle()
 	c.note("idle RSS (MB)", a.memory("VmRSS"))
+	c.note("idle heap and stacks (MB)", a.memory("RssAnon"))
 	for range 5 {
 		warm := a.run("")
 		c.note("warm prompt (ms)", ms(warm.prompted, warm.requests[0]))
@@ -58,6 +61,12 @@ func benchStreams(c *contender) {
 	flood := fmt.Sprintf("yes %s | head -c 200000000", strings.Repeat("x", 99))
 	c.note("200 MB of output (ms)", a.run(succeeded, shell(flood)).steps()...)
 	c.note("its peak RSS (MB)", a.memory("VmHWM"))
+	c.note("heap and stacks after it (MB)", a.memory("RssAnon"))
+	if !c.isCodex {
+		began := time.Now()
+		must(exec.Command("sh", "-c", flood+" | cat >/dev/null").Run())
+		c.note("the same output into cat, with no agent (ms)", ms(began, time.Now()))
+	}
 }
 
 func benchLongTurn(c *contender) { longTurn(c, 200) }
@@ -68,4 +77,5 @@ func longTurn(c *contender, steps int) {
 	took := a.run(succeeded, slices.Repeat([]step{shell("true")}, steps)...).steps()
 	c.note(fmt.Sprintf("step %d of a turn (ms)", steps), took[steps-10:]...)
 	c.note(fmt.Sprintf("peak RSS over %d steps (MB)", steps), a.memory("VmHWM"))
+	c.note(fmt.Sprintf("heap and stacks after %d steps (MB)", steps), a.memory("RssAnon"))
 }

@@ -25,6 +25,7 @@ func benchExecutor(c *contender) {
 	x.notify("initialized")
 	settle()
 	c.note("executor: idle RSS (MB)", x.memory("VmRSS"))
+	c.note("executor: idle heap and stacks (MB)", x.memory("RssAnon"))
 
 	for range 50 {
 		c.note("executor: run true (ms)", x.run(0, false, "true"))

@@ -15,11 +15,13 @@ import (
 const (
 	// maxReply bounds a stream that never ends.
 	maxReply = 256 << 20
+	// maxText is far more than any model writes, and little enough to keep and to show.
+	maxText = 16 << 20
 	// drainTime is how long a finished stream may take to free its connection for reuse.
 	drainTime = 100 * time.Millisecond
 )
 
-var errReplyTooLarge = errors.New("the reply is larger than 256 MiB")
+var errReplyTooLarge = errors.New("it is over the limit of 16 MiB of text, or 256 MiB in all")
 
 // attempt sends one request and reads its stream into reply.
 func (c *client) attempt(ctx context.Context, body [][]byte, traceID string, reply *draft) *fault {
@@ -75,6 +77,9 @@ func (c *client) read(body io.Reader, reply *draft) error {
 	for data, err := range events(body) {
 		if err == nil {
 			err = take(data)
+		}
+		if max(reply.kept, reply.shown) > maxText {
+			return errReplyTooLarge
 		}
 		if err != nil || reply.over {
 			return err

@@ -15,6 +15,8 @@ type draft struct {
 	over bool
 
 	parts []*part
+	// kept and shown count the bytes of text in the parts and in the deltas.
+	kept, shown int
 
 	observe   func(Event)
 	heldKind  Kind
@@ -32,6 +34,7 @@ type part struct {
 func (d *draft) add(e Entry) *part {
 	p := &part{Entry: e}
 	p.text.WriteString(e.Text)
+	d.kept += len(e.Text)
 	d.parts = append(d.parts, p)
 	return p
 }
@@ -39,6 +42,7 @@ func (d *draft) add(e Entry) *part {
 // extend adds a delta to a part, and shows it unless it belongs to a call.
 func (d *draft) extend(p *part, delta string) {
 	p.text.WriteString(delta)
+	d.kept += len(delta)
 	if p.Kind != Call {
 		d.show(p.Kind, delta)
 	}
@@ -51,6 +55,7 @@ func (d *draft) show(kind Kind, delta string) {
 		d.heldKind = kind
 	}
 	d.heldDelta = append(d.heldDelta, delta...)
+	d.shown += len(delta)
 }
 
 // flush is called before every wait for the network, so merging delays nothing.

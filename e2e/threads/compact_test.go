@@ -37,6 +37,7 @@ func compact(ed *editortest.Editor, replies ...scripted.Reply) thread.Turn {
 	return ed.End()
 }
 
+// provider/context-overflow
 func TestAHistoryThatIsAlreadyTooLongIsCompactedUntilItFits(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{Config: unasked, WireAPI: wireAPI, Files: stage.Files{"big": strings.Repeat("123456789\n", 1000), "AGENTS.md": "Use tabs."}})

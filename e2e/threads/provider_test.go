@@ -17,6 +17,7 @@ import (
 	"agent-sidecar/internal/wire"
 )
 
+// provider/unanswered-call
 func TestEachCallHasOneResultAfterAnInterrupt(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{Config: asked, WireAPI: wireAPI})
@@ -33,6 +34,7 @@ func TestEachCallHasOneResultAfterAnInterrupt(t *testing.T) {
 	})
 }
 
+// provider/empty-message
 func TestAReplyInterruptedBeforeItsTextLeavesNoMessage(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{WireAPI: wireAPI})
@@ -48,6 +50,7 @@ func TestAReplyInterruptedBeforeItsTextLeavesNoMessage(t *testing.T) {
 	})
 }
 
+// provider/reasoning-replay
 func TestReasoningIsReplayedAfterARestart(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{Config: unasked, WireAPI: wireAPI})
@@ -63,6 +66,7 @@ func TestReasoningIsReplayedAfterARestart(t *testing.T) {
 	})
 }
 
+// provider/switch
 func TestAnotherProviderGetsTheConversationWithoutItsReasoning(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{Config: unasked})

@@ -78,6 +78,7 @@ func TestACrashDuringACommandLeavesItsOutcomeUnknown(t *testing.T) {
 	assert.Equal(t, "ran\n", ed.Read("runs"))
 }
 
+// persistence/corrupt
 func TestCutRecordsCostOnlyThemselves(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: unasked})
 	ed.Turn("first", shell("echo printed"), done())
@@ -100,6 +101,7 @@ func TestCutRecordsCostOnlyThemselves(t *testing.T) {
 	assert.Equal(t, []string{"first", "second", "third"}, prompts(reopen(ed).Turns))
 }
 
+// persistence/lock
 func TestASecondSidecarNamesTheOwnerAndCanFork(t *testing.T) {
 	first := editortest.Start(t, stage.Plan{})
 	first.Turn("shared", done())

@@ -203,6 +203,7 @@ func resume(tb testing.TB, s Store, id string) {
 	require.NoError(tb, err)
 }
 
+// persistence/huge; BenchmarkResume has it at 500 MB
 func TestResumingTakesMemoryForTheLiveContextOnly(t *testing.T) {
 	s := newStore(t)
 	allocated := func(megabytes int) uint64 {

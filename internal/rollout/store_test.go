@@ -131,6 +131,7 @@ func TestListingIsLatestFirstAndByFolder(t *testing.T) {
 	assert.Equal(t, []string{"1"}, titles(t, s, "/elsewhere", 1))
 }
 
+// persistence/huge
 func TestListingReadsTheIndexAloneAndRebuildsABadOne(t *testing.T) {
 	s := newStore(t)
 	write(t, s, "a", turns("one")...)

@@ -25,11 +25,8 @@ type ThreadEnvironments struct {
 // Selections returns the selections, the primary first. Do not modify them.
 func (t ThreadEnvironments) Selections() []Selection { return t.selections }
 
-// Owned returns the config that the environment's owner has given, if any.
-func (t ThreadEnvironments) Owned(id string) (EnvironmentConfig, bool) {
-	config, ok := t.owned[id]
-	return config, ok
-}
+// Owned returns the configs that owners have given, by environment id. Do not modify them.
+func (t ThreadEnvironments) Owned() map[string]EnvironmentConfig { return t.owned }
 
 // Select replaces the selections. It is a thread update, so it can hand an
 // environment to an owner but never overwrites what an owner has given.

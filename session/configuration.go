@@ -98,7 +98,7 @@ func (c *configuration) selectEnvironments(wanted *[]envs.Selection) (err error)
 			return fmt.Errorf("there is no environment %q; the known ones are: %s", id, strings.Join(c.manager.IDs(), ", "))
 		}
 		inFile := c.manager.Configured(id)
-		if _, owned := c.environments.Owned(id); !owned && inFile.Config.State == envs.ConfigReady {
+		if _, owned := c.environments.Owned()[id]; !owned && inFile.Config.State == envs.ConfigReady {
 			configured = append(configured, inFile)
 		}
 		selection.Cwd = cmp.Or(selection.Cwd, inFile.Cwd)

@@ -128,7 +128,7 @@ func (c configuration) mcpPolicy(id string, selections []envs.Selection) *envs.M
 	if i := slices.IndexFunc(selections, func(s envs.Selection) bool { return s.EnvironmentID == id }); i >= 0 {
 		return selections[i].Config.MCP
 	}
-	if owned, ok := c.environments.Owned(id); ok {
+	if owned, ok := c.environments.Owned()[id]; ok {
 		return owned.MCP
 	}
 	return c.manager.Configured(id).Config.MCP

@@ -1,8 +1,10 @@
 package session
 
 import (
+	"maps"
 	"reflect"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
@@ -36,8 +38,21 @@ func (s *Session) recordEvent(event thread.Event) {
 // recordSettings stores what the next turn will run under. A thread that has had no turn is not stored.
 func (s *Session) recordSettings() {
 	if s.rollout.Begun() {
-		s.record(rollout.Record{Type: rollout.Configured, Settings: new(s.configuration().settings)})
+		s.record(s.configuration().stored())
 	}
+}
+
+func (c configuration) stored() rollout.Record {
+	return rollout.Record{Type: rollout.Configured, Settings: &c.settings, EditorConfigs: c.editorConfigs()}
+}
+
+// editorConfigs leaves out those of environments.toml, which a resumed thread reads afresh.
+func (c configuration) editorConfigs() map[string]envs.EnvironmentConfig {
+	configs := maps.Clone(c.environments.Owned())
+	maps.DeleteFunc(configs, func(id string, config envs.EnvironmentConfig) bool {
+		return reflect.DeepEqual(config, c.manager.Configured(id).Config)
+	})
+	return configs
 }
 
 // prepareRollout makes sure that a thread can be resumed once its editor has heard
@@ -51,14 +66,14 @@ func (s *Session) prepareRollout() {
 		_ = s.rollout.Rename(title) // a failed write waits, as in record
 	}
 	if !s.rollout.Begun() {
-		s.record(rollout.Record{Type: rollout.Configured, Settings: &current.settings})
+		s.record(current.stored())
 	}
 }
 
 func (t *TurnContext) recordStart() {
 	s := t.session
-	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen())})
-	if !reflect.DeepEqual(t.settings, s.configuration().settings) {
+	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen()), EditorConfigs: t.editorConfigs()})
+	if !reflect.DeepEqual(t.stored(), s.configuration().stored()) {
 		s.recordSettings() // they changed while the turn was starting
 	}
 	if s.reopened {

@@ -65,12 +65,12 @@ func (h *Host) restore(log *rollout.Log) (_ *Session, warnings []string, _ error
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := restoreConfiguration(setup, header.Cwd, restored.Settings)
+	c, err := restoreConfiguration(setup, header.Cwd, restored)
 	if err != nil && restored.Settings != nil {
 		// Leaving out only the machine that is gone could make another the primary.
 		warnings = append(warnings, fmt.Sprintf("This thread has no environment until you select some again: %v", err))
 		restored.Settings.Environments = nil
-		c, err = restoreConfiguration(setup, header.Cwd, restored.Settings)
+		c, err = restoreConfiguration(setup, header.Cwd, restored)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -91,22 +91,34 @@ func (h *Host) restore(log *rollout.Log) (_ *Session, warnings []string, _ error
 	return s, warnings, nil
 }
 
-func restoreConfiguration(setup *setup, workspace machine.Path, stored *thread.Settings) (configuration, error) {
+func restoreConfiguration(setup *setup, workspace machine.Path, restored rollout.Restored) (configuration, error) {
+	stored := restored.Settings
 	if stored == nil {
 		return newConfiguration(setup, workspace, thread.Update{})
 	}
-	selections := slices.Clone(stored.Environments)
-	for i, selection := range selections {
-		if _, known := setup.manager.Environment(selection.EnvironmentID); known && setup.manager.Configured(selection.EnvironmentID).Config.State == envs.ConfigReady {
-			selections[i].Config = envs.EnvironmentConfig{} // environments.toml speaks for itself, as it is today
-		}
-	}
 	c, err := newConfiguration(setup, workspace, thread.Update{
 		Mode: &stored.Mode, ApprovalPolicy: &stored.ApprovalPolicy, SandboxMode: &stored.SandboxMode, Network: &stored.Network,
-		Environments: &selections, DynamicTools: &stored.DynamicTools, OutputSchema: stored.OutputSchema,
+		Environments: &[]envs.Selection{}, DynamicTools: &stored.DynamicTools, OutputSchema: stored.OutputSchema,
 	})
+	if err != nil {
+		return c, err
+	}
 	// These stay even if the provider is gone: only the user sends a conversation to another.
 	c.settings.Provider, c.settings.Model, c.settings.ReasoningEffort = stored.Provider, stored.Model, stored.ReasoningEffort
+
+	// Each config comes from its owner again: the editor's as given, and the others as environments.toml is today.
+	var owned []envs.Selection
+	for id, config := range restored.EditorConfigs {
+		owned = append(owned, envs.Selection{EnvironmentID: id, Config: config})
+	}
+	if c.environments, err = c.environments.Select(owned); err != nil {
+		return c, err
+	}
+	selections := slices.Clone(stored.Environments)
+	for i := range selections {
+		selections[i].Config = envs.EnvironmentConfig{}
+	}
+	err = c.selectEnvironments(&selections)
 	return c, err
 }
 

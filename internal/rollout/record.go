@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
@@ -22,8 +23,8 @@ type Type string
 const (
 	Began       Type = "thread"     // Header; the first line
 	Renamed     Type = "title"      // Title
-	Configured  Type = "settings"   // Settings, for the next turn
-	TurnStarted Type = "turn"       // Frozen
+	Configured  Type = "settings"   // Settings and EditorConfigs, for the next turn
+	TurnStarted Type = "turn"       // Frozen and EditorConfigs
 	Shown       Type = "item"       // Item; it replaces an earlier one with its id
 	Decided     Type = "decision"   // Decision
 	Remembered  Type = "history"    // Entries, which extend the history
@@ -48,6 +49,9 @@ type Record struct {
 	Entries  []*model.Entry   `json:"entries,omitempty"`
 	Outcome  *thread.Outcome  `json:"outcome,omitzero"`
 	Standing
+
+	// EditorConfigs are those that the editor has given, by environment, selected or not.
+	EditorConfigs map[string]envs.EnvironmentConfig `json:"editorConfigs,omitempty"`
 }
 
 // A Header says what a thread is.

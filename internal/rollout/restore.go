@@ -1,9 +1,9 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
 )
@@ -11,7 +11,8 @@ import (
 // Restored is all that is needed to carry a thread on.
 type Restored struct {
 	// Settings is nil if no record of them could be read.
-	Settings *thread.Settings
+	Settings      *thread.Settings
+	EditorConfigs map[string]envs.EnvironmentConfig
 	// History is fit to send, whatever was lost of it.
 	History []*model.Entry
 	Standing
@@ -43,10 +44,13 @@ func (s Store) Restore(id string) (Restored, error) {
 			continue
 		}
 		switch record.Type {
-		case Configured:
-			restored.Settings = cmp.Or(restored.Settings, record.Settings)
 		case TurnStarted:
-			restored.Settings = cmp.Or(restored.Settings, &record.Frozen.Settings)
+			record.Settings = &record.Frozen.Settings
+			fallthrough
+		case Configured:
+			if restored.Settings == nil {
+				restored.Settings, restored.EditorConfigs = record.Settings, record.EditorConfigs
+			}
 		case TurnEnded:
 			if !stands {
 				restored.Standing, stands = record.Standing, true

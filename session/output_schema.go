@@ -1,23 +1,18 @@
 package session
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"agent-sidecar/internal/model"
 )
 
-const (
-	// maxCorrections is how often the model may try again at an answer that fits.
-	maxCorrections = 2
-	maxSchemaSize  = 1 << 20
-)
+// maxCorrections is how often the model may try again at an answer that fits.
+const maxCorrections = 2
 
 func (c *configuration) setOutputSchema(schema jsontext.Value) (err error) {
 	switch schema.Kind() {
@@ -31,22 +26,6 @@ func (c *configuration) setOutputSchema(schema jsontext.Value) (err error) {
 		c.settings.OutputSchema = slices.Clone(schema)
 	}
 	return nil
-}
-
-// compileSchema fetches nothing: a reference to another document is an error.
-func compileSchema(raw jsontext.Value) (*jsonschema.Resolved, error) {
-	if raw.Kind() != '{' || len(raw) > maxSchemaSize {
-		return nil, errors.New("it must be a JSON Schema object of at most 1 MiB")
-	}
-	var schema jsonschema.Schema
-	if err := schema.UnmarshalJSON(raw); err != nil {
-		return nil, err
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return nil, err
-	}
-	return resolved, nil
 }
 
 func (t *TurnContext) describeAnswer() string {

@@ -74,9 +74,9 @@ func validateDynamicTools(declared []thread.DynamicTool) error {
 			return fmt.Errorf("the name of the dynamic tool %q is taken", d.Name)
 		}
 		taken[d.Name] = true
-		if schema, err := compileSchema(d.InputSchema); err != nil {
+		if schema, err := parseSchema(d.InputSchema); err != nil {
 			return fmt.Errorf("the inputSchema of the dynamic tool %q: %w", d.Name, err)
-		} else if schema.Schema().Type != "object" {
+		} else if schema.Type != "object" {
 			return fmt.Errorf(`the inputSchema of the dynamic tool %q must have "type": "object"`, d.Name)
 		}
 	}

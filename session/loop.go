@@ -59,6 +59,7 @@ func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.remember(step.briefing()...)
 		t.remember(step.fileNews(ctx)...)
+		t.remember(step.lateSkills(ctx)...)
 		t.admit(ctx, step)
 		reply, err := t.askWithin(ctx, step)
 		if err != nil {

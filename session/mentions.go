@@ -2,21 +2,25 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model"
 )
 
 // maxMentions bounds the round trips that a pasted log or program can cause.
 const maxMentions = 32
 
-// A mention starts a word: @path, @"a path", @environment:path or $skill.
-var mentionPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[\s(])([@$])("[^"\n]+"|\S+)`)
-})
+var (
+	// A mention starts a word: @path, @"a path", @environment:path or $skill.
+	mentionPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s(])([@$])("[^"\n]+"|\S+)`) })
+	// A path may end in a line, as in :42, :42:7 or :42-50.
+	linePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:\d+([:-]\d+)?$`) })
+)
 
 // addMentions attaches the files and skills that words name. One that names
 // nothing is just a word, such as @override or $HOME.
@@ -24,18 +28,26 @@ func (m *message) addMentions(ctx context.Context, words string) {
 	if !strings.ContainsAny(words, "@$") {
 		return
 	}
-	var loaded []string
-	for _, match := range mentionPattern().FindAllStringSubmatch(words, maxMentions) {
+	t := m.step.turn
+	var files []string
+	for _, match := range mentionPattern().FindAllStringSubmatch(words, -1) {
 		sigil, name := match[1], strings.Trim(strings.TrimRight(match[2], `.,;:!?)'`), `"`)
 		switch {
 		case name == "":
-		case sigil == "@":
-			m.mentionFile(ctx, name)
-		case !slices.Contains(loaded, name):
-			loaded = append(loaded, name)
-			m.mentionSkill(ctx, name)
+		case sigil == "$":
+			t.calledFor[name] = true
+		case len(files) <= maxMentions && !slices.Contains(files, name):
+			files = append(files, name)
 		}
 	}
+	if len(files) > maxMentions {
+		files = files[:maxMentions]
+		t.session.warn(fmt.Sprintf("Only the first %d words of a message that begin with @ are looked up as files.", maxMentions))
+	}
+	for _, name := range files {
+		m.mentionFile(ctx, name)
+	}
+	m.parts = append(m.parts, m.step.skillsCalledFor(ctx)...)
 }
 
 func (m *message) mentionFile(ctx context.Context, name string) {
@@ -49,18 +61,33 @@ func (m *message) mentionFile(ctx context.Context, name string) {
 			site, name, explicit = named, path, true
 		}
 	}
-	file := m.read(ctx, site.EnvironmentID, name)
+	file := m.read(ctx, site.EnvironmentID, linePattern().ReplaceAllString(name, ""))
 	if explicit || file.Kind == machine.Regular || file.Kind == machine.Directory {
 		m.attach(ctx, site.EnvironmentID, file)
 	}
 }
 
-func (m *message) mentionSkill(ctx context.Context, name string) {
-	environmentID, text, err := m.step.loadSkill(ctx, name)
-	switch {
-	case err == nil:
-		m.parts = append(m.parts, text)
-	case environmentID != "": // it is a skill
-		m.step.turn.session.warn(err.Error())
+// skillsCalledFor loads, once, each of this step's skills that the user has named.
+func (st *StepContext) skillsCalledFor(ctx context.Context) (texts []string) {
+	t := st.turn
+	for _, skill := range st.skills {
+		if !t.calledFor[skill.Name] {
+			continue
+		}
+		delete(t.calledFor, skill.Name)
+		if _, text, err := st.loadSkill(ctx, skill.Name); err == nil {
+			texts = append(texts, text)
+		} else if ctx.Err() == nil {
+			t.session.warn(err.Error())
+		}
 	}
+	return texts
+}
+
+// lateSkills are those that the user named before their machine was ready.
+func (st *StepContext) lateSkills(ctx context.Context) (entries []*model.Entry) {
+	for _, text := range st.skillsCalledFor(ctx) {
+		entries = append(entries, &model.Entry{Kind: model.Context, Text: text})
+	}
+	return entries
 }

@@ -148,3 +148,30 @@ func TestFileSearch(t *testing.T) {
 	assert.Equal(t, []string{"main.go", "cmd/domain.go", "m/a/i/n.txt"}, mentions("Main"))
 	assert.Equal(t, []string{`"box:my main.c"`}, mentions("box:main"))
 }
+
+func TestASkillThatIsNamedBeforeItsMachineIsReadyIsLoadedThen(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"box/.agents/skills/gpu/SKILL.md": skillFile("on the box", "gpu body")})
+	release := r.addSlowRemote("box", "")
+	id := r.prompt("use $gpu", waitFor("box"), shell("", "true"), done())
+	assert.NotContains(t, r.awaitRequest(1).Text(), "gpu body")
+	release()
+
+	assert.Equal(t, 1, strings.Count(r.complete(id).Text(), "gpu body"))
+	assert.Contains(t, r.awaitRequest(2).Text(), "gpu body")
+}
+
+func TestMentionsAfterAPastedScript(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"local/a.go": "package a", "home/skills/review/SKILL.md": skillFile("Review", "review body")})
+	var pasted, crowd string
+	for i := range maxMentions {
+		pasted += "@@ echo $V" + strconv.Itoa(i) + "\n"
+		crowd += " @user" + strconv.Itoa(i)
+	}
+	seen := r.turn(pasted+"Now $review @a.go:42.", done()).Text()
+	assert.Contains(t, seen, "package a")
+	assert.Contains(t, seen, "review body")
+	assert.Empty(t, eventsOf[thread.Warning](r))
+
+	r.turn(crowd+" @a.go", done())
+	awaitEvent(r, func(w thread.Warning) bool { return strings.Contains(w.Message, "Only the first 32") })
+}

@@ -36,6 +36,8 @@ type TurnContext struct {
 	inbox    inbox
 
 	diagnosis diagnosis
+	// calledFor holds each $name of the user's that no skill has answered yet. Only the turn's loop uses it.
+	calledFor map[string]bool
 
 	mu        sync.Mutex // guards places and terminals
 	places    map[string]*tool.Place
@@ -53,7 +55,7 @@ func newTurn(s *Session, id string, c configuration, client model.Client, info m
 	t := &TurnContext{
 		id: id, traceID: randomHex(16), metadata: maps.Clone(metadata),
 		configuration: c, client: client, modelInfo: info, startedAt: time.Now(),
-		places: map[string]*tool.Place{}, session: s, done: make(chan struct{}),
+		calledFor: map[string]bool{}, places: map[string]*tool.Place{}, session: s, done: make(chan struct{}),
 	}
 	t.recorder.began = t.startedAt
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)

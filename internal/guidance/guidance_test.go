@@ -94,5 +94,6 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	require.Len(t, found.Warnings, 3)
 	assert.Contains(t, found.Warnings[0], "bare/SKILL.md is left out: it must start with")
 	assert.Contains(t, found.Warnings[1], "broken/SKILL.md is left out: yaml: line 3")
+	assert.Contains(t, found.Warnings[1], "needs quotes")
 	assert.Contains(t, found.Warnings[2], "has no description")
 }

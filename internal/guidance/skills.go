@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -49,22 +50,18 @@ func (s Skill) Load(ctx context.Context) (string, error) {
 }
 
 func (f *Found) addSkills(ctx context.Context, q Query, roots []machine.Path) error {
-	var paths []machine.Path
-	for _, root := range roots {
-		limits := machine.WalkLimits{Depth: maxSkillDepth, Entries: maxSkillFiles, SkipHidden: true, FollowLinks: true}
-		entries, truncated, err := q.Files.Walk(ctx, root, limits, q.Profile)
+	candidates, faults := make([][]machine.Path, len(roots)), make([]error, len(roots))
+	var walks sync.WaitGroup
+	for i, root := range roots {
+		walks.Go(func() { candidates[i], faults[i] = q.skillPaths(ctx, root) })
+	}
+	walks.Wait()
+	for i, err := range faults {
 		if err != nil {
-			f.warnf("the skills in %s could not be listed: %v", root, err)
-		} else if truncated {
-			f.warnf("only the first %d entries of %s were searched for skills", maxSkillFiles, root)
-		}
-		slices.SortFunc(entries, func(a, b machine.Entry) int { return cmp.Compare(a.Path, b.Path) })
-		for _, entry := range entries {
-			if entry.Kind == machine.Directory && !strings.HasPrefix(entry.Path.Base(), ".") {
-				paths = append(paths, entry.Path.Resolve(skillName))
-			}
+			f.warnf("the search for skills in %s stopped: %v", roots[i], err)
 		}
 	}
+	paths := slices.Concat(candidates...)
 	if len(paths) == 0 {
 		return nil
 	}
@@ -82,6 +79,22 @@ func (f *Found) addSkills(ctx context.Context, q Query, roots []machine.Path) er
 	return err
 }
 
+// skillPaths returns where below root a skill could be, as far as it got.
+func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machine.Path, err error) {
+	limits := machine.WalkLimits{Depth: maxSkillDepth, Entries: maxSkillFiles, SkipHidden: true, FollowLinks: true}
+	entries, truncated, err := q.Files.Walk(ctx, root, limits, q.Profile)
+	if truncated {
+		err = fmt.Errorf("it has more than %d entries", maxSkillFiles)
+	}
+	for _, entry := range entries {
+		if entry.Kind == machine.Directory && !strings.HasPrefix(entry.Path.Base(), ".") {
+			paths = append(paths, entry.Path.Resolve(skillName))
+		}
+	}
+	slices.Sort(paths)
+	return paths, err
+}
+
 func parseSkill(file machine.File, q Query) (Skill, error) {
 	if file.Err != nil {
 		return Skill{}, file.Err
@@ -92,7 +105,7 @@ func parseSkill(file machine.File, q Query) (Skill, error) {
 	}
 	var fields struct{ Name, Description string }
 	if err := yaml.Unmarshal([]byte(front), &fields); err != nil {
-		return Skill{}, err
+		return Skill{}, fmt.Errorf(`%w; a value with ": " in it, or that starts with a symbol, needs quotes`, err)
 	}
 	description := strings.Join(strings.Fields(fields.Description), " ")
 	if description == "" {

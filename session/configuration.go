@@ -53,11 +53,12 @@ func (c configuration) apply(setup *setup, update thread.Update) (configuration,
 	assign(&s.Mode, update.Mode)
 	assign(&s.ApprovalPolicy, update.ApprovalPolicy)
 	assign(&s.SandboxMode, update.SandboxMode)
+	// Unlike a clone, Concat makes an empty list nil, so that it does not pass for a change.
 	if update.Network != nil {
-		s.Network = sandbox.Network{Enabled: update.Network.Enabled, Allow: slices.Clone(update.Network.Allow)}
+		s.Network = sandbox.Network{Enabled: update.Network.Enabled, Allow: slices.Concat(update.Network.Allow)}
 	}
 	if update.DynamicTools != nil {
-		s.DynamicTools = slices.Clone(*update.DynamicTools)
+		s.DynamicTools = slices.Concat(*update.DynamicTools)
 	}
 	err := errors.Join(c.setOutputSchema(update.OutputSchema), c.selectEnvironments(update.Environments), c.validate())
 	return c, err

@@ -254,3 +254,14 @@ func TestPlanModeEndsInAPlanThatOneCallCarriesOut(t *testing.T) {
 	assert.FileExists(t, r.path("local/file"))
 	assert.False(t, r.session.State().PlanReady)
 }
+
+func TestNothingIsPendingUnlessItChanged(t *testing.T) {
+	r := newRig(t, "", nil).start(thread.Update{Environments: &[]envs.Selection{}})
+	reply, release := held(done())
+	id := r.prompt("go", reply)
+	assert.Empty(t, r.session.State().Pending)
+	require.NoError(t, r.session.Update(thread.Update{DynamicTools: &[]thread.DynamicTool{}, Network: &sandbox.Network{Allow: []string{}}}))
+	assert.Empty(t, r.session.State().Pending, "an empty list is the same as none")
+	release()
+	r.complete(id)
+}

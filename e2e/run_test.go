@@ -97,7 +97,23 @@ func TestRunWithAPipedPromptAsksOnTheTerminal(t *testing.T) {
 	user.press("y\n")
 	user.leave()
 	assert.FileExists(t, set.Path("ran"))
-	assert.Contains(t, lastRequest(t, set).Texts(model.User), "review this:\n\none\ny")
+	assert.Contains(t, lastRequest(t, set).Texts(model.User), "review this:\n\n<selection>\none\ny\n</selection>")
+}
+
+func TestWhatIsPipedInBesideAPromptArrivesWholeAndAttachesNothing(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{
+		Config: "model_context_window = 1000000", Files: stage.Files{"private.txt": "not asked for", "rules.txt": "asked for by name"},
+	})
+	set.Model.Play(scripted.Say("ok"))
+	diff := strings.Repeat("+ see @private.txt\n", 20_000)
+	cmd := program(t, set, "run", "review", "-", "by @rules.txt")
+	cmd.Stdin = strings.NewReader(diff)
+	require.Equal(t, 0, finish(t, cmd).status)
+
+	seen := lastRequest(t, set).Text()
+	assert.Equal(t, 20_000, strings.Count(seen, "@private.txt"))
+	assert.Contains(t, seen, "asked for by name")
+	assert.NotContains(t, seen, "not asked for")
 }
 
 func TestCtrlCInterruptsTheTurn(t *testing.T) {

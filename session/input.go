@@ -101,11 +101,12 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 	case thread.TextInput:
 		m.parts = append(m.parts, part.Text)
 	case thread.SelectionInput:
-		var origin []string // none for text from a terminal or an unnamed buffer
+		var origin []string // none for text from a terminal, a pipe or an unnamed buffer
 		if part.URI != "" {
+			part.Text = termtext.Shorten(part.Text, maxAttachment) // the model can read the rest there
 			origin = []string{"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)}
 		}
-		m.parts = append(m.parts, element("selection", termtext.Shorten(part.Text, maxAttachment), origin...))
+		m.parts = append(m.parts, element("selection", part.Text, origin...))
 	case thread.ImageInput:
 		image, _ := tool.Image(part.Data) // validateInput has seen it
 		m.images = append(m.images, image)

@@ -38,7 +38,7 @@ func runCommand() *cobra.Command {
 		Short: "Run one turn in the current folder",
 		Long: `Run one turn in the current folder, and exit with 0 if it completed.
 
-With no PROMPT it is read from stdin; a - among the words stands for stdin too.
+With no PROMPT it is read from stdin; a - among the words quotes stdin there.
 If stdout is not a terminal, it gets only the final answer, and stderr the rest.`,
 		Example: `  agent-sidecar run "why does make test fail?"
   agent-sidecar run --env devbox --env local "run the tests on devbox and fix them"

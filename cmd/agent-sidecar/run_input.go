@@ -33,11 +33,9 @@ func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartPa
 	if turn.Settings, err = f.settings(); err != nil {
 		return turn, err
 	}
-	prompt, err := readPrompt(args, cmd.InOrStdin())
-	if err != nil {
+	if turn.Input, err = readPrompt(args, cmd.InOrStdin()); err != nil {
 		return turn, err
 	}
-	turn.Input = []thread.Input{{Type: thread.TextInput, Text: prompt}}
 	for _, path := range f.images {
 		data, err := readInputFile(path)
 		if err != nil {
@@ -89,26 +87,33 @@ func ifGiven[T ~string](value string) *T {
 	return new(T(value))
 }
 
-func readPrompt(words []string, stdin io.Reader) (string, error) {
+func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 	if len(words) == 0 && !console.IsTerminal(stdin) {
 		words = []string{"-"}
 	}
-	prompt := strings.Join(words, " ")
+	typed := func(words []string) thread.Input {
+		return thread.Input{Type: thread.TextInput, Text: strings.Join(words, " ")}
+	}
+	parts := []thread.Input{typed(words)}
 	if i := slices.Index(words, "-"); i >= 0 {
 		data, err := readInput("stdin", stdin)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		text := strings.ReplaceAll(string(withoutBOM(data)), "\r\n", "\n")
-		prompt = strings.Join([]string{strings.Join(words[:i], " "), text, strings.Join(words[i+1:], " ")}, "\n\n")
+		piped := typed([]string{strings.Trim(strings.ReplaceAll(string(withoutBOM(data)), "\r\n", "\n"), "\n")})
+		if len(words) > 1 {
+			piped.Type = thread.SelectionInput // an @ or a $ in a diff or a log is not the user's own mention
+		}
+		parts = []thread.Input{typed(words[:i]), piped, typed(words[i+1:])}
 	}
+	parts = slices.DeleteFunc(parts, func(part thread.Input) bool { return strings.TrimSpace(part.Text) == "" })
 	switch {
-	case strings.TrimSpace(prompt) == "":
-		return "", errors.New(`there is no prompt; try: agent-sidecar run "explain this project"`)
-	case !utf8.ValidString(prompt) || strings.ContainsRune(prompt, 0):
-		return "", errors.New("the prompt is not text in UTF-8")
+	case len(parts) == 0:
+		return nil, errors.New(`there is no prompt; try: agent-sidecar run "explain this project"`)
+	case slices.ContainsFunc(parts, func(part thread.Input) bool { return !utf8.ValidString(part.Text) || strings.ContainsRune(part.Text, 0) }):
+		return nil, errors.New("the prompt is not text in UTF-8")
 	}
-	return strings.Trim(prompt, "\n"), nil
+	return parts, nil
 }
 
 func readInputFile(path string) ([]byte, error) {

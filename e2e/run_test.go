@@ -199,6 +199,25 @@ func TestRunWithoutATerminal(t *testing.T) {
 	assert.Contains(t, run.stderr, "no such model")
 }
 
+func TestRunShowsHowAFloodEnds(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: askNever})
+	set.Model.Play(editortest.Exec("", "seq 200000; echo error $((6*7)); exit 1"), scripted.Say("It failed."))
+	log := finish(t, program(t, set, "run", "go")).stderr
+	assert.Contains(t, log[len(log)-1000:], "│ 200000\n  │ error 42\n  ✗ exit 1\n")
+}
+
+func TestRunGivesTheCommandThatCarriesOutAPlan(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: askNever})
+	set.Model.Play(scripted.Say("1. Touch it."), editortest.Exec("", "touch ran"), scripted.Say("Done."))
+	log := finish(t, program(t, set, "run", "--mode", "plan", "go")).stderr
+	hint := regexp.MustCompile(`To carry it out: agent-sidecar (.*) "(.*)"`).FindStringSubmatch(log)
+	require.NotNil(t, hint, log)
+
+	log = finish(t, program(t, set, append(strings.Fields(hint[1]), hint[2])...)).stderr
+	assert.FileExists(t, set.Path("ran"))
+	assert.NotContains(t, log, "To carry it out")
+}
+
 func TestRunPassesItsFlagsOn(t *testing.T) {
 	var picture bytes.Buffer
 	require.NoError(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1, 1))))

@@ -138,6 +138,7 @@ func (c *Console) Decided(approval thread.Approval, how string) {
 }
 
 func (c *Console) question(approval thread.Approval) {
+	c.clearFloor()
 	c.release()
 	c.turnTo("")
 	c.screen.hanging(yellow, "? ", oneLine(approval.Title))

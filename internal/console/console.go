@@ -5,12 +5,15 @@ package console
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"agent-sidecar/internal/thread"
 )
+
+// lastLines is how much is shown of the end of a command whose live output stopped short.
+const lastLines = 40
 
 // A Console renders the events of a thread. It is safe for concurrent use.
 type Console struct {
@@ -18,17 +21,20 @@ type Console struct {
 	// Messages are then shown whole, not streamed. Set it before the first event.
 	Answer io.Writer
 
-	mu       sync.Mutex
-	screen   screen
-	running  map[string]*shown
-	last     string // the id of the item that wrote last
-	withheld string // a message that may turn out to be the answer
+	mu        sync.Mutex
+	screen    screen
+	floor     floor
+	running   map[string]*shown
+	last      string // the id of the item that wrote last
+	withheld  string // a message that may turn out to be the answer
+	planReady bool
 }
 
 // shown is what is on the screen of a running item.
 type shown struct {
 	item     thread.Item
 	streamed bool // some of its text
+	cut      bool // its live output has stopped short
 	diff     bool
 }
 
@@ -40,30 +46,47 @@ func New(w io.Writer) *Console {
 // Show renders an event. Its signature fits headless.Options.Notified.
 func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 	defer c.lock()()
-	switch event := event.(type) {
+	switch e := event.(type) {
 	case thread.ItemStarted:
-		c.start(event.Item)
-	case thread.ItemUpdated:
-		if s := c.running[event.Item.ID]; s != nil {
-			s.item = event.Item
-		}
+		c.offerEdge(e.Item, event)
 	case thread.ItemDelta:
-		if s := c.running[event.ItemID]; s != nil {
-			c.stream(s, event.Text)
+		c.offer(e.ItemID, event)
+	case thread.ItemCompleted:
+		c.offerEdge(e.Item, event)
+	case thread.StateChanged:
+		c.planReady = e.PlanReady
+	case thread.TurnCompleted:
+		c.clearFloor()
+		c.finish(e)
+	case thread.Retrying:
+		c.note(yellow, fmt.Sprintf("retrying in %s (%d of %d): %s", duration(e.WaitMs), e.Attempt, e.MaxAttempts, e.Cause))
+	case thread.Warning:
+		c.note(yellow, "warning: "+e.Message)
+	case thread.EnvironmentChanged:
+		if e.Error != "" {
+			c.note(yellow, fmt.Sprintf("[%s] %s: %s", e.ID, e.Status, e.Error))
+		}
+	}
+}
+
+// offerEdge offers the start or end of an item. Only those of actions may change places.
+func (c *Console) offerEdge(item thread.Item, event thread.Event) {
+	if item.Type != thread.CommandRun && item.Type != thread.FileChanges && item.Type != thread.ToolUse {
+		c.clearFloor()
+	}
+	c.offer(item.ID, event)
+}
+
+func (c *Console) render(event thread.Event) {
+	switch e := event.(type) {
+	case thread.ItemStarted:
+		c.start(e.Item)
+	case thread.ItemDelta:
+		if s := c.running[e.ItemID]; s != nil {
+			c.stream(s, e.Text)
 		}
 	case thread.ItemCompleted:
-		c.complete(event.Item)
-	case thread.TurnCompleted:
-		c.finish(event)
-	case thread.Retrying:
-		wait := (time.Duration(event.WaitMs) * time.Millisecond).Round(100 * time.Millisecond)
-		c.note(yellow, fmt.Sprintf("retrying in %s (%d of %d): %s", wait, event.Attempt, event.MaxAttempts, event.Cause))
-	case thread.Warning:
-		c.note(yellow, "warning: "+event.Message)
-	case thread.EnvironmentChanged:
-		if event.Error != "" {
-			c.note(yellow, fmt.Sprintf("[%s] %s: %s", event.ID, event.Status, event.Error))
-		}
+		c.complete(e.Item)
 	}
 }
 
@@ -110,7 +133,7 @@ func (c *Console) start(item thread.Item) {
 	}
 	s := &shown{item: item}
 	c.running[item.ID] = s
-	if item.Command != nil {
+	if item.Command != nil || item.Tool != nil {
 		c.heading(item)
 	}
 	if item.Type == thread.AgentMessage || item.Type == thread.Reasoning {
@@ -151,6 +174,9 @@ func (c *Console) stream(s *shown, text string) {
 	switch s.item.Type {
 	case thread.CommandRun:
 		c.heading(s.item)
+		if text, s.cut = strings.CutSuffix(text, thread.LiveOutputStops); s.cut {
+			text += "\n[… its last lines follow when it ends …]\n"
+		}
 		c.screen.output(text)
 	case thread.Reasoning:
 		c.turnTo(s.item.ID)
@@ -180,7 +206,10 @@ func (c *Console) complete(item thread.Item) {
 		}
 		return
 	}
-	if !s.streamed {
+	if s.cut {
+		lines := slices.Collect(strings.Lines(item.Text))
+		c.stream(s, strings.Join(lines[max(len(lines)-lastLines, 0):], ""))
+	} else if !s.streamed {
 		c.stream(s, item.Text)
 	}
 	switch item.Type {
@@ -210,7 +239,9 @@ func (c *Console) verdict(item thread.Item) {
 	if item.Status == thread.Completed {
 		style, mark, words = green, "✓ ", "done"
 	}
-	if command := item.Command; command != nil && command.Signal != "" {
+	if command := item.Command; command != nil && item.Status == thread.Interrupted {
+		style, words = yellow, "stopped"
+	} else if command != nil && command.Signal != "" {
 		words = "ended by " + command.Signal
 	} else if command != nil && command.ExitCode != nil {
 		if words = fmt.Sprint("exit ", *command.ExitCode); *command.ExitCode != 0 {
@@ -264,17 +295,4 @@ func (c *Console) plan(item thread.Item) {
 			c.screen.hanging(plain, "  [ ] ", step.Step)
 		}
 	}
-}
-
-func (c *Console) finish(turn thread.TurnCompleted) {
-	if turn.Status == thread.Completed && c.withheld != "" {
-		c.screen.endLine()
-		c.screen.flush()
-		fmt.Fprintln(c.Answer, Visible(strings.TrimRight(c.withheld, "\n")))
-		c.withheld = ""
-	}
-	c.release()
-	took := (time.Duration(turn.Timing.TotalMs) * time.Millisecond).Round(100 * time.Millisecond)
-	c.note(dim, fmt.Sprintf("%s in %s · steps: %d · tokens: %d in, %d out · thread %s",
-		turn.Status, took, turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output, turn.ThreadID))
 }

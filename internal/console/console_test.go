@@ -3,6 +3,8 @@ package console
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -19,31 +21,68 @@ func show(c *Console, events ...thread.Event) {
 	}
 }
 
-func TestParallelCommandsStayLabelled(t *testing.T) {
+func ended(item thread.Item, code int) thread.Event {
+	item.Status, item.Command = thread.Completed, &thread.Command{Line: item.Command.Line, ExitCode: &code}
+	return thread.ItemCompleted{Item: item}
+}
+
+func TestParallelCommandsAppearOneAfterAnother(t *testing.T) {
 	var log strings.Builder
-	failed := command("b", "devbox", "make\ntest")
-	failed.Status, failed.Command.ExitCode = thread.Failed, new(2)
+	a, b := command("a", "local", "curl x"), command("b", "devbox", "make\ntest")
 	show(New(&log),
-		thread.ItemStarted{Item: command("a", "local", "curl x")},
+		thread.ItemStarted{Item: a},
+		thread.ItemStarted{Item: b},
 		thread.ItemDelta{ItemID: "a", Text: "10%\r50%"},
+		thread.ItemDelta{ItemID: "b", Text: "? Run this?\n"},
+		ended(b, 2),
 		thread.ItemDelta{ItemID: "a", Text: "\r100%\r\n\nhalf"},
-		thread.ItemStarted{Item: failed},
-		thread.ItemDelta{ItemID: "a", Text: "? Run this?\n"},
-		thread.ItemCompleted{Item: failed})
+		ended(a, 0))
 	assert.Equal(t, `[local] $ curl x
   │ 100%
   │ `+`
   │ half
+  ✓ exit 0
 
 [devbox] $ make
     test
-
-[local] $ curl x
   │ ? Run this?
-
-[devbox] $ make
-    test
   ✗ exit 2
+`, log.String())
+}
+
+func TestALongCommandHidesNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		c := New(&log)
+		shown := func() string {
+			defer c.lock()()
+			return log.String()
+		}
+		show(c, thread.ItemStarted{Item: command("a", "local", "serve")}, thread.ItemStarted{Item: command("b", "devbox", "watch")})
+		time.Sleep(floorTime)
+		synctest.Wait()
+		assert.Equal(t, "[local] $ serve\n\n[devbox] $ watch\n", shown())
+
+		show(c, thread.ItemDelta{ItemID: "a", Text: "up\n"}, thread.ItemStarted{Item: thread.Item{ID: "c", Type: thread.AgentMessage, Text: "Both run."}})
+		assert.Equal(t, "[local] $ serve\n\n[devbox] $ watch\n\n[local] $ serve\n  │ up\n\nBoth run.", shown())
+	})
+}
+
+func TestTheEndOfATurn(t *testing.T) {
+	var log strings.Builder
+	stopped := command("a", "local", "serve")
+	stopped.Status, stopped.Command.ExitCode = thread.Interrupted, new(143)
+	timing := thread.Timing{TotalMs: 64_321, ModelMs: 40, WaitingMs: 62_000, RetryMs: 2_260, Steps: 3}
+	show(New(&log),
+		thread.ItemCompleted{Item: stopped},
+		thread.StateChanged{State: thread.State{PlanReady: true}},
+		thread.TurnCompleted{TurnRef: thread.TurnRef{ThreadID: "1f"}, Outcome: thread.Outcome{Status: thread.Completed, Timing: timing}})
+	assert.Equal(t, `[local] $ serve
+  ✗ stopped
+
+completed in 1m4.3s: model 40ms, waiting for you 1m2s, retries 2.3s
+steps: 3 · tokens: 0 in, 0 out · thread 1f
+To carry it out: agent-sidecar run --resume 1f --mode default "Carry out the plan."
 `, log.String())
 }
 

@@ -167,7 +167,7 @@ func findings(r envcheck.Report) []Check {
 	}
 	sandbox := Check{"sandbox on " + r.ID, OK, r.Sandbox, ""}
 	if r.SandboxCaveat != "" {
-		sandbox.Status, sandbox.Detail, sandbox.Fix = Warning, r.Sandbox+": "+r.SandboxCaveat, "see docs/sandbox.md"
+		sandbox.Status, sandbox.Detail, sandbox.Fix = Warning, r.Sandbox+": "+r.SandboxCaveat, "see docs/security.md"
 		if cmp.Or(r.OS, runtime.GOOS) == "linux" {
 			sandbox.Fix = "for the full sandbox, install bubblewrap and agent-sidecar on " + r.ID + ", and allow user namespaces there"
 		}

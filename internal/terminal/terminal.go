@@ -129,7 +129,7 @@ func (t *Terminal) add(raw []byte) {
 	t.liveSize += len(raw)
 	text := t.live.Text(raw)
 	if t.liveSize >= liveLimit {
-		text += "\n[live output stops here; open the terminal to follow it]\n"
+		text += thread.LiveOutputStops
 	}
 	if text != "" {
 		t.hooks.Output(text)

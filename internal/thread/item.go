@@ -65,6 +65,9 @@ type Command struct {
 	DurationMs int64  `json:"durationMs,omitzero"`
 }
 
+// LiveOutputStops ends the last delta of a command that prints more than is streamed.
+const LiveOutputStops = "\n[live output stops here; open the terminal to follow it]\n"
+
 // A ToolCall is a call of any tool that has no item type of its own.
 type ToolCall struct {
 	Name      string `json:"name"`

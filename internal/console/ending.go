@@ -1,0 +1,45 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"agent-sidecar/internal/thread"
+)
+
+func (c *Console) finish(turn thread.TurnCompleted) {
+	if turn.Status == thread.Completed && c.withheld != "" {
+		c.screen.endLine()
+		c.screen.flush()
+		fmt.Fprintln(c.Answer, Visible(strings.TrimRight(c.withheld, "\n")))
+		c.withheld = ""
+	}
+	c.release()
+	c.note(dim, fmt.Sprintf("%s in %s\nsteps: %d · tokens: %d in, %d out · thread %s",
+		turn.Status, describeTiming(turn.Timing), turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output, turn.ThreadID))
+	if c.planReady {
+		c.screen.lines(plain, "To carry it out: ", "agent-sidecar run --resume "+turn.ThreadID+` --mode default "Carry out the plan."`)
+	}
+}
+
+func describeTiming(timing thread.Timing) string {
+	text := duration(timing.TotalMs) + ": model " + duration(timing.ModelMs)
+	add := func(name string, ms int64) {
+		if ms > 0 {
+			text += ", " + name + " " + duration(ms)
+		}
+	}
+	add("tools", timing.ToolsMs)
+	add("waiting for you", timing.WaitingMs)
+	add("retries", timing.RetryMs)
+	return text
+}
+
+func duration(ms int64) string {
+	exact := time.Duration(ms) * time.Millisecond
+	if exact < time.Second {
+		return exact.String()
+	}
+	return exact.Round(100 * time.Millisecond).String()
+}

@@ -3,7 +3,6 @@ package rollout
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -74,30 +72,6 @@ func (s Store) Open(id string) (*Log, error) {
 		l.unwritten.WriteByte('\n') // leave the torn record on a line of its own
 	}
 	return l, nil
-}
-
-// lock opens a thread's log for appending. The kernel frees the lock if we die.
-func lock(dir string, flag int) (*os.File, error) {
-	path := filepath.Join(dir, logFile)
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flag, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		owner, _ := os.ReadFile(filepath.Join(dir, ownerFile))
-		err = thread.Errorf(thread.Locked, "thread %s is open in another agent-sidecar (%.200s); close it there, or fork it", filepath.Base(dir), owner)
-	} else if err == nil {
-		_, err = os.Stat(path) // it may have been deleted while we opened it
-	}
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	host, _ := os.Hostname()
-	owner := fmt.Sprintf("process %d on %s, since %s", os.Getpid(), host, time.Now().Format(time.DateTime))
-	_ = os.WriteFile(filepath.Join(dir, ownerFile), []byte(owner), 0o600) // it serves that message only
-	return file, nil
 }
 
 // Header says what the thread is.
@@ -292,10 +266,4 @@ func (l *Log) Close() error {
 		unlock(l.file)
 	}
 	return err
-}
-
-// unlock does not rely on Close, since a child that is being started shares the file for a moment.
-func unlock(file *os.File) {
-	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-	_ = file.Close()
 }

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -164,6 +166,25 @@ func TestOneWriterAtATime(t *testing.T) {
 	require.NoError(t, s.Delete("a"))
 	assert.NoDirExists(t, filepath.Join(s.root, "a"))
 	assert.Equal(t, thread.NotFound, kindOf(s.Delete("a")))
+}
+
+func TestTheLockOfADeadOwnerIsWaitedFor(t *testing.T) {
+	dead := exec.CommandContext(t.Context(), "true")
+	require.NoError(t, dead.Run())
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		write(t, s, "a", turns("one")...)
+		child, err := s.Open("a") // holds the lock as one that the owner had just forked would
+		require.NoError(t, err)
+		testrig.WriteFile(t, filepath.Join(child.dir, ownerFile), fmt.Sprintf("process %d on here", dead.Process.Pid))
+		assert.Equal(t, thread.Locked, kindOf(s.Rename("a", "x")), "but not for ever")
+
+		renamed := make(chan error, 1)
+		go func() { renamed <- s.Rename("a", "x") }()
+		synctest.Wait()
+		require.NoError(t, child.Close())
+		assert.NoError(t, <-renamed)
+	})
 }
 
 func TestAnIDNamesNothingOutsideTheStore(t *testing.T) {

@@ -116,6 +116,20 @@ func TestAcceptingSomeHunks(t *testing.T) {
 	assert.Len(t, editortest.Items(ed.State().Turn(), thread.FileChanges)[0].Changes[0].Hunks, 1)
 }
 
+func TestAnAcceptedHunkNeverTakesTheNameOfAFileThatStays(t *testing.T) {
+	ed := start(t, stage.Plan{Config: asking, Files: stage.Files{"f": "1\n2\n", "g": "g\n"}})
+	want := testrig.Tree(t, ed.Dir("local"))
+	ed.AnswerWith(func(thread.Approval) thread.Answer { return thread.Answer{Decision: thread.Accept, Hunks: []int{2, 3}} })
+
+	for _, operations := range []string{
+		"*** Update File: f\n*** Move to: h\n-1\n+one\n*** Add File: f\n+new\n",
+		"*** Delete File: f\n*** Update File: g\n*** Move to: f\n",
+	} {
+		assert.Contains(t, result(ed, patch("", operations)), "declined to move or delete f")
+		assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))
+	}
+}
+
 func TestAnEditThatACrashCutShortIsRepairedAndReported(t *testing.T) {
 	ed := start(t, stage.Plan{Files: stage.Files{".agent-sidecar-ID-0.old": "precious\n"}})
 	host, err := os.Hostname()

@@ -110,10 +110,14 @@ func (f *file) with(chosen func(id int) bool) patch.Edit {
 }
 
 // Select returns the edits with only the given hunks, and names those left out.
-func (p Proposal) Select(ids []int) (set patch.Set, declined []string) {
-	accepted := setOf(ids)
+func (p Proposal) Select(ids []int) (set patch.Set, declined []string, err error) {
+	accepted, taken := setOf(ids), map[machine.Path]bool{}
 	for _, f := range p.files {
-		if edit := f.with(accepted.has); slices.ContainsFunc(f.ids(), accepted.has) {
+		edit := f.with(accepted.has)
+		if taken[edit.NewPath] {
+			return nil, nil, fmt.Errorf("the user declined to move or delete %s, but accepted another file under that name", f.Name(edit.NewPath))
+		}
+		if taken[edit.NewPath] = edit.NewPath != ""; slices.ContainsFunc(f.ids(), accepted.has) {
 			set = append(set, edit)
 		}
 		change := f.describe()
@@ -123,7 +127,7 @@ func (p Proposal) Select(ids []int) (set patch.Set, declined []string) {
 			}
 		}
 	}
-	return set, declined
+	return set, declined, nil
 }
 
 type idSet map[int]bool

@@ -207,11 +207,14 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 	// A file that stays may hold a name that another needs, and so on.
 	for count := -1; count != len(possible); {
 		count = len(possible)
+		claimed := map[machine.Path]bool{}
 		possible = slices.DeleteFunc(possible, func(t transition) bool {
-			if t.NewPath == "" || t.NewPath == t.OldPath || vacated[t.NewPath] {
+			if t.NewPath == "" || t.NewPath == t.OldPath {
 				return false
 			}
-			if occupant, err := now[t.NewPath].Content(); occupant == nil && err == nil {
+			occupant, err := now[t.NewPath].Content()
+			if !claimed[t.NewPath] && (vacated[t.NewPath] || occupant == nil && err == nil) {
+				claimed[t.NewPath] = true
 				return false
 			}
 			result.leave(t.file, errTaken)

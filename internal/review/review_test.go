@@ -158,6 +158,19 @@ func TestUndoLeavesAConflictAsItIs(t *testing.T) {
 	}
 }
 
+func TestUndoGivesANameToOneFileOnly(t *testing.T) {
+	b := newBench(t, map[string]string{"f": five})
+	b.edit("*** Delete File: f\n")
+	b.write("f", "made by a command\n")
+	b.edit("*** Delete File: f\n")
+
+	undo := b.undo()
+
+	assert.Equal(t, map[string]string{"f": "644 " + five}, testrig.Tree(t, b.dir))
+	assert.Len(t, undo.Reverted, 1)
+	assert.Contains(t, undo.Summary, "another file has taken its old name")
+}
+
 func TestHunksAreRevertedAndRestoredOneByOne(t *testing.T) {
 	b := newBench(t, map[string]string{"f": five})
 	b.edit("*** Update File: f\n-1\n+a\n+b\n+c\n")
@@ -197,7 +210,8 @@ func TestAProposalIsAcceptedInPart(t *testing.T) {
 		b := newBench(t, map[string]string{"f": five, "old": "x"})
 		set, err := b.plan(operations)
 		require.NoError(t, err)
-		chosen, declined := Propose(b.origin, set).Select(ids)
+		chosen, declined, err := Propose(b.origin, set).Select(ids)
+		require.NoError(t, err)
 		require.NoError(t, b.Commit(t.Context(), b.origin, chosen))
 		assert.Equal(t, want, fmt.Sprint(testrig.Tree(t, b.dir)))
 		assert.Contains(t, declined, "g\n@@ -1,4 +1,4 @@\n-1\n+A\n 2\n 3\n 4\n")

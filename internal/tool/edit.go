@@ -37,9 +37,11 @@ func edit(ctx context.Context, call *Call, place *Place, dir machine.Path, reque
 	item.Update(func(it *thread.Item) { it.Changes = review.Brief(changes) })
 
 	var declined []string
-	err = call.Gate(ctx, EditFiles{Place: place, Changes: changes, Paths: set.Paths()}, func(grant Grant) error {
+	err = call.Gate(ctx, EditFiles{Place: place, Changes: changes, Paths: set.Paths()}, func(grant Grant) (err error) {
 		if grant.Hunks != nil {
-			if set, declined = proposal.Select(grant.Hunks); len(set) == 0 {
+			if set, declined, err = proposal.Select(grant.Hunks); err != nil {
+				return unchanged(err)
+			} else if len(set) == 0 {
 				return &Refusal{Reason: "The user declined every hunk of this edit."}
 			}
 			item.Update(func(it *thread.Item) { it.Changes = review.Brief(review.Propose(origin, set).Changes()) })

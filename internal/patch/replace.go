@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"agent-sidecar/internal/machine"
 )
@@ -60,6 +61,8 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 		lineOf := func(offset int) int { return strings.Count(whole[:offset], "\n") + 1 }
 		return nil, fmt.Errorf("the text to replace occurs more than once, first at line %d and last at line %d; include more of the text around it, or replace all",
 			lineOf(first), lineOf(strings.LastIndex(whole, old)))
+	case !t.utf8 && mayHalveACharacter(whole, old):
+		return nil, errors.New("it is not UTF-8, and where the text to replace starts, that may be half of a character; start it elsewhere, or use a command")
 	case len(whole)+strings.Count(whole, old)*(len(replacement)-len(old)) > machine.MaxFileSize:
 		return nil, machine.ErrTooLarge
 	}
@@ -76,4 +79,19 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 		splices = append(splices, splice{h.OldStart, h.OldEnd, lines[h.NewStart:h.NewEnd]})
 	}
 	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n"))), nil
+}
+
+// mayHalveACharacter reports whether old occurs in whole directly after a byte
+// beyond ASCII. In GBK, Big5 and Shift JIS, a character can end in a byte from @ on.
+func mayHalveACharacter(whole, old string) bool {
+	if old == "" || old[0] < '@' {
+		return false
+	}
+	for {
+		before, after, found := strings.Cut(whole, old)
+		if !found || before != "" && before[len(before)-1] >= utf8.RuneSelf {
+			return found
+		}
+		whole = after
+	}
 }

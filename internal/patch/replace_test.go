@@ -29,6 +29,8 @@ func TestReplacement(t *testing.T) {
 		{file: "aaa", edit: Replacement{Old: "aa"}, failure: "more than once"},
 		{file: "\tgo()\n", edit: Replacement{Old: "    go()"}, failure: "nearest lines are:\n     1\t\tgo()"},
 		{file: "x\n", edit: Replacement{New: "y"}, failure: "it exists already"},
+		{file: "a\\b \x95\\\n", edit: Replacement{Old: `\`, New: "/", All: true}, failure: "may be half of a character"}, // 表 in Shift JIS
+		{file: "caf\xe9: x\n", edit: Replacement{Old: ": x", New: ": y"}, want: "caf\xe9: y\n"},
 		{file: "caf\xe9 x\n", edit: Replacement{Old: "x", New: "é"}, failure: "would mix two encodings"},
 	}
 	for _, test := range tests {

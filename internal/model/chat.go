@@ -16,10 +16,11 @@ type chatRequest struct {
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
-	Tools           []chatTool `json:"tools,omitempty"`
-	MaxTokens       int        `json:"max_tokens,omitzero"`
-	ReasoningEffort string     `json:"reasoning_effort,omitzero"`
-	ResponseFormat  struct {
+	Tools               []chatTool `json:"tools,omitempty"`
+	MaxTokens           int        `json:"max_tokens,omitzero"`
+	MaxCompletionTokens int        `json:"max_completion_tokens,omitzero"`
+	ReasoningEffort     string     `json:"reasoning_effort,omitzero"`
+	ResponseFormat      struct {
 		Type   string      `json:"type"`
 		Schema namedSchema `json:"json_schema"`
 	} `json:"response_format,omitzero"`
@@ -77,6 +78,9 @@ func (chatFormat) authorize(header http.Header, key string) { bearer(header, key
 func (chatFormat) envelope(req *Request, d dialect) any {
 	out := &chatRequest{Model: req.Model.Name, Stream: true, MaxTokens: req.Model.MaxOutputTokens, ReasoningEffort: req.Effort}
 	out.StreamOptions.IncludeUsage = true
+	if d.noMaxTokens {
+		out.MaxTokens, out.MaxCompletionTokens = 0, out.MaxTokens
+	}
 	for _, t := range req.Tools {
 		out.Tools = append(out.Tools, chatTool{"function", chatFunction{Name: t.Name, Description: t.Description, Parameters: t.schema()}})
 	}

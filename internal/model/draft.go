@@ -84,6 +84,10 @@ func (d *draft) finish(history []*Entry, origin string) Response {
 		}
 		d.Entries = append(d.Entries, &e)
 	}
+	// Reasoning alone is never sent back, and would part the user's messages into two in a row.
+	if !slices.ContainsFunc(d.Entries, func(e *Entry) bool { return e.Kind != Reasoning }) {
+		d.Entries = nil
+	}
 	return d.Response
 }
 

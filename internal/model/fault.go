@@ -117,7 +117,7 @@ func streamFault(data []byte) *fault {
 		}
 	}
 	f.transient = !f.contextFull() && !f.quotaSpent() &&
-		!mentions(f.code, "invalid", "policy", "authentication", "permission", "not_found", "400", "401", "403", "404")
+		!mentions(f.code, "invalid", "image", "policy", "residency", "authentication", "permission", "not_found", "400", "401", "403", "404")
 	return f
 }
 

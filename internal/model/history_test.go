@@ -103,7 +103,7 @@ func TestCallsAreMendedButNeverCompleted(t *testing.T) {
 		cutOff := c.step()
 		assert.Equal(t, []string{"call a"}, outline(cutOff.Entries))
 		assert.True(t, cutOff.Truncated)
-		assert.Equal(t, []string{"reasoning only a thought"}, outline(c.step().Entries))
+		assert.Empty(t, c.step().Entries)
 		c.say("and?")
 		c.step() // the server refuses repeated ids, and reasoning that led to nothing
 	})
@@ -133,12 +133,13 @@ func TestARefusedPartIsLeftOutFromThenOn(t *testing.T) {
 		{model.Responses, "The encrypted content for item rs_1 could not be verified.", "sealed-"},
 		{model.Responses, "Invalid schema for response_format 'answer'", "json_schema"},
 		{model.Chat, "image input is not supported", "image_url"},
+		{model.Chat, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", `"max_tokens"`},
 		{model.Anthropic, "Invalid `signature` in `thinking` block", "sealed-"},
 	} {
 		t.Run(tc.complaint, func(t *testing.T) {
 			server := serve(t, scripted.Reply{Reasoning: []string{"hm"}, Text: []string{"one"}})
 			c := begin(t, server.Provider(tc.wireAPI))
-			c.Effort, c.OutputSchema = "low", jsontext.Value(`{}`)
+			c.Effort, c.OutputSchema, c.Model.MaxOutputTokens = "low", jsontext.Value(`{}`), 4000
 			c.History[0].Images = []model.Image{{MIMEType: "image/png", Data: []byte("x")}}
 			c.step()
 			refusal := scripted.Reply{Status: 400, Message: tc.complaint}
@@ -158,6 +159,24 @@ func TestARefusedPartIsLeftOutFromThenOn(t *testing.T) {
 			assert.Equal(t, []bool{true, false, false}, had)
 		})
 	}
+}
+
+func TestAnImageThatIsRefusedInTheStreamIsLeftOut(t *testing.T) {
+	c, sent := replay(t, model.Responses, sse(`{"type":"response.failed","response":{"error":{"code":"image_too_small","message":"Too small."}}}`))
+	c.History[0].Images = []model.Image{{MIMEType: "image/png", Data: []byte("x")}}
+	_, err := c.try()
+	require.ErrorContains(t, err, "Too small.")
+	assert.Len(t, c.retries, 1)
+	assert.NotContains(t, sent(), "input_image")
+}
+
+func TestRolesAlternateAfterAReplyThatOnlyReasoned(t *testing.T) {
+	server := serve(t, scripted.Reply{Reasoning: []string{"hm"}, Truncated: true}, scripted.Say("ok"))
+	c := begin(t, server.Provider(model.Chat))
+	c.step()
+	c.say("again")
+	c.step()
+	assert.Equal(t, []string{"hello\n\nagain"}, server.Requests()[1].Texts(model.User))
 }
 
 func TestAFaultThatIsNotAboutTheRequestCostsItNothing(t *testing.T) {

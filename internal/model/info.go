@@ -98,7 +98,8 @@ var families = []struct {
 func builtIn(name string) Info {
 	name = strings.ToLower(name[strings.LastIndexByte(name, '/')+1:])
 	for _, f := range families {
-		if strings.HasPrefix(name, f.prefix) {
+		// A model such as gpt-5-chat-latest has neither the window nor the reasoning of its family.
+		if strings.HasPrefix(name, f.prefix) && !strings.Contains(name, "-chat") {
 			return Info{ContextWindow: f.window, MaxOutputTokens: f.output, Efforts: strings.Fields(f.efforts), Thinking: f.thinking}
 		}
 	}

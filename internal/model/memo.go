@@ -31,6 +31,8 @@ type dialect struct {
 	reasoningField string
 	noSummaries    bool
 	noNativeSchema bool
+	// noMaxTokens is for OpenAI, whose newer models want another name than all other servers.
+	noMaxTokens bool
 }
 
 // body returns a request's body in pieces, which later calls leave untouched.
@@ -155,6 +157,8 @@ func (m *Memo) concede(f *fault, req *Request) bool {
 		d.noSummaries = true
 	case mentions(said, "reasoning_content") && d.reasoningField == "":
 		d.reasoningField = "reasoning_content"
+	case mentions(said, "max_completion_tokens"):
+		d.noMaxTokens = true
 	case mentions(said, "schema") && len(req.OutputSchema) > 0:
 		d.noNativeSchema = true
 	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block"):

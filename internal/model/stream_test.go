@@ -133,6 +133,7 @@ func TestHowEachModelIsAskedToReason(t *testing.T) {
 	for _, tc := range []struct{ wireAPI, name, effort, want string }{
 		{model.Responses, "gpt-5.5", "", `"store":false,"prompt_cache_key":"k","include":["reasoning.encrypted_content"],"reasoning":{"summary":"auto"},"input"`},
 		{model.Responses, "gpt-4.1", "", `"store":false,"prompt_cache_key":"k","input"`},
+		{model.Responses, "gpt-5-chat-latest", "", `"store":false,"prompt_cache_key":"k","input"`},
 		{model.Chat, "qwen", "low", `"stream_options":{"include_usage":true},"reasoning_effort":"low","messages"`},
 		{model.Anthropic, "claude-opus-5-6", "max", `"thinking":{"type":"adaptive","display":"summarized"},"output_config":{"effort":"max"},"messages"`},
 		{model.Anthropic, "claude-haiku-4-5", "medium", `"thinking":{"type":"enabled","budget_tokens":8000},"messages"`},

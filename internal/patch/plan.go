@@ -118,7 +118,9 @@ func (d *draft) add(name string, data []byte) error {
 	} else if edit != nil {
 		return errExists
 	}
-	if edit = d.removed[path]; edit == nil { // else it is that file, rewritten
+	if edit = d.removed[path]; edit != nil { // it is that file, rewritten
+		data = inStyleOf(DataOf(edit.Before), data)
+	} else {
 		edit = &Edit{NewDirs: d.read[d.cwd.Resolve(name)].MissingDirs}
 		d.edits = append(d.edits, edit)
 	}

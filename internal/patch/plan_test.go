@@ -100,6 +100,23 @@ func TestOperations(t *testing.T) {
 	}
 }
 
+func TestARewrittenFileKeepsItsLineEndsAndMark(t *testing.T) {
+	for _, test := range []struct{ before, added, want string }{
+		{"\ufeffa\r\nb\r\n", "+a\n+c\n+d\n", "\ufeffa\r\nc\r\nd\r\n"},
+		{"a\r\nb", "+c\n", "c\r\n"},
+		{"\ufeffa\n", "", "\ufeff"},
+		{"a\r\nb\n", "+c\r\n+d\r\n", "c\r\nd\r\n"},
+		{"caf\xe9\r\n", "+café\n", "café\r\n"},
+		{"\xff\xfea\x00\r\n", "+a\n", "a\n"},
+		{"10%\r20%", "+a\n", "a\n"},
+	} {
+		dir := testrig.Dir(t, map[string]string{"f": test.before})
+		_, err := applyIn(dir, wrap("*** Delete File: f\n*** Add File: f\n"+test.added))
+		require.NoError(t, err)
+		assert.Equal(t, test.want, testrig.ReadFile(t, dir+"/f"))
+	}
+}
+
 func TestAFilePastTheLimitIsRefused(t *testing.T) {
 	patch, err := Parse(wrap("*** Update File: f\n+x\n"))
 	require.NoError(t, err)

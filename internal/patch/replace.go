@@ -69,16 +69,7 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	if err := t.admits(replacement); err != nil {
 		return nil, err
 	}
-	whole = strings.ReplaceAll(whole, old, replacement)
-	var lines []string
-	for line := range strings.Lines(whole) {
-		lines = append(lines, strings.TrimSuffix(line, "\n"))
-	}
-	var splices []splice
-	for _, h := range diffLines(t.lines, lines) {
-		splices = append(splices, splice{h.OldStart, h.OldEnd, lines[h.NewStart:h.NewEnd]})
-	}
-	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n"))), nil
+	return t.become(strings.ReplaceAll(whole, old, replacement)), nil
 }
 
 // mayHalveACharacter reports whether old occurs in whole directly after a byte

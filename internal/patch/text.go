@@ -81,6 +81,32 @@ func (t *text) endNear(i int) string {
 	return "\n"
 }
 
+// become returns whole, whose lines end in LF, with the mark and the line ends of t.
+func (t *text) become(whole string) []byte {
+	var lines []string
+	for line := range strings.Lines(whole) {
+		lines = append(lines, strings.TrimSuffix(line, "\n"))
+	}
+	var splices []splice
+	for _, h := range diffLines(t.lines, lines) {
+		splices = append(splices, splice{h.OldStart, h.OldEnd, lines[h.NewStart:h.NewEnd]})
+	}
+	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n")))
+}
+
+// inStyleOf gives a file's new text the mark and the CRLFs of its old one,
+// which a model does not see. One that has written a CR means it.
+func inStyleOf(old, data []byte) []byte {
+	if bytes.ContainsRune(data, '\r') || !bytes.Contains(old, []byte("\r\n")) && !bytes.HasPrefix(old, []byte(byteOrderMark)) {
+		return data
+	}
+	t, err := readText(old)
+	if err != nil {
+		return data
+	}
+	return t.become(string(data))
+}
+
 // rewrite applies splices, which are in order. A new line ends as the one that
 // it replaces does, or else the one before it. With a nil finalNewline, the
 // file ends as it did.

@@ -40,10 +40,17 @@ func newLedger(store rollout.Store, threadID string) *review.Ledger {
 // files returns an environment's files as the user sees them. The editor's
 // buffers belong to this machine: the same path on another is another file.
 func (s *Session) files(env envs.Environment) envs.ExecutorFileSystem {
-	if editor, ok := s.host.editor.(bufferHost); ok && env.ID() == envs.LocalID {
-		return editor.OverlayBuffers(s.id, env.Files())
+	if env.ID() == envs.LocalID {
+		return s.withBuffers(env.Files())
 	}
 	return env.Files()
+}
+
+func (s *Session) withBuffers(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
+	if editor, ok := s.host.editor.(bufferHost); ok {
+		return editor.OverlayBuffers(s.id, disk)
+	}
+	return disk
 }
 
 // Commit is tool.Scope.Commit.
@@ -76,6 +83,8 @@ func (t *TurnContext) noteEffects(action tool.Action, run func(tool.Grant) error
 	switch a := action.(type) {
 	case tool.RunCommand:
 		what = a.Script
+	case tool.TypeInput:
+		what = strings.TrimSpace(a.Text)
 	case tool.CallMCP:
 		if !a.ReadOnly {
 			what = a.Server + ": " + a.Tool

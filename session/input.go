@@ -130,7 +130,8 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	place, err := m.step.place(ctx, environmentID)
 	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == envs.LocalID {
 		// The editor's own files can be attached to a thread that works elsewhere.
-		place, err = &tool.Place{Cwd: m.step.turn.workspace, Files: m.step.turn.session.host.ownFiles}, nil
+		s := m.step.turn.session
+		place, err = &tool.Place{Cwd: m.step.turn.workspace, Files: s.withBuffers(s.host.ownFiles)}, nil
 	}
 	if err != nil {
 		return failed(err)
@@ -165,6 +166,9 @@ func (m *message) attach(ctx context.Context, environmentID string, file machine
 		body = fmt.Sprintf("[%d bytes that are not text]", file.Size)
 	case file.Size > maxAttachment:
 		body += fmt.Sprintf("\n[the first %d of %d bytes]", maxAttachment, file.Size)
+	}
+	if file.Unsaved && file.Err == nil {
+		body += "\n[the unsaved text in the user's editor; commands still see the file on disk]"
 	}
 	m.parts = append(m.parts, element("attached_file", body, "environment", environmentID, "path", string(file.Path)))
 }

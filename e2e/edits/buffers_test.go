@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/stage"
@@ -29,8 +31,21 @@ func TestTheUsersAndTheAgentsEditsBothSurvive(t *testing.T) {
 	assert.Equal(t, "typed "+strings.Replace(saved, "twenty", "XX", 1), ed.Buffer("f"))
 	assert.Equal(t, saved, ed.Read("f"))
 
-	undo(ed, "")
+	assert.Contains(t, undo(ed, "").Summary, "only in the editor, and not yet saved: f on local.")
 	assert.Equal(t, "typed "+saved, ed.Buffer("f"))
+}
+
+func TestAnAttachedFileHasItsUnsavedText(t *testing.T) {
+	ed := start(t, stage.Plan{Files: stage.Files{"f": "saved\n"}, Remotes: devbox(nil)})
+	ed.Edit("f", "typed\n")
+	for _, id := range []string{"local", "devbox"} {
+		ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: id}}})
+		ed.Model.Play(done)
+		input := []thread.Input{{Type: thread.FileInput, URI: machine.Path(ed.Path("f"))}}
+		ed.Follow(editortest.Call(ed, wire.TurnStart, wire.TurnStartParams{ThreadID: ed.ThreadID, Input: input}))
+		ed.End()
+		assert.Regexp(t, `typed\s+\[.*commands still see`, ed.LastRequest().Text(), id)
+	}
 }
 
 // patch/stale-buffer

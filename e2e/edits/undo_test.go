@@ -1,6 +1,8 @@
 package edits
 
 import (
+	"regexp"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/editortest"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -48,6 +51,16 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	assert.Contains(t, editortest.Events[thread.FilesChanged](ed), thread.FilesChanged{EnvironmentID: "local", URIs: []machine.Path{machine.Path(ed.Path("a.txt"))}})
 	ed.Turn("next", done)
 	assert.Contains(t, ed.LastRequest().Text(), "The user reverted an earlier turn's edits of a.txt on local.")
+}
+
+func TestUndoNamesWhatWasTypedIntoAnEarlierCommand(t *testing.T) {
+	ed := start(t, stage.Plan{Config: unconfined})
+	started := result(ed, scripted.Use("exec_command", args{"cmd": "sh", "tty": true, "yield_time_ms": 1}))
+	id, err := strconv.Atoi(regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(started)[1])
+	require.NoError(t, err)
+	ed.Turn("go", patch("", "*** Add File: f\n"), scripted.Use("write_stdin", args{"session_id": id, "chars": "touch built\n"}), done)
+
+	assert.Equal(t, []string{"touch built"}, undo(ed, "").Commands)
 }
 
 func TestUndoStepsBackTurnByTurn(t *testing.T) {

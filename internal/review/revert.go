@@ -22,6 +22,7 @@ var (
 // An outcome is what became of the files that the user wanted changed.
 type outcome struct {
 	changed   []*file
+	unsaved   []string // the labels of those that were changed in a buffer
 	conflicts []thread.Conflict
 	reasons   []string // the conflicts, for a person
 }
@@ -71,6 +72,9 @@ func (t *Turn) Undo(ctx context.Context, machines Machines) (thread.Undo, error)
 	if len(labels) > 0 {
 		lines[0] = "Reverted " + sample(labels) + "."
 	}
+	if len(result.unsaved) > 0 {
+		lines = append(lines, "Reverted only in the editor, and not yet saved: "+sample(result.unsaved)+".")
+	}
 	lines = slices.Concat(lines, result.reasons, tangled.reasons)
 	if len(t.commands) > 0 {
 		quoted := make([]string, len(t.commands))
@@ -95,6 +99,7 @@ func sample(items []string) string {
 type transition struct {
 	file *file
 	patch.Edit
+	inBuffer bool
 }
 
 // resolve gives the chosen parts of files a state, with one commit for each machine.
@@ -113,7 +118,7 @@ func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, ch
 			for dir := edit.OldPath.Dir(); edit.OldPath != edit.NewPath && dir != "/" && t.madeDirs[location{f.EnvironmentID, dir}]; dir = dir.Dir() {
 				edit.OldDirs++
 			}
-			wanted = append(wanted, transition{f, edit})
+			wanted = append(wanted, transition{file: f, Edit: edit})
 		}
 		changed := carryOut(ctx, machines, wanted, &result)
 		result.changed = append(result.changed, changed...)
@@ -174,8 +179,10 @@ func carryOut(ctx context.Context, machines Machines, wanted []transition, resul
 	for _, t := range possible {
 		if err != nil {
 			result.leave(t.file, err)
-		} else {
-			changed = append(changed, t.file)
+			continue
+		}
+		if changed = append(changed, t.file); t.inBuffer {
+			result.unsaved = append(result.unsaved, t.file.label())
 		}
 	}
 	return changed
@@ -201,6 +208,7 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 			result.leave(t.file, err)
 			continue
 		}
+		t.inBuffer = now[t.OldPath].Unsaved
 		possible = append(possible, t)
 		vacated[t.OldPath] = vacated[t.OldPath] || t.OldPath != t.NewPath
 	}

@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/internal/wire"
 )
 
+// Scenario remote/launch.
 func TestAFailedLaunchNamesMachineStderrAndFix(t *testing.T) {
 	for name, route := range map[string]string{"ssh": "ssh = 'devbox'", "program": "program = 'ssh'"} {
 		t.Run(name, func(t *testing.T) {

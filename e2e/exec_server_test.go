@@ -29,6 +29,7 @@ func greet(t *testing.T, dir string, args ...string) string {
 	return string(output)
 }
 
+// Scenario remote/stale-socket.
 func TestAStaleSocketIsReplacedAndALiveOneNever(t *testing.T) {
 	t.Parallel()
 	dir := testrig.Dir(t, nil)

@@ -130,6 +130,7 @@ func TestModelKeyReachesNoCommand(t *testing.T) {
 	}
 }
 
+// Scenario pty/path.
 func TestLaunchersPathWinsOverTheProfile(t *testing.T) {
 	t.Parallel()
 	home := testrig.Dir(t, map[string]string{".profile": "PATH=/usr/bin:/bin", ".bash_profile": "PATH=/usr/bin:/bin", ".bashrc": "PATH=/usr/bin:/bin"})

@@ -237,6 +237,15 @@ func TestContractPasswordPrompt(t *testing.T) {
 	})
 }
 
+func TestContractBackspaceErasesAWholeCharacter(t *testing.T) {
+	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
+		w := startWatched(t, env, onTerminal(script(t, `stty -echo; printf '? '; read word; printf '[%s]' "$word"`)))
+		w.expect("? ")
+		w.send("aé\x7fb\r")
+		w.requireResult("? [ab]", 0)
+	})
+}
+
 func TestContractResize(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		w := startWatched(t, env, onTerminal(script(t, "trap 'stty size; exit' WINCH; echo ready; while :; do sleep 0.01; done")))

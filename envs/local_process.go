@@ -51,7 +51,7 @@ func (l *Local) start(cmd machine.Command, profile *sandbox.Profile) (*localProc
 	}
 	p.tree, err = l.processes.Start(pty.Command{
 		Program: launch.Path, Argv: launch.Args, Env: launch.Env, Dir: launch.Dir, Files: launch.ExtraFiles,
-		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin,
+		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, WholeTree: cmd.WholeTree,
 	})
 	if err != nil {
 		p.confinement.Close()

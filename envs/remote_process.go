@@ -87,7 +87,7 @@ func (s *remoteSession) startParams(cmd machine.Command, profile *sandbox.Profil
 	}
 	params = execproto.StartParams{
 		Argv: cmd.Argv, Arg0: cmd.Arg0, Cwd: cmd.Cwd, Env: cmd.Env, TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin,
-		Acknowledged: s.supports(execproto.CanAcknowledge),
+		Acknowledged: s.supports(execproto.CanAcknowledge), WholeTree: cmd.WholeTree && s.supports(execproto.CanAwaitTree),
 	}
 	if cmd.EnvPolicy != nil {
 		params.EnvPolicy = new(*cmd.EnvPolicy)

@@ -69,7 +69,7 @@ func (p *Process) signal(op op) error {
 }
 
 // run delivers the events in their order.
-func (p *Process) run() {
+func (p *Process) run(wholeTree bool) {
 	var caughtUp, ended sync.WaitGroup
 	for _, out := range p.outputs {
 		caughtUp.Add(1)
@@ -88,6 +88,9 @@ func (p *Process) run() {
 	ended.Wait()
 
 	p.closeStdio()
+	if wholeTree {
+		<-p.Gone()
+	}
 	if p.err = context.Cause(p.link.ctx); p.err == nil {
 		p.err = io.EOF
 	}

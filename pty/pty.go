@@ -34,6 +34,7 @@ type Command struct {
 	TTY       bool
 	Size      machine.Size // zero means 24 by 80
 	PipeStdin bool         // without it or TTY, stdin is the null device
+	WholeTree bool         // Events stays open until no descendant is left
 }
 
 // A Supervisor starts processes and outlives them all. The zero value is ready
@@ -67,7 +68,7 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 		p.closeStdio()
 		return nil, fmt.Errorf("cannot start %s: %w", cmd.Program, err)
 	}
-	go p.run()
+	go p.run(cmd.WholeTree)
 	return p, nil
 }
 

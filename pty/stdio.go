@@ -59,6 +59,11 @@ func openTerminal() (master, slave *os.File, err error) {
 		return nil, nil, err
 	}
 	defer blocking.Close()
+	// Otherwise Backspace erases one byte of a character.
+	if mode, err := unix.IoctlGetTermios(int(slave.Fd()), ioctlGetTermios); err == nil {
+		mode.Iflag |= unix.IUTF8
+		_ = unix.IoctlSetTermios(int(slave.Fd()), ioctlSetTermios, mode)
+	}
 	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, slave, err

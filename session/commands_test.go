@@ -61,6 +61,7 @@ func (r *rig) awaitPIDs(label string) []int {
 	return pids
 }
 
+// Scenario pty/lost-output.
 func TestOutputReachesStreamItemAndModelOnce(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, r *rig) {
 		fifo := r.path("gate")
@@ -144,6 +145,19 @@ func TestAChildThatHoldsTheOutputDoesNotHoldTheCall(t *testing.T) {
 	})
 }
 
+func TestAServerThatLogsToAFileIsListedAndEndsWithItsThread(t *testing.T) {
+	onBothMachines(t, func(t *testing.T, r *rig) {
+		server := shell("", "nohup "+forever+" >log 2>&1 & echo server: $!.")
+		assert.Contains(t, r.turn("go", server, shell("", "true"), done()).Results()[0], "exited with code 0")
+
+		_, err := r.session.Terminals().Live(1)
+		require.NoError(t, err)
+		pids := r.awaitPIDs("server")
+		r.session.Close()
+		testrig.AwaitDeath(t, pids...)
+	})
+}
+
 func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, r *rig) {
 		r.turn("serve", background("echo server: $$.; exec "+forever, false), done())
@@ -170,6 +184,7 @@ func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 	})
 }
 
+// Scenario pty/input.
 func TestWhatTheUserTypesStaysOutOfTheHistory(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, r *rig) {
 		script := `printf 'name: '; read name; stty -echo; printf 'password: '; read word </dev/tty; echo; echo "${#name} ${#word} $(stty size)"`

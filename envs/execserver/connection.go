@@ -120,7 +120,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 	return execproto.NewInfo(info, append(fileCapabilities(),
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
-		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal,
+		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree,
 	)), err
 }
 

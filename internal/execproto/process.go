@@ -58,6 +58,7 @@ type StartParams struct {
 	Size machine.Size `json:"size,omitzero"` // ours
 	// Acknowledged (ours) promises that the client will acknowledge events.
 	Acknowledged bool `json:"acknowledged,omitzero"`
+	WholeTree    bool `json:"wholeTree,omitzero"` // ours
 }
 
 // StartResult confirms a start.

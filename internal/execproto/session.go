@@ -35,6 +35,7 @@ const (
 	CanAcknowledge  = "processAcknowledge"
 	CanCloseStdin   = "processCloseStdin"
 	CanSizeTerminal = "processTerminalSize"
+	CanAwaitTree    = "processWholeTree"
 	CanAskForDials  = "processDial"
 	// CanEndGracefully says that terminate sends SIGTERM before SIGKILL, to the whole tree.
 	CanEndGracefully = "processGracefulTerminate"

@@ -28,6 +28,10 @@ type Command struct {
 	TTY       bool
 	Size      Size // of the terminal; zero means 24 by 80
 	PipeStdin bool // without it or TTY, stdin is the null device
+
+	// WholeTree keeps the process open while any descendant lives, even one that
+	// holds none of its streams. An executor that cannot tell ignores it.
+	WholeTree bool
 }
 
 // Validate refuses a Command that lacks what every process needs.

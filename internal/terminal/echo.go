@@ -2,7 +2,10 @@ package terminal
 
 import (
 	"bytes"
+	"strings"
 	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 const (
@@ -19,7 +22,8 @@ type echoFilter struct {
 
 // expect notes typed input. Control keys are left out: their echo varies and tells nothing.
 func (f *echoFilter) expect(input []byte) {
-	for _, b := range input {
+	keys := strings.ReplaceAll(string(input), "\x1bO", "\x1b[") // the arrows' other spelling
+	for _, b := range []byte(ansi.Strip(keys)) {
 		switch {
 		case len(f.expected) >= maxEcho:
 			return

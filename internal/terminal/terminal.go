@@ -22,7 +22,7 @@ const (
 	// itemLimit is how much of it the finished item keeps.
 	itemLimit = 32 << 10
 
-	// When a command exits but a child of its keeps the output open, it counts as
+	// When a command exits but a child of its lives on, it counts as
 	// ended once the output has paused for drainPause, or after drainLimit.
 	drainPause = 500 * time.Millisecond
 	drainLimit = 2 * time.Second
@@ -47,7 +47,7 @@ type End struct {
 	Text     string // the beginning and end of its output
 }
 
-// A Terminal is one command of the model's, from its start until its output closes.
+// A Terminal is one command of the model's, from its start until its last descendant ends.
 type Terminal struct {
 	thread.Terminal
 	// Profile is what the process is confined to, if anything.

@@ -106,7 +106,7 @@ func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, i
 		flag = "-lc"
 	}
 	command := machine.Command{
-		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY,
+		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile != nil}

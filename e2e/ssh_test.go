@@ -15,11 +15,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/editortest"
 	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 // An sshHost is a private sshd on loopback. It has its own home folder and
@@ -146,6 +149,30 @@ func TestSSHBootstrapsAndPatchesTheFarDiskOnly(t *testing.T) {
 			assert.NoFileExists(t, host.home+"/.cache/agent-sidecar/bin/planted")
 		})
 	}
+}
+
+// Scenario remote/path-confusion.
+func TestSSHPathsMeanWhatTheyMeanOnTheirOwnMachine(t *testing.T) {
+	t.Parallel()
+	host := startSSHHost(t, "sh")
+	testrig.WriteFile(t, host.disk+"/only far/AGENTS.md", "a rule from afar\n")
+	testrig.WriteFile(t, host.home+"/note", "from the far home\n")
+	ed := editortest.Join(t, host.Stage, nil)
+	ed.Write("only near/file.txt", "")
+	cwd := ed.Path("only far")
+	ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: "far", Cwd: machine.Path(cwd)}, {EnvironmentID: "local"}}})
+
+	pwd := func(id, workdir string) scripted.Reply {
+		return scripted.Use("exec_command", map[string]any{"cmd": "pwd", "environment_id": id, "workdir": workdir, "yield_time_ms": 30_000})
+	}
+	ed.Turn("go", pwd("far", "."), pwd("local", cwd), pwd("far", ed.Path("only near")),
+		scripted.Use("read_file", map[string]any{"path": "~/note"}), editortest.Patch("far", "*** Add File: made.txt\n+there\n"), scripted.Say("done"))
+	for i, want := range []string{"Output:\n" + cwd + "\n", "on local: cannot work in", "on far: cannot work in", "from the far home"} {
+		assert.Contains(t, ed.LastRequest().Results()[i], want)
+	}
+	assert.Contains(t, ed.LastRequest().Text(), "a rule from afar")
+	assert.FileExists(t, host.disk+"/only far/made.txt")
+	assert.NoDirExists(t, cwd)
 }
 
 func TestSSHCounterSurvivesTwentyCuts(t *testing.T) {

@@ -32,22 +32,11 @@ type member struct {
 	close       func() error
 }
 
-// Discover finds the machines, and starts connecting to them without waiting.
-// The first source wins: the rendezvous variables; environments.toml in
-// configDir, or else in $CODEX_HOME; the URL variable; this machine alone.
+// NewManager starts connecting to the machines in set, without waiting.
 //
 // If onChange is not nil it hears of every change of Status, from any goroutine
-// and possibly before Discover returns. The variables named in secrets, which
+// and possibly before NewManager returns. The variables named in secrets, which
 // hold model keys, are kept from the programs that reach other machines.
-func Discover(configDir string, onChange func(id string, status Status), secrets ...string) (*Manager, error) {
-	set, err := envfile.Find(configDir)
-	if err != nil {
-		return nil, err
-	}
-	return NewManager(set, onChange, secrets...), nil
-}
-
-// NewManager is Discover for machines that have been found already.
 func NewManager(set *envfile.Set, onChange func(id string, status Status), secrets ...string) *Manager {
 	m := &Manager{defaultID: set.Default, members: map[string]member{}, fingerprints: map[string]string{}}
 	if set.InFile() {

@@ -8,14 +8,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/envfile"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
 func discover(t *testing.T, text string) *envs.Manager {
-	manager, err := envs.Discover(testrig.Dir(t, map[string]string{"environments.toml": text}), nil)
+	set, err := envfile.Find(testrig.Dir(t, map[string]string{"environments.toml": text}))
 	require.NoError(t, err)
+	manager := envs.NewManager(set, nil)
 	t.Cleanup(func() { assert.NoError(t, manager.Close()) })
 	return manager
 }

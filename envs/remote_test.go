@@ -80,6 +80,7 @@ func TestMuteExecutorTimesOut(t *testing.T) {
 	require.EqualError(t, err, "cannot reach devbox: the executor did not answer within 1ms")
 }
 
+// Scenario remote/reconnect.
 func TestReconnectNeedsNoUser(t *testing.T) {
 	link, env := connectOver(t, patient)
 	link.takeDown()
@@ -127,6 +128,7 @@ func testReattach(t *testing.T, link *wire, env envs.Environment) {
 	}
 }
 
+// Scenario remote/reattach.
 func TestReattachRepeatsAndLosesNothing(t *testing.T) {
 	link, env := connectOver(t, patient)
 	testReattach(t, link, env)

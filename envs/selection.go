@@ -52,6 +52,6 @@ type EnvironmentConfig struct {
 // MCPPolicy limits the MCP tools that may run in an environment.
 // Entries are globs over SERVER/TOOL, and Deny wins.
 type MCPPolicy struct {
-	Allow []string `json:"allow,omitempty" toml:"allow"` // empty allows all
-	Deny  []string `json:"deny,omitempty"  toml:"deny"`
+	Allow []string `json:"allow,omitempty"` // empty allows all
+	Deny  []string `json:"deny,omitempty"`
 }

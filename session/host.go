@@ -9,6 +9,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/config"
+	"agent-sidecar/internal/envfile"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
@@ -67,15 +68,15 @@ func (h *Host) discover(withheld []string) (*envs.Manager, error) {
 	if h.manager != nil {
 		return h.manager, nil
 	}
-	manager, err := envs.Discover(h.dirs.Config, func(id string, status envs.Status) {
-		h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
-		h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
-	}, withheld...)
+	set, err := envfile.Find(h.dirs.Config)
 	if err != nil {
 		return nil, err
 	}
-	h.manager = manager
-	return manager, nil
+	h.manager = envs.NewManager(set, func(id string, status envs.Status) {
+		h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
+		h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
+	}, withheld...)
+	return h.manager, nil
 }
 
 func describeEnvironment(id string, status envs.Status) thread.Environment {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -24,16 +23,7 @@ docker exec: when that link drops, only the relay ends, and the work goes on.`,
 			if err != nil {
 				return err
 			}
-			err = relay.Run(socket, os.Stdin, os.Stdout)
-			if !start || !errors.Is(err, relay.ErrNoServer) {
-				return err
-			}
-			// If ours fails to start, that may be because another relay's has.
-			startErr := relay.StartServer(socket)
-			if err = relay.Run(socket, os.Stdin, os.Stdout); startErr != nil && errors.Is(err, relay.ErrNoServer) {
-				return startErr
-			}
-			return err
+			return relay.Run(socket, start, os.Stdin, os.Stdout)
 		},
 	}
 	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached exec-server that exits when idle")

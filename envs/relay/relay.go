@@ -13,16 +13,31 @@ import (
 	"agent-sidecar/internal/link"
 )
 
-// ErrNoServer means that nothing listens on the socket. No input has been read.
-var ErrNoServer = errors.New("no exec-server is listening")
+// errNoServer means that nothing listens on the socket. No input has been read.
+var errNoServer = errors.New("no exec-server is listening")
 
 // Run copies in to the socket and the socket to out. At the end of in it
 // half-closes the socket and goes on copying, so that no reply is lost. It
 // returns once the server has closed its end, even if a read of in still blocks.
-func Run(socket string, in io.Reader, out io.Writer) error {
+//
+// If nothing listens and start is set, it first starts a detached server.
+func Run(socket string, start bool, in io.Reader, out io.Writer) error {
+	err := join(socket, in, out)
+	if !start || !errors.Is(err, errNoServer) {
+		return err
+	}
+	// If ours fails to start, that may be because another relay's has.
+	startErr := startServer(socket)
+	if err = join(socket, in, out); startErr != nil && errors.Is(err, errNoServer) {
+		return startErr
+	}
+	return err
+}
+
+func join(socket string, in io.Reader, out io.Writer) error {
 	conn, err := link.DialUnix(socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return fmt.Errorf("%w on %s", ErrNoServer, socket)
+		return fmt.Errorf("%w on %s", errNoServer, socket)
 	}
 	if err != nil {
 		return err

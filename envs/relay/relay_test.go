@@ -35,18 +35,18 @@ func TestWhatTheServerSendsAfterTheEndOfInputIsDrained(t *testing.T) {
 	})
 	text := strings.Repeat("\x00\r\n\xff", 1<<18)
 	var out strings.Builder
-	require.NoError(t, Run(socket, strings.NewReader(text), &out))
+	require.NoError(t, Run(socket, false, strings.NewReader(text), &out))
 	assert.Equal(t, text, out.String())
 }
 
 func TestTheRelayEndsWithItsServer(t *testing.T) {
 	silent, keepOpen := io.Pipe()
 	defer keepOpen.Close()
-	assert.NoError(t, Run(serveOnce(t, func(net.Conn) {}), silent, io.Discard))
+	assert.NoError(t, Run(serveOnce(t, func(net.Conn) {}), false, silent, io.Discard))
 }
 
 func TestWithNoServerNoInputIsLost(t *testing.T) {
 	in := strings.NewReader("request")
-	assert.ErrorIs(t, Run(testrig.Dir(t, nil)+"/s", in, io.Discard), ErrNoServer)
+	assert.ErrorIs(t, Run(testrig.Dir(t, nil)+"/s", false, in, io.Discard), errNoServer)
 	assert.Equal(t, len("request"), in.Len())
 }

@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// StartServer runs this binary as an exec-server on the socket, and returns once
+// startServer runs this binary as an exec-server on the socket, and returns once
 // it listens. It is detached, so it outlives our link, and it exits when idle.
-func StartServer(socket string) error {
+func startServer(socket string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/envcheck"
+	"agent-sidecar/internal/envfile"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/policy"
@@ -142,10 +143,11 @@ func checkModel(ctx context.Context, dirs config.Dirs, cfg *config.Config, catal
 }
 
 func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Catalog) []Check {
-	manager, err := envs.Discover(dirs.Config, nil, catalog.KeyVariables()...)
+	set, err := envfile.Find(dirs.Config)
 	if err != nil {
 		return []Check{{"environments", Failed, err.Error(), mendFile}}
 	}
+	manager := envs.NewManager(set, nil, catalog.KeyVariables()...)
 	defer manager.Close()
 	ids := manager.IDs()
 	if len(ids) == 0 {

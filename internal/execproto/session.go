@@ -6,8 +6,6 @@ package execproto
 import (
 	"cmp"
 
-	"go.lsp.dev/jsonrpc2"
-
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 )
@@ -41,10 +39,6 @@ const (
 	CanEndGracefully = "processGracefulTerminate"
 	CanNameSignal    = "processExitSignal"
 )
-
-// CodeSessionAttached is how Codex refuses to resume a session whose old
-// connection it still believes in.
-const CodeSessionAttached jsonrpc2.Code = -32010
 
 // Empty is the params or the result of a method that has none.
 type Empty struct{}

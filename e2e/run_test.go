@@ -247,7 +247,7 @@ func TestRunPassesItsFlagsOn(t *testing.T) {
 }
 
 func TestRunRefusesBadInputBeforeAskingTheModel(t *testing.T) {
-	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"notes.txt": "hello"}})
+	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"notes.txt": "hello", "comma.json": "{\r\n\"a\": 1,\r\n}", "null.json": "null"}})
 	for cause, args := range map[string][]string{
 		"there is no prompt":           {},
 		"not text in UTF-8":            {"caf\xe9"},
@@ -259,6 +259,8 @@ func TestRunRefusesBadInputBeforeAskingTheModel(t *testing.T) {
 		"0123":                         {"--resume", "0123", "go"},
 		"notes.txt is not a PNG":       {"--image", "notes.txt", "go"},
 		"notes.txt is not JSON":        {"--output-schema", "notes.txt", "go"},
+		"UTF-8: line 3":                {"--output-schema", "comma.json", "go"},
+		"must hold a JSON object":      {"--output-schema", "null.json", "go"},
 		"/dev/zero is over the limit":  {"--image", "/dev/zero", "go"},
 		`no model provider "imagined"`: {"--provider", "imagined", "go"},
 	} {

@@ -69,15 +69,28 @@ func (f runFlags) settings() (thread.Update, error) {
 		update.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
 		return update, nil
 	}
-	data, err := readInputFile(f.outputSchema)
+	var err error
+	if update.OutputSchema, err = readSchema(f.outputSchema); err != nil {
+		err = fmt.Errorf("--output-schema: %w", err)
+	}
+	return update, err
+}
+
+func readSchema(path string) (jsontext.Value, error) {
+	data, err := readInputFile(path)
 	if err != nil {
-		return update, fmt.Errorf("--output-schema: %w", err)
+		return nil, err
 	}
-	update.OutputSchema = withoutBOM(data)
-	if err := update.OutputSchema.Compact(); err != nil {
-		return update, fmt.Errorf("--output-schema: %s is not JSON in UTF-8: %w", f.outputSchema, err)
+	data = withoutBOM(data)
+	schema := jsontext.Value(data).Clone()
+	if fault, ok := errors.AsType[*jsontext.SyntacticError](schema.Compact()); ok {
+		line := 1 + bytes.Count(data[:fault.ByteOffset], []byte("\n"))
+		return nil, fmt.Errorf("%s is not JSON in UTF-8: line %d: %w", path, line, fault.Err)
 	}
-	return update, nil
+	if schema.Kind() != '{' { // null would ask for no schema at all
+		return nil, fmt.Errorf("%s must hold a JSON object", path)
+	}
+	return schema, nil
 }
 
 func ifGiven[T ~string](value string) *T {

@@ -65,9 +65,9 @@ func TestAHugeDocumentCrowdsOutNoOther(t *testing.T) {
 }
 
 func TestADocumentInUTF16IsNamedNotMisread(t *testing.T) {
-	found := find(t, testrig.Dir(t, map[string]string{"AGENTS.md": "\xff\xfeh\x00i\x00"}), 1000)
+	found := find(t, testrig.Dir(t, map[string]string{"AGENTS.md": "\xff\xfeh\x00i\x00", ".agents/skills/a/SKILL.md": "\xff\xfe-\x00"}), 1000)
 	assert.Empty(t, found.Documents)
-	assert.Contains(t, found.Warnings[0], "save it as UTF-8")
+	assert.Equal(t, 2, strings.Count(strings.Join(found.Warnings, "\n"), "save it as UTF-8"), found.Warnings)
 }
 
 func TestSkillsAsPeopleSaveThem(t *testing.T) {

@@ -99,13 +99,19 @@ func parseSkill(file machine.File, q Query) (Skill, error) {
 	if file.Err != nil {
 		return Skill{}, file.Err
 	}
+	if slices.Contains(file.Data, 0) {
+		return Skill{}, errors.New("it is not UTF-8 text; save it as UTF-8")
+	}
 	front, _, err := splitFrontMatter(clean(file.Data))
 	if err != nil {
 		return Skill{}, err
 	}
 	var fields struct{ Name, Description string }
 	if err := yaml.Unmarshal([]byte(front), &fields); err != nil {
-		return Skill{}, fmt.Errorf(`%w; a value with ": " in it, or that starts with a symbol, needs quotes`, err)
+		if strings.Contains(err.Error(), "mapping values are not allowed") {
+			err = fmt.Errorf(`%w; a value with ": " in it needs quotes`, err)
+		}
+		return Skill{}, err
 	}
 	description := strings.Join(strings.Fields(fields.Description), " ")
 	if description == "" {

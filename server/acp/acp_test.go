@@ -152,35 +152,46 @@ func TestConfigOptions(t *testing.T) {
 	}
 }
 
+// approval/mode-change
 func TestTheShownModeIsTheEnforcedOne(t *testing.T) {
 	c := start(t, stage.Plan{Config: askNever})
-	changed := make(chan struct{})
-	held := editortest.Exec("", "touch ran")
-	held.Hold = changed
-	go func() {
-		defer close(changed)
-		_, err := c.Model.Await(c.ctx, 1)
-		assert.NoError(t, err)
-		response, err := c.set("mode", "plan")
-		assert.NoError(t, err)
-		assert.Equal(t, "default", current(response.ConfigOptions)["mode"])
-	}()
-	seen := c.turn("go", held, scripted.Say("ok"))
-	assert.FileExists(t, c.Path("ran"))
-	assert.Contains(t, seen.said(), "The change of mode applies from your next message.")
-
-	seen = append(seen, c.turn("plan it", scripted.Say("<proposed_plan>Do it.</proposed_plan>"))...)
-	assert.NotContains(t, c.lastRequest().ToolNames(), "apply_patch")
-	seen = append(seen, c.turn("/execute", scripted.Say("done"))...)
-	assert.Contains(t, c.lastRequest().ToolNames(), "apply_patch")
-
 	var modes []sdk.SessionModeId
-	for _, u := range seen {
-		if u.CurrentModeUpdate != nil {
-			modes = append(modes, u.CurrentModeUpdate.CurrentModeId)
+	note := func(seen updates) string {
+		for _, u := range seen {
+			if u.CurrentModeUpdate != nil {
+				modes = append(modes, u.CurrentModeUpdate.CurrentModeId)
+			}
 		}
+		return seen.said()
 	}
-	assert.Equal(t, []sdk.SessionModeId{"default", "plan", "default"}, modes)
+	// change sets the mode between two calls, of which the second would make a file of that name.
+	change := func(mode sdk.SessionModeId) {
+		second := scripted.Reply{Compute: func(scripted.Request) scripted.Reply {
+			_, err := c.conn.SetSessionMode(c.ctx, sdk.SetSessionModeRequest{SessionId: c.id, ModeId: mode})
+			assert.NoError(t, err)
+			response, err := c.set("reasoningEffort", "default")
+			assert.NoError(t, err)
+			assert.NotEqual(t, string(mode), current(response.ConfigOptions)["mode"])
+			return editortest.Exec("", "touch "+string(mode))
+		}}
+		said := note(c.turn("go", editortest.Exec("", "true"), second, scripted.Say("ok")))
+		assert.Equal(t, 1, strings.Count(said, "applies from your next message"), said)
+		assert.Contains(t, said, "The change of mode")
+	}
+
+	change("plan")
+	assert.FileExists(t, c.Path("plan"))
+	change("default")
+	assert.NoFileExists(t, c.Path("default"))
+	assert.Equal(t, []sdk.SessionModeId{"default", "plan", "plan", "default"}, modes, "the old mode until each turn ends")
+
+	_, err := c.set("mode", "plan")
+	require.NoError(t, err)
+	c.turn("plan it", scripted.Say("1. Do it."))
+	assert.NotContains(t, c.lastRequest().ToolNames(), "apply_patch")
+	note(c.turn("/execute", editortest.Exec("", "touch done"), scripted.Say("ok")))
+	assert.FileExists(t, c.Path("done"))
+	assert.Equal(t, []sdk.SessionModeId{"default"}, modes[4:])
 }
 
 func TestPromptContext(t *testing.T) {
@@ -288,6 +299,7 @@ func TestFailuresAreErrorsThatNameTheCause(t *testing.T) {
 	assert.ErrorContains(t, err, "model_provider = ")
 }
 
+// ui/protocol-stdout
 func TestStdoutIsOnlyProtocol(t *testing.T) {
 	set := editortest.SetStage(t, stage.Plan{Config: `web_search = "disabled"`})
 	cmd := exec.CommandContext(testrig.Context(t), testrig.Binary(t), "acp")

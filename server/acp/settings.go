@@ -146,7 +146,7 @@ func (a *agent) set(ctx context.Context, sessionID sdk.SessionId, id, value stri
 	}
 	state := v.session.State()
 	v.restate(state)
-	if len(state.Pending) > 0 {
+	if slices.Contains(state.Pending, id) || slices.Contains(state.Pending, id+"s") { // environment is one of environments
 		// A client shows what it asked for, which is not what the running turn obeys.
 		rpc.AfterReply(ctx, func() {
 			v.remark("The change of " + strings.ToLower(settings[i].name) + " applies from your next message. Stop this turn to use it now.")

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -15,6 +16,8 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
 )
+
+var errNoEnvironment = errors.New("its environment_id names no known machine")
 
 // AddMCPServers gives this thread servers that the editor has configured. Those
 // in config.toml win over any of the same name.
@@ -52,7 +55,7 @@ func (c configuration) locate(spec mcp.Spec, selections []envs.Selection) (mcp.S
 	case spec.URL != "":
 		return spec, nil
 	case !known:
-		return spec, fmt.Errorf("there is no environment %q to run it on", id)
+		return spec, fmt.Errorf("%w: %q", errNoEnvironment, id)
 	case i >= 0:
 		spec.Dir = selections[i].Cwd
 	case id == envs.LocalID:
@@ -92,18 +95,18 @@ func (st *StepContext) bindMCP(ctx context.Context) []*tool.Tool {
 	for _, s := range st.sites {
 		selections = append(selections, s.Selection)
 	}
-	specs := t.mcpSpecs(selections)
-	if len(specs) == 0 {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, surveyWait)
 	defer cancel()
 
 	var tools []*tool.Tool
 	var starting []*mcp.Server
-	for _, spec := range specs {
+	for _, spec := range t.mcpConfigs() {
+		spec, err := t.locate(spec, selections)
+		if errors.Is(err, errNoEnvironment) {
+			t.session.warn(fmt.Sprintf("The MCP server %s is left out: %v", spec.Name, err))
+		}
 		server := t.session.servers.Find(spec)
-		if server == nil {
+		if err != nil || server == nil {
 			continue
 		}
 		status := server.Latest(ctx)

@@ -125,6 +125,48 @@ func TestAnHTTPServerGetsItsToken(t *testing.T) {
 	assert.Equal(t, strconv.Itoa(os.Getpid()), r.turn("go", use("mcp__web__pid"), done()).LastResult())
 }
 
+func TestAnHTTPServerBehindAProxyThatHoldsStreamsBack(t *testing.T) {
+	t.Parallel()
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return testMCPServer() }, nil)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodGet {
+			<-request.Context().Done()
+			return
+		}
+		handler.ServeHTTP(w, request)
+	}))
+	t.Cleanup(web.Close)
+	r := newRig(t, unconfined+fmt.Sprintf("mcp_servers.web = { url = %q, startup_timeout_sec = 1e12 }", web.URL), nil).start(thread.Update{})
+	r.awaitMCP("web", "ready")
+	assert.Equal(t, strconv.Itoa(os.Getpid()), r.turn("go", use("mcp__web__pid"), done()).LastResult())
+}
+
+func TestAServerOnAMistypedMachineIsReported(t *testing.T) {
+	r := newRig(t, mcpTable("s", "", "environment_id = 'devbx'"), nil)
+	r.turn("go", done())
+	require.Len(t, eventsOf[thread.Warning](r), 1)
+	assert.Contains(t, eventsOf[thread.Warning](r)[0].Message, `names no known machine: "devbx"`)
+}
+
+func TestEditedServersReachTheNextTurnOnly(t *testing.T) {
+	r := newRig(t, unconfined+mcpTable("old", "", ""), nil).start(thread.Update{})
+	r.awaitMCP("old", "ready")
+	first, release := held(use("mcp__old__where"))
+	id := r.prompt("go", first, done())
+	r.awaitRequest(1)
+	r.write("home/config.toml", r.model.Config("")+unconfined+mcpTable("new", "", ""))
+	require.NoError(t, r.session.Update(thread.Update{}))
+	r.awaitMCP("new", "ready")
+	release()
+
+	last := r.complete(id)
+	assert.Contains(t, last.LastResult(), "cwd=")
+	assert.NotContains(t, last.ToolNames(), "mcp__new__where")
+	next := r.turn("again", done()).ToolNames()
+	assert.Contains(t, next, "mcp__new__where")
+	assert.NotContains(t, next, "mcp__old__where")
+}
+
 func TestASlowOrDeadServerNeverDelaysOrFailsATurn(t *testing.T) {
 	r := newRig(t, unconfined+
 		mcpTable("slow", "cat gate", "")+
@@ -192,6 +234,19 @@ func TestMCPCallsTimeOutAndAreCancelled(t *testing.T) {
 	r.session.Interrupt()
 	assert.Equal(t, thread.Interrupted, r.awaitEnd(id).Status)
 	testrig.Eventually(t, "the server to hear of it", exists(r.path("local/cancelled")))
+}
+
+func TestAServerThatHasStoppedReadingHoldsUpNoCall(t *testing.T) {
+	r := newRig(t, unconfined+mcpTable("s", "echo $$ >pid", "tool_timeout_sec = 0.05"), nil).start(thread.Update{})
+	r.awaitMCP("s", "ready")
+	pid, err := strconv.Atoi(strings.TrimSpace(r.read("local/pid")))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	defer func() { assert.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }()
+
+	overflowing := scripted.Use("mcp__s__pid", args{"text": strings.Repeat("x", 100<<10)})
+	results := r.turn("go", overflowing, use("mcp__s__pid"), done()).Results()
+	assert.Equal(t, 2, strings.Count(strings.Join(results, "\n"), "no answer within 50ms"), results)
 }
 
 func TestACrashedServerIsStartedAgainWithTheNextTurn(t *testing.T) {

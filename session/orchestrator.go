@@ -58,8 +58,8 @@ func (o *orchestrator) callMCP(ctx context.Context, call *callScope, a tool.Call
 			switch {
 			case t.planning() && !a.ReadOnly:
 				return refused(byPolicy, planModeReason)
-			case a.ApprovalMode == "prompt":
-				return needsApproval("its server's default_tools_approval_mode is prompt")
+			case a.ApprovalMode == "prompt", a.ApprovalMode == "writes" && !a.ReadOnly:
+				return needsApproval("its server's default_tools_approval_mode is " + a.ApprovalMode)
 			case a.ApprovalMode == "approve":
 				return allowed(byRule, "its server's default_tools_approval_mode is approve")
 			case t.fullAccess():

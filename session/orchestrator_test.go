@@ -100,6 +100,7 @@ func TestWhenMCPCallsAreAskedAbout(t *testing.T) {
 		{"never", "approval_policy = 'never'\n", "", 0, 2},
 		{"full access", unconfined, "", 0, 0},
 		{"approve", askFirst, "default_tools_approval_mode = 'approve'", 0, 0},
+		{"writes", unconfined, "default_tools_approval_mode = 'writes'", 0, 2},
 		{"prompt", unconfined, "default_tools_approval_mode = 'prompt'", 0, 4},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -110,7 +110,7 @@ func codexKeys(path []string) string {
 	case "mcp_servers":
 		return `auth http_headers_helper http_headers_helper_env_vars name oauth oauth_resource omit_tools_from required
 			scopes startup_readiness startup_timeout_ms supports_parallel_tool_calls tool_input_schema_max_bytes
-			tools`
+			tools type`
 	case "sandbox_workspace_write":
 		return "exclude_slash_tmp exclude_tmpdir_env_var"
 	case "shell_environment_policy":

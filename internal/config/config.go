@@ -64,6 +64,6 @@ type MCPServer struct {
 	ToolTimeoutSec    float64  `toml:"tool_timeout_sec"`
 	EnabledTools      []string `toml:"enabled_tools"`
 	DisabledTools     []string `toml:"disabled_tools"`
-	// ApprovalMode is auto (ask unless the tool is read-only), prompt or approve.
+	// ApprovalMode is auto, writes, prompt or approve.
 	ApprovalMode string `toml:"default_tools_approval_mode"`
 }

@@ -110,7 +110,7 @@ func (c *Config) checkMCPServers(file *tomlfile.File) error {
 			httpURL(table.At("url")),
 			notNegative(table.At("startup_timeout_sec")),
 			notNegative(table.At("tool_timeout_sec")),
-			table.At("default_tools_approval_mode").OneOf("auto", "prompt", "approve"),
+			table.At("default_tools_approval_mode").OneOf("auto", "writes", "prompt", "approve"),
 		); err != nil {
 			return err
 		}

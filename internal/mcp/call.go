@@ -29,11 +29,24 @@ func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, erro
 	limit := seconds(s.ToolTimeoutSec, defaultToolTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v (tool_timeout_sec); it may have had its effect", limit))
 	defer cancel()
-	answer, err := session.CallTool(ctx, &sdk.CallToolParams{Name: tool, Arguments: stdjson.RawMessage(arguments)})
-	if err != nil {
-		return Result{}, cmp.Or(context.Cause(ctx), err)
+
+	// A request cannot be taken back half written, so the SDK waits on a server that has stopped reading.
+	var answer *sdk.CallToolResult
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = session.CallTool(ctx, &sdk.CallToolParams{Name: tool, Arguments: stdjson.RawMessage(arguments)})
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		if err != nil {
+			return Result{}, cmp.Or(context.Cause(ctx), err)
+		}
+		return resultOf(answer), nil
+	case <-ctx.Done():
+		return Result{}, context.Cause(ctx)
 	}
-	return resultOf(answer), nil
 }
 
 func resultOf(answer *sdk.CallToolResult) Result {

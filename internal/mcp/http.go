@@ -1,16 +1,24 @@
 package mcp
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agent-sidecar/internal/config"
 )
+
+// optionalWait is how long a server has to begin its answer to a request that it need not support.
+const optionalWait = 2 * time.Second
+
+var errNotOffered = errors.New("the server did not answer an optional request")
 
 // An httpLink is a server at a URL. It is reached from this machine.
 type httpLink struct {
@@ -49,10 +57,23 @@ func stayOnHost(next *http.Request, earlier []*http.Request) error {
 }
 
 func (l *httpLink) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
+	ctx := request.Context()
+	// The SDK holds up its start for the stream of notifications and its end for the
+	// farewell, and cannot be told to stop. Neither is worth a long wait.
+	optional := request.Method != http.MethodPost && request.Header.Get("Last-Event-ID") == ""
+	if optional {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer time.AfterFunc(optionalWait, func() { cancel(errNotOffered) }).Stop()
+	}
+	request = request.Clone(ctx)
 	maps.Copy(request.Header, l.header)
 	request.Close = request.Method == http.MethodDelete // the last one, sent after close
-	return l.base.RoundTrip(request)
+	response, err := l.base.RoundTrip(request)
+	if err != nil && errors.Is(context.Cause(ctx), errNotOffered) {
+		return &http.Response{StatusCode: http.StatusMethodNotAllowed, Body: http.NoBody, Request: request}, nil
+	}
+	return response, err
 }
 
 func (l *httpLink) close() string {

@@ -216,5 +216,6 @@ func toolOf(listed *sdk.Tool) Tool {
 }
 
 func seconds(configured float64, unset time.Duration) time.Duration {
-	return cmp.Or(time.Duration(configured*float64(time.Second)), unset)
+	const forEver = 1e9 // more would overflow
+	return cmp.Or(time.Duration(min(configured, forEver)*float64(time.Second)), unset)
 }

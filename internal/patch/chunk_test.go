@@ -128,6 +128,7 @@ func BenchmarkUpdate(b *testing.B) {
 		{"exact", "@@\n-\tvalue%d := \"old\"\n+\tchanged\n"},
 		{"fuzzy", "@@\n-  value%d := “old”\n+\tchanged\n"},
 		{"partial-anchor", "@@ value%d\n+\tadded\n"},
+		{"spaced", "@@\n-\tvalue%d := \"old\"\n+\tchanged\n\n"},
 	}
 	for _, style := range styles {
 		for _, lines := range []int{10_000, 30_000, 100_000} {
@@ -137,6 +138,7 @@ func BenchmarkUpdate(b *testing.B) {
 					fmt.Fprintf(&chunks, style.chunk, i)
 				}
 			}
+			file.WriteString("\n") // so that the spaced chunks have an empty line to look for
 			b.Run(fmt.Sprintf("%s/%d", style.name, lines), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {

@@ -99,18 +99,26 @@ func (v *view) needle(lines []string) needle {
 	return n
 }
 
-// possibleFrom rules out most hopeless searches without reading the file again.
-func (n needle) possibleFrom(from int) bool {
-	return n.last == nil || !slices.ContainsFunc(n.lines, func(line string) bool {
+// latestStart keeps most searches from reading the rest of the file again.
+func (n needle) latestStart() int {
+	latest := n.count() - len(n.lines)
+	if n.last == nil {
+		return latest
+	}
+	for i, line := range n.lines {
 		last, ok := n.last[line]
-		return !ok || last < from
-	})
+		if !ok {
+			return -1
+		}
+		latest = min(latest, last-i)
+	}
+	return latest
 }
 
 // search returns the match that index picks among those that start in [from, to], or -1.
 func (n needle) search(from, to int, index func(s, substr string) int) int {
-	to = min(to, n.count()-len(n.lines))
-	if from < 0 || from > to || !n.possibleFrom(from) {
+	to = min(to, n.latestStart())
+	if from < 0 || from > to {
 		return -1
 	}
 	offset := index(n.view.joined[n.starts[from]:n.starts[to+len(n.lines)]+1], n.joined)

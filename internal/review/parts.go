@@ -16,8 +16,9 @@ import (
 const (
 	// MaxText is the size up to which a file's whole text is shown beside its hunks.
 	MaxText = 8 << 20
-	// maxBriefHunk is how much of a hunk a transcript keeps.
+	// maxBriefHunk is how much of a hunk a transcript keeps, and maxBrief how much of all.
 	maxBriefHunk = 64 << 10
+	maxBrief     = 1 << 20
 )
 
 // An Origin is where edits were asked for.
@@ -152,14 +153,22 @@ func (p Proposal) Changes() []thread.FileChange {
 	return changes
 }
 
-// Brief returns changes as a transcript keeps them: without whole files or huge hunks.
+// Brief returns changes as a transcript keeps them: without whole files, and
+// with no more of their hunks than will surely fit into a message.
 func Brief(changes []thread.FileChange) []thread.FileChange {
 	changes = slices.Clone(changes)
+	room := maxBrief
 	for i := range changes {
-		change := &changes[i]
-		change.Before, change.After, change.Hunks = "", "", slices.Clone(change.Hunks)
-		for j := range change.Hunks {
-			change.Hunks[j].Diff = termtext.Shorten(change.Hunks[j].Diff, maxBriefHunk)
+		change, hunks := &changes[i], changes[i].Hunks
+		change.Before, change.After, change.Hunks = "", "", nil
+		for j, hunk := range hunks {
+			if room < 0 {
+				hunk.Diff = fmt.Sprintf("@@ -0,0 +0,0 @@ hunks not shown: %d\n", len(hunks)-j)
+				change.Hunks = append(change.Hunks, hunk)
+				break
+			}
+			hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
+			change.Hunks, room = append(change.Hunks, hunk), room-len(hunk.Diff)
 		}
 	}
 	return changes

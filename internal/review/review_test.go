@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -216,6 +217,16 @@ func TestAProposalIsAcceptedInPart(t *testing.T) {
 		assert.Equal(t, want, fmt.Sprint(testrig.Tree(t, b.dir)))
 		assert.Contains(t, declined, "g\n@@ -1,4 +1,4 @@\n-1\n+A\n 2\n 3\n 4\n")
 	}
+}
+
+func TestATranscriptKeepsABoundedPartOfAHugeEdit(t *testing.T) {
+	hunks := slices.Repeat([]thread.Hunk{{Diff: strings.Repeat("x", 1<<10)}}, 2000)
+	brief := Brief([]thread.FileChange{{Hunks: hunks, Added: 2000}, {Hunks: hunks[:3]}})
+
+	require.Len(t, brief[0].Hunks, 1026)
+	assert.Contains(t, brief[0].Hunks[1025].Diff, "hunks not shown: 975")
+	assert.Equal(t, 2000, brief[0].Added)
+	assert.Equal(t, []thread.Hunk{{Diff: "@@ -0,0 +0,0 @@ hunks not shown: 3\n"}}, brief[1].Hunks)
 }
 
 func TestTheLedgerSurvivesFailures(t *testing.T) {

@@ -95,6 +95,8 @@ func TestEnvAddListAndCheck(t *testing.T) {
 	assert.Contains(t, run(1, "add", "lost", "--workdir", home+"/missing", "--", "agent-sidecar", "exec-server"), "correct workdir")
 	run(0, "add", "down", "--no-check", "--", "sh", "-c", "touch contacted; echo Connection refused >&2")
 	assert.Contains(t, run(1, "add", "web"), "already")
+	assert.Contains(t, run(1, "add", "--no-check", "me@devbox"), `env add NAME --ssh "me@devbox"`)
+	assert.Regexp(t, `fix +check its entry`, run(1, "add", "echo", "--", "cat"))
 	assert.Contains(t, run(1, "check", "wbe"), `there is no environment "wbe"`)
 
 	var reports []map[string]any

@@ -96,6 +96,7 @@ func TestExecServerRefusesUnsafeOrContradictoryFlags(t *testing.T) {
 		"--listen unix://s --ws-token-file token":                                  "need --listen ws://",
 		"--listen tcp://127.0.0.1:0":                                               "is not stdio, unix://PATH",
 		"--remote http://127.0.0.1:1":                                              "environment-id",
+		"--remote-ca-file token":                                                   "need --remote",
 		"--aws-sigv4":                                                              "need --remote",
 		remote:                                                                     "needs an executor token",
 		remote + "--aws-sigv4":                                                     "need --remote-transport direct",

@@ -20,23 +20,38 @@ func benchmarkEach(b *testing.B, measure func(*testing.B, envs.Environment)) {
 	}
 }
 
+func run(b *testing.B, env envs.Environment, cmd machine.Command, outputSize int) {
+	process, err := env.Start(b.Context(), cmd, nil)
+	size := 0
+	for event := (machine.Event{}); err == nil; size += len(event.Data) {
+		event, err = process.Next(b.Context())
+	}
+	require.Equal(b, io.EOF, err)
+	require.Equal(b, outputSize, size)
+}
+
 func benchmarkRuns(b *testing.B, cmd machine.Command, outputSize int) {
 	benchmarkEach(b, func(b *testing.B, env envs.Environment) {
 		b.SetBytes(int64(outputSize))
 		for b.Loop() {
-			process, err := env.Start(b.Context(), cmd, nil)
-			size := 0
-			for event := (machine.Event{}); err == nil; size += len(event.Data) {
-				event, err = process.Next(b.Context())
-			}
-			require.Equal(b, io.EOF, err)
-			require.Equal(b, outputSize, size)
+			run(b, env, cmd, outputSize)
 		}
 	})
 }
 
 func BenchmarkTrue(b *testing.B) {
 	benchmarkRuns(b, machine.Command{Argv: []string{"true"}, Cwd: "/"}, 0)
+}
+
+// Each background job adds a little to the cost of every other command.
+func BenchmarkTrueBesideBackgroundJobs(b *testing.B) {
+	env := ourEnvironments["local"](b)
+	for range 256 {
+		run(b, env, script(b, "sleep 1000 >/dev/null 2>&1 &"), 0)
+	}
+	for b.Loop() {
+		run(b, env, machine.Command{Argv: []string{"true"}, Cwd: "/"}, 0)
+	}
 }
 
 func BenchmarkPipeFlood(b *testing.B) {

@@ -161,9 +161,10 @@ func (k *keeper) reap() (childrenLeft bool) {
 			}
 		}
 	}
+	empty := census(childrenLeft)
 	for _, t := range k.trees {
 		switch {
-		case t.reaped && t.empty(childrenLeft):
+		case t.reaped && empty(t):
 			delete(k.trees, t.job)
 			k.report(opGone, t.job, 0)
 		case t.ending == syscall.SIGKILL: // one may have left its group just in time

@@ -23,8 +23,10 @@ func forkExec(_ uint32, program string, argv []string, attr *syscall.ProcAttr) (
 	return syscall.ForkExec(program, argv, attr)
 }
 
-// empty reports whether all of t has died.
-func (t *tree) empty(bool) bool { return len(t.groups()) == 0 }
+// census returns a test of whether all of a tree has died.
+func census(bool) (empty func(*tree) bool) {
+	return func(t *tree) bool { return len(t.groups()) == 0 }
+}
 
 // groups returns the process groups of t's session and of its descendants.
 func (t *tree) groups() (groups []int) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -44,18 +45,40 @@ func forkExec(job uint32, program string, argv []string, attr *syscall.ProcAttr)
 	return syscall.ForkExec(program, argv, attr)
 }
 
-// owns reports whether a child of the keeper belongs to t.
-func (t *tree) owns(child int) bool {
-	if session, err := unix.Getsid(child); err == nil && session == t.leader {
-		return true
-	}
-	var limit unix.Rlimit
-	return unix.Prlimit(child, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == mark(t.job)
+// A badge tells whose a child of the keeper is. It is the job in its mark or,
+// failing that, its session, whose number may have been used before.
+type badge struct {
+	job     uint32
+	session int
 }
 
-// empty reports whether all of t has died.
-func (t *tree) empty(keeperHasChildren bool) bool {
-	return !keeperHasChildren || !slices.ContainsFunc(children(os.Getpid()), t.owns)
+func badgeOf(child int) badge {
+	var limit unix.Rlimit
+	if unix.Prlimit(child, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == mark(uint32(limit.Cur)) {
+		return badge{job: uint32(limit.Cur)}
+	}
+	session, _ := unix.Getsid(child)
+	return badge{session: session}
+}
+
+func (t *tree) owns(child int) bool {
+	worn := badgeOf(child)
+	return worn == badge{job: t.job} || worn == badge{session: t.leader}
+}
+
+// census returns a test of whether all of a tree has died. However many trees
+// are tested, it looks at the keeper's children at most once.
+func census(keeperHasChildren bool) (empty func(*tree) bool) {
+	badges := sync.OnceValue(func() map[badge]bool {
+		worn := map[badge]bool{}
+		for _, child := range children(os.Getpid()) {
+			worn[badgeOf(child)] = true
+		}
+		return worn
+	})
+	return func(t *tree) bool {
+		return !keeperHasChildren || !badges()[badge{job: t.job}] && !badges()[badge{session: t.leader}]
+	}
 }
 
 // groups returns the process groups of t.

@@ -70,6 +70,9 @@ func completeEntry(entry *envfile.Entry, id string, program []string) (err error
 			paths = append(paths, &entry.Program)
 		}
 	} else if entry.SSH+entry.URL+entry.Rendezvous == "" {
+		if strings.ContainsAny(id, "@.:") {
+			return fmt.Errorf("%q cannot be an id; give the machine a short name: env add NAME --ssh %[1]q", id)
+		}
 		entry.SSH = id
 	}
 	// In the file, a relative path would start from the file's folder.

@@ -95,7 +95,7 @@ func (f *execServerFlags) run(ctx context.Context, stdout io.Writer) error {
 		return f.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {
 			return f.remote.run(ctx, stdout, serve)
 		})
-	case f.remote.transport != "noise" || f.remote.sigV4 || f.remote.tokenFile+f.remote.identityFile != "":
+	case f.remote.transport != "noise" || f.remote.sigV4 || f.remote.tokenFile+f.remote.caFile+f.remote.identityFile+f.remote.awsRegion+f.remote.awsCommand != "":
 		return errors.New("those flags need --remote URL and --environment-id ID")
 	case scheme == "stdio" && path == "":
 		server := execserver.New(execserver.Options{})

@@ -65,7 +65,7 @@ func destinationDialer(destination, tokenFile, caFile string) (func(context.Cont
 			return rpc.Lines(conn, conn), nil
 		}, err
 	}
-	address, err := link.ParseURL(destination, "ws", "wss")
+	address, err := link.ParseURL(destination, "ws", "wss", "unix")
 	if err != nil {
 		return nil, err
 	}

@@ -55,6 +55,7 @@ func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*tria
 		if err := step(&t, ctx); err != nil {
 			t.Status = envs.Failed
 			t.Problem, t.Fix, _ = strings.Cut(link.Printable(err.Error()), "\nFix: ")
+			t.Fix = cmp.Or(t.Fix, "check its entry in environments.toml, and that it leads to a running exec-server")
 			break
 		}
 	}

@@ -30,8 +30,13 @@ func Add(configDir string, entry Entry) (*Set, error) {
 		return nil, fmt.Errorf("not added: %s", strings.TrimLeft(cause, ".: "))
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if inUse, err := Find(configDir); err == nil && inUse.InFile() {
+		switch inUse, err := Find(configDir); {
+		case err != nil:
+			return nil, err
+		case inUse.InFile():
 			return nil, fmt.Errorf("%s is in use, and a new %s would hide it; copy or link it there first", inUse.Source, path)
+		case inUse.Source != "":
+			return nil, fmt.Errorf("%s names the machines, and cannot be combined with %s; unset it first", inUse.Source, Name)
 		}
 	}
 
@@ -55,7 +60,7 @@ func Add(configDir string, entry Entry) (*Set, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(set.Remotes, func(e Entry) bool { return e.ID == entry.ID }) {
-		return nil, fmt.Errorf("%s has an environment %q already", path, entry.ID)
+		return nil, fmt.Errorf("%s has an environment %q already; change it there", path, entry.ID)
 	}
 
 	table = following(old, table)

@@ -149,6 +149,9 @@ func TestARefusedAddChangesNothing(t *testing.T) {
 	dir := testrig.Dir(t, nil)
 	_, err := Add(dir, Entry{ID: "a", SSH: "a", Workdir: "src"})
 	assert.ErrorContains(t, err, `not added: workdir: "src" must begin with`)
+	t.Setenv("AGENT_SIDECAR_EXEC_SERVER_URL", "ws://127.0.0.1:1") // a file would move the work to this machine
+	_, err = Add(dir, Entry{ID: "a", SSH: "a"})
+	assert.ErrorContains(t, err, "AGENT_SIDECAR_EXEC_SERVER_URL names the machines")
 	t.Setenv("CODEX_HOME", dirWith(t, ""))
 	_, err = Add(dir, Entry{ID: "a", SSH: "a"})
 	assert.ErrorContains(t, err, "would hide it")

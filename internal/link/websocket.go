@@ -29,8 +29,13 @@ func (e *StatusError) Error() string {
 	if e.Body != "" {
 		text += ": " + e.Body
 	}
-	if e.Code == http.StatusUnauthorized {
+	switch e.Code {
+	case http.StatusUnauthorized:
 		text += "\nFix: give both ends the same token"
+	case http.StatusForbidden:
+		text += "\nFix: use a token that is meant for this role and this environment"
+	case http.StatusNotFound:
+		text += "\nFix: check the address: url is for an exec-server's, and rendezvous or --remote for a rendezvous's"
 	}
 	return text
 }

@@ -20,7 +20,7 @@ import (
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
 	// A path can vanish while the sandbox is built around it. The command has not run then.
-	const attempts = 5
+	const attempts = 20
 	for attempt := 1; ; attempt++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -29,11 +29,12 @@ func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox
 		if err != nil {
 			return nil, err
 		}
-		if attempt == attempts || !p.confinement.SetupFailed(ctx) {
+		if !p.confinement.SetupFailed(ctx) || attempt == attempts {
 			return p, nil
 		}
 		for range p.tree.Events() { //nolint:revive // its complaint is of no use
 		}
+		profile = p.confinement.Retrying(profile)
 	}
 }
 

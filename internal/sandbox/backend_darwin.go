@@ -40,3 +40,5 @@ func wrapInSeatbelt(cmd *exec.Cmd, c *Confinement) error {
 	cmd.Path = seatbeltProgram
 	return nil
 }
+
+func withoutCapabilities(f func() error) error { return f() }

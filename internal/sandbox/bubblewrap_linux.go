@@ -33,7 +33,7 @@ func probeBubblewrap() (*backend, error) {
 		return nil, errors.New("bubblewrap (bwrap) is not installed")
 	}
 	w := &bubblewrap{program: program}
-	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: Bubblewrap}, ownLoopback: true, wrap: w.wrap}
+	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: Bubblewrap}, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap}
 
 	if w.network, err = newSharedNetwork(program); err == nil {
 		b.proxy = &proxy{listen: w.network.listen}
@@ -74,10 +74,11 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		}
 	}
 
-	if !c.trial { // a socket that happens to vanish must not fail the probe
-		c.layout = append(c.layout, socketMasks(c.layout, c.network)...)
+	mounts, err := c.mounts(cmd)
+	if err != nil {
+		return err
 	}
-	options = append(options, mounts(c.layout)...)
+	options = append(options, mounts...)
 
 	filter, err := filterFile(seccompFilter(c.network, nil))
 	if err != nil {
@@ -124,29 +125,4 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 func envCanRun(cmd *exec.Cmd) (argv []string, ok bool) {
 	renamed := filepath.Base(cmd.Args[0]) != filepath.Base(cmd.Path)
 	return append([]string{cmd.Path}, cmd.Args[1:]...), !renamed && !strings.Contains(cmd.Path, "=")
-}
-
-// mounts returns the options that build a layout.
-func mounts(l layout) []string {
-	options := []string{"--ro-bind", "/", "/"}
-	if l.ruleFor("/").access == writable {
-		options[0] = "--bind"
-	}
-	options = append(options, "--dev", "/dev", "--proc", "/proc")
-	var seal []string
-	for _, r := range l {
-		switch path := string(r.path); {
-		case path == "/" && r.access == writable:
-		case r.access == writable:
-			options = append(options, "--bind", path, path)
-		case r.access == readable:
-			options = append(options, "--ro-bind", path, path)
-		case r.dir:
-			options = append(options, "--tmpfs", path)
-			seal = append(seal, "--remount-ro", path)
-		default:
-			options = append(options, "--ro-bind", os.DevNull, path) // mounted nodev, so it does not open
-		}
-	}
-	return append(options, seal...)
 }

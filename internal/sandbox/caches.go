@@ -48,6 +48,7 @@ func buildCaches(env []string) (dirs []machine.Path) {
 		{"yarn", setting("YARN_CACHE_FOLDER", cache.Resolve("yarn"))},
 		{"pnpm", cache.Resolve("pnpm")},
 		{"pnpm", setting("XDG_DATA_HOME", home.Resolve(".local/share")).Resolve("pnpm/store")},
+		{"pip", setting("PIP_CACHE_DIR", cache.Resolve("pip"))},
 		{"uv", setting("UV_CACHE_DIR", xdg.Resolve("uv"))},
 		{"cargo", cargo.Resolve("registry")},
 		{"cargo", cargo.Resolve("git")},

@@ -24,7 +24,9 @@ type backend struct {
 	proxy *proxy
 	// ownLoopback says that commands have a localhost of their own.
 	ownLoopback bool
-	wrap        func(*exec.Cmd, *Confinement) error
+	// sockets, if set, lists those that the back end can block only by hiding them.
+	sockets func(Reach) []machine.Path
+	wrap    func(*exec.Cmd, *Confinement) error
 }
 
 // Probe says how this machine confines commands with the named back end, or
@@ -44,7 +46,7 @@ type Confinement struct {
 	backend string
 	layout  layout
 	network Reach
-	trial   bool
+	sockets []machine.Path
 	gate    *gate      // set if network is Proxied
 	files   []*os.File // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
@@ -82,8 +84,19 @@ func (b *backend) confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)
 		return nil, err
 	}
 
-	c := &Confinement{backend: b.Backend, network: p.Network, trial: p.trial}
-	if c.layout, err = newLayout(p); err != nil {
+	c := &Confinement{backend: b.Backend, network: p.Network}
+	// Root's commands lose its capabilities, so the layout is made of what they will see.
+	err = withoutCapabilities(func() (err error) {
+		if b.sockets != nil {
+			c.sockets = b.sockets(p.Network)
+		}
+		if p.onlySockets != nil {
+			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !p.onlySockets[socket] })
+		}
+		c.layout, err = newLayout(p, c.sockets)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	if c.network == Proxied && b.proxy == nil {
@@ -115,6 +128,18 @@ func (c *Confinement) SetupFailed(ctx context.Context) bool {
 	_, err := c.setup.Read(make([]byte, 1))
 	c.layout.removeLitter()
 	return errors.Is(err, syscall.ECONNRESET) // the other end was closed with the byte unread
+}
+
+// Retrying returns p for another attempt after a failed setup, whose usual cause
+// is a socket that vanished. Sockets that have appeared since are left alone, as
+// if the command had started, so that a stream of them cannot fail every attempt.
+func (c *Confinement) Retrying(p *Profile) *Profile {
+	next := *p
+	next.onlySockets = map[machine.Path]bool{}
+	for _, socket := range c.sockets {
+		next.onlySockets[socket] = true
+	}
+	return &next
 }
 
 // AnswerDial lets an announced connection through, or refuses it.

@@ -91,6 +91,7 @@ type running struct {
 
 // start tries again as an executor does, since sockets come and go on this machine.
 func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
+	defer func(first *Profile) { r.profile = first }(r.profile)
 	for attempt := 1; ; attempt++ {
 		cmd := r.command(script)
 		if adjust != nil {
@@ -105,6 +106,7 @@ func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
 			return running{cmd, c, bufio.NewReader(output)}
 		}
 		require.Error(r, cmd.Wait())
+		r.profile = c.Retrying(r.profile)
 	}
 }
 
@@ -143,6 +145,14 @@ func (r *rig) cannot(scripts ...string) {
 	}
 }
 
+func (r *rig) listen(path string) net.Listener {
+	require.NoError(r, os.MkdirAll(filepath.Dir(path), 0o700))
+	listener, err := net.Listen("unix", path)
+	require.NoError(r, err)
+	r.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
 func (r *rig) read(name string) string { return testrig.ReadFile(r, filepath.Join(r.dir, name)) }
 
 func TestWorkspaceWriteWritesOnlyTheWorkspace(t *testing.T) {
@@ -164,14 +174,24 @@ func TestReadOnlyWritesNothing(t *testing.T) {
 }
 
 func TestDenialIsToldFromOtherFailures(t *testing.T) {
-	onEach(t, func(r *rig) {
-		for script, want := range map[string]bool{"touch ../new": true, "cat absent": false, "touch ../new; true": false} {
+	check := func(r *rig, cases map[string]bool) {
+		for script, want := range cases {
 			_, _, denied := r.run(script)
 			assert.Equal(r, want, denied, script)
 		}
+	}
+	onEach(t, func(r *rig) {
+		r.listen(r.dir + "/bus")
+		reserve(r.T, r.dir+"/home")
+		r.profile.DenyRead = []string{r.dir + "/outside"}
+		check(r, map[string]bool{
+			"touch ../new": true, "cat ../outside": true, "$SELF socket unix " + r.dir + "/bus": true,
+			"cat absent": false, "touch ../new; true": false,
+			"echo TestZeroFsync helperMethod FileAccess; exit 1":    false,
+			"echo TestConnect: the bus is not home outside; exit 1": false,
+		})
 	})
-	_, _, denied := newRig(t, mustFind(t, Bubblewrap)).run("echo permission denied; exit 1")
-	assert.False(t, denied)
+	check(newRig(t, mustFind(t, Bubblewrap)), map[string]bool{"./old": false, "echo permission denied; exit 1": false})
 }
 
 func TestDenyReadHidesFilesAndFolders(t *testing.T) {
@@ -231,7 +251,7 @@ func TestCommandHasNoPowersOverOtherProcesses(t *testing.T) {
 		const descriptors = "cd /proc/self/fd && echo *"
 		unconfined, err := r.command(descriptors).Output()
 		require.NoError(r, err)
-		assert.Equal(r, string(unconfined), r.can(descriptors))
+		assert.Subset(r, strings.Fields(string(unconfined)), strings.Fields(r.can(descriptors)))
 	})
 }
 
@@ -264,20 +284,91 @@ func TestOutsideSocketsAreUnreachable(t *testing.T) {
 
 func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
 	r := newRig(t, mustFind(t, Bubblewrap))
-	for name, mustFail := range map[string]bool{"socket": true, "ws/socket": false} {
-		listener, err := net.Listen("unix", filepath.Join(r.dir, name))
-		require.NoError(t, err)
+	for _, name := range []string{"run/socket", "ws/socket", "ws/run/socket"} {
+		path := filepath.Join(r.dir, name)
+		listener := r.listen(path)
 		cmd := r.command("touch ran")
 		c := r.confine(cmd)
 		require.NoError(t, listener.Close())
+		_ = os.Remove(filepath.Dir(path)) // unless it is the workspace
 
 		require.NoError(t, cmd.Start())
-		failed := c.SetupFailed(testrig.Context(t))
-		assert.True(t, failed || !mustFail, name)
-		assert.Equal(t, failed, cmd.Wait() != nil, name)
-		assert.Equal(t, failed, os.Remove(r.dir+"/ws/ran") != nil, "it ran if and only if the setup stood")
-		assert.NoFileExists(t, filepath.Join(r.dir, name))
+		assert.True(t, c.SetupFailed(testrig.Context(t)), name)
+		require.Error(t, cmd.Wait())
+		assert.NoFileExists(t, r.dir+"/ws/ran")
+		assert.NoFileExists(t, path)
+		assert.NoDirExists(t, r.dir+"/ws/run")
 	}
+}
+
+func TestARetryHidesOnlyTheSocketsThatWereThereAtFirst(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	r.listen(r.dir + "/old")
+	first := r.confine(r.command(":"))
+	r.listen(r.dir + "/new")
+	r.profile = first.Retrying(r.profile)
+	r.cannot("$SELF socket unix ../old")
+	r.can("$SELF socket unix ../new")
+}
+
+func TestOneCommandCannotUncoverASocketForTheNext(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	r.listen(r.dir + "/ws/run/agent")
+	r.cannot("mv run moved")
+	r.can("chmod 0 run")
+	r.cannot("chmod 700 run; $SELF socket unix run/agent")
+	require.NoError(t, os.Chmod(r.dir+"/ws/run", 0o700))
+}
+
+func TestOneCommandCannotUncoverASecretForTheNext(t *testing.T) {
+	onEach(t, func(r *rig) {
+		testrig.WriteFile(r, r.dir+"/ws/app/config/.env", "secret")
+		for _, pattern := range []string{"app/config/.env", "**/.env", "*/config/.env"} {
+			for _, mode := range []string{"000", "400", "100"} {
+				r.profile = New(Options{Mode: WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{pattern}}, machine.Info{})
+				r.can("chmod " + mode + " app")
+				r.cannot("chmod 700 app; cat app/config/.env")
+				require.NoError(r, os.Chmod(r.dir+"/ws/app", 0o700))
+			}
+		}
+	})
+}
+
+func TestAFolderSwappedForALinkDuringSetupOpensNothing(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	testrig.WriteFile(t, r.dir+"/ws/deep/app/.env", "")
+	testrig.WriteFile(t, r.dir+"/home/app/.env", "")
+	r.profile.DenyRead = []string{r.dir + "/ws/**/.env"}
+	cmd := r.command("touch ../home/new ../home/app/new")
+	r.confine(cmd)
+	require.NoError(t, os.Rename(r.dir+"/ws/deep", r.dir+"/ws/moved"))
+	require.NoError(t, os.Symlink("../home", r.dir+"/ws/deep"))
+	require.Error(t, cmd.Run())
+	assert.NoFileExists(t, r.dir+"/home/new")
+	assert.NoFileExists(t, r.dir+"/home/app/new")
+}
+
+// Root can see into these, and its commands cannot.
+func TestOtherUsersPrivateFoldersDoNotStopACommand(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.listen(r.dir + "/theirs/bus")
+		testrig.WriteFile(r, r.dir+"/theirs/key", "secret")
+		if os.Geteuid() == 0 {
+			require.NoError(r, os.Chown(r.dir+"/theirs", 12345, 12345))
+		}
+		r.profile.DenyRead = []string{r.dir + "/theirs/key"}
+		r.cannot("cat ../theirs/key", "$SELF socket unix ../theirs/bus")
+	})
+}
+
+func TestSecretsInTooManyFoldersAreRefusedByName(t *testing.T) {
+	r := newRig(t, mustFind(t, Bubblewrap))
+	for i := range maxBinds {
+		testrig.WriteFile(t, fmt.Sprintf("%s/ws/%d/.env", r.dir, i), "")
+	}
+	r.profile.DenyRead = []string{r.dir + "/ws/**/.env"}
+	_, err := r.backend.confine(r.command(":"), r.profile, nil)
+	assert.ErrorContains(t, err, "more than 200 folders")
 }
 
 func TestDatagramsDoNotLeave(t *testing.T) {
@@ -302,6 +393,8 @@ func TestBubblewrapCommandsShareALocalhostOfTheirOwn(t *testing.T) {
 
 	server := r.start("$SELF socket serve-tcp 127.0.0.1:0", nil)
 	r.can("$SELF socket tcp " + server.line(t))
+	r.cannot("curl -sS http://0.0.0.0:1") // as servers print their address
+	assert.Empty(t, r.dials)
 	require.NoError(t, server.Wait())
 }
 
@@ -397,7 +490,10 @@ func BenchmarkConfinedTrue(b *testing.B) {
 				cmd := exec.Command("/bin/true")
 				c, err := Confine(cmd, profile, nil)
 				require.NoError(b, err)
-				require.NoError(b, cmd.Run())
+				require.NoError(b, cmd.Start())
+				if vanished := c.SetupFailed(b.Context()); cmd.Wait() != nil && !vanished {
+					b.Fatal(cmd.ProcessState)
+				}
 				c.Close()
 			}
 		})

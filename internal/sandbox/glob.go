@@ -12,11 +12,16 @@ import (
 
 const globSpecials = `\*?[]{}`
 
-// ValidateDenyRead reports a pattern that is not a path or a glob.
+// ValidateDenyRead reports a pattern that is malformed, or would not hide what it seems to.
 func ValidateDenyRead(patterns []string) error {
 	for _, pattern := range patterns {
-		if strings.TrimSpace(pattern) == "" || !doublestar.ValidatePattern(pattern) {
+		switch first, _, _ := strings.Cut(pattern, "/"); {
+		case pattern == "" || !doublestar.ValidatePattern(pattern):
 			return fmt.Errorf("deny_read entry %q is not a path or a glob such as **/.env", pattern)
+		case pattern != strings.TrimSpace(pattern):
+			return fmt.Errorf("deny_read entry %q starts or ends with a space", pattern)
+		case strings.HasPrefix(first, "$"), strings.HasPrefix(first, "~") && first != "~":
+			return fmt.Errorf("deny_read entry %q: %s is not expanded; start with ~/ or /, or with ./ if that is a file's name", pattern, first)
 		}
 	}
 	return nil

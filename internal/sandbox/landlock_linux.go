@@ -176,7 +176,7 @@ func (g granter) grant(path machine.Path, rights uint64) error {
 		return nil
 	}
 
-	fd, err := unix.Openat2(unix.AT_FDCWD, string(path), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	fd, err := openExactly(path)
 	if err != nil {
 		return nil // it is gone, or out of this user's reach anyway
 	}

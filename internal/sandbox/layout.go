@@ -2,20 +2,14 @@ package sandbox
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"io/fs"
 	"os"
 	"slices"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
-)
-
-// The limits on expanding deny_read, which happens before every command.
-const (
-	maxHiddenPaths   = 1000
-	maxSearchedNames = 1_000_000
 )
 
 type access int
@@ -30,20 +24,20 @@ const (
 type rule struct {
 	path   machine.Path
 	access access
-	dir    bool
-	socket bool
+	kind   fs.FileMode // the type of file that is there
 }
 
 // A layout is a resolved Profile in the form that the back ends enforce: rules
 // over a readable root, each after those for the folders above it.
 type layout []rule
 
-func newLayout(p *Profile) (layout, error) {
+// newLayout also hides the given sockets.
+func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
 	secrets, err := expandGlobs(p.DenyRead)
 	if err != nil {
 		return nil, err
 	}
-	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, secrets)
+	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, secrets, sockets)
 	for _, dir := range p.reserved {
 		paths = append(paths, published(dir)...)
 	}
@@ -52,6 +46,8 @@ func newLayout(p *Profile) (layout, error) {
 			_ = os.MkdirAll(string(dir), 0o700) // or a command could be the first to create it
 		}
 	}
+	closed := closedFolders(paths)
+	paths, secrets = slices.Concat(paths, closed), slices.Concat(secrets, sockets, closed)
 	slices.SortFunc(paths, func(a, b machine.Path) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 
 	var l layout
@@ -68,12 +64,37 @@ func newLayout(p *Profile) (layout, error) {
 		if err != nil || info.Mode().Type() == fs.ModeSymlink || r.access == above.access {
 			continue
 		}
-		if r.dir = info.IsDir(); above.access == writable {
+		if r.kind = info.Mode().Type(); above.access == writable {
 			l = append(l, pins(above.path, path.Dir())...)
 		}
 		l = append(l, r)
 	}
 	return l, nil
+}
+
+// closedFolders returns the user's own folders whose mode keeps one of paths from
+// being looked at. A command could open them again, so they are hidden whole.
+func closedFolders(paths []machine.Path) (closed []machine.Path) {
+	for _, path := range paths {
+		dir := path
+		for dir != dir.Dir() && isOutOfSight(dir) {
+			dir = dir.Dir()
+		}
+		if dir != path && isOurs(dir) {
+			closed = appendNew(closed, dir)
+		}
+	}
+	return closed
+}
+
+func isOutOfSight(path machine.Path) bool {
+	_, err := os.Lstat(string(path))
+	return errors.Is(err, fs.ErrPermission)
+}
+
+func isOurs(path machine.Path) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(string(path), &stat) == nil && int(stat.Uid) == os.Geteuid()
 }
 
 // pins returns a rule for each folder from below root down to dir. A folder
@@ -82,7 +103,7 @@ func pins(root, dir machine.Path) layout {
 	if dir == root {
 		return nil
 	}
-	return append(pins(root, dir.Dir()), rule{path: dir, access: writable, dir: true})
+	return append(pins(root, dir.Dir()), rule{path: dir, access: writable, kind: fs.ModeDir})
 }
 
 // ruleFor returns the rule that governs path.
@@ -92,60 +113,18 @@ func (l layout) ruleFor(path machine.Path) rule {
 			return r
 		}
 	}
-	return rule{path: "/", dir: true}
+	return rule{path: "/", kind: fs.ModeDir}
 }
 
 // removeLitter deletes the empty files that bwrap makes to mount on, where a
 // socket went away a moment before. They would keep its server from restarting.
 func (l layout) removeLitter() {
 	for _, r := range l {
-		if !r.socket {
+		if r.kind != fs.ModeSocket {
 			continue
 		}
 		if info, err := os.Lstat(string(r.path)); err == nil && info.Mode() == 0o444 && info.Size() == 0 {
 			_ = os.Remove(string(r.path))
 		}
 	}
-}
-
-// expandGlobs returns what the globs match now, with links followed.
-func expandGlobs(globs []string) (paths []machine.Path, err error) {
-	searched := 0
-	for _, glob := range globs {
-		fixed, pattern := splitGlob(glob)
-		if pattern == "" {
-			paths = append(paths, followLinks(fixed))
-			continue
-		}
-		err := doublestar.GlobWalk(countingFS{os.DirFS(string(fixed)), &searched}, pattern, func(name string, _ fs.DirEntry) error {
-			if paths = append(paths, followLinks(fixed.Resolve(name))); len(paths) > maxHiddenPaths {
-				return fmt.Errorf("matches more than %d paths; name their folders instead", maxHiddenPaths)
-			}
-			return nil
-		}, doublestar.WithNoFollow())
-		if searched > maxSearchedNames {
-			err = fmt.Errorf("has to search more than %d files; start it in a smaller folder", maxSearchedNames)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("deny_read entry %s: %w", glob, err)
-		}
-	}
-	return paths, nil
-}
-
-// countingFS stops listing folders once too many names have been seen.
-type countingFS struct {
-	fs.FS
-	seen *int
-}
-
-func (c countingFS) Stat(name string) (fs.FileInfo, error) { return fs.Stat(c.FS, name) }
-
-func (c countingFS) ReadDir(name string) ([]fs.DirEntry, error) {
-	if *c.seen > maxSearchedNames {
-		return nil, nil
-	}
-	entries, err := fs.ReadDir(c.FS, name)
-	*c.seen += len(entries)
-	return entries, err
 }

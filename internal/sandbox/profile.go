@@ -62,8 +62,8 @@ type Profile struct {
 	// Backend insists on one kind of sandbox. Empty means the best there is.
 	Backend string
 
-	reserved []machine.Path // the executor's own files; set by Resolve
-	trial    bool           // it is for a probe
+	reserved    []machine.Path        // the executor's own files; set by Resolve
+	onlySockets map[machine.Path]bool // if set, no other outside socket is hidden
 }
 
 // Options are the user's wishes for one machine.

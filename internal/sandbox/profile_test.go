@@ -123,3 +123,12 @@ func TestNetworkAllowList(t *testing.T) {
 func TestEvidenceIsTheLineThatNamesTheObstacle(t *testing.T) {
 	assert.Equal(t, "touch: /etc/x: Read-only file system", Evidence("building\ntouch: /etc/x: Read-only file system\nmake: *** Error 1\n"))
 }
+
+func TestADenyReadEntryThatWouldHideNothingIsRefused(t *testing.T) {
+	require.NoError(t, ValidateDenyRead([]string{"~", "~/.ssh/", "./$x", "a b/~c"}))
+	for entry, want := range map[string]string{
+		"$HOME/.ssh": "$HOME is not expanded", "~me/.ssh": "~me is not expanded", "~/.ssh ": "space", "": "not a path", "[": "not a path",
+	} {
+		assert.ErrorContains(t, ValidateDenyRead([]string{entry}), want)
+	}
+}

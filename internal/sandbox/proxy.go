@@ -130,7 +130,7 @@ func (g *gate) variables(ownLoopback bool) []string {
 	address := (&url.URL{Scheme: "http", User: url.UserPassword("sandbox", g.token), Host: g.address.String()}).String()
 	direct := ""
 	if ownLoopback {
-		direct = "localhost,127.0.0.1,::1"
+		direct = "localhost,127.0.0.1,::1,0.0.0.0"
 	}
 	env := []string{"NO_PROXY=" + direct, "no_proxy=" + direct}
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy"} {

@@ -59,13 +59,14 @@ func (p *Profile) Resolve() *Profile {
 	}
 	r := *p
 	r.Writable, r.ReadOnly, r.DenyRead = nil, nil, slices.Clone(p.DenyRead)
-	for _, dir := range p.Writable {
-		r.Writable = appendNew(r.Writable, followLinks(dir))
+	targets, links := make([]machine.Path, len(p.Writable)), make([][]machine.Path, len(p.Writable))
+	for i, dir := range p.Writable {
+		targets[i], links[i] = traceLinks(dir)
 	}
-	resolved := slices.Clone(r.Writable)
-	for _, dir := range p.Writable {
-		if target := followLinks(dir); target != dir && !slices.Contains(p.Writable, target) && linkedFrom(resolved, dir) {
-			r.Writable = slices.DeleteFunc(r.Writable, func(kept machine.Path) bool { return kept == target })
+	for i, target := range targets {
+		// A command may have put a link in a writable folder, to make its target writable.
+		if !slices.ContainsFunc(links[i], func(link machine.Path) bool { return deepest(targets, link.Dir()) != "" }) {
+			r.Writable = appendNew(r.Writable, target)
 		}
 	}
 	for _, name := range p.ReadOnly {
@@ -114,34 +115,29 @@ func reservedPaths() (paths []machine.Path) {
 
 // followLinks resolves as much of name as exists.
 func followLinks(name machine.Path) machine.Path {
-	if resolved, err := filepath.EvalSymlinks(string(name)); err == nil {
-		return machine.Path(resolved)
-	}
-	if name.Dir() == name {
-		return name
-	}
-	return followLinks(name.Dir()).Resolve(name.Base())
+	resolved, _ := traceLinks(name)
+	return resolved
 }
 
-// linkedFrom reports whether the way to name passes a link in a writable
-// folder. A command may have put it there, to make its target writable.
-func linkedFrom(writable []machine.Path, name machine.Path) bool {
+// traceLinks also returns the links on the way. It reads each once, so the two
+// results agree whatever happens to the links meanwhile.
+func traceLinks(name machine.Path) (resolved machine.Path, links []machine.Path) {
 	const maxLinks = 40
-	queue := []machine.Path{name}
-	for i := 0; i < len(queue); i++ {
-		for step := queue[i]; step != step.Dir(); step = step.Dir() {
-			target, err := os.Readlink(string(step))
-			if err != nil {
-				continue
-			}
-			folder := followLinks(step.Dir())
-			if deepest(writable, folder) != "" || len(queue) > maxLinks {
-				return true
-			}
-			queue = appendNew(queue, folder.Resolve(target))
+	resolved = "/"
+	for rest := string(name); rest != ""; {
+		var step string
+		step, rest, _ = strings.Cut(rest, "/")
+		next := machine.Path(path.Join(string(resolved), step))
+		target, err := os.Readlink(string(next))
+		if err != nil || len(links) == maxLinks {
+			resolved = next
+			continue
+		}
+		if links, rest = append(links, next), target+"/"+rest; path.IsAbs(target) {
+			resolved = "/"
 		}
 	}
-	return false
+	return resolved, links
 }
 
 // linkedGitDirs returns the folders that the .git file of a linked worktree or

@@ -22,7 +22,7 @@ func seatbeltOptions(l layout, network Reach, proxyPort int) (options []string) 
 			readable: {"allow file-read* (subpath %s)", "deny file-write* (subpath %s)"},
 			hidden:   {"deny file-read* file-write* (subpath %s)"},
 		}[r.access]
-		if r.access == writable && r.dir {
+		if r.access == writable && r.kind.IsDir() {
 			lines = append(lines, "deny file-write-unlink (literal %s)")
 		}
 		for _, line := range lines {

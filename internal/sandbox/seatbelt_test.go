@@ -14,7 +14,7 @@ import (
 func TestSeatbeltProfile(t *testing.T) {
 	const name = `w") (allow default`
 	ws := testrig.Dir(t, map[string]string{name + "/.git/config": "", name + "/app/.env": ""}) + "/" + name
-	l, err := newLayout(New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(ws), DenyRead: []string{"**/.env"}}, machine.Info{}).Resolve())
+	l, err := newLayout(New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(ws), DenyRead: []string{"**/.env"}}, machine.Info{}).Resolve(), nil)
 	require.NoError(t, err)
 
 	assert.Equal(t, []string{

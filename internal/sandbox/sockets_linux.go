@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"slices"
@@ -11,31 +12,25 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-// socketMasks hides the Unix sockets on which something outside the sandbox
+// outsideSockets returns the Unix sockets on which something outside the sandbox
 // listens. A read-only mount does not stop a connection, and behind these
 // sockets are executors, editors, container engines and ssh sessions, all of
 // which run commands on request.
-func socketMasks(l layout, network Reach) (masks layout) {
+func outsideSockets(network Reach) (sockets []machine.Path) {
 	// These only look up users and, where the network is open, hosts.
 	harmless := []machine.Path{"/dev", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss"}
 	if network == Open {
 		harmless = append(harmless, "/run/systemd/resolve")
 	}
-	for _, socket := range outsideSockets() {
-		if deepest(harmless, socket) == "" && l.ruleFor(socket).access != hidden && unix.Access(string(socket), unix.W_OK) == nil {
-			masks = append(masks, rule{path: socket, access: hidden, socket: true})
-		}
-	}
-	return masks
-}
-
-func outsideSockets() (sockets []machine.Path) {
 	add := func(name machine.Path) bool {
 		info, err := os.Stat(string(name))
-		if err != nil || info.Mode().Type() != fs.ModeSocket {
+		if !errors.Is(err, fs.ErrPermission) && (err != nil || info.Mode().Type() != fs.ModeSocket) {
 			return false
 		}
-		sockets = append(sockets, followLinks(name))
+		// An owner can change the mode that keeps it out.
+		if name = followLinks(name); deepest(harmless, name) == "" && (err != nil || isOurs(name) || unix.Access(string(name), unix.W_OK) == nil) {
+			sockets = append(sockets, name)
+		}
 		return true
 	}
 
@@ -57,8 +52,7 @@ func outsideSockets() (sockets []machine.Path) {
 			}
 		}
 	}
-	slices.Sort(sockets)
-	return slices.Compact(sockets)
+	return sockets
 }
 
 // boundPaths returns the absolute paths in /proc/net/unix, each once.

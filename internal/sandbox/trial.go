@@ -20,7 +20,8 @@ func (b *backend) trial() error {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
 	cmd.Dir, cmd.Env = "/", []string{}
-	c, err := b.confine(cmd, &Profile{Network: Proxied, trial: true}, func(machine.Dial) {})
+	// It hides no socket, since one that happens to vanish must not fail the probe.
+	c, err := b.confine(cmd, &Profile{Network: Proxied, onlySockets: map[machine.Path]bool{}}, func(machine.Dial) {})
 	if err != nil {
 		return err
 	}

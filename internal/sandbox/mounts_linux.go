@@ -1,0 +1,67 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+)
+
+// Each bind takes a descriptor, and Linux passes 253 at once.
+const maxBinds = 200
+
+// mounts returns the options with which bwrap builds the layout.
+func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
+	root := c.layout.ruleFor("/")
+	if root.access == hidden {
+		return nil, errors.New("the root folder cannot be hidden")
+	}
+	options, err := c.bind(cmd, root)
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, "--dev", "/dev", "--proc", "/proc")
+
+	var seal []string
+	for i, r := range c.layout {
+		var more []string
+		switch path := string(r.path); {
+		case path == "/":
+		case r.access != hidden:
+			more, err = c.bind(cmd, r)
+		case r.kind.IsDir():
+			more, seal = []string{"--tmpfs", path}, append(seal, "--remount-ro", path)
+		case r.kind == fs.ModeSocket && c.layout[:i].ruleFor(r.path).access == writable && len(c.files) < maxBinds/2:
+			// If it vanishes, this fails, where the mask would put a file in its server's way.
+			more, err = c.bind(cmd, rule{path: r.path})
+			fallthrough
+		default:
+			more = append(more, "--ro-bind", os.DevNull, path) // mounted nodev, so it does not open
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			more, err = nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		options = append(options, more...)
+	}
+	return append(options, seal...), nil
+}
+
+// bind goes by descriptor, or a command that is running could swap the path for
+// a link meanwhile, and so choose what the next command may write.
+func (c *Confinement) bind(cmd *exec.Cmd, r rule) ([]string, error) {
+	if len(c.files) > maxBinds {
+		return nil, fmt.Errorf("more than %d folders are writable or lead to a hidden path; in deny_read, name whole folders instead", maxBinds)
+	}
+	fd, err := openExactly(r.path)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", r.path, err)
+	}
+	option := "--ro-bind-fd"
+	if r.access == writable {
+		option = "--bind-fd"
+	}
+	return []string{option, c.inherit(cmd, os.NewFile(uintptr(fd), "bind")), string(r.path)}, nil
+}

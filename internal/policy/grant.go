@@ -109,16 +109,16 @@ func (c *command) reusablePrefix(suggested []string) int {
 	if oneOf(name, "gh kubectl") || len(c.argv) > 1 && oneOf(c.argv[1], "run run-script compose mod tool") {
 		task = 3
 	}
-	if len(suggested) > task && len(suggested) <= len(c.argv) && slices.Equal(suggested, c.argv[:len(suggested)]) {
-		return len(suggested)
-	}
 	// These run whatever they are given.
-	openEnded := name == "docker" && hasAny(c.argv, "run") || len(c.argv) > 1 && oneOf(c.argv[1], "exec x dlx eval config")
+	openEnded := name == "docker" && hasAny(c.argv, "run exec") || len(c.argv) > 1 && oneOf(c.argv[1], "exec x dlx eval config")
 	isWord := func(word string) bool {
 		return word != "" && word[0] != '-' && strings.Trim(word, "abcdefghijklmnopqrstuvwxyz0123456789-_:") == ""
 	}
 	if openEnded || len(c.argv) < task || !isWord(c.argv[1]) || !isWord(c.argv[task-1]) || oneOf(name, "uv poetry") && c.argv[1] == "run" {
 		return 0
+	}
+	if len(suggested) > task && len(suggested) <= len(c.argv) && slices.Equal(suggested, c.argv[:len(suggested)]) {
+		return len(suggested)
 	}
 	return task
 }

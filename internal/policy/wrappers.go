@@ -225,16 +225,18 @@ func (c *command) openWrapper(name string, args []string, input string, depth in
 
 // withArgumentsFromInput returns the argv that xargs runs, given its options.
 func withArgumentsFromInput(options, argv []string) []string {
-	argv = slices.Clone(argv)
-	for i, option := range options {
-		placeholder, replaces := strings.CutPrefix(option, "-I")
-		if replaces && placeholder == "" && i+1 < len(options) {
+	placeholder := ""
+	for i, option := range options { // the last one counts
+		if option == "-I" && i+1 < len(options) {
 			placeholder = options[i+1]
+		} else if attached, ok := strings.CutPrefix(option, "-I"); ok {
+			placeholder = attached
 		}
-		for j, word := range argv {
-			if replaces && strings.Contains(word, placeholder) {
-				argv[j] = unknown
-			}
+	}
+	argv = slices.Clone(argv)
+	for i, word := range argv {
+		if placeholder != "" && strings.Contains(word, placeholder) {
+			argv[i] = unknown
 		}
 	}
 	return append(argv, unknown)

@@ -30,6 +30,7 @@ func atOnce(scripts ...string) (reply scripted.Reply) {
 	return reply
 }
 
+// approval/hang
 func TestOpenApprovalsAreAnsweredInAnyOrder(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: askFirst, Files: stage.Files{"a": "text of a"}})
 	ed.Model.Play(atOnce("cat a", "touch yes", "touch no"), scripted.Say("done"))
@@ -51,6 +52,7 @@ func TestOpenApprovalsAreAnsweredInAnyOrder(t *testing.T) {
 	assert.NoFileExists(t, ed.Path("no"))
 }
 
+// approval/repeat
 func TestAGrantReleasesTheMatchingApprovals(t *testing.T) {
 	for _, decision := range []thread.Decision{thread.AcceptForThread, thread.AcceptAlways} {
 		t.Run(string(decision), func(t *testing.T) {
@@ -76,6 +78,7 @@ func TestAGrantReleasesTheMatchingApprovals(t *testing.T) {
 	}
 }
 
+// approval/wrong-rule, config/symlink
 func TestAlwaysSavesANarrowRuleForOneMachine(t *testing.T) {
 	const script = "make test | grep ok"
 	project := stage.Files{"Makefile": "test:\n\t@echo ok\n"}
@@ -141,6 +144,7 @@ func TestOnlyAClearAcceptRunsAnything(t *testing.T) {
 	assert.NoFileExists(t, ed.Path("ran"))
 }
 
+// approval/mode-change
 func TestAPolicyChangeWaitsForTheNextTurn(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: askFirst})
 	change := func(policy thread.ApprovalPolicy) {

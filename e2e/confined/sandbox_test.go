@@ -122,6 +122,7 @@ func TestEachMachineHasItsOwnProfile(t *testing.T) {
 	assert.FileExists(t, ed.Path("prod:a"))
 }
 
+// sandbox/userns
 func TestBrokenBubblewrapIsExplainedOnce(t *testing.T) {
 	tools := testrig.Dir(t, nil)
 	stub := "#!/bin/sh\necho 'bwrap: No permissions to create a new namespace: Operation not permitted' >&2; exit 1\n"
@@ -158,6 +159,7 @@ func TestWithoutASandboxNothingRunsUnasked(t *testing.T) {
 	})
 }
 
+// sandbox/worktree
 func TestCommittingInALinkedWorktreeTakesOneApproval(t *testing.T) {
 	ed := start(t, stage.Plan{})
 	const git = "git -c user.name=Test -c user.email=test@localhost "
@@ -177,6 +179,7 @@ func TestCommittingInALinkedWorktreeTakesOneApproval(t *testing.T) {
 	assert.Contains(t, result, "1 file changed")
 }
 
+// sandbox/cache
 func TestBuildToolsWorkWithAFreshHome(t *testing.T) {
 	files := stage.Files{"go.mod": "module tiny\n", "tiny.go": "package tiny\n"}
 	ed := start(t, stage.Plan{Files: files, Env: []string{"GOCACHE=", "GOMODCACHE=", "GOPATH=", "GOFLAGS=", "GOTOOLCHAIN=local"}})

@@ -204,6 +204,21 @@ func TestAChangedToolListReachesTheNextStep(t *testing.T) {
 	assert.NotContains(t, fmt.Sprint(r.awaitRequest(1).ToolNames()), mended)
 }
 
+func TestACallRunsAgainstTheStepThatOfferedItsTools(t *testing.T) {
+	r := newRig(t, unconfined+mcpTable("s", "cat gate", ""), nil)
+	require.NoError(t, syscall.Mkfifo(r.path("local/gate"), 0o600))
+	early, release := held(use("mcp__s__where"))
+	id := r.prompt("go", early, use("mcp__s__where"), done())
+	r.awaitRequest(1)
+	require.NoError(t, os.WriteFile(r.path("local/gate"), nil, 0))
+	r.awaitMCP("s", "ready")
+	release()
+
+	results := r.complete(id).Results()
+	assert.Contains(t, results[0], "is not available")
+	assert.Contains(t, results[1], "cwd=")
+}
+
 func TestASettingsChangePrewarmsWithoutTouchingTheRunningTurn(t *testing.T) {
 	r := newRig(t, unconfined+mcpTable("s", "", ""), map[string]string{"elsewhere/file": ""}).start(thread.Update{})
 	r.awaitMCP("s", "ready")

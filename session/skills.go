@@ -70,7 +70,7 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 	var queries []guidance.Query
 	for _, place := range c.readyPlaces(ctx) {
 		keys = append(keys, surveyKey{place.ID, place.Cwd, true})
-		queries = append(queries, projectQuery(place))
+		queries = append(queries, c.projectQuery(place))
 	}
 	keys, queries = append(keys, surveyKey{environmentID: envs.LocalID}), append(queries, s.host.homeQuery())
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
@@ -67,6 +68,9 @@ func (s *Session) start(req request) (string, error) {
 	if err != nil {
 		refusal := refuse(err)
 		refusal.TurnID, refusal.NoModel = id, errors.Is(err, model.ErrNoModel)
+		if refusal.NoModel {
+			refusal.Cause = fmt.Errorf("%w\n\nThe configuration is in %s", refusal.Cause, s.host.dirs.File())
+		}
 		return "", refusal
 	}
 	if t.id == id {

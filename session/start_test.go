@@ -78,22 +78,28 @@ func TestAChangeDuringATurnReachesTheNextTurnOnly(t *testing.T) {
 	r.awaitRequest(1)
 
 	require.NoError(t, r.session.Update(thread.Update{
-		Model: new("next-model"), Mode: new(thread.PlanMode),
+		Model: new("next-model"), ReasoningEffort: new("high"), Mode: new(thread.PlanMode), Network: &sandbox.Network{Enabled: true},
 		ApprovalPolicy: new(thread.Untrusted), SandboxMode: new(sandbox.ReadOnly),
 		DynamicTools: &[]thread.DynamicTool{{Name: "later", InputSchema: jsontext.Value(`{"type":"object"}`), ReadOnly: true}},
 		OutputSchema: jsontext.Value(`{"type":"number"}`),
 	}))
-	assert.Equal(t, []string{"model", "mode", "approvalPolicy", "sandboxMode", "dynamicTools", "outputSchema"}, r.session.State().Pending)
+	assert.Equal(t, []string{"model", "reasoningEffort", "mode", "approvalPolicy", "sandboxMode", "network", "dynamicTools", "outputSchema"},
+		r.session.State().Pending)
 	release()
 
 	last := r.complete(id)
 	assert.Equal(t, "written\n", r.read("local/file"))
 	assert.Equal(t, scripted.Name, last.Model)
+	assert.Empty(t, last.Effort)
+	assert.Empty(t, last.OutputSchema)
 	assert.NotContains(t, last.ToolNames(), "later")
+	assert.Contains(t, last.ToolNames(), "apply_patch")
 	assert.Empty(t, r.session.State().Pending)
 
 	next := r.turn("again", scripted.Say("7"))
-	assert.Equal(t, "next-model", next.Model)
+	assert.Equal(t, [2]string{"next-model", "high"}, [2]string{next.Model, next.Effort})
+	assert.JSONEq(t, `{"type":"number"}`, string(next.OutputSchema))
+	assert.NotContains(t, next.ToolNames(), "apply_patch")
 	assert.Contains(t, next.ToolNames(), "later")
 
 	frozen, err := r.session.Report(id)
@@ -101,7 +107,20 @@ func TestAChangeDuringATurnReachesTheNextTurnOnly(t *testing.T) {
 	assert.Equal(t, scripted.Name, frozen.Settings.Model)
 	assert.True(t, frozen.FullAccess)
 	assert.Equal(t, 2, frozen.Timing.Steps)
-	assert.Contains(t, fmt.Sprint(last.Header), frozen.TraceID)
+	assert.False(t, frozen.Settings.Network.Enabled)
+}
+
+func TestRulesThatAreEditedDuringATurnReachTheNextOnly(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	first, release := held(shell("", "touch file"))
+	id := r.prompt("go", first, done())
+	r.awaitRequest(1)
+	r.write("home/rules/a.rules", "prefix_rule(['touch'], 'forbidden')")
+	require.NoError(t, r.session.Update(thread.Update{})) // which reads them
+	release()
+
+	assert.Contains(t, r.complete(id).LastResult(), "exited with code 0")
+	assert.Contains(t, r.turn("again", shell("", "touch file"), done()).LastResult(), "Refused")
 }
 
 func TestConfigFileEditsReachTheNextTurnOnly(t *testing.T) {
@@ -128,6 +147,7 @@ func TestAModelCanBeSetUpWithoutARestart(t *testing.T) {
 	_, err := r.session.StartTurn(Prompt{Input: text("go")})
 	assert.True(t, refusalOf(t, err).NoModel)
 	assert.ErrorContains(t, err, "[model_providers.")
+	assert.ErrorContains(t, err, r.path("home/config.toml"))
 
 	r.write("home/config.toml", r.model.Config(""))
 	assert.Equal(t, scripted.Name, r.turn("go", done()).Model)

@@ -52,7 +52,7 @@ func (st *StepContext) survey(ctx context.Context) {
 		if place == nil {
 			continue
 		}
-		answer := t.inquire(ctx, place.ID, s.state == envs.Ready, projectQuery(place))
+		answer := t.inquire(ctx, place.ID, s.state == envs.Ready, t.projectQuery(place))
 		collect = append(collect, func() { s.documents = answer() })
 	}
 	answer := t.inquire(ctx, envs.LocalID, true, t.session.host.homeQuery())
@@ -62,8 +62,11 @@ func (st *StepContext) survey(ctx context.Context) {
 	st.home = answer()
 }
 
-func projectQuery(place *tool.Place) guidance.Query {
-	return guidance.Query{Files: place.Files, Profile: place.Profile, Dir: place.Cwd, Project: true, SkillRoots: place.Config.CapabilityRoots}
+// projectQuery reads the disk and not the editor's buffers: a half-typed
+// instruction is none, and an editor may have to be asked for each file.
+func (c configuration) projectQuery(place *tool.Place) guidance.Query {
+	env, _ := c.manager.Environment(place.ID)
+	return guidance.Query{Files: env.Files(), Profile: place.Profile, Dir: place.Cwd, Project: true, SkillRoots: place.Config.CapabilityRoots}
 }
 
 // homeQuery looks at the user's own files, which are here even if local is not selected.

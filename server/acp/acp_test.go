@@ -247,6 +247,15 @@ func TestUnsavedText(t *testing.T) {
 	}
 }
 
+func TestInstructionsAreReadAsSaved(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"AGENTS.md": "as saved"}})
+	c := connect(t, set, sdk.ClientCapabilities{Fs: sdk.FileSystemCapabilities{ReadTextFile: true}})
+	c.open()
+	c.locked(func() { c.buffers[c.Path("AGENTS.md")] = "half typed" })
+	c.turn("go", scripted.Say("ok"))
+	assert.Contains(t, c.lastRequest().Text(), "as saved")
+}
+
 func TestABufferThatNeverReloadsDoesNotUndoAnEarlierEdit(t *testing.T) {
 	set := editortest.SetStage(t, stage.Plan{Config: askNever, Files: stage.Files{"a.txt": "one\ntwo\n"}})
 	c := connect(t, set, sdk.ClientCapabilities{Fs: sdk.FileSystemCapabilities{ReadTextFile: true, WriteTextFile: true}})

@@ -173,6 +173,16 @@ func (a action) call(ledger string) scripted.Reply {
 	return editortest.Patch(a.machine, string(operations))
 }
 
+// isSubjectOf goes by a patch's paths, because its diff shows earlier marks too.
+func (a action) isSubjectOf(approval thread.Approval) bool {
+	for _, change := range approval.Changes {
+		if strings.Contains(change.Path, a.mark) {
+			return true
+		}
+	}
+	return strings.Contains(approval.Command, a.mark)
+}
+
 // runTurn strikes a moment after one of the approvals has been answered.
 func (tr *trial) runTurn(f fault) {
 	victim := tr.actions[tr.rand.IntN(len(tr.actions))]
@@ -181,8 +191,7 @@ func (tr *trial) runTurn(f fault) {
 
 	due := make(chan struct{})
 	tr.AnswerWith(func(approval thread.Approval) thread.Answer {
-		shown := fmt.Sprint(approval.Command, approval.Changes)
-		a := tr.actions[slices.IndexFunc(tr.actions, func(a action) bool { return strings.Contains(shown, a.mark) })]
+		a := tr.actions[slices.IndexFunc(tr.actions, func(a action) bool { return a.isSubjectOf(approval) })]
 		assert.Equal(tr.t, a.machine, approval.EnvironmentID)
 		if a == victim {
 			time.AfterFunc(delay, func() { close(due) })

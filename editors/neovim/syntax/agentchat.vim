@@ -10,7 +10,9 @@ syntax match agentBullet /^\s*\zs\%([-*+]\|\d\+[.)]\)\ze /
 syntax region agentItalic matchgroup=agentMarkup start=/\w\@1<!\*\ze[^* ]/ end=/\S\@1<=\*/ oneline concealends
 syntax region agentBold matchgroup=agentMarkup start=/\*\*\ze\S/ end=/\*\*/ oneline concealends contains=agentCode
 syntax region agentCode matchgroup=agentMarkup start=/`\ze[^`]/ end=/`/ oneline concealends
-syntax match agentLink /\[[^][]\+\]\ze([^)]\+)/
+" A web link keeps its address in sight.
+syntax match agentLink /\[[^][]\+\]\ze(https\=:[^)]\+)/
+syntax region agentLink matchgroup=agentMarkup start=/\w\@1<!\[\ze[^][]\+\](\%(https\=:\)\@![^)]\+)/ end=/\]([^)]\+)/ oneline concealends contains=agentCode
 
 " The lines that render.lua draws are not Markdown, and they end a fence left open.
 let s:drawn = '^\%(  \)\=[▌│●○✓✗■⊘▸▾─┃»]'

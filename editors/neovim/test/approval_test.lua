@@ -9,6 +9,7 @@ test('it shows machine, folder and the whole command, and y runs it', untrusted,
   local shown = ed:shows('approval', '│ touch one\n│ touch two')
   has(shown, 'Machine devbox\nFolder  ' .. harness.info.environments.devbox)
   has(ed:statusline(), 'agent: 1 approval waiting')
+  ed:shows('chat', '● devbox $ touch one … · waiting')
   equal(nil, harness:file('devbox:two'))
 
   ed:answer('y')

@@ -90,6 +90,7 @@ test('a message typed during a turn steers it', {}, function(ed, harness)
   harness:request(1)
   ed:type('use tabs<C-s>')
   ed:shows('chat', '▌ use tabs · joins at the next step')
+  ed:settles()
   harness:release('busy')
 
   local chat = ed:turns(1)
@@ -176,7 +177,7 @@ test('a file that the model names opens on its machine', {
   files = { ['a.txt'] = rig.numbered(9) },
   devbox = { ['a.txt'] = rig.numbered(9, { [7] = 'remote' }) },
 }, function(ed, harness)
-  harness:play({ say = 'See `a.txt:4`, and (devbox:a.txt:7).' })
+  harness:play({ say = 'See `a.txt:4`, and (devbox:a.txt:7). Also [the second line](a.txt#L2).' })
   ed:command('Agent ask where')
   ed:point_at('chat', 'a.txt:4')
   ed:type('<CR>')
@@ -186,6 +187,12 @@ test('a file that the model names opens on its machine', {
   ed:type('<CR>')
   ed:sees('agent://devbox')
   equal('remote', ed:eval('getline(".")'))
+  ed:sees('Also the second line.')
+  ed:point_at('chat', 'second line')
+  ed:type('<CR>')
+  ed:until_("the link's line", function()
+    return vim.fn.getline('.') == 'line 2' and vim.bo.buftype == ''
+  end)
 end)
 
 test('a title stays text in the window bar', {}, function(ed, harness)

@@ -43,6 +43,7 @@ function Editor.start(harness, folder)
   vim.o.columns, vim.o.lines = 200, 60
   vim.api.nvim_open_win(self.buf, true, window)
   self.job = (vim.fn.has('nvim-0.11') == 1 and vim.fn.jobstart or vim.fn.termopen)(command, options)
+  self.pid = vim.fn.jobpid(self.job)
   self.channel = Editor.wait('Neovim to listen', function()
     local ok, channel = pcall(vim.fn.sockconnect, 'pipe', socket, { rpc = true })
     return ok and channel
@@ -67,7 +68,14 @@ function Editor:lua(body, ...)
     return not vim.rpcrequest(self.channel, 'nvim_get_mode').blocking
   end)
   local code = 'return loadstring((...))(select(2, ...))'
-  local result = vim.rpcrequest(self.channel, 'nvim_exec_lua', code, { string.dump(body), ... })
+  -- A prompt that opens just now would hold the request up for ever.
+  local watchdog = assert(vim.uv.new_timer())
+  watchdog:start(timeout_ms, 0, function()
+    vim.uv.kill(self.pid, 'sigkill')
+  end)
+  local ok, result = pcall(vim.rpcrequest, self.channel, 'nvim_exec_lua', code, { string.dump(body), ... })
+  watchdog:close()
+  assert(ok, result)
   if result ~= vim.NIL then
     return result
   end
@@ -165,7 +173,20 @@ end
 function Editor:turns(count)
   return Editor.wait(count .. ' finished turns', function()
     local chat = self:window('chat') or ''
-    return select(2, chat:gsub('\n── ', '')) == count and chat
+    return select(2, chat:gsub('\n── ', '')) == count and self:status().state ~= 'working' and chat
+  end)
+end
+
+--- Waits until the sidecar has answered every request so far.
+function Editor:settles()
+  self:until_('the sidecar to answer', function()
+    return not next(require('agent-sidecar.sidecar').running().waiting)
+  end)
+end
+
+function Editor:reaches_devbox()
+  Editor.wait('devbox to be ready', function()
+    return vim.tbl_get(self:status() or {}, 'environments', 2, 'status') == 'ready'
   end)
 end
 
@@ -210,10 +231,19 @@ function Editor:sidecar_pid()
   end)
 end
 
+--- Quits, and waits until the sidecar has followed and so let go of its threads.
+function Editor:leave()
+  local pid = tostring(assert(self:sidecar_pid()))
+  self:quit()
+  Editor.wait('the sidecar to end', function()
+    return not vim.system({ 'ps', '-o', 'stat=', '-p', pid }):wait().stdout:find('^[^Z]')
+  end)
+end
+
 function Editor:quit()
   if not self.exited then
     pcall(self.command, self, 'qall!')
-    vim.fn.jobwait({ self.job }, 5000)
+    vim.fn.jobwait({ self.job }, timeout_ms)
     vim.fn.jobstop(self.job)
   end
   vim.cmd('silent! fclose!')

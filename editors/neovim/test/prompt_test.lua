@@ -7,10 +7,7 @@ test('@ completes files on any machine', {
 }, function(ed, harness)
   harness:play({ say = 'ok' })
   ed:command('Agent')
-  ed:sees('local devbox · ')
-  ed:until_('devbox to be ready', function()
-    return require('agent-sidecar').status().environments[2].status == 'ready'
-  end)
+  ed:reaches_devbox()
   ed:type('see @pars')
   ed:sees('@src/parser.go')
   equal('see @pars', ed:window('prompt'))
@@ -21,6 +18,7 @@ test('@ completes files on any machine', {
   has(ed:turns(1), '▌ see @src/parser.go and @devbox:deploy.yml')
   has(harness:request(1).text, 'local parser')
   has(harness:request(1).text, 'remote recipe')
+  equal({ 0, '' }, ed:eval('[pumvisible(), getline(1)]'))
   ed:type('<Esc>')
   ed:until_("the user's completeopt", function()
     return vim.o.completeopt == vim.api.nvim_get_option_info2('completeopt', {}).default
@@ -102,7 +100,7 @@ test('ui/draft: each thread keeps its draft, also when Neovim restarts', {}, fun
   ed:command('Agent resume last')
   ed:shows('prompt', 'draft one\ncontinued')
   ed:type('GA!')
-  ed:quit()
+  ed:leave()
 
   ed = start_editor()
   ed:command('Agent')

@@ -72,6 +72,22 @@ test('a change during a turn is pending until stop and continue', { config = thi
   ed:sees('Sandbox    read-only')
 end)
 
+test('an output schema binds the answers until it is removed', {
+  files = { ['s.json'] = '\239\187\191{"type": "object",\r\n "required": ["verdict"]}\r\n', ['bad.json'] = '{' },
+}, function(ed, harness)
+  harness:play({ say = 'prose' }, { say = '{"verdict": 1}' }, { say = 'prose again' })
+  ed:command('Agent schema s.json')
+  ed:command('Agent ask one')
+  has(ed:turns(1), '{"verdict": 1}\n\n── completed')
+  ed:sees('scripted · schema')
+
+  ed:command('Agent schema bad.json')
+  ed:shows('chat', 'bad.json is not a readable JSON file: Expected')
+  ed:command('Agent schema none')
+  ed:command('Agent ask two')
+  has(ed:turns(2), 'prose again\n\n── completed')
+end)
+
 test('full access is confirmed and then shown', {}, function(ed)
   ed:command('Agent permissions')
   ed:sees('ask to go beyond it  (current)')
@@ -129,10 +145,7 @@ end)
 
 test("a machine's status is live", {}, function(ed, harness)
   ed:command('Agent')
-  ed:becomes('idle')
-  rig.wait('devbox to be ready', function()
-    return ed:status().environments[2].status == 'ready'
-  end)
+  ed:reaches_devbox()
   harness:call('stop', { environmentId = 'devbox' })
   ed:sees('devbox (reconnecting)')
   has(ed:statusline(), 'devbox (reconnecting)')

@@ -1,5 +1,5 @@
 local rig = require('rig')
-local test, equal, has, lacks, exec = rig.test, rig.equal, rig.has, rig.lacks, rig.exec
+local test, equal, has, exec = rig.test, rig.equal, rig.has, rig.exec
 
 local script = [[echo ready on $HARNESS_MACHINE
 while read word && [ "$word" != quit ]; do echo "got $word at $(stty size)"; done; exit 4]]
@@ -63,6 +63,9 @@ test('running commands are listed and stopped, and outlive their window', {}, fu
   ed:sees('\none')
   ed:type('<C-c>')
   ed:sees('[Process ')
+  rig.wait('the local command to end', function()
+    return not ed:window('chat'):find('· running')
+  end)
   ed:command('Agent kill')
-  lacks(ed:shows('chat', 'No command is running.'), '· running')
+  ed:shows('chat', 'No command is running.')
 end)

@@ -15,15 +15,27 @@ test('a thread is renamed, picked and resumed in another Neovim', {}, function(e
   ed:type('<C-u>The first<CR>')
   ed:command('Agent new')
   ask(ed, harness, 'beta', 1)
+  ed:settles()
 
   ed = start_editor()
   ed:command('Agent resume')
-  ed:sees(os.date('%Y-%m-%d '))
+  rig.wait('a date', function()
+    return ed:screen():find('2%d%d%d%-%d%d%-%d%d %d%d:%d%d  The first')
+  end)
   ed:pick('The first')
   equal(chat, ed:turns(1))
   ask(ed, harness, 'gamma', 2)
   has(harness:request(3).text, 'answer to alpha')
   lacks(harness:request(3).text, 'beta')
+end)
+
+test('a thread that is resumed while it closes still works', {}, function(ed, harness)
+  ask(ed, harness, 'alpha', 1)
+  local id = ed:status().thread_id
+  ed:command(('lua vim.cmd("Agent new") vim.cmd("Agent resume %s")'):format(id))
+  ed:settles()
+  ed:shows('chat', 'answer to alpha')
+  ask(ed, harness, 'beta', 2)
 end)
 
 test('a fork keeps the turns up to the cursor, and the original all', {}, function(ed, harness)

@@ -282,6 +282,8 @@ end
 --- @param approval agent.Approval
 --- @return agent.Answer
 function M.ask(approval)
+  local transcript = (threads.find(approval.threadId) or threads.current()).transcript
+  transcript:set_waiting(approval.itemId, true)
   local answer = task.await(function(reply)
     queue[#queue + 1] = { approval = approval, reply = reply, hunk_at = {} }
     status.changed()
@@ -294,6 +296,7 @@ function M.ask(approval)
     end)
     ui.emit('AgentApprovalRequested', approval)
   end)
+  transcript:set_waiting(approval.itemId, false)
   return answer
 end
 

@@ -12,8 +12,8 @@ local image_types = {
   gif = 'image/gif',
   webp = 'image/webp',
 }
--- The most that any provider takes.
-local max_image_mib = 20
+-- The most that the sidecar takes.
+local max_image_mib = 3.75
 
 --- @return string? uri of the current buffer's file
 --- @return string? environment_id
@@ -62,7 +62,7 @@ function M.file(name)
   if not mime_type then
     return { type = 'file', uri = vim.uri_from_fname(path), environmentId = 'local' }
   elseif vim.fn.getfsize(path) > max_image_mib * 2 ^ 20 then
-    task.fail('%s is larger than %d MiB.', path, max_image_mib)
+    task.fail('%s is larger than %s MiB.', path, max_image_mib)
   end
   local data = vim.base64.encode(vim.fn.readblob(path))
   return { type = 'image', uri = vim.uri_from_fname(path), mimeType = mime_type, data = data }

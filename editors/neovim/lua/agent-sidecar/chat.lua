@@ -69,6 +69,18 @@ local function load_earlier(transcript)
   end
 end
 
+--- @return string name the target of the link under the cursor, or else the word there
+local function name_at_cursor()
+  local column = vim.fn.col('.')
+  for first, target, after in api.nvim_get_current_line():gmatch('()%[[^][]+%]%(([^)]+)%)()') do
+    if first <= column and column < after then
+      return (vim.uri_decode(target):gsub('^<(.*)>$', '%1'):gsub('^file://', ''):gsub('#L', ':'))
+    end
+  end
+  local word = vim.fn.expand('<cWORD>')
+  return (word:gsub('^[%[(`*"\']+', ''):gsub('[%])`*"\',].*', ''):gsub('[.:;]+$', ''))
+end
+
 --- @async
 --- @param transcript agent.Transcript
 local function open(transcript)
@@ -83,7 +95,7 @@ local function open(transcript)
   elseif item.type == 'fileChange' and item.status == 'completed' then
     require('agent-sidecar.review').open(block.turn_id, vim.tbl_get(item, 'changes', 1))
   elseif item.type == 'agentMessage' then
-    require('agent-sidecar.files').open(transcript.thread, vim.fn.expand('<cWORD>'))
+    require('agent-sidecar.files').open(transcript.thread, name_at_cursor())
   else
     toggle_fold(transcript)
   end

@@ -53,6 +53,14 @@ local function attach(input)
   load('panel').focus_prompt()
 end
 
+--- @param lead string
+--- @return string[]
+local function complete_file(lead)
+  return vim.tbl_map(function(name)
+    return vim.fn.escape(name, ' \\')
+  end, vim.fn.getcompletion(lead, 'file'))
+end
+
 --- @type table<string, agent.Subcommand>
 M.subcommands = {
   toggle = delegate('panel', 'toggle'),
@@ -76,11 +84,7 @@ M.subcommands = {
     run = function(call)
       attach(load('attachments').file(call.words[1] or ''))
     end,
-    complete = function(lead)
-      return vim.tbl_map(function(name)
-        return vim.fn.escape(name, ' \\')
-      end, vim.fn.getcompletion(lead, 'file'))
-    end,
+    complete = complete_file,
   },
   diagnostics = {
     range = true,
@@ -117,6 +121,13 @@ M.subcommands = {
   model = delegate('settings', 'model', 2),
   effort = delegate('settings', 'effort', 1, { 'default', 'low', 'medium', 'high' }),
   mode = delegate('settings', 'mode', 1, { 'default', 'plan' }),
+  schema = {
+    words = 1,
+    run = function(call)
+      load('settings').schema(call.words[1])
+    end,
+    complete = complete_file,
+  },
   permissions = {
     words = 3,
     run = function(call)

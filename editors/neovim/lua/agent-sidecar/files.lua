@@ -63,9 +63,8 @@ end
 --- Opens a file as the model names it: PATH:LINE on the primary machine, or MACHINE:PATH:LINE.
 --- @async
 --- @param thread agent.Thread
---- @param word string which may include the punctuation around the name
-function M.open(thread, word)
-  local name = word:gsub('^[%[(`*"\']+', ''):gsub('[%])`*"\',].*', ''):gsub('[.:;]+$', '')
+--- @param name string
+function M.open(thread, name)
   local params = { path = name }
   for _, selection in ipairs(thread:settings().environments) do
     local id = selection.environmentId

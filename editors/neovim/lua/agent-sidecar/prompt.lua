@@ -91,6 +91,9 @@ function Prompt:send()
   if message ~= '' then
     local attachments = self.attachments
     self:set({}, {})
+    if vim.fn.pumvisible() == 1 then
+      vim.fn.complete(1, {})
+    end
     self.thread:send(message, attachments)
   end
 end

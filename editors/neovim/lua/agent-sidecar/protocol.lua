@@ -15,6 +15,7 @@
 --- @field provider string
 --- @field reasoningEffort? string
 --- @field mode 'default'|'plan'
+--- @field outputSchema? table
 --- @field approvalPolicy string
 --- @field sandboxMode string
 --- @field network { enabled: boolean, allow: string[] }

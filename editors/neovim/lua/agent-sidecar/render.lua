@@ -12,6 +12,7 @@ local gutter = { '  │ ', muted }
 --- @type table<string, agent.Chunk>
 local marks = {
   running = { '● ', 'AgentRunning' },
+  waiting = { '● ', 'AgentWarning' },
   completed = { '✓ ', 'AgentOk' },
   failed = { '✗ ', 'AgentError' },
   interrupted = { '■ ', 'AgentWarning' },
@@ -193,6 +194,9 @@ function kinds.item(block)
   local item = assert(block.item)
   if item.status == 'discarded' then
     return {}
+  end
+  if block.waiting and item.status == 'running' then
+    item = vim.tbl_extend('force', item, { status = 'waiting' })
   end
   local out = (items[item.type] or items.agentMessage)(block, item)
   quote(out, gutter, text.lines(item.error or ''), (marks[item.status] or marks.failed)[2])

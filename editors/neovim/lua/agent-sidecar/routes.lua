@@ -93,7 +93,8 @@ function M.started()
   buffers.start()
   task.run(function()
     for _, environment in ipairs(sidecar.call('agent/environment/list').environments) do
-      environment_changed(environment)
+      -- A change that came ahead of the list may be newer than it.
+      environment_changed(status.environments[environment.id] or environment)
     end
   end)
 end

@@ -98,6 +98,22 @@ function M.mode(mode)
   }))
 end
 
+--- @async
+--- @param path? string of a JSON Schema, or "none"
+function M.schema(path)
+  path = path or task.input('JSON Schema file, or none: ')
+  local ok, schema = true, vim.NIL
+  if path ~= 'none' then
+    ok, schema = pcall(function()
+      return vim.json.decode(table.concat(vim.fn.readfile(vim.fs.normalize(path)), '\n'))
+    end)
+  end
+  if not ok then
+    task.fail('%s is not a readable JSON file: %s', path, schema:gsub('^.-:%d+: ', ''))
+  end
+  apply(threads.current(), { outputSchema = schema })
+end
+
 M.permission_words = {
   ['read-only'] = 'sandboxMode',
   ['workspace-write'] = 'sandboxMode',

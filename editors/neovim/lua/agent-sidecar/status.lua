@@ -104,7 +104,8 @@ local function rules(status, settings)
   end
   local model = settings.model ~= '' and settings.model or 'no model'
   local effort = settings.reasoningEffort and ' ' .. settings.reasoningEffort or ''
-  return vim.list_extend(chunks, { { ' · ' .. model .. effort, 'AgentMuted' } })
+  local schema = settings.outputSchema and ' · schema' or ''
+  return vim.list_extend(chunks, { { ' · ' .. model .. effort .. schema, 'AgentMuted' } })
 end
 
 --- @param chat integer window

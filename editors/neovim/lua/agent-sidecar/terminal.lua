@@ -114,12 +114,12 @@ local function attach(thread, terminal)
       end
     end,
   })
+  resize(view)
   local err = request(view, 'attach')
   if err then
     M.closed({ threadId = thread.id, terminalId = terminal.terminalId })
     error(err)
   end
-  resize(view)
 end
 
 --- @async

@@ -71,6 +71,7 @@ local setting_names = {
   sandboxMode = 'sandbox',
   environments = 'machines',
   dynamicTools = 'tools',
+  outputSchema = 'schema',
 }
 
 --- @param keys string[] of agent.Settings

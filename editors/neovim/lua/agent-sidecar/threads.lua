@@ -39,6 +39,22 @@ local function busy(thread)
   return thread:working() or #thread.queued > 0 or thread.transcript:has_running_items()
 end
 
+--- For each thread that is being closed, the tasks that wait to open it again.
+--- @type table<string, function[]>
+local closing = {}
+
+--- @async
+--- @param id string
+local function close(id)
+  local waiting = {}
+  closing[id] = waiting
+  sidecar.try('agent/thread/close', { threadId = id })
+  closing[id] = nil
+  for _, resume in ipairs(waiting) do
+    resume()
+  end
+end
+
 --- Shows a thread, and closes those that are idle so that another editor may resume them.
 --- @param shown agent.Thread
 local function switch(shown)
@@ -53,7 +69,7 @@ local function switch(shown)
       thread.prompt:discard_buffer()
       thread.transcript:discard_buffer()
       if thread.connected then
-        task.run(sidecar.call, 'agent/thread/close', { threadId = thread.id })
+        task.run(close, thread.id)
       end
     end
   end
@@ -115,6 +131,10 @@ function M.resume(which)
   local thread = M.find(id)
   if thread then
     return switch(thread)
+  elseif closing[id] then
+    task.await(function(done)
+      table.insert(closing[id], done)
+    end)
   end
 
   local snapshot, err = sidecar.try('agent/thread/resume', { threadId = id })

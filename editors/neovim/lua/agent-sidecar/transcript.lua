@@ -20,6 +20,7 @@ local max_line_bytes = 3000
 --- @field lines string[] its text so far
 --- @field dropped? integer how many earlier lines were let go
 --- @field returned? boolean whether its output ends in a carriage return
+--- @field waiting? boolean whether an approval holds it up
 --- @field unfolded? boolean
 --- @field superseded? boolean whether a later plan replaced it
 --- @field shown? string[] its lines in the buffer
@@ -254,6 +255,16 @@ function Transcript:extend(item_id, delta)
   local block = self.by_item[item_id]
   if block then
     extend(block, delta)
+    self:touch(block)
+  end
+end
+
+--- @param item_id string
+--- @param waiting boolean
+function Transcript:set_waiting(item_id, waiting)
+  local block = self.by_item[item_id]
+  if block then
+    block.waiting = waiting
     self:touch(block)
   end
 end

@@ -178,10 +178,28 @@ test('the chat fills the room that an approval leaves it', untrusted, function(e
   end
 end)
 
+test('a long reason does not hide the command', {}, function(ed, harness)
+  local arguments = { sandbox_permissions = 'require_escalated', justification = ('because '):rep(500) }
+  harness:play(exec('touch made', arguments))
+  ed:command('set lines=24 columns=80')
+  ed:command('Agent ask go')
+  ed:sees('│ touch made')
+end)
+
+test('one that has no room waits for some', untrusted, function(ed, harness)
+  harness:play(exec('touch made'), { say = 'ok' })
+  ed:command('set lines=8')
+  ed:command('Agent ask go')
+  ed:sees('Enlarge the chat')
+  ed:command('set lines=40 | Agent toggle')
+  ed:answer('y')
+  has(ed:turns(1), '✓ local $ touch made')
+end)
+
 test('a command too long for the window says so', untrusted, function(ed, harness)
   harness:play(exec(('touch a\n'):rep(80) .. 'touch last'))
   ed:command('Agent ask go')
-  ed:sees('scroll for the rest')
+  ed:sees('↓ more · Approval')
   ed:answer('G')
   ed:sees('│ touch last')
 end)

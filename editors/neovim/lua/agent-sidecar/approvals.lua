@@ -59,7 +59,6 @@ local function describe(question)
   field('Thread', thread and thread ~= threads.current() and thread.state.title or nil)
   field('Machine', approval.environmentId, 'AgentMachine')
   field('Folder', text.path(approval.cwd))
-  field('Why', approval.reason)
 
   -- The bar keeps a command from passing itself off as the lines around it.
   local bar = { '│ ', 'AgentMuted' }
@@ -79,6 +78,9 @@ local function describe(question)
       end
     end
   end
+
+  -- Last, since the model's words must not push what it asks for out of sight.
+  field('Why', approval.reason)
 
   local function key(action, label)
     out[#out + 1] = { { ' ' .. ui.key('approval', action) .. '  ', 'AgentKey' }, { label } }
@@ -250,6 +252,8 @@ function M.draw()
     return panel.hide_approval()
   elseif not panel.visible() then
     return
+  elseif not panel.has_room_for_approval() then
+    return ui.notify('Enlarge the chat, then :Agent approval', vim.log.levels.WARN)
   end
   ui.write(buffer(), 0, -1, describe(question))
   local win, whole = panel.show_approval(buffer())
@@ -261,7 +265,7 @@ function M.draw()
 
   local title = #queue > 1 and ('Approval, 1 of %d'):format(#queue) or 'Approval'
   local hint = armed == question and 'choose' or focused() and '…' or ':Agent approval'
-  local heading = whole and title or title .. ' · scroll for the rest'
+  local heading = whole and title or '↓ more · ' .. title
   ui.set_bar(win, { { heading, 'AgentWarning' } }, { { hint, 'AgentKey' } })
 end
 
@@ -275,7 +279,7 @@ function M.focus()
   end
   M.draw()
   vim.cmd('stopinsert')
-  api.nvim_set_current_win(vim.fn.bufwinid(buffer()))
+  vim.fn.win_gotoid(vim.fn.bufwinid(buffer()))
 end
 
 --- @async

@@ -162,6 +162,12 @@ function M.toggle()
   end
 end
 
+--- Whether the visible chat can be split into two windows, each with a bar and a line.
+--- @return boolean
+function M.has_room_for_approval()
+  return alive(wins.approval) or api.nvim_win_get_height(wins.chat) >= 5
+end
+
 --- Shows an approval between the chat and the prompt, which must be visible.
 --- @param buf integer
 --- @return integer win

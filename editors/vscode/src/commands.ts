@@ -11,7 +11,7 @@ import type { Panel } from "./panel/panel";
 import { deleteThread, renameThread, showHistory } from "./pickers/history";
 import { pickEffort, pickModel, setUpModel } from "./pickers/models";
 import { listCommands, listServers } from "./pickers/resources";
-import { pickEnvironments, pickMode, pickPermissions } from "./pickers/settings";
+import { pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import type * as agent from "./protocol/generated";
 import { openReview, resolveHunks, undoTurn, type HunkSet } from "./review";
 import { selectionOf } from "./selection";
@@ -60,6 +60,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     pickModel: () => pickModel(ctx),
     pickEffort: () => pickEffort(ctx),
     pickMode: () => pickMode(ctx),
+    pickSchema: () => pickSchema(ctx),
     pickPermissions: () => pickPermissions(ctx),
     pickEnvironments: () => pickEnvironments(ctx),
     listCommands: () => listCommands(ctx),

@@ -13,6 +13,7 @@ import type * as agent from "./protocol/generated";
 import { readChange } from "./review";
 import { LiveSelection } from "./selection";
 import { refusalOf, Sidecar } from "./sidecar";
+import { Steering } from "./steering";
 import { Store } from "./store";
 import { Terminals } from "./terminals";
 import { messageOf } from "./text";
@@ -33,6 +34,7 @@ export class Ctx {
   readonly selection = new LiveSelection();
   readonly threads: Threads;
   readonly drafts: Drafts;
+  readonly steering: Steering;
   readonly keys: Keys;
 
   readonly problem = signal<Problem | null>(null);
@@ -49,6 +51,7 @@ export class Ctx {
     const store = new Store(extension);
     this.threads = new Threads(this.sidecar, store);
     this.drafts = new Drafts(store);
+    this.steering = new Steering(this.sidecar, this.drafts);
     this.keys = new Keys(extension.secrets);
     extension.subscriptions.push(this.log, this.selection);
 
@@ -56,7 +59,7 @@ export class Ctx {
     this.sidecar.on("agent/warning", ({ message }) => this.tell("warning", message));
     this.sidecar.on("agent/turn/started", ({ threadId }) => this.drafts.settle(threadId));
     this.sidecar.on("agent/environment/changed", (changed) => {
-      this.environments.value = this.environments.peek().map((known) => (known.id === changed.id ? changed : known));
+      this.environments.value = withLatest(this.environments.peek(), [changed]);
     });
     this.sidecar.onDidStop(({ crash }) => {
       if (crash) this.problem.value = { title: "The sidecar stopped", reason: crash, remedies: [restart, showLog] };
@@ -108,12 +111,13 @@ export class Ctx {
 
   /** Sends words with the draft's attachments and the selection, which stay if it is refused. */
   async send(text: string): Promise<void> {
-    const thread = await this.threadParams();
+    const { threadId, activeTurnId } = await this.thread();
     const parts = [...this.drafts.attachments.peek(), this.selection.current.peek()].filter((part) => part !== null);
     const input: agent.Input[] = text.trim() ? [{ type: "text", text }, ...parts] : parts;
     this.notices.value = [];
     try {
-      await this.sidecar.request("agent/turn/steer", { ...thread, input });
+      const request = this.sidecar.request("agent/turn/steer", { threadId, input });
+      await (activeTurnId && text.trim() ? this.steering.track({ threadId, text }, request) : request);
     } catch (error) {
       this.modelRefused.value = refusalOf(error)?.noModel ?? false;
       throw error;
@@ -150,6 +154,7 @@ export class Ctx {
     this.problem.value = null;
     this.notices.value = [];
     this.modelRefused.value = false;
+    this.environments.value = [];
     try {
       await this.sidecar.start({ binary: await findBinary(this.extension), folder, env: await this.keys.all() });
     } catch (error) {
@@ -158,7 +163,8 @@ export class Ctx {
     }
     // A broken environments.toml fails this too, and is reported when the thread is opened.
     const listed = await this.sidecar.request("agent/environment/list", {}).catch(() => undefined);
-    this.environments.value = listed?.environments ?? [];
+    // A change that came ahead of the list may be newer than it.
+    this.environments.value = withLatest(listed?.environments ?? [], this.environments.peek());
   }
 
   private fail(problem: Problem): Unavailable {
@@ -186,6 +192,10 @@ export class Ctx {
       }
     }
   }
+}
+
+function withLatest(known: agent.Environment[], latest: agent.Environment[]): agent.Environment[] {
+  return [...new Map([...known, ...latest].map((environment) => [environment.id, environment])).values()];
 }
 
 function threadProblem(error: unknown): Problem {

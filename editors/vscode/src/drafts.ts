@@ -1,6 +1,7 @@
 // Unsent messages, one for each thread.
 
 import { signal } from "@preact/signals-core";
+import * as vscode from "vscode";
 import type * as agent from "./protocol/generated";
 import type { Store } from "./store";
 
@@ -13,6 +14,10 @@ export class Drafts {
   private threadId = "";
   /** Threads without a turn are not in the history, so a workspace has one draft for them all. */
   private readonly blank = new Set<string>();
+  private readonly changed = new vscode.EventEmitter<{ threadId: string; draft: string }>();
+
+  /** Fires for words that the user did not type. */
+  readonly onDidChange = this.changed.event;
 
   constructor(private readonly store: Store) {}
 
@@ -26,6 +31,13 @@ export class Drafts {
 
   setText(threadId: string, text: string): void {
     this.store.write(this.name(threadId, "words"), text);
+  }
+
+  /** Puts a message that never reached its turn before whatever was typed since. */
+  putBack(threadId: string, text: string): void {
+    const draft = [text, this.store.read(this.name(threadId, "words"))].filter(Boolean).join("\n");
+    this.setText(threadId, draft);
+    this.changed.fire({ threadId, draft });
   }
 
   setAttachments(attachments: agent.Input[]): void {

@@ -20,10 +20,8 @@ class Attachment implements vscode.Pseudoterminal {
   ) {}
 
   open(dimensions: vscode.TerminalDimensions | undefined): void {
-    this.sidecar.request("agent/terminal/attach", this.target).then(
-      () => dimensions && this.setDimensions(dimensions),
-      (error: unknown) => this.end(messageOf(error)),
-    );
+    if (dimensions) this.setDimensions(dimensions);
+    this.sidecar.request("agent/terminal/attach", this.target).catch((error: unknown) => this.end(messageOf(error)));
   }
 
   handleInput(text: string): void {

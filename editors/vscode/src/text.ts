@@ -11,6 +11,14 @@ export function withoutIcons(text: string): string {
   return text.replaceAll("$(", "$\u200b(");
 }
 
+/** For a command or a diff, which must not read differently from what it does. */
+export function withVisibleControls(text: string): string {
+  return text.replace(
+    /(?![\t\n]|\r$)[\p{Cc}\p{Bidi_Control}]/gu,
+    (control) => `<U+${control.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}>`,
+  );
+}
+
 export function oneLine(text: string, limit = 120): string {
   const line = text.replace(/[\s\p{Cc}]+/gu, " ").trim();
   return line.length > limit ? `${line.slice(0, limit).toWellFormed()}…` : line;

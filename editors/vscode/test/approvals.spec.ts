@@ -27,9 +27,11 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.button("Allow").click();
 
   await expect(code.approvals).toContainText("touch refused.txt");
+  await expect(code.composer).toBeFocused();
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("a");
   await expect(code.approvals).toBeFocused();
+  await expect(code.composer).toHaveValue("");
   await code.page.keyboard.press("Tab");
   await code.page.keyboard.type("leave that to ops\n");
 
@@ -102,6 +104,7 @@ test("a hidden panel calls for the user, and a withdrawn approval vanishes", asy
     .locator(".activitybar")
     .getByRole("tab", { name: /^Explorer/ })
     .click();
+  await code.catchUp();
   await harness.release("hide");
 
   await expect(code.icon.locator(".badge-content")).toHaveText("1");
@@ -122,6 +125,7 @@ test("a hidden panel calls for the user, and a withdrawn approval vanishes", asy
   await expect(code.log).toContainText("Working");
   await code.icon.click();
   await expect(code.page.locator(".part.sidebar")).toBeHidden();
+  await code.catchUp();
   await harness.release("hide");
   await expect(code.toasts).toContainText("command:workbench");
   await expect(code.toasts.locator(".notification-list-item-message a")).toHaveCount(0);

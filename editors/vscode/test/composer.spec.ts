@@ -26,12 +26,16 @@ test("the selection, a file's problems and a pasted image go with the message", 
   await code.openFile("picked.json");
   await expect(code.editor.locator(".squiggly-error")).toBeVisible();
   await code.editor.getByText("third").click({ button: "right" });
-  await code.page.getByRole("menuitem", { name: "Add Problems to Agent" }).click({ delay: 200 });
+  // A menu ignores clicks until a timer of its own has run.
+  await code.page.getByRole("menuitem", { name: "Add Problems to Agent" }).hover();
+  await code.page.keyboard.press("Enter");
   await expect(code.button("Remove 1 problem")).toBeVisible();
+  await expect(code.composer).toBeFocused();
 
   await code.editor.getByText("first").click({ clickCount: 3 });
   await code.command("Agent: Add Selection to Agent");
   await expect(code.button("Remove picked.json:2")).toBeVisible();
+  await expect(code.composer).toBeFocused();
   await code.editor.getByText("second").click({ clickCount: 3 });
   await expect(code.button("Leave out picked.json:3")).toBeVisible();
 
@@ -64,7 +68,7 @@ test("a message during a turn steers it, and Escape stops it", async ({ code, ha
   await code.send("begin");
   await expect(code.log).toContainText("Starting");
   await code.send("use tabs instead");
-  await expect(code.composer).toHaveValue("");
+  await expect(code.log.locator(".bubble.waiting")).toHaveText(/use tabs instead.*Joins at the next step/);
   await harness.release("steer");
   await expect(code.log).toContainText("Changing");
   await expect(code.log.locator(".bubble")).toHaveText([/begin/, /use tabs instead/]);

@@ -11,7 +11,10 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   await code.turnEnded();
   await code.send("and wait");
   await expect(code.approvals).toBeVisible();
+  await code.send("steered");
+  await expect(code.log).toContainText("Joins at the next step");
   await code.composer.fill("unsent");
+  await code.catchUp();
 
   expect(server.sidecars()).toHaveLength(1);
   for (const pid of server.sidecars()) process.kill(pid, "SIGKILL");
@@ -21,7 +24,7 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
 
   await code.button("Restart").click();
   await code.turnEnded(2);
-  await expect(code.composer).toHaveValue("unsent");
+  await expect(code.composer).toHaveValue("steered\nunsent");
   await harness.play({ say: "Still here." });
   await code.composer.press("Enter");
   await code.turnEnded(3);

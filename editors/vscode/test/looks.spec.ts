@@ -107,6 +107,8 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
   await shoot("readme");
   await code.send("Now the same here, then tag it");
   await expect(code.approvals).toBeVisible();
+  await code.send("Push the tag too");
+  await expect(code.log).toContainText("Joins at the next step");
 
   for (const [name, theme] of Object.entries(themes)) {
     await useTheme(code, theme);

@@ -25,6 +25,23 @@ test("a change during a turn is pending until the user stops and continues", asy
   await expect(code.editor).toContainText(/"model":\s"scripted-mini"/);
 });
 
+test("an output schema binds the answers until it is removed", async ({ code, harness }) => {
+  harness.write("local", "verdict.json", '\ufeff{ "type": "object", "required": ["verdict"] }\r\n');
+  await harness.play({ say: "Prose." }, { say: '{"verdict": 1}' }, { say: "Prose again." });
+  await code.command("Agent: Pick Output Schema…");
+  await code.pick("verdict.json");
+  await expect(code.button("Output schema: JSON")).toBeVisible();
+  await code.send("judge");
+  await code.turnEnded();
+  await expect(code.log.locator(".agentMessage").last()).toHaveText('{"verdict": 1}');
+
+  await code.button("Output schema: JSON").click();
+  await code.pick("No schema");
+  await expect(code.button("Output schema: JSON")).toBeHidden();
+  await code.send("explain");
+  await expect(await code.turnEnded(2)).toContainText("Worked");
+});
+
 test("full access is hard to miss", async ({ code }) => {
   await code.setPermission("Never ask");
   await code.setPermission("No sandbox");

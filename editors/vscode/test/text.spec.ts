@@ -2,7 +2,7 @@
 
 import { expect, test } from "@playwright/test";
 import { duration, inputLabel } from "../src/labels";
-import { oneLine, withoutLinks } from "../src/text";
+import { oneLine, withoutLinks, withVisibleControls } from "../src/text";
 import { fileTarget, mentionedFile } from "../webview/links";
 import { appendOutput, outputLimit } from "../webview/transcript";
 
@@ -45,6 +45,10 @@ test("output is the same however it is cut into deltas, and is bounded", () => {
 test("text for the workbench has no links or control characters", () => {
   expect(withoutLinks("[run](command:a) [b](https://c)")).not.toMatch(/\]\(/);
   expect(oneLine("a\n\x1b[2Jb\r\n")).toBe("a [2Jb");
+});
+
+test("a command shows the characters that would reorder or hide its text", () => {
+  expect(withVisibleControls("ls \u202efdp.a\r\x1b\n\tcafé\r")).toBe("ls <U+202E>fdp.a<U+000D><U+001B>\n\tcafé\r");
 });
 
 test("labels", () => {

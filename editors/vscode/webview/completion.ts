@@ -17,6 +17,7 @@ const commands: [name: string, command: PanelCommand, detail: string][] = [
   ["/model", "pickModel", "Pick the model"],
   ["/effort", "pickEffort", "Pick the reasoning effort"],
   ["/mode", "pickMode", "Code, or plan first"],
+  ["/schema", "pickSchema", "Answer in JSON that fits a schema"],
   ["/permissions", "pickPermissions", "Sandbox, approvals and network"],
   ["/env", "pickEnvironments", "Pick the machines"],
   ["/compact", "compact", "Summarise the thread to free context"],

@@ -1,5 +1,6 @@
 import { render, type VNode } from "preact";
 import type { ToPanel } from "../src/panel/messages";
+import { swallowChords } from "./chords";
 import { Approvals } from "./components/Approvals";
 import { Banners } from "./components/Banners";
 import { Icon } from "./components/basics";
@@ -45,5 +46,6 @@ function App(): VNode {
 }
 
 window.addEventListener("message", (event: MessageEvent<ToPanel[]>) => receive(event.data));
+swallowChords();
 render(<App />, document.body);
 act("ready");

@@ -12,6 +12,7 @@ export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
   environments: signal([]),
   approvals: signal([]),
   notices: signal([]),
+  steering: signal([]),
   attachments: signal([]),
   selection: signal(null),
 };
@@ -39,6 +40,9 @@ function apply(message: ToPanel): void {
       transcript.value = new Transcript(threadId, message.snapshot);
       break;
     }
+    case "draft":
+      if (transcript.peek()?.threadId === message.threadId) draft.value = message.draft;
+      break;
     case "event": {
       const { method, params } = message.event;
       transcript.peek()?.apply(message.event);

@@ -31,6 +31,7 @@ export type PanelCommand =
   | "pickModel"
   | "pickEffort"
   | "pickMode"
+  | "pickSchema"
   | "pickPermissions"
   | "pickEnvironments"
   | "listCommands"
@@ -64,6 +65,8 @@ export interface View {
   environments: agent.Environment[];
   approvals: agent.Approval[];
   notices: Notice[];
+  /** The messages that wait for the running turn's next step. */
+  steering: string[];
   attachments: agent.Input[];
   /** The label of the editor's selection, which goes with the next message. */
   selection: string | null;
@@ -125,6 +128,7 @@ export type Focus = "composer" | "approval";
 export type ToPanel =
   | { type: "view"; view: Partial<View> }
   | { type: "open"; snapshot: agent.Snapshot; draft: string }
+  | { type: "draft"; threadId: string; draft: string }
   | { type: "event"; event: TranscriptEvent }
   | { type: "focus"; target: Focus }
   | { type: "reply"; id: number; result?: unknown; error?: string };

@@ -35,6 +35,7 @@ export class Panel implements vscode.WebviewViewProvider {
     ctx.threads.onDidOpen((snapshot) => {
       this.post({ type: "open", snapshot, draft: ctx.drafts.open(snapshot.threadId, snapshot.turns.length === 0) });
     });
+    ctx.drafts.onDidChange((changed) => this.post({ type: "draft", ...changed }));
     ctx.approvals.onDidAsk((approval) => {
       // The notification cannot accept: it has no room to show all that would be allowed.
       void this.alertIfHidden(`${approval.environmentId}: ${approval.title}`, "approval");
@@ -57,7 +58,7 @@ export class Panel implements vscode.WebviewViewProvider {
     view.webview.onDidReceiveMessage((call: Call) => void this.answer(call));
     const stopDecorating = effect(() => {
       const waiting = this.ctx.approvals.open.value.length;
-      view.badge = { value: waiting, tooltip: `${count(waiting, "approval")} waiting` };
+      view.badge = { value: waiting, tooltip: waiting > 0 ? `${count(waiting, "approval")} waiting` : "" };
       view.title = oneLine(this.ctx.threads.current.value?.title ?? "", 60) || "New thread";
     });
     view.onDidDispose(() => {
@@ -84,6 +85,10 @@ export class Panel implements vscode.WebviewViewProvider {
       environments: () => ctx.environments.value,
       approvals: () => ctx.approvals.open.value.map(withoutWholeFiles),
       notices: () => ctx.notices.value,
+      steering: () =>
+        ctx.steering.waiting.value.flatMap(({ threadId, text }) =>
+          threadId === ctx.threads.current.value?.threadId ? text : [],
+        ),
       attachments: () => ctx.drafts.attachments.value,
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
     };

@@ -1,10 +1,11 @@
-// Pickers for a thread's mode, permissions and environments.
+// Pickers for a thread's mode, output schema, permissions and environments.
 
 import { effect } from "@preact/signals-core";
 import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
 import { approvalPolicies, modes, pathOf, sandboxModes, statusIcons, type Choice } from "../labels";
 import type * as agent from "../protocol/generated";
+import { messageOf } from "../text";
 import { button, pick, row, separator, type Option } from "./pick";
 
 function options<K extends "mode" | "sandboxMode" | "approvalPolicy">(
@@ -23,6 +24,25 @@ function options<K extends "mode" | "sandboxMode" | "approvalPolicy">(
 export async function pickMode(ctx: Ctx): Promise<void> {
   const picked = await pick("Mode", options((await ctx.thread()).settings, "mode", modes));
   if (picked) await ctx.update(picked.value);
+}
+
+/** Asks for the JSON Schema that the thread's answers must fit. */
+export async function pickSchema(ctx: Ctx): Promise<void> {
+  const { outputSchema } = (await ctx.thread()).settings;
+  const files = await vscode.workspace.findFiles("**/*.json", "**/node_modules/**", 5000);
+  const picked = await pick<vscode.Uri | null>("Output schema", [
+    { label: "No schema", description: "The agent answers in its own words", value: null, current: !outputSchema },
+    ...files.map((file) => ({ label: `$(json) ${row(vscode.workspace.asRelativePath(file))}`, value: file })),
+  ]);
+  if (picked) await ctx.update({ outputSchema: picked.value && (await readJson(picked.value)) });
+}
+
+async function readJson(file: vscode.Uri): Promise<unknown> {
+  try {
+    return JSON.parse((await vscode.workspace.openTextDocument(file)).getText());
+  } catch (error) {
+    throw new Error(`${file.fsPath} is not a readable JSON file: ${messageOf(error)}`, { cause: error });
+  }
 }
 
 export async function pickPermissions(ctx: Ctx): Promise<void> {

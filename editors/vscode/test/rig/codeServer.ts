@@ -21,7 +21,8 @@ const settings = {
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.languageDetection": false,
-
+  // A webview takes the focus some time after it is asked to, which would close a picker opened meanwhile.
+  "workbench.quickOpen.closeOnFocusLost": false,
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,

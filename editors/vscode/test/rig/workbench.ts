@@ -66,6 +66,13 @@ export class Workbench {
     return this.quickOpen(`>${title}`, title);
   }
 
+  /** Returns once the extension has heard of all that was done in the window. */
+  async catchUp(): Promise<void> {
+    await this.command("Agent: Running Commands…");
+    await expect(this.picker).toContainText("No commands are running");
+    await this.picker.getByRole("textbox").press("Escape");
+  }
+
   async openFile(name: string): Promise<void> {
     await this.quickOpen(name, name);
     await expect(this.tab).toContainText(name);

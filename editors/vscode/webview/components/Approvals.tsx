@@ -5,6 +5,7 @@ import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
+import { withVisibleControls } from "../../src/text";
 import { act } from "../host";
 import { focusRequest, view } from "../state";
 import { Button, Icon, Machine } from "./basics";
@@ -78,7 +79,7 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
           />
         )}
         {reason && <p>{reason}</p>}
-        {command && <pre class="script">{command}</pre>}
+        {command && <pre class="script">{withVisibleControls(command)}</pre>}
         {changes.map((change) => (
           <div key={change.uri} class="card">
             <Change
@@ -93,7 +94,9 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
           <Machine id={environmentId} />
           <code>{pathOf(cwd)}</code>
         </p>
-        {rule && offered.includes("acceptAlways") && <p class="faint">Always allow saves the rule: {rule}</p>}
+        {rule && offered.includes("acceptAlways") && (
+          <p class="faint">Always allow saves the rule: {withVisibleControls(rule)}</p>
+        )}
       </div>
       <input
         type="text"

@@ -3,6 +3,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { isMove } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
+import { withVisibleControls } from "../../src/text";
 import { Fold, Icon, IconButton, Machine } from "./basics";
 
 /** A longer hunk is cut. The diff editor shows all. */
@@ -53,7 +54,7 @@ function Diff({ text }: { text: string }): VNode {
     <pre class="diff">
       {lines.slice(0, hunkLines).map((line, index) => (
         <div key={index} class={kinds[line.charAt(0)]}>
-          {line}
+          {withVisibleControls(line)}
         </div>
       ))}
       {lines.length > hunkLines && (

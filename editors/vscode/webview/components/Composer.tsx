@@ -11,7 +11,8 @@ import { Icon, IconButton } from "./basics";
 import { InputBadge } from "./Items";
 import { ModelPills } from "./Pills";
 
-const imageLimitMiB = 10;
+/** The most that the sidecar takes. */
+const imageLimitMiB = 3.75;
 
 export function setDraft(text: string, threadId = transcript.peek()?.threadId): void {
   if (threadId === transcript.peek()?.threadId) draft.value = text;
@@ -32,7 +33,7 @@ function attachImages(event: ClipboardEvent): void {
   for (const image of event.clipboardData?.files ?? []) {
     if (!image.type.startsWith("image/")) continue;
     event.preventDefault();
-    if (image.size > imageLimitMiB << 20) {
+    if (image.size > imageLimitMiB * 2 ** 20) {
       act("warn", `The image was not attached: it is larger than ${imageLimitMiB} MiB.`);
       continue;
     }

@@ -76,6 +76,14 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
             .map((row) =>
               row.kind === "item" ? <Item key={row.key} row={row} /> : <TurnEnd key={row.key} row={row} />,
             )}
+          {view.steering.value.map((text, index) => (
+            <div key={index} class="row userMessage">
+              <div class="bubble waiting">
+                <div class="words">{text}</div>
+                <span class="faint">Joins at the next step</span>
+              </div>
+            </div>
+          ))}
           {activeTurnId && (
             <Progress key={`progress ${activeTurnId}`} turnId={activeTurnId} retry={transcript.retry.value} />
           )}

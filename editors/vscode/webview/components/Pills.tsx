@@ -93,6 +93,9 @@ export function PlacePills({ thread }: { thread: agent.State }): VNode {
         command="pickPermissions"
         settings={["sandboxMode", "approvalPolicy", "network"]}
       />
+      {Boolean(thread.settings.outputSchema) && (
+        <Pill name="Output schema" value="JSON" icon="json" command="pickSchema" settings={["outputSchema"]} />
+      )}
       {running > 0 && <Pill name="Running commands" value={String(running)} icon="terminal" command="listCommands" />}
       {thread.contextTokens > 0 && <ContextUse thread={thread} />}
     </div>

@@ -1,0 +1,17 @@
+// VS Code acts on a chord such as Ctrl+K A, but lets its second key be typed into the page as well.
+
+const modifier = navigator.userAgent.includes("Mac") ? "metaKey" : "ctrlKey";
+let inChord = false;
+
+export function swallowChords(): void {
+  window.addEventListener("blur", () => (inChord = false));
+  window.addEventListener(
+    "keydown",
+    (event) => {
+      if (["Shift", "Control", "Alt", "Meta"].includes(event.key)) return;
+      if (inChord) event.preventDefault();
+      inChord = !inChord && event[modifier] && !event.shiftKey && event.code === "KeyK";
+    },
+    { capture: true },
+  );
+}

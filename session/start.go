@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"strings"
 
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
@@ -69,7 +69,7 @@ func (s *Session) start(req request) (string, error) {
 		refusal := refuse(err)
 		refusal.TurnID, refusal.NoModel = id, errors.Is(err, model.ErrNoModel)
 		if refusal.NoModel {
-			refusal.Cause = fmt.Errorf("%w\n\nThe configuration is in %s", refusal.Cause, s.host.dirs.File())
+			refusal.Cause = errors.New(strings.Replace(err.Error(), "config.toml", s.host.dirs.File(), 1)) // a new user has yet to find it
 		}
 		return "", refusal
 	}

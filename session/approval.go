@@ -16,7 +16,7 @@ import (
 
 // A petition is one action that waits for a decision.
 type petition struct {
-	turn     *TurnContext
+	turn     *turnContext
 	question thread.Approval // to ask if need be; its Reason is the model's own
 	subject  string          // for the record
 	confined bool            // it will run in the sandbox

@@ -15,7 +15,7 @@ import (
 var systemPrompt string
 
 // ask makes a step's model request, and shows the reply as it streams.
-func (t *TurnContext) ask(ctx context.Context, step *StepContext) (model.Response, error) {
+func (t *turnContext) ask(ctx context.Context, step *stepContext) (model.Response, error) {
 	s := t.session
 	request := model.Request{
 		Model: t.modelInfo, Effort: t.settings.ReasoningEffort, Instructions: systemPrompt,
@@ -48,7 +48,7 @@ func (t *TurnContext) ask(ctx context.Context, step *StepContext) (model.Respons
 // A replyView shows one reply as items. They all stay open until the reply is
 // whole, because a retry takes them back.
 type replyView struct {
-	turn  *TurnContext
+	turn  *turnContext
 	parts []replyPart
 }
 

@@ -19,7 +19,7 @@ var planModePrompt string
 
 // briefing returns what the model has not been told of this step's circumstances.
 // A change is appended, never edited in, so the provider's cache stays good.
-func (st *StepContext) briefing() []*model.Entry {
+func (st *stepContext) briefing() []*model.Entry {
 	var entries []*model.Entry
 	// tell gives a topic's text if it is news. An empty one is news only as a retraction.
 	tell := func(topic, text, retraction string) {
@@ -41,7 +41,7 @@ func (st *StepContext) briefing() []*model.Entry {
 	return entries
 }
 
-func (st *StepContext) describeEnvironments() string {
+func (st *stepContext) describeEnvironments() string {
 	t := st.turn
 	var text strings.Builder
 	text.WriteString("<environments>\n")
@@ -79,7 +79,7 @@ func (s *site) describe() string {
 	return strings.Join(fields, "")
 }
 
-func (st *StepContext) describeDocuments() string {
+func (st *stepContext) describeDocuments() string {
 	var parts []string
 	add := func(documents []guidance.Document, attributes ...string) {
 		for _, document := range documents {
@@ -93,7 +93,7 @@ func (st *StepContext) describeDocuments() string {
 	return strings.Join(parts, "\n")
 }
 
-func (st *StepContext) describeSkills() string {
+func (st *stepContext) describeSkills() string {
 	var lines []string
 	for _, skill := range st.skills {
 		lines = append(lines, fmt.Sprintf("- %s (on %s): %s", escape(skill.Name), skill.environmentID, escape(skill.Description)))
@@ -102,7 +102,7 @@ func (st *StepContext) describeSkills() string {
 }
 
 // describeTerminals lists what earlier turns left running. This turn's are in its results.
-func (st *StepContext) describeTerminals() string {
+func (st *stepContext) describeTerminals() string {
 	var lines []string
 	for _, terminal := range st.turn.session.terminals.List() {
 		if _, untold := st.turn.session.terminals.Untold(terminal.TerminalID); untold && !st.turn.started(terminal.TerminalID) {
@@ -112,7 +112,7 @@ func (st *StepContext) describeTerminals() string {
 	return strings.Join(lines, "\n")
 }
 
-func (t *TurnContext) describeMode() string {
+func (t *turnContext) describeMode() string {
 	if t.settings.Mode == thread.PlanMode {
 		return strings.TrimSpace(planModePrompt)
 	}

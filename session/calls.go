@@ -21,7 +21,7 @@ const shownResult = 8 << 10
 var errNotRun = errors.New("not run: the user interrupted the turn")
 
 // runCalls returns exactly one result for each call, in order, whatever happens.
-func (st *StepContext) runCalls(ctx context.Context, calls []*model.Entry) []*model.Entry {
+func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*model.Entry {
 	began := time.Now()
 	defer func() { st.turn.recorder.ranTools(time.Since(began)) }()
 
@@ -51,7 +51,7 @@ func (st *StepContext) runCalls(ctx context.Context, calls []*model.Entry) []*mo
 
 // A callScope is the tool.Scope of one call.
 type callScope struct {
-	step     *StepContext
+	step     *stepContext
 	item     *item // the current one
 	launched bool  // a terminal will finish item
 	shown    chan struct{}

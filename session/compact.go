@@ -30,7 +30,7 @@ func (s *Session) Compact(prompt Prompt) (string, error) {
 	if !s.rollout.Begun() {
 		return "", thread.Errorf(thread.BadRequest, "there is nothing to compact yet")
 	}
-	return s.start(request{Prompt: prompt, job: func(ctx context.Context, t *TurnContext) error {
+	return s.start(request{Prompt: prompt, job: func(ctx context.Context, t *turnContext) error {
 		return t.compact(ctx, nil, t.room())
 	}})
 }
@@ -60,10 +60,10 @@ func (g *gauge) full(history []*model.Entry, info model.Info) bool {
 }
 
 // room is the bytes of text that should fit the model with space for an answer.
-func (t *TurnContext) room() int { return t.modelInfo.ContextWindow * 5 / 2 }
+func (t *turnContext) room() int { return t.modelInfo.ContextWindow * 5 / 2 }
 
 // askWithin is ask, with a compaction first if the history is too long, or turns out to be.
-func (t *TurnContext) askWithin(ctx context.Context, step *StepContext) (model.Response, error) {
+func (t *turnContext) askWithin(ctx context.Context, step *stepContext) (model.Response, error) {
 	s := t.session
 	if err := s.rollout.Flush(); err != nil {
 		return model.Response{}, err
@@ -94,7 +94,7 @@ func (t *TurnContext) askWithin(ctx context.Context, step *StepContext) (model.R
 
 // compact replaces the history with one that takes well under room bytes.
 // With a step, the model is briefed again at once.
-func (t *TurnContext) compact(ctx context.Context, step *StepContext, room int) (err error) {
+func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) (err error) {
 	s := t.session
 	shown, summary := t.show(thread.Item{Type: thread.Compaction}), ""
 	defer shown.Finish(func(it *thread.Item) {
@@ -128,7 +128,7 @@ func (t *TurnContext) compact(ctx context.Context, step *StepContext, room int) 
 
 // summarise asks for notes on the history, and halves what it shows of it until
 // the model takes it. It returns the room that this proved the model to have.
-func (t *TurnContext) summarise(ctx context.Context, history []*model.Entry, room int) (string, int, error) {
+func (t *turnContext) summarise(ctx context.Context, history []*model.Entry, room int) (string, int, error) {
 	view := replyView{turn: t}
 	for {
 		record := recount(history, room)

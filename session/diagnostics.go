@@ -36,7 +36,7 @@ type diagnosis struct {
 	givenUp bool
 }
 
-func (t *TurnContext) diagnose(ctx context.Context, paths []machine.Path, settle time.Duration) []thread.Diagnostic {
+func (t *turnContext) diagnose(ctx context.Context, paths []machine.Path, settle time.Duration) []thread.Diagnostic {
 	editor, capable := t.session.host.editor.(diagnostician)
 	if !capable || t.diagnosis.givenUp || len(paths) == 0 {
 		return nil
@@ -49,7 +49,7 @@ func (t *TurnContext) diagnose(ctx context.Context, paths []machine.Path, settle
 }
 
 // expectDiagnostics notes the problems in files that are about to be edited.
-func (t *TurnContext) expectDiagnostics(ctx context.Context, origin review.Origin, set patch.Set) {
+func (t *turnContext) expectDiagnostics(ctx context.Context, origin review.Origin, set patch.Set) {
 	d := &t.diagnosis
 	if origin.EnvironmentID != envs.LocalID {
 		return
@@ -70,7 +70,7 @@ func (t *TurnContext) expectDiagnostics(ctx context.Context, origin review.Origi
 }
 
 // newDiagnostics lists the errors and warnings that the last step's edits brought in.
-func (t *TurnContext) newDiagnostics(ctx context.Context) (lines []string) {
+func (t *turnContext) newDiagnostics(ctx context.Context) (lines []string) {
 	names, before := t.diagnosis.names, t.diagnosis.before
 	t.diagnosis.names, t.diagnosis.before = nil, nil
 	for _, found := range t.diagnose(ctx, slices.Sorted(maps.Keys(names)), diagnosticsSettle) {

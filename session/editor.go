@@ -1,5 +1,5 @@
 // Package session runs conversations. A Session is one thread; each of its turns
-// runs under a frozen TurnContext, in steps that each capture a StepContext.
+// runs under a frozen turnContext, in steps that each capture a stepContext.
 // Every side effect passes the Orchestrator.
 //
 // It knows no wire format: a front end supplies an Editor and calls methods.

@@ -78,7 +78,7 @@ func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile
 }
 
 // noteEffects makes run put on record an action whose effects undo cannot take back.
-func (t *TurnContext) noteEffects(action tool.Action, run func(tool.Grant) error) func(tool.Grant) error {
+func (t *turnContext) noteEffects(action tool.Action, run func(tool.Grant) error) func(tool.Grant) error {
 	var what string
 	switch a := action.(type) {
 	case tool.RunCommand:
@@ -100,7 +100,7 @@ func (t *TurnContext) noteEffects(action tool.Action, run func(tool.Grant) error
 }
 
 // fileNews returns what has happened to files that the model could not see from its calls.
-func (st *StepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
+func (st *stepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
 	s := st.turn.session
 	tell := func(topic string, lines []string) {
 		if len(lines) > 0 {

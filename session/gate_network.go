@@ -28,7 +28,7 @@ type dialGate struct {
 	command      thread.Approval // the question about the command itself
 
 	mu       sync.Mutex // guards the rest
-	turn     *TurnContext
+	turn     *turnContext
 	decided  map[machine.Dial]func() bool // in that turn, once for each destination
 	refusals []string
 }
@@ -55,7 +55,7 @@ func (g *dialGate) decide(ctx context.Context, dial machine.Dial) bool {
 	return decision != nil && decision()
 }
 
-func (g *dialGate) decideInTurn(ctx context.Context, t *TurnContext, dial machine.Dial) bool {
+func (g *dialGate) decideInTurn(ctx context.Context, t *turnContext, dial machine.Dial) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.ctx, cancel)()
@@ -107,7 +107,7 @@ func (g *dialGate) permit(dial machine.Dial) permit {
 }
 
 // judge counts the grants that were saved during the given turn too.
-func (g *dialGate) judge(c configuration, selections []envs.Selection, t *TurnContext, dial machine.Dial) ruling {
+func (g *dialGate) judge(c configuration, selections []envs.Selection, t *turnContext, dial machine.Dial) ruling {
 	id := g.command.EnvironmentID
 	i := slices.IndexFunc(selections, func(s envs.Selection) bool { return s.EnvironmentID == id })
 	if i < 0 || !hasRules(selections[i]) {

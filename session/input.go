@@ -71,7 +71,7 @@ func titleOf(input []thread.Input) string {
 
 // admit moves the user's waiting messages into the transcript and the history.
 // Without a step, as when the turn is over, the files that they name are not read.
-func (t *TurnContext) admit(ctx context.Context, step *StepContext) {
+func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	for _, input := range t.inbox.take() {
 		words := wordsOf(input)
 		t.show(thread.Item{Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
@@ -89,7 +89,7 @@ func (t *TurnContext) admit(ctx context.Context, step *StepContext) {
 
 // A message is a user's input as the model will see it.
 type message struct {
-	step   *StepContext
+	step   *stepContext
 	parts  []string
 	images []model.Image
 	files  []string // those attached so far, as environment:path

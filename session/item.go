@@ -10,7 +10,7 @@ import (
 // An item is a running entry of the transcript: the tool.Item of this package.
 type item struct {
 	id   string
-	turn *TurnContext
+	turn *turnContext
 
 	mu       sync.Mutex // guards the rest, and orders the item's events
 	shown    thread.Item
@@ -18,7 +18,7 @@ type item struct {
 	finished bool
 }
 
-func (t *TurnContext) show(shown thread.Item) *item {
+func (t *turnContext) show(shown thread.Item) *item {
 	shown.ID, shown.Status = newID(), thread.Running
 	it := &item{id: shown.ID, turn: t, shown: shown}
 	it.text.WriteString(shown.Text)

@@ -15,7 +15,7 @@ const interruptedNote = "<turn_interrupted>The user stopped this turn, and with 
 	"Their work may be half done.</turn_interrupted>"
 
 // run is the life of a turn, from its first event to its last.
-func (t *TurnContext) run(req request) {
+func (t *turnContext) run(req request) {
 	s := t.session
 	defer s.workers.Done()
 	defer close(t.done)
@@ -46,7 +46,7 @@ func (t *TurnContext) run(req request) {
 }
 
 // begin puts the frozen rules on record.
-func (t *TurnContext) begin() {
+func (t *turnContext) begin() {
 	t.recordStart()
 	settings := t.settings
 	t.log.Info("turn started", "model", settings.Model, "provider", settings.Provider, "effort", settings.ReasoningEffort,
@@ -55,7 +55,7 @@ func (t *TurnContext) begin() {
 }
 
 // converse takes steps until the model has answered all that the user has said.
-func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
+func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.remember(step.briefing()...)
 		t.remember(step.fileNews(ctx)...)
@@ -91,7 +91,7 @@ func (t *TurnContext) converse(ctx context.Context, step *StepContext) error {
 
 // release ends the turn's hold on the Session, unless a message is waiting for it.
 // Both happen under one lock, so a message either joins this turn or starts the next.
-func (t *TurnContext) release() bool {
+func (t *turnContext) release() bool {
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()
 	if isClosed(t.inbox.waiting()) {
@@ -101,13 +101,13 @@ func (t *TurnContext) release() bool {
 	return true
 }
 
-func (t *TurnContext) releaseLocked() {
+func (t *turnContext) releaseLocked() {
 	if t.session.active == t {
 		t.session.active = nil
 	}
 }
 
-func (t *TurnContext) end(err error) {
+func (t *turnContext) end(err error) {
 	s := t.session
 	if err == nil {
 		err = s.rollout.Flush()
@@ -147,7 +147,7 @@ func (t *TurnContext) end(err error) {
 }
 
 // guard turns a panic into an error, so that a bug of ours costs one call or turn.
-func (t *TurnContext) guard(work func() error) (err error) {
+func (t *turnContext) guard(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			t.log.Error("panic", "cause", cause, "stack", string(debug.Stack()))

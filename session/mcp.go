@@ -89,7 +89,7 @@ func (s *Session) wantedServers() []mcp.Spec {
 }
 
 // bindMCP returns the tools that the turn's servers have now.
-func (st *StepContext) bindMCP(ctx context.Context) []*tool.Tool {
+func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 	t := st.turn
 	var selections []envs.Selection
 	for _, s := range st.sites {

@@ -68,7 +68,7 @@ func (m *message) mentionFile(ctx context.Context, name string) {
 }
 
 // skillsCalledFor loads, once, each of this step's skills that the user has named.
-func (st *StepContext) skillsCalledFor(ctx context.Context) (texts []string) {
+func (st *stepContext) skillsCalledFor(ctx context.Context) (texts []string) {
 	t := st.turn
 	for _, skill := range st.skills {
 		if !t.calledFor[skill.Name] {
@@ -85,7 +85,7 @@ func (st *StepContext) skillsCalledFor(ctx context.Context) (texts []string) {
 }
 
 // lateSkills are those that the user named before their machine was ready.
-func (st *StepContext) lateSkills(ctx context.Context) (entries []*model.Entry) {
+func (st *stepContext) lateSkills(ctx context.Context) (entries []*model.Entry) {
 	for _, text := range st.skillsCalledFor(ctx) {
 		entries = append(entries, &model.Entry{Kind: model.Context, Text: text})
 	}

@@ -21,7 +21,7 @@ type orchestrator struct {
 	open    map[*petition]context.CancelFunc // withdraws the question
 	// saved holds what the user has saved since savedIn, a turn, read its rules.
 	saved   map[string][]policy.Grant // by environment
-	savedIn *TurnContext
+	savedIn *turnContext
 }
 
 func newOrchestrator(s *Session) *orchestrator {

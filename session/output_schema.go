@@ -28,7 +28,7 @@ func (c *configuration) setOutputSchema(schema jsontext.Value) (err error) {
 	return nil
 }
 
-func (t *TurnContext) describeAnswer() string {
+func (t *turnContext) describeAnswer() string {
 	if t.outputSchema == nil {
 		return ""
 	}
@@ -37,7 +37,7 @@ func (t *TurnContext) describeAnswer() string {
 }
 
 // checkAnswer holds a final answer to the output schema, also where the provider claims to.
-func (t *TurnContext) checkAnswer(reply []*model.Entry) error {
+func (t *turnContext) checkAnswer(reply []*model.Entry) error {
 	if t.outputSchema == nil {
 		return nil
 	}

@@ -70,7 +70,7 @@ func (s *Session) prepareRollout() {
 	}
 }
 
-func (t *TurnContext) recordStart() {
+func (t *turnContext) recordStart() {
 	s := t.session
 	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen()), EditorConfigs: t.editorConfigs()})
 	if !reflect.DeepEqual(t.stored(), s.configuration().stored()) {
@@ -83,7 +83,7 @@ func (t *TurnContext) recordStart() {
 }
 
 // remember extends the history. A crash keeps all of the entries or none.
-func (t *TurnContext) remember(entries ...*model.Entry) {
+func (t *turnContext) remember(entries ...*model.Entry) {
 	if len(entries) > 0 {
 		t.session.history = append(t.session.history, entries...)
 		t.session.record(rollout.Record{Type: rollout.Remembered, TurnID: t.id, Entries: entries})
@@ -91,12 +91,12 @@ func (t *TurnContext) remember(entries ...*model.Entry) {
 }
 
 // recordDecision comes before the action. After an error, the action must not happen.
-func (t *TurnContext) recordDecision(d rollout.Decision) error {
+func (t *turnContext) recordDecision(d rollout.Decision) error {
 	t.log.Debug("decided", "kind", d.Kind, "environment", d.EnvironmentID, "allowed", d.Allowed, "by", d.By, "reason", d.Reason)
 	return t.session.rollout.Append(rollout.Record{Type: rollout.Decided, TurnID: t.id, Decision: &d})
 }
 
-func (t *TurnContext) recordEnd(outcome thread.Outcome) {
+func (t *turnContext) recordEnd(outcome thread.Outcome) {
 	s := t.session
 	s.mu.Lock()
 	standing := rollout.Standing{ContextTokens: s.contextTokens, PlanReady: s.planReady}

@@ -80,7 +80,7 @@ func (c configuration) materialise(selection envs.Selection, env envs.Environmen
 func (c configuration) planning() bool { return c.settings.Mode == thread.PlanMode }
 
 // cwdOn returns the turn's cwd on a machine, or the local one if it has none there.
-func (t *TurnContext) cwdOn(id string) machine.Path {
+func (t *turnContext) cwdOn(id string) machine.Path {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if place := t.places[id]; place != nil {

@@ -63,7 +63,7 @@ func (s *Session) editedTurn(turnID string, suits func(*review.Turn) bool) (*rev
 	}
 	if turnID != "" {
 		if !slices.Contains(ids, turnID) {
-			if _, err := s.Report(turnID); err != nil {
+			if _, err := s.report(turnID); err != nil {
 				return nil, err
 			}
 		}

@@ -49,7 +49,7 @@ func (c configuration) rulesOn(id string, config envs.EnvironmentConfig) (policy
 }
 
 // withSaved adds the grants that the user has saved during a turn.
-func (o *orchestrator) withSaved(rules policy.Rules, t *TurnContext, id string) policy.Rules {
+func (o *orchestrator) withSaved(rules policy.Rules, t *turnContext, id string) policy.Rules {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.savedIn != t {
@@ -60,7 +60,7 @@ func (o *orchestrator) withSaved(rules policy.Rules, t *TurnContext, id string) 
 
 // save makes grants hold at once. Later turns read them from the file, so that
 // deleting a line there takes one back.
-func (o *orchestrator) save(t *TurnContext, id string, grants []policy.Grant) {
+func (o *orchestrator) save(t *turnContext, id string, grants []policy.Grant) {
 	if err := policy.Save(savedRulesFile(o.session.host.dirs), t.machine(id), grants); err != nil {
 		o.session.warn(fmt.Sprintf("The rule could not be saved, and holds for this turn only: %v", err))
 	}

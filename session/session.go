@@ -45,8 +45,8 @@ type Session struct {
 
 	mu            sync.Mutex // guards the rest; no I/O happens under it
 	current       configuration
-	turns         []*TurnContext
-	active        *TurnContext
+	turns         []*turnContext
+	active        *turnContext
 	title         string
 	planReady     bool
 	contextTokens int
@@ -159,8 +159,8 @@ func (s *Session) Interrupt() {
 	}
 }
 
-// Report returns the frozen rules of a turn or, for "", of the latest.
-func (s *Session) Report(turnID string) (thread.TurnReport, error) {
+// report returns the frozen rules of a turn or, for "", of the latest.
+func (s *Session) report(turnID string) (thread.TurnReport, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range slices.Backward(s.turns) {

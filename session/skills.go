@@ -50,7 +50,7 @@ func (set *skillSet) list() []knownSkill {
 	return slices.Clip(set.skills)
 }
 
-func (st *StepContext) loadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
+func (st *stepContext) loadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
 	i := slices.IndexFunc(st.skills, func(skill knownSkill) bool { return skill.Name == name })
 	if i < 0 {
 		return "", "", fmt.Errorf("there is no skill %q", name)

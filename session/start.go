@@ -25,7 +25,7 @@ type request struct {
 	Prompt
 	ifBusy ifBusy
 	// job, if set, is the turn's work, in place of answering Input.
-	job func(context.Context, *TurnContext) error
+	job func(context.Context, *turnContext) error
 	// needsPlan refuses the request unless the last turn proposed a plan.
 	needsPlan bool
 }
@@ -82,7 +82,7 @@ func (s *Session) start(req request) (string, error) {
 }
 
 // commit stores the new configuration and returns the turn that will answer req.
-func (s *Session) commit(id string, req request) (*TurnContext, error) {
+func (s *Session) commit(id string, req request) (*turnContext, error) {
 	if req.job == nil {
 		if err := validateInput(req.Input); err != nil {
 			return nil, err

@@ -102,7 +102,7 @@ func TestAChangeDuringATurnReachesTheNextTurnOnly(t *testing.T) {
 	assert.NotContains(t, next.ToolNames(), "apply_patch")
 	assert.Contains(t, next.ToolNames(), "later")
 
-	frozen, err := r.session.Report(id)
+	frozen, err := r.session.report(id)
 	require.NoError(t, err)
 	assert.Equal(t, scripted.Name, frozen.Settings.Model)
 	assert.True(t, frozen.FullAccess)

@@ -16,10 +16,10 @@ import (
 // ownerWait bounds wait_for_environment on an owner that never answers.
 const ownerWait = 5 * time.Minute
 
-// A StepContext holds exactly what may change inside a turn, as it was just
+// A stepContext holds exactly what may change inside a turn, as it was just
 // before one model request. That reply's calls run against it.
-type StepContext struct {
-	turn   *TurnContext
+type stepContext struct {
+	turn   *turnContext
 	sites  []*site // in the order selected
 	home   []guidance.Document
 	skills []knownSkill
@@ -38,8 +38,8 @@ type site struct {
 }
 
 // captureStep waits for no connection, and only briefly for a machine's answer.
-func (t *TurnContext) captureStep(ctx context.Context) *StepContext {
-	step := &StepContext{turn: t}
+func (t *turnContext) captureStep(ctx context.Context) *stepContext {
+	step := &stepContext{turn: t}
 	for _, selection := range t.selections() {
 		step.sites = append(step.sites, t.captureSite(ctx, selection))
 	}
@@ -49,7 +49,7 @@ func (t *TurnContext) captureStep(ctx context.Context) *StepContext {
 	return step
 }
 
-func (t *TurnContext) captureSite(ctx context.Context, selection envs.Selection) *site {
+func (t *turnContext) captureSite(ctx context.Context, selection envs.Selection) *site {
 	env, _ := t.manager.Environment(selection.EnvironmentID)
 	s, status := &site{Selection: selection, env: env, state: envs.Starting}, env.Status()
 	switch {
@@ -70,7 +70,7 @@ func ownerFailure(config envs.EnvironmentConfig) error {
 }
 
 // site returns the selection with that id or, for "", the primary.
-func (st *StepContext) site(id string) (*site, error) {
+func (st *stepContext) site(id string) (*site, error) {
 	if len(st.sites) == 0 {
 		return nil, errors.New("no environment is selected")
 	}
@@ -83,7 +83,7 @@ func (st *StepContext) site(id string) (*site, error) {
 }
 
 // place is tool.Scope.Place.
-func (st *StepContext) place(ctx context.Context, id string) (*tool.Place, error) {
+func (st *stepContext) place(ctx context.Context, id string) (*tool.Place, error) {
 	s, err := st.site(id)
 	switch {
 	case err != nil:
@@ -103,7 +103,7 @@ func (st *StepContext) place(ctx context.Context, id string) (*tool.Place, error
 }
 
 // await is tool.Scope.Await.
-func (st *StepContext) await(ctx context.Context, id string) error {
+func (st *stepContext) await(ctx context.Context, id string) error {
 	s, err := st.site(id)
 	if err != nil || s.state != envs.Starting || s.Config.State != envs.ConfigPending {
 		_, err = st.place(ctx, id)

@@ -162,10 +162,10 @@ func (s *Session) page(ongoing []thread.Turn, before string, limit int) (thread.
 	return page, err
 }
 
-// Report returns the frozen rules of a turn or, for "", of the latest. The thread need not be open.
+// report returns the frozen rules of a turn or, for "", of the latest. The thread need not be open.
 func (h *Host) Report(threadID, turnID string) (thread.TurnReport, error) {
 	if s, err := h.Session(threadID); err == nil {
-		if report, err := s.Report(turnID); err == nil || !s.rollout.Begun() {
+		if report, err := s.report(turnID); err == nil || !s.rollout.Begun() {
 			return report, err
 		}
 	}

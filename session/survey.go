@@ -39,7 +39,7 @@ type inquiry struct {
 
 // survey reads AGENTS.md on every ready machine and in the user's own folder, all
 // at once. The first time in a turn that a machine answers, its skills are found too.
-func (st *StepContext) survey(ctx context.Context) {
+func (st *stepContext) survey(ctx context.Context) {
 	t := st.turn
 	ctx, cancel := context.WithTimeout(ctx, surveyWait)
 	defer cancel()
@@ -81,7 +81,7 @@ func (h *Host) homeQuery() guidance.Query {
 
 // inquire starts a query. The function it returns waits for the answer until ctx
 // ends, and falls back on the one before.
-func (t *TurnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() []guidance.Document {
+func (t *turnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() []guidance.Document {
 	s, key := t.session, surveyKey{environmentID, query.Dir, query.Project}
 	if s.surveyor[key] == nil {
 		s.surveyor[key] = &surveyState{}
@@ -110,7 +110,7 @@ func (t *TurnContext) inquire(ctx context.Context, environmentID string, reachab
 }
 
 // collect takes in the answer to the open question, if it has come.
-func (t *TurnContext) collect(key surveyKey, state *surveyState) {
+func (t *turnContext) collect(key surveyKey, state *surveyState) {
 	answered := state.open
 	if answered == nil || !isClosed(answered.done) {
 		return

@@ -13,7 +13,7 @@ import (
 
 // routeTools chooses the tools that a step offers. Those that change least come
 // first, to keep the longest prefix of the request in the provider's cache.
-func (st *StepContext) routeTools() []*tool.Tool {
+func (st *stepContext) routeTools() []*tool.Tool {
 	settings := st.turn.settings
 	planning := settings.Mode == thread.PlanMode
 	tools := slices.Clone(tool.General())
@@ -35,7 +35,7 @@ func (st *StepContext) routeTools() []*tool.Tool {
 }
 
 // tool finds what a call names among the tools that this step offered.
-func (st *StepContext) tool(name string) *tool.Tool {
+func (st *stepContext) tool(name string) *tool.Tool {
 	var offered []string
 	for _, t := range st.tools {
 		if t.Name == name {
@@ -48,7 +48,7 @@ func (st *StepContext) tool(name string) *tool.Tool {
 	}}
 }
 
-func (t *TurnContext) callEditor(ctx context.Context, call *tool.Call) (thread.DynamicResult, error) {
+func (t *turnContext) callEditor(ctx context.Context, call *tool.Call) (thread.DynamicResult, error) {
 	editor, ok := t.session.host.editor.(toolHost)
 	if !ok {
 		return thread.DynamicResult{}, errors.New("it does not run tools")

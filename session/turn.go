@@ -16,9 +16,9 @@ import (
 	"agent-sidecar/internal/tool"
 )
 
-// A TurnContext is all that one turn runs under. It is frozen when the turn
+// A turnContext is all that one turn runs under. It is frozen when the turn
 // starts: a change of settings reaches the next turn only.
-type TurnContext struct {
+type turnContext struct {
 	// Identity
 	id, traceID string
 	metadata    map[string]string
@@ -51,8 +51,8 @@ type TurnContext struct {
 	done     chan struct{}
 }
 
-func newTurn(s *Session, id string, c configuration, client model.Client, info model.Info, metadata map[string]string) *TurnContext {
-	t := &TurnContext{
+func newTurn(s *Session, id string, c configuration, client model.Client, info model.Info, metadata map[string]string) *turnContext {
+	t := &turnContext{
 		id: id, traceID: randomHex(16), metadata: maps.Clone(metadata),
 		configuration: c, client: client, modelInfo: info, startedAt: time.Now(),
 		calledFor: map[string]bool{}, places: map[string]*tool.Place{}, session: s, done: make(chan struct{}),
@@ -63,12 +63,12 @@ func newTurn(s *Session, id string, c configuration, client model.Client, info m
 	return t
 }
 
-func (t *TurnContext) ref() thread.TurnRef {
+func (t *turnContext) ref() thread.TurnRef {
 	return thread.TurnRef{ThreadID: t.session.id, TurnID: t.id}
 }
 
 // frozen answers "under what rules did this run?".
-func (t *TurnContext) frozen() thread.Frozen {
+func (t *turnContext) frozen() thread.Frozen {
 	frozen := thread.Frozen{
 		TurnID: t.id, TraceID: t.traceID, Metadata: t.metadata,
 		StartedAt: t.startedAt, Date: t.startedAt.Format(time.DateOnly), TimeZone: timeZone(),
@@ -81,7 +81,7 @@ func (t *TurnContext) frozen() thread.Frozen {
 }
 
 // selections are the frozen ones, with the answers to those that were pending.
-func (t *TurnContext) selections() []envs.Selection {
+func (t *turnContext) selections() []envs.Selection {
 	var selections []envs.Selection
 	for _, selection := range t.settings.Environments {
 		if selection.Config.State == envs.ConfigPending {
@@ -96,7 +96,7 @@ func (t *TurnContext) selections() []envs.Selection {
 
 // place materialises a selection once per turn, so that not even an executor
 // that restarts in another folder can make it drift.
-func (t *TurnContext) place(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
+func (t *turnContext) place(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.places[env.ID()] == nil {
@@ -106,7 +106,7 @@ func (t *TurnContext) place(selection envs.Selection, env envs.Environment, info
 }
 
 // started reports whether a terminal is this turn's.
-func (t *TurnContext) started(terminalID int) bool {
+func (t *turnContext) started(terminalID int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.ContainsFunc(t.terminals, func(own *terminal.Terminal) bool { return own.TerminalID == terminalID })

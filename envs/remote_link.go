@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,9 +173,15 @@ func (l *link) broken() bool {
 // cause waits until the link is broken, and says why.
 func (l *link) cause() error {
 	cause := l.monitor.Cause()
-	if cause == io.EOF { //nolint:errorlint // a wrapped one says more
+	// As a rule only the words: to a caller of Next, io.EOF would mean a clean end.
+	words := cause.Error()
+	switch {
+	case cause == io.EOF: //nolint:errorlint // a wrapped one says more
 		return errHungUp
+	case l.listener.Load() != nil: // it has worked, so there may be nothing to mend
+		words, _, _ = strings.Cut(words, "\nFix: ")
+	case retryAfter(cause) > 0:
+		return cause
 	}
-	// Only the words: to a caller of Next, io.EOF would mean a clean end.
-	return errors.New(cause.Error())
+	return errors.New(words)
 }

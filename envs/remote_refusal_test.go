@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	launch "agent-sidecar/internal/link"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/testrig"
 )
 
 type refusedLogin struct{}
@@ -33,4 +36,29 @@ func TestARefusedLoginIsRepeatedRarelyUnlessTheMachineIsWanted(t *testing.T) {
 		synctest.Wait()
 		assert.EqualValues(t, 2, logins.Load())
 	})
+}
+
+func launching(t *testing.T, script string, onStatus func(Status)) *remote {
+	r := newRemote(remoteOptions{ID: "devbox", InitializeTimeout: time.Hour, OnStatus: onStatus, Dial: func(context.Context) (rpc.Transport, error) {
+		return launch.Program{Name: "/bin/sh", Args: []string{"-c", script}}.Dial()
+	}})
+	t.Cleanup(func() { assert.NoError(t, r.Close()) })
+	return r
+}
+
+func TestALoginThatALauncherReportsRefusedIsRepeatedRarelyToo(t *testing.T) {
+	t.Parallel()
+	_, err := launching(t, "echo 'Permission denied (publickey).' >&2; exit 255", nil).Info(testrig.Context(t))
+	assert.ErrorContains(t, err, "Fix: ssh must log in")
+	assert.Equal(t, 3*time.Minute, retryAfter(err))
+}
+
+func TestALinkThatHadWorkedIsGivenNoFix(t *testing.T) {
+	t.Parallel()
+	statuses := make(chan Status, 100)
+	// It answers with the id that it was asked by, and waits for "initialized".
+	launching(t, `head -n 1 | sed 's|.*\("id":[0-9]*\).*|{\1,"result":{"sessionId":"s","environmentInfo":{"shell":{"path":"/bin/sh"}}}}|'
+		read -r line; echo 'Connection timed out' >&2; exit 255`, func(status Status) { statuses <- status })
+	require.Equal(t, Status{State: Ready}, <-statuses)
+	assert.EqualError(t, (<-statuses).Err, "sh ended (exit status 255): Connection timed out")
 }

@@ -162,7 +162,7 @@ func (s *Session) page(ongoing []thread.Turn, before string, limit int) (thread.
 	return page, err
 }
 
-// report returns the frozen rules of a turn or, for "", of the latest. The thread need not be open.
+// Report returns the frozen rules of a turn or, for "", of the latest. The thread need not be open.
 func (h *Host) Report(threadID, turnID string) (thread.TurnReport, error) {
 	if s, err := h.Session(threadID); err == nil {
 		if report, err := s.report(turnID); err == nil || !s.rollout.Begun() {

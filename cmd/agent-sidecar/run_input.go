@@ -120,11 +120,13 @@ func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 		parts = []thread.Input{typed(words[:i]), piped, typed(words[i+1:])}
 	}
 	parts = slices.DeleteFunc(parts, func(part thread.Input) bool { return strings.TrimSpace(part.Text) == "" })
-	switch {
-	case len(parts) == 0:
+	if len(parts) == 0 {
 		return nil, errors.New(`there is no prompt; try: agent-sidecar run "explain this project"`)
-	case slices.ContainsFunc(parts, func(part thread.Input) bool { return !utf8.ValidString(part.Text) || strings.ContainsRune(part.Text, 0) }):
-		return nil, errors.New("the prompt is not text in UTF-8")
+	}
+	for _, part := range parts {
+		if !utf8.ValidString(part.Text) || strings.ContainsRune(part.Text, 0) {
+			return nil, errors.New("the prompt is not text in UTF-8")
+		}
 	}
 	return parts, nil
 }

@@ -16,7 +16,7 @@ var (
 	saysReadOnly = sign(`(?i:read-only file system)|\bEROFS\b`)
 	saysRefused  = sign(`(?i:permission denied|operation not permitted)|\b(EACCES|EPERM)\b`)
 	saysOffline  = sign(`(?i:network is unreachable|could not resolve host|failure in name resolution)|\b(EAI_AGAIN|ENETUNREACH)\b`)
-	saysConnect  = sign(`(?i:conn(ect|refused))`)
+	saysConnect  = sign(`(?i:connect|connrefused)`)
 )
 
 // sign compiles its pattern on first use, which keeps that out of start-up.

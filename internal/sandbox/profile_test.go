@@ -127,7 +127,7 @@ func TestEvidenceIsTheLineThatNamesTheObstacle(t *testing.T) {
 func TestADenyReadEntryThatWouldHideNothingIsRefused(t *testing.T) {
 	require.NoError(t, ValidateDenyRead([]string{"~", "~/.ssh/", "./$x", "a b/~c"}))
 	for entry, want := range map[string]string{
-		"$HOME/.ssh": "$HOME is not expanded", "~me/.ssh": "~me is not expanded", "~/.ssh ": "space", "": "not a path", "[": "not a path",
+		"$HOME/.ssh": "$HOME is not expanded", "~me/.ssh": "~me is not expanded", "~/.ssh" + " ": "space", "": "not a path", "[": "not a path",
 	} {
 		assert.ErrorContains(t, ValidateDenyRead([]string{entry}), want)
 	}

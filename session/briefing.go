@@ -93,10 +93,21 @@ func (st *stepContext) describeDocuments() string {
 	return strings.Join(parts, "\n")
 }
 
+// maxDescriptions keeps a large collection of skills from filling the context.
+const maxDescriptions = 32 << 10
+
 func (st *stepContext) describeSkills() string {
 	var lines []string
+	room := maxDescriptions
 	for _, skill := range st.skills {
-		lines = append(lines, fmt.Sprintf("- %s (on %s): %s", escape(skill.Name), skill.environmentID, escape(skill.Description)))
+		line := fmt.Sprintf("- %s (on %s)", escape(skill.Name), skill.environmentID)
+		if room -= len(skill.Description); room >= 0 {
+			line += ": " + escape(skill.Description)
+		}
+		lines = append(lines, line)
+	}
+	if room < 0 {
+		st.turn.session.warn("The skills' descriptions are over the limit of 32 KiB, so the model sees only the names of the last ones.")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -79,6 +80,19 @@ func TestSkillsShowTheirDescriptionAndLoadOnDemand(t *testing.T) {
 	assert.Contains(t, last.LastResult(), "deploy body")
 	assert.NotContains(t, last.Text(), "lint body")
 	assert.Len(t, r.session.Skills(r.ctx), 3)
+}
+
+func TestTooManySkillsLoseOnlyTheirDescriptions(t *testing.T) {
+	files := map[string]string{}
+	for i := range 33 {
+		files[fmt.Sprintf("home/skills/s%02d/SKILL.md", i)] = skillFile(strings.Repeat("x", 1024), "the body")
+	}
+	r := newRig(t, unconfined, files)
+	last := r.turn("go", scripted.Use("load_skill", args{"name": "s32"}), done())
+
+	assert.Contains(t, latest(last, "skills"), "xx\n- s32 (on local)\n")
+	assert.Contains(t, last.LastResult(), "the body")
+	require.Len(t, eventsOf[thread.Warning](r), 1)
 }
 
 func TestKnownSkillsFreezeButANewlyReadyMachineAddsItsOwn(t *testing.T) {

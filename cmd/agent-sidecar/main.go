@@ -45,6 +45,7 @@ func rootCommand() *cobra.Command {
 		doctorCommand(),
 		envCommand(),
 		runCommand(),
+		skillsCommand(),
 		threadsCommand(),
 	)
 	addGroup(root, "For editors",

@@ -21,6 +21,8 @@ const settings = {
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.languageDetection": false,
+  // A tooltip would lie over whatever is to be clicked next.
+  "workbench.hover.delay": 3_600_000,
   // A webview takes the focus some time after it is asked to, which would close a picker opened meanwhile.
   "workbench.quickOpen.closeOnFocusLost": false,
   "workbench.secondarySideBar.defaultVisibility": "hidden",

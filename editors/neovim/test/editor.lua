@@ -43,11 +43,12 @@ function Editor.start(harness, folder)
   vim.o.columns, vim.o.lines = 200, 60
   vim.api.nvim_open_win(self.buf, true, window)
   self.job = (vim.fn.has('nvim-0.11') == 1 and vim.fn.jobstart or vim.fn.termopen)(command, options)
-  self.pid = vim.fn.jobpid(self.job)
   self.channel = Editor.wait('Neovim to listen', function()
     local ok, channel = pcall(vim.fn.sockconnect, 'pipe', socket, { rpc = true })
     return ok and channel
   end)
+  -- The job is only its terminal UI, without which a Neovim at a prompt lives on.
+  self.pid = vim.rpcrequest(self.channel, 'nvim_call_function', 'getpid', {})
   self:until_('Neovim to start', function()
     return vim.v.vim_did_enter == 1
   end)
@@ -243,7 +244,9 @@ end
 function Editor:quit()
   if not self.exited then
     pcall(self.command, self, 'qall!')
-    vim.fn.jobwait({ self.job }, timeout_ms)
+    if vim.fn.jobwait({ self.job }, timeout_ms)[1] == -1 then
+      vim.uv.kill(self.pid, 'sigkill')
+    end
     vim.fn.jobstop(self.job)
   end
   vim.cmd('silent! fclose!')

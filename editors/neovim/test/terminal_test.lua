@@ -32,6 +32,7 @@ for _, machine in ipairs({ 'local', 'devbox' }) do
     ed:shows('chat', '· exit 4')
     ed:type('q')
     ed:sees_no('[Process exited 4]')
+    equal('', ed:eval('&buftype'))
   end)
 end
 

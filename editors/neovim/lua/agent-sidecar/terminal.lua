@@ -176,8 +176,10 @@ function M.closed(params)
     views[id] = nil
     local ending = params.exitCode and 'exited ' .. params.exitCode or 'ended'
     api.nvim_chan_send(view.channel, ('\r\n[Process %s]'):format(ending))
-    vim.keymap.set({ 'n', 't' }, 'q', '<Cmd>bwipeout!<CR>', { buffer = view.buf })
-    vim.keymap.set('t', '<CR>', '<Cmd>bwipeout!<CR>', { buffer = view.buf })
+    -- Neovim 0.12 can crash if the buffer is wiped from within Terminal mode.
+    local wipe = [[<C-\><C-n><Cmd>bwipeout!<CR>]]
+    vim.keymap.set({ 'n', 't' }, 'q', wipe, { buffer = view.buf })
+    vim.keymap.set('t', '<CR>', wipe, { buffer = view.buf })
   end
 end
 

@@ -65,7 +65,7 @@ func startKeeper() (*link, error) {
 	// its output, it holds no secret, and a signal to our group spares it.
 	keeper, err := os.StartProcess(program, []string{keeperName}, &os.ProcAttr{
 		Dir:   "/",
-		Env:   []string{"GOMAXPROCS=1"},
+		Env:   []string{"GOMAXPROCS=1", "GOGC=25"}, // it keeps next to nothing
 		Files: []*os.File{null, null, null, keeperSocket: far},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})

@@ -168,7 +168,7 @@ func TestChildInheritsNothingOfOurs(t *testing.T) {
 	require.NoError(t, err)
 	text, _ := finish(t, p)
 	// Descriptor 3 is the folder that ls reads. Signals 32 and 33 are the C library's, which make leaves ignored.
-	assert.Regexp(t, "^0 1 2 3 SigBlk: 0{16} SigIgn: 0{7}[01][08]0{7} GOMAXPROCS=1$", strings.Join(strings.Fields(text), " "))
+	assert.Regexp(t, "^0 1 2 3 SigBlk: 0{16} SigIgn: 0{7}[01][08]0{7} GOMAXPROCS=1 GOGC=25$", strings.Join(strings.Fields(text), " "))
 }
 
 func TestNoDescriptorIsLeft(t *testing.T) {

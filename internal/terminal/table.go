@@ -103,6 +103,7 @@ func (tb *Table) retire(t *Terminal) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.hooks = Hooks{} // they hold the whole step, and the turn holds t
 	close(t.closed)
 	if t.watcher != nil {
 		closed := thread.TerminalClosed{ThreadID: tb.threadID, TerminalID: t.TerminalID}

@@ -54,6 +54,8 @@ bench: build
 	go build -o bin/bench ./e2e/bench
 	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -codex '$(CODEX)' $(ARGS)
 
+# The linter's shared cache would report findings under the paths of another checkout.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet ./...
 	GOOS=darwin go vet ./...

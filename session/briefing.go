@@ -11,7 +11,6 @@ import (
 	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/thread"
 )
 
 //go:embed prompts/plan_mode.md
@@ -124,7 +123,7 @@ func (st *stepContext) describeTerminals() string {
 }
 
 func (t *turnContext) describeMode() string {
-	if t.settings.Mode == thread.PlanMode {
+	if t.planning() {
 		return strings.TrimSpace(planModePrompt)
 	}
 	return ""

@@ -122,7 +122,7 @@ func (t *turnContext) end(err error) {
 
 	s.mu.Lock()
 	t.releaseLocked()
-	s.planReady = s.active == nil && status == thread.Completed && t.settings.Mode == thread.PlanMode
+	s.planReady = s.active == nil && status == thread.Completed && t.planning()
 	s.mu.Unlock()
 
 	t.mu.Lock()

@@ -115,7 +115,7 @@ func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 		}
 		policy := t.mcpPolicy(spec.EnvironmentID, selections)
 		for _, offered := range status.Tools {
-			if permits(policy, spec.Name, offered.Name) && (offered.ReadOnly || t.settings.Mode != thread.PlanMode) {
+			if permits(policy, spec.Name, offered.Name) && (offered.ReadOnly || !t.planning()) {
 				tools = append(tools, tool.MCP(server, offered))
 			}
 		}

@@ -111,7 +111,7 @@ func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manage
 	}
 	trials.Wait()
 	if ctx.Err() != nil {
-		return nil, exitStatus(130)
+		return nil, exitStatus(statusInterrupted)
 	}
 	return rows, nil
 }

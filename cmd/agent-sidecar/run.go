@@ -104,12 +104,18 @@ func (r *resultWriter) Write(data []byte) (n int, err error) {
 	return n, err
 }
 
+// sidecarHere has a headless editor start this program, in the current folder.
+func sidecarHere(stderr io.Writer) (options headless.Options, err error) {
+	options.Stderr = stderr
+	if options.Program, err = os.Executable(); err == nil {
+		options.Workspace, err = os.Getwd()
+	}
+	return options, err
+}
+
 // editorOptions says how the turn is shown and how its approvals are answered.
 func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options headless.Options, err error) {
-	if options.Program, err = os.Executable(); err != nil {
-		return options, err
-	}
-	if options.Workspace, err = os.Getwd(); err != nil {
+	if options, err = sidecarHere(stderr); err != nil {
 		return options, err
 	}
 	screen := stdout.w
@@ -117,7 +123,7 @@ func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options
 		screen = stderr
 	}
 	view := console.New(screen)
-	options.Stderr, options.Notified = stderr, view.Show
+	options.Notified = view.Show
 	if f.json {
 		options.Notified = func(method string, params []byte, _ thread.Event) {
 			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, console.VisibleJSON(string(params)))

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"text/tabwriter"
 
@@ -47,18 +46,16 @@ func skillsCommand() *cobra.Command {
 }
 
 func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
+	options, err := sidecarHere(cmd.ErrOrStderr())
+	if err != nil {
+		return found, err
+	}
 	ctx, changed := cmd.Context(), make(chan struct{}, 1)
-	options := headless.Options{Stderr: cmd.ErrOrStderr(), Notified: func(string, []byte, thread.Event) {
+	options.Notified = func(string, []byte, thread.Event) {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
-	}}
-	if options.Program, err = os.Executable(); err != nil {
-		return found, err
-	}
-	if options.Workspace, err = os.Getwd(); err != nil {
-		return found, err
 	}
 	editor, err := headless.Start(ctx, options)
 	if err != nil {

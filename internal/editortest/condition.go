@@ -123,14 +123,6 @@ func FileHas(name, text string) Condition {
 	}}
 }
 
-// BufferHas holds when an open buffer contains the text.
-func BufferHas(name, text string) Condition {
-	return Condition{fmt.Sprintf("the buffer %s to contain %q", name, text), func(s State) (bool, error) {
-		actual, err := s.editor.Client.Text(name)
-		return err == nil && strings.Contains(actual, text), errors.Join(err, s.turnOver())
-	}}
-}
-
 func (s State) turnOver() error {
 	if turn := s.Turn(); turn.Status != "" && turn.Status != thread.Running {
 		return fmt.Errorf("the turn has ended: %s %s", turn.Status, turn.Error)

@@ -192,18 +192,17 @@ func (l *locator) passed(anchor string) bool {
 // it counts only if no other line with that part leads to another place.
 func (l *locator) findBelowPart(c chunk, anchors []string, from int) (int, error) {
 	const deepest = 8 // each level doubles the work
-	candidates := l.containing(anchors[0], from)
-	if len(candidates) == 0 || len(anchors) > deepest {
+	guess := l.containing(anchors[0], from)
+	if guess < 0 || len(anchors) > deepest {
 		return 0, missingAnchor(anchors[0])
 	}
-	at, err := l.findBelow(c, anchors[1:], candidates[0]+1, candidates[0])
+	at, err := l.findBelow(c, anchors[1:], guess+1, guess)
 	if err != nil {
 		return 0, err
 	}
-	if next, _ := slices.BinarySearch(candidates[1:], at); next+1 < len(candidates) {
-		rival := candidates[next+1]
+	if rival := l.containing(anchors[0], max(at, guess+1)); rival >= 0 {
 		if other, err := l.findBelow(c, anchors[1:], rival+1, rival); err == nil && other != at {
-			return 0, fmt.Errorf("the anchor %s fits line %d and line %d; give the whole line", quote(anchors[0]), candidates[0]+1, rival+1)
+			return 0, fmt.Errorf("the anchor %s fits line %d and line %d; give the whole line", quote(anchors[0]), guess+1, rival+1)
 		}
 	}
 	return at, nil

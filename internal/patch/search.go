@@ -57,10 +57,11 @@ type searcher struct {
 
 // A view is the file as one rung sees it, in one string for the sake of strings.Index.
 type view struct {
-	rung   rung
-	joined string         // each line follows a newline, and a newline ends it all
-	starts []int          // of those newlines
-	last   map[string]int // where each line last occurs; built at the first miss
+	rung    rung
+	joined  string    // each line follows a newline, and a newline ends it all
+	starts  []int     // of those newlines
+	scanned int       // bytes, by all searches so far
+	index   *runIndex // built once scanning has cost about as much as that does
 }
 
 func (s *searcher) view(r rung) *view {
@@ -99,53 +100,68 @@ func (v *view) needle(lines []string) needle {
 	return n
 }
 
-// latestStart keeps most searches from reading the rest of the file again.
-func (n needle) latestStart() int {
-	latest := n.count() - len(n.lines)
-	if n.last == nil {
-		return latest
-	}
-	for i, line := range n.lines {
-		last, ok := n.last[line]
-		if !ok {
-			return -1
-		}
-		latest = min(latest, last-i)
-	}
-	return latest
-}
+type direction bool
 
-// search returns the match that index picks among those that start in [from, to], or -1.
-func (n needle) search(from, to int, index func(s, substr string) int) int {
-	to = min(to, n.latestStart())
-	if from < 0 || from > to {
+const forward, backward direction = false, true
+
+// search returns the first match that it meets among those that start in [from, to], or -1.
+func (n needle) search(from, to int, d direction) int {
+	const scansPerIndex = 2
+	if to = min(to, n.count()-len(n.lines)); from > to {
 		return -1
 	}
-	offset := index(n.view.joined[n.starts[from]:n.starts[to+len(n.lines)]+1], n.joined)
-	if offset >= 0 {
-		line, _ := slices.BinarySearch(n.starts, n.starts[from]+offset)
-		return line
+	if n.scanned < scansPerIndex*len(n.view.joined) {
+		return n.scan(from, to, d)
 	}
-	if n.last == nil && from < to {
-		n.last = make(map[string]int, n.count())
-		for i := range n.count() {
-			n.last[n.line(i)] = i
+	if n.index == nil {
+		n.index = newRunIndex(n.view)
+	}
+	candidates, order := n.index.candidates(n.lines), slices.All[[]int]
+	if d == backward {
+		order = slices.Backward
+	}
+	start, _ := slices.BinarySearch(candidates, from)
+	end, _ := slices.BinarySearch(candidates, to+1)
+	for _, at := range order(candidates[start:end]) {
+		if n.isAt(at) {
+			return at
 		}
 	}
 	return -1
 }
 
-func (n needle) first(from int) int { return n.search(from, n.count(), strings.Index) }
+func (n needle) scan(from, to int, d direction) int {
+	part, find := n.view.joined[n.starts[from]:n.starts[to+len(n.lines)]+1], strings.Index
+	if d == backward {
+		find = strings.LastIndex
+	}
+	offset := find(part, n.joined)
+	switch {
+	case offset < 0:
+		n.scanned += len(part)
+		return -1
+	case d == backward:
+		n.scanned += len(part) - offset
+	default:
+		n.scanned += offset
+	}
+	line, _ := slices.BinarySearch(n.starts, n.starts[from]+offset)
+	return line
+}
 
-func (n needle) isAt(line int) bool { return n.search(line, line, strings.Index) >= 0 }
+func (n needle) first(from int) int { return n.search(from, n.count(), forward) }
+
+func (n needle) isAt(line int) bool {
+	return 0 <= line && line < n.count() && strings.HasPrefix(n.view.joined[n.starts[line]:], n.joined)
+}
 
 // nearest returns the match at or after from that is closest to target.
 func (n needle) nearest(from, target int) int {
-	before := n.search(from, target, strings.LastIndex)
+	before := n.search(from, target, backward)
 	if before < 0 {
 		return n.first(max(from, target))
 	}
-	if after := n.search(target, 2*target-before-1, strings.Index); after >= 0 {
+	if after := n.search(target, 2*target-before-1, forward); after >= 0 {
 		return after
 	}
 	return before
@@ -165,8 +181,8 @@ func (s *searcher) first(lines []string, from int) int {
 	return s.climb(lines, func(n needle) int { return n.first(from) })
 }
 
-// containing returns the lines, from a given one on, that have part in them as whole words.
-func (s *searcher) containing(part string, from int) (found []int) {
+// containing returns the first line, from a given one on, that has part in it as whole words, or -1.
+func (s *searcher) containing(part string, from int) int {
 	v := s.view(typography)
 	if s.words == nil {
 		s.words = map[string][]int{}
@@ -181,17 +197,17 @@ func (s *searcher) containing(part string, from int) (found []int) {
 	part = typography.normalize(part)
 	words := strings.FieldsFunc(part, partsWords)
 	if len(words) == 0 {
-		return nil
+		return -1
 	}
 	candidates := s.words[slices.MinFunc(words, func(a, b string) int { return len(s.words[a]) - len(s.words[b]) })]
 	start, _ := slices.BinarySearch(candidates, from)
 	for _, i := range candidates[start:] {
 		lacks := func(word string) bool { _, ok := slices.BinarySearch(s.words[word], i); return !ok }
 		if strings.Contains(v.line(i), part) && !slices.ContainsFunc(words, lacks) {
-			found = append(found, i)
+			return i
 		}
 	}
-	return found
+	return -1
 }
 
 func partsWords(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }

@@ -76,7 +76,7 @@ func TestReadFileAndEditFile(t *testing.T) {
 	assert.Equal(t, "     2\ttwo\n[Lines 2 to 2 of 3. For more, use offset 3.]\n", read(args{"path": "f", "offset": 2, "limit": 1}))
 	assert.Equal(t, "f has only 3 lines", read(args{"path": "f", "offset": 4}))
 	assert.Contains(t, read(args{"path": "long"}), "x…\n[Lines 1 to 19 of 100. For more, use offset 20.]")
-	assert.Equal(t, "blob: it is a binary file", read(args{"path": "blob"}))
+	assert.Contains(t, read(args{"path": "blob"}), "blob: it has NUL bytes")
 	assert.Contains(t, read(args{"path": ".env"}), "hidden by deny_read")
 
 	assert.Contains(t, edit(".env", "KEY", "X"), "hidden by deny_read")
@@ -84,6 +84,20 @@ func TestReadFileAndEditFile(t *testing.T) {
 	assert.Contains(t, edit("f", "one\ntwo", "one\n2"), "M f")
 	assert.Contains(t, edit("d/new", "", "fresh\n"), "A d/new")
 	assert.Equal(t, []string{"\ufeffone\r\n2\r\nthree", "fresh\n"}, []string{ed.Read("f"), ed.Read("d/new")})
+}
+
+func TestAFileThatIsNotTextCanOnlyBeMovedOrReplaced(t *testing.T) {
+	const utf16 = "a\x00\n\x00"
+	ed := start(t, stage.Plan{Files: stage.Files{"f": utf16, "g": utf16}})
+	for _, call := range []scripted.Reply{
+		patch("", "*** Update File: f\n+b\n"),
+		scripted.Use("edit_file", args{"path": "f", "old_string": "a", "new_string": "bc"}),
+	} {
+		assert.Contains(t, result(ed, call), "f: it has NUL bytes")
+		assert.Equal(t, utf16, ed.Read("f"))
+	}
+	result(ed, patch("", "*** Update File: f\n*** Move to: moved\n*** Delete File: g\n*** Add File: g\n+text\n"))
+	assert.Equal(t, map[string]string{"moved": "644 " + utf16, "g": "644 text\n"}, testrig.Tree(t, ed.Dir("local")))
 }
 
 func TestAFileThatChangesDuringApprovalIsAConflict(t *testing.T) {

@@ -53,6 +53,16 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	assert.Contains(t, ed.LastRequest().Text(), "The user reverted an earlier turn's edits of a.txt on local.")
 }
 
+func TestUndoLeavesAFileThatWasSavedAsUTF16Since(t *testing.T) {
+	const utf16 = "\xff\xfea\x00\n\x00"
+	ed := start(t, stage.Plan{Files: stage.Files{"f": "a\nb\n"}})
+	ed.Turn("go", patch("", "*** Update File: f\n-b\n"), done)
+	ed.Write("f", utf16)
+
+	assert.Contains(t, undo(ed, "").Summary, "edited since")
+	assert.Equal(t, utf16, ed.Read("f"))
+}
+
 func TestUndoNamesWhatWasTypedIntoAnEarlierCommand(t *testing.T) {
 	ed := start(t, stage.Plan{Config: unconfined})
 	started := result(ed, scripted.Use("exec_command", args{"cmd": "sh", "tty": true, "yield_time_ms": 1}))

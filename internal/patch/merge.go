@@ -2,17 +2,20 @@ package patch
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
 // Merge returns base with the changes of both ours and theirs. Where they
-// changed the same lines in different ways, ours wins and clean is false.
+// changed the same lines in different ways, or any is not text, ours wins and clean is false.
 func Merge(base, ours, theirs []byte) (merged []byte, clean bool) {
 	switch {
 	case bytes.Equal(base, theirs), bytes.Equal(ours, theirs):
 		return ours, true
 	case bytes.Equal(base, ours):
 		return theirs, true
+	case cmp.Or(checkText(base), checkText(ours), checkText(theirs)) != nil:
+		return ours, false
 	}
 	a, b := Compare(base, ours), Compare(base, theirs)
 	merged, clean = []byte{}, true

@@ -19,9 +19,20 @@ type text struct {
 	utf8  bool
 }
 
+// checkText reports why data cannot be changed line by line without damage.
+func checkText(data []byte) error {
+	switch {
+	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
+		return errors.New("it is encoded as UTF-16; use a command such as iconv")
+	case bytes.IndexByte(data, 0) >= 0:
+		return errors.New("it has NUL bytes, so it is a binary file, or text in UTF-16 or UTF-32; use a command")
+	}
+	return nil
+}
+
 func readText(data []byte) (*text, error) {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return nil, errors.New("it is encoded as UTF-16; use a command such as iconv")
+	if err := checkText(data); err != nil {
+		return nil, err
 	}
 	t := &text{utf8: utf8.Valid(data)}
 	rest, marked := strings.CutPrefix(string(data), byteOrderMark)

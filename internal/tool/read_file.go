@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"agent-sidecar/internal/machine"
@@ -45,9 +44,6 @@ func runReadFile(ctx context.Context, call *Call, p readFileParams) (Result, err
 		return Result{}, err
 	}
 	lines, err := patch.Lines(file.Data)
-	if err == nil && slices.Contains(file.Data, 0) {
-		err = errors.New("it is a binary file")
-	}
 	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", name, err)
 	}

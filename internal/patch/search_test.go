@@ -40,19 +40,20 @@ func TestSearchesFindWhatReadingEveryLineFinds(t *testing.T) {
 // BenchmarkMisleadingChunks has a chunk for every ten lines, each of which
 // points at the rest of the file. Time per line should not grow with the file.
 func BenchmarkMisleadingChunks(b *testing.B) {
-	const wrongNumbers = "@@ -999999 +999999 @@\n"
+	wrongNumbers := []string{"@@ -999999 +999999 @@"}
 	// A block is a heading and nine lines. With a digit on each, every line is common and only the run is rare.
 	values := func(block, line int) string { return fmt.Sprintf("\tvalue%d := %d", block, line) }
 	digits := func(block, line int) string { return fmt.Sprintf("%09d", block)[line : line+1] }
 	styles := []struct {
-		name, header string
-		line         func(block, line int) string
-		trailing     string // ends each block in the file, but not in the patch
+		name     string
+		headers  []string // used in turn
+		line     func(block, line int) string
+		trailing string // ends each block in the file, but not in the patch
 	}{
 		{"wrong-numbers", wrongNumbers, values, ""},
 		{"wrong-numbers-common-lines", wrongNumbers, digits, ""},
-		{"lost-space-common-lines", "@@\n", digits, " "},
-		{"common-partial-anchor", "@@ func\n", values, ""},
+		{"lost-space-common-lines", []string{"@@"}, digits, " "},
+		{"common-partial-anchors", []string{"@@ func", "@@ func f"}, values, ""},
 	}
 	for _, style := range styles {
 		for _, lines := range []int{10_000, 100_000} {
@@ -65,7 +66,7 @@ func BenchmarkMisleadingChunks(b *testing.B) {
 				text := "func f() {\n" + strings.Join(body, "\n") + style.trailing + "\n"
 				file.WriteString(text)
 				want.WriteString(text + "}\n")
-				chunks.WriteString(style.header + " " + strings.Join(body, "\n ") + "\n+}\n")
+				chunks.WriteString(style.headers[block%len(style.headers)] + "\n " + strings.Join(body, "\n ") + "\n+}\n")
 			}
 			b.Run(fmt.Sprintf("%s/%d", style.name, lines), func(b *testing.B) {
 				b.ReportAllocs()

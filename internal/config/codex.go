@@ -58,7 +58,9 @@ func restriction(file *tomlfile.File) *tomlfile.Key {
 	ifIs(file.At("features", "network_proxy", "enabled"), "true")
 	if name := file.At("profile"); name.Present() {
 		profile := file.At("profiles", name.Text())
-		ifIs(profile.At("approval_policy"), "untrusted", "on-request", "on-failure")
+		if approval := profile.At("approval_policy"); approval.Text() != "never" {
+			ifSet(approval)
+		}
 		ifIs(profile.At("sandbox_mode"), "read-only", "workspace-write")
 	}
 	if !file.At("approval_policy").Present() { // which overrides a project's trust

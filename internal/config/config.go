@@ -23,13 +23,14 @@ type Config struct {
 	Models          map[string]model.Info     `toml:"models"`
 	ModelShorthands
 
-	ApprovalPolicy string            `toml:"approval_policy"`
-	SandboxMode    sandbox.Mode      `toml:"sandbox_mode"`
-	WorkspaceWrite WorkspaceWrite    `toml:"sandbox_workspace_write"`
-	DenyRead       []string          `toml:"deny_read"`
-	Network        sandbox.Network   `toml:"network"`
-	LoginShell     bool              `toml:"login_shell"`
-	EnvPolicy      machine.EnvPolicy `toml:"shell_environment_policy"`
+	ApprovalPolicy    string            `toml:"-"`
+	ApprovalAsWritten any               `toml:"approval_policy"` // a name or a table
+	SandboxMode       sandbox.Mode      `toml:"sandbox_mode"`
+	WorkspaceWrite    WorkspaceWrite    `toml:"sandbox_workspace_write"`
+	DenyRead          []string          `toml:"deny_read"`
+	Network           sandbox.Network   `toml:"network"`
+	LoginShell        bool              `toml:"login_shell"`
+	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`
 
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
@@ -48,12 +49,13 @@ type WorkspaceWrite struct {
 type MCPServer struct {
 	Enabled *bool `toml:"enabled"`
 
-	Command       string            `toml:"command"`
-	Args          []string          `toml:"args"`
-	Env           map[string]string `toml:"env"`
-	EnvVars       []string          `toml:"env_vars"` // names to inherit
-	Cwd           string            `toml:"cwd"`
-	EnvironmentID string            `toml:"environment_id"`
+	Command          string            `toml:"command"`
+	Args             []string          `toml:"args"`
+	Env              map[string]string `toml:"env"`
+	EnvVars          []string          `toml:"-"`        // names to inherit
+	EnvVarsAsWritten []any             `toml:"env_vars"` // names or tables
+	Cwd              string            `toml:"cwd"`
+	EnvironmentID    string            `toml:"environment_id"`
 
 	URL               string            `toml:"url"`
 	BearerTokenEnvVar string            `toml:"bearer_token_env_var"`

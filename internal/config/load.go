@@ -32,6 +32,7 @@ func Load(dirs Dirs) (*Config, error) {
 	}
 	for _, step := range []func(*tomlfile.File) error{
 		c.ignoreCodexKeys,
+		c.readApprovalPolicy,
 		c.checkPolicy,
 		c.checkModels,
 		c.expandModelShorthands,
@@ -45,14 +46,6 @@ func Load(dirs Dirs) (*Config, error) {
 }
 
 func (c *Config) checkPolicy(file *tomlfile.File) error {
-	approval := file.At("approval_policy")
-	if c.ApprovalPolicy == "on-failure" {
-		c.ApprovalPolicy = "on-request"
-		c.Warnings = append(c.Warnings, approval.Errorf(`"on-failure" is treated as "on-request"`).Error())
-	} else if err := approval.OneOf("untrusted", "on-request", "never"); err != nil {
-		return err
-	}
-
 	access := file.At("sandbox_workspace_write", "network_access")
 	if access.Present() {
 		if file.At("network", "enabled").Present() && c.Network.Enabled != c.WorkspaceWrite.NetworkAccess {
@@ -95,34 +88,6 @@ func (c *Config) checkModels(file *tomlfile.File) error {
 	for _, info := range file.At("models").Children() {
 		if err := c.Models[info.Name()].Validate(); err != nil {
 			return info.Wrap(err)
-		}
-	}
-	return nil
-}
-
-func (c *Config) checkMCPServers(file *tomlfile.File) error {
-	for _, table := range file.At("mcp_servers").Children() {
-		server := c.MCPServers[table.Name()]
-		if (server.Command == "") == (server.URL == "") {
-			return table.Errorf("needs exactly one of command and url")
-		}
-		if err := cmp.Or(
-			httpURL(table.At("url")),
-			notNegative(table.At("startup_timeout_sec")),
-			notNegative(table.At("tool_timeout_sec")),
-			table.At("default_tools_approval_mode").OneOf("auto", "writes", "prompt", "approve"),
-		); err != nil {
-			return err
-		}
-		// On another machine, ~ is not ours to expand.
-		if server.EnvironmentID == "" || server.EnvironmentID == "local" {
-			var commandErr, cwdErr error
-			server.Command, commandErr = tomlfile.ExpandHome(server.Command)
-			server.Cwd, cwdErr = tomlfile.ExpandHome(server.Cwd)
-			if err := cmp.Or(commandErr, cwdErr); err != nil {
-				return table.Errorf("%w", err)
-			}
-			c.MCPServers[table.Name()] = server
 		}
 	}
 	return nil

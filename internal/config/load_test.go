@@ -72,6 +72,59 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 	}
 }
 
+func TestApprovalPolicyInEachForm(t *testing.T) {
+	for text, want := range map[string]string{
+		"approval_policy = 'never'":      "never",
+		"approval_policy = 'on-failure'": "on-request",
+		"approval_policy = { granular = { sandbox_approval = true, rules = true, mcp_elicitations = false } }": "on-request",
+		"[approval_policy.granular]\nsandbox_approval = true\nrules = true\nskill_approval = false":            "on-request",
+		"approval_policy.reject = { sandbox_approval = false, rules = false, mcp_elicitations = true }":        "on-request",
+	} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, c.ApprovalPolicy, text)
+	}
+
+	const off = `: this turns off one kind of question, which is not supported; write approval_policy = "on-request"`
+	for text, want := range map[string]string{
+		"[approval_policy.granular]\nsandbox_approval = true\nrules = false": ":3: approval_policy.granular.rules" + off,
+		"[approval_policy.granular]\nrules = true":                           ":1: approval_policy.granular.sandbox_approval" + off,
+		"approval_policy.reject.rules = true":                                ":1: approval_policy.reject.rules" + off,
+		"approval_policy.reject.rules = 'true'":                              ":1: approval_policy.reject.rules: want a boolean, not a string",
+		"approval_policy.reject.rule = true":                                 `:1: approval_policy.reject.rule: unknown key; did you mean "rules"?`,
+		"approval_policy = {}":                                               ":1: approval_policy: needs exactly one of granular and reject",
+		"approval_policy = ['never']":                                        ":1: approval_policy: want a string, not a list",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "config.toml"+want)
+	}
+}
+
+func TestEnvVarsInEachForm(t *testing.T) {
+	const here, there = "[mcp_servers.a]\ncommand = 'a'\n", "[mcp_servers.a]\ncommand = 'a'\nenvironment_id = 'devbox'\n"
+	for _, text := range []string{
+		here + "env_vars = ['A', { name = 'B', source = 'local' }]",
+		there + "env_vars = [{ name = 'A' }, { name = 'B', source = 'remote' }]",
+		here + "[[mcp_servers.a.env_vars]]\nname = 'A'\n[[mcp_servers.a.env_vars]]\nname = 'B'",
+	} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		assert.Equal(t, []string{"A", "B"}, c.MCPServers["a"].EnvVars, text)
+	}
+
+	for text, want := range map[string]string{
+		here + "env_vars = [{ name = 'A', source = 'remote' }]": `:3: mcp_servers.a.env_vars.source: "A" is to come from a remote machine`,
+		there + "env_vars = [{ name = 'A', source = 'local' }]": `:4: mcp_servers.a.env_vars.source: "A" is to come from this machine`,
+		here + "env_vars = [{ name = 'A', source = 'vault' }]":  `:3: mcp_servers.a.env_vars.source: "vault" is not one of local, remote`,
+		here + "env_vars = [{ name = 'A', sorce = 'remote' }]":  `:3: mcp_servers.a.env_vars.sorce: unknown key; did you mean "source"?`,
+		here + "env_vars = [{ source = 'local' }]":              ":3: mcp_servers.a.env_vars: needs a name",
+		here + "env_vars = [1]":                                 ":3: mcp_servers.a.env_vars: want a string, not a whole number",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "config.toml"+want)
+	}
+}
+
 func TestCodexKeysGetOneWarning(t *testing.T) {
 	c, err := load(t, `
 model = "m"
@@ -95,6 +148,7 @@ func TestCodexKeysThatTightenPolicyAreRefused(t *testing.T) {
 		"sandbox_workspace_write.exclude_slash_tmp = true",
 		"projects.'/src'.trust_level = 'untrusted'",
 		"profile = 'safe'\nprofiles.safe.sandbox_mode = 'read-only'",
+		"profile = 'safe'\nprofiles.safe.approval_policy.granular.rules = true",
 		"[mcp_servers.a]\ncommand = 'a'\ntools.drop.approval_mode = 'prompt'",
 		"[[hooks.PreToolUse]]\nmatcher = 'Bash'",
 	} {

@@ -9,6 +9,16 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
+// Fits returns an error unless k could be decoded, with no unknown key, into a
+// value of example's type. It is for a field of type any, which has several forms.
+func (k *Key) Fits(example any) error {
+	var f File
+	if err := f.check(k, reflect.TypeOf(example)); err != nil {
+		return err
+	}
+	return f.Strict()
+}
+
 // check compares a key with the type that it will be decoded into. It collects
 // unknown keys, and words a mismatch in the user's terms rather than Go's.
 func (f *File) check(k *Key, t reflect.Type) error {

@@ -50,6 +50,9 @@ func (k *Key) Children() []*Key { return k.children }
 // Present reports whether the document has the key.
 func (k *Key) Present() bool { return k.kind != unstable.Invalid }
 
+// IsTable reports whether the key holds a table, in any spelling.
+func (k *Key) IsTable() bool { return k.kind == unstable.Table }
+
 // Text returns a string's value, or a number or boolean as it is written.
 func (k *Key) Text() string { return k.text }
 

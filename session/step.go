@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"agent-sidecar/envs"
@@ -35,6 +36,7 @@ type site struct {
 	place *tool.Place // once Ready
 
 	documents []guidance.Document
+	waitShown atomic.Bool // see awaitConnection
 }
 
 // captureStep waits for no connection, and only briefly for a machine's answer.
@@ -88,32 +90,35 @@ func (st *stepContext) place(ctx context.Context, id string) (*tool.Place, error
 	switch {
 	case err != nil:
 		return nil, err
-	case s.state == envs.Ready:
+	case s.state == envs.Ready && s.env.Status().State == envs.Ready:
 		return s.place, nil
 	case s.state == envs.Failed:
 		return nil, s.unavailable(s.err)
 	case s.Config.State == envs.ConfigPending:
 		return nil, s.unavailable(errors.New("its owner has yet to configure it; call wait_for_environment first"))
 	}
-	info, err := s.env.Info(ctx)
+	info, err := st.awaitConnection(ctx, s)
 	if err != nil {
 		return nil, s.unavailable(err)
 	}
 	return st.turn.place(s.Selection, s.env, info), nil
 }
 
-// await is tool.Scope.Await.
+// await is tool.Scope.Await. Its tool shows the wait.
 func (st *stepContext) await(ctx context.Context, id string) error {
 	s, err := st.site(id)
-	if err != nil || s.state != envs.Starting || s.Config.State != envs.ConfigPending {
-		_, err = st.place(ctx, id)
+	switch {
+	case err != nil:
 		return err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, ownerWait, fmt.Errorf("its owner gave no config in %v", ownerWait))
-	defer cancel()
-	config, err := st.turn.answers.await(ctx, id)
-	if err == nil && config.State == envs.ConfigFailed {
-		err = ownerFailure(config)
+	case s.state == envs.Failed:
+		err = s.err
+	case s.Config.State == envs.ConfigPending:
+		ctx, cancel := context.WithTimeoutCause(ctx, ownerWait, fmt.Errorf("its owner gave no config in %v", ownerWait))
+		defer cancel()
+		var config envs.EnvironmentConfig
+		if config, err = st.turn.answers.await(ctx, id); err == nil && config.State == envs.ConfigFailed {
+			err = ownerFailure(config)
+		}
 	}
 	if err == nil {
 		_, err = s.env.Info(ctx)

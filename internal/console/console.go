@@ -24,7 +24,6 @@ type Console struct {
 	mu        sync.Mutex
 	screen    screen
 	floor     floor
-	machines  machines
 	running   map[string]*shown
 	last      string // the id of the item that wrote last
 	withheld  string // a message that may turn out to be the answer
@@ -41,7 +40,7 @@ type shown struct {
 
 // New returns a Console that writes to w, in colour if that is a terminal and NO_COLOR is not set.
 func New(w io.Writer) *Console {
-	return &Console{screen: newScreen(w), running: map[string]*shown{}, machines: machines{heard: map[string]bool{}}}
+	return &Console{screen: newScreen(w), running: map[string]*shown{}}
 }
 
 // Show renders an event. Its signature fits headless.Options.Notified.
@@ -55,13 +54,8 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 	case thread.ItemCompleted:
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
-		c.planReady, c.machines.selected = e.PlanReady, e.Settings.Environments
-	case thread.TurnStarted:
-		c.watchMachines()
+		c.planReady = e.PlanReady
 	case thread.TurnCompleted:
-		if c.machines.timer != nil {
-			c.machines.timer.Stop()
-		}
 		c.clearFloor()
 		c.finish(e)
 	case thread.Retrying:
@@ -69,7 +63,9 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 	case thread.Warning:
 		c.note(yellow, "warning: "+e.Message)
 	case thread.EnvironmentChanged:
-		c.machineChanged(e.Environment)
+		if e.Error != "" {
+			c.note(yellow, fmt.Sprintf("[%s] %s: %s", e.ID, e.Status, e.Error))
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 )
 
@@ -66,20 +65,6 @@ func TestALongCommandHidesNoOther(t *testing.T) {
 
 		show(c, thread.ItemDelta{ItemID: "a", Text: "up\n"}, thread.ItemStarted{Item: thread.Item{ID: "c", Type: thread.AgentMessage, Text: "Both run."}})
 		assert.Equal(t, "[local] $ serve\n\n[devbox] $ watch\n\n[local] $ serve\n  │ up\n\nBoth run.", shown())
-	})
-}
-
-func TestASlowMachineIsMentioned(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var log strings.Builder
-		selected := []envs.Selection{{EnvironmentID: "local"}, {EnvironmentID: "near"}, {EnvironmentID: "far"}}
-		show(New(&log),
-			thread.TurnStarted{},
-			thread.StateChanged{State: thread.State{Settings: thread.Settings{Environments: selected}}},
-			thread.EnvironmentChanged{Environment: thread.Environment{ID: "near", Status: envs.Ready}})
-		time.Sleep(connectPatience)
-		synctest.Wait()
-		assert.Equal(t, "[far] is still connecting\n", log.String())
 	})
 }
 

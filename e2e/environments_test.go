@@ -112,6 +112,16 @@ func TestEnvAddListAndCheck(t *testing.T) {
 	assert.Regexp(t, `(?s)down +failed.*Connection refused\nFix: check that the machine is up`, list)
 }
 
+func TestALaunchersWordsAreShownWholeAndAsText(t *testing.T) {
+	t.Parallel()
+	home := testrig.Dir(t, map[string]string{
+		"environments.toml": `environments = [{ id = "odd", program = "sh", args = ["-c", "cat words >&2"] }]`,
+		"words":             "no\u00a0such\x1b[2J host\r\n",
+	})
+	output, _ := runOurs(t, home, "env", "check", "odd")
+	assert.Contains(t, output, "no\u00a0such\\u001b[2J host")
+}
+
 func TestAMuteLauncherIsQuoted(t *testing.T) {
 	t.Parallel()
 	home := testrig.Dir(t, map[string]string{"environments.toml": `environments = [

@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/doctor"
+	"agent-sidecar/internal/termtext"
 )
 
 func doctorCommand() *cobra.Command {
@@ -30,13 +30,13 @@ and say how to mend what fails. It spends no tokens. It exits with 1 if a check 
 			if ctx.Err() != nil {
 				return exitStatus(statusInterrupted)
 			}
-			text := console.Visible(describeChecks(report))
+			text := termtext.Visible(describeChecks(report))
 			if asJSON {
 				data, err := json.Marshal(report, jsontext.AllowInvalidUTF8(true))
 				if err != nil {
 					return err
 				}
-				text = console.VisibleJSON(string(data))
+				text = termtext.VisibleJSON(string(data))
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), text)
 			if slices.ContainsFunc(report.Checks, func(c doctor.Check) bool { return c.Status == doctor.Failed }) {

@@ -18,8 +18,8 @@ import (
 	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/envcheck"
 	"agent-sidecar/internal/envfile"
-	"agent-sidecar/internal/link"
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/termtext"
 )
 
 func envCommand() *cobra.Command {
@@ -130,7 +130,7 @@ func showEnvironments(out io.Writer, rows []envRow, asJSON bool, printRows func(
 		printRows(table, rows)
 		_ = table.Flush() // into memory
 	}
-	_, err := fmt.Fprintln(out, link.Printable(text.String()))
+	_, err := fmt.Fprintln(out, termtext.Visible(strings.TrimSpace(text.String())))
 	return err
 }
 

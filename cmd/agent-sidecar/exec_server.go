@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,17 +70,6 @@ Approvals and policy stay with the sidecar. A listener prints its address once i
 	cmd.MarkFlagsMutuallyExclusive("listen", "remote")
 	cmd.AddCommand(forwardCommand())
 	return cmd
-}
-
-// untilSignalled returns a context that ends when the process is asked to. It
-// also turns SIGPIPE into a write error, so that clean-up is not cut short.
-func untilSignalled(ctx context.Context) (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	return signal.NotifyContext(ctx, signals...)
 }
 
 func (f *execServerFlags) run(ctx context.Context, stdout io.Writer) error {

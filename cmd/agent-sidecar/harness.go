@@ -14,6 +14,7 @@ import (
 
 	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/harness"
+	"agent-sidecar/internal/termtext"
 )
 
 const scenarioTimeout = 2 * time.Minute
@@ -71,13 +72,6 @@ func harnessCommand() *cobra.Command {
 	return cmd
 }
 
-// untilInterrupted is untilSignalled for a person at a terminal: a second Ctrl-C ends the process at once.
-func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := untilSignalled(ctx)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
-}
-
 func loadScenarios(paths []string) ([]*harness.Scenario, error) {
 	var scenarios []*harness.Scenario
 	for _, path := range paths {
@@ -126,6 +120,6 @@ func playScenario(ctx context.Context, scenario *harness.Scenario, options harne
 	if err != nil {
 		fmt.Fprintf(&text, "  %v\n", err)
 	}
-	fmt.Fprint(out, console.Visible(text.String()))
+	fmt.Fprint(out, termtext.Visible(text.String()))
 	return passed
 }

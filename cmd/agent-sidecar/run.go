@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
@@ -126,7 +127,7 @@ func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options
 	options.Notified = view.Show
 	if f.json {
 		options.Notified = func(method string, params []byte, _ thread.Event) {
-			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, console.VisibleJSON(string(params)))
+			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, termtext.VisibleJSON(string(params)))
 		}
 	} else if !console.IsTerminal(stdout.w) {
 		view.Answer = stdout

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -46,10 +44,7 @@ func serveStdio(ctx context.Context, serve func(context.Context, *slog.Logger) e
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(log)
 
-	// A closed stdout must not kill us before we have cleaned up. Ignoring the
-	// signal instead would be inherited by every command.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := untilSignalled(ctx)
 	defer stop()
 	return serve(ctx, log)
 }

@@ -12,8 +12,8 @@ import (
 
 	"agent-sidecar/editors/headless"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
@@ -36,7 +36,7 @@ func skillsCommand() *cobra.Command {
 			}
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			for _, skill := range found.Skills {
-				fmt.Fprintf(table, "$%s\t%s\t%s\n", console.Visible(skill.Name), skill.EnvironmentID, console.Visible(skill.Description))
+				fmt.Fprintf(table, "$%s\t%s\t%s\n", termtext.Visible(skill.Name), skill.EnvironmentID, termtext.Visible(skill.Description))
 			}
 			return table.Flush()
 		},
@@ -73,7 +73,7 @@ func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
 	}
 	for _, machine := range machines {
 		if machine.Status != envs.Ready {
-			cmd.PrintErrln(console.Visible(fmt.Sprintf("%s is left out: %s", machine.ID, machine.Error)))
+			cmd.PrintErrln(termtext.Visible(fmt.Sprintf("%s is left out: %s", machine.ID, machine.Error)))
 		}
 	}
 	return rpc.Call(ctx, editor.Conn(), wire.SkillList, wire.ThreadParams{ThreadID: id})

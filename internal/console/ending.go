@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
 
@@ -12,7 +13,7 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 	if turn.Status == thread.Completed && c.withheld != "" {
 		c.screen.endLine()
 		c.screen.flush()
-		fmt.Fprintln(c.Answer, Visible(strings.TrimRight(c.withheld, "\n")))
+		fmt.Fprintln(c.Answer, termtext.Visible(strings.TrimRight(c.withheld, "\n")))
 		c.withheld = ""
 	}
 	c.release()

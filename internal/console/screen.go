@@ -6,10 +6,10 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"agent-sidecar/internal/termtext"
 )
 
 // A style is the parameter of an SGR sequence.
@@ -63,37 +63,14 @@ func IsTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Visible spells out every character that a terminal would obey, or that
-// reorders text, except for line ends and tabs.
-func Visible(text string) string {
-	return spell(strings.ReplaceAll(text, "\r\n", "\n"), func(r rune) bool { return r != '\n' && r != '\t' && obeyed(r) })
-}
-
-// VisibleJSON is Visible for compact JSON, whose meaning it keeps.
-func VisibleJSON(text string) string { return spell(text, obeyed) }
-
-func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-
-func spell(text string, spelled func(rune) bool) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, spelled) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if spelled(r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
+// Visible is [termtext.Visible].
+func Visible(text string) string { return termtext.Visible(text) }
 
 func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
 
 // text continues the current line.
 func (s *screen) text(style style, text string) {
-	if text = Visible(text); text == "" {
+	if text = termtext.Visible(text); text == "" {
 		return
 	}
 	s.used, s.midLine = true, !strings.HasSuffix(text, "\n")
@@ -121,7 +98,7 @@ func (s *screen) lines(style style, prefix, text string) {
 func (s *screen) hanging(style style, prefix, text string) { s.indented(style, prefix, "    ", text) }
 
 func (s *screen) indented(style style, prefix, laterPrefix, text string) {
-	for line := range strings.Lines(Visible(text)) {
+	for line := range strings.Lines(termtext.Visible(text)) {
 		s.text(style, prefix+strings.TrimSuffix(line, "\n"))
 		s.newline()
 		prefix = laterPrefix

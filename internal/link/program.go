@@ -15,9 +15,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unicode"
 
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/termtext"
 )
 
 const (
@@ -193,11 +193,4 @@ func (t *tail) String() string {
 }
 
 // Printable makes another machine's text safe to put in a message.
-func Printable(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
-			return r
-		}
-		return -1
-	}, text))
-}
+func Printable(text string) string { return termtext.Visible(strings.TrimSpace(text)) }

@@ -1,4 +1,5 @@
-// Package termtext turns what a command prints into plain text, in constant memory.
+// Package termtext turns what a command prints into plain text, in constant memory,
+// and makes any text safe to show in a terminal.
 package termtext
 
 import (

@@ -153,6 +153,19 @@ test("a machine's status is live", {}, function(ed, harness)
   ed:sees_no('devbox (')
 end)
 
+test('a call says which machine it is waiting for', {}, function(ed, harness)
+  ed:command('Agent')
+  ed:reaches_devbox()
+  harness:call('stop', { environmentId = 'devbox' })
+  ed:sees('devbox (reconnecting)')
+  harness:play(exec('echo on $HARNESS_MACHINE', { environment_id = 'devbox' }))
+  harness:play({ say = 'There.' })
+  ed:command('Agent ask where')
+  ed:shows('chat', 'Wait for devbox to connect')
+  harness:call('start', { environmentId = 'devbox' })
+  has(ed:turns(1), 'There.')
+end)
+
 test('an MCP server that fails shows its own words', {
   config = '[mcp_servers.broken]\ncommand = "sh"\nargs = ["-c", "echo no token >&2; exit 1"]\n',
 }, function(ed)

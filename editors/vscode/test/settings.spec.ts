@@ -71,6 +71,17 @@ test("the environment picker shows live status and chooses the primary", async (
   await expect(code.log.locator(".output")).toHaveText("devbox");
 });
 
+test("a call says which machine it is waiting for", async ({ code, harness }) => {
+  await code.button("Environments: local + devbox").click();
+  await expect(code.row("devbox")).toContainText("ready");
+  await harness.call("stop", { environmentId: "devbox" });
+  await expect(code.row("devbox")).toContainText("reconnecting");
+  await code.picker.getByRole("button", { name: "OK" }).click();
+  await harness.play(run("echo $HARNESS_MACHINE", { environment_id: "devbox" }), { say: "There." });
+  await code.send("where are you?");
+  await expect(code.log).toContainText("Wait for devbox to connect");
+});
+
 test("plan mode ends in a plan that one click carries out", async ({ code, harness }) => {
   await code.composer.pressSequentially("/mode");
   await code.panel.getByRole("option", { name: /^\/mode Code/ }).click();

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,6 +34,9 @@ func parseSchema(raw jsontext.Value) (*jsonschema.Schema, error) {
 // trip over once the model has answered, and it fetches nothing.
 func compileSchema(raw jsontext.Value) (*jsonschema.Resolved, error) {
 	schema, err := parseSchema(raw)
+	if err != nil && schema != nil { // the library does not say where
+		err = cmp.Or(walkSchema(raw, true), err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -44,23 +48,37 @@ func compileSchema(raw jsontext.Value) (*jsonschema.Resolved, error) {
 	default:
 		return nil, fmt.Errorf("its $schema is %q, but only drafts 7 and 2020-12 are supported", named)
 	}
-	walk := schemaWalk{open: map[string]bool{}, todo: []string{"#"}}
-	err = json.Unmarshal(raw, &walk.root)
-	for ; err == nil && len(walk.todo) > 0; walk.todo = walk.todo[1:] {
-		err = walk.visit(walk.todo[0])
-	}
-	if err != nil {
+	if err := walkSchema(raw, false); err != nil {
 		return nil, err
 	}
 	return schema.Resolve(nil)
 }
 
+func walkSchema(raw jsontext.Value, malformed bool) error {
+	walk := schemaWalk{malformed: malformed, open: map[string]bool{}, todo: []string{"#"}}
+	err := json.Unmarshal(raw, &walk.root)
+	for ; err == nil && len(walk.todo) > 0; walk.todo = walk.todo[1:] {
+		err = walk.visit(walk.todo[0])
+	}
+	return err
+}
+
+func checkKind(pointer, keyword string, value any) error {
+	alone, _ := json.Marshal(map[string]any{keyword: value})
+	if _, err := parseSchema(alone); err != nil {
+		shown, _ := json.Marshal(value)
+		return fmt.Errorf("%s is %.100s, which is the wrong kind of value for %s", pointer, shown, keyword)
+	}
+	return nil
+}
+
 // A schemaWalk looks for a type that nothing can have, and for a loop of
 // references, on which the validator would overflow the stack and end the process.
 type schemaWalk struct {
-	root any
-	open map[string]bool // by JSON pointer: true while it is being visited, then false
-	todo []string        // the schemas of members and items, which break a loop
+	malformed bool // the library has refused it, so each keyword is tried alone
+	root      any
+	open      map[string]bool // by JSON pointer: true while it is being visited, then false
+	todo      []string        // the schemas of members and items, which break a loop
 }
 
 func (w *schemaWalk) visit(pointer string) error {
@@ -101,6 +119,13 @@ func (w *schemaWalk) visit(pointer string) error {
 				w.todo = append(w.todo, members(below, value)...)
 			}
 			w.todo = append(w.todo, below)
+		case "$defs", "definitions": // reached through a $ref
+		default:
+			if w.malformed {
+				if err := checkKind(below, keyword, value); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	for _, next := range same {

@@ -17,6 +17,8 @@ func TestASchemaThatNoAnswerCouldBeHeldToIsRefused(t *testing.T) {
 		`{"items":{"$id":"http://127.0.0.1/inner","$ref":"#"}}`:                                               "only the whole schema",
 		`{"$ref":"#/$defs/missing"}`:                                                                          "missing",
 		`{"properties":{"n":{"type":["null","int"]}}}`:                                                        `#/properties/n/type is "int"`,
+		`{"properties":{"n":{"maxLength":"100"}}}`:                                                            `#/properties/n/maxLength is "100", which is the wrong kind`,
+		`{"items":{"$ref":"#/$defs/a"},"$defs":{"a":{"required":true}}}`:                                      "#/$defs/a/required is true, which is the wrong kind",
 		`{"$schema":"http://json-schema.org/draft-04/schema#"}`:                                               "only drafts 7 and 2020-12",
 	} {
 		_, err := compileSchema(jsontext.Value(schema))

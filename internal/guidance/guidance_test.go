@@ -74,6 +74,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	root := testrig.Dir(t, map[string]string{
 		".agents/skills/plain/SKILL.md":       "---\ndescription: Plain\n---\nbody",
 		".agents/skills/group/win/SKILL.md":   "\uFEFF--- \r\nname: Windows Style\r\ndescription: >\r\n  Folded\r\n  text\r\nlicense: x\r\n---\r\n\r\nline\r\n---\r\nmore\r\n",
+		".agents/skills/pasted/SKILL.md":      "---\ndescription:\u00a0From\u00a0a page\n---\n",
 		".agents/skills/bare/SKILL.md":        "# No front matter",
 		".agents/skills/broken/SKILL.md":      "---\nname: a\ndescription: Use when: always\n---\n",
 		".agents/skills/undescribed/SKILL.md": "---\nname: x\n---\n",
@@ -86,7 +87,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	for _, skill := range found.Skills {
 		listed = append(listed, skill.Name+": "+skill.Description)
 	}
-	require.Equal(t, []string{"Windows-Style: Folded text", "plain: Plain", "shared: Linked"}, listed)
+	require.Equal(t, []string{"Windows-Style: Folded text", "pasted: From a page", "plain: Plain", "shared: Linked"}, listed)
 	body, err := found.Skills[0].Load(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "line\n---\nmore", body)

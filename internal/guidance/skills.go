@@ -107,7 +107,8 @@ func parseSkill(file machine.File, q Query) (Skill, error) {
 		return Skill{}, err
 	}
 	var fields struct{ Name, Description string }
-	if err := yaml.Unmarshal([]byte(front), &fields); err != nil {
+	// Text pasted from a page has no-break spaces, which YAML does not take for spaces.
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(front, "\u00a0", " ")), &fields); err != nil {
 		if strings.Contains(err.Error(), "mapping values are not allowed") {
 			err = fmt.Errorf(`%w; a value with ": " in it needs quotes`, err)
 		}

@@ -31,6 +31,7 @@ type link struct {
 	conn      *rpc.Conn
 	heartbeat time.Duration
 	calls     atomic.Int32 // under way
+	pace      pace
 
 	session *remoteSession // set by the handshake
 	// listener is session, for the reader, which starts before the handshake.
@@ -84,7 +85,7 @@ func (l *link) handshake(ctx context.Context, r *remote, resume *remoteSession) 
 	if resume != nil && resume.ctx.Err() == nil {
 		params.ResumeSessionID = resume.id
 	}
-	hello, err := rpc.Call(ctx, l.conn, execproto.Initialize, params)
+	hello, err := callOn(ctx, l, execproto.Initialize, params)
 	if refusal, ok := errors.AsType[*jsonrpc2.Error](err); ok && refusal.Code == jsonrpc2.InvalidRequest && params.ResumeSessionID != "" {
 		resume.end(errors.New("the executor no longer has the session"))
 		return l.handshake(ctx, r, nil)
@@ -120,6 +121,7 @@ func (l *link) handshake(ctx context.Context, r *remote, resume *remoteSession) 
 // hold watches the link until it breaks or ctx ends, and returns why it is over.
 func (l *link) hold(ctx context.Context) error {
 	var beats sync.WaitGroup
+	beats.Go(func() { l.ping(ctx) }) // the handshake is a poor measure, as it includes the executor's start
 	beats.Go(func() {
 		busy := 0
 		l.monitor.Watch(l.heartbeat, func() (excused bool) {
@@ -153,7 +155,12 @@ func (l *link) beat() {
 func callOn[P, R any](ctx context.Context, l *link, method rpc.Method[P, R], params P) (R, error) {
 	l.calls.Add(1)
 	defer l.calls.Add(-1)
-	return rpc.Call(ctx, l.conn, method, params)
+	began := time.Now()
+	result, err := rpc.Call(ctx, l.conn, method, params)
+	if err == nil {
+		l.pace.observe(time.Since(began))
+	}
+	return result, err
 }
 
 func (l *link) close() {

@@ -21,11 +21,12 @@ var errClosed = errors.New("the thread is closed")
 // A Host holds what the sessions of one editor share: the user's configuration
 // and the connections to their machines.
 type Host struct {
-	dirs   config.Dirs
-	store  rollout.Store
-	editor Editor
-	log    *slog.Logger
-	warned warnOnce
+	dirs     config.Dirs
+	store    rollout.Store
+	editor   Editor
+	log      *slog.Logger
+	warned   warnOnce
+	patience patience
 	// ownFiles reads the user's files on this machine, also when local is not an environment.
 	ownFiles envs.ExecutorFileSystem
 
@@ -42,7 +43,10 @@ type Host struct {
 // NewHost returns a Host that has read nothing yet.
 func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
-	return &Host{dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{}}
+	return &Host{
+		dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, patience: usualPatience,
+		ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{},
+	}
 }
 
 // Environments lists the known machines. The first call starts connecting to them.

@@ -95,8 +95,6 @@ func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 	for _, s := range st.sites {
 		selections = append(selections, s.Selection)
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyWait)
-	defer cancel()
 
 	var tools []*tool.Tool
 	var starting []*mcp.Server
@@ -109,7 +107,7 @@ func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 		if err != nil || server == nil {
 			continue
 		}
-		status := server.Latest(ctx)
+		status := server.Latest(ctx, t.session.host.patience.slack)
 		if !status.Ready && status.Err == nil {
 			starting = append(starting, server)
 		}

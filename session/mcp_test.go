@@ -53,6 +53,14 @@ func testMCPServer() *sdk.Server {
 		add("new.tool", true, func(context.Context) string { return "fresh" })
 		return "grown"
 	})
+	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+			if method == "tools/list" && os.Rename("hang next listing", "listing hangs") == nil {
+				<-ctx.Done()
+			}
+			return next(ctx, method, request)
+		}
+	})
 	return server
 }
 
@@ -202,6 +210,18 @@ func TestAChangedToolListReachesTheNextStep(t *testing.T) {
 
 	assert.Equal(t, "fresh", r.complete(id).LastResult())
 	assert.NotContains(t, fmt.Sprint(r.awaitRequest(1).ToolNames()), mended)
+}
+
+func TestAServerThatHangsOverAChangedListKeepsItsOldTools(t *testing.T) {
+	r := newRig(t, unconfined+mcpTable("s", "", ""), nil).start(thread.Update{})
+	r.host.patience.slack = usualPatience.slack
+	r.awaitMCP("s", "ready")
+	r.write("local/hang next listing", "")
+	second, release := held(use("mcp__s__where"))
+	id := r.prompt("go", use("mcp__s__grow"), second, done())
+	testrig.Eventually(t, "the listing", exists(r.path("local/listing hangs")))
+	release()
+	assert.Equal(t, r.awaitRequest(1).ToolNames(), r.complete(id).ToolNames())
 }
 
 func TestACallRunsAgainstTheStepThatOfferedItsTools(t *testing.T) {

@@ -50,8 +50,8 @@ func readyNow(ctx context.Context, selection envs.Selection, env envs.Environmen
 	if !hasRules(selection) || env.Status().State != envs.Ready {
 		return machine.Info{}, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyWait) // the link could drop this instant
-	defer cancel()
+	ctx, cancel := context.WithCancel(ctx)
+	cancel() // or Info would wait, should the link drop this instant
 	info, err := env.Info(ctx)
 	return info, err == nil
 }

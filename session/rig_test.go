@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,6 +63,7 @@ func newRig(t *testing.T, configTOML string, files map[string]string) *rig {
 	require.NoError(t, os.MkdirAll(r.path("local"), 0o755))
 	r.write("home/config.toml", model.Config("")+configTOML)
 	r.host = NewHost(config.Dirs{Config: r.path("home"), State: r.path("state")}, r.recordingEditor, slog.New(slog.DiscardHandler))
+	r.host.patience = patience{slack: time.Hour, limit: time.Hour} // so that a busy test machine passes for no stall
 	t.Cleanup(func() {
 		r.host.Close()
 		model.Close()

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/thread"
 )
+
+// listingWait bounds the search for skills outside a turn.
+const listingWait = 5 * time.Second
 
 // A skillSet holds a turn's skills. Each place adds to it once, and no name ever
 // changes its meaning.
@@ -22,6 +26,7 @@ type skillSet struct {
 type knownSkill struct {
 	guidance.Skill
 	environmentID string
+	source        guidance.Query // the turn's own, even if an earlier one found the skill
 }
 
 func (set *skillSet) has(key surveyKey) bool {
@@ -30,7 +35,7 @@ func (set *skillSet) has(key surveyKey) bool {
 	return slices.Contains(set.places, key)
 }
 
-func (set *skillSet) add(key surveyKey, skills []guidance.Skill) {
+func (set *skillSet) add(key surveyKey, source guidance.Query, skills []guidance.Skill) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if slices.Contains(set.places, key) {
@@ -39,7 +44,7 @@ func (set *skillSet) add(key surveyKey, skills []guidance.Skill) {
 	set.places = append(set.places, key)
 	for _, skill := range skills {
 		if !slices.ContainsFunc(set.skills, func(known knownSkill) bool { return known.Name == skill.Name }) {
-			set.skills = append(set.skills, knownSkill{skill, key.environmentID})
+			set.skills = append(set.skills, knownSkill{skill, key.environmentID, source})
 		}
 	}
 }
@@ -56,7 +61,7 @@ func (st *stepContext) loadSkill(ctx context.Context, name string) (environmentI
 		return "", "", fmt.Errorf("there is no skill %q", name)
 	}
 	skill := st.skills[i]
-	body, err := skill.Load(ctx)
+	body, err := skill.source.Load(ctx, skill.Skill)
 	if err != nil {
 		return skill.environmentID, "", fmt.Errorf("could not load the skill %q: %w", name, err)
 	}
@@ -74,7 +79,7 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 	}
 	keys, queries = append(keys, surveyKey{environmentID: envs.LocalID}), append(queries, s.host.homeQuery())
 
-	ctx, cancel := context.WithTimeout(ctx, 5*surveyWait)
+	ctx, cancel := context.WithTimeout(ctx, listingWait)
 	defer cancel()
 	found := make([]guidance.Found, len(queries))
 	var searches sync.WaitGroup
@@ -86,7 +91,7 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 
 	var set skillSet
 	for i, key := range keys {
-		set.add(key, found[i].Skills)
+		set.add(key, queries[i], found[i].Skills)
 	}
 	var skills []thread.Skill
 	for _, skill := range set.list() {

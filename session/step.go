@@ -39,7 +39,7 @@ type site struct {
 	waitShown atomic.Bool // see awaitConnection
 }
 
-// captureStep waits for no connection, and only briefly for a machine's answer.
+// captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step := &stepContext{turn: t}
 	for _, selection := range t.selections() {

@@ -4,17 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/tool"
 )
-
-// surveyWait is how long a step waits for a machine's AGENTS.md. One that misses
-// it is not waited for again until it has answered.
-const surveyWait = time.Second
 
 // A surveyor remembers, for each folder, the last answer and the open question.
 type surveyor map[surveyKey]*surveyState
@@ -26,7 +21,9 @@ type surveyKey struct {
 }
 
 type surveyState struct {
-	documents []guidance.Document // the latest known
+	documents []guidance.Document
+	skills    []guidance.Skill
+	searched  bool // for skills
 	open      *inquiry
 }
 
@@ -41,9 +38,6 @@ type inquiry struct {
 // at once. The first time in a turn that a machine answers, its skills are found too.
 func (st *stepContext) survey(ctx context.Context) {
 	t := st.turn
-	ctx, cancel := context.WithTimeout(ctx, surveyWait)
-	defer cancel()
-
 	var collect []func()
 	for _, s := range st.sites {
 		t.mu.Lock()
@@ -79,8 +73,8 @@ func (h *Host) homeQuery() guidance.Query {
 	return query
 }
 
-// inquire starts a query. The function it returns waits for the answer until ctx
-// ends, and falls back on the one before.
+// inquire starts a query, unless the machine is unreachable or owes an answer. The
+// function it returns waits for as long as that is worth while, and falls back on the answer before.
 func (t *turnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() []guidance.Document {
 	s, key := t.session, surveyKey{environmentID, query.Dir, query.Project}
 	if s.surveyor[key] == nil {
@@ -88,24 +82,32 @@ func (t *turnContext) inquire(ctx context.Context, environmentID string, reachab
 	}
 	state := s.surveyor[key]
 	t.collect(key, state)
+	latest := func() []guidance.Document {
+		if state.searched {
+			t.skills.add(key, query, state.skills)
+		}
+		return state.documents
+	}
 	if state.open != nil || !reachable {
-		return func() []guidance.Document { return state.documents }
+		return latest
 	}
 
 	query.MaxBytes, query.Skills = t.config.ProjectDocMaxBytes, !t.skills.has(key)
 	open := &inquiry{query: query, done: make(chan struct{})}
 	state.open = open
+	env, _ := t.manager.Environment(environmentID)
+	waiting, stopWaiting := s.host.patience.with(ctx, env)
 	s.workers.Go(func() {
+		defer stopWaiting()
 		defer close(open.done)
 		open.found, open.err = guidance.Find(s.ctx, query)
 	})
 	return func() []guidance.Document {
-		select {
-		case <-open.done:
-		case <-ctx.Done():
+		<-waiting.Done()
+		if t.collect(key, state); state.open != nil {
+			t.log.Info("going on without a fresh AGENTS.md", "environment", environmentID)
 		}
-		t.collect(key, state)
-		return state.documents
+		return latest()
 	}
 }
 
@@ -125,7 +127,7 @@ func (t *turnContext) collect(key surveyKey, state *surveyState) {
 	}
 	state.documents = answered.found.Documents
 	if answered.query.Skills {
-		t.skills.add(key, answered.found.Skills)
+		state.skills, state.searched = answered.found.Skills, true
 	}
 	for _, warning := range answered.found.Warnings {
 		t.session.warn(fmt.Sprintf("On %s, %s", key.environmentID, warning))

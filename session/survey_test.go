@@ -39,20 +39,50 @@ func TestAgentsFilesAreReadAtEveryStepOnEveryMachine(t *testing.T) {
 	assert.NotContains(t, latest(last, "agents_md"), "laptop rules")
 }
 
-func TestAStalledMachineDoesNotHoldUpTheTurn(t *testing.T) {
-	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules"})
+// stallBox freezes the executor that has written its id to the file "pid".
+func (r *rig) stallBox() (thaw func()) {
+	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
+	require.NoError(r.t, err)
+	require.NoError(r.t, syscall.Kill(pid, syscall.SIGSTOP))
+	thaw = func() { assert.NoError(r.t, syscall.Kill(pid, syscall.SIGCONT)) }
+	r.t.Cleanup(thaw)
+	r.host.patience.slack = usualPatience.slack // the limit stays out of reach
+	return thaw
+}
+
+func TestAStalledMachineKeepsItsLastAnswer(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules", "box/.agents/skills/gpu/SKILL.md": skillFile("on the box", "")})
 	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
 	r.start(thread.Update{}).awaitBox()
 	r.turn("one", done())
-
-	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
-	require.NoError(t, err)
-	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
-	defer func() { assert.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }()
+	r.stallBox()
 
 	last := r.turn("two", shell("local", "echo alive"), done())
 	assert.Contains(t, last.LastResult(), "alive")
-	assert.Contains(t, latest(last, "agents_md"), "box rules", "its last answer still stands")
+	assert.Contains(t, latest(last, "agents_md"), "box rules")
+	assert.Contains(t, latest(last, "skills"), "- gpu (on box)")
+	assert.NotContains(t, latest(last, "environment_context"), "<status>", "the turn was over before a heartbeat was missed")
+}
+
+func TestAMachineThatStallsBeforeItsFirstAnswerAddsItLater(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules", "box/.agents/skills/gpu/SKILL.md": skillFile("on the box", "")})
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitBox()
+	thaw := r.stallBox()
+	poll := scripted.Reply{Compute: func(request scripted.Request) scripted.Reply {
+		if latest(request, "agents_md") == "" {
+			return shell("box", "true")
+		}
+		return done()
+	}}
+	r.model.Otherwise(poll)
+	id := r.prompt("go")
+	assert.NotContains(t, latest(r.awaitRequest(1), "environment_context"), "<status>", "the step was taken before a heartbeat was missed")
+	thaw()
+
+	last := r.complete(id)
+	assert.Contains(t, latest(last, "agents_md"), "box rules")
+	assert.Contains(t, latest(last, "skills"), "- gpu (on box)")
 }
 
 func TestAnOversizedAgentsFileWarnsOnce(t *testing.T) {

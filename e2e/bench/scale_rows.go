@@ -25,6 +25,7 @@ func benchScale(c *contender) {
 		manyTerminals(c, n)
 	}
 	slowLink(c)
+	stalledMachine(c)
 }
 
 func remoteEntry(id, workdir string, argv ...string) string {
@@ -71,6 +72,18 @@ func slowLink(c *contender) {
 	}
 	inRoundTrips("shell step", a.run(succeeded, shell("true"), shell("true"), shell("true")))
 	inRoundTrips("patch step", a.run("M a.txt", patch(0, 1), patch(1, 2), patch(2, 3)))
+}
+
+func stalledMachine(c *contender) {
+	workdir := c.freshDir("remote")
+	launch := fmt.Sprintf(`echo $$ >%q/pid; exec "$0" exec-server --listen stdio`, workdir)
+	a := c.startAgent(agentSetup{environments: remoteEntry("frozen", workdir, "sh", "-c", launch, c.binary)})
+	defer a.close()
+	a.run(`ready\"}`, waitFor("frozen"))
+	signal := func(name string) step { return shell(fmt.Sprintf("kill -%s $(cat %q/pid)", name, workdir)) }
+	steps := a.run(succeeded, signal("STOP"), shell("true"), shell("true"), signal("CONT")).steps()
+	c.note("shell step in which another machine stalls (ms)", steps[0])
+	c.note("shell step beside a stalled machine (ms)", steps[1:3]...)
 }
 
 // With delayCommand, this program runs another and holds its output back by linkDelay.

@@ -88,6 +88,9 @@ func (m *Monitor) Cause() error {
 	return m.cause
 }
 
+// Progress grows whenever the peer is heard, if only with part of a large message.
+func (m *Monitor) Progress() int64 { return m.steps.Load() + rpc.BytesRead(m.Transport) }
+
 // Watch calls beat at every interval until the transport breaks. It breaks it
 // when MissedBeats intervals have passed in silence, not counting those that
 // beat excuses. Time in which this process was suspended does not count either.
@@ -100,9 +103,8 @@ func (m *Monitor) Watch(interval time.Duration, beat func() (excused bool)) {
 			return
 		case <-ticker.C:
 		}
-		steps := m.steps.Load()
-		progress := steps + rpc.BytesRead(m.Transport) // a large message takes long on a slow link
-		if waiting := steps%2 == 1; beat() || !waiting || progress != last {
+		progress := m.Progress()
+		if waiting := m.steps.Load()%2 == 1; beat() || !waiting || progress != last {
 			missed, last = 0, progress
 		} else {
 			missed++

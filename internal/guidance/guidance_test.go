@@ -88,7 +88,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 		listed = append(listed, skill.Name+": "+skill.Description)
 	}
 	require.Equal(t, []string{"Windows-Style: Folded text", "pasted: From a page", "plain: Plain", "shared: Linked"}, listed)
-	body, err := found.Skills[0].Load(t.Context())
+	body, err := Query{Files: envs.NewLocal().Files()}.Load(t.Context(), found.Skills[0])
 	require.NoError(t, err)
 	assert.Equal(t, "line\n---\nmore", body)
 

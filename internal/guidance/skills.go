@@ -28,13 +28,11 @@ type Skill struct {
 	Name        string
 	Description string
 	Path        machine.Path
-
-	query Query // that found it
 }
 
-// Load reads the skill's instructions.
-func (s Skill) Load(ctx context.Context) (string, error) {
-	files, err := s.query.Files.Read(ctx, []machine.Path{s.Path}, maxSkillBody, s.query.Profile)
+// Load reads a skill's instructions.
+func (q Query) Load(ctx context.Context, s Skill) (string, error) {
+	files, err := q.Files.Read(ctx, []machine.Path{s.Path}, maxSkillBody, q.Profile)
 	switch {
 	case err != nil:
 		return "", err
@@ -70,7 +68,7 @@ func (f *Found) addSkills(ctx context.Context, q Query, roots []machine.Path) er
 		if file.Kind != machine.Regular {
 			continue
 		}
-		if skill, err := parseSkill(file, q); err != nil {
+		if skill, err := parseSkill(file); err != nil {
 			f.warnf("the skill %s is left out: %v", file.Path, err)
 		} else {
 			f.Skills = append(f.Skills, skill)
@@ -95,7 +93,7 @@ func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machi
 	return paths, err
 }
 
-func parseSkill(file machine.File, q Query) (Skill, error) {
+func parseSkill(file machine.File) (Skill, error) {
 	if file.Err != nil {
 		return Skill{}, file.Err
 	}
@@ -123,7 +121,6 @@ func parseSkill(file machine.File, q Query) (Skill, error) {
 		Name:        strings.Join(strings.Fields(cmp.Or(fields.Name, file.Path.Dir().Base())), "-"),
 		Description: fmt.Sprintf("%.*s", maxDescription, description),
 		Path:        file.Path,
-		query:       q,
 	}, nil
 }
 

@@ -21,6 +21,8 @@ const (
 	defaultStartupTimeout = 30 * time.Second
 	defaultToolTimeout    = 2 * time.Minute
 	maxTools              = 1000
+	// A server that takes longer than slowListing to list its tools is never waited for.
+	slowListing = 250 * time.Millisecond
 )
 
 // A Server is one run of an MCP server, from starting to failed or stopped.
@@ -33,7 +35,9 @@ type Server struct {
 	mu       sync.Mutex // guards the rest
 	session  *sdk.ClientSession
 	status   Status
+	listing  time.Duration // how long it last took to list its tools
 	relisted chan struct{} // set while a change of its tools has yet to be fetched
+	changed  time.Time     // when it announced that
 }
 
 // Status is how a Server stands. With neither Ready nor Err it is starting.
@@ -65,16 +69,17 @@ func (s *Server) Status() Status {
 	return s.status
 }
 
-// Latest is Status, after waiting until ctx ends for a change of tools that the
-// server has announced. A slow server is waited for once per change.
-func (s *Server) Latest(ctx context.Context) Status {
+// Latest is Status, with the change of tools that the server has announced, unless
+// fetching that takes longer than usual by more than slack.
+func (s *Server) Latest(ctx context.Context, slack time.Duration) Status {
 	s.mu.Lock()
-	relisted := s.relisted
+	relisted, usual, changed := s.relisted, s.listing, s.changed
 	s.relisted = nil
 	s.mu.Unlock()
-	if relisted != nil {
+	if relisted != nil && usual <= slowListing {
 		select {
 		case <-relisted:
+		case <-time.After(usual + slack - time.Since(changed)):
 		case <-ctx.Done():
 		}
 	}
@@ -167,7 +172,7 @@ func (s *Server) noteChange(changes chan<- chan struct{}) {
 	relisted := make(chan struct{})
 	select {
 	case changes <- relisted:
-		s.relisted = relisted
+		s.relisted, s.changed = relisted, time.Now()
 	default: // a listing that will see this change is due already
 	}
 }
@@ -175,6 +180,7 @@ func (s *Server) noteChange(changes chan<- chan struct{}) {
 func (s *Server) list(ctx context.Context, session *sdk.ClientSession) error {
 	ctx, cancel := context.WithTimeout(ctx, seconds(s.StartupTimeoutSec, defaultStartupTimeout))
 	defer cancel()
+	began := time.Now()
 	var tools []Tool
 	if capabilities := session.InitializeResult().Capabilities; capabilities != nil && capabilities.Tools != nil {
 		seen := 0
@@ -195,7 +201,7 @@ func (s *Server) list(ctx context.Context, session *sdk.ClientSession) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.session, s.status = session, Status{Ready: true, Tools: tools}
+	s.session, s.status, s.listing = session, Status{Ready: true, Tools: tools}, time.Since(began)
 	return nil
 }
 

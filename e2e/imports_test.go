@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,9 @@ func TestImportsPointOneWay(t *testing.T) {
 	all.forbid(t, "./envs", "envs decides nothing", "./internal/policy", "./internal/model", "./internal/tool")
 	all.forbid(t, "./editors/headless", "it is a client like any other", "./session", "./server")
 	all.forbid(t, "./cmd/agent-sidecar", "test code stays out of the binary", "testing", "github.com/stretchr/testify")
+	if runtime.GOOS == "linux" {
+		all.forbid(t, "./internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org", "github.com")
+	}
 
 	direct := listImports(t, "Imports")
 	direct.forbid(t, "./session", "session knows no wire format",

@@ -3,24 +3,23 @@ package pty
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"sync"
 	"syscall"
+
+	"agent-sidecar/internal/keeper"
 )
 
 var errKeeperLost = errors.New("the process keeper was killed, so the outcome is unknown")
 
 // A link is a Supervisor's connection to one keeper.
 type link struct {
-	conn   *net.UnixConn
+	conn   *keeper.Conn
 	keeper *os.Process
 
 	ctx    context.Context // ends, with the cause, once the link is of no more use
 	cancel context.CancelCauseFunc
 	reaped chan struct{} // closed once the keeper has exited
-
-	sendMu sync.Mutex
 
 	mu      sync.Mutex
 	jobs    map[uint32]*job // those with a process left
@@ -42,65 +41,27 @@ type job struct {
 }
 
 func startKeeper() (*link, error) {
-	program, err := executable()
+	conn, process, err := keeper.Launch()
 	if err != nil {
 		return nil, err
 	}
-	near, far, err := socketPair()
-	if err != nil {
-		return nil, err
-	}
-	defer far.Close()
-	conn, err := unixConn(near)
-	if err != nil {
-		return nil, err
-	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	defer null.Close()
-
-	// It shares no stream, variable or process group with us: nobody waits for
-	// its output, it holds no secret, and a signal to our group spares it.
-	keeper, err := os.StartProcess(program, []string{keeperName}, &os.ProcAttr{
-		Dir:   "/",
-		Env:   []string{"GOMAXPROCS=1", "GOGC=25"}, // it keeps next to nothing
-		Files: []*os.File{null, null, null, keeperSocket: far},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	l := &link{conn: conn, keeper: keeper, reaped: make(chan struct{}), jobs: map[uint32]*job{}}
+	l := &link{conn: conn, keeper: process, reaped: make(chan struct{}), jobs: map[uint32]*job{}}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	go l.listen()
 	return l, nil
 }
 
-func socketPair() (near, far *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	return os.NewFile(uintptr(fds[0]), "keeper"), os.NewFile(uintptr(fds[1]), "supervisor"), nil
-}
-
-func (l *link) start(request message) (*job, error) {
+func (l *link) start(cmd keeper.Command) (*job, error) {
 	j := &job{started: make(chan error, 1)}
 	j.exited, j.markExited = context.WithCancel(l.ctx)
 	j.gone, j.markGone = context.WithCancel(l.ctx)
 	l.mu.Lock()
 	l.lastJob++
-	j.id, request.Job = l.lastJob, l.lastJob
+	j.id = l.lastJob
 	l.jobs[j.id] = j
 	l.mu.Unlock()
 
-	err := l.send(request)
+	err := l.conn.Send(keeper.Message{Op: keeper.Start, Job: j.id, Command: cmd})
 	if err == nil {
 		select {
 		case err = <-j.started:
@@ -115,12 +76,6 @@ func (l *link) start(request message) (*job, error) {
 	return j, nil
 }
 
-func (l *link) send(m message) error {
-	l.sendMu.Lock()
-	defer l.sendMu.Unlock()
-	return m.send(l.conn)
-}
-
 func (l *link) forget(j *job) {
 	l.mu.Lock()
 	delete(l.jobs, j.id)
@@ -132,9 +87,8 @@ func (l *link) forget(j *job) {
 // listen applies the keeper's reports until it exits.
 func (l *link) listen() {
 	defer close(l.reaped)
-	reports := newReceiver(l.conn)
 	for {
-		report, err := reports.receive()
+		report, err := l.conn.Receive()
 		if err != nil {
 			break
 		}
@@ -142,7 +96,7 @@ func (l *link) listen() {
 		j := l.jobs[report.Job]
 		l.mu.Unlock()
 		if j != nil {
-			l.apply(j, report.header)
+			l.apply(j, report)
 		}
 	}
 	l.killGroups()
@@ -151,14 +105,14 @@ func (l *link) listen() {
 	_, _ = l.keeper.Wait()
 }
 
-func (l *link) apply(j *job, report header) {
+func (l *link) apply(j *job, report keeper.Message) {
 	switch report.Op {
-	case opStarted:
+	case keeper.Started:
 		j.pid = int(report.Value)
 		j.started <- nil
-	case opFailed:
+	case keeper.Failed:
 		j.started <- syscall.Errno(report.Value)
-	case opExited:
+	case keeper.Exited:
 		j.status, j.reaped = syscall.WaitStatus(report.Value), true
 		j.markExited()
 	default:
@@ -173,7 +127,7 @@ func (l *link) killGroups() {
 	defer l.mu.Unlock()
 	for _, j := range l.jobs {
 		if !j.reaped {
-			signalGroup(j.pid, syscall.SIGKILL)
+			keeper.SignalGroup(j.pid, syscall.SIGKILL)
 		}
 	}
 }

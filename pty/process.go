@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/internal/keeper"
 	"agent-sidecar/internal/machine"
 )
 
@@ -47,7 +48,7 @@ func (p *Process) Interrupt() error {
 	if p.terminal != nil {
 		return control(p.terminal, func(fd int) error { return unix.IoctlSetInt(fd, unix.TIOCSIG, int(unix.SIGINT)) })
 	}
-	return p.signal(opInterrupt)
+	return p.signal(keeper.Interrupt)
 }
 
 // Terminate sends SIGTERM to every descendant, and SIGKILL to those that remain
@@ -55,17 +56,17 @@ func (p *Process) Interrupt() error {
 func (p *Process) Terminate() error {
 	// A stranger may have been handed the output, and would hold it open for ever.
 	context.AfterFunc(p.job.gone, p.abandon)
-	return p.signal(opTerminate)
+	return p.signal(keeper.Terminate)
 }
 
 // Gone is closed once no descendant is left.
 func (p *Process) Gone() <-chan struct{} { return p.job.gone.Done() }
 
-func (p *Process) signal(op op) error {
+func (p *Process) signal(op keeper.Op) error {
 	if p.job.gone.Err() != nil {
 		return nil
 	}
-	return p.link.send(message{header: header{Op: op, Job: p.job.id}})
+	return p.link.conn.Send(keeper.Message{Op: op, Job: p.job.id})
 }
 
 // run delivers the events in their order.

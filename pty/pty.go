@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"agent-sidecar/internal/keeper"
 	"agent-sidecar/internal/machine"
 )
 
@@ -58,8 +59,9 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	p := &Process{link: link, writing: semaphore.NewWeighted(1), events: make(chan machine.Event)}
 	stdio, err := p.openStdio(cmd)
 	if err == nil {
-		request := message{header{Op: opStart, Argc: uint32(len(cmd.Argv)), TTY: cmd.TTY}, words, append(stdio, cmd.Files...)}
-		p.job, err = link.start(request)
+		p.job, err = link.start(keeper.Command{
+			Program: cmd.Program, Dir: cmd.Dir, Argv: cmd.Argv, Env: cmd.Env, Files: append(stdio, cmd.Files...), TTY: cmd.TTY,
+		})
 	}
 	if !cmd.TTY {
 		closeAll(stdio...)

@@ -1,8 +1,13 @@
-package pty
+// Package keeper is the process that forks every command and outlives them all.
+//
+// It is this program started once more, and it takes over in init. Go initialises
+// the alphabetically first package whose imports are ready, so by importing next
+// to nothing (not even fmt, net or strings) it does that before the program's
+// libraries have been paged in, and so takes far less memory.
+package keeper
 
 import (
 	"errors"
-	"net"
 	"os"
 	"os/signal"
 	"slices"
@@ -12,10 +17,10 @@ import (
 )
 
 const (
-	// keeperName avoids the program's own name, so that a kill by that name
+	// processName avoids the program's own name, so that a kill by that name
 	// leaves the keeper to clean up.
-	keeperName   = "sidecar-keeper"
-	keeperSocket = 3
+	processName     = "sidecar-keeper"
+	inheritedSocket = 3
 
 	// grace is how long a process has between SIGTERM and SIGKILL.
 	grace = time.Second
@@ -23,15 +28,15 @@ const (
 
 // Entering here makes any program that imports this package its own keeper.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		syscall.Exit(runKeeper()) // os.Exit lingers for a second under the race detector
+	if len(os.Args) == 1 && os.Args[0] == processName {
+		syscall.Exit(run()) // os.Exit lingers for a second under the race detector
 	}
 }
 
 // A keeper is the parent of every command. One goroutine does all its work, so
 // no child is reaped, and no id freed, between finding a child and signalling it.
 type keeper struct {
-	conn    *net.UnixConn
+	conn    *Conn
 	trees   map[uint32]*tree // by job; those with a process left
 	overdue chan *tree       // trees whose grace has run out
 }
@@ -45,8 +50,8 @@ type tree struct {
 	ending syscall.Signal
 }
 
-func runKeeper() (status int) {
-	conn, err := unixConn(os.NewFile(keeperSocket, "supervisor"))
+func run() (status int) {
+	conn, err := newConn(inheritedSocket)
 	if err != nil {
 		return 1
 	}
@@ -87,12 +92,12 @@ func hideInheritedFiles() {
 	}
 }
 
-func (k *keeper) listen() <-chan message {
-	requests := make(chan message)
+func (k *keeper) listen() <-chan Message {
+	requests := make(chan Message)
 	go func() {
 		defer close(requests)
-		for from := newReceiver(k.conn); ; {
-			request, err := from.receive()
+		for {
+			request, err := k.conn.Receive()
 			if err != nil {
 				return
 			}
@@ -102,41 +107,37 @@ func (k *keeper) listen() <-chan message {
 	return requests
 }
 
-func (k *keeper) serve(request message) {
+func (k *keeper) serve(request Message) {
 	t := k.trees[request.Job]
 	switch {
-	case request.Op == opStart:
+	case request.Op == Start:
 		k.start(request)
 	case t == nil: // it has ended already
-	case request.Op == opInterrupt:
+	case request.Op == Interrupt:
 		if slices.Contains(t.groups(), t.leader) {
-			signalGroup(t.leader, syscall.SIGINT)
+			SignalGroup(t.leader, syscall.SIGINT)
 		}
-	case request.Op == opTerminate && t.ending == 0:
+	case request.Op == Terminate && t.ending == 0:
 		k.end(t, syscall.SIGTERM)
 		time.AfterFunc(grace, func() { k.overdue <- t })
 	}
 }
 
-func (k *keeper) start(request message) {
-	defer closeAll(request.files...)
-	program, dir, rest := request.words[0], request.words[1], request.words[2:]
-	attr := &syscall.ProcAttr{
-		Dir: dir,
-		Env: rest[request.Argc:],
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: request.TTY},
-	}
-	for _, file := range request.files {
+func (k *keeper) start(request Message) {
+	cmd := request.Command
+	attr := &syscall.ProcAttr{Dir: cmd.Dir, Env: cmd.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: cmd.TTY}}
+	for _, file := range cmd.Files {
+		defer file.Close()
 		attr.Files = append(attr.Files, file.Fd())
 	}
-	pid, err := forkExec(request.Job, program, rest[:request.Argc], attr)
+	pid, err := forkExec(request.Job, cmd.Program, cmd.Argv, attr)
 	if err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
-		k.report(opFailed, request.Job, uint32(errno))
+		k.report(Failed, request.Job, uint32(errno))
 		return
 	}
 	k.trees[request.Job] = &tree{job: request.Job, leader: pid}
-	k.report(opStarted, request.Job, uint32(pid))
+	k.report(Started, request.Job, uint32(pid))
 }
 
 func (k *keeper) end(t *tree, sig syscall.Signal) {
@@ -157,7 +158,7 @@ func (k *keeper) reap() (childrenLeft bool) {
 		for _, t := range k.trees {
 			if t.leader == pid && !t.reaped {
 				t.reaped = true
-				k.report(opExited, t.job, uint32(status))
+				k.report(Exited, t.job, uint32(status))
 			}
 		}
 	}
@@ -166,7 +167,7 @@ func (k *keeper) reap() (childrenLeft bool) {
 		switch {
 		case t.reaped && empty(t):
 			delete(k.trees, t.job)
-			k.report(opGone, t.job, 0)
+			k.report(Gone, t.job, 0)
 		case t.ending == syscall.SIGKILL: // one may have left its group just in time
 			k.end(t, syscall.SIGKILL)
 		}
@@ -202,9 +203,9 @@ func (k *keeper) endAll(deaths <-chan os.Signal) {
 	}
 }
 
-// report tells the Supervisor. If it has died, the listener finds that out.
-func (k *keeper) report(op op, job, value uint32) {
-	_ = message{header: header{Op: op, Job: job, Value: value}}.send(k.conn)
+// report tells the launching program. If it has died, the listener finds that out.
+func (k *keeper) report(op Op, job, value uint32) {
+	_ = k.conn.Send(Message{Op: op, Job: job, Value: value})
 }
 
 // signalGroups signals whole groups, which a fork cannot outrun. A group never
@@ -212,12 +213,13 @@ func (k *keeper) report(op op, job, value uint32) {
 func signalGroups(groups []int, sig syscall.Signal) {
 	slices.Sort(groups)
 	for _, group := range slices.Compact(groups) {
-		signalGroup(group, sig)
-		signalGroup(group, syscall.SIGCONT) // a stopped process handles no signal
+		SignalGroup(group, sig)
+		SignalGroup(group, syscall.SIGCONT) // a stopped process handles no signal
 	}
 }
 
-func signalGroup(group int, sig syscall.Signal) {
+// SignalGroup signals a process group.
+func SignalGroup(group int, sig syscall.Signal) {
 	if group > 1 { // to kill(2), 0 means our own group and -1 everyone
 		_ = syscall.Kill(-group, sig)
 	}

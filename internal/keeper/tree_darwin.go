@@ -1,16 +1,10 @@
-package pty
+package keeper
 
 import (
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-)
-
-const (
-	ioctlGetTermios = unix.TIOCGETA
-	ioctlSetTermios = unix.TIOCSETA
-	maxLine         = 1023 // the bytes of one line that a terminal in line mode keeps
 )
 
 func executable() (string, error) { return os.Executable() }

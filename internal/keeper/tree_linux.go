@@ -1,20 +1,19 @@
-package pty
+package keeper
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"unsafe"
 )
 
+// Package syscall lacks these.
 const (
-	ioctlGetTermios = unix.TCGETS
-	ioctlSetTermios = unix.TCSETS
-	maxLine         = 4095 // the bytes of one line that a terminal in line mode keeps
+	prSetChildSubreaper = 36
+	rlimitLocks         = 10
 )
 
 // executable still works after an upgrade has replaced the program's file.
@@ -22,8 +21,8 @@ func executable() (string, error) { return "/proc/self/exe", nil }
 
 // becomeKeeper makes this process the parent of whatever its descendants abandon.
 func becomeKeeper() {
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	_ = os.WriteFile("/proc/self/comm", []byte(keeperName), 0)
+	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, prSetChildSubreaper, 1, 0)
+	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
 }
 
 // mark returns the value by which a job's descendants are recognised once they
@@ -36,10 +35,10 @@ func mark(job uint32) uint64 {
 }
 
 func forkExec(job uint32, program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
-		defer func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) }()
-		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: mark(job), Max: limit.Max})
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(rlimitLocks, &limit) == nil {
+		defer func() { _ = syscall.Setrlimit(rlimitLocks, &limit) }()
+		_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: mark(job), Max: limit.Max})
 	}
 	attr.Sys.Pdeathsig = syscall.SIGKILL
 	return syscall.ForkExec(program, argv, attr)
@@ -53,12 +52,13 @@ type badge struct {
 }
 
 func badgeOf(child int) badge {
-	var limit unix.Rlimit
-	if unix.Prlimit(child, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == mark(uint32(limit.Cur)) {
+	var limit syscall.Rlimit
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(child), rlimitLocks, 0, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	if errno == 0 && limit.Cur == mark(uint32(limit.Cur)) {
 		return badge{job: uint32(limit.Cur)}
 	}
-	session, _ := unix.Getsid(child)
-	return badge{session: session}
+	session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(child), 0, 0)
+	return badge{session: int(session)}
 }
 
 func (t *tree) owns(child int) bool {
@@ -121,8 +121,8 @@ func children(pid int) (pids []int) {
 	threads, _ := os.ReadDir(dir)
 	for _, thread := range threads {
 		list, _ := os.ReadFile(dir + thread.Name() + "/children")
-		for word := range strings.FieldsSeq(string(list)) {
-			if child, err := strconv.Atoi(word); err == nil {
+		for word := range bytes.FieldsSeq(list) {
+			if child, err := strconv.Atoi(string(word)); err == nil {
 				pids = append(pids, child)
 			}
 		}

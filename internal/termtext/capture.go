@@ -2,6 +2,7 @@ package termtext
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -15,8 +16,9 @@ const (
 
 // A Capture keeps the beginning and the end of some output. Its zero value is ready.
 type Capture struct {
-	head, tail []byte
-	size       int64
+	head []byte
+	tail ring
+	size int64
 
 	screen  screen
 	decoder decoder
@@ -27,19 +29,15 @@ func (c *Capture) Add(raw []byte) {
 	c.size += int64(len(raw))
 	room := min(headSize-len(c.head), len(raw))
 	c.head = append(c.head, raw[:room]...)
-	raw = lastBytes(raw[room:], tailSize)
-	if len(c.tail)+len(raw) > 4*tailSize { // slides seldom, so that each byte moves about once
-		c.tail = append(c.tail[:0], lastBytes(c.tail, tailSize-len(raw))...)
-	}
-	c.tail = append(c.tail, raw...)
+	c.tail.add(raw[room:])
 }
 
 // Recent returns a copy of the latest raw output.
 func (c *Capture) Recent() []byte {
 	if c.gap() > 0 {
-		return append([]byte(nil), lastBytes(c.tail, tailSize)...)
+		return c.tail.appendTo(nil)
 	}
-	return append(append([]byte(nil), c.head...), c.tail...)
+	return c.tail.appendTo(slices.Clone(c.head))
 }
 
 // gap counts the bytes between the head and the tail that Take renders.
@@ -52,7 +50,7 @@ func (c *Capture) Take(limit int, final bool) (text string, rawSize int64) {
 	if c.decoder.handler.Print == nil {
 		c.decoder.handler = c.screen.handler()
 	}
-	gap, tail := c.gap(), lastBytes(c.tail, tailSize)
+	gap, tail := c.gap(), c.tail.appendTo(nil)
 	var beforeGap string
 	c.decoder.decode(c.head)
 	if gap > 0 {
@@ -69,7 +67,7 @@ func (c *Capture) Take(limit int, final bool) (text string, rawSize int64) {
 		c.decoder.end()
 	}
 	text, rawSize = c.screen.take(), c.size
-	c.head, c.tail, c.size = nil, nil, 0
+	c.head, c.tail, c.size = nil, ring{}, 0
 	if gap == 0 {
 		return Shorten(text, limit), rawSize
 	}
@@ -113,5 +111,3 @@ func lastLines(text string, limit int) string {
 	}
 	return strings.ToValidUTF8(text, "")
 }
-
-func lastBytes(data []byte, n int) []byte { return data[max(len(data)-n, 0):] }

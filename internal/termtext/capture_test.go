@@ -3,6 +3,7 @@ package termtext
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"unicode"
@@ -59,11 +60,30 @@ func TestFloodKeepsHeadTailAndTheOmittedSize(t *testing.T) {
 	for i := range lines {
 		c.Add(fmt.Appendf(nil, "%07d世\n", i))
 	}
-	assert.LessOrEqual(t, cap(c.head)+cap(c.tail), 1<<20)
+	assert.LessOrEqual(t, cap(c.head)+cap(c.tail.data), 256<<10)
 
 	text, size := c.Take(4*width+2, true)
 	assert.EqualValues(t, lines*width, size)
 	assert.Equal(t, fmt.Sprintf("0000000世\n0000001世\n[… %d bytes omitted …]\n0199998世\n0199999世\n", (lines-4)*width), text)
+}
+
+func TestRecentIsTheEndOfTheOutputHoweverItArrived(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var c Capture
+	var all []byte
+	for range 60 {
+		piece := make([]byte, random.IntN(1<<random.IntN(20)))
+		for i := range piece {
+			piece[i] = byte(random.Uint32())
+		}
+		c.Add(piece)
+		all = append(all, piece...)
+		want := all
+		if len(all) > headSize+tailSize {
+			want = all[len(all)-tailSize:]
+		}
+		require.True(t, bytes.Equal(want, c.Recent()), "after %d bytes", len(all))
+	}
 }
 
 func TestShortenKeepsRunesWhole(t *testing.T) {

@@ -42,8 +42,10 @@ func (d *decoder) parse(text []byte) {
 		d.parser.SetDataSize(1) // titles and links are not kept
 		d.parser.SetHandler(d.handler)
 	}
-	// The parser would take a stray byte for an 8-bit control, or the start of a rune.
-	for _, b := range bytes.ToValidUTF8(text, []byte("\uFFFD")) {
+	if !utf8.Valid(text) { // the parser would take a stray byte for an 8-bit control, or the start of a rune
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
+	for _, b := range text {
 		if b == '\n' && d.parser.State() != parser.GroundState {
 			d.parser.Reset() // or one unterminated sequence would hide all that follows
 		}

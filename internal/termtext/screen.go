@@ -23,7 +23,11 @@ func (s *screen) handler() ansi.Handler {
 
 func (s *screen) line() *[]rune {
 	for len(s.lines) <= s.row {
-		s.lines = append(s.lines, nil)
+		var room int // lines tend to be as long as the one before
+		if last := len(s.lines) - 1; last >= 0 {
+			room = min(len(s.lines[last]), maxJump)
+		}
+		s.lines = append(s.lines, make([]rune, 0, room))
 	}
 	return &s.lines[s.row]
 }
@@ -108,12 +112,19 @@ func (s *screen) eraseLine(mode int) {
 
 // take returns the text on the screen and clears it.
 func (s *screen) take() string {
+	size := len(s.lines)
+	for _, line := range s.lines {
+		size += len(line)
+	}
 	var text strings.Builder
+	text.Grow(size)
 	for i, line := range s.lines {
 		if i > 0 {
 			text.WriteByte('\n')
 		}
-		text.WriteString(string(line))
+		for _, r := range line {
+			text.WriteRune(r)
+		}
 	}
 	*s = screen{}
 	return text.String()

@@ -22,6 +22,7 @@ func (s *Stream) Text(raw []byte) string {
 	if s.decoder.handler.Print == nil {
 		s.decoder.handler = ansi.Handler{Print: s.print, Execute: s.control, HandleCsi: s.command}
 	}
+	s.text.Grow(len(raw))
 	s.decoder.decode(raw)
 	defer s.text.Reset()
 	return s.text.String()

@@ -122,3 +122,13 @@ func BenchmarkFlood(b *testing.B) {
 		c.Add(chunk)
 	}
 }
+
+func BenchmarkTake(b *testing.B) {
+	raw := bytes.Repeat([]byte(strings.Repeat("x", 99)+"\n"), 2000)
+	b.SetBytes(int64(len(raw)))
+	for b.Loop() {
+		var c Capture
+		c.Add(raw)
+		c.Take(40_000, true)
+	}
+}

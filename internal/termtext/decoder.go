@@ -46,7 +46,11 @@ func (d *decoder) parse(text []byte) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
 	for _, b := range text {
-		if b == '\n' && d.parser.State() != parser.GroundState {
+		switch inSequence := d.parser.State() != parser.GroundState; {
+		case !inSequence && ' ' <= b && b <= '~':
+			d.handler.Print(rune(b)) // as the parser would, but sooner
+			continue
+		case inSequence && b == '\n':
 			d.parser.Reset() // or one unterminated sequence would hide all that follows
 		}
 		d.parser.Advance(b)

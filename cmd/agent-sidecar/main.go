@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/console"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/version"
 )
 
@@ -19,7 +19,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "agent-sidecar:", console.Visible(err.Error())) // it may quote a model or a remote
+		fmt.Fprintln(os.Stderr, "agent-sidecar:", termtext.Visible(err.Error())) // it may quote a model or a remote
 		os.Exit(1)
 	}
 }

@@ -63,9 +63,6 @@ func IsTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Visible is [termtext.Visible].
-func Visible(text string) string { return termtext.Visible(text) }
-
 func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
 
 // text continues the current line.

@@ -75,6 +75,17 @@ func TestACallThatRunsAloneKeepsItsPlace(t *testing.T) {
 	assert.Equal(t, "before\n", results[1])
 }
 
+func TestAReopenedThreadOffersNoToolOfTheEditorBefore(t *testing.T) {
+	r := newRig(t, unconfined, nil).start(dynamicTools("symbols"))
+	require.Contains(t, r.turn("one", done()).ToolNames(), "symbols")
+	r.session.Close()
+
+	var err error
+	r.session, err = r.host.Resume(r.session.id)
+	require.NoError(t, err)
+	assert.NotContains(t, r.turn("two", done()).ToolNames(), "symbols")
+}
+
 func TestDynamicToolsGoBackToTheEditor(t *testing.T) {
 	r := newRig(t, "", nil).start(dynamicTools("symbols", "broken", "gone"))
 	r.callTool = func(call thread.DynamicCall) (thread.DynamicResult, error) {

@@ -96,9 +96,10 @@ func restoreConfiguration(setup *setup, workspace machine.Path, restored rollout
 	if stored == nil {
 		return newConfiguration(setup, workspace, thread.Update{})
 	}
+	// Dynamic tools are left out: they belong to the editor that declared them, and this may be another.
 	c, err := newConfiguration(setup, workspace, thread.Update{
 		Mode: &stored.Mode, ApprovalPolicy: &stored.ApprovalPolicy, SandboxMode: &stored.SandboxMode, Network: &stored.Network,
-		Environments: &[]envs.Selection{}, DynamicTools: &stored.DynamicTools, OutputSchema: stored.OutputSchema,
+		Environments: &[]envs.Selection{}, OutputSchema: stored.OutputSchema,
 	})
 	if err != nil {
 		return c, err

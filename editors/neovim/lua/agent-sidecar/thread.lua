@@ -56,7 +56,6 @@ function Thread:load(snapshot)
   self.transcript:load(snapshot)
   snapshot.turns = nil
   self:set_state(snapshot)
-  -- A stored thread remembers the tools of whichever editor had it last.
   local declared = tools.declare()
   if #declared > 0 or #snapshot.settings.dynamicTools > 0 then
     local params = { threadId = self.id, settings = { dynamicTools = declared } }

@@ -8,6 +8,20 @@ export const section = "agentSidecar";
 /** A change to this setting restarts the sidecar. */
 export const pathSetting = `${section}.path`;
 
+export const toolsSetting = `${section}.tools`;
+
+interface CommandTool {
+  description: string;
+  command: string;
+  inputSchema?: object;
+  readOnly?: boolean;
+}
+
+export function commandTools(): Map<string, CommandTool> {
+  const tools = vscode.workspace.getConfiguration(section).get<Record<string, CommandTool>>("tools", {});
+  return new Map(Object.entries(tools));
+}
+
 function setting(name: string): string {
   return vscode.workspace.getConfiguration(section).get<string>(name, "").trim();
 }

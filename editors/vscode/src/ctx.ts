@@ -4,7 +4,7 @@ import { computed, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { Approvals } from "./approvals";
 import { findBinary } from "./bootstrap";
-import { Keys } from "./config";
+import { Keys, toolsSetting } from "./config";
 import { readDiagnostics } from "./diagnostics";
 import { closeDiffs, Documents, sameFile, type Source } from "./documents";
 import { Drafts } from "./drafts";
@@ -18,6 +18,7 @@ import { Store } from "./store";
 import { Terminals } from "./terminals";
 import { messageOf } from "./text";
 import { Threads } from "./threads";
+import { callTool, declaredTools } from "./tools";
 
 const restart = { label: "Restart", command: "restart" } as const;
 const showLog = { label: "Show log", command: "showLog" } as const;
@@ -56,6 +57,7 @@ export class Ctx {
     extension.subscriptions.push(this.log, this.selection);
 
     this.sidecar.handle("agent/diagnostics/read", readDiagnostics);
+    this.sidecar.handle("agent/tool/call", callTool);
     this.sidecar.on("agent/warning", ({ message }) => this.tell("warning", message));
     this.sidecar.on("agent/turn/started", ({ threadId }) => this.drafts.settle(threadId));
     this.sidecar.on("agent/environment/changed", (changed) => {
@@ -96,7 +98,22 @@ export class Ctx {
       } catch (error) {
         throw this.threads.current.peek() ? error : this.fail(threadProblem(error));
       }
+      await this.declareTools();
     });
+  }
+
+  /** Gives the thread on show the tools that the settings name. If they are refused, it goes on as it was. */
+  async declareTools(): Promise<void> {
+    const thread = this.threads.current.peek();
+    if (!thread) return;
+    this.notices.value = this.notices.peek().filter(({ text }) => !text.startsWith(toolsSetting));
+    try {
+      const dynamicTools = declaredTools();
+      if (dynamicTools.length + thread.settings.dynamicTools.length === 0) return;
+      await this.sidecar.request("agent/thread/update", { threadId: thread.threadId, settings: { dynamicTools } });
+    } catch (error) {
+      this.tell("error", `${toolsSetting}: ${messageOf(error)}`);
+    }
   }
 
   async restart(): Promise<void> {

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { createCommands } from "./commands";
-import { pathSetting, section } from "./config";
+import { pathSetting, section, toolsSetting } from "./config";
 import { isConfigFile } from "./configFiles";
 import { Ctx, Unavailable } from "./ctx";
 import { scheme, sourceOf } from "./documents";
@@ -37,7 +37,10 @@ export function activate(extension: vscode.ExtensionContext): void {
       void vscode.commands.executeCommand("setContext", `${section}.reviewing`, reviewing);
     }),
     vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && offerRestart()),
-    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration(pathSetting) && offerRestart()),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration(pathSetting)) void offerRestart();
+      if (change.affectsConfiguration(toolsSetting)) void ctx.declareTools();
+    }),
     ...Object.entries(createCommands(ctx, panel)).map(([name, command]) =>
       vscode.commands.registerCommand(`${section}.${name}`, async (argument?: unknown) => {
         try {

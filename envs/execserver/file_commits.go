@@ -3,6 +3,7 @@ package execserver
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"agent-sidecar/internal/execproto"
@@ -87,23 +88,30 @@ func (f *files) upload(_ context.Context, p execproto.UploadParams) (execproto.E
 		return execproto.Empty{}, badRequest("uploads have reached the limit of %d MiB", execproto.MaxUploads>>20)
 	}
 	key := uploadKey{p.ID, p.Change}
-	f.uploads[key] = append(f.uploads[key], p.Chunk...)
+	f.uploads[key] = append(f.uploads[key], p.Chunk)
 	f.uploaded += len(p.Chunk)
 	return execproto.Empty{}, nil
 }
 
-func (f *files) takeUploads(commitID string) map[int][]byte {
+func (f *files) takeUploads(commitID string) map[int][][]byte {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	taken := map[int][]byte{}
-	maps.DeleteFunc(f.uploads, func(key uploadKey, data []byte) bool {
+	taken := map[int][][]byte{}
+	maps.DeleteFunc(f.uploads, func(key uploadKey, chunks [][]byte) bool {
 		if key.commitID == commitID {
-			taken[key.change] = data
-			f.uploaded -= len(data)
+			taken[key.change] = chunks
+			f.uploaded -= sizeOf(chunks)
 		}
 		return key.commitID == commitID
 	})
 	return taken
+}
+
+func sizeOf(chunks [][]byte) (size int) {
+	for _, chunk := range chunks {
+		size += len(chunk)
+	}
+	return size
 }
 
 func (f *files) commit(ctx context.Context, p execproto.CommitParams) (execproto.Outcome, error) {
@@ -116,11 +124,12 @@ func (f *files) commit(ctx context.Context, p execproto.CommitParams) (execproto
 	for i, change := range p.Changes {
 		changes[i] = machine.Change{Path: change.Path, Before: change.Before, From: change.From, Prune: change.Prune}
 		if after := change.After; after != nil {
-			if len(uploads[i]) != after.Uploaded {
-				return execproto.Outcome{}, badRequest("%d of %d bytes were uploaded for %q", len(uploads[i]), after.Uploaded, change.Path)
+			if size := sizeOf(uploads[i]); size != after.Uploaded {
+				return execproto.Outcome{}, badRequest("%d of %d bytes were uploaded for %q", size, after.Uploaded, change.Path)
 			}
 			if after.Uploaded > 0 {
-				after.Data = append(uploads[i], after.Data...)
+				after.Data = slices.Concat(append(uploads[i], after.Data)...)
+				delete(uploads, i)
 			}
 			changes[i].After = &machine.Content{Data: after.Data, Link: after.Link, Mode: after.Mode}
 		}

@@ -42,7 +42,7 @@ type files struct {
 	mu       sync.Mutex // guards the rest
 	stopped  bool
 	handles  map[string]*handle
-	uploads  map[uploadKey][]byte
+	uploads  map[uploadKey][][]byte // in chunks, since a slice that grows is copied over and over
 	uploaded int
 	watches  map[int64]*hostfs.Watcher
 	watching sync.WaitGroup
@@ -63,7 +63,7 @@ func fileCapabilities() []string {
 func (c *connection) serveFiles(routes *rpc.Routes) (stop func()) {
 	f := &files{
 		disk: &c.server.disk, peer: c.peer, slots: make(chan struct{}, maxFileWork),
-		handles: map[string]*handle{}, uploads: map[uploadKey][]byte{}, watches: map[int64]*hostfs.Watcher{},
+		handles: map[string]*handle{}, uploads: map[uploadKey][][]byte{}, watches: map[int64]*hostfs.Watcher{},
 	}
 	route(f, routes, execproto.FileRead, readFile)
 	route(f, routes, execproto.FileWrite, writeFile)

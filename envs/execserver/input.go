@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxQueuedInput is how much may wait for a child that does not read.
+	// maxQueuedInput is how much may wait for a child that does not read, unless it is one write.
 	maxQueuedInput = 16 << 20
 	// keptWrites is how many of a process's write ids are remembered.
 	keptWrites = 4096
@@ -38,8 +38,8 @@ func (p *process) enqueue(params execproto.WriteParams) (*write, error) {
 	if w := in.writes[params.WriteID]; w != nil {
 		return w, nil
 	}
-	if in.queued >= maxQueuedInput {
-		return nil, badRequest("the process is not reading, and %d MiB of input is waiting for it", maxQueuedInput>>20)
+	if in.queued > 0 && in.queued+execproto.Weight(params.Chunk) > maxQueuedInput {
+		return nil, badRequest("the process is not reading, and at most %d MiB of input can wait for it", maxQueuedInput>>20)
 	}
 	w, before := &write{status: execproto.Accepted}, in.last
 	in.remember(params.WriteID, w)

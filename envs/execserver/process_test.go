@@ -104,12 +104,12 @@ func TestInputThatNobodyReadsIsBounded(t *testing.T) {
 	failures := make(chan error, 3)
 	for id := range cap(failures) {
 		go func() {
-			params := execproto.WriteParams{ProcessID: "sleeper", WriteID: strconv.Itoa(id), Chunk: bytes.Repeat([]byte("x"), 8<<20)}
+			params := execproto.WriteParams{ProcessID: "sleeper", WriteID: strconv.Itoa(id), Chunk: bytes.Repeat([]byte("x"), 7<<20)}
 			_, err := rpc.Call(ctx, c.Conn, execproto.ProcessWrite, params)
 			failures <- err
 		}()
 	}
-	require.ErrorContains(t, <-failures, "16 MiB of input is waiting")
+	require.ErrorContains(t, <-failures, "at most 16 MiB of input")
 	assert.True(t, must(c, execproto.ProcessTerminate, execproto.ProcessRef{ProcessID: "sleeper"}).Running)
 	assert.NoError(t, <-failures)
 }

@@ -121,11 +121,23 @@ func (c *channel) ReadMessage() ([]byte, error) {
 	}
 	size := int64(binary.BigEndian.Uint32(header[:]))
 	if size > rpc.MaxMessageSize {
-		return nil, rpc.ErrTooLarge
+		return nil, c.skip(size)
 	}
 	c.message.Grow(int(size) + bytes.MinRead)
 	_, err := io.CopyN(&c.message, c.records, size)
 	return c.message.Bytes(), err
+}
+
+// skip reads past a message that is too large, and keeps its start, which may hold its id.
+func (c *channel) skip(size int64) error {
+	head := make([]byte, maxRecord)
+	if _, err := io.ReadFull(c.records, head); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(io.Discard, c.records, size-maxRecord); err != nil {
+		return err
+	}
+	return &rpc.BadMessage{Cause: rpc.ErrTooLarge, Head: head}
 }
 
 func (c *channel) WriteMessages(messages ...[]byte) error {

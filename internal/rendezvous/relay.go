@@ -3,6 +3,7 @@ package rendezvous
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -150,7 +151,7 @@ func (s *Server) claim(reg *registration, stream string, client *websocket.Conn)
 	case reg.clients[stream] != nil:
 		return errors.New("the stream id is in use")
 	case len(reg.clients) >= maxStreams:
-		return errors.New("the executor has too many clients")
+		return fmt.Errorf("the executor has reached its limit of %d clients", maxStreams)
 	}
 	reg.clients[stream] = client
 	return nil

@@ -256,7 +256,7 @@ func TestTicketsExpireAndAreBounded(t *testing.T) {
 			secret, _ = s.issue(greedy)
 		}
 		_, err := s.issue(greedy)
-		assert.ErrorContains(t, err, "too many")
+		assert.ErrorContains(t, err, "limit of 1024")
 		_, err = s.issue(ticket{grant: new(Grant)})
 		assert.NoError(t, err, "other tokens are unaffected")
 

@@ -101,6 +101,9 @@ func action[P, R any](s *Server, role string, handle func(*http.Request, *Grant,
 		if err == nil {
 			err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBody), &params)
 		}
+		if errors.As(err, new(*http.MaxBytesError)) {
+			err = fmt.Errorf("the request is over the limit of %d KiB", maxBody>>10)
+		}
 		if err == nil {
 			reply, err = handle(r, grant, params)
 		}
@@ -191,7 +194,7 @@ func (s *Server) issue(t ticket) (string, error) {
 		}
 	}
 	if held >= maxTickets {
-		return "", refusal{http.StatusTooManyRequests, "too_many_requests", "this token has too many unused tickets"}
+		return "", refusal{http.StatusTooManyRequests, "too_many_requests", fmt.Sprintf("this token has reached its limit of %d unused tickets", maxTickets)}
 	}
 	secret := rand.Text()
 	t.expires = now.Add(ticketLife)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"mime"
 	"net/http"
 	"os"
 	"strings"
@@ -45,6 +46,7 @@ func dialHTTP(server config.MCPServer) (link, error) {
 		l.header.Set("Authorization", "Bearer "+token)
 	}
 	l.Endpoint, l.HTTPClient = server.URL, &http.Client{Transport: l, CheckRedirect: stayOnHost}
+	l.MaxEventSize = maxMessage
 	return l, nil
 }
 
@@ -73,7 +75,15 @@ func (l *httpLink) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil && errors.Is(context.Cause(ctx), errNotOffered) {
 		return &http.Response{StatusCode: http.StatusMethodNotAllowed, Body: http.NoBody, Request: request}, nil
 	}
+	if err == nil && !isEventStream(response) {
+		response.Body = &boundedBody{ReadCloser: response.Body}
+	}
 	return response, err
+}
+
+func isEventStream(response *http.Response) bool {
+	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return response.StatusCode/100 == 2 && mediaType == "text/event-stream"
 }
 
 func (l *httpLink) close() string {

@@ -63,6 +63,7 @@ func dialStdio(ctx context.Context, spec Spec, log *slog.Logger) (link, error) {
 	fromServer, stdout := io.Pipe()
 	l := &stdioLink{process: process, cancel: cancel, drained: make(chan struct{})}
 	l.Reader, l.Writer = fromServer, stdin{ctx, process}
+	l.MaxLineLength = 2 * maxMessage // pump refuses a long line first, by name
 	go func() {
 		defer close(l.drained)
 		stdout.CloseWithError(l.pump(pumpCtx, stdout, log))
@@ -77,9 +78,9 @@ func expandHome(name string, info machine.Info) string {
 	return name
 }
 
-func (l *stdioLink) pump(ctx context.Context, stdout io.Writer, log *slog.Logger) error {
+func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.Logger) error {
 	var plain termtext.Stream
-	midLine := false
+	lineSize := 0
 	for {
 		event, err := l.process.Next(ctx)
 		switch {
@@ -95,10 +96,15 @@ func (l *stdioLink) pump(ctx context.Context, stdout io.Writer, log *slog.Logger
 			log.Info("stderr", "text", strings.TrimSpace(plain.Text(event.Data)))
 		default:
 			for line := range bytes.Lines(event.Data) {
-				if text := bytes.TrimSpace(line); !midLine && l.stray == "" && len(text) > 0 && text[0] != '{' && text[0] != '[' {
+				if text := bytes.TrimSpace(line); lineSize == 0 && l.stray == "" && len(text) > 0 && text[0] != '{' && text[0] != '[' {
 					l.stray = fmt.Sprintf("%.200q", text)
 				}
-				midLine = line[len(line)-1] != '\n'
+				if lineSize += len(bytes.TrimRight(line, "\r\n")); lineSize > maxMessage {
+					stdout.CloseWithError(errTooLarge)
+				}
+				if line[len(line)-1] == '\n' {
+					lineSize = 0
+				}
 			}
 			_, _ = stdout.Write(event.Data) // after an error, reading on lets it exit
 		}

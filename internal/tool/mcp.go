@@ -56,13 +56,16 @@ func mcpResult(answer mcp.Result) (Result, error) {
 	if answer.Failed {
 		return Result{}, errors.New(result.Text)
 	}
-	for _, data := range answer.Images {
-		image, err := Image(data)
-		if err != nil || len(result.Images) == maxMCPImages {
-			result.Text += "\n[images are left out here: too many, too large or of an unknown kind]"
+	for i, data := range answer.Images {
+		if i == maxMCPImages {
+			result.Text += fmt.Sprintf("\n[further images are left out, past the limit of %d]", maxMCPImages)
 			break
 		}
-		result.Images = append(result.Images, image)
+		if image, err := Image(data); err != nil {
+			result.Text += fmt.Sprintf("\n[an image is left out: %v]", err)
+		} else {
+			result.Images = append(result.Images, image)
+		}
 	}
 	return result, nil
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,18 +14,27 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"agent-sidecar/internal/thread"
 )
 
 const (
-	maxSchemaSize = 1 << 20
+	// maxSchemaDepth bounds the library's time and memory, as it reads each level's text anew.
+	maxSchemaDepth = 64
 
 	draft7    = "https://json-schema.org/draft-07/schema#"
 	draft2020 = "https://json-schema.org/draft/2020-12/schema"
 )
 
 func parseSchema(raw jsontext.Value) (*jsonschema.Schema, error) {
-	if raw.Kind() != '{' || len(raw) > maxSchemaSize {
+	if raw.Kind() != '{' || len(raw) > thread.MaxSchemaSize {
 		return nil, errors.New("it must be a JSON Schema object of at most 1 MiB")
+	}
+	tokens := jsontext.NewDecoder(bytes.NewReader(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // as the library does
+	for _, err := tokens.ReadToken(); err == nil; _, err = tokens.ReadToken() {
+		if tokens.StackDepth() > maxSchemaDepth {
+			return nil, fmt.Errorf("it is nested deeper than the limit of %d", maxSchemaDepth)
+		}
 	}
 	schema := new(jsonschema.Schema)
 	return schema, schema.UnmarshalJSON(raw)

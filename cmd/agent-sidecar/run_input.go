@@ -18,11 +18,12 @@ import (
 	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
 	"agent-sidecar/internal/wire"
 )
 
-// maxRunInput bounds a prompt on stdin, an image and a schema.
-const maxRunInput = 20 << 20
+// maxPrompt bounds what is read from stdin.
+const maxPrompt = 20 << 20
 
 // turn gathers the message and the settings from the command line.
 func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartParams, err error) {
@@ -37,7 +38,7 @@ func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartPa
 		return turn, err
 	}
 	for _, path := range f.images {
-		data, err := readInputFile(path)
+		data, err := readInputFile(path, tool.MaxImage)
 		if err != nil {
 			return turn, fmt.Errorf("--image: %w", err)
 		}
@@ -77,7 +78,7 @@ func (f runFlags) settings() (thread.Update, error) {
 }
 
 func readSchema(path string) (jsontext.Value, error) {
-	data, err := readInputFile(path)
+	data, err := readInputFile(path, thread.MaxSchemaSize)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 	}
 	parts := []thread.Input{typed(words)}
 	if i := slices.Index(words, "-"); i >= 0 {
-		data, err := readInput("stdin", stdin)
+		data, err := readInput("stdin", stdin, maxPrompt)
 		if err != nil {
 			return nil, err
 		}
@@ -131,19 +132,19 @@ func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 	return parts, nil
 }
 
-func readInputFile(path string) ([]byte, error) {
+func readInputFile(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return readInput(path, file)
+	return readInput(path, file, limit)
 }
 
-func readInput(name string, r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxRunInput+1))
-	if len(data) > maxRunInput {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", name, maxRunInput>>20)
+func readInput(name string, r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is over the limit of %g MiB", name, float64(limit)/(1<<20))
 	}
 	return data, err
 }

@@ -11,6 +11,9 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
+// MaxSchemaSize bounds an output schema, and that of a dynamic tool.
+const MaxSchemaSize = 1 << 20
+
 // Settings are the rules that a turn runs under.
 type Settings struct {
 	Model           string           `json:"model"`

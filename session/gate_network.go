@@ -18,7 +18,10 @@ import (
 )
 
 // maxHosts bounds the places that one command can ask about in a turn.
-const maxHosts = 256
+const (
+	maxHosts     = 256
+	tooManyHosts = "Further connections were blocked: a command has a limit of 256 hosts and ports in a turn."
+)
 
 // A dialGate decides on the connections of one command. The command may outlive
 // its turn, so each is judged by the turn that is running then or, between
@@ -51,6 +54,9 @@ func (g *dialGate) decide(ctx context.Context, dial machine.Dial) bool {
 		g.decided[dial] = sync.OnceValue(func() bool { return g.decideInTurn(ctx, t, dial) })
 	}
 	decision := g.decided[dial]
+	if decision == nil && !slices.Contains(g.refusals, tooManyHosts) {
+		g.refusals = append(g.refusals, tooManyHosts)
+	}
 	g.mu.Unlock()
 	return decision != nil && decision()
 }

@@ -23,6 +23,12 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 	}
 	options = append(options, "--dev", "/dev", "--proc", "/proc")
 
+	spare := maxBinds // sockets get the binds that no folder needs
+	for _, r := range c.layout {
+		if r.access != hidden {
+			spare--
+		}
+	}
 	var seal []string
 	for i, r := range c.layout {
 		var more []string
@@ -32,9 +38,10 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 			more, err = c.bind(cmd, r)
 		case r.kind.IsDir():
 			more, seal = []string{"--tmpfs", path}, append(seal, "--remount-ro", path)
-		case r.kind == fs.ModeSocket && c.layout[:i].ruleFor(r.path).access == writable && len(c.files) < maxBinds/2:
+		case r.kind == fs.ModeSocket && c.layout[:i].ruleFor(r.path).access == writable && spare > 0:
 			// If it vanishes, this fails, where the mask would put a file in its server's way.
 			more, err = c.bind(cmd, rule{path: r.path})
+			spare--
 			fallthrough
 		default:
 			more = append(more, "--ro-bind", os.DevNull, path) // mounted nodev, so it does not open

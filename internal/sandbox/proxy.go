@@ -81,9 +81,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(g.open, cancel)()
-	switch {
-	case !g.ask(ctx, dial):
-		http.Error(w, "the sandbox does not allow connections to "+dial.Host, http.StatusForbidden)
+	switch err := g.ask(ctx, dial); {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusForbidden)
 	case r.Method == http.MethodConnect:
 		tunnel(g.open, w, dial)
 	default:
@@ -139,13 +139,13 @@ func (g *gate) variables(ownLoopback bool) []string {
 	return env
 }
 
-// ask announces a connection and waits for the answer.
-func (g *gate) ask(ctx context.Context, dial machine.Dial) bool {
+// ask announces a connection and waits for the answer. It returns nil if that allows it.
+func (g *gate) ask(ctx context.Context, dial machine.Dial) error {
 	answer := make(chan bool, 1)
 	g.mu.Lock()
 	if len(g.waiting) >= maxWaitingDials {
 		g.mu.Unlock()
-		return false
+		return fmt.Errorf("the sandbox has reached its limit of %d connections that await an answer", maxWaitingDials)
 	}
 	g.dials++
 	dial.ID = strconv.Itoa(g.dials)
@@ -155,11 +155,13 @@ func (g *gate) ask(ctx context.Context, dial machine.Dial) bool {
 	g.announce(dial)
 	select {
 	case allowed := <-answer:
-		return allowed
+		if allowed {
+			return nil
+		}
 	case <-ctx.Done():
 		g.answer(dial.ID, false)
-		return false
 	}
+	return errors.New("the sandbox does not allow connections to " + dial.Host)
 }
 
 func (g *gate) answer(id string, allow bool) {

@@ -27,7 +27,7 @@ func expandGlobs(globs []string) ([]machine.Path, error) {
 			s.add(fixed)
 			continue
 		}
-		s.FS, s.root = os.DirFS(string(fixed)), fixed
+		s.FS, s.root, s.listed = os.DirFS(string(fixed)), fixed, map[string]bool{}
 		err := doublestar.GlobWalk(&s, pattern, func(name string, _ fs.DirEntry) error {
 			if s.add(fixed.Resolve(name)); len(s.found) > maxHiddenPaths {
 				return fmt.Errorf("matches more than %d paths; name their folders instead", maxHiddenPaths)
@@ -48,9 +48,10 @@ func expandGlobs(globs []string) ([]machine.Path, error) {
 // too many names have been seen.
 type search struct {
 	fs.FS
-	root  machine.Path
-	seen  int
-	found []machine.Path
+	root   machine.Path
+	listed map[string]bool // ** lists each folder twice, which must count once
+	seen   int
+	found  []machine.Path
 }
 
 func (s *search) add(path machine.Path) { s.found = appendNew(s.found, followLinks(path)) }
@@ -67,7 +68,9 @@ func (s *search) ReadDir(name string) ([]fs.DirEntry, error) {
 	}
 	entries, err := fs.ReadDir(s.FS, name)
 	s.addIfClosed(name, err)
-	s.seen += len(entries)
+	if !s.listed[name] {
+		s.listed[name], s.seen = true, s.seen+len(entries)
+	}
 	return entries, err
 }
 

@@ -152,6 +152,9 @@ func (m *message) attach(ctx context.Context, environmentID string, file machine
 
 	body := string(file.Data[:min(len(file.Data), maxAttachment)])
 	image, notImage := tool.Image(file.Data)
+	if notImage == nil && file.Size > tool.MaxImage {
+		file.Err = fmt.Errorf("the image has %d bytes, over the limit of %d", file.Size, tool.MaxImage)
+	}
 	switch {
 	case file.Err != nil || file.Kind == machine.Missing:
 		body = fmt.Sprintf("[not attached: %v]", cmp.Or(file.Err, errors.New("it does not exist")))

@@ -116,10 +116,13 @@ func parseSkill(file machine.File) (Skill, error) {
 	if description == "" {
 		return Skill{}, errors.New("its front matter has no description")
 	}
+	if start := fmt.Sprintf("%.*s", maxDescription, description); start != description {
+		description = start + "…"
+	}
 	return Skill{
 		// Without spaces, so that $name can be typed.
 		Name:        strings.Join(strings.Fields(cmp.Or(fields.Name, file.Path.Dir().Base())), "-"),
-		Description: fmt.Sprintf("%.*s", maxDescription, description),
+		Description: description,
 		Path:        file.Path,
 	}, nil
 }

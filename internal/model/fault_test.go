@@ -115,7 +115,7 @@ func TestRefusalsThatFailAtOnce(t *testing.T) {
 		{200, nil, `data: {"type":"response.failed","response":{"error":{"code":"context_length_exceeded","message":"no"}}}` + "\n\n", "mine: no", true},
 		{200, nil, `data: {"type":"error","code":"invalid_prompt","message":"refused"}` + "\n\n", "mine: refused", false},
 		{200, nil, `data: {"type":"error","code":"rate_limit_exceeded","message":"Please try again in 6m0.5s. Thanks"}` + "\n\n", "(try again after ", false},
-		{200, nil, "data: " + strings.Repeat("x", 32<<20), "larger than 32 MiB", false},
+		{200, nil, "data: " + strings.Repeat("x", 32<<20+1), "larger than 32 MiB", false},
 	} {
 		p := answerWith(t, model.Responses, func(w http.ResponseWriter, _ *http.Request) {
 			for name := range tc.header {

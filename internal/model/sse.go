@@ -8,7 +8,7 @@ import (
 	"iter"
 )
 
-// maxEvent bounds one server-sent event.
+// maxEvent bounds the data of one server-sent event.
 const maxEvent = 32 << 20
 
 var errEventTooLarge = errors.New("an event is larger than 32 MiB")
@@ -18,7 +18,7 @@ var errEventTooLarge = errors.New("an event is larger than 32 MiB")
 func events(r io.Reader) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		lines := bufio.NewScanner(r)
-		lines.Buffer(make([]byte, 16<<10), maxEvent)
+		lines.Buffer(make([]byte, 16<<10), maxEvent+len("\uFEFFdata: \r\n"))
 		lines.Split(lineSplitter())
 		var data []byte
 		for first := true; lines.Scan(); first = false {
@@ -27,11 +27,11 @@ func events(r io.Reader) iter.Seq2[[]byte, error] {
 				line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 			}
 			if value, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-				if len(data)+len(value) > maxEvent {
+				if value = bytes.TrimPrefix(value, []byte(" ")); len(data)+len(value) > maxEvent {
 					yield(nil, errEventTooLarge)
 					return
 				}
-				data = append(append(data, bytes.TrimPrefix(value, []byte(" "))...), '\n')
+				data = append(append(data, value...), '\n')
 			} else if len(line) == 0 {
 				if len(data) > 1 && !yield(data[:len(data)-1], nil) {
 					return

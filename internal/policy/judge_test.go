@@ -55,7 +55,7 @@ func TestAnUnreadableScriptIsAskedAbout(t *testing.T) {
 		"closing quote":     "echo 'a",
 		"nested too deeply": strings.Repeat("$(", 400_000),
 		"1 MiB":             strings.Repeat("ls;", maxScriptSize),
-		"wrapped":           strings.Repeat("env ", 200_000) + "ls",
+		"16 wrappers":       strings.Repeat("env ", 200_000) + "ls",
 		"carriage return":   "echo \\\r\nrm x",
 	} {
 		assert.Contains(t, Rules{}.Judge(analyze(script)).Doubt, want)

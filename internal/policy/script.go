@@ -174,5 +174,5 @@ func (s *Script) walk(visit func(*command)) error {
 }
 
 func tooManyWrappers() *Script {
-	return &Script{unreadable: fmt.Errorf("it has more than %d commands wrapped in one another", maxWrappers)}
+	return &Script{unreadable: fmt.Errorf("a command in it is inside more than %d wrappers", maxWrappers)}
 }

@@ -49,7 +49,7 @@ func (r *Rules) run(name string, source []byte) error {
 		},
 		OnMaxSteps: func(t *starlark.Thread) { t.Cancel(fmt.Sprintf("past the limit of %d steps", maxSteps)) },
 	}
-	thread.SetMaxExecutionSteps(maxSteps)
+	thread.SetMaxExecutionSteps(maxSteps + 1) // the first that is not taken
 	_, err := starlark.ExecFileOptions(&syntax.FileOptions{TopLevelControl: true, GlobalReassign: true}, thread, name, source, functions)
 	if failure, ok := errors.AsType[*starlark.EvalError](err); ok {
 		for _, frame := range slices.Backward(failure.CallStack) {

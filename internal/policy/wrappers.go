@@ -30,10 +30,11 @@ func newCommand(argv []string, input string, depth int) *command {
 		c.argv = []string{unknown}
 		return c
 	}
-	if depth++; depth > maxWrappers {
+	if depth > 1+maxWrappers { // the shell that runs the script is not one
 		c.inner = tooManyWrappers()
 		return c
 	}
+	depth++
 	switch name, args := path.Base(argv[0]), argv[1:]; {
 	case oneOf(name, "sh bash dash ash ksh zsh fish csh tcsh"):
 		c.openShell(name, args, input, depth)

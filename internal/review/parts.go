@@ -162,13 +162,13 @@ func Brief(changes []thread.FileChange) []thread.FileChange {
 		change, hunks := &changes[i], changes[i].Hunks
 		change.Before, change.After, change.Hunks = "", "", nil
 		for j, hunk := range hunks {
-			if room < 0 {
+			hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
+			if room -= len(hunk.Diff); room < 0 {
 				hunk.Diff = fmt.Sprintf("@@ -0,0 +0,0 @@ hunks not shown: %d\n", len(hunks)-j)
 				change.Hunks = append(change.Hunks, hunk)
 				break
 			}
-			hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
-			change.Hunks, room = append(change.Hunks, hunk), room-len(hunk.Diff)
+			change.Hunks = append(change.Hunks, hunk)
 		}
 	}
 	return changes

@@ -223,8 +223,8 @@ func TestATranscriptKeepsABoundedPartOfAHugeEdit(t *testing.T) {
 	hunks := slices.Repeat([]thread.Hunk{{Diff: strings.Repeat("x", 1<<10)}}, 2000)
 	brief := Brief([]thread.FileChange{{Hunks: hunks, Added: 2000}, {Hunks: hunks[:3]}})
 
-	require.Len(t, brief[0].Hunks, 1026)
-	assert.Contains(t, brief[0].Hunks[1025].Diff, "hunks not shown: 975")
+	require.Len(t, brief[0].Hunks, 1025)
+	assert.Contains(t, brief[0].Hunks[1024].Diff, "hunks not shown: 976")
 	assert.Equal(t, 2000, brief[0].Added)
 	assert.Equal(t, []thread.Hunk{{Diff: "@@ -0,0 +0,0 @@ hunks not shown: 3\n"}}, brief[1].Hunks)
 }

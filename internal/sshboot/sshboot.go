@@ -121,7 +121,7 @@ func (b *bootstrap) run(route string) error {
 
 // next returns the first word and the rest of the script's next line.
 func (b *bootstrap) next() (word, rest string, err error) {
-	for noise := 0; noise <= rpc.MaxNoise; {
+	for noise := -1; noise <= rpc.MaxNoise; { // the script begins with a line end of its own
 		line, err := b.lines.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", "", err

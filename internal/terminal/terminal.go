@@ -123,12 +123,13 @@ func (t *Terminal) add(raw []byte) {
 		return
 	}
 	t.unread.Add(raw)
-	if t.liveSize >= liveLimit {
+	room := liveLimit - t.liveSize
+	if room < 0 {
 		return
 	}
 	t.liveSize += len(raw)
-	text := t.live.Text(raw)
-	if t.liveSize >= liveLimit {
+	text := t.live.Text(raw[:min(len(raw), room)])
+	if len(raw) > room {
 		text += thread.LiveOutputStops
 	}
 	if text != "" {

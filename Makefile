@@ -46,7 +46,7 @@ test-live: build
 
 # ARGS go to the test, as in ARGS='-seeds 1000'.
 test-faults: build
-	scripts/apt-need util-linux
+	scripts/apt-need util-linux bubblewrap curl
 	go test -count=1 -timeout 2h -tags faults -exec 'unshare --map-root-user --mount' ./e2e/faults $(ARGS)
 
 # CODEX is the path of Codex's native binary, which is then kept offline.

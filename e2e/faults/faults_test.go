@@ -94,7 +94,7 @@ type trial struct {
 	rand    *rand.Rand
 	disk    string // holds the stage
 	ledger  string // where commands sign, off that disk
-	link    *link
+	link    *fragileLink
 	actions []action
 
 	cutStream atomic.Bool

@@ -11,18 +11,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A link passes bytes between two Unix sockets, until it is cut or stalled.
-type link struct {
+// A fragileLink passes bytes between two Unix sockets, until it is cut or stalled.
+type fragileLink struct {
 	flowing sync.RWMutex // is held for writing during a stall
 
 	mu    sync.Mutex
 	conns []net.Conn
 }
 
-func startLink(t *testing.T, near, far string) *link {
+func startLink(t *testing.T, near, far string) *fragileLink {
 	listener, err := net.Listen("unix", near)
 	require.NoError(t, err)
-	l := new(link)
+	l := new(fragileLink)
 	var accepting, copying sync.WaitGroup
 	accepting.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
@@ -47,13 +47,13 @@ func startLink(t *testing.T, near, far string) *link {
 	return l
 }
 
-func (l *link) copy(to, from net.Conn) {
+func (l *fragileLink) copy(to, from net.Conn) {
 	defer to.Close()
 	defer from.Close()
 	_, _ = io.Copy(valve{to, &l.flowing}, from)
 }
 
-func (l *link) cut() {
+func (l *fragileLink) cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, conn := range l.conns {
@@ -62,7 +62,7 @@ func (l *link) cut() {
 	l.conns = nil
 }
 
-func (l *link) stall() (resume func()) {
+func (l *fragileLink) stall() (resume func()) {
 	l.flowing.Lock()
 	return l.flowing.Unlock
 }

@@ -1,0 +1,165 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+func TestLimitsOfReading(t *testing.T) {
+	read := func(t *testing.T, text string) string {
+		return setup{files: stage.Files{"a": text}}.play(t, scripted.Use("read_file", object{"path": "a"}))
+	}
+	tryLimits(t, []limit{
+		{name: "a file", edge: 64 * miB, accepted: "1\tfirst", refusal: "limit of 67108864", try: func(t *testing.T, n int) string {
+			return read(t, prose(n))
+		}},
+		{name: "a file that is not held", past: endless, refusal: "limit of 67108864", try: func(t *testing.T, n int) string {
+			return setup{sizes: map[string]int{"a": n}}.play(t, scripted.Use("read_file", object{"path": "a"}))
+		}},
+		{name: "lines", edge: 2000, accepted: "\tlast", refusal: "[Lines 1 to 2000 of 2001.", try: func(t *testing.T, n int) string {
+			return read(t, strings.Repeat("\n", n-1)+"last")
+		}},
+		{name: "a line", edge: 2000, accepted: "é.", refusal: "\t" + strings.Repeat("é", 2000) + "…", try: func(t *testing.T, n int) string {
+			return read(t, strings.Repeat("é", n-1)+".")
+		}},
+		{name: "bytes", edge: 40_000, accepted: "last", refusal: "[Lines 1 to 39 of 40.", try: func(t *testing.T, n int) string {
+			const numbering = len("     1\t\n")
+			ed := setup{files: stage.Files{"a": strings.Repeat(filled(1000-numbering)+"\n", 39) + padded("", "last", n-39_000-numbering)}}.editor(t)
+			ed.Turn("go", scripted.Use("read_file", object{"path": "a"}))
+			return ed.LastRequest().LastResult()
+		}},
+		{name: "an image", edge: imageEdge, endless: true, accepted: "1 images", refusal: "limit of 3932160", try: func(t *testing.T, n int) string {
+			ed := setup{files: stage.Files{"a": pngMagic}, sizes: map[string]int{"a": n}}.editor(t)
+			ed.Turn("go", scripted.Use("view_image", object{"path": "a"}))
+			return ed.LastRequest().LastResult() + imagesSeen(ed)
+		}},
+		{name: "a file for the editor", edge: 8 * miB, endless: true, accepted: "ok 8388608", refusal: "limit of 8388608", try: func(t *testing.T, n int) string {
+			ed := setup{sizes: map[string]int{"a": n}}.editor(t)
+			file, err := editortest.Try(ed, wire.FileRead, wire.FileReadParams{ThreadID: ed.Thread().ThreadID, Path: "a"})
+			return outcome(len(file.Text), err)
+		}},
+	})
+}
+
+func imagesSeen(ed *editortest.Editor) string {
+	count := 0
+	for _, entry := range ed.LastRequest().History {
+		count += len(entry.Images)
+	}
+	return fmt.Sprintf("\nthe model saw %d images", count)
+}
+
+func TestLimitsOfEdits(t *testing.T) {
+	const (
+		top     = "first\n\n\n\n" // what follows is not in the hunk's context
+		update  = "*** Update File: f%d\n-first\n+final\n"
+		applied = "Exit code: 0"
+	)
+	// adding returns a file whose one hunk has size bytes.
+	adding := func(name string, size int) string {
+		return fmt.Sprintf("*** Add File: %s\n+%s\n", name, filled(size-len("@@ -0,0 +1,1 @@\n+\n")))
+	}
+	hunks := func(t *testing.T, operations string) (diffs string) {
+		for _, change := range editortest.Items(setup{}.editor(t).Turn("go", editortest.Patch("", operations)), thread.FileChanges)[0].Changes {
+			diffs += change.Hunks[0].Diff
+		}
+		return diffs
+	}
+	// large gives an editor four files whose texts, before and after, have size bytes in all.
+	large := func(t *testing.T, config string, size int) *editortest.Editor {
+		text := padded(top, "", size/8)
+		ed := setup{memory: roomy, config: config, files: stage.Files{"f1": text, "f2": text, "f3": text, "f4": text}}.editor(t)
+		ed.AcceptAll()
+		ed.Turn("go", editortest.Patch("", numbered(update, 4)))
+		return ed
+	}
+	tryLimits(t, []limit{
+		{name: "new text on another machine", edge: 256 * miB, accepted: applied, refusal: "at most 256 MiB", try: func(t *testing.T, n int) string {
+			const each = 64*miB - 1
+			s := setup{memory: 3 * roomy, files: stage.Files{}, sizes: map[string]int{}}
+			for name := range strings.FieldsSeq(numbered("f%d ", 4)) {
+				s.files[name], s.sizes[name] = top, each
+			}
+			args, err := json.Marshal(append(s.caps(), testrig.Binary(t), "exec-server"))
+			require.NoError(t, err)
+			s.home = stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = 'prlimit'\nargs = %s\nworkdir = '{{dir:local}}'", args)}
+			return s.play(t, editortest.Patch("far", numbered(update, 4)+"*** Add File: rest\n+"+filled(n-4*each-1)+"\n"))
+		}},
+		{name: "a whole text in a review", edge: 8 * miB, accepted: "8388608 bytes and 1 hunk", refusal: "ok 0 bytes and 1 hunk", try: func(t *testing.T, n int) string {
+			ed := setup{files: stage.Files{"f1": padded(top, "", n)}}.editor(t)
+			ed.Turn("go", editortest.Patch("", numbered(update, 1)))
+			change := editortest.Call(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID}).Changes[0]
+			return outcome(fmt.Sprintf("%d bytes and %d hunk", len(change.After), len(change.Hunks)), nil)
+		}},
+		// The rest of either message takes a few KiB.
+		{name: "an approval", edge: 64*miB - 8*kiB, past: 64 * miB, accepted: applied, refusal: "64 MiB", try: func(t *testing.T, n int) string {
+			return large(t, "approval_policy = 'untrusted'", n).LastRequest().LastResult()
+		}},
+		{name: "a review", edge: 64*miB - 8*kiB, past: 64 * miB, accepted: "ok 4", refusal: "64 MiB", try: func(t *testing.T, n int) string {
+			ed := large(t, "", n)
+			review, err := editortest.Try(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
+			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnParams{ThreadID: ed.ThreadID}).Reverted, 4)
+			return outcome(len(review.Changes), err)
+		}},
+		{name: "a hunk in the transcript", edge: 64 * kiB, accepted: filled(40 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {
+			return hunks(t, adding("a", n))
+		}},
+		{name: "all hunks in the transcript", edge: miB, accepted: "last\n", refusal: "hunks not shown: 1", try: func(t *testing.T, n int) string {
+			return hunks(t, numbered(adding("f%d", 32*kiB), 31)+strings.TrimSuffix(adding("z", n-31*32*kiB), "xxxx\n")+"last\n")
+		}},
+		{name: "tries at a buffer", edge: 5, accepted: applied, refusal: "No file was changed", try: func(t *testing.T, n int) string {
+			var editor atomic.Pointer[editortest.Editor]
+			var tries atomic.Int32
+			ed := setup{files: stage.Files{"f1": top}}.editor(t, func(routes *rpc.Routes) {
+				routes.Raw("workspace/applyEdit", func(context.Context, []byte) (any, error) {
+					try := int(tries.Add(1))
+					if try < n { // a keystroke overtakes it
+						return object{"applied": false}, editor.Load().Client.Edit("f1", top+filled(1+try))
+					}
+					return object{"applied": true}, editor.Load().Client.Edit("f1", strings.Replace(top, "first", "final", 1)+filled(try))
+				})
+			})
+			editor.Store(ed)
+			ed.Edit("f1", top+"x")
+			ed.Turn("go", editortest.Patch("", numbered(update, 1)))
+			require.EqualValues(t, 5, tries.Load())
+			return ed.LastRequest().LastResult()
+		}},
+		{name: "new diagnostics", edge: 20, accepted: "the last", refusal: "problem 20\nand 1 more", try: func(t *testing.T, n int) string {
+			ed := setup{}.editor(t, func(routes *rpc.Routes) {
+				rpc.Handle(routes, wire.DiagnosticsRead, func(_ context.Context, p wire.DiagnosticsParams) (found wire.Diagnostics, _ error) {
+					if p.WaitMs > 0 { // after the edit
+						found.Diagnostics = problems(p.URIs[0], strings.Split(numbered("problem %d,", n-1)+"the last", ",")...)
+					}
+					return found, nil
+				})
+			})
+			ed.Turn("go", editortest.Patch("", adding("a", kiB)))
+			return ed.LastRequest().Text()
+		}},
+	})
+}
+
+func problems(path machine.Path, messages ...string) (found []thread.Diagnostic) {
+	for _, message := range messages {
+		found = append(found, thread.Diagnostic{URI: path, Line: 1, Severity: "error", Message: message})
+	}
+	return found
+}

@@ -208,8 +208,9 @@ local function extend(block, delta)
     end
   end
   if is_output and #lines > 2 * live_output_lines then
-    block.dropped = (block.dropped or 0) + #lines - live_output_lines
-    block.lines = vim.list_slice(lines, #lines - live_output_lines + 1)
+    local surplus = #lines - live_output_lines - 1 -- the last has not ended, and may be empty
+    block.dropped = (block.dropped or 0) + surplus
+    block.lines = vim.list_slice(lines, surplus + 1)
   end
 end
 

@@ -82,10 +82,13 @@ func TestLimitsOfEdits(t *testing.T) {
 		}
 		return diffs
 	}
-	// large gives an editor four files whose texts, before and after, have size bytes in all.
+	four := func(size int) stage.Files {
+		text := padded(top, "", size)
+		return stage.Files{"f1": text, "f2": text, "f3": text, "f4": text}
+	}
+	// large edits four files whose texts, before and after, have size bytes in all.
 	large := func(t *testing.T, config string, size int) *editortest.Editor {
-		text := padded(top, "", size/8)
-		ed := setup{memory: roomy, config: config, files: stage.Files{"f1": text, "f2": text, "f3": text, "f4": text}}.editor(t)
+		ed := setup{memory: roomy, config: config, files: four(size / 8)}.editor(t)
 		ed.AcceptAll()
 		ed.Turn("go", editortest.Patch("", numbered(update, 4)))
 		return ed
@@ -93,10 +96,7 @@ func TestLimitsOfEdits(t *testing.T) {
 	tryLimits(t, []limit{
 		{name: "new text on another machine", edge: 256 * miB, accepted: applied, refusal: "at most 256 MiB", try: func(t *testing.T, n int) string {
 			const each = 64*miB - 1
-			s := setup{memory: 3 * roomy, files: stage.Files{}, sizes: map[string]int{}}
-			for name := range strings.FieldsSeq(numbered("f%d ", 4)) {
-				s.files[name], s.sizes[name] = top, each
-			}
+			s := setup{memory: 3 * roomy, files: four(each)}
 			args, err := json.Marshal(append(s.caps(), testrig.Binary(t), "exec-server"))
 			require.NoError(t, err)
 			s.home = stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = 'prlimit'\nargs = %s\nworkdir = '{{dir:local}}'", args)}

@@ -33,6 +33,9 @@ func TestLimitsOfReading(t *testing.T) {
 		{name: "a file that is not held", past: endless, refusal: "limit of 67108864", try: func(t *testing.T, n int) string {
 			return setup{sizes: map[string]int{"a": n}}.play(t, scripted.Use("read_file", object{"path": "a"}))
 		}},
+		{name: "a file of line ends", past: 64 * miB, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			return read(t, strings.Repeat("\r", n))
+		}},
 		{name: "lines", edge: 2000, accepted: "\tlast", refusal: "[Lines 1 to 2000 of 2001.", try: func(t *testing.T, n int) string {
 			return read(t, strings.Repeat("\n", n-1)+"last")
 		}},
@@ -94,6 +97,13 @@ func TestLimitsOfEdits(t *testing.T) {
 		return ed
 	}
 	tryLimits(t, []limit{
+		{name: "a deleted file's lines", edge: 2_000_000, accepted: applied, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			return setup{files: stage.Files{"a": strings.Repeat("\n", n)}}.play(t, editortest.Patch("", "*** Delete File: a\n"))
+		}},
+		{name: "a file through a plain executor", edge: 32 * miB, accepted: applied, refusal: "more than 32 MiB", try: func(t *testing.T, n int) string {
+			s := setup{home: farWithout(t, "fsCommit", "fileWriteStreaming"), files: stage.Files{"f1": prose(n)}, memory: roomy}
+			return s.play(t, editortest.Patch("far", numbered(update, 1)))
+		}},
 		{name: "new text on another machine", edge: 256 * miB, accepted: applied, refusal: "at most 256 MiB", try: func(t *testing.T, n int) string {
 			const each = 64*miB - 1
 			s := setup{memory: 3 * roomy, files: four(each)}
@@ -155,6 +165,15 @@ func TestLimitsOfEdits(t *testing.T) {
 			return ed.LastRequest().Text()
 		}},
 	})
+}
+
+// farWithout configures the machine "far", whose executor's greeting lacks some capabilities.
+func farWithout(t *testing.T, capabilities ...string) stage.Files {
+	script := fmt.Sprintf(`"$0" exec-server | { read -r hello; printf '%%s\n' "$hello" | sed -E 's/("(%s)"):true/\1:false/g'; exec cat; }`,
+		strings.Join(capabilities, "|"))
+	args, err := json.Marshal([]string{"-c", script, testrig.Binary(t)})
+	require.NoError(t, err)
+	return stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = 'sh'\nargs = %s\nworkdir = '{{dir:local}}'", args)}
 }
 
 func problems(path machine.Path, messages ...string) (found []thread.Diagnostic) {

@@ -159,6 +159,16 @@ func TestLimitsOfTheCommandLine(t *testing.T) {
 		{name: "a file that a patch grows", past: 64 * miB, refusal: "64 MiB", try: func(t *testing.T, n int) string {
 			return setup{memory: roomy, files: stage.Files{"big": prose(n)}}.run(t, "apply-patch", strings.NewReader(strings.Replace(edit, "final", "finale", 1)))
 		}},
+		{name: "a patch's lines", edge: 2_000_000, accepted: succeeded, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			return setup{}.run(t, "apply-patch", strings.NewReader("*** Begin Patch\n*** Add File: big\n"+strings.Repeat("+\n", n-3)+"*** End Patch\n"))
+		}},
+		{name: "a patched file's lines", edge: 2_000_000, accepted: succeeded, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			return setup{files: stage.Files{"big": "first" + strings.Repeat("\n", n)}}.run(t, "apply-patch", strings.NewReader(edit))
+		}},
+		{name: "lines that a patch adds", past: 2_000_000, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			longer := strings.Replace(edit, "+final", "+final\n+and", 1)
+			return setup{files: stage.Files{"big": "first" + strings.Repeat("\n", n)}}.run(t, "apply-patch", strings.NewReader(longer))
+		}},
 		{name: "a patched device", refusal: "regular file", try: func(t *testing.T, _ int) string {
 			return setup{devices: []string{"big"}}.run(t, "apply-patch", strings.NewReader(edit))
 		}},

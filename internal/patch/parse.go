@@ -66,6 +66,9 @@ func Parse(text string) (*Patch, error) {
 	if len(text) > MaxSize {
 		return nil, errors.New("the patch is larger than the limit of 64 MiB")
 	}
+	if strings.Count(strings.TrimSuffix(text, "\n"), "\n") >= maxLines {
+		return nil, errors.New("the patch has more than the limit of 2,000,000 lines")
+	}
 	p := &parser{lines: strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n")}
 	if err := p.unwrap(); err != nil {
 		return nil, err

@@ -99,6 +99,8 @@ func (d *draft) target(file machine.File) (*Edit, error) {
 		return nil, errors.New("it is not a regular file")
 	case file.Size > int64(len(file.Data)):
 		return nil, machine.ErrTooLarge
+	case tooManyLines(file.Data): // even its removal is shown line by line
+		return nil, errTooManyLines
 	}
 	return d.track(file.Resolved, &machine.Content{Data: file.Data, Mode: file.Mode}), nil
 }
@@ -189,10 +191,13 @@ func (d *draft) update(name string, change func([]byte) ([]byte, error)) error {
 		return errors.New("this patch has moved a symbolic link there; update the file that it leads to")
 	}
 	data, err := change(edit.After.Data)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(data) > machine.MaxFileSize {
+	case len(data) > machine.MaxFileSize:
 		return machine.ErrTooLarge
+	case tooManyLines(data):
+		return errTooManyLines
 	}
 	edit.After = &machine.Content{Data: data, Mode: edit.After.Mode}
 	return nil

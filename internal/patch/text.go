@@ -19,6 +19,23 @@ type text struct {
 	utf8  bool
 }
 
+// maxLines bounds the memory for a file or a patch of short lines, each of which takes a few words.
+const maxLines = 2_000_000
+
+var errTooManyLines = errors.New("it has more than the limit of 2,000,000 lines; use a command")
+
+// lineSeparator is LF, unless there is none: only then is a lone CR more than a character.
+func lineSeparator(data []byte) string {
+	if bytes.IndexByte(data, '\n') < 0 {
+		return "\r"
+	}
+	return "\n"
+}
+
+func tooManyLines(data []byte) bool {
+	return len(data) > maxLines && bytes.Count(data[:len(data)-1], []byte(lineSeparator(data))) >= maxLines
+}
+
 // checkText reports why data cannot be changed line by line without damage.
 func checkText(data []byte) error {
 	switch {
@@ -26,6 +43,8 @@ func checkText(data []byte) error {
 		return errors.New("it is encoded as UTF-16; use a command such as iconv")
 	case bytes.IndexByte(data, 0) >= 0:
 		return errors.New("it has NUL bytes, so it is a binary file, or text in UTF-16 or UTF-32; use a command")
+	case tooManyLines(data):
+		return errTooManyLines
 	}
 	return nil
 }
@@ -39,10 +58,7 @@ func readText(data []byte) (*text, error) {
 	if marked {
 		t.mark = byteOrderMark
 	}
-	separator := "\n"
-	if !strings.Contains(rest, separator) {
-		separator = "\r" // only then is a lone CR more than a character
-	}
+	separator := lineSeparator(data)
 	count := strings.Count(rest, separator) + 1
 	t.lines, t.ends = make([]string, 0, count), make([]string, 0, count)
 	for line := range strings.SplitAfterSeq(rest, separator) {

@@ -70,7 +70,7 @@ func directService(t *testing.T, extraHeaders string) (url string, registrations
 	mux.Handle("/", link.WebsocketHandler("", func(client rpc.Transport) {
 		select {
 		case executor := <-executors:
-			link.Forward(client, executor)
+			assert.NoError(t, link.Forward(client, executor))
 		case <-t.Context().Done():
 		}
 	}))

@@ -40,7 +40,9 @@ Messages are passed on unread. The destination owns the processes, so they outli
 					return
 				}
 				defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-				link.Forward(client, server)
+				if err := link.Forward(client, server); err != nil {
+					fmt.Fprintln(os.Stderr, "agent-sidecar: a client was disconnected:", err)
+				}
 			})
 		},
 	}

@@ -40,19 +40,23 @@ func startRendezvous(t *testing.T, token string) (firstLine string) {
 }
 
 func startRelay(t *testing.T) *relay {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	r := &relay{t: t, Registry: rendezvous.Registry{
-		URL: startRendezvous(t, clientToken), EnvironmentID: "far", Client: client, Authorize: rendezvous.WithHeader(link.Bearer(clientToken)),
-	}}
-	require.Contains(t, r.addExecutor(), "connected to")
+	r := startEmptyRelay(t)
+	require.Contains(t, r.join("exec-server").await("\n"), "connected to")
 	return r
 }
 
-// addExecutor returns its first report.
-func (r *relay) addExecutor() string {
-	x := setup{files: stage.Files{"token": executorToken}}.start(r.t, "exec-server --remote "+r.URL+" --environment-id far --remote-token-file token")
+func startEmptyRelay(t *testing.T) *relay {
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	return &relay{t: t, Registry: rendezvous.Registry{
+		URL: startRendezvous(t, clientToken), EnvironmentID: "far", Client: client, Authorize: rendezvous.WithHeader(link.Bearer(clientToken)),
+	}}
+}
+
+// join runs a command as the executor, up to its first report.
+func (r *relay) join(command string) *peer {
+	x := setup{files: stage.Files{"token": executorToken}}.start(r.t, command+" --remote "+r.URL+" --environment-id far --remote-token-file token")
 	x.await("SHA256:")
-	return x.await("\n")
+	return x
 }
 
 func (r *relay) dial() (rpc.Transport, error) {
@@ -108,7 +112,7 @@ func TestLimitsOfARelay(t *testing.T) {
 			return startRendezvous(t, filled(n))
 		}},
 		{name: "executors for one id", past: 2, refusal: "another executor is connected", try: func(t *testing.T, _ int) string {
-			return startRelay(t).addExecutor()
+			return startRelay(t).join("exec-server").await("\n")
 		}},
 		{name: "a request", edge: 64 * kiB, accepted: introduced, refusal: "64 KiB", try: func(t *testing.T, n int) string {
 			return startRelay(t).connect(n)
@@ -153,6 +157,15 @@ func TestLimitsOfARelay(t *testing.T) {
 			transport, err := startRelay(t).dial()
 			require.NoError(t, err)
 			return exchange(transport, n)
+		}},
+		{name: "a forwarded message", past: 64*miB + 1, refusal: "64 MiB", try: func(t *testing.T, n int) string {
+			r := startEmptyRelay(t)
+			forwarder := r.join("exec-server forward --connect " + setup{}.start(t, "exec-server --listen ws://127.0.0.1:0").await("ws://"))
+			forwarder.await("connected to")
+			transport, err := r.dial()
+			require.NoError(t, err)
+			exchange(transport, n)
+			return forwarder.await("a client was disconnected")
 		}},
 	})
 }

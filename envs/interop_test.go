@@ -20,6 +20,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -96,6 +97,21 @@ func TestInteropSlowReaderHoldsUpTheLink(t *testing.T) {
 	})
 	assert.NoFileExists(t, string(cmd.Cwd)+"/finished")
 	w.requireResult(string(make([]byte, 30000000)), 0)
+}
+
+func TestInteropABusyExecutorIsToldFromAStalledOne(t *testing.T) {
+	link, env := connectToCodex(t, codexOnStdio)
+	deaf := startWatched(t, env, withStdin(script(t, "sleep 20")))
+	busy, cancel := stall.Within(t.Context(), env, 4*time.Second, time.Second)
+	defer cancel()
+	require.Error(t, deaf.Write(busy, make([]byte, 256<<20)), "this holds up every other request")
+	assert.ErrorIs(t, busy.Err(), context.DeadlineExceeded)
+
+	link.silence()
+	stalled, cancel := stall.Within(t.Context(), env, 10*time.Second, time.Millisecond)
+	defer cancel()
+	<-stalled.Done()
+	assert.ErrorIs(t, stalled.Err(), context.Canceled)
 }
 
 func TestInteropWhatHasNoFallbackIsRefused(t *testing.T) {

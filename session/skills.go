@@ -9,6 +9,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 )
 
@@ -79,13 +80,16 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 	}
 	keys, queries = append(keys, surveyKey{environmentID: envs.LocalID}), append(queries, s.host.homeQuery())
 
-	ctx, cancel := context.WithTimeout(ctx, listingWait)
-	defer cancel()
 	found := make([]guidance.Found, len(queries))
 	var searches sync.WaitGroup
 	for i, query := range queries {
 		query.Skills = true
-		searches.Go(func() { found[i], _ = guidance.Find(ctx, query) }) // a machine that fails has none
+		searches.Go(func() {
+			env, _ := c.manager.Environment(keys[i].environmentID)
+			ctx, cancel := stall.Within(ctx, env, listingWait, stall.Generous)
+			defer cancel()
+			found[i], _ = guidance.Find(ctx, query) // a machine that fails has none
+		})
 	}
 	searches.Wait()
 

@@ -8,6 +8,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/tool"
 )
 
@@ -96,7 +97,7 @@ func (t *turnContext) inquire(ctx context.Context, environmentID string, reachab
 	open := &inquiry{query: query, done: make(chan struct{})}
 	state.open = open
 	env, _ := t.manager.Environment(environmentID)
-	waiting, stopWaiting := s.host.patience.with(ctx, env)
+	waiting, stopWaiting := stall.Within(ctx, env, s.host.patience.limit, s.host.patience.slack)
 	s.workers.Go(func() {
 		defer stopWaiting()
 		defer close(open.done)

@@ -136,6 +136,7 @@ func (l *Launcher) Close() error {
 			return
 		}
 		_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGTERM)
+		_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGCONT) // a stopped process handles no signal
 		if !l.exitsWithin(termGrace) {
 			_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGKILL)
 			<-l.exited

@@ -21,8 +21,6 @@ const (
 	defaultStartupTimeout = 30 * time.Second
 	defaultToolTimeout    = 2 * time.Minute
 	maxTools              = 1000
-	// A server that takes longer than slowListing to list its tools is never waited for.
-	slowListing = 250 * time.Millisecond
 )
 
 // A Server is one run of an MCP server, from starting to failed or stopped.
@@ -70,13 +68,14 @@ func (s *Server) Status() Status {
 }
 
 // Latest is Status, with the change of tools that the server has announced, unless
-// fetching that takes longer than usual by more than slack.
+// fetching that takes longer than usual by more than slack. A server whose usual time
+// is over ten times that is never waited for.
 func (s *Server) Latest(ctx context.Context, slack time.Duration) Status {
 	s.mu.Lock()
 	relisted, usual, changed := s.relisted, s.listing, s.changed
 	s.relisted = nil
 	s.mu.Unlock()
-	if relisted != nil && usual <= slowListing {
+	if relisted != nil && usual <= 10*slack {
 		select {
 		case <-relisted:
 		case <-time.After(usual + slack - time.Since(changed)):

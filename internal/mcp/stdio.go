@@ -15,12 +15,13 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/termtext"
 )
 
 const (
 	stderrShown = 2 << 10
-	// exitWait bounds the wait for a server to end, since its machine may be out of reach.
+	// exitWait bounds the wait for a server to end.
 	exitWait = 5 * time.Second
 )
 
@@ -113,7 +114,7 @@ func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.L
 
 func (l *stdioLink) close() string {
 	_ = l.Reader.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), exitWait)
+	ctx, cancel := stall.Within(context.Background(), l.process, exitWait, stall.Generous)
 	defer cancel()
 	_ = l.process.Terminate(ctx)
 	select {

@@ -183,6 +183,16 @@ func (c *Conn) withdraw(ctx context.Context, id jsonrpc2.ID) {
 	}
 }
 
+// Prod queues a request without params, only so that the peer says something.
+// Its answer is dropped, and so is the request if the peer is far behind.
+func (c *Conn) Prod(method string) {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = c.outbox.put(ctx, replyRoom, func(out []byte) []byte {
+		return fmt.Appendf(out, `{"jsonrpc":"2.0","id":"prod","method":%q,"params":{}}`, method)
+	})
+}
+
 // Notify queues a notification. While the peer is behind, it waits until ctx ends.
 func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 	raw, err := encodeWithin(params, method)

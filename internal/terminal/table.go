@@ -10,13 +10,14 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 )
 
 const (
 	// MaxLive is how many processes a thread may have at once.
 	MaxLive = 64
-	// stopWait bounds the wait for stopped processes, whose machine may be out of reach.
+	// stopWait bounds the wait for stopped processes.
 	stopWait = 5 * time.Second
 )
 
@@ -189,23 +190,28 @@ func (tb *Table) watch(id int, change func(*Terminal)) error {
 }
 
 // Stop ends the process trees of terminals, those of commands that have exited
-// too. It returns once they have closed, or after a short while.
+// too. It returns once they have closed or their machines have stalled, or after a short while.
 func (tb *Table) Stop(terminals []*Terminal) {
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
 	for _, t := range terminals {
 		t.mu.Lock()
 		t.stopped = true
 		t.mu.Unlock()
 		// This may outlast Stop, and so reaches a machine whose link comes back.
 		tb.workers.Go(func() { _ = t.Kill(tb.ctx) })
-	}
-	ctx, cancel := context.WithTimeout(tb.ctx, stopWait)
-	defer cancel()
-	for _, t := range terminals {
-		select {
-		case <-t.closed:
-		case <-ctx.Done():
-			t.finish(ErrStopped)
+		if isClosed(t.closed) {
+			continue
 		}
+		stopping.Go(func() {
+			ctx, cancel := stall.Within(tb.ctx, t.process, stopWait, stall.Generous)
+			defer cancel()
+			select {
+			case <-t.closed:
+			case <-ctx.Done():
+				t.finish(ErrStopped)
+			}
+		})
 	}
 }
 

@@ -1,0 +1,47 @@
+package session
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/stall"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+)
+
+func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitBox()
+	box, _ := r.session.configuration().manager.Environment("box")
+	process, err := box.Start(r.ctx, machine.Command{Argv: []string{"/bin/cat"}, Cwd: "/", PipeStdin: true}, nil)
+	require.NoError(t, err)
+	r.stallBox()
+
+	for _, subject := range []any{box, process} {
+		ctx, cancel := stall.Within(r.ctx, subject, 10*time.Second, usualPatience.slack)
+		<-ctx.Done()
+		assert.ErrorIs(t, ctx.Err(), context.Canceled, "%T", subject)
+		cancel()
+	}
+}
+
+func TestAnInterruptReachesAStalledMachineOnceItAnswers(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitBox()
+	id := r.prompt("work", shell("box", "echo tree: $$.; exec "+forever))
+	pids := r.awaitPIDs("tree")
+	thaw := r.stallBox()
+	r.session.Interrupt()
+
+	assert.Equal(t, thread.Interrupted, r.awaitEnd(id).Status)
+	assert.Contains(t, r.turn("here then", shell("local", "echo alive"), done()).LastResult(), "alive")
+	thaw()
+	testrig.AwaitDeath(t, pids...)
+}

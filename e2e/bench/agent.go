@@ -142,8 +142,9 @@ func (t timeline) steps() []float64 {
 }
 
 // turn plays calls and then a message, and checks that the agent did the work:
-// the message came through whole, and the last request holds want at least once for each call.
+// the message came through whole, and the history has gained want at least once for each call.
 func (a *agent) turn(want string, message step, calls ...step) timeline {
+	_, before := a.model.record()
 	a.model.play(append(calls, message))
 	a.mu.Lock()
 	a.text.Reset()
@@ -158,7 +159,7 @@ func (a *agent) turn(want string, message step, calls ...step) timeline {
 	t.lastText = a.textAt
 	check(len(t.requests) == len(calls)+1, "it made %d model requests, not %d", len(t.requests), len(calls)+1)
 	check(a.text.String() == strings.Join(message.deltas, ""), "the message did not come through whole: %.200q", a.text.String())
-	check(strings.Count(last, want) >= len(calls), "the tool results lack %q: …%s", want, last[max(len(last)-500, 0):])
+	check(strings.Count(last, want)-strings.Count(before, want) >= len(calls), "the tool results lack %q: …%s", want, last[max(len(last)-500, 0):])
 	return t
 }
 

@@ -23,6 +23,9 @@ func benchStartup(c *contender) {
 		warm := a.run("")
 		c.note("warm prompt (ms)", ms(warm.prompted, warm.requests[0]))
 	}
+	a.run(succeeded, shell("true")) // which starts the keeper
+	settle()
+	c.note("idle RSS after a command (MB)", a.memory("VmRSS"))
 }
 
 func benchSteps(c *contender) {

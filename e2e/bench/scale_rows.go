@@ -84,6 +84,13 @@ func stalledMachine(c *contender) {
 	steps := a.run(succeeded, signal("STOP"), shell("true"), shell("true"), signal("CONT")).steps()
 	c.note("shell step in which another machine stalls (ms)", steps[0])
 	c.note("shell step beside a stalled machine (ms)", steps[1:3]...)
+
+	a.run("session ID", call("exec_command", object{"cmd": "exec cat", "tty": true, "yield_time_ms": 1, "environment_id": "frozen"}))
+	a.run(succeeded, signal("STOP"))
+	began := time.Now()
+	a.stop()
+	check(a.cmd.ProcessState.Success(), "it did not exit by itself")
+	c.note("exit with a terminal on a stalled machine (ms)", ms(began, time.Now()))
 }
 
 // With delayCommand, this program runs another and holds its output back by linkDelay.

@@ -41,13 +41,21 @@ var (
 
 func TestMain(m *testing.M) { testrig.Main(m) }
 
-const remote = "devbox"
+const (
+	remote = "devbox"
+	orphan = "tail" // the program that each command leaves running
+)
 
 var (
 	machines = []string{envs.LocalID, remote}
 	// Every patch changes all of these, or it must change none.
-	patchedFiles = []string{"a.txt", "b.txt", "sub/c.txt"}
-	filler       = strings.Repeat("a line that no patch touches\r\n", 4000)
+	patchedFiles = func() (names []string) {
+		for i := range 32 {
+			names = append(names, fmt.Sprintf("%d.txt", i), fmt.Sprintf("sub/%d.txt", i))
+		}
+		return names
+	}()
+	filler = strings.Repeat("a line that no patch touches\r\n", 100)
 )
 
 // A fault breaks something, and returns how to mend it.
@@ -56,10 +64,12 @@ type fault struct {
 	strike func(*trial) (mend func())
 	// lasting means that it is mended only once the turn has ended.
 	lasting bool
+	// fatal means that the sidecar does not outlive it.
+	fatal bool
 }
 
 var faults = []fault{
-	{name: "kill the sidecar", strike: func(tr *trial) func() {
+	{name: "kill the sidecar", fatal: true, strike: func(tr *trial) func() {
 		tr.Kill()
 		return func() {}
 	}},
@@ -75,7 +85,10 @@ var faults = []fault{
 	{name: "stop reading stdout", strike: func(tr *trial) func() { return tr.StopReading() }},
 	{name: "cut the model's stream", strike: func(tr *trial) func() {
 		tr.cutStream.Store(true)
-		return func() {}
+		return func() {
+			tr.End()
+			assert.Len(tr.t, tr.Model.Requests(), len(tr.actions)+3, "the greeting, each action, the last word and one retry")
+		}
 	}},
 	{name: "fill the disk", lasting: true, strike: (*trial).fillDisk},
 }
@@ -97,26 +110,37 @@ type trial struct {
 	link    *fragileLink
 	actions []action
 
+	struck    chan struct{} // the model's last word waits for it, so no fault misses the turn
 	cutStream atomic.Bool
 	accepted  sync.Map // by mark
 }
 
 func TestFaults(t *testing.T) {
+	t.Cleanup(func() { awaitNoKeeper(t) })
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		fault := faults[seed%uint64(len(faults))]
 		t.Run(fmt.Sprint(seed, " ", fault.name), func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, seed)
-			tr.runTurn(fault)
+			tr.runTurn(fault, seed/uint64(len(faults))%2 == 0)
+			if !fault.fatal {
+				tr.closeThread()
+				tr.awaitNoProcess(orphan)
+				tr.checkGoroutines()
+			}
 			tr.resume()
 			tr.checkEffects()
-			tr.checkNothingIsLeft()
+			tr.closeThread()
+			tr.checkGoroutines()
+			// A listening executor keeps a lost client's work for a while.
+			require.NoError(t, tr.StopRemote(remote, syscall.SIGTERM))
+			tr.awaitNoProcess("")
 		})
 	}
 }
 
 func newTrial(t *testing.T, seed uint64) *trial {
-	tr := &trial{t: t, rand: rand.New(rand.NewPCG(seed, 0)), disk: testrig.Dir(t, nil)}
+	tr := &trial{t: t, rand: rand.New(rand.NewPCG(seed, 0)), disk: testrig.Dir(t, nil), struck: make(chan struct{})}
 	tr.ledger = filepath.Join(testrig.Dir(t, map[string]string{"ledger": ""}), "ledger")
 	require.NoError(t, syscall.Mount("tmpfs", tr.disk, "tmpfs", 0, "size=16m"), "run this test with `make test-faults`")
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(tr.disk, syscall.MNT_DETACH)) })
@@ -153,6 +177,11 @@ func (tr *trial) reply(request scripted.Request) scripted.Reply {
 	reply := scripted.Say("done")
 	if n := len(request.Results()); n < len(tr.actions) {
 		reply = tr.actions[n].call(tr.ledger)
+	} else {
+		select {
+		case <-tr.struck:
+		case <-tr.t.Context().Done():
+		}
 	}
 	if tr.cutStream.CompareAndSwap(true, false) {
 		reply.Fault = scripted.Cut
@@ -163,8 +192,8 @@ func (tr *trial) reply(request scripted.Request) scripted.Reply {
 func (a action) call(ledger string) scripted.Reply {
 	if !a.patch {
 		// It leaves a child of another session behind, and prints more than a pipe holds.
-		return editortest.Exec(a.machine, fmt.Sprintf("echo %s$%s >>%s; setsid tail -f /dev/null >/dev/null 2>&1 & seq 100000",
-			a.mark, stage.MachineVariable, ledger))
+		return editortest.Exec(a.machine, fmt.Sprintf("echo %s$%s >>%s; setsid %s -f /dev/null >/dev/null 2>&1 & seq 100000",
+			a.mark, stage.MachineVariable, ledger, orphan))
 	}
 	operations := fmt.Appendf(nil, "*** Add File: %s/new.txt\n+new\n", a.mark)
 	for _, name := range patchedFiles {
@@ -183,9 +212,16 @@ func (a action) isSubjectOf(approval thread.Approval) bool {
 	return strings.Contains(approval.Command, a.mark)
 }
 
-// runTurn strikes a moment after one of the approvals has been answered.
-func (tr *trial) runTurn(f fault) {
-	victim := tr.actions[tr.rand.IntN(len(tr.actions))]
+// runTurn strikes a moment after one of the approvals has been answered or, with
+// midPatch, when a patch has replaced its first file: a moment too short to hit by chance.
+func (tr *trial) runTurn(f fault, midPatch bool) {
+	victim := &tr.actions[tr.rand.IntN(len(tr.actions))]
+	if midPatch {
+		victim.patch, victim.accept, victim.machine = true, true, remote
+		if f.fatal {
+			victim.machine = envs.LocalID
+		}
+	}
 	delay := time.Duration(tr.rand.ExpFloat64() * float64(4*time.Millisecond))
 	lasts := time.Duration(tr.rand.ExpFloat64() * float64(100*time.Millisecond))
 
@@ -193,7 +229,9 @@ func (tr *trial) runTurn(f fault) {
 	tr.AnswerWith(func(approval thread.Approval) thread.Answer {
 		a := tr.actions[slices.IndexFunc(tr.actions, func(a action) bool { return a.isSubjectOf(approval) })]
 		assert.Equal(tr.t, a.machine, approval.EnvironmentID)
-		if a == victim {
+		if a == *victim && midPatch {
+			onRename(tr.t, tr.Dir(a.machine), func() { close(due) })
+		} else if a == *victim {
 			time.AfterFunc(delay, func() { close(due) })
 		}
 		if !a.accept {
@@ -212,16 +250,31 @@ func (tr *trial) runTurn(f fault) {
 		require.FailNow(tr.t, "the turn never reached "+victim.mark)
 	}
 	mend := f.strike(tr)
+	close(tr.struck)
 	if f.lasting {
 		tr.End()
 	} else {
 		<-time.After(lasts)
 	}
 	mend()
-	if f.name != faults[0].name {
+	if !f.fatal {
 		turn := tr.End()
 		assert.True(tr.t, f.lasting || turn.Status == thread.Completed, "the turn %s: %s", turn.Status, turn.Error)
 	}
+}
+
+// onRename calls then as soon as a file is renamed into dir.
+func onRename(t *testing.T, dir string, then func()) {
+	events, err := syscall.InotifyInit1(syscall.IN_CLOEXEC)
+	if err == nil {
+		_, err = syscall.InotifyAddWatch(events, dir, syscall.IN_MOVED_TO)
+	}
+	assert.NoError(t, err)
+	go func() {
+		defer syscall.Close(events) //nolint:errcheck // it was only read
+		_, _ = syscall.Read(events, make([]byte, 4096))
+		then()
+	}()
 }
 
 // fillDisk leaves a random little room, so that the next failure may come at any write.
@@ -230,7 +283,7 @@ func (tr *trial) fillDisk() (mend func()) {
 	require.ErrorIs(tr.t, os.WriteFile(ballast, make([]byte, 16<<20), 0o600), syscall.ENOSPC)
 	info, err := os.Stat(ballast)
 	require.NoError(tr.t, err)
-	require.NoError(tr.t, os.Truncate(ballast, info.Size()-tr.rand.Int64N(int64(4*len(filler)))))
+	require.NoError(tr.t, os.Truncate(ballast, info.Size()-tr.rand.Int64N(int64(3*len(patchedFiles)*len(filler)))))
 	return func() { require.NoError(tr.t, os.Remove(ballast)) }
 }
 
@@ -240,7 +293,6 @@ func (tr *trial) resume() {
 	snapshot := editortest.Call(tr.Editor, wire.ThreadResume, tr.Thread())
 	assert.Len(tr.t, snapshot.Turns, 2)
 	tr.Await(editortest.EnvironmentIs(remote, envs.Ready))
-	tr.cutStream.Store(false)
 	tr.AcceptAll()
 
 	tr.Turn("look", editortest.Exec(envs.LocalID, "ls"), editortest.Exec(remote, "ls"), scripted.Say("fine"))
@@ -294,24 +346,4 @@ func (tr *trial) timesApplied(a action, machine string) int {
 		assert.Equal(tr.t, times, strings.Count(marks, a.mark+"\r\n"), "%s is half applied to %s on %s", a.mark, name, machine)
 	}
 	return times
-}
-
-func (tr *trial) checkNothingIsLeft() {
-	editortest.Call(tr.Editor, wire.ThreadClose, tr.Thread())
-	require.NoError(tr.t, syscall.Kill(tr.Client.Pid(), syscall.SIGQUIT)) // it lists its goroutines and dies
-	<-tr.Client.Conn().Done()
-	tr.Kill()
-	_, goroutines, listed := strings.Cut(tr.Stderr(), "SIGQUIT")
-	require.True(tr.t, listed)
-	assert.NotRegexp(tr.t, `(?m)^created by agent-sidecar/(session|internal/(terminal|tool|mcp))`, goroutines, "a closed thread left a goroutine")
-
-	// A listening executor keeps a lost client's work for a while, so it is stopped first.
-	require.NoError(tr.t, tr.StopRemote(remote, syscall.SIGTERM))
-	testrig.Eventually(tr.t, "every process to end", func() bool {
-		environs, err := filepath.Glob("/proc/[0-9]*/environ")
-		return err == nil && !slices.ContainsFunc(environs, func(path string) bool {
-			environ, _ := os.ReadFile(path)
-			return strings.Contains(string(environ), "HOME="+tr.Root)
-		})
-	})
 }

@@ -1,0 +1,69 @@
+//go:build faults
+
+package faults
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/wire"
+)
+
+var (
+	threadsCode = regexp.MustCompile(`agent-sidecar/(session|internal/(terminal|tool|mcp|model|rollout))[./]`)
+	// A goroutine that is not blocked may be on its way out.
+	notBlocked = regexp.MustCompile(`^goroutine .*\[runn(ing|able)`)
+)
+
+func (tr *trial) closeThread() { editortest.Call(tr.Editor, wire.ThreadClose, tr.Thread()) }
+
+// checkGoroutines ends the sidecar, whose threads must be closed.
+func (tr *trial) checkGoroutines() {
+	logged := len(tr.Stderr())
+	require.NoError(tr.t, syscall.Kill(tr.Client.Pid(), syscall.SIGQUIT)) // it lists its goroutines and dies
+	<-tr.Client.Conn().Done()
+	tr.Kill()
+	_, goroutines, _ := strings.Cut(tr.Stderr()[logged:], "SIGQUIT")
+	require.Contains(tr.t, goroutines, "agent-sidecar/envs.")
+	for stack := range strings.SplitSeq(goroutines, "\n\n") {
+		assert.False(tr.t, threadsCode.MatchString(stack) && !notBlocked.MatchString(stack), "a closed thread left a goroutine: %s", stack)
+	}
+}
+
+// awaitNoProcess waits until no process of the trial's has a name that begins with name.
+func (tr *trial) awaitNoProcess(name string) {
+	awaitNone(tr.t, name, func(dir string) bool {
+		environ, _ := os.ReadFile(dir + "/environ")
+		return strings.Contains(string(environ), "HOME="+tr.Root)
+	})
+}
+
+// awaitNoKeeper knows this test's keepers by their namespace, as they inherit no variable.
+func awaitNoKeeper(t *testing.T) {
+	ours, err := os.Readlink("/proc/self/ns/mnt")
+	require.NoError(t, err)
+	awaitNone(t, "sidecar-keeper", func(dir string) bool {
+		namespace, _ := os.Readlink(dir + "/ns/mnt")
+		return namespace == ours
+	})
+}
+
+func awaitNone(t *testing.T, name string, isOurs func(procDir string) bool) {
+	testrig.Eventually(t, "every process "+name+"* to end", func() bool {
+		dirs, err := filepath.Glob("/proc/[0-9]*")
+		return err == nil && !slices.ContainsFunc(dirs, func(dir string) bool {
+			comm, _ := os.ReadFile(dir + "/comm")
+			return strings.HasPrefix(string(comm), name) && isOurs(dir)
+		})
+	})
+}

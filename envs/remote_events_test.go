@@ -3,6 +3,7 @@ package envs
 import (
 	"io"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -72,5 +73,25 @@ func TestEventQueueDeliversEachEventOnce(t *testing.T) {
 		require.Equal(t, lost, dropped)
 		require.Equal(t, 1, exits)
 		require.Equal(t, io.EOF, q.end)
+	})
+}
+
+func TestTheLinkWaitsOnceFourMiBAreUnread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &remoteProcess{session: &remoteSession{ctx: t.Context()}, roomy: make(chan struct{}, 1)}
+		received := make(chan bool, 3)
+		go func() {
+			for i, size := range []int{1, 4<<20 - execproto.Weight(nil) - execproto.Weight([]byte{0}), 1} {
+				p.receive(t.Context(), execproto.ProcessOutput, execproto.Event{Seq: uint64(i + 1), Chunk: make([]byte, size)})
+				received <- true
+			}
+		}()
+		synctest.Wait()
+		require.Len(t, received, 2, "the third is past the limit")
+
+		_, err := p.Next(t.Context())
+		require.NoError(t, err)
+		synctest.Wait()
+		require.Len(t, received, 3)
 	})
 }

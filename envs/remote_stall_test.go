@@ -15,8 +15,8 @@ const ms = time.Millisecond
 // A pacedLink, whose round trip was 40 ms, needs the fake clock.
 type pacedLink struct {
 	pace
-	heard atomic.Int64
-	// roundTrips are those of the next pings. The last holds for the rest.
+	heard, pinged atomic.Int64
+	// roundTrips are those of the first pings. The last holds for the rest.
 	roundTrips []time.Duration
 }
 
@@ -31,8 +31,8 @@ func onPacedLink(t *testing.T, roundTrips []time.Duration, test func(*testing.T,
 }
 
 func (l *pacedLink) ping(context.Context) {
-	time.AfterFunc(l.roundTrips[0], func() { l.heard.Add(1) })
-	l.roundTrips = l.roundTrips[min(1, len(l.roundTrips)-1):]
+	nth := min(int(l.pinged.Add(1)), len(l.roundTrips))
+	time.AfterFunc(l.roundTrips[nth-1], func() { l.heard.Add(1) })
 }
 
 // wait returns how long a caller would, up to two seconds.

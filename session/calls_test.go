@@ -109,6 +109,27 @@ func TestDynamicToolsGoBackToTheEditor(t *testing.T) {
 	assert.Equal(t, []thread.Status{thread.Completed, thread.Failed, thread.Failed}, statuses)
 }
 
+func TestADynamicCallOutsideItsSchemaNeverReachesTheEditor(t *testing.T) {
+	schema := jsontext.Value(`{"type":"object","properties":{"task":{"enum":["test"]}},"required":["task"],"additionalProperties":false}`)
+	r := newRig(t, "", nil).start(thread.Update{DynamicTools: &[]thread.DynamicTool{{Name: "run_task", InputSchema: schema}}})
+	var reached []string
+	r.callTool = func(call thread.DynamicCall) (thread.DynamicResult, error) {
+		reached = append(reached, call.Arguments)
+		return thread.DynamicResult{Text: "ran"}, nil
+	}
+	results := r.turn("go", calls(
+		scripted.NewCall("run_task", args{"task": "deploy"}),
+		scripted.NewCall("run_task", args{"task": "test", "force": true}),
+		scripted.NewCall("run_task", args{}),
+		scripted.NewCall("run_task", args{"task": "test"}),
+	), done()).Results()
+
+	assert.Equal(t, []string{`{"task":"test"}`}, reached)
+	for i, cause := range []string{"deploy", "force", "required"} {
+		assert.Regexp(t, "^invalid arguments for run_task: .*"+cause, results[i])
+	}
+}
+
 func TestUpdatePlanShowsThePlan(t *testing.T) {
 	r := newRig(t, "", nil)
 	plan := args{"explanation": "why", "plan": []args{{"step": "read", "status": "completed"}, {"step": "fix", "status": "in_progress"}}}

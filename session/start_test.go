@@ -44,6 +44,7 @@ func TestAnInvalidStartChangesNothing(t *testing.T) {
 		`must have the state "ready"`:   selecting(envs.Selection{EnvironmentID: "local", Config: envs.EnvironmentConfig{SandboxMode: sandbox.ReadOnly}}),
 		"outputSchema":                  {OutputSchema: jsontext.Value(`{"$ref":"http://127.0.0.1/elsewhere"}`)},
 		"is taken":                      {DynamicTools: &[]thread.DynamicTool{{Name: "exec_command", InputSchema: object}}},
+		"refers to itself":              {DynamicTools: &[]thread.DynamicTool{{Name: "a", InputSchema: jsontext.Value(`{"type":"object","$ref":"#"}`)}}},
 		"needs a name":                  {DynamicTools: &[]thread.DynamicTool{{Name: "a b", InputSchema: object}}},
 	} {
 		update.Model = new("valid-part")

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
 )
@@ -28,7 +30,7 @@ func (st *stepContext) routeTools() []*tool.Tool {
 	}
 	for _, declared := range settings.DynamicTools {
 		if !planning || declared.ReadOnly {
-			tools = append(tools, tool.Dynamic(declared, st.turn.callEditor))
+			tools = append(tools, tool.Dynamic(declared, checkArguments, st.turn.callEditor))
 		}
 	}
 	return tools
@@ -58,6 +60,19 @@ func (t *turnContext) callEditor(ctx context.Context, call *tool.Call) (thread.D
 	})
 }
 
+// checkArguments holds a call to its tool's schema, which no provider is trusted to do.
+func checkArguments(declared thread.DynamicTool, arguments string) error {
+	schema, err := compileSchema(declared.InputSchema)
+	if err != nil {
+		return err
+	}
+	var value any
+	if err := json.Unmarshal([]byte(arguments), &value); err != nil {
+		return err
+	}
+	return schema.Validate(value)
+}
+
 func validateDynamicTools(declared []thread.DynamicTool) error {
 	if len(declared) == 0 {
 		return nil
@@ -74,9 +89,9 @@ func validateDynamicTools(declared []thread.DynamicTool) error {
 			return fmt.Errorf("the name of the dynamic tool %q is taken", d.Name)
 		}
 		taken[d.Name] = true
-		if schema, err := parseSchema(d.InputSchema); err != nil {
+		if schema, err := compileSchema(d.InputSchema); err != nil {
 			return fmt.Errorf("the inputSchema of the dynamic tool %q: %w", d.Name, err)
-		} else if schema.Type != "object" {
+		} else if schema.Schema().Type != "object" {
 			return fmt.Errorf(`the inputSchema of the dynamic tool %q must have "type": "object"`, d.Name)
 		}
 	}

@@ -11,14 +11,18 @@ import (
 )
 
 // Dynamic makes a tool that the editor declared, and that ask passes to it.
-// It passes no gate: the editor is the one that approves things.
-func Dynamic(declared thread.DynamicTool, ask func(context.Context, *Call) (thread.DynamicResult, error)) *Tool {
+// It passes no gate, so its schema, which check applies, is all that limits a call.
+func Dynamic(declared thread.DynamicTool, check func(thread.DynamicTool, string) error, ask func(context.Context, *Call) (thread.DynamicResult, error)) *Tool {
 	return &Tool{
 		Tool:  model.Tool{Name: declared.Name, Description: declared.Description, Parameters: declared.InputSchema},
 		Alone: func(*Call) bool { return !declared.ReadOnly },
 		Run: func(ctx context.Context, call *Call) (Result, error) {
 			call.showUse("", declared.Name)
-			if _, err := decodeObject(call.Arguments); err != nil {
+			_, err := decodeObject(call.Arguments)
+			if err == nil {
+				err = check(declared, call.Arguments)
+			}
+			if err != nil {
 				return Result{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)
 			}
 			result, err := ask(ctx, call)

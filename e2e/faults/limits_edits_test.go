@@ -100,6 +100,27 @@ func TestLimitsOfEdits(t *testing.T) {
 		{name: "a deleted file's lines", edge: 2_000_000, accepted: applied, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
 			return setup{files: stage.Files{"a": strings.Repeat("\n", n)}}.play(t, editortest.Patch("", "*** Delete File: a\n"))
 		}},
+		{name: "a created file's lines", edge: 2_000_000, accepted: "A a", refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			return setup{}.play(t, scripted.Use("edit_file", object{"path": "a", "old_string": "", "new_string": strings.Repeat("\n", n)}))
+		}},
+		{name: "lines that a replacement makes", past: 60_000_000, refusal: "2,000,000 lines", try: func(t *testing.T, n int) string {
+			edit := object{"path": "a", "old_string": "x", "new_string": strings.Repeat("\n", 1000), "replace_all": true}
+			return setup{files: stage.Files{"a": filled(n / 1000)}}.play(t, scripted.Use("edit_file", edit))
+		}},
+		{name: "a moved file's lines", past: 32 * miB, refusal: "M b", try: func(t *testing.T, n int) string {
+			return setup{files: stage.Files{"a": strings.Repeat("\n", n)}}.play(t, editortest.Patch("", "*** Update File: a\n*** Move to: b\n"))
+		}},
+		{name: "lines that came after the edit under review", past: 64 * miB, refusal: "ok 1", try: func(t *testing.T, n int) string {
+			ed := setup{files: stage.Files{"f1": top}}.editor(t)
+			ed.Turn("go", editortest.Patch("", numbered(update, 1)))
+			testrig.WriteFile(t, ed.Path("f1"), strings.Repeat("\n", n))
+			review, err := editortest.Try(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
+			return outcome(len(review.Changes), err)
+		}},
+		{name: "words in which an anchor is sought", past: 7_000_000, refusal: "was not found", try: func(t *testing.T, n int) string {
+			s := setup{files: stage.Files{"a": numbered("%d,", n) + "\nend\n"}}
+			return s.play(t, editortest.Patch("", "*** Update File: a\n@@ absent\n-end\n+fin\n"))
+		}},
 		{name: "a file through a plain executor", edge: 32 * miB, accepted: applied, refusal: "more than 32 MiB", try: func(t *testing.T, n int) string {
 			s := setup{home: farWithout(t, "fsCommit", "fileWriteStreaming"), files: stage.Files{"f1": prose(n)}, memory: roomy}
 			return s.play(t, editortest.Patch("far", numbered(update, 1)))

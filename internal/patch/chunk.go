@@ -15,6 +15,9 @@ func applyChunks(data []byte, chunks []chunk) ([]byte, error) {
 		return nil, err
 	}
 	l := locator{searcher: &searcher{lines: t.lines}}
+	for _, c := range chunks {
+		l.parts = append(l.parts, c.anchors...)
+	}
 	var splices, appended []splice
 	var finalNewline *bool
 	for i, c := range chunks {

@@ -20,6 +20,7 @@ type Diff struct {
 }
 
 // Compare returns the runs of lines in which two versions differ.
+// A version past the limit of lines, as a command may leave one, counts as a single line.
 func Compare(before, after []byte) Diff {
 	d := Diff{Old: splitLines(before), New: splitLines(after)}
 	d.Hunks = diffLines(d.Old, d.New)
@@ -27,6 +28,9 @@ func Compare(before, after []byte) Diff {
 }
 
 func splitLines(data []byte) []string {
+	if tooManyLines(data) {
+		return []string{string(data)}
+	}
 	return slices.AppendSeq(make([]string, 0, bytes.Count(data, []byte("\n"))+1), strings.Lines(string(data)))
 }
 

@@ -99,8 +99,6 @@ func (d *draft) target(file machine.File) (*Edit, error) {
 		return nil, errors.New("it is not a regular file")
 	case file.Size > int64(len(file.Data)):
 		return nil, machine.ErrTooLarge
-	case tooManyLines(file.Data): // even its removal is shown line by line
-		return nil, errTooManyLines
 	}
 	return d.track(file.Resolved, &machine.Content{Data: file.Data, Mode: file.Mode}), nil
 }
@@ -115,10 +113,13 @@ func (d *draft) track(path machine.Path, content *machine.Content) *Edit {
 
 func (d *draft) add(name string, data []byte) error {
 	path, edit, err := d.open(name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if edit != nil {
+	case edit != nil:
 		return errExists
+	case tooManyLines(data):
+		return errTooManyLines
 	}
 	if edit = d.removed[path]; edit != nil { // it is that file, rewritten
 		data = inStyleOf(DataOf(edit.Before), data)
@@ -150,6 +151,8 @@ func (d *draft) remove(name string) error {
 	edit, err := d.take(name)
 	if err != nil {
 		return err
+	} else if tooManyLines(DataOf(edit.Before)) { // its removal is shown line by line
+		return errTooManyLines
 	}
 	d.removed[edit.NewPath] = edit
 	edit.NewPath, edit.After = "", nil

@@ -3,6 +3,7 @@ package patch
 import (
 	"flag"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -114,6 +115,34 @@ func TestARewrittenFileKeepsItsLineEndsAndMark(t *testing.T) {
 		_, err := applyIn(dir, wrap("*** Delete File: f\n*** Add File: f\n"+test.added))
 		require.NoError(t, err)
 		assert.Equal(t, test.want, testrig.ReadFile(t, dir+"/f"))
+	}
+}
+
+func TestAFilePastTheLimitOfLinesCanOnlyBeMoved(t *testing.T) {
+	long := strings.Repeat("\n", maxLines+1)
+	plan := func(request Request, text string) (Set, error) {
+		return request.Plan("/", []machine.File{
+			{Path: "/f", Resolved: "/f", Kind: machine.Regular, Size: int64(len(text)), Data: []byte(text)},
+			{Path: "/new", Resolved: "/new", Kind: machine.Missing},
+		})
+	}
+	parsed := func(body string) Request {
+		patch, err := Parse(wrap(body))
+		require.NoError(t, err)
+		return patch
+	}
+	const move = "*** Update File: f\n*** Move to: new\n"
+	set, err := plan(parsed(move), long)
+	require.NoError(t, err)
+	assert.Equal(t, "--- f\n+++ new\n", set.Unified("/"))
+
+	for _, body := range []string{move + "+x\n", move + "*** Delete File: new\n"} {
+		_, err := plan(parsed(body), long)
+		assert.ErrorIs(t, err, errTooManyLines, body)
+	}
+	for i, edit := range []Replacement{{Path: "new", New: long}, {Path: "f", Old: "x", New: long}, {Path: "f", Old: long}} {
+		_, err := plan(edit, "x")
+		assert.ErrorIs(t, err, errTooManyLines, i)
 	}
 }
 

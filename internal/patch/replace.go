@@ -54,6 +54,8 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	switch {
 	case old == "" && whole != "":
 		return nil, errors.New("it exists already; give the text to replace")
+	case tooManyLines([]byte(old)):
+		return nil, fmt.Errorf("the text to replace: %w", errTooManyLines)
 	case first < 0:
 		s := searcher{lines: t.lines}
 		return nil, fmt.Errorf("the text to replace was not found%s", s.nearestLines(strings.Split(strings.TrimSuffix(old, "\n"), "\n")))
@@ -69,7 +71,11 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	if err := t.admits(replacement); err != nil {
 		return nil, err
 	}
-	return t.become(strings.ReplaceAll(whole, old, replacement)), nil
+	whole = strings.ReplaceAll(whole, old, replacement)
+	if tooManyLines([]byte(whole)) { // before it is split into them
+		return nil, errTooManyLines
+	}
+	return t.become(whole), nil
 }
 
 // mayHalveACharacter reports whether old occurs in whole directly after a byte

@@ -51,8 +51,9 @@ func plain(r rune) rune {
 // a patch needs, and so that many chunks cost little more than one.
 type searcher struct {
 	lines []string
+	parts []string // all that containing may be asked for
 	views [rungs]*view
-	words map[string][]int // the lines that have each word
+	words map[string][]int // the lines that have each word of parts
 }
 
 // A view is the file as one rung sees it, in one string for the sake of strings.Index.
@@ -185,14 +186,7 @@ func (s *searcher) first(lines []string, from int) int {
 func (s *searcher) containing(part string, from int) int {
 	v := s.view(typography)
 	if s.words == nil {
-		s.words = map[string][]int{}
-		for i := range v.count() {
-			for word := range strings.FieldsFuncSeq(v.line(i), partsWords) {
-				if lines := s.words[word]; len(lines) == 0 || lines[len(lines)-1] != i {
-					s.words[word] = append(lines, i)
-				}
-			}
-		}
+		s.indexWords(v)
 	}
 	part = typography.normalize(part)
 	words := strings.FieldsFunc(part, partsWords)
@@ -208,6 +202,23 @@ func (s *searcher) containing(part string, from int) int {
 		}
 	}
 	return -1
+}
+
+// indexWords leaves out the words that no part has, of which a file of data may have millions.
+func (s *searcher) indexWords(v *view) {
+	s.words = map[string][]int{}
+	for _, part := range s.parts {
+		for word := range strings.FieldsFuncSeq(typography.normalize(part), partsWords) {
+			s.words[word] = nil
+		}
+	}
+	for i := range v.count() {
+		for word := range strings.FieldsFuncSeq(v.line(i), partsWords) {
+			if lines, wanted := s.words[word]; wanted && (len(lines) == 0 || lines[len(lines)-1] != i) {
+				s.words[word] = append(lines, i)
+			}
+		}
+	}
 }
 
 func partsWords(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }

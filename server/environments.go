@@ -29,7 +29,8 @@ func (s *server) searchFiles(ctx context.Context, p wire.FileSearchParams) (wire
 
 func (s *server) listSkills(ctx context.Context, p wire.ThreadParams) (wire.Skills, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Skills, error) {
-		return wire.Skills{Skills: open.Skills(ctx)}, nil
+		skills, warnings := open.Skills(ctx)
+		return wire.Skills{Skills: skills, Warnings: warnings}, nil
 	})
 }
 

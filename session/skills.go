@@ -69,8 +69,8 @@ func (st *stepContext) loadSkill(ctx context.Context, name string) (environmentI
 	return skill.environmentID, element("skill", body, "name", name, "environment", skill.environmentID, "path", string(skill.Path)), nil
 }
 
-// Skills lists those that a turn would have if it started now.
-func (s *Session) Skills(ctx context.Context) []thread.Skill {
+// Skills lists those that a turn would have if it started now, and says why any are missing.
+func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings []string) {
 	c := s.configuration()
 	var keys []surveyKey
 	var queries []guidance.Query
@@ -88,7 +88,12 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 			env, _ := c.manager.Environment(keys[i].environmentID)
 			ctx, cancel := stall.Within(ctx, env, listingWait, stall.Generous)
 			defer cancel()
-			found[i], _ = guidance.Find(ctx, query) // a machine that fails has none
+			var err error
+			if found[i], err = guidance.Find(ctx, query); ctx.Err() != nil && err != nil {
+				found[i].Warnings = []string{"skills could not be read: it did not answer in time"}
+			} else if err != nil {
+				found[i].Warnings = []string{"skills could not be read: " + err.Error()}
+			}
 		})
 	}
 	searches.Wait()
@@ -96,10 +101,12 @@ func (s *Session) Skills(ctx context.Context) []thread.Skill {
 	var set skillSet
 	for i, key := range keys {
 		set.add(key, queries[i], found[i].Skills)
+		for _, warning := range found[i].Warnings {
+			warnings = append(warnings, fmt.Sprintf("On %s, %s", key.environmentID, warning))
+		}
 	}
-	var skills []thread.Skill
 	for _, skill := range set.list() {
 		skills = append(skills, thread.Skill{Name: skill.Name, Description: skill.Description, EnvironmentID: skill.environmentID, URI: skill.Path})
 	}
-	return skills
+	return skills, warnings
 }

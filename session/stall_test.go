@@ -31,6 +31,16 @@ func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 	}
 }
 
+func TestAListingOfSkillsNamesAStalledMachine(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitBox()
+	r.stallBox()
+
+	_, warnings := r.session.Skills(r.ctx)
+	assert.Equal(t, []string{"On box, skills could not be read: it did not answer in time"}, warnings)
+}
+
 func TestAnInterruptReachesAStalledMachineOnceItAnswers(t *testing.T) {
 	r := newRig(t, unconfined, nil)
 	r.addRemote("box", "echo $$ >"+r.path("pid"), "")

@@ -109,7 +109,8 @@ func TestSkillsShowTheirDescriptionAndLoadOnDemand(t *testing.T) {
 	assert.NotContains(t, r.awaitRequest(1).Text(), "deploy body")
 	assert.Contains(t, last.LastResult(), "deploy body")
 	assert.NotContains(t, last.Text(), "lint body")
-	assert.Len(t, r.session.Skills(r.ctx), 3)
+	listed, _ := r.session.Skills(r.ctx)
+	assert.Len(t, listed, 3)
 }
 
 func TestTooManySkillsLoseOnlyTheirDescriptions(t *testing.T) {

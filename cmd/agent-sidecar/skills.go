@@ -26,12 +26,15 @@ func skillsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			found, err := findSkills(cmd)
+			for _, warning := range found.Warnings {
+				cmd.PrintErrln(termtext.Visible(warning))
+			}
 			switch {
 			case err != nil:
 				return err
 			case asJSON:
 				return json.MarshalEncode(jsontext.NewEncoder(cmd.OutOrStdout()), found)
-			case len(found.Skills) == 0:
+			case len(found.Skills)+len(found.Warnings) == 0:
 				cmd.PrintErrln("There are no skills. To add one, write .agents/skills/NAME/SKILL.md.")
 			}
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)

@@ -184,6 +184,8 @@ type Providers struct {
 // Skills lists the skills that a thread can use.
 type Skills struct {
 	Skills []thread.Skill `json:"skills"`
+	// Warnings say why others are left out.
+	Warnings []string `json:"warnings,omitzero"`
 }
 
 // MCPServers lists a thread's MCP servers.

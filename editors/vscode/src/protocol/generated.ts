@@ -462,6 +462,7 @@ export interface Skill {
 
 export interface Skills {
   skills: Skill[];
+  warnings?: string[];
 }
 
 export interface Snapshot extends State, Page {

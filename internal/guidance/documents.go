@@ -67,7 +67,7 @@ func fairShare(files []machine.File, budget int) int {
 // clean makes a file read the same however it was saved.
 func clean(data []byte) string {
 	text := strings.TrimPrefix(strings.ToValidUTF8(string(data), "\uFFFD"), "\uFEFF")
-	return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
+	return strings.TrimSpace(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"))
 }
 
 func (f *Found) warnf(format string, args ...any) {

@@ -73,6 +73,7 @@ func TestADocumentInUTF16IsNamedNotMisread(t *testing.T) {
 func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	root := testrig.Dir(t, map[string]string{
 		".agents/skills/plain/SKILL.md":       "---\ndescription: Plain\n---\nbody",
+		".agents/skills/mac/SKILL.md":         "---\rdescription: Old Mac\r---\rbody",
 		".agents/skills/group/win/SKILL.md":   "\uFEFF--- \r\nname: Windows Style\r\ndescription: >\r\n  Folded\r\n  text\r\nlicense: x\r\n---\r\n\r\nline\r\n---\r\nmore\r\n",
 		".agents/skills/pasted/SKILL.md":      "---\ndescription:\u00a0From\u00a0a page\n---\n",
 		".agents/skills/bare/SKILL.md":        "# No front matter",
@@ -87,7 +88,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	for _, skill := range found.Skills {
 		listed = append(listed, skill.Name+": "+skill.Description)
 	}
-	require.Equal(t, []string{"Windows-Style: Folded text", "pasted: From a page", "plain: Plain", "shared: Linked"}, listed)
+	require.Equal(t, []string{"Windows-Style: Folded text", "mac: Old Mac", "pasted: From a page", "plain: Plain", "shared: Linked"}, listed)
 	body, err := Query{Files: envs.NewLocal().Files()}.Load(t.Context(), found.Skills[0])
 	require.NoError(t, err)
 	assert.Equal(t, "line\n---\nmore", body)

@@ -16,6 +16,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
 
@@ -46,6 +47,10 @@ func (r *rig) stallBox() (thaw func()) {
 	require.NoError(r.t, syscall.Kill(pid, syscall.SIGSTOP))
 	thaw = func() { assert.NoError(r.t, syscall.Kill(pid, syscall.SIGCONT)) }
 	r.t.Cleanup(thaw)
+	testrig.Eventually(r.t, "the executor to stop", func() bool { // until it is scheduled, it may still answer
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		return err != nil || strings.Contains(string(stat), ") T ")
+	})
 	r.host.patience.slack = usualPatience.slack // the limit stays out of reach
 	return thaw
 }

@@ -49,6 +49,11 @@ func testMCPServer() *sdk.Server {
 		_ = os.WriteFile("cancelled", nil, 0o644)
 		return ""
 	})
+	add("crash", true, func(context.Context) string {
+		fmt.Fprintln(os.Stderr, "out of cheese")
+		os.Exit(7)
+		return ""
+	})
 	add("grow", false, func(context.Context) string {
 		add("new.tool", true, func(context.Context) string { return "fresh" })
 		return "grown"
@@ -189,6 +194,21 @@ func TestASlowOrDeadServerNeverDelaysOrFailsATurn(t *testing.T) {
 
 	awaitEvent(r, func(w thread.Warning) bool { return strings.Contains(w.Message, "its stderr: missing API token") })
 	assert.Contains(t, r.awaitMCP("chatty", "failed").Error, `it printed "Listening on stdio" on stdout`)
+}
+
+func TestTheModelLearnsWhyAServerDiedInItsCall(t *testing.T) {
+	r := newRig(t, unconfined+mcpTable("here", "", "")+mcpTable("there", "", "environment_id = 'box'"), nil)
+	r.addRemote("box", "", "")
+	r.start(thread.Update{})
+	r.awaitMCP("here", "ready")
+	r.awaitMCP("there", "ready")
+
+	results := r.turn("go", use("mcp__here__crash"), use("mcp__there__crash"), done()).Results()
+	require.Len(t, results, 2)
+	for _, result := range results {
+		assert.Contains(t, result, "ended during the call")
+		assert.Contains(t, result, "it exited with code 7; its stderr: out of cheese")
+	}
 }
 
 func TestAChangedToolListReachesTheNextStep(t *testing.T) {

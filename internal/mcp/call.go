@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	stdjson "encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -40,12 +42,25 @@ func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, erro
 	}()
 	select {
 	case err := <-ended:
+		if s.URL == "" && errors.Is(err, io.EOF) {
+			return Result{}, s.diedInCall(ctx)
+		}
 		if err != nil {
 			return Result{}, cmp.Or(context.Cause(ctx), err)
 		}
 		return resultOf(answer), nil
 	case <-ctx.Done():
 		return Result{}, context.Cause(ctx)
+	}
+}
+
+// diedInCall waits for the exit code and stderr of a process whose stdout has ended.
+func (s *Server) diedInCall(ctx context.Context) error {
+	select {
+	case <-s.gone:
+		return fmt.Errorf("the server ended during the call, which may have had its effect: %w", s.Status().Err)
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
 

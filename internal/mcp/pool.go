@@ -96,7 +96,7 @@ func (p *Pool) findLocked(spec Spec) *Server {
 
 func (p *Pool) start(spec Spec) *Server {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), stop: stop, started: make(chan struct{})}
+	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), stop: stop, started: make(chan struct{}), gone: make(chan struct{})}
 	p.workers.Go(func() {
 		defer stop()
 		if err := s.run(ctx); ctx.Err() == nil {

@@ -29,6 +29,7 @@ type Server struct {
 	log     *slog.Logger
 	stop    context.CancelFunc
 	started chan struct{} // closed once it is ready or has failed
+	gone    chan struct{} // closed once status says why
 
 	mu       sync.Mutex // guards the rest
 	session  *sdk.ClientSession
@@ -107,6 +108,7 @@ func (s *Server) run(ctx context.Context) error {
 		close(s.started)
 	}
 	s.status = Status{Err: err}
+	close(s.gone)
 	return err
 }
 

@@ -160,7 +160,8 @@ func TestLimitsOfARelay(t *testing.T) {
 		}},
 		{name: "a forwarded message", past: 64*miB + 1, refusal: "64 MiB", try: func(t *testing.T, n int) string {
 			r := startEmptyRelay(t)
-			forwarder := r.join("exec-server forward --connect " + setup{}.start(t, "exec-server --listen ws://127.0.0.1:0").await("ws://"))
+			executor := setup{}.start(t, "exec-server --listen ws://127.0.0.1:0 --ws-auth none").await("ws://")
+			forwarder := r.join("exec-server forward --connect " + executor)
 			forwarder.await("connected to")
 			transport, err := r.dial()
 			require.NoError(t, err)

@@ -31,11 +31,14 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   expect((await harness.lastRequest()).text).toContain("Remember the walrus.");
 
   await code.command("Agent: Show Log");
-  await code.page
-    .locator(".part.panel")
-    .getByPlaceholder(/Filter/)
-    .fill("stopped");
-  await expect(code.page.locator(".part.panel")).toContainText(/ended\sby\sSIGKILL/);
+  const output = code.page.locator(".part.panel");
+  const filter = output.getByPlaceholder(/Filter/);
+  // The log takes the focus when it has loaded, and with it what is being typed.
+  await expect(async () => {
+    await filter.fill("stopped");
+    expect(await filter.inputValue()).toBe("stopped");
+  }).toPass();
+  await expect(output).toContainText(/ended\sby\sSIGKILL/);
   await code.page.getByRole("button", { name: /^Hide Panel/ }).click();
 });
 

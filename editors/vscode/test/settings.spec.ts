@@ -80,6 +80,10 @@ test("a call says which machine it is waiting for", async ({ code, harness }) =>
   await harness.play(run("echo $HARNESS_MACHINE", { environment_id: "devbox" }), { say: "There." });
   await code.send("where are you?");
   await expect(code.log).toContainText("Wait for devbox to connect");
+
+  await harness.call("start", { environmentId: "devbox" });
+  await code.turnEnded();
+  expect((await harness.lastRequest()).results.at(-1)).toContain("devbox");
 });
 
 test("plan mode ends in a plan that one click carries out", async ({ code, harness }) => {

@@ -105,7 +105,7 @@ func (t *turnContext) inquire(ctx context.Context, environmentID string, reachab
 	})
 	return func() []guidance.Document {
 		<-waiting.Done()
-		if t.collect(key, state); state.open != nil {
+		if t.collect(key, state); state.open != nil && ctx.Err() == nil {
 			t.log.Info("going on without a fresh AGENTS.md", "environment", environmentID)
 		}
 		return latest()

@@ -126,6 +126,7 @@ func TestFaults(t *testing.T) {
 			if !fault.fatal {
 				tr.closeThread()
 				tr.awaitNoProcess(orphan)
+				tr.Await(editortest.EnvironmentIs(remote, envs.Ready))
 				tr.checkGoroutines()
 			}
 			tr.resume()
@@ -151,7 +152,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 	}
 	near := filepath.Join(filepath.Dir(tr.ledger), "link")
 	s := editortest.SetStage(t, stage.Plan{
-		Parent: tr.disk, Files: files, Remotes: []stage.Remote{{ID: remote, Files: files}},
+		Parent: tr.disk, Files: files, Remotes: []stage.Remote{{ID: remote, Files: files}}, Env: []string{steadyStacks},
 		Config:  "approval_policy = 'untrusted'\nsandbox_mode = 'danger-full-access'\n",
 		WireAPI: []string{"responses", "chat", "anthropic"}[tr.rand.IntN(3)],
 		Home: stage.Files{"environments.toml": fmt.Sprintf(

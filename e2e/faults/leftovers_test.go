@@ -19,10 +19,15 @@ import (
 	"agent-sidecar/internal/wire"
 )
 
+// By default, input can wake a goroutine while SIGQUIT prints its stack, which ends the list there.
+const steadyStacks = "GODEBUG=dontfreezetheworld=1"
+
 var (
 	threadsCode = regexp.MustCompile(`agent-sidecar/(session|internal/(terminal|tool|mcp|model|rollout))[./]`)
 	// A goroutine that is not blocked may be on its way out.
 	notBlocked = regexp.MustCompile(`^goroutine .*\[runn(ing|able)`)
+	// The registers are printed after the last goroutine.
+	registers = regexp.MustCompile(`(?m)^(rip|pc) +0x`)
 )
 
 func (tr *trial) closeThread() { editortest.Call(tr.Editor, wire.ThreadClose, tr.Thread()) }
@@ -34,6 +39,7 @@ func (tr *trial) checkGoroutines() {
 	<-tr.Client.Conn().Done()
 	tr.Kill()
 	_, goroutines, _ := strings.Cut(tr.Stderr()[logged:], "SIGQUIT")
+	require.True(tr.t, registers.MatchString(goroutines), "the list of goroutines is cut short")
 	require.Contains(tr.t, goroutines, "agent-sidecar/envs.")
 	for stack := range strings.SplitSeq(goroutines, "\n\n") {
 		assert.False(tr.t, threadsCode.MatchString(stack) && !notBlocked.MatchString(stack), "a closed thread left a goroutine: %s", stack)

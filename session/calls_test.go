@@ -130,6 +130,20 @@ func TestADynamicCallOutsideItsSchemaNeverReachesTheEditor(t *testing.T) {
 	}
 }
 
+func TestADynamicToolsSchemaFreezesWithTheTurn(t *testing.T) {
+	requiring := func(member string) thread.Update {
+		schema := jsontext.Value(`{"type":"object","required":["` + member + `"]}`)
+		return thread.Update{DynamicTools: &[]thread.DynamicTool{{Name: "look", InputSchema: schema}}}
+	}
+	r := newRig(t, "", nil).start(requiring("old"))
+	r.callTool = func(thread.DynamicCall) (thread.DynamicResult, error) {
+		return thread.DynamicResult{Text: "ran"}, r.session.Update(requiring("new"))
+	}
+	look := calls(scripted.NewCall("look", args{"old": true}))
+	assert.Equal(t, []string{"ran", "ran"}, r.turn("one", look, look, done()).Results())
+	assert.Regexp(t, "^invalid arguments for look: .*new", r.turn("two", look, done()).LastResult())
+}
+
 func TestUpdatePlanShowsThePlan(t *testing.T) {
 	r := newRig(t, "", nil)
 	plan := args{"explanation": "why", "plan": []args{{"step": "read", "status": "completed"}, {"step": "fix", "status": "in_progress"}}}

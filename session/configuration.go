@@ -24,6 +24,7 @@ type configuration struct {
 	settings     thread.Settings
 	environments envs.ThreadEnvironments
 	outputSchema *jsonschema.Resolved
+	inputSchemas map[string]*jsonschema.Resolved // of the dynamic tools, by name
 	// editorServers are the MCP servers that the editor brought.
 	editorServers map[string]config.MCPServer
 	// files gives an environment's files as the user sees them, unsaved text included.
@@ -57,10 +58,12 @@ func (c configuration) apply(setup *setup, update thread.Update) (configuration,
 	if update.Network != nil {
 		s.Network = sandbox.Network{Enabled: update.Network.Enabled, Allow: slices.Concat(update.Network.Allow)}
 	}
-	if update.DynamicTools != nil {
-		s.DynamicTools = slices.Concat(*update.DynamicTools)
-	}
-	err := errors.Join(c.setOutputSchema(update.OutputSchema), c.selectEnvironments(update.Environments), c.validate())
+	err := errors.Join(
+		c.setOutputSchema(update.OutputSchema),
+		c.selectEnvironments(update.Environments),
+		c.validate(),
+		c.setDynamicTools(update.DynamicTools),
+	)
 	return c, err
 }
 
@@ -133,7 +136,6 @@ func (c *configuration) validate() error {
 		oneOf("approvalPolicy", s.ApprovalPolicy, thread.Untrusted, thread.OnRequest, thread.Never),
 		s.SandboxMode.Validate(),
 		s.Network.Validate(),
-		validateDynamicTools(s.DynamicTools),
 	)
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
@@ -30,7 +30,7 @@ func (st *stepContext) routeTools() []*tool.Tool {
 	}
 	for _, declared := range settings.DynamicTools {
 		if !planning || declared.ReadOnly {
-			tools = append(tools, tool.Dynamic(declared, checkArguments, st.turn.callEditor))
+			tools = append(tools, tool.Dynamic(declared, st.turn.inputSchemas[declared.Name], st.turn.callEditor))
 		}
 	}
 	return tools
@@ -60,40 +60,38 @@ func (t *turnContext) callEditor(ctx context.Context, call *tool.Call) (thread.D
 	})
 }
 
-// checkArguments holds a call to its tool's schema, which no provider is trusted to do.
-func checkArguments(declared thread.DynamicTool, arguments string) error {
-	schema, err := compileSchema(declared.InputSchema)
-	if err != nil {
-		return err
+func (c *configuration) setDynamicTools(update *[]thread.DynamicTool) (err error) {
+	if update != nil {
+		c.settings.DynamicTools = slices.Concat(*update) // which makes an empty list nil
+		c.inputSchemas, err = compileDynamicTools(*update)
 	}
-	var value any
-	if err := json.Unmarshal([]byte(arguments), &value); err != nil {
-		return err
-	}
-	return schema.Validate(value)
+	return err
 }
 
-func validateDynamicTools(declared []thread.DynamicTool) error {
+// compileDynamicTools checks the declarations, and returns the schema of each by its name.
+func compileDynamicTools(declared []thread.DynamicTool) (map[string]*jsonschema.Resolved, error) {
 	if len(declared) == 0 {
-		return nil
+		return nil, nil
 	}
 	taken := map[string]bool{tool.WaitForMCP(nil).Name: true}
 	for _, builtin := range slices.Concat(tool.General(), tool.OnMachine(), tool.Editing(), tool.ForSkills()) {
 		taken[builtin.Name] = true
 	}
+	schemas := map[string]*jsonschema.Resolved{}
 	for _, d := range declared {
 		switch {
 		case !tool.ValidName(d.Name):
-			return fmt.Errorf("the dynamic tool %q needs a name of 1 to 64 letters, digits, _ or -", d.Name)
+			return nil, fmt.Errorf("the dynamic tool %q needs a name of 1 to 64 letters, digits, _ or -", d.Name)
 		case taken[d.Name] || strings.HasPrefix(d.Name, tool.MCPPrefix):
-			return fmt.Errorf("the name of the dynamic tool %q is taken", d.Name)
+			return nil, fmt.Errorf("the name of the dynamic tool %q is taken", d.Name)
 		}
-		taken[d.Name] = true
-		if schema, err := compileSchema(d.InputSchema); err != nil {
-			return fmt.Errorf("the inputSchema of the dynamic tool %q: %w", d.Name, err)
+		schema, err := compileSchema(d.InputSchema)
+		if err != nil {
+			return nil, fmt.Errorf("the inputSchema of the dynamic tool %q: %w", d.Name, err)
 		} else if schema.Schema().Type != "object" {
-			return fmt.Errorf(`the inputSchema of the dynamic tool %q must have "type": "object"`, d.Name)
+			return nil, fmt.Errorf(`the inputSchema of the dynamic tool %q must have "type": "object"`, d.Name)
 		}
+		taken[d.Name], schemas[d.Name] = true, schema
 	}
-	return nil
+	return schemas, nil
 }

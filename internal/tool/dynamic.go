@@ -5,24 +5,23 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
 
 // Dynamic makes a tool that the editor declared, and that ask passes to it.
-// It passes no gate, so its schema, which check applies, is all that limits a call.
-func Dynamic(declared thread.DynamicTool, check func(thread.DynamicTool, string) error, ask func(context.Context, *Call) (thread.DynamicResult, error)) *Tool {
+// It passes no gate, so its schema is all that limits a call.
+func Dynamic(declared thread.DynamicTool, schema *jsonschema.Resolved, ask func(context.Context, *Call) (thread.DynamicResult, error)) *Tool {
 	return &Tool{
 		Tool:  model.Tool{Name: declared.Name, Description: declared.Description, Parameters: declared.InputSchema},
 		Alone: func(*Call) bool { return !declared.ReadOnly },
 		Run: func(ctx context.Context, call *Call) (Result, error) {
 			call.showUse("", declared.Name)
-			_, err := decodeObject(call.Arguments)
-			if err == nil {
-				err = check(declared, call.Arguments)
-			}
-			if err != nil {
+			if err := checkArguments(call.Arguments, schema); err != nil {
 				return Result{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)
 			}
 			result, err := ask(ctx, call)
@@ -36,4 +35,16 @@ func Dynamic(declared thread.DynamicTool, check func(thread.DynamicTool, string)
 			return Result{Text: text}, nil
 		},
 	}
+}
+
+// checkArguments holds a call to its tool's schema, which no provider is trusted to do.
+func checkArguments(arguments string, schema *jsonschema.Resolved) error {
+	if _, err := decodeObject(arguments); err != nil {
+		return err
+	}
+	var value any
+	if err := json.Unmarshal([]byte(arguments), &value); err != nil {
+		return err
+	}
+	return schema.Validate(value)
 }

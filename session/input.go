@@ -152,8 +152,8 @@ func (m *message) attach(ctx context.Context, environmentID string, file machine
 
 	body := string(file.Data[:min(len(file.Data), maxAttachment)])
 	image, notImage := tool.Image(file.Data)
-	if notImage == nil && file.Size > tool.MaxImage {
-		file.Err = fmt.Errorf("the image has %d bytes, over the limit of %d", file.Size, tool.MaxImage)
+	if notImage == nil { // only its start may have been read
+		file.Err = cmp.Or(tool.CheckImageSize(file.Size), file.Err)
 	}
 	switch {
 	case file.Err != nil || file.Kind == machine.Missing:

@@ -42,8 +42,8 @@ func viewImage() *Tool {
 
 // Image checks data before it enters a history, where a bad one would fail every later request.
 func Image(data []byte) (model.Image, error) {
-	if len(data) > MaxImage {
-		return model.Image{}, fmt.Errorf("the image has %d bytes, over the limit of %d", len(data), MaxImage)
+	if err := CheckImageSize(int64(len(data))); err != nil {
+		return model.Image{}, err
 	}
 	switch kind := http.DetectContentType(data); kind {
 	case "image/png", "image/jpeg", "image/gif", "image/webp":
@@ -51,4 +51,12 @@ func Image(data []byte) (model.Image, error) {
 	default:
 		return model.Image{}, fmt.Errorf("this is %s, not a PNG, JPEG, GIF or WebP image", kind)
 	}
+}
+
+// CheckImageSize refuses an image of over MaxImage bytes.
+func CheckImageSize(size int64) error {
+	if size > MaxImage {
+		return fmt.Errorf("the image has %d bytes, over the limit of %d", size, MaxImage)
+	}
+	return nil
 }

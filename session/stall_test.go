@@ -16,8 +16,7 @@ import (
 
 func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 	r := newRig(t, unconfined, nil)
-	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitBox()
+	r.startWithBox()
 	box, _ := r.session.configuration().manager.Environment("box")
 	process, err := box.Start(r.ctx, machine.Command{Argv: []string{"/bin/cat"}, Cwd: "/", PipeStdin: true}, nil)
 	require.NoError(t, err)
@@ -33,8 +32,7 @@ func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 
 func TestAListingOfSkillsNamesAStalledMachine(t *testing.T) {
 	r := newRig(t, unconfined, nil)
-	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitBox()
+	r.startWithBox()
 	r.stallBox()
 
 	_, warnings := r.session.Skills(r.ctx)
@@ -43,8 +41,7 @@ func TestAListingOfSkillsNamesAStalledMachine(t *testing.T) {
 
 func TestAnInterruptReachesAStalledMachineOnceItAnswers(t *testing.T) {
 	r := newRig(t, unconfined, nil)
-	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitBox()
+	r.startWithBox()
 	id := r.prompt("work", shell("box", "echo tree: $$.; exec "+forever))
 	pids := r.awaitPIDs("tree")
 	thaw := r.stallBox()

@@ -40,6 +40,12 @@ func TestAgentsFilesAreReadAtEveryStepOnEveryMachine(t *testing.T) {
 	assert.NotContains(t, latest(last, "agents_md"), "laptop rules")
 }
 
+// startWithBox starts a thread with a ready machine that stallBox can freeze.
+func (r *rig) startWithBox() {
+	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
+	r.start(thread.Update{}).awaitBox()
+}
+
 // stallBox freezes the executor that has written its id to the file "pid".
 func (r *rig) stallBox() (thaw func()) {
 	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
@@ -57,8 +63,7 @@ func (r *rig) stallBox() (thaw func()) {
 
 func TestAStalledMachineKeepsItsLastAnswer(t *testing.T) {
 	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules", "box/.agents/skills/gpu/SKILL.md": skillFile("on the box", "")})
-	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitBox()
+	r.startWithBox()
 	r.turn("one", done())
 	r.stallBox()
 
@@ -71,8 +76,7 @@ func TestAStalledMachineKeepsItsLastAnswer(t *testing.T) {
 
 func TestAMachineThatStallsBeforeItsFirstAnswerAddsItLater(t *testing.T) {
 	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules", "box/.agents/skills/gpu/SKILL.md": skillFile("on the box", "")})
-	r.addRemote("box", "echo $$ >"+r.path("pid"), "")
-	r.start(thread.Update{}).awaitBox()
+	r.startWithBox()
 	thaw := r.stallBox()
 	poll := scripted.Reply{Compute: func(request scripted.Request) scripted.Reply {
 		if latest(request, "agents_md") == "" {

@@ -128,9 +128,7 @@ func TestLimitsOfEdits(t *testing.T) {
 		{name: "new text on another machine", edge: 256 * miB, accepted: applied, refusal: "at most 256 MiB", try: func(t *testing.T, n int) string {
 			const each = 64*miB - 1
 			s := setup{memory: 3 * roomy, files: four(each)}
-			args, err := json.Marshal(append(s.caps(), testrig.Binary(t), "exec-server"))
-			require.NoError(t, err)
-			s.home = stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = 'prlimit'\nargs = %s\nworkdir = '{{dir:local}}'", args)}
+			s.home = far(t, "prlimit", append(s.caps(), testrig.Binary(t), "exec-server")...)
 			return s.play(t, editortest.Patch("far", numbered(update, 4)+"*** Add File: rest\n+"+filled(n-4*each-1)+"\n"))
 		}},
 		{name: "a whole text in a review", edge: 8 * miB, accepted: "8388608 bytes and 1 hunk", refusal: "ok 0 bytes and 1 hunk", try: func(t *testing.T, n int) string {
@@ -188,13 +186,18 @@ func TestLimitsOfEdits(t *testing.T) {
 	})
 }
 
-// farWithout configures the machine "far", whose executor's greeting lacks some capabilities.
+// far configures a machine of that name, which works in the local folder.
+func far(t *testing.T, program string, args ...string) stage.Files {
+	list, err := json.Marshal(args)
+	require.NoError(t, err)
+	return stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = %q\nargs = %s\nworkdir = '{{dir:local}}'", program, list)}
+}
+
+// farWithout is far, with an executor whose greeting lacks some capabilities.
 func farWithout(t *testing.T, capabilities ...string) stage.Files {
 	script := fmt.Sprintf(`"$0" exec-server | { read -r hello; printf '%%s\n' "$hello" | sed -E 's/("(%s)"):true/\1:false/g'; exec cat; }`,
 		strings.Join(capabilities, "|"))
-	args, err := json.Marshal([]string{"-c", script, testrig.Binary(t)})
-	require.NoError(t, err)
-	return stage.Files{"environments.toml": fmt.Sprintf("[[environments]]\nid = 'far'\nprogram = 'sh'\nargs = %s\nworkdir = '{{dir:local}}'", args)}
+	return far(t, "sh", "-c", script, testrig.Binary(t))
 }
 
 func problems(path machine.Path, messages ...string) (found []thread.Diagnostic) {

@@ -173,10 +173,16 @@ func TestRunWithoutATerminal(t *testing.T) {
 
 	script()
 	run := finish(t, program(t, set, "run", "go"))
-	assert.Equal(t, finished{"The answer.\n", run.stderr, 0}, run)
+	assert.Equal(t, finished{"The answer.\n", run.stderr, 3}, run)
+	assert.Contains(t, run.stderr, "no terminal to ask on")
 	assert.Contains(t, run.stderr, "Let me try.")
 	assert.Contains(t, run.stderr, "Declined, by --approve none")
 	assert.Contains(t, lastRequest(t, set).LastResult(), "unattended")
+	assert.NoFileExists(t, set.Path("ran"))
+
+	script()
+	run = finish(t, program(t, set, "run", "--approve", "none", "go"))
+	assert.Equal(t, finished{"The answer.\n", run.stderr, 0}, run)
 	assert.NoFileExists(t, set.Path("ran"))
 
 	script()
@@ -197,6 +203,13 @@ func TestRunWithoutATerminal(t *testing.T) {
 	run = finish(t, program(t, set, "run", "go"))
 	assert.Equal(t, finished{"", run.stderr, 1}, run)
 	assert.Contains(t, run.stderr, "no such model")
+}
+
+func TestRunIsNoSuccessWhenNobodyCouldApproveARemoteEdit(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: askAlways, Remotes: []stage.Remote{{ID: "devbox"}}})
+	set.Model.Play(editortest.Patch("devbox", "*** Add File: a.txt\n+new\n"), scripted.Say("Done."))
+	assert.Equal(t, 3, finish(t, program(t, set, "run", "--json", "go")).status)
+	assert.NoFileExists(t, set.Path("devbox:a.txt"))
 }
 
 func TestRunShowsHowAFloodEnds(t *testing.T) {

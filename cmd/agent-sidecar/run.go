@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -19,8 +20,12 @@ import (
 	"agent-sidecar/internal/wire"
 )
 
-// statusInterrupted is what shells report for Ctrl-C.
-const statusInterrupted = 130
+const (
+	// statusUnasked is for a turn that completed without an action, since nobody could approve it.
+	statusUnasked = 3
+	// statusInterrupted is what shells report for Ctrl-C.
+	statusInterrupted = 130
+)
 
 type runFlags struct {
 	json            bool
@@ -37,25 +42,28 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] PROMPT",
 		Short: "Run one turn in the current folder",
-		Long: `Run one turn in the current folder, and exit with 0 if it completed.
+		Long: `Run one turn in the current folder, and exit with 0 if it completed,
+or with 3 if an action was declined because there was no terminal to ask on.
 
-With no PROMPT it is read from stdin; a - among the words quotes stdin there.
+What is piped in is attached to PROMPT, or is the prompt if there is none.
+A - among the words puts it there, and waits for it however long it takes.
 If stdout is not a terminal, it gets only the final answer, and stderr the rest.`,
 		Example: `  agent-sidecar run "why does make test fail?"
   agent-sidecar run --env devbox --env local "run the tests on devbox and fix them"
-  git diff | agent-sidecar run --sandbox read-only "review this:" -
+  git diff | agent-sidecar run --sandbox read-only "review this"
   agent-sidecar run --resume last "now add a test"
   agent-sidecar run --output-schema todo.json "list the TODOs" | jq .`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			turn, err := f.turn(cmd, args)
+			turn, err := f.request(cmd, args)
 			if err != nil {
 				return err
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			results := &resultWriter{w: cmd.OutOrStdout(), failed: stop}
-			options, err := f.editorOptions(results, cmd.ErrOrStderr())
+			var declined atomic.Bool
+			options, err := f.editorOptions(results, cmd.ErrOrStderr(), &declined)
 			if err != nil {
 				return err
 			}
@@ -63,6 +71,9 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			switch {
 			case results.err != nil:
 				return results.err
+			case err == nil && outcome.Status == thread.Completed && declined.Load() && f.approve == "":
+				fmt.Fprintln(cmd.ErrOrStderr(), "agent-sidecar: an action was declined because there is no terminal to ask on; choose with --approve all or --approve none")
+				return exitStatus(statusUnasked)
 			case err == nil && outcome.Status == thread.Completed:
 				return nil
 			case outcome.Status == thread.Interrupted || ctx.Err() != nil:
@@ -115,7 +126,8 @@ func sidecarHere(stderr io.Writer) (options headless.Options, err error) {
 }
 
 // editorOptions says how the turn is shown and how its approvals are answered.
-func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options headless.Options, err error) {
+// It sets declined when one is declined without asking.
+func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer, declined *atomic.Bool) (options headless.Options, err error) {
 	if options, err = sidecarHere(stderr); err != nil {
 		return options, err
 	}
@@ -132,11 +144,11 @@ func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer) (options
 	} else if !console.IsTerminal(stdout.w) {
 		view.Answer = stdout
 	}
-	options.Approve, err = approver(f.approve, view, screen)
+	options.Approve, err = approver(f.approve, view, screen, declined)
 	return options, err
 }
 
-func approver(how string, view *console.Console, screen io.Writer) (func(context.Context, thread.Approval) thread.Answer, error) {
+func approver(how string, view *console.Console, screen io.Writer, declined *atomic.Bool) (func(context.Context, thread.Approval) thread.Answer, error) {
 	if (how == "" || how == "ask") && console.IsTerminal(screen) {
 		if keyboard, err := console.OpenKeyboard(); err == nil {
 			return func(ctx context.Context, approval thread.Approval) thread.Answer {
@@ -152,12 +164,16 @@ func approver(how string, view *console.Console, screen io.Writer) (func(context
 			view.Decided(approval, "Accepted, by --approve all.")
 			return thread.Answer{Decision: thread.Accept}
 		}
+		declined.Store(true)
 		view.Decided(approval, "Declined, by --approve none, which is the default without a terminal.")
 		return thread.Answer{Decision: thread.Decline, Feedback: "This run is unattended, so nothing that needs approval can be done."}
 	}, nil
 }
 
-func runTurn(ctx context.Context, options headless.Options, resume string, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
+func runTurn(ctx context.Context, options headless.Options, resume string, turn request) (_ thread.Outcome, err error) {
+	if err := turn.attachPiped(ctx, options.Stderr); err != nil {
+		return thread.Outcome{}, err
+	}
 	editor, err := headless.Start(ctx, options)
 	if err != nil {
 		return thread.Outcome{}, err
@@ -170,7 +186,19 @@ func runTurn(ctx context.Context, options headless.Options, resume string, turn 
 	if turn.ThreadID, err = openThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
 		return thread.Outcome{}, err
 	}
-	return editor.RunTurn(ctx, turn)
+	if turn.piped != nil {
+		// Silent so far. If it is only slow, the turn is working without its data.
+		early, cancel := turn.piped.untilBegun(ctx)
+		defer cancel()
+		if outcome, err := editor.RunTurn(early, turn.TurnStartParams); !turn.piped.hasBegun() {
+			return outcome, err
+		}
+		fmt.Fprintln(options.Stderr, "agent-sidecar: stdin has data after all, so the prompt is sent again with it")
+		if err := turn.attachPiped(ctx, options.Stderr); err != nil {
+			return thread.Outcome{}, err
+		}
+	}
+	return editor.RunTurn(ctx, turn.TurnStartParams)
 }
 
 func openThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,11 +23,15 @@ import (
 	"agent-sidecar/internal/wire"
 )
 
-// maxPrompt bounds what is read from stdin.
-const maxPrompt = 20 << 20
+// A request is the turn that the command line asks for.
+type request struct {
+	wire.TurnStartParams
+	// piped is stdin, if it may hold data that Input lacks.
+	piped *pipedInput
+}
 
-// turn gathers the message and the settings from the command line.
-func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartParams, err error) {
+// request gathers the message and the settings from the command line.
+func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err error) {
 	// An unset shell variable must not stand for another thread or machine.
 	if cmd.Flags().Changed("resume") && f.resume == "" || slices.Contains(f.environments, "") {
 		return turn, errors.New("--resume and --env cannot be empty")
@@ -34,7 +39,7 @@ func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartPa
 	if turn.Settings, err = f.settings(); err != nil {
 		return turn, err
 	}
-	if turn.Input, err = readPrompt(args, cmd.InOrStdin()); err != nil {
+	if turn.Input, err = readPrompt(args, os.Stdin); err != nil {
 		return turn, err
 	}
 	for _, path := range f.images {
@@ -48,7 +53,29 @@ func (f runFlags) turn(cmd *cobra.Command, args []string) (turn wire.TurnStartPa
 		}
 		turn.Input = append(turn.Input, thread.Input{Type: thread.ImageInput, MIMEType: mimeType, Data: data})
 	}
+	if len(args) > 0 && !slices.Contains(args, "-") && mayCarryData(os.Stdin) {
+		turn.piped = readPiped(os.Stdin)
+	}
 	return turn, nil
+}
+
+// attachPiped moves stdin into the message, unless it is silent so far.
+func (r *request) attachPiped(ctx context.Context, stderr io.Writer) error {
+	if r.piped == nil {
+		return nil
+	}
+	text, silent, err := r.piped.await(ctx, stderr)
+	if silent || err != nil {
+		return err
+	}
+	r.piped = nil
+	if !isText(text) {
+		return errors.New("stdin is not text in UTF-8; add </dev/null if it is not meant for this command")
+	}
+	if strings.TrimSpace(text) != "" {
+		r.Input = append(r.Input, thread.Input{Type: thread.SelectionInput, Text: text})
+	}
+	return nil
 }
 
 func (f runFlags) settings() (thread.Update, error) {
@@ -110,11 +137,11 @@ func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 	}
 	parts := []thread.Input{typed(words)}
 	if i := slices.Index(words, "-"); i >= 0 {
-		data, err := readInput("stdin", stdin, maxPrompt)
+		text, err := readStdin(stdin)
 		if err != nil {
 			return nil, err
 		}
-		piped := typed([]string{strings.Trim(strings.ReplaceAll(string(withoutBOM(data)), "\r\n", "\n"), "\n")})
+		piped := typed([]string{text})
 		if len(words) > 1 {
 			piped.Type = thread.SelectionInput // an @ or a $ in a diff or a log is not the user's own mention
 		}
@@ -125,12 +152,14 @@ func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {
 		return nil, errors.New(`there is no prompt; try: agent-sidecar run "explain this project"`)
 	}
 	for _, part := range parts {
-		if !utf8.ValidString(part.Text) || strings.ContainsRune(part.Text, 0) {
+		if !isText(part.Text) {
 			return nil, errors.New("the prompt is not text in UTF-8")
 		}
 	}
 	return parts, nil
 }
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }
 
 func readInputFile(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)

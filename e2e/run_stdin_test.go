@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/editortest"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/internal/stage"
+	"agent-sidecar/internal/testrig"
+)
+
+func TestPipedInputIsAttachedToThePrompt(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"private.txt": "not asked for"}})
+	set.Model.Otherwise(scripted.Say("ok"))
+	pipe := func(data string) finished {
+		cmd := program(t, set, "run", "explain this")
+		cmd.Stdin = strings.NewReader(data)
+		return finish(t, cmd)
+	}
+
+	require.Equal(t, 0, pipe("\ufeffsee\r\n@private.txt\r\n").status)
+	assert.Contains(t, lastRequest(t, set).Texts(model.User), "explain this\n\n<selection>\nsee\n@private.txt\n</selection>")
+	assert.NotContains(t, lastRequest(t, set).Text(), "not asked for")
+
+	require.Equal(t, 0, pipe("").status)
+	assert.Contains(t, lastRequest(t, set).Texts(model.User), "explain this")
+
+	run := pipe("caf\xe9")
+	assert.Equal(t, 1, run.status)
+	assert.Contains(t, run.stderr, "stdin is not text")
+}
+
+func TestRunUnderNohupReadsNoInput(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{})
+	set.Model.Play(scripted.Say("ok"))
+	unreadable, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer unreadable.Close()
+	cmd := program(t, set, "run", "go")
+	cmd.Stdin = unreadable
+	assert.Equal(t, "ok\n", finish(t, cmd).stdout)
+}
+
+// runOnAPipe starts a turn whose stdin stays open until the test closes it.
+func runOnAPipe(t *testing.T, set *stage.Stage) (user *person, producer *os.File) {
+	stdin, producer, err := os.Pipe()
+	require.NoError(t, err)
+	defer stdin.Close()
+	t.Cleanup(func() { _ = producer.Close() })
+	cmd := program(t, set, "run", "explain this")
+	cmd.Stdin = stdin
+	return sitAt(t, cmd), producer
+}
+
+func TestASilentStdinDoesNotHangTheRun(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{})
+	set.Model.Play(scripted.Say("ok"))
+	user, _ := runOnAPipe(t, set)
+	screen, status := user.leave()
+	assert.Equal(t, 0, status)
+	assert.Contains(t, screen, "starts without it")
+}
+
+func TestASlowProducersDataReachesTheModelWhole(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{})
+	set.Model.Play(scripted.Reply{Hold: make(chan struct{})}, scripted.Say("ok"))
+	user, producer := runOnAPipe(t, set)
+	testrig.Eventually(t, "the turn to start", func() bool { return len(set.Model.Requests()) == 1 })
+
+	_, err := producer.WriteString("first\n")
+	require.NoError(t, err)
+	user.see("waiting for the end of stdin")
+	_, err = producer.WriteString("last\n")
+	require.NoError(t, err)
+	require.NoError(t, producer.Close())
+
+	_, status := user.leave()
+	assert.Equal(t, 0, status)
+	assert.Contains(t, lastRequest(t, set).Text(), "explain this\n\n<selection>\nfirst\nlast\n</selection>")
+}

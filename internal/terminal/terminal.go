@@ -28,6 +28,9 @@ const (
 	drainLimit = 2 * time.Second
 )
 
+// LostOutput tells of a gap in a command's output.
+const LostOutput = "Some output was lost while the link was down, and is not counted below"
+
 // ErrStopped is the End.Err of a command whose turn was interrupted.
 var ErrStopped = errors.New("the command was stopped")
 
@@ -69,6 +72,8 @@ type Terminal struct {
 	exit     *machine.Exit
 	stopped  bool
 	end      *End
+
+	lost, lostUnread bool // whole, and unread, have a gap
 }
 
 // pump reads the process until its output closes.
@@ -101,7 +106,7 @@ func (t *Terminal) pump(ctx context.Context) {
 			drainBy = time.Now().Add(drainLimit)
 			drain = time.AfterFunc(drainPause, func() { t.finish(nil) })
 		case event.Dropped:
-			t.add([]byte("\r\n[output was lost here while the link was down]\r\n"))
+			t.addGap()
 		default:
 			t.add(event.Data)
 			if drain != nil && time.Now().Before(drainBy) {
@@ -117,7 +122,24 @@ func (t *Terminal) add(raw []byte) {
 	if t.watcher != nil {
 		t.watcher(raw)
 	}
-	raw = t.echo.hide(raw)
+	t.keepLocked(t.echo.hide(raw))
+}
+
+// addGap notes that output was lost. The notice marks the place, but may be cut
+// out or drawn over like any output, so the fact is kept beside it.
+func (t *Terminal) addGap() {
+	notice := []byte("\r\n[output was lost here while the link was down]\r\n")
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.watcher != nil {
+		t.watcher(notice)
+	}
+	t.lost, t.lostUnread = true, true
+	t.keepLocked(notice)
+}
+
+// keepLocked holds output for the item and the model, and streams it.
+func (t *Terminal) keepLocked(raw []byte) {
 	t.whole.Add(raw)
 	if t.end != nil {
 		return
@@ -154,6 +176,9 @@ func (t *Terminal) finish(cause error) {
 		end.Err = cause
 	}
 	end.Text, _ = t.whole.Take(itemLimit, true)
+	if t.lost {
+		end.Text = "[" + LostOutput + "]\n" + end.Text
+	}
 	t.end = &end
 	t.hooks.Ended(end)
 	close(t.ended)
@@ -163,6 +188,7 @@ func (t *Terminal) finish(cause error) {
 type Reading struct {
 	Text    string
 	RawSize int64
+	Lost    bool // some never arrived, and RawSize leaves it out
 	End     *End
 }
 
@@ -173,13 +199,27 @@ func (t *Terminal) read(limit int) Reading {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	text, size := t.unread.Take(limit, t.end != nil)
-	return Reading{Text: text, RawSize: size, End: t.end}
+	lost := t.lostUnread
+	t.lostUnread = false
+	return Reading{Text: text, RawSize: size, Lost: lost, End: t.end}
 }
 
 // Write types input. A command without a terminal takes nothing but Ctrl-C.
 func (t *Terminal) Write(ctx context.Context, input []byte) error {
+	return t.write(ctx, input, false)
+}
+
+// WriteAsUser is Write for input that the model and the rollout must not see.
+func (t *Terminal) WriteAsUser(ctx context.Context, input []byte) error {
+	return t.write(ctx, input, true)
+}
+
+func (t *Terminal) write(ctx context.Context, input []byte, byUser bool) error {
 	switch {
 	case t.TTY:
+		t.mu.Lock()
+		t.echo.expect(input, byUser)
+		t.mu.Unlock()
 		return t.process.Write(ctx, input)
 	case string(input) == "\x03":
 		return t.process.Interrupt(ctx)
@@ -188,21 +228,14 @@ func (t *Terminal) Write(ctx context.Context, input []byte) error {
 	}
 }
 
-// WriteAsUser is Write for input that the model and the rollout must not see.
-func (t *Terminal) WriteAsUser(ctx context.Context, input []byte) error {
-	if t.TTY {
-		t.mu.Lock()
-		t.echo.expect(input)
-		t.mu.Unlock()
-	}
-	return t.Write(ctx, input)
-}
-
 // Resize changes the size of the terminal, if there is one.
 func (t *Terminal) Resize(ctx context.Context, size machine.Size) error {
 	if !t.TTY {
 		return nil
 	}
+	t.mu.Lock()
+	t.echo.expectRedraw()
+	t.mu.Unlock()
 	return t.process.Resize(ctx, size)
 }
 

@@ -55,6 +55,9 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 			fmt.Fprintf(&report, "Killed by: %s\n", end.Exit.Signal)
 		}
 	}
+	if reading.Lost {
+		report.WriteString(terminal.LostOutput + "\n")
+	}
 	fmt.Fprintf(&report, "Original token count: %d\nOutput:\n%s", (reading.RawSize+bytesPerToken-1)/bytesPerToken, reading.Text)
 	return report.String(), reading.End
 }

@@ -7,12 +7,13 @@ import (
 	"strings"
 )
 
-// applyChunks returns data with the chunks applied. They match the original
-// text, in order and without overlap.
-func applyChunks(data []byte, chunks []chunk) ([]byte, error) {
+// applyChunks returns data with the chunks applied, and notes on the guesses that
+// this took. They match the original text, in order and without overlap.
+// Where nests is set, the indentation of a line says which block it is in.
+func applyChunks(data []byte, chunks []chunk, nests bool) (result []byte, notes []string, err error) {
 	t, err := readText(data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	l := locator{searcher: &searcher{lines: t.lines}}
 	for _, c := range chunks {
@@ -23,21 +24,33 @@ func applyChunks(data []byte, chunks []chunk) ([]byte, error) {
 	for i, c := range chunks {
 		for _, line := range c.lines {
 			if err := t.admits(line.text); err != nil && line.sign == '+' {
-				return nil, err
+				return nil, nil, err
 			}
-		}
-		if c.appends() {
-			appended = append(appended, c.splices(len(t.lines))...)
-		} else if c, at, err := l.locate(c); err == nil {
-			splices = append(splices, c.splices(at)...)
-		} else {
-			return nil, fmt.Errorf("chunk %d of %d: %w", i+1, len(chunks), err)
 		}
 		if c.finalNewline != nil {
 			finalNewline = c.finalNewline
 		}
+		if c.appends() {
+			appended = append(appended, c.splices(len(t.lines))...)
+			continue
+		}
+		from, reindented := l.end, false
+		c, at, err := l.locate(c)
+		if err == nil && nests {
+			c, reindented, err = c.nested(t.lines, at)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("chunk %d of %d: %w", i+1, len(chunks), err)
+		}
+		splices = append(splices, c.splices(at)...)
+		if reindented {
+			notes = append(notes, fmt.Sprintf("chunk %d was indented differently from line %d, so its new lines were indented to match the file", i+1, at+1))
+		}
+		if other := l.rival(c, from, at); other >= 0 {
+			notes = append(notes, fmt.Sprintf("chunk %d fits more than one place. It was applied at line %d of the old text, not at line %d; check that this is the place you meant", i+1, at+1, other+1))
+		}
 	}
-	return t.rewrite(append(splices, appended...), finalNewline), nil
+	return t.rewrite(append(splices, appended...), finalNewline), notes, nil
 }
 
 // old returns the lines that c expects to find.
@@ -113,6 +126,25 @@ func (l *locator) locate(c chunk) (chunk, int, error) {
 	}
 	l.start, l.end = at, at+len(c.old())
 	return c, at, nil
+}
+
+// rival returns another line, from a given one on, where c fits as well as it does at its own, or -1.
+func (l *locator) rival(c chunk, from, at int) int {
+	old := c.old()
+	if len(old) == 0 || c.atEnd || c.numbers != nil && c.numbers.start-1 == at {
+		return -1
+	}
+	for r := range rungs {
+		n := l.view(r).needle(old)
+		if !n.isAt(at) {
+			continue
+		}
+		if other := n.first(at + 1); other >= 0 || c.numbers == nil {
+			return other
+		}
+		return n.search(from, at-1, backward) // only line numbers pass over a match
+	}
+	return -1
 }
 
 var errNoMatch = errors.New("no match")

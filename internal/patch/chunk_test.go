@@ -15,7 +15,7 @@ func update(file, chunks string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	data, err := applyChunks([]byte(file), patch.operations[0].chunks)
+	data, _, err := applyChunks([]byte(file), patch.operations[0].chunks, true)
 	return string(data), err
 }
 
@@ -129,7 +129,7 @@ func TestAGeneratedEditAppliesExactly(t *testing.T) {
 func BenchmarkUpdate(b *testing.B) {
 	styles := []struct{ name, chunk string }{
 		{"exact", "@@\n-\tvalue%d := \"old\"\n+\tchanged\n"},
-		{"fuzzy", "@@\n-  value%d := “old”\n+\tchanged\n"},
+		{"fuzzy", "@@\n-  value%d := “old”\n+  changed\n"},
 		{"partial-anchor", "@@ value%d\n+\tadded\n"},
 		{"spaced", "@@\n-\tvalue%d := \"old\"\n+\tchanged\n\n"},
 	}

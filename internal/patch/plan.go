@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"agent-sidecar/internal/machine"
 )
@@ -41,7 +42,9 @@ func (p *Patch) Plan(cwd machine.Path, files []machine.File) (Set, error) {
 			err = d.remove(op.path)
 		case updateMarker:
 			if len(op.chunks) > 0 {
-				err = d.update(op.path, func(data []byte) ([]byte, error) { return applyChunks(data, op.chunks) })
+				err = d.update(op.path, func(data []byte) ([]byte, []string, error) {
+					return applyChunks(data, op.chunks, !strings.HasSuffix(op.path, ".txt")) // plain text has no blocks
+				})
 			}
 			if err == nil && op.moveTo != "" {
 				err = d.move(op.path, op.moveTo)
@@ -180,7 +183,7 @@ func (d *draft) move(from, to string) error {
 }
 
 // update writes through links.
-func (d *draft) update(name string, change func([]byte) ([]byte, error)) error {
+func (d *draft) update(name string, change func([]byte) (data []byte, notes []string, err error)) error {
 	_, edit, err := d.open(name)
 	if file := d.read[d.cwd.Resolve(name)]; edit != nil && edit.After.Link && file.Link != nil && edit.OldPath == file.Link.At {
 		edit, err = d.target(file)
@@ -193,7 +196,7 @@ func (d *draft) update(name string, change func([]byte) ([]byte, error)) error {
 	case edit.After.Link:
 		return errors.New("this patch has moved a symbolic link there; update the file that it leads to")
 	}
-	data, err := change(edit.After.Data)
+	data, notes, err := change(edit.After.Data)
 	switch {
 	case err != nil:
 		return err
@@ -202,7 +205,7 @@ func (d *draft) update(name string, change func([]byte) ([]byte, error)) error {
 	case tooManyLines(data):
 		return errTooManyLines
 	}
-	edit.After = &machine.Content{Data: data, Mode: edit.After.Mode}
+	edit.After, edit.Notes = &machine.Content{Data: data, Mode: edit.After.Mode}, append(edit.Notes, notes...)
 	return nil
 }
 

@@ -29,7 +29,10 @@ func (r Replacement) Plan(cwd machine.Path, files []machine.File) (Set, error) {
 		return nil, err
 	}
 	d := newDraft(cwd, files)
-	err := d.update(r.Path, r.apply)
+	err := d.update(r.Path, func(data []byte) ([]byte, []string, error) {
+		data, err := r.apply(data)
+		return data, nil, err
+	})
 	if errors.Is(err, errMissing) && r.Old == "" {
 		err = d.add(r.Path, []byte(r.New))
 	}
@@ -67,6 +70,10 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 		return nil, errors.New("it is not UTF-8, and where the text to replace starts, that may be half of a character; start it elsewhere, or use a command")
 	case len(whole)+strings.Count(whole, old)*(len(replacement)-len(old)) > machine.MaxFileSize:
 		return nil, machine.ErrTooLarge
+	}
+	if line, found := leavesItsBlock(whole, old, replacement); found {
+		return nil, fmt.Errorf("the new text has lines that are indented less than %s, and would leave its block. "+
+			"Give both texts from the start of that line, with the whole indentation", quote(line))
 	}
 	if err := t.admits(replacement); err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ type Edit struct {
 	// NewDirs counts the folders that are made for NewPath, and OldDirs those
 	// that go with OldPath if it leaves them empty.
 	NewDirs, OldDirs int
+	// Notes tell the model where the result may not be what it expects.
+	Notes []string
 }
 
 // Path is where the file is afterwards or, if it is deleted, where it was.
@@ -85,6 +87,15 @@ func (s Set) Summary(cwd machine.Path) string {
 			letter = 'D'
 		}
 		fmt.Fprintf(&out, "%c %s\n", letter, e.Path().RelativeTo(cwd))
+	}
+	const shown = 10 // for each file
+	for _, e := range s {
+		for _, note := range e.Notes[:min(len(e.Notes), shown)] {
+			fmt.Fprintf(&out, "Note: %s: %s.\n", e.Path().RelativeTo(cwd), note)
+		}
+		if len(e.Notes) > shown {
+			fmt.Fprintf(&out, "Note: %s has %d more such notes; read it again.\n", e.Path().RelativeTo(cwd), len(e.Notes)-shown)
+		}
 	}
 	return out.String()
 }

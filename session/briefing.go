@@ -4,6 +4,8 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"html"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +34,9 @@ func (st *stepContext) briefing() []*model.Entry {
 		}
 	}
 	tell("agents_md", st.describeDocuments(), "No AGENTS.md applies any longer.")
-	tell("skills", st.describeSkills(), "There are no skills any longer.")
+	if skills := st.describeSkills(); !st.onlyLacksAnswers(skills) {
+		tell("skills", skills, "There are no skills any longer.")
+	}
 	tell("mode", st.turn.describeMode(), "Plan mode is over. You may change things again.")
 	tell("final_answer", st.turn.describeAnswer(), "Your final answer may be free text again.")
 	tell("running_commands", st.describeTerminals(), "None is left.")
@@ -79,17 +83,34 @@ func (s *site) describe() string {
 }
 
 func (st *stepContext) describeDocuments() string {
-	var parts []string
-	add := func(documents []guidance.Document, attributes ...string) {
-		for _, document := range documents {
-			parts = append(parts, element("file", document.Text, append(attributes, "path", string(document.Path))...))
+	parts := fileElements(st.home, "applies", "everywhere")
+	for _, s := range st.sites {
+		if s.surveyed {
+			parts = append(parts, fileElements(s.documents, "environment", s.EnvironmentID)...)
+		} else { // no answer is no reason to take back what the model knows
+			parts = append(parts, st.turn.session.toldDocuments(s.EnvironmentID)...)
 		}
 	}
-	add(st.home, "applies", "everywhere")
-	for _, s := range st.sites {
-		add(s.documents, "environment", s.EnvironmentID)
-	}
 	return strings.Join(parts, "\n")
+}
+
+func fileElements(documents []guidance.Document, attributes ...string) (elements []string) {
+	for _, document := range documents {
+		elements = append(elements, element("file", document.Text, append(attributes, "path", string(document.Path))...))
+	}
+	return elements
+}
+
+// toldDocuments returns the file elements of one machine that the model was last given.
+// They come from the briefing itself, which is all that a resumed thread has.
+func (s *Session) toldDocuments(environmentID string) (elements []string) {
+	start := fmt.Sprintf(`<file environment="%s" `, html.EscapeString(environmentID))
+	for file := range strings.SplitAfterSeq(strings.TrimPrefix(s.briefed["agents_md"], "<agents_md>"), "</file>") {
+		if file = strings.TrimPrefix(file, "\n"); strings.HasPrefix(file, start) {
+			elements = append(elements, file)
+		}
+	}
+	return elements
 }
 
 // maxDescriptions keeps a large collection of skills from filling the context.
@@ -109,6 +130,18 @@ func (st *stepContext) describeSkills() string {
 		st.turn.session.warn("The skills' descriptions are over the limit of 32 KiB, so the model sees only the names of the last ones.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// onlyLacksAnswers reports whether a list of skills has nothing new, and may be
+// short only because a machine has yet to answer.
+func (st *stepContext) onlyLacksAnswers(skills string) bool {
+	told := st.turn.session.briefed["skills"]
+	for line := range strings.Lines(skills) {
+		if !strings.Contains(told, "\n"+strings.TrimSuffix(line, "\n")+"\n") {
+			return false
+		}
+	}
+	return slices.ContainsFunc(st.sites, func(s *site) bool { return !s.surveyed && s.state != envs.Failed })
 }
 
 // describeTerminals lists what earlier turns left running. This turn's are in its results.

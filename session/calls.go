@@ -111,6 +111,9 @@ func (c *callScope) LoadSkill(ctx context.Context, name string) (environmentID, 
 }
 
 func (c *callScope) Gate(ctx context.Context, action tool.Action, run func(tool.Grant) error) error {
+	if err := c.step.requireInstructions(ctx, action); err != nil {
+		return err
+	}
 	return c.step.turn.session.orchestrator.gate(ctx, c, action, c.step.turn.noteEffects(action, run))
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -20,8 +21,12 @@ import (
 const (
 	// maxAttachment is how much of an attached file or selection the model is given.
 	maxAttachment = 256 << 10
-	maxTitle      = 60
+	// attachmentGrace is how long a stopped turn waits for the machine that has an attached file.
+	attachmentGrace = time.Second
+	maxTitle        = 60
 )
+
+var errStoppedUnread = errors.New("the turn ended before its machine answered")
 
 func validateInput(input []thread.Input) error {
 	empty := true
@@ -70,8 +75,13 @@ func titleOf(input []thread.Input) string {
 }
 
 // admit moves the user's waiting messages into the transcript and the history.
-// Without a step, as when the turn is over, the files that they name are not read.
+// The files that they name are read even if the turn has been stopped, since the next one answers them.
 func (t *turnContext) admit(ctx context.Context, step *stepContext) {
+	if !isClosed(t.inbox.waiting()) {
+		return
+	}
+	ctx, cancel := outlasting(ctx, attachmentGrace)
+	defer cancel()
 	for _, input := range t.inbox.take() {
 		words := wordsOf(input)
 		t.show(thread.Item{Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
@@ -80,10 +90,18 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 		for _, part := range input {
 			m.add(ctx, part)
 		}
-		if step != nil {
-			m.addMentions(ctx, words)
-		}
+		m.addMentions(ctx, words)
 		t.remember(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
+	}
+}
+
+// outlasting returns a context that ends some time after ctx does.
+func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() {
+		stop()
+		cancel()
 	}
 }
 
@@ -117,15 +135,17 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 		}
 		m.parts = append(m.parts, element("diagnostics", termtext.Shorten(strings.Join(lines, "\n"), maxAttachment), "environment", environmentID))
 	case thread.FileInput:
-		m.attach(ctx, environmentID, m.read(ctx, environmentID, string(part.URI)))
+		m.attach(environmentID, m.read(ctx, environmentID, string(part.URI)))
 	}
 }
 
 // read looks at a file that the user named. Its Err says why it cannot be attached.
 func (m *message) read(ctx context.Context, environmentID, name string) machine.File {
-	failed := func(err error) machine.File { return machine.File{Path: machine.Path(name), Err: err} }
-	if m.step == nil {
-		return failed(errors.New("the turn ended before it was read"))
+	failed := func(err error) machine.File {
+		if ctx.Err() != nil {
+			err = errStoppedUnread
+		}
+		return machine.File{Path: machine.Path(name), Err: err}
 	}
 	place, err := m.step.place(ctx, environmentID)
 	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == envs.LocalID {
@@ -143,7 +163,7 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	return files[0]
 }
 
-func (m *message) attach(ctx context.Context, environmentID string, file machine.File) {
+func (m *message) attach(environmentID string, file machine.File) {
 	key := environmentID + ":" + string(file.Path)
 	if slices.Contains(m.files, key) {
 		return
@@ -158,9 +178,7 @@ func (m *message) attach(ctx context.Context, environmentID string, file machine
 	switch {
 	case file.Err != nil || file.Kind == machine.Missing:
 		body = fmt.Sprintf("[not attached: %v]", cmp.Or(file.Err, errors.New("it does not exist")))
-		if m.step != nil && ctx.Err() == nil {
-			m.step.turn.session.warn(key + " " + body)
-		}
+		m.step.turn.session.warn(key + " " + body)
 	case file.Kind != machine.Regular:
 		body = fmt.Sprintf("[a %s]", file.Kind)
 	case notImage == nil && file.Size == int64(len(file.Data)):

@@ -33,6 +33,7 @@ func (t *turnContext) run(req request) {
 	s.announce()
 
 	err := t.guard(func() error {
+		t.awaitPrimary(t.ctx)
 		step := t.captureStep(t.ctx) // the first also finds the skills that freeze with the turn
 		t.begin()
 		if req.job != nil {
@@ -132,7 +133,10 @@ func (t *turnContext) end(err error) {
 	if status == thread.Interrupted {
 		s.terminals.Stop(terminals)
 	}
-	t.admit(t.ctx, nil) // what the user said too late for an answer is still kept
+	t.cancel() // so that a failed turn, too, waits only briefly for attachments
+	last := t.captureSites(t.ctx)
+	last.skills = t.skills.list()
+	t.admit(t.ctx, last) // what the user said too late for an answer is still kept
 	if status == thread.Interrupted {
 		t.remember(&model.Entry{Kind: model.Context, Text: interruptedNote})
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -62,8 +63,8 @@ func (m *message) mentionFile(ctx context.Context, name string) {
 		}
 	}
 	file := m.read(ctx, site.EnvironmentID, linePattern().ReplaceAllString(name, ""))
-	if explicit || file.Kind == machine.Regular || file.Kind == machine.Directory {
-		m.attach(ctx, site.EnvironmentID, file)
+	if explicit || file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, errStoppedUnread) {
+		m.attach(site.EnvironmentID, file)
 	}
 }
 

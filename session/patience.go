@@ -8,6 +8,8 @@ type patience struct {
 	slack time.Duration
 	// limit holds for a machine that is alive, but slow to answer.
 	limit time.Duration
+	// first holds, once in a turn, for a primary machine whose instructions are not known yet.
+	first time.Duration
 }
 
-var usualPatience = patience{slack: 25 * time.Millisecond, limit: time.Second}
+var usualPatience = patience{slack: 25 * time.Millisecond, limit: time.Second, first: 2 * time.Second}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,19 +36,28 @@ type site struct {
 	err   error
 	place *tool.Place // once Ready
 
-	documents []guidance.Document
-	waitShown atomic.Bool // see awaitConnection
+	documents  []guidance.Document
+	surveyed   bool        // documents is the machine's answer, and not just the lack of one
+	lateSurvey sync.Once   // see requireInstructions
+	unseen     error       // its result
+	waitShown  atomic.Bool // see awaitConnection
 }
 
 // captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
+	step := t.captureSites(ctx)
+	step.survey(ctx)
+	step.skills = t.skills.list()
+	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
+	return step
+}
+
+// captureSites is the part of captureStep that asks no machine anything.
+func (t *turnContext) captureSites(ctx context.Context) *stepContext {
 	step := &stepContext{turn: t}
 	for _, selection := range t.selections() {
 		step.sites = append(step.sites, t.captureSite(ctx, selection))
 	}
-	step.survey(ctx)
-	step.skills = t.skills.list()
-	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
 	return step
 }
 

@@ -97,13 +97,12 @@ func TestWithoutADefaultNoMachineToolIsOffered(t *testing.T) {
 }
 
 func TestAStartingMachineHoldsUpOnlyItsOwnCalls(t *testing.T) {
-	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "box rules"})
+	r := newRig(t, unconfined, nil)
 	release := r.addSlowRemote("box", "")
 	id := r.prompt("go", shell("local", "true"), shell("box", "echo on $MACHINE"), done())
 
 	second := r.awaitRequest(2)
 	assert.Contains(t, latest(second, "environment_context"), "<status>starting</status>")
-	assert.NotContains(t, second.Text(), "box rules")
 	release()
 
 	last := r.complete(id)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/guidance"
@@ -21,8 +22,16 @@ type surveyKey struct {
 	project       bool
 }
 
+func (s surveyor) state(key surveyKey) *surveyState {
+	if s[key] == nil {
+		s[key] = &surveyState{}
+	}
+	return s[key]
+}
+
 type surveyState struct {
 	documents []guidance.Document
+	answered  bool
 	skills    []guidance.Skill
 	searched  bool // for skills
 	open      *inquiry
@@ -48,13 +57,16 @@ func (st *stepContext) survey(ctx context.Context) {
 			continue
 		}
 		answer := t.inquire(ctx, place.ID, s.state == envs.Ready, t.projectQuery(place))
-		collect = append(collect, func() { s.documents = answer() })
+		collect = append(collect, func() {
+			state := answer()
+			s.documents, s.surveyed = state.documents, state.answered
+		})
 	}
 	answer := t.inquire(ctx, envs.LocalID, true, t.session.host.homeQuery())
 	for _, collectOne := range collect {
 		collectOne()
 	}
-	st.home = answer()
+	st.home = answer().documents
 }
 
 // projectQuery reads the disk and not the editor's buffers: a half-typed
@@ -76,18 +88,15 @@ func (h *Host) homeQuery() guidance.Query {
 
 // inquire starts a query, unless the machine is unreachable or owes an answer. The
 // function it returns waits for as long as that is worth while, and falls back on the answer before.
-func (t *turnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() []guidance.Document {
+func (t *turnContext) inquire(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() *surveyState {
 	s, key := t.session, surveyKey{environmentID, query.Dir, query.Project}
-	if s.surveyor[key] == nil {
-		s.surveyor[key] = &surveyState{}
-	}
-	state := s.surveyor[key]
+	state := s.surveyor.state(key)
 	t.collect(key, state)
-	latest := func() []guidance.Document {
+	latest := func() *surveyState {
 		if state.searched {
 			t.skills.add(key, query, state.skills)
 		}
-		return state.documents
+		return state
 	}
 	if state.open != nil || !reachable {
 		return latest
@@ -97,13 +106,17 @@ func (t *turnContext) inquire(ctx context.Context, environmentID string, reachab
 	open := &inquiry{query: query, done: make(chan struct{})}
 	state.open = open
 	env, _ := t.manager.Environment(environmentID)
-	waiting, stopWaiting := stall.Within(ctx, env, s.host.patience.limit, s.host.patience.slack)
+	patience := s.host.patience
+	if left := time.Until(t.primaryDeadline); left > 0 && query.Project && !state.answered && t.isPrimary(environmentID) {
+		patience.limit, patience.slack = left, left
+	}
+	waiting, stopWaiting := stall.Within(ctx, env, patience.limit, patience.slack)
 	s.workers.Go(func() {
 		defer stopWaiting()
 		defer close(open.done)
 		open.found, open.err = guidance.Find(s.ctx, query)
 	})
-	return func() []guidance.Document {
+	return func() *surveyState {
 		<-waiting.Done()
 		if t.collect(key, state); state.open != nil && ctx.Err() == nil {
 			t.log.Info("going on without a fresh AGENTS.md", "environment", environmentID)
@@ -126,7 +139,7 @@ func (t *turnContext) collect(key surveyKey, state *surveyState) {
 		}
 		return
 	}
-	state.documents = answered.found.Documents
+	state.documents, state.answered = answered.found.Documents, true
 	if answered.query.Skills {
 		state.skills, state.searched = answered.found.Skills, true
 	}

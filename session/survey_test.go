@@ -79,7 +79,7 @@ func TestAMachineThatStallsBeforeItsFirstAnswerAddsItLater(t *testing.T) {
 	r.startWithBox()
 	thaw := r.stallBox()
 	poll := scripted.Reply{Compute: func(request scripted.Request) scripted.Reply {
-		if latest(request, "agents_md") == "" {
+		if latest(request, "skills") == "" {
 			return shell("box", "true")
 		}
 		return done()

@@ -38,6 +38,8 @@ type turnContext struct {
 	diagnosis diagnosis
 	// calledFor holds each $name of the user's that no skill has answered yet. Only the turn's loop uses it.
 	calledFor map[string]bool
+	// primaryDeadline ends the first step's wait for the primary machine. It too is the loop's.
+	primaryDeadline time.Time
 
 	mu        sync.Mutex // guards places and terminals
 	places    map[string]*tool.Place

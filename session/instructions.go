@@ -1,0 +1,91 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
+	"agent-sidecar/internal/tool"
+)
+
+// awaitPrimary gives a primary machine that is making its first connection a moment
+// to do so. Its first survey gets the rest of that moment.
+func (t *turnContext) awaitPrimary(ctx context.Context) {
+	t.primaryDeadline = time.Now().Add(t.session.host.patience.first)
+	selections := t.selections()
+	if len(selections) == 0 || !hasRules(selections[0]) {
+		return
+	}
+	if env, _ := t.manager.Environment(selections[0].EnvironmentID); env.Status().State == envs.Starting {
+		ctx, cancel := context.WithDeadline(ctx, t.primaryDeadline)
+		defer cancel()
+		_, _ = env.Info(ctx) // the step reports a failure
+	}
+}
+
+func (t *turnContext) isPrimary(environmentID string) bool {
+	return slices.Index(environmentIDs(t.settings.Environments), environmentID) == 0
+}
+
+// requireInstructions holds back an action that the model chose without its machine's AGENTS.md.
+// It asks the machine only if that had not answered when the step began.
+func (st *stepContext) requireInstructions(ctx context.Context, action tool.Action) error {
+	id := machineChangedBy(action)
+	i := slices.IndexFunc(st.sites, func(s *site) bool { return s.EnvironmentID == id })
+	if i < 0 || st.sites[i].surveyed || !hasRules(st.sites[i].Selection) {
+		return nil
+	}
+	s := st.sites[i]
+	s.lateSurvey.Do(func() { s.unseen = st.surveyLate(ctx, s) })
+	return s.unseen
+}
+
+// machineChangedBy returns the id of the machine that action may change, if there is one.
+func machineChangedBy(action tool.Action) string {
+	switch action := action.(type) {
+	case tool.RunCommand:
+		return action.Place.ID
+	case tool.TypeInput:
+		return action.Place.ID
+	case tool.EditFiles:
+		return action.Place.ID
+	case tool.CallMCP:
+		if !action.ReadOnly {
+			return action.EnvironmentID
+		}
+	}
+	return ""
+}
+
+// surveyLate reads a machine's instructions for the next step, and fails if they are news to the model.
+func (st *stepContext) surveyLate(ctx context.Context, s *site) error {
+	t, id := st.turn, s.EnvironmentID
+	place, err := st.place(ctx, id)
+	if err != nil {
+		return err
+	}
+	query := t.projectQuery(place)
+	query.MaxBytes = t.config.ProjectDocMaxBytes
+	found, err := guidance.Find(ctx, query)
+	if err != nil && (ctx.Err() != nil || s.env.Status().State != envs.Ready) {
+		return s.unavailable(err)
+	}
+
+	t.mu.Lock() // other machines' calls may be here too
+	state := t.session.surveyor.state(surveyKey{id, query.Dir, query.Project})
+	state.documents, state.answered = found.Documents, true
+	t.mu.Unlock()
+
+	if err != nil { // said once, or such a machine could never be used
+		return fmt.Errorf("nothing was done: the AGENTS.md of %s could not be read (%w). Repeat the call to go on without it", id, err)
+	}
+	asTold := func(files []string) string { return element("agents_md", strings.Join(files, "\n")) }
+	if len(found.Documents) > 0 && asTold(fileElements(found.Documents, "environment", id)) != asTold(t.session.toldDocuments(id)) {
+		return fmt.Errorf("nothing was done: %s has an AGENTS.md that you had not seen. It follows; repeat the call if it is still right", id)
+	}
+	return nil
+}

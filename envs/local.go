@@ -53,13 +53,27 @@ func describeHost() machine.Info {
 	if cwd, err := os.Getwd(); err == nil {
 		info.Cwd = info.Cwd.Resolve(cwd)
 	}
-	info.Home, _ = machine.ParsePath(os.Getenv("HOME"))
+	if info.Home, _ = machine.ParsePath(os.Getenv("HOME")); info.Home == "" {
+		info.Home = sandbox.AccountHome()
+	}
+	info.ResolvedHome = resolved(info.Home)
+	// Commands may write these, so TMPDIR must not be another name for the home folder.
+	opensHome := func(dir machine.Path) bool {
+		return slices.Contains([]machine.Path{"/", info.ResolvedHome}, resolved(dir))
+	}
 	for _, name := range []string{os.TempDir(), "/tmp"} {
-		if dir, err := machine.ParsePath(name); err == nil && !slices.Contains(info.TempDirs, dir) {
+		if dir, err := machine.ParsePath(name); err == nil && !slices.Contains(info.TempDirs, dir) && (dir == "/tmp" || !opensHome(dir)) {
 			info.TempDirs = append(info.TempDirs, dir)
 		}
 	}
 	return info
+}
+
+func resolved(path machine.Path) machine.Path {
+	if target, err := filepath.EvalSymlinks(string(path)); err == nil && path != "" {
+		return machine.Path(target)
+	}
+	return path
 }
 
 // userShell returns the user's shell if it speaks the language that models

@@ -106,6 +106,7 @@ func ownConfig(rules envfile.Rules) EnvironmentConfig {
 		SandboxBackend:  rules.SandboxBackend,
 		WorkspaceRoots:  rules.WorkspaceRoots,
 		DenyRead:        rules.DenyRead,
+		AllowRead:       rules.AllowRead,
 		Network:         rules.Network,
 		LoginShell:      rules.LoginShell,
 		EnvPolicy:       rules.EnvPolicy,

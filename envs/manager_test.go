@@ -43,6 +43,7 @@ func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
 		sandbox_backend = "landlock"
 		workspace_roots = ["/srv"]
 		deny_read = ["~/.ssh"]
+		allow_read = ["~/.kube"]
 		network.allow = ["example.com"]
 		login_shell = false
 		shell_environment_policy.exclude = ["AWS_*"]
@@ -51,7 +52,7 @@ func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
 		capability_roots = ["/opt/skills"]`
 	want := envs.EnvironmentConfig{
 		State: envs.ConfigReady, SandboxMode: sandbox.ReadOnly, SandboxBackend: "landlock",
-		WorkspaceRoots: []machine.Path{"/srv"}, DenyRead: []string{"~/.ssh"},
+		WorkspaceRoots: []machine.Path{"/srv"}, DenyRead: []string{"~/.ssh"}, AllowRead: []string{"~/.kube"},
 		Network: &sandbox.Network{Allow: []string{"example.com"}}, LoginShell: new(false),
 		EnvPolicy: &machine.EnvPolicy{Inherit: "all", Exclude: []string{"AWS_*"}},
 		Rules:     `prefix_rule(pattern=["rm"], decision="forbidden")`,

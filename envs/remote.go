@@ -41,12 +41,13 @@ type remoteOptions struct {
 
 // A remote is a machine behind an exec-server. It keeps itself connected.
 type remote struct {
-	options remoteOptions
-	files   remoteFiles
-	ctx     context.Context // ends with Close
-	cancel  context.CancelFunc
-	stopped chan struct{} // closed when run has returned
-	wanted  chan struct{} // holds a token when a call has found no link
+	options  remoteOptions
+	files    remoteFiles
+	homeLook homeLook
+	ctx      context.Context // ends with Close
+	cancel   context.CancelFunc
+	stopped  chan struct{} // closed when run has returned
+	wanted   chan struct{} // holds a token when a call has found no link
 
 	mu      sync.Mutex // guards the rest
 	status  Status

@@ -66,6 +66,10 @@ func fileError(err error) error {
 var errMiscounted = errors.New("the executor's answer does not fit the request")
 
 func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+	profile, err := f.remote.enforceable(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
 	limit = min(limit, machine.MaxFileSize)
 	if ours, err := f.remote.supports(ctx, execproto.CanBatchReads); err != nil {
 		return nil, err
@@ -129,6 +133,10 @@ func (f *remoteFiles) readBatch(ctx context.Context, files []*machine.File, limi
 }
 
 func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) ([]machine.Entry, bool, error) {
+	profile, err := f.remote.enforceable(ctx, profile)
+	if err != nil {
+		return nil, false, err
+	}
 	ours, err := f.remote.supports(ctx, execproto.CanBatchReads)
 	if err != nil {
 		return nil, false, err
@@ -157,6 +165,10 @@ func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine
 }
 
 func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+	profile, err := f.remote.enforceable(ctx, profile)
+	if err != nil {
+		return err
+	}
 	ours, err := f.remote.supports(ctx, execproto.CanCommit)
 	if err != nil {
 		return err

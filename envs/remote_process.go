@@ -45,6 +45,10 @@ type remoteProcess struct {
 }
 
 func (r *remote) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
+	profile, err := r.enforceable(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
 	link, err := r.await(ctx)
 	if err != nil {
 		return nil, err

@@ -37,6 +37,7 @@ type EnvironmentConfig struct {
 	SandboxBackend string           `json:"sandboxBackend,omitzero"`
 	WorkspaceRoots []machine.Path   `json:"workspaceRoots,omitempty"`
 	DenyRead       []string         `json:"denyRead,omitempty"`
+	AllowRead      []string         `json:"allowRead,omitempty"`
 	Network        *sandbox.Network `json:"network,omitzero"`
 
 	LoginShell *bool              `json:"loginShell,omitzero"`

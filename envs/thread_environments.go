@@ -113,5 +113,6 @@ func (c EnvironmentConfig) validate() error {
 		cmp.Or(c.Network, &sandbox.Network{}).Validate(),
 		sandbox.ValidateBackend(c.SandboxBackend),
 		sandbox.ValidateDenyRead(c.DenyRead),
+		sandbox.ValidateAllowRead(c.AllowRead),
 	)
 }

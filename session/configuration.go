@@ -153,7 +153,7 @@ func (c configuration) fullAccess() bool {
 		selections = []envs.Selection{{}}
 	}
 	return c.settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s envs.Selection) bool {
-		return !hasRules(s) || c.effective(s).SandboxMode != sandbox.FullAccess
+		return !hasRules(s) || c.restricted(s) || c.effective(s).SandboxMode != sandbox.FullAccess
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tool"
 )
@@ -74,6 +75,9 @@ func checkWrites(ctx context.Context, place *tool.Place, paths []machine.Path) (
 	}
 	var resolved []machine.Path
 	for _, root := range roots {
+		if root.Path == profile.DefaultRoot && sandbox.DefaultRoots(root.Resolved, place.Info) == nil {
+			continue // it is a link to the home folder
+		}
 		// A link that a command could have made says nothing.
 		if root.Err == nil && !slices.ContainsFunc(profile.Writable, func(other machine.Path) bool { return other.Contains(root.Path.Dir()) }) {
 			resolved = append(resolved, root.Resolved)

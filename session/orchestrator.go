@@ -37,6 +37,8 @@ func (o *orchestrator) gate(ctx context.Context, call *callScope, action tool.Ac
 		return o.typeInput(ctx, call, action, run)
 	case tool.EditFiles:
 		return o.editFiles(ctx, call, action, run)
+	case tool.ReadCredential:
+		return o.readCredential(ctx, call, action, run)
 	case tool.CallMCP:
 		return o.callMCP(ctx, call, action, run)
 	default:

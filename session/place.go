@@ -16,6 +16,14 @@ import (
 func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfig {
 	config := selection.Config
 	config.SandboxMode = cmp.Or(config.SandboxMode, c.settings.SandboxMode)
+	config.Network = cmp.Or(config.Network, &c.settings.Network)
+	if c.restricted(selection) {
+		// Full access still lifts what the owner has left open.
+		config.Network = cmp.Or(selection.Config.Network, &sandbox.Network{Enabled: true})
+		if len(config.WorkspaceRoots) > 0 {
+			config.SandboxMode = sandbox.WorkspaceWrite
+		}
+	}
 	if c.planning() {
 		config.SandboxMode = sandbox.ReadOnly
 	}
@@ -23,7 +31,7 @@ func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfi
 		config.WorkspaceRoots = selection.WorkspaceRoots
 	}
 	config.DenyRead = slices.Concat(c.config.DenyRead, config.DenyRead)
-	config.Network = cmp.Or(config.Network, &c.settings.Network)
+	config.AllowRead = slices.Concat(c.config.AllowRead, config.AllowRead)
 	config.LoginShell = cmp.Or(config.LoginShell, &c.config.LoginShell)
 
 	variables := *cmp.Or(config.EnvPolicy, &c.config.EnvPolicy)
@@ -31,6 +39,14 @@ func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfi
 	variables.Exclude = slices.Concat(variables.Exclude, c.catalog.KeyVariables())
 	config.EnvPolicy = &variables
 	return config
+}
+
+// restricted reports whether the thread asks for no sandbox on a machine whose
+// owner has set limits that only a sandbox can keep.
+func (c configuration) restricted(selection envs.Selection) bool {
+	own := selection.Config
+	return c.settings.SandboxMode == sandbox.FullAccess && !c.planning() && own.SandboxMode == "" &&
+		(len(own.DenyRead) > 0 || len(own.WorkspaceRoots) > 0 || own.Network != nil && !own.Network.Enabled)
 }
 
 // readyPlaces materialises the selections that can be used at once, for work outside a turn.
@@ -69,12 +85,25 @@ func (c configuration) materialise(selection envs.Selection, env envs.Environmen
 	options := sandbox.Options{
 		Mode: place.Config.SandboxMode, Cwd: place.Cwd, Roots: place.Config.WorkspaceRoots,
 		DenyRead: place.Config.DenyRead, Network: *place.Config.Network, Backend: place.Config.SandboxBackend,
+		AllowRead: place.Config.AllowRead, Restricted: c.restricted(selection),
+	}
+	if len(selection.Config.DenyRead) > 0 {
+		// The thread chooses its cwd, and must not get out from under **/.env that way.
+		options.Anchors = c.ownersFolders(place.ID, info)
 	}
 	if place.ID == envs.LocalID {
 		options.Writable = c.config.WorkspaceWrite.WritableRoots
 	}
 	place.Profile = sandbox.New(options, info)
 	return place
+}
+
+// ownersFolders returns where a thread would work on a machine if it chose no cwd.
+func (c configuration) ownersFolders(id string, info machine.Info) []machine.Path {
+	if id == envs.LocalID {
+		return sandbox.DefaultRoots(c.workspace, info)
+	}
+	return sandbox.DefaultRoots(cmp.Or(c.manager.Configured(id).Cwd, info.Cwd), info)
 }
 
 func (c configuration) planning() bool { return c.settings.Mode == thread.PlanMode }

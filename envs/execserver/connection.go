@@ -118,7 +118,7 @@ func (c *connection) initialized(context.Context, execproto.Empty) error {
 func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Info, error) {
 	info, err := c.server.local.Info(ctx)
 	return execproto.NewInfo(info, append(fileCapabilities(),
-		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox,
+		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree,
 	)), err

@@ -28,6 +28,7 @@ type Config struct {
 	SandboxMode       sandbox.Mode      `toml:"sandbox_mode"`
 	WorkspaceWrite    WorkspaceWrite    `toml:"sandbox_workspace_write"`
 	DenyRead          []string          `toml:"deny_read"`
+	AllowRead         []string          `toml:"allow_read"`
 	Network           sandbox.Network   `toml:"network"`
 	LoginShell        bool              `toml:"login_shell"`
 	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`

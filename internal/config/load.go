@@ -69,6 +69,7 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 	return cmp.Or(
 		file.At("sandbox_mode").Wrap(c.SandboxMode.Validate()),
 		file.At("deny_read").Wrap(sandbox.ValidateDenyRead(c.DenyRead)),
+		file.At("allow_read").Wrap(sandbox.ValidateAllowRead(c.AllowRead)),
 		file.At("network", "allow").Wrap(c.Network.Validate()),
 		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
 		notNegative(file.At("project_doc_max_bytes")),

@@ -15,6 +15,7 @@ type Rules struct {
 	SandboxBackend string           `toml:"sandbox_backend,omitempty"`
 	WorkspaceRoots []machine.Path   `toml:"-"`
 	DenyRead       []string         `toml:"deny_read,omitempty"`
+	AllowRead      []string         `toml:"allow_read,omitempty"`
 	Network        *sandbox.Network `toml:"network,omitempty"`
 
 	LoginShell *bool              `toml:"login_shell,omitempty"`
@@ -42,6 +43,7 @@ func (r *Rules) check(table *tomlfile.Key, expand func(string) (string, error)) 
 		capabilityErr,
 		table.At("sandbox_backend").Wrap(sandbox.ValidateBackend(r.SandboxBackend)),
 		table.At("deny_read").Wrap(sandbox.ValidateDenyRead(r.DenyRead)),
+		table.At("allow_read").Wrap(sandbox.ValidateAllowRead(r.AllowRead)),
 		table.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
 	}
 	if mode := table.At("sandbox_mode"); mode.Present() {

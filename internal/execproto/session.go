@@ -38,6 +38,8 @@ const (
 	// CanEndGracefully says that terminate sends SIGTERM before SIGKILL, to the whole tree.
 	CanEndGracefully = "processGracefulTerminate"
 	CanNameSignal    = "processExitSignal"
+	// CanGuardHome says that a sandbox hides credential stores, and drops a default root that holds the home folder.
+	CanGuardHome = "sandboxGuardHome"
 )
 
 // Empty is the params or the result of a method that has none.
@@ -88,6 +90,7 @@ type Info struct {
 	OS           string          `json:"platformOs,omitzero"`
 	Cwd          machine.Path    `json:"cwd,omitzero"`
 	Home         machine.Path    `json:"userHomeDir,omitzero"`
+	ResolvedHome machine.Path    `json:"resolvedHomeDir,omitzero"` // ours
 	TempDir      machine.Path    `json:"tempDir,omitzero"`
 	TempDirs     []machine.Path  `json:"temporaryDirectories"`
 	Capabilities map[string]bool `json:"capabilities"`
@@ -97,7 +100,7 @@ type Info struct {
 func NewInfo(info machine.Info, capabilities []string) Info {
 	wire := Info{
 		Shell: Shell(info.Shell), Version: info.Version, OS: info.OS,
-		Cwd: info.Cwd, Home: info.Home, TempDir: cmp.Or(info.TempDirs...), TempDirs: info.TempDirs,
+		Cwd: info.Cwd, Home: info.Home, ResolvedHome: info.ResolvedHome, TempDir: cmp.Or(info.TempDirs...), TempDirs: info.TempDirs,
 		Capabilities: make(map[string]bool, len(capabilities)),
 	}
 	if info.OS == "darwin" {
@@ -113,7 +116,7 @@ func NewInfo(info machine.Info, capabilities []string) Info {
 func (wire Info) Machine() machine.Info {
 	info := machine.Info{
 		Shell: machine.Shell(wire.Shell), Version: wire.Version, OS: wire.OS,
-		Cwd: cmp.Or(wire.Cwd, "/"), Home: wire.Home, TempDirs: wire.TempDirs,
+		Cwd: cmp.Or(wire.Cwd, "/"), Home: wire.Home, ResolvedHome: wire.ResolvedHome, TempDirs: wire.TempDirs,
 	}
 	if wire.OS == "macos" {
 		info.OS = "darwin"

@@ -2,12 +2,14 @@ package machine
 
 // Info is what a machine says about itself once it is reached.
 type Info struct {
-	OS       string // as in runtime.GOOS
-	Shell    Shell
-	Cwd      Path // the executor's own
-	Home     Path
-	TempDirs []Path
-	Version  string // of the executor
+	OS    string // as in runtime.GOOS
+	Shell Shell
+	Cwd   Path // the executor's own
+	Home  Path
+	// ResolvedHome is Home with its links followed, if the machine says.
+	ResolvedHome Path
+	TempDirs     []Path
+	Version      string // of the executor
 }
 
 // Shell is the user's shell on a machine.

@@ -19,10 +19,12 @@ func (p *Profile) CheckRead(resolved machine.Path) error {
 	switch {
 	case p == nil:
 		return nil
-	case slices.ContainsFunc(p.DenyRead, func(glob string) bool { return globCovers(glob, resolved) }):
+	case slices.ContainsFunc(p.DenyRead, func(glob string) bool { return globHides(glob, resolved) }):
 		return denied(resolved, "is hidden by deny_read")
 	case p.isReserved(resolved) && !p.isPublished(resolved):
 		return denied(resolved, "belongs to agent-sidecar itself")
+	case p.isCredential(resolved):
+		return denied(resolved, "is in a credential store that allow_read does not open")
 	default:
 		return nil
 	}
@@ -40,7 +42,7 @@ func (p *Profile) CheckWrite(resolved machine.Path) error {
 		return denied(resolved, "belongs to agent-sidecar itself")
 	case root == "":
 		return denied(resolved, "is outside the writable folders")
-	case len(deepest(p.ReadOnly, resolved)) > len(root), insideGit(resolved.RelativeTo(root)):
+	case len(fold(deepestFolded(p.ReadOnly, resolved))) > len(fold(root)), InsideGit(resolved.RelativeTo(root)):
 		return denied(resolved, "is protected from writing")
 	default:
 		return nil
@@ -53,12 +55,13 @@ func (p *Profile) CheckWriteTree(resolved machine.Path) error {
 	if err := p.CheckWrite(resolved); err != nil || p == nil {
 		return err
 	}
+	dir := fold(resolved)
+	inDir := func(path machine.Path) bool { return dir.Contains(fold(path)) }
 	holdsSecret := func(glob string) bool {
 		fixed, pattern := splitGlob(glob)
-		return resolved.Contains(fixed) || pattern != "" && fixed.Contains(resolved)
+		return inDir(fixed) || pattern != "" && fold(fixed).Contains(dir)
 	}
-	if slices.ContainsFunc(p.ReadOnly, resolved.Contains) ||
-		slices.ContainsFunc(p.reserved, resolved.Contains) ||
+	if slices.ContainsFunc(slices.Concat(p.ReadOnly, p.reserved, p.credentials.paths), inDir) ||
 		slices.ContainsFunc(p.DenyRead, holdsSecret) {
 		return denied(resolved, "holds protected files")
 	}
@@ -79,12 +82,7 @@ func deepest(dirs []machine.Path, path machine.Path) (found machine.Path) {
 	return found
 }
 
-// insideGit ignores case, as the usual file system of macOS does.
-func insideGit(relative string) bool {
-	for name := range strings.SplitSeq(relative, "/") {
-		if strings.EqualFold(name, gitName) {
-			return true
-		}
-	}
-	return false
+// InsideGit reports whether a relative path leads through .git, however that is spelled.
+func InsideGit(relative string) bool {
+	return slices.Contains(strings.Split(fold(relative), "/"), gitName)
 }

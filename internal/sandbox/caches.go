@@ -56,7 +56,7 @@ func buildCaches(env []string) (dirs []machine.Path) {
 		{"ccache", setting("CCACHE_DIR", cache.Resolve("ccache"))},
 		{"zig", xdg.Resolve("zig")},
 	} {
-		if c.dir.Contains(home) {
+		if c.dir.Contains(home) || holds(c.dir, home) {
 			continue // a cache variable must not open the home folder
 		}
 		if _, err := os.Stat(string(c.dir)); err == nil || installed(c.program, search) && os.MkdirAll(string(c.dir), 0o755) == nil {

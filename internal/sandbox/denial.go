@@ -2,10 +2,13 @@ package sandbox
 
 import (
 	"io/fs"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"agent-sidecar/internal/machine"
 )
 
 // DenialTail is how much of a command's last output [Confinement.Denied] wants.
@@ -16,6 +19,7 @@ var (
 	saysReadOnly = sign(`(?i:read-only file system)|\bEROFS\b`)
 	saysRefused  = sign(`(?i:permission denied|operation not permitted)|\b(EACCES|EPERM)\b`)
 	saysOffline  = sign(`(?i:network is unreachable|could not resolve host|failure in name resolution)|\b(EAI_AGAIN|ENETUNREACH)\b`)
+	saysNoFolder = sign(`(?i:not a directory)|\bENOTDIR\b`)
 	saysConnect  = sign(`(?i:connect|connrefused)`)
 )
 
@@ -46,8 +50,10 @@ func (c *Confinement) Denied(exitCode int, tail []byte) bool {
 // A socket has to be named in full, since they have names such as "bus" and "0".
 func (l layout) blamesMask(line string) bool {
 	refused := saysRefused(line)
-	return (refused || saysConnect(line)) && slices.ContainsFunc(l, func(r rule) bool {
+	return (refused || saysConnect(line) || saysNoFolder(line)) && slices.ContainsFunc(l, func(r rule) bool {
 		switch {
+		case r.store && r.kind.IsDir():
+			return strings.Contains(line, r.path.Base()+"/") || refused && namesEntry(line, r.path)
 		case r.access != hidden || r.kind.IsDir(): // a hidden folder is merely empty
 			return false
 		case r.kind == fs.ModeSocket:
@@ -58,10 +64,16 @@ func (l layout) blamesMask(line string) bool {
 	})
 }
 
+// namesEntry reports whether a line names an entry of dir as a command that works there would.
+func namesEntry(line string, dir machine.Path) bool {
+	entries, _ := os.ReadDir(string(dir))
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.Contains(line, " "+entry.Name()+":") })
+}
+
 // Evidence returns the line of a denied command's output that best shows what it wanted.
 func Evidence(output string) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
-	for _, says := range []func(string) bool{saysReadOnly, saysOffline, saysRefused, saysConnect} {
+	for _, says := range []func(string) bool{saysReadOnly, saysOffline, saysRefused, saysConnect, saysNoFolder} {
 		for _, line := range slices.Backward(lines) {
 			if says(line) {
 				return strings.TrimSpace(line)

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -13,15 +14,32 @@ import (
 const globSpecials = `\*?[]{}`
 
 // ValidateDenyRead reports a pattern that is malformed, or would not hide what it seems to.
-func ValidateDenyRead(patterns []string) error {
+func ValidateDenyRead(patterns []string) error { return validateGlobs("deny_read", patterns) }
+
+// ValidateAllowRead also reports a relative pattern, whose meaning a repository could choose.
+func ValidateAllowRead(patterns []string) error {
+	for _, pattern := range patterns {
+		if !path.IsAbs(pattern) && !strings.HasPrefix(pattern, "~/") {
+			return fmt.Errorf("allow_read entry %q must begin with / or ~/", pattern)
+		}
+	}
+	return validateGlobs("allow_read", patterns)
+}
+
+// Allows reports whether one of the patterns of allow_read covers name.
+func Allows(patterns []string, home, name machine.Path) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return globCovers(anchorGlob(pattern, "/", home), name) })
+}
+
+func validateGlobs(key string, patterns []string) error {
 	for _, pattern := range patterns {
 		switch first, _, _ := strings.Cut(pattern, "/"); {
 		case pattern == "" || !doublestar.ValidatePattern(pattern):
-			return fmt.Errorf("deny_read entry %q is not a path or a glob such as **/.env", pattern)
+			return fmt.Errorf("%s entry %q is not a path or a glob such as **/.env", key, pattern)
 		case pattern != strings.TrimSpace(pattern):
-			return fmt.Errorf("deny_read entry %q starts or ends with a space", pattern)
+			return fmt.Errorf("%s entry %q starts or ends with a space", key, pattern)
 		case strings.HasPrefix(first, "$"), strings.HasPrefix(first, "~") && first != "~":
-			return fmt.Errorf("deny_read entry %q: %s is not expanded; start with ~/ or /, or with ./ if that is a file's name", pattern, first)
+			return fmt.Errorf("%s entry %q: %s is not expanded; start with ~/ or /, or with ./ if that is a file's name", key, pattern, first)
 		}
 	}
 	return nil
@@ -40,9 +58,11 @@ func anchor(name string, cwd, home machine.Path) (base machine.Path, rest string
 }
 
 func anchorGlob(pattern string, cwd, home machine.Path) string {
-	base, rest := anchor(pattern, cwd, home)
-	return path.Join(quoteGlob(base), rest)
+	return joinGlob(anchor(pattern, cwd, home))
 }
+
+// joinGlob undoes splitGlob.
+func joinGlob(fixed machine.Path, pattern string) string { return path.Join(quoteGlob(fixed), pattern) }
 
 // quoteGlob returns the glob that matches only p.
 func quoteGlob(p machine.Path) string {
@@ -75,11 +95,16 @@ func splitGlob(glob string) (fixed machine.Path, pattern string) {
 	return machine.Path(name), ""
 }
 
+// globHides is globCovers for any spelling of p. A malformed glob hides everything.
+func globHides(glob string, p machine.Path) bool {
+	// Folding alone would narrow a class such as [^a-z].
+	return !doublestar.ValidatePattern(glob) || globCovers(glob, p) || globCovers(fold(glob), fold(p))
+}
+
 // globCovers reports whether glob matches p or a folder above it.
-// A malformed glob covers everything.
 func globCovers(glob string, p machine.Path) bool {
 	for ; ; p = p.Dir() {
-		if matched, err := doublestar.Match(glob, string(p)); matched || err != nil {
+		if matched, _ := doublestar.Match(glob, string(p)); matched {
 			return true
 		}
 		if p == p.Dir() {

@@ -24,11 +24,17 @@ type intent struct {
 	WindowsSandboxLevel string `json:"windowsSandboxLevel"`
 	UseLegacyLandlock   bool   `json:"useLegacyLandlock"`
 
-	// Extra is ours. An executor that ignores it gives a command less.
+	// Extra is ours. An executor that ignores it gives a command less, provided
+	// that the Profile was made [Profile.Plain] for it.
 	Extra struct {
 		Caches  bool   `json:"caches,omitzero"`
 		Proxy   bool   `json:"proxy,omitzero"`
 		Backend string `json:"backend,omitzero"`
+
+		Home            machine.Path `json:"home,omitzero"`
+		DefaultRoot     machine.Path `json:"defaultRoot,omitzero"`
+		HideCredentials bool         `json:"hideCredentials,omitzero"`
+		AllowRead       []string     `json:"allowRead,omitempty"`
 	} `json:"agentSidecar,omitzero"`
 }
 
@@ -78,6 +84,11 @@ func EncodeIntent(p *Profile) (jsontext.Value, error) {
 		}
 		entries = append(entries, entry{Path: where, Access: "deny"})
 	}
+	for _, store := range p.credentials.paths {
+		if p.isCredential(store) {
+			entries = append(entries, entry{Path: place{Type: "path", Path: store}, Access: "deny"})
+		}
+	}
 
 	in := intent{Cwd: p.Cwd, WindowsSandboxLevel: "disabled"}
 	in.Permissions = permissions{Type: "managed", Network: "restricted"}
@@ -86,6 +97,8 @@ func EncodeIntent(p *Profile) (jsontext.Value, error) {
 		in.Permissions.Network = "enabled"
 	}
 	in.Extra.Caches, in.Extra.Proxy, in.Extra.Backend = p.Caches, p.Network == Proxied, p.Backend
+	in.Extra.Home, in.Extra.DefaultRoot = p.Home, p.DefaultRoot
+	in.Extra.HideCredentials, in.Extra.AllowRead = p.HideCredentials, p.AllowRead
 	return json.Marshal(in)
 }
 
@@ -118,7 +131,13 @@ func (in intent) profile() (*Profile, error) {
 		in.Cwd, in.WorkspaceRoots = in.PolicyContext.Cwd, in.PolicyContext.WorkspaceRoots
 	}
 
-	p := &Profile{Cwd: in.Cwd, Caches: in.Extra.Caches, Backend: in.Extra.Backend}
+	p := &Profile{
+		Cwd: in.Cwd, Home: in.Extra.Home, DefaultRoot: in.Extra.DefaultRoot, Caches: in.Extra.Caches, Backend: in.Extra.Backend,
+		HideCredentials: in.Extra.HideCredentials, AllowRead: in.Extra.AllowRead,
+	}
+	if p.HideCredentials && p.Home == "" {
+		return nil, errors.New("hideCredentials needs a home")
+	}
 	switch network := in.Permissions.Network; {
 	case network == "enabled":
 		p.Network = Open

@@ -143,6 +143,8 @@ func grantLayout(ruleset int, l layout) error {
 	err = errors.Join(err, g.grant("/dev/shm", writeRights|folderRights))
 	for i, r := range l {
 		switch above := l[:i].ruleFor(r.path).access; {
+		case r.access == writable && above == hidden:
+			err = errors.Join(err, g.grant(r.path, readRights|writeRights|folderRights))
 		case r.access == writable && above != writable:
 			err = errors.Join(err, g.grant(r.path, writeRights|folderRights))
 		case r.access == readable && above == hidden:

@@ -25,6 +25,9 @@ type rule struct {
 	path   machine.Path
 	access access
 	kind   fs.FileMode // the type of file that is there
+	// store marks a credential store. Unlike other hidden folders it does not pass
+	// for empty, so that a program which wants it fails with an error that says why.
+	store bool
 }
 
 // A layout is a resolved Profile in the form that the back ends enforce: rules
@@ -33,11 +36,15 @@ type layout []rule
 
 // newLayout also hides the given sockets.
 func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
-	secrets, err := expandGlobs(p.DenyRead)
+	secrets, err := expandGlobs("deny_read", p.DenyRead)
 	if err != nil {
 		return nil, err
 	}
-	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, secrets, sockets)
+	opened, err := p.openedCredentials()
+	if err != nil {
+		return nil, err
+	}
+	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, p.credentials.paths, opened, secrets, sockets)
 	for _, dir := range p.reserved {
 		paths = append(paths, published(dir)...)
 	}
@@ -56,6 +63,7 @@ func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
 		switch {
 		case p.CheckRead(path) != nil || deepest(secrets, path) != "":
 			r.access = hidden
+			r.store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
 		case p.CheckWrite(path) == nil:
 			r.access = writable
 		}
@@ -70,6 +78,14 @@ func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
 		l = append(l, r)
 	}
 	return l, nil
+}
+
+// openedCredentials returns what AllowRead matches inside the stores. It searches nowhere else.
+func (p *Profile) openedCredentials() ([]machine.Path, error) {
+	return expandGlobs("allow_read", slices.DeleteFunc(slices.Clone(p.AllowRead), func(glob string) bool {
+		fixed, _ := splitGlob(glob)
+		return !p.credentials.hold(fixed)
+	}))
 }
 
 // closedFolders returns the user's own folders whose mode keeps one of paths from

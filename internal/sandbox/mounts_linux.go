@@ -6,10 +6,20 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+
+	"agent-sidecar/internal/machine"
 )
 
 // Each bind takes a descriptor, and Linux passes 253 at once.
 const maxBinds = 200
+
+const (
+	// unopenable is a file in the sandbox that nobody can open.
+	unopenable = "/dev/hidden-by-agent-sidecar"
+	// maxStandIns bounds the work for one credential store. Its other entries are just missing.
+	maxStandIns = 64
+)
 
 // mounts returns the options with which bwrap builds the layout.
 func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
@@ -22,6 +32,9 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 		return nil, err
 	}
 	options = append(options, "--dev", "/dev", "--proc", "/proc")
+	if slices.ContainsFunc(c.layout, func(r rule) bool { return r.store && r.kind.IsDir() }) {
+		options = append(options, "--ro-bind", os.DevNull, unopenable)
+	}
 
 	spare := maxBinds // sockets get the binds that no folder needs
 	for _, r := range c.layout {
@@ -38,6 +51,9 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 			more, err = c.bind(cmd, r)
 		case r.kind.IsDir():
 			more, seal = []string{"--tmpfs", path}, append(seal, "--remount-ro", path)
+			if r.store {
+				more = append(more, c.layout.standIns(r.path)...)
+			}
 		case r.kind == fs.ModeSocket && c.layout[:i].ruleFor(r.path).access == writable && spare > 0:
 			// If it vanishes, this fails, where the mask would put a file in its server's way.
 			more, err = c.bind(cmd, rule{path: r.path})
@@ -54,6 +70,19 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 		options = append(options, more...)
 	}
 	return append(options, seal...), nil
+}
+
+// standIns returns the options that give each hidden entry of dir a link to
+// unopenable. A link costs far less than a mount.
+func (l layout) standIns(dir machine.Path) (options []string) {
+	entries, _ := os.ReadDir(string(dir))
+	for _, entry := range entries[:min(len(entries), maxStandIns)] {
+		path := dir.Resolve(entry.Name())
+		if !slices.ContainsFunc(l, func(r rule) bool { return path.Contains(r.path) }) {
+			options = append(options, "--symlink", unopenable, string(path))
+		}
+	}
+	return options
 }
 
 // bind goes by descriptor, or a command that is running could swap the path for

@@ -49,13 +49,20 @@ func ValidateBackend(name string) error {
 // and nothing writable unless it says otherwise. A nil *Profile confines
 // nothing. A Profile never changes once built.
 type Profile struct {
-	Cwd machine.Path
+	Cwd, Home machine.Path
 	// Of the Writable and ReadOnly paths above a file, the deepest decides.
 	Writable []machine.Path
 	ReadOnly []machine.Path
+	// DefaultRoot is the one of Writable that nobody asked for by name. It does
+	// not count if, with links followed, it turns out to hold Home.
+	DefaultRoot machine.Path
 	// DenyRead holds absolute globs. What they match, and all below it, can be
 	// neither read nor written.
 	DenyRead []string
+	// HideCredentials hides the machine's well-known credential stores in the same
+	// way, except for what the absolute globs of AllowRead match.
+	HideCredentials bool
+	AllowRead       []string
 	// Caches lets commands write the machine's build caches.
 	Caches  bool
 	Network Reach
@@ -63,6 +70,7 @@ type Profile struct {
 	Backend string
 
 	reserved    []machine.Path        // the executor's own files; set by Resolve
+	credentials credentials           // set by Resolve and by Plain
 	onlySockets map[machine.Path]bool // if set, no other outside socket is hidden
 }
 
@@ -76,35 +84,51 @@ type Options struct {
 	// globs. Both may start with ~, or be relative to the roots.
 	Writable []string
 	DenyRead []string
-	Network  Network
-	Backend  string
+	// Anchors are further folders in which a relative DenyRead entry starts.
+	Anchors []machine.Path
+	// AllowRead opens credential stores, or parts of them.
+	AllowRead []string
+	Network   Network
+	Backend   string
+	// Restricted keeps DenyRead and Network in force under FullAccess.
+	Restricted bool
 }
 
 // DefaultRoots returns cwd, unless it is the root or holds the home folder.
+// Where links lead is for [Profile.Resolve] to say.
 func DefaultRoots(cwd machine.Path, info machine.Info) []machine.Path {
-	if cwd == "/" || cwd.Contains(info.Home) {
+	if cwd == "/" || cwd.Contains(info.Home) || cwd.Contains(info.ResolvedHome) {
 		return nil
 	}
 	return []machine.Path{cwd}
 }
 
-// New builds the Profile for a machine, which is nil for FullAccess.
+// New builds the Profile for a machine, which is nil for unrestricted FullAccess.
 // It does no I/O. A Mode that it does not know counts as ReadOnly.
 func New(opts Options, info machine.Info) *Profile {
-	if opts.Mode == FullAccess {
+	if opts.Mode == FullAccess && !opts.Restricted {
 		return nil
 	}
 	roots := opts.Roots
 	if len(roots) == 0 {
 		roots = DefaultRoots(opts.Cwd, info)
 	}
-	p := &Profile{Cwd: opts.Cwd, Network: Proxied, Backend: opts.Backend}
+	p := &Profile{Cwd: opts.Cwd, Home: info.Home, Network: Proxied, Backend: opts.Backend}
 	if opts.Network.Enabled {
 		p.Network = Open
 	}
 	for _, pattern := range opts.DenyRead {
-		for _, base := range append([]machine.Path{opts.Cwd}, roots...) {
+		for _, base := range slices.Concat([]machine.Path{opts.Cwd}, roots, opts.Anchors) {
 			p.DenyRead = appendNew(p.DenyRead, anchorGlob(pattern, base, info.Home))
+		}
+	}
+	if opts.Mode == FullAccess {
+		p.Writable = []machine.Path{"/"}
+		return p
+	}
+	if p.HideCredentials = info.Home != ""; p.HideCredentials {
+		for _, pattern := range slices.Concat(publicFiles, opts.AllowRead) {
+			p.AllowRead = appendNew(p.AllowRead, anchorGlob(pattern, "/", info.Home))
 		}
 	}
 	if opts.Mode != WorkspaceWrite {
@@ -113,8 +137,14 @@ func New(opts Options, info machine.Info) *Profile {
 
 	p.Caches = true
 	p.Writable = appendNew(nil, roots...)
+	if len(opts.Roots) == 0 && len(roots) > 0 && !slices.Contains(info.TempDirs, opts.Cwd) {
+		p.DefaultRoot = opts.Cwd
+	}
 	for _, name := range opts.Writable {
 		base, rest := anchor(name, opts.Cwd, info.Home)
+		if base.Resolve(rest) == p.DefaultRoot {
+			p.DefaultRoot = ""
+		}
 		p.Writable = appendNew(p.Writable, base.Resolve(rest))
 	}
 	for _, root := range p.Writable {
@@ -137,12 +167,19 @@ func (p *Profile) Granting(paths ...machine.Path) *Profile {
 	return &wider
 }
 
+// dropDefaultRoot is for a copy that is still being built.
+func (p *Profile) dropDefaultRoot() {
+	p.Writable = slices.DeleteFunc(slices.Clone(p.Writable), func(dir machine.Path) bool { return dir == p.DefaultRoot })
+	p.DefaultRoot = ""
+}
+
 // Covers reports whether p allows all that other does.
 func (p *Profile) Covers(other *Profile) bool {
 	if p == nil || other == nil {
 		return p == nil
 	}
-	return (p.Network == Open || other.Network != Open) && (p.Caches || !other.Caches) &&
+	opensMore := !other.HideCredentials || slices.ContainsFunc(other.AllowRead, func(glob string) bool { return !slices.Contains(p.AllowRead, glob) })
+	return (!p.HideCredentials || !opensMore) && (p.Network == Open || other.Network != Open) && (p.Caches || !other.Caches) &&
 		!slices.ContainsFunc(other.Writable, func(dir machine.Path) bool { return p.CheckWrite(dir) != nil }) &&
 		!slices.ContainsFunc(p.DenyRead, func(glob string) bool { return !slices.Contains(other.DenyRead, glob) })
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -52,20 +53,24 @@ func unbornFolders() []machine.Path {
 
 // Resolve returns p as it applies on this machine right now: with the links in
 // its paths followed, the git folders behind linked worktrees read-only, and
-// reserved paths hidden. An executor checks paths against the result.
+// reserved paths and credential stores hidden. An executor checks paths against the result.
 func (p *Profile) Resolve() *Profile {
 	if p == nil {
 		return nil
 	}
 	r := *p
-	r.Writable, r.ReadOnly, r.DenyRead = nil, nil, slices.Clone(p.DenyRead)
-	targets, links := make([]machine.Path, len(p.Writable)), make([][]machine.Path, len(p.Writable))
-	for i, dir := range p.Writable {
+	if p.DefaultRoot != "" && holds(p.DefaultRoot, cmp.Or(p.Home, "/")) {
+		r.dropDefaultRoot()
+	}
+	targets, links := make([]machine.Path, len(r.Writable)), make([][]machine.Path, len(r.Writable))
+	for i, dir := range r.Writable {
 		targets[i], links[i] = traceLinks(dir)
 	}
+	// A command may have put a link in a writable folder, to gain what it leads to.
+	planted := func(link machine.Path) bool { return deepestFolded(targets, link.Dir()) != "" }
+	r.Writable, r.ReadOnly, r.DenyRead, r.AllowRead = nil, nil, slices.Clone(p.DenyRead), slices.Clone(p.AllowRead)
 	for i, target := range targets {
-		// A command may have put a link in a writable folder, to make its target writable.
-		if !slices.ContainsFunc(links[i], func(link machine.Path) bool { return deepest(targets, link.Dir()) != "" }) {
+		if !slices.ContainsFunc(links[i], planted) {
 			r.Writable = appendNew(r.Writable, target)
 		}
 	}
@@ -80,16 +85,25 @@ func (p *Profile) Resolve() *Profile {
 	}
 	for _, glob := range p.DenyRead {
 		fixed, pattern := splitGlob(glob)
-		r.DenyRead = appendNew(r.DenyRead, path.Join(quoteGlob(followLinks(fixed)), pattern))
+		r.DenyRead = appendNew(r.DenyRead, joinGlob(followLinks(fixed), pattern))
+	}
+	if p.HideCredentials {
+		r.credentials = findCredentials(p.Home)
+		for _, glob := range p.AllowRead {
+			fixed, pattern := splitGlob(glob)
+			if target, links := traceLinks(fixed); !slices.ContainsFunc(links, planted) {
+				r.AllowRead = appendNew(r.AllowRead, joinGlob(target, pattern))
+			}
+		}
 	}
 	r.reserved = reservedPaths()
 	return &r
 }
 
-func (p *Profile) isReserved(name machine.Path) bool { return deepest(p.reserved, name) != "" }
+func (p *Profile) isReserved(name machine.Path) bool { return deepestFolded(p.reserved, name) != "" }
 
 func (p *Profile) isPublished(name machine.Path) bool {
-	return deepest(published(deepest(p.reserved, name)), name) != ""
+	return deepest(published(deepestFolded(p.reserved, name)), name) != ""
 }
 
 // reservedPaths includes the files that settings are linked to, because people
@@ -111,6 +125,23 @@ func reservedPaths() (paths []machine.Path) {
 		}
 	}
 	return paths
+}
+
+// holds reports whether dir is inner or a folder above it. It compares the folders
+// and not their names, which links, mounts and a disk that ignores case multiply.
+func holds(dir, inner machine.Path) bool {
+	outer, err := os.Stat(string(dir))
+	if err != nil {
+		return false
+	}
+	for inner = followLinks(inner); ; inner = inner.Dir() {
+		if info, err := os.Stat(string(inner)); err == nil && os.SameFile(outer, info) {
+			return true
+		}
+		if inner == "/" {
+			return false
+		}
+	}
 }
 
 // followLinks resolves as much of name as exists.

@@ -25,6 +25,9 @@ func seatbeltOptions(l layout, network Reach, proxyPort int) (options []string) 
 		if r.access == writable && r.kind.IsDir() {
 			lines = append(lines, "deny file-write-unlink (literal %s)")
 		}
+		if r.store { // or listing the home folder would fail
+			lines = append(lines, "allow file-read-metadata (subpath %s)")
+		}
 		for _, line := range lines {
 			fmt.Fprintf(&profile, "("+line+")\n", fmt.Sprintf(`(param "PATH_%d")`, i))
 		}

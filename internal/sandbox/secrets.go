@@ -19,7 +19,7 @@ const (
 
 // expandGlobs returns what the globs match now, with links followed, and the
 // places where a folder's mode keeps that from being told.
-func expandGlobs(globs []string) ([]machine.Path, error) {
+func expandGlobs(key string, globs []string) ([]machine.Path, error) {
 	var s search
 	for _, glob := range globs {
 		fixed, pattern := splitGlob(glob)
@@ -33,12 +33,12 @@ func expandGlobs(globs []string) ([]machine.Path, error) {
 				return fmt.Errorf("matches more than %d paths; name their folders instead", maxHiddenPaths)
 			}
 			return nil
-		}, doublestar.WithNoFollow())
+		}, doublestar.WithNoFollow(), doublestar.WithCaseInsensitive())
 		if s.seen > maxSearchedNames {
 			err = fmt.Errorf("has to search more than %d files; start it in a smaller folder", maxSearchedNames)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("deny_read entry %s: %w", glob, err)
+			return nil, fmt.Errorf("%s entry %s: %w", key, glob, err)
 		}
 	}
 	return s.found, nil

@@ -12,6 +12,7 @@ const (
 	InputApproval   ApprovalKind = "writeStdin" // Command is what would be typed
 	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host
 	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
+	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
 )
 
 // An Approval asks the user to allow one action. Control and bidirectional

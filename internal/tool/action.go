@@ -42,6 +42,12 @@ type EditFiles struct {
 	Paths []machine.Path
 }
 
+// ReadCredential shows the model a file in a credential store.
+type ReadCredential struct {
+	Place *Place
+	Path  machine.Path // with links resolved
+}
+
 // CallMCP calls a tool of an MCP server.
 type CallMCP struct {
 	EnvironmentID string // where the server runs; local for one reached by URL
@@ -51,10 +57,11 @@ type CallMCP struct {
 	ApprovalMode  string // from the server's config: auto (or empty), prompt or approve
 }
 
-func (RunCommand) isAction() {}
-func (TypeInput) isAction()  {}
-func (EditFiles) isAction()  {}
-func (CallMCP) isAction()    {}
+func (RunCommand) isAction()     {}
+func (TypeInput) isAction()      {}
+func (EditFiles) isAction()      {}
+func (ReadCredential) isAction() {}
+func (CallMCP) isAction()        {}
 
 // A Grant is the Orchestrator's leave to carry out an Action, and the means.
 type Grant struct {

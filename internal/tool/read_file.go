@@ -39,7 +39,7 @@ func runReadFile(ctx context.Context, call *Call, p readFileParams) (Result, err
 	path := place.Resolve(p.Path)
 	name := path.RelativeTo(place.Cwd)
 	call.showUse(place.ID, "Read "+name)
-	file, err := place.Read(ctx, path, machine.MaxFileSize)
+	file, err := call.read(ctx, place, path, machine.MaxFileSize)
 	if err != nil {
 		return Result{}, err
 	}

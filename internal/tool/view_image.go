@@ -28,11 +28,11 @@ func viewImage() *Tool {
 		}
 		path := place.Resolve(p.Path)
 		call.showUse(place.ID, "View "+path.RelativeTo(place.Cwd))
-		data, err := place.ReadFile(ctx, path, MaxImage)
+		file, err := call.read(ctx, place, path, MaxImage)
 		if err != nil {
 			return Result{}, err
 		}
-		image, err := Image(data)
+		image, err := Image(file.Data)
 		if err != nil {
 			return Result{}, fmt.Errorf("%s: %w", path, err)
 		}

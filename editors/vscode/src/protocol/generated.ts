@@ -84,7 +84,7 @@ export interface Approval {
   rule?: string;
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
@@ -190,6 +190,7 @@ export interface EnvsEnvironmentConfig {
   sandboxBackend?: string;
   workspaceRoots?: MachinePath[];
   denyRead?: string[];
+  allowRead?: string[];
   network?: SandboxNetwork;
   loginShell?: boolean;
   shellEnvironmentPolicy?: MachineEnvPolicy;

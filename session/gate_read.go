@@ -1,0 +1,29 @@
+package session
+
+import (
+	"context"
+	"fmt"
+
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/tool"
+)
+
+// readCredential always asks, and for one file at a time.
+func (o *orchestrator) readCredential(ctx context.Context, call *callScope, a tool.ReadCredential, run func(tool.Grant) error) error {
+	place, path := a.Place, string(a.Path)
+	_, err := o.settle(ctx, &petition{
+		turn: call.step.turn, subject: path,
+		question: thread.Approval{
+			ItemID: call.ItemID(), Kind: thread.ReadApproval, EnvironmentID: place.ID, Cwd: place.Cwd, Command: path,
+			Title: fmt.Sprintf("Show the model this file on %s?", place.ID),
+		},
+		permits: []permit{{kind: thread.ReadApproval, environment: place.ID, subject: path}},
+		judge: func() ruling {
+			return needsApproval("it is in a credential store that allow_read does not open, and its contents would go to the model's provider")
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return run(tool.Grant{Profile: place.Profile.WithCredentials()})
+}

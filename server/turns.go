@@ -22,7 +22,7 @@ func (s *server) begin(ctx context.Context, threadID string, start func(*session
 }
 
 func (s *server) startTurn(ctx context.Context, p wire.TurnStartParams) (wire.TurnResult, error) {
-	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata})
+	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata, Last: p.Last})
 }
 
 func (s *server) steerTurn(ctx context.Context, p wire.TurnSteerParams) (wire.TurnResult, error) {

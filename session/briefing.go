@@ -39,7 +39,8 @@ func (st *stepContext) briefing() []*model.Entry {
 	}
 	tell("mode", st.turn.describeMode(), "Plan mode is over. You may change things again.")
 	tell("final_answer", st.turn.describeAnswer(), "Your final answer may be free text again.")
-	tell("running_commands", st.describeTerminals(), "None is left.")
+	tell("running_commands", st.describeTerminals(), "No session ID of an earlier turn is in use any longer.")
+	tell("last_turn", st.turn.describeLifetime(), "The conversation goes on after all. Commands that you start now keep running after your turn.")
 	tell("environment_context", st.describeEnvironments(), "")
 	return entries
 }
@@ -142,17 +143,6 @@ func (st *stepContext) onlyLacksAnswers(skills string) bool {
 		}
 	}
 	return slices.ContainsFunc(st.sites, func(s *site) bool { return !s.surveyed && s.state != envs.Failed })
-}
-
-// describeTerminals lists what earlier turns left running. This turn's are in its results.
-func (st *stepContext) describeTerminals() string {
-	var lines []string
-	for _, terminal := range st.turn.session.terminals.List() {
-		if _, untold := st.turn.session.terminals.Untold(terminal.TerminalID); untold && !st.turn.started(terminal.TerminalID) {
-			lines = append(lines, fmt.Sprintf("- session ID %d on %s: %.200s", terminal.TerminalID, terminal.EnvironmentID, escape(terminal.Command)))
-		}
-	}
-	return strings.Join(lines, "\n")
 }
 
 func (t *turnContext) describeMode() string {

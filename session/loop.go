@@ -11,9 +11,6 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-const interruptedNote = "<turn_interrupted>The user stopped this turn, and with it the commands that it had started. " +
-	"Their work may be half done.</turn_interrupted>"
-
 // run is the life of a turn, from its first event to its last.
 func (t *turnContext) run(req request) {
 	s := t.session
@@ -138,7 +135,7 @@ func (t *turnContext) end(err error) {
 	last.skills = t.skills.list()
 	t.admit(t.ctx, last) // what the user said too late for an answer is still kept
 	if status == thread.Interrupted {
-		t.remember(&model.Entry{Kind: model.Context, Text: interruptedNote})
+		t.remember(&model.Entry{Kind: model.Context, Text: s.interruptedNote(terminals)})
 	}
 
 	s.contribute() // what only this turn still needed can go

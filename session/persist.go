@@ -76,9 +76,9 @@ func (t *turnContext) recordStart() {
 	if !reflect.DeepEqual(t.stored(), s.configuration().stored()) {
 		s.recordSettings() // they changed while the turn was starting
 	}
-	if s.reopened {
-		s.reopened = false
-		t.remember(&model.Entry{Kind: model.Context, Text: reopenedNote})
+	if s.reopened != "" {
+		t.remember(&model.Entry{Kind: model.Context, Text: s.reopened})
+		s.reopened = ""
 	}
 }
 

@@ -41,7 +41,7 @@ type Session struct {
 	briefed  map[string]string // by topic, what the model was last told
 	surveyor surveyor
 	gauge    gauge
-	reopened bool // the model has yet to hear that its commands are gone
+	reopened string // what the model has yet to hear of its earlier commands
 
 	mu            sync.Mutex // guards the rest; no I/O happens under it
 	current       configuration

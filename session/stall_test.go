@@ -48,7 +48,9 @@ func TestAnInterruptReachesAStalledMachineOnceItAnswers(t *testing.T) {
 	r.session.Interrupt()
 
 	assert.Equal(t, thread.Interrupted, r.awaitEnd(id).Status)
-	assert.Contains(t, r.turn("here then", shell("local", "echo alive"), done()).LastResult(), "alive")
+	next := r.turn("here then", shell("local", "echo alive"), done())
+	assert.Contains(t, next.LastResult(), "alive")
+	assert.Contains(t, next.Text(), "Session ID 1 may run on until box answers again")
 	thaw()
 	testrig.AwaitDeath(t, pids...)
 }

@@ -15,6 +15,8 @@ type Prompt struct {
 	Input    []thread.Input
 	Settings thread.Update
 	Metadata map[string]string
+	// Last says that the client will close the thread after this turn, which ends its commands.
+	Last bool
 	// After, if set, holds the turn back until it is closed, so that a front end
 	// can tell the editor the turn's id before any event names it.
 	After <-chan struct{}
@@ -117,6 +119,7 @@ func (s *Session) commit(id string, req request) (*turnContext, error) {
 
 	// Nothing fails from here on.
 	t := newTurn(s, id, next, client, info, req.Metadata)
+	t.last = req.Last
 	if req.job == nil {
 		t.inbox.put(req.Input)
 	}

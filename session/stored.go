@@ -8,13 +8,9 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
 )
-
-const reopenedNote = "<thread_reopened>This conversation was closed and has been opened again. " +
-	"No earlier command is still running, and no earlier session ID is valid.</thread_reopened>"
 
 // Threads lists the stored threads that began in workspace, or all for "", the latest first.
 func (h *Host) Threads(workspace machine.Path, limit int) ([]thread.Summary, error) {
@@ -78,12 +74,11 @@ func (h *Host) restore(log *rollout.Log) (_ *Session, warnings []string, _ error
 
 	s := newSession(h, log, c)
 	s.title, s.planReady, s.contextTokens = header.Title, restored.PlanReady, restored.ContextTokens
-	s.history = restored.History
+	s.history, s.reopened = restored.History, reopenedNote(header, restored)
 	if s.contextTokens > 0 {
 		s.gauge = gauge{tokens: s.contextTokens, entries: len(s.history)}
 	}
 	for _, e := range s.history {
-		s.reopened = s.reopened || e.Kind == model.Call
 		if isBriefing(e) {
 			s.briefed[e.Name] = e.Text
 		}

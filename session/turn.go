@@ -22,6 +22,7 @@ type turnContext struct {
 	// Identity
 	id, traceID string
 	metadata    map[string]string
+	last        bool // see Prompt.Last
 
 	// Model, policy and place
 	configuration

@@ -36,6 +36,7 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 	if cmd.Flags().Changed("resume") && f.resume == "" || slices.Contains(f.environments, "") {
 		return turn, errors.New("--resume and --env cannot be empty")
 	}
+	turn.Last = true
 	if turn.Settings, err = f.settings(); err != nil {
 		return turn, err
 	}

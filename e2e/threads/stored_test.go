@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -47,7 +48,28 @@ func TestAResumedThreadIsAsItWasLeft(t *testing.T) {
 	ed.Follow(editortest.Call(ed, wire.PlanExecute, ed.Thread()))
 	ed.End()
 	assert.Contains(t, ed.LastRequest().Text(), "Plan mode is over")
-	assert.Contains(t, ed.LastRequest().Text(), "No earlier command is still running")
+	assert.Contains(t, ed.LastRequest().Text(), "No earlier session ID is valid")
+	assert.NotContains(t, ed.LastRequest().Text(), "may still be running")
+}
+
+func TestAfterACrashTheModelHearsWhatMayStillRun(t *testing.T) {
+	ed := editortest.Start(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "devbox"}}})
+	serve := scripted.Use("exec_command", map[string]any{"cmd": "exec sleep 601", "environment_id": "local", "yield_time_ms": 1})
+	ed.Model.Play(editortest.Exec("devbox", "echo finished"), serve, editortest.Exec("devbox", "echo building; exec sleep 602"))
+	ed.Prompt("build")
+	ed.Await(editortest.Output("building\n"))
+	ed.Kill()
+	unended := func() []string {
+		reopen(ed)
+		ed.Turn("go on", done())
+		return regexp.MustCompile(`- on (\w+), at \S+: (.*)`).FindAllString(ed.LastRequest().Text(), -1)
+	}
+
+	listed := unended()
+	require.Len(t, listed, 1)
+	assert.Regexp(t, `on devbox, .*: echo building; exec sleep 602$`, listed[0])
+	assert.Contains(t, ed.LastRequest().Text(), "may still be running")
+	assert.Equal(t, listed, unended(), "it is said once")
 }
 
 func TestASnapshotHoldsStoredAndRunningTurns(t *testing.T) {

@@ -16,6 +16,8 @@ type Restored struct {
 	// History is fit to send, whatever was lost of it.
 	History []*model.Entry
 	Standing
+	// Unended holds the items of commands, since the checkpoint, whose exit nobody saw. The latest is first.
+	Unended []*Record
 	// Damaged counts the records that had to be skipped.
 	Damaged int
 }
@@ -32,6 +34,7 @@ func (s Store) Restore(id string) (Restored, error) {
 	var restored Restored
 	var batches [][]*model.Entry // the latest first
 	var complete, stands bool    // the history, and Standing, are settled
+	settled := map[string]bool{} // commands whose last record has been seen
 	for l := range r.backward() {
 		if complete && restored.Settings != nil {
 			break
@@ -54,6 +57,14 @@ func (s Store) Restore(id string) (Restored, error) {
 		case TurnEnded:
 			if !stands {
 				restored.Standing, stands = record.Standing, true
+			}
+		case Shown:
+			if item := record.Item; item.Command != nil && !settled[item.ID] {
+				settled[item.ID] = true
+				if item.Command.ExitCode == nil && (item.Status == thread.Running || item.Command.TerminalID != 0) {
+					item.Text = ""
+					restored.Unended = append(restored.Unended, record)
+				}
 			}
 		case Remembered, Compacted:
 			batches, complete, stands = append(batches, record.Entries), record.Type == Compacted, true

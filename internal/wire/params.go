@@ -83,6 +83,8 @@ type TurnStartParams struct {
 	Input    []thread.Input    `json:"input"`
 	Settings thread.Update     `json:"settings,omitzero"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Last says that the client will close the thread after this turn, which ends its commands.
+	Last bool `json:"last,omitzero"`
 }
 
 // TurnSteerParams is a message for the running turn or, if there is none, a new one.

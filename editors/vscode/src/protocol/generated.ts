@@ -610,6 +610,7 @@ export interface TurnStartParams {
   input: Input[];
   settings?: Update;
   metadata?: Record<string, string>;
+  last?: boolean;
 }
 
 export interface TurnStarted extends TurnRef {

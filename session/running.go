@@ -1,0 +1,75 @@
+package session
+
+// This file holds what the model is told of commands that may still be running.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/rollout"
+	"agent-sidecar/internal/terminal"
+)
+
+// describeTerminals lists what earlier turns left running. This turn's are in its results.
+func (st *stepContext) describeTerminals() string {
+	var lines []string
+	for _, terminal := range st.turn.session.terminals.List() {
+		if _, untold := st.turn.session.terminals.Untold(terminal.TerminalID); untold && !st.turn.started(terminal.TerminalID) {
+			lines = append(lines, fmt.Sprintf("- session ID %d on %s: %.200s", terminal.TerminalID, terminal.EnvironmentID, escape(terminal.Command)))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (t *turnContext) describeLifetime() string {
+	if !t.last {
+		return ""
+	}
+	return "The conversation closes after this turn. When you give your final answer, every command that is still running is ended, " +
+		"with all that it started. Wait for work that must finish, and do not say that a server has been left running."
+}
+
+// interruptedNote follows a turn whose terminals have been told to stop.
+func (s *Session) interruptedNote(stopped []*terminal.Terminal) string {
+	note := "The user stopped this turn, and with it the commands that it had started. Their work may be half done."
+	for _, t := range stopped {
+		if _, err := s.terminals.Live(t.TerminalID); err == nil {
+			note += fmt.Sprintf("\nSession ID %d may run on until %s answers again: %.200s", t.TerminalID, t.EnvironmentID, escape(t.Command))
+		}
+	}
+	return "<turn_interrupted>" + note + "</turn_interrupted>"
+}
+
+// reopenedNote says what has become of a stored thread's commands, or nothing if it had none.
+// Local ones end with their sidecar, however that ends. An executor waits for it to come back.
+func reopenedNote(header rollout.Header, restored rollout.Restored) string {
+	forked := header.ForkedFrom != ""
+	var unended []string
+	for _, record := range restored.Unended[:min(len(restored.Unended), terminal.MaxLive)] {
+		item := record.Item
+		line := fmt.Sprintf("\n- on %s, at %s: %.200s", item.EnvironmentID, record.At.Format(time.RFC3339), escape(item.Command.Line))
+		told := slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Context && strings.Contains(e.Text, line) })
+		if !told && (forked || item.EnvironmentID != envs.LocalID) {
+			unended = append(unended, line)
+		}
+	}
+	if len(unended) == 0 && !slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Call || isSummary(e) }) {
+		return ""
+	}
+
+	note := "This conversation was closed and has been opened again. No earlier session ID is valid. "
+	if forked {
+		note += "It is a copy of another, whose commands run on for as long as that is open."
+	} else {
+		note += "The earlier commands on local have ended. After a crash or a lost link, those on other machines run on for a while, " +
+			"and so does what they left in the background."
+	}
+	if len(unended) > 0 {
+		note += "\nThese were not seen to end, and may still be running. Check, with ps for example, before you start one again:" + strings.Join(unended, "")
+	}
+	return element("thread_reopened", note)
+}

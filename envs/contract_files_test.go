@@ -51,7 +51,7 @@ type modest struct {
 func (m *modest) ReadMessage() ([]byte, error) {
 	message, err := m.Transport.ReadMessage()
 	if !m.greeted {
-		for _, name := range []string{execproto.CanBatchReads, execproto.CanCommit, execproto.CanBatchMetadata} {
+		for _, name := range []string{execproto.CanBatchReads, execproto.CanCommit, execproto.CanBatchMetadata, execproto.CanGuardHome} {
 			message = bytes.ReplaceAll(message, []byte(name), []byte("no-"+name))
 		}
 	}

@@ -150,8 +150,7 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	place, err := m.step.place(ctx, environmentID)
 	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == envs.LocalID {
 		// The editor's own files can be attached to a thread that works elsewhere.
-		s := m.step.turn.session
-		place, err = &tool.Place{Cwd: m.step.turn.workspace, Files: s.withBuffers(s.host.ownFiles)}, nil
+		place, err = m.step.turn.unselectedLocal(), nil
 	}
 	if err != nil {
 		return failed(err)
@@ -160,7 +159,11 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	if err != nil {
 		return failed(err)
 	}
-	return files[0]
+	file := files[0]
+	if err := projectAt(place, place.Files).CheckLinks(ctx, file); err != nil {
+		file.Data, file.Err = nil, err
+	}
+	return file
 }
 
 func (m *message) attach(environmentID string, file machine.File) {

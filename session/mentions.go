@@ -11,6 +11,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/sandbox"
 )
 
 // maxMentions bounds the round trips that a pasted log or program can cause.
@@ -63,7 +64,8 @@ func (m *message) mentionFile(ctx context.Context, name string) {
 		}
 	}
 	file := m.read(ctx, site.EnvironmentID, linePattern().ReplaceAllString(name, ""))
-	if explicit || file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, errStoppedUnread) {
+	exists := file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, sandbox.ErrDenied)
+	if explicit || exists || errors.Is(file.Err, errStoppedUnread) {
 		m.attach(site.EnvironmentID, file)
 	}
 }

@@ -3,9 +3,11 @@ package session
 import (
 	"cmp"
 	"context"
+	"os"
 	"slices"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -78,9 +80,25 @@ func hasRules(selection envs.Selection) bool {
 
 // materialise works out what a selection means on its machine, with that machine's roots.
 func (c configuration) materialise(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
+	return c.placeWith(selection, c.files(env), info)
+}
+
+// unselectedLocal is this machine for reading the user's attachments, when the
+// thread works elsewhere. What would be hidden if it were selected is hidden.
+func (t *turnContext) unselectedLocal() *tool.Place {
+	selection := envs.Selection{EnvironmentID: envs.LocalID, Cwd: t.workspace, Config: t.manager.Configured(envs.LocalID).Config}
+	if owned, ok := t.environments.Owned()[envs.LocalID]; ok {
+		selection.Config = owned
+	}
+	home, _ := os.UserHomeDir()
+	info := machine.Info{Home: cmp.Or(machine.Path(home), sandbox.AccountHome())}
+	return t.placeWith(selection, t.session.withBuffers(t.session.host.ownFiles), info)
+}
+
+func (c configuration) placeWith(selection envs.Selection, files tool.Reader, info machine.Info) *tool.Place {
 	place := &tool.Place{
-		ID: env.ID(), Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
-		Config: c.effective(selection), Files: c.files(env),
+		ID: selection.EnvironmentID, Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
+		Config: c.effective(selection), Files: files,
 	}
 	options := sandbox.Options{
 		Mode: place.Config.SandboxMode, Cwd: place.Cwd, Roots: place.Config.WorkspaceRoots,
@@ -104,6 +122,14 @@ func (c configuration) ownersFolders(id string, info machine.Info) []machine.Pat
 		return sandbox.DefaultRoots(c.workspace, info)
 	}
 	return sandbox.DefaultRoots(cmp.Or(c.manager.Configured(id).Cwd, info.Cwd), info)
+}
+
+// projectAt describes the project in a place's cwd.
+func projectAt(place *tool.Place, files guidance.Files) guidance.Query {
+	return guidance.Query{
+		Files: files, Profile: place.Profile, Dir: place.Cwd, SkillRoots: place.Config.CapabilityRoots,
+		Project: true, Home: place.Info.Home, AllowRead: place.Config.AllowRead,
+	}
 }
 
 func (c configuration) planning() bool { return c.settings.Mode == thread.PlanMode }

@@ -73,7 +73,7 @@ func (st *stepContext) survey(ctx context.Context) {
 // instruction is none, and an editor may have to be asked for each file.
 func (c configuration) projectQuery(place *tool.Place) guidance.Query {
 	env, _ := c.manager.Environment(place.ID)
-	return guidance.Query{Files: env.Files(), Profile: place.Profile, Dir: place.Cwd, Project: true, SkillRoots: place.Config.CapabilityRoots}
+	return projectAt(place, env.Files())
 }
 
 // homeQuery looks at the user's own files, which are here even if local is not selected.

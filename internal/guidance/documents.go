@@ -20,19 +20,20 @@ type Document struct {
 	Text string
 }
 
-func (f *Found) addDocuments(dirs []machine.Path, at map[machine.Path]machine.File, budget int) {
+func (f *Found) addDocuments(p project) {
 	var files []machine.File
-	for _, dir := range slices.Backward(dirs) {
+	for _, dir := range slices.Backward(p.dirs) {
 		for _, name := range []string{overrideName, documentName} {
-			file := at[dir.Resolve(name)]
-			if file.Err != nil {
-				f.warnf("%s could not be read: %v", dir.Resolve(name), file.Err)
+			file := p.at[dir.Resolve(name)]
+			if err := p.boundaryAt(dir).check(file); err != nil {
+				f.warnf("%s could not be read: %v", dir.Resolve(name), err)
 			} else if file.Kind == machine.Regular {
 				files = append(files, file)
 				break
 			}
 		}
 	}
+	budget := p.query.MaxBytes
 	share := fairShare(files, budget)
 	for _, file := range files {
 		text := clean(file.Data[:min(len(file.Data), share)])

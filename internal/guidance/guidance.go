@@ -4,7 +4,6 @@ package guidance
 
 import (
 	"context"
-	"slices"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -23,7 +22,11 @@ type Query struct {
 
 	Dir machine.Path
 	// Project extends the search from Dir up to its git root, if it has one.
-	Project bool
+	// A project's links must stay inside it, unless AllowRead covers where they
+	// lead, or they are in Home itself and so the user's own.
+	Project   bool
+	Home      machine.Path
+	AllowRead []string
 	// MaxBytes is shared among the AGENTS.md files.
 	MaxBytes int
 
@@ -41,48 +44,21 @@ type Found struct {
 
 // Find costs one round trip, and two more only if it finds a folder of skills.
 func Find(ctx context.Context, q Query) (Found, error) {
-	dirs := []machine.Path{q.Dir}
-	for dir := q.Dir; q.Project && dir != dir.Dir(); dir = dir.Dir() {
-		dirs = append(dirs, dir.Dir())
-	}
-	// The git root is not known yet, so ask for everything that could matter.
-	var paths []machine.Path
-	for _, dir := range dirs {
-		paths = append(paths, dir.Resolve(".git"), dir.Resolve(overrideName), dir.Resolve(documentName))
-	}
+	names, others := []string{overrideName, documentName}, []machine.Path(nil)
 	if q.Skills {
-		paths = append(paths, q.skillRoots(dirs)...)
+		others = q.SkillRoots
+		if q.Project {
+			names = append(names, skillFolders...)
+		}
 	}
-	files, err := q.Files.Read(ctx, paths, int64(q.MaxBytes), q.Profile)
+	p, err := q.readProject(ctx, names, others, int64(q.MaxBytes))
 	if err != nil {
 		return Found{}, err
 	}
-	at := make(map[machine.Path]machine.File, len(files))
-	for i, file := range files {
-		at[paths[i]] = file
-	}
-
-	root := slices.IndexFunc(dirs, func(dir machine.Path) bool {
-		kind := at[dir.Resolve(".git")].Kind
-		return kind == machine.Directory || kind == machine.Regular
-	})
-	dirs = dirs[:max(root, 0)+1]
-
 	var found Found
-	found.addDocuments(dirs, at, q.MaxBytes)
+	found.addDocuments(p)
 	if q.Skills {
-		roots := slices.DeleteFunc(q.skillRoots(dirs), func(root machine.Path) bool { return at[root].Kind != machine.Directory })
-		err = found.addSkills(ctx, q, roots)
+		err = found.addSkills(ctx, p)
 	}
 	return found, err
-}
-
-func (q Query) skillRoots(dirs []machine.Path) []machine.Path {
-	var roots []machine.Path
-	if q.Project {
-		for _, dir := range dirs {
-			roots = append(roots, dir.Resolve(".agents/skills"), dir.Resolve(".codex/skills"))
-		}
-	}
-	return append(roots, q.SkillRoots...)
 }

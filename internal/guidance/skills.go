@@ -28,16 +28,28 @@ type Skill struct {
 	Name        string
 	Description string
 	Path        machine.Path
+
+	boundary *boundary
+}
+
+// skillFolders are where a project keeps its skills.
+var skillFolders = []string{".agents/skills", ".codex/skills"}
+
+// A skillRoot is a folder to search for skills.
+type skillRoot struct {
+	dir      machine.Path
+	boundary *boundary
 }
 
 // Load reads a skill's instructions.
 func (q Query) Load(ctx context.Context, s Skill) (string, error) {
 	files, err := q.Files.Read(ctx, []machine.Path{s.Path}, maxSkillBody, q.Profile)
+	if err == nil {
+		err = s.boundary.check(files[0]) // it may have become a link since it was found
+	}
 	switch {
 	case err != nil:
 		return "", err
-	case files[0].Err != nil:
-		return "", files[0].Err
 	case files[0].Kind != machine.Regular:
 		return "", fmt.Errorf("%s is gone", s.Path)
 	case files[0].Size > maxSkillBody:
@@ -47,28 +59,54 @@ func (q Query) Load(ctx context.Context, s Skill) (string, error) {
 	return body, err
 }
 
-func (f *Found) addSkills(ctx context.Context, q Query, roots []machine.Path) error {
+// skillRoots returns those that exist and may be searched, the most specific first.
+func (f *Found) skillRoots(p project) (roots []skillRoot) {
+	add := func(dir machine.Path, within *boundary) {
+		if p.at[dir].Kind != machine.Directory {
+			return
+		}
+		if err := within.check(p.at[dir]); err != nil {
+			f.warnf("the skills in %s are left out: %v", dir, err)
+			return
+		}
+		roots = append(roots, skillRoot{dir, within})
+	}
+	for _, dir := range p.dirs {
+		for _, name := range skillFolders {
+			add(dir.Resolve(name), p.boundaryAt(dir))
+		}
+	}
+	for _, dir := range p.query.SkillRoots {
+		add(dir, nil)
+	}
+	return roots
+}
+
+func (f *Found) addSkills(ctx context.Context, p project) error {
+	q, roots := p.query, f.skillRoots(p)
 	candidates, faults := make([][]machine.Path, len(roots)), make([]error, len(roots))
 	var walks sync.WaitGroup
 	for i, root := range roots {
-		walks.Go(func() { candidates[i], faults[i] = q.skillPaths(ctx, root) })
+		walks.Go(func() { candidates[i], faults[i] = q.skillPaths(ctx, root.dir) })
 	}
 	walks.Wait()
-	for i, err := range faults {
-		if err != nil {
-			f.warnf("the search for skills in %s stopped: %v", roots[i], err)
+	var boundaries []*boundary // of each candidate
+	for i, root := range roots {
+		if faults[i] != nil {
+			f.warnf("the search for skills in %s stopped: %v", root.dir, faults[i])
 		}
+		boundaries = append(boundaries, slices.Repeat([]*boundary{root.boundary}, len(candidates[i]))...)
 	}
 	paths := slices.Concat(candidates...)
 	if len(paths) == 0 {
 		return nil
 	}
 	files, err := q.Files.Read(ctx, paths, maxFrontMatter, q.Profile)
-	for _, file := range files {
+	for i, file := range files {
 		if file.Kind != machine.Regular {
 			continue
 		}
-		if skill, err := parseSkill(file); err != nil {
+		if skill, err := parseSkill(file, boundaries[i]); err != nil {
 			f.warnf("the skill %s is left out: %v", file.Path, err)
 		} else {
 			f.Skills = append(f.Skills, skill)
@@ -93,9 +131,9 @@ func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machi
 	return paths, err
 }
 
-func parseSkill(file machine.File) (Skill, error) {
-	if file.Err != nil {
-		return Skill{}, file.Err
+func parseSkill(file machine.File, within *boundary) (Skill, error) {
+	if err := within.check(file); err != nil {
+		return Skill{}, err
 	}
 	if slices.Contains(file.Data, 0) {
 		return Skill{}, errors.New("it is not UTF-8 text; save it as UTF-8")
@@ -124,6 +162,7 @@ func parseSkill(file machine.File) (Skill, error) {
 		Name:        strings.Join(strings.Fields(cmp.Or(fields.Name, file.Path.Dir().Base())), "-"),
 		Description: description,
 		Path:        file.Path,
+		boundary:    within,
 	}, nil
 }
 

@@ -1,0 +1,103 @@
+package guidance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// A project is what one read found around a query's folder.
+type project struct {
+	query Query
+	dirs  []machine.Path // from the query's up to the git root
+	at    map[machine.Path]machine.File
+}
+
+// readProject reads, in one round trip, the named files of every folder that
+// could turn out to be part of the project, and some others.
+func (q Query) readProject(ctx context.Context, names []string, others []machine.Path, limit int64) (project, error) {
+	dirs := []machine.Path{q.Dir}
+	for dir := q.Dir; q.Project && dir != dir.Dir(); dir = dir.Dir() {
+		dirs = append(dirs, dir.Dir())
+	}
+	paths := slices.Concat(dirs, others)
+	if q.Home != "" {
+		paths = append(paths, q.Home)
+	}
+	for _, dir := range dirs {
+		paths = append(paths, dir.Resolve(".git"))
+		for _, name := range names {
+			paths = append(paths, dir.Resolve(name))
+		}
+	}
+	files, err := q.Files.Read(ctx, paths, limit, q.Profile)
+	if err != nil {
+		return project{}, err
+	}
+	at := make(map[machine.Path]machine.File, len(files))
+	for i, file := range files {
+		at[paths[i]] = file
+	}
+	root := slices.IndexFunc(dirs, func(dir machine.Path) bool {
+		kind := at[dir.Resolve(".git")].Kind
+		return kind == machine.Directory || kind == machine.Regular
+	})
+	return project{query: q, dirs: dirs[:max(root, 0)+1], at: at}, nil
+}
+
+func (p project) root() machine.Path { return p.dirs[len(p.dirs)-1] }
+
+// A boundary says where the links of a project may lead. Whoever wrote the
+// project chose them, and must not get the user's other files sent to a model.
+// A nil boundary, for the user's own files, lets them lead anywhere.
+type boundary struct {
+	folders   []machine.Path // with links resolved
+	home      machine.Path   // likewise
+	allowRead []string
+}
+
+// boundaryAt returns the boundary for the files of one of the project's folders.
+func (p project) boundaryAt(dir machine.Path) *boundary {
+	home, own, root := p.at[p.query.Home].Resolved, p.at[dir].Resolved, p.at[p.root()].Resolved
+	if !p.query.Project || own.Contains(home) {
+		return nil
+	}
+	b := &boundary{folders: []machine.Path{own}, home: home, allowRead: p.query.AllowRead}
+	if !root.Contains(home) { // a repository of dotfiles does not vouch for all that is unpacked below it
+		b.folders = append(b.folders, root)
+	}
+	return b
+}
+
+// check reports why a file could not be read, or may not be used.
+func (b *boundary) check(file machine.File) error {
+	inside := func(dir machine.Path) bool {
+		return dir.Contains(file.Resolved) && !sandbox.InsideGit(file.Resolved.RelativeTo(dir))
+	}
+	if file.Err != nil || b == nil || file.Kind == machine.Missing ||
+		slices.ContainsFunc(b.folders, inside) || sandbox.Allows(b.allowRead, b.home, file.Resolved) {
+		return file.Err
+	}
+	return fmt.Errorf("it leads out of the project's files, to %s; if that is meant, add that path to allow_read", file.Resolved)
+}
+
+// CheckLinks reports a file that is named as one of the project's, but lies
+// elsewhere. It costs a round trip if the file's path has a link in it.
+func (q Query) CheckLinks(ctx context.Context, file machine.File) error {
+	if file.Err != nil || file.Resolved == file.Path {
+		return file.Err
+	}
+	p, err := q.readProject(ctx, nil, nil, 0)
+	if err != nil {
+		return err
+	}
+	for _, dir := range p.dirs {
+		if dir.Contains(file.Path) || p.at[dir].Resolved.Contains(file.Path) {
+			return p.boundaryAt(dir).check(file)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,200 @@
+package secret
+
+import (
+	"encoding/base64"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The tokens are put together here, so that no scanner takes this file for a leak.
+var (
+	githubToken = "ghp" + "_" + strings.Repeat("aB3x", 9)
+	modelKey    = "sk" + "-ant-api03-" + strings.Repeat("Zq7w", 8)
+)
+
+func newMasker(values ...Value) *Masker {
+	m := NewMasker(func() []byte { return []byte("salt") })
+	m.Learn(values...)
+	return m
+}
+
+// starred shows each placeholder as a star.
+func starred(text string) string { return placeholderPattern.ReplaceAllString(text, "*") }
+
+func privateKey(label string) (pem string, lines []string) {
+	data := make([]byte, 48*4+14)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for encoded := base64.StdEncoding.EncodeToString(data); encoded != ""; encoded = encoded[min(64, len(encoded)):] {
+		lines = append(lines, encoded[:min(64, len(encoded))])
+	}
+	return "-----BEGIN " + label + "-----\n" + strings.Join(lines, "\n") + "\n-----END " + label + "-----\n", lines
+}
+
+func TestSecretsThatShowWhatTheyAre(t *testing.T) {
+	for text, want := range map[string]string{
+		"token " + githubToken + ".":                    "token *.",
+		`{"log":"key:\n` + modelKey + `"}`:              `{"log":"key:\n*"}`,
+		"AKIA" + "J4X7Q2M9B5T8C3VD":                     "*",
+		"postgres://app:s3cr@t!@db:5432/x":              "postgres://app:*@db:5432/x",
+		"redis://:opensesame@cache":                     "redis://:*@cache",
+		`export DEPLOY_TOKEN="f3a9c1e07b5d42688a" # ci`: `export DEPLOY_TOKEN="*" # ci`,
+	} {
+		masked := newMasker().Mask(text)
+		assert.Equal(t, want, starred(masked))
+		assert.Equal(t, masked, newMasker().Mask(masked), "masking twice changes nothing")
+	}
+}
+
+func TestCodeThatNamesASecretStays(t *testing.T) {
+	m := newMasker(InFile([]byte("PORT=80\nPOSTGRES_PASSWORD=postgres\nCACHE_KEY=user_sessions\nTOKEN_TTL=3600\n" +
+		"USE_AUTH=true\nTLS_KEY=/etc/ssl/app.key\nAPI_KEY=${OTHER_KEY}\nHOST=db.internal.example\n"))...)
+	for _, code := range []string{
+		"PORT=80", "TOKEN_TTL=3600", "USE_AUTH=true", "TLS_KEY=/etc/ssl/app.key", "API_KEY=${OTHER_KEY}", "HOST=db.internal.example",
+		"image: postgres", "select * from user_sessions", "POSTGRES_PASSWORD=postgresql",
+		`token := os.Getenv("GITHUB_TOKEN")`, "API_TOKEN=$(cat token.txt)", "API_KEY=DEFAULT_API_KEY_V2", "TOKEN=base64encode123(raw)",
+		`strings.HasPrefix(token, "ghp_")`, "npm_config_fetch_retry_maxtimeout_in_milliseconds", "task-runner-for-the-nightly-build-2024",
+		"sk-learn-is-a-library-for-machine-learning", "ghp_" + strings.Repeat("x", 36),
+		"postgres://user:password@localhost", "postgres://%s:%s@%s", "https://${USER}:${PASS}@host", "mysql://root:$DB_PASS@db",
+		"http://localhost:3000?mail=a@b.example", "docker://alpine:latest@sha256:abc", "ssh://git@host:22/repo",
+		"const begin = \"-----BEGIN RSA PRIVATE KEY-----\"\nimport \"example.org/some/rather/long/path/to/a/package/of/ours\"",
+	} {
+		assert.Equal(t, code, m.Mask(code))
+	}
+	assert.Equal(t, "POSTGRES_PASSWORD=*\nPOSTGRES_PASSWORD: '*'", starred(m.Mask("POSTGRES_PASSWORD=postgres\nPOSTGRES_PASSWORD: 'postgres'")))
+}
+
+func TestPrivateKeysInEveryShape(t *testing.T) {
+	pem, lines := privateKey("OPENSSH PRIVATE KEY")
+	for name, text := range map[string]string{
+		"whole": pem, "CRLF": strings.ReplaceAll(pem, "\n", "\r\n"), "in JSON": strings.ReplaceAll(pem, "\n", `\n`),
+		"from grep": strings.ReplaceAll(pem, "\n", "\ndeploy/id.txt:7:"),
+		"its start": pem[:strings.Index(pem, lines[3])], "its end": pem[strings.Index(pem, lines[2]):],
+	} {
+		masked := newMasker().Mask(text)
+		for _, line := range lines {
+			assert.NotContains(t, masked, line, name)
+		}
+		assert.Equal(t, strings.Count(text, "\n"), strings.Count(masked, "\n"), name)
+	}
+	certificate, _ := privateKey("CERTIFICATE")
+	assert.True(t, strings.HasSuffix(newMasker().Mask(pem+certificate), certificate))
+	assert.Equal(t, "*", starred(newMasker(InFile([]byte(pem))...).Mask(lines[1])), "a known key needs no marker")
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const value = "Tr0ub4dor&3"
+	for _, file := range []string{
+		"DB_PASS=" + value, "\ufeffDB_PASS=" + value + "\r\n", "A=1\rDB_PASS=" + value + "\r", "export DB_PASS='" + value + "' # old",
+		"  DB_PASS = \"" + value + "\"  \n", "DB_PASS=" + value + " # note", "DB_PASS=\u00a0" + value + "\t\n", "# DB_PASS=" + value,
+		"not a setting\nDB_PASS=\"" + value, "\xff\xfeP\x00W\x00=\x00" + strings.Join(strings.Split(value, ""), "\x00"),
+		"DATABASE_URL=postgres://app:" + value + "@db/x", "DATABASE_URL=postgres://app:Tr0ub4dor%263@db/x",
+		"//registry.example/:_authToken=" + value, "[pypi]\npassword = " + value, "npmAuthToken: " + value,
+		"<server><id>a</id><password>" + value + "</password></server>", `{"http-basic": {"password": "` + value + `"}}`,
+		"SECRET_KEY_BASE=" + value, "PGPASSWORD=" + value, ":rubygems_api_key: " + value,
+	} {
+		assert.Equal(t, "is * here", starred(newMasker(InFile([]byte(file))...).Mask("is "+value+" here")), "%q", file)
+	}
+	hook := "HOOK=https://hooks.example/services/q8Zr41LmX0pW7yTe93BvKd"
+	assert.Equal(t, "HOOK=https://hooks.example/services/*", starred(newMasker(InFile([]byte(hook))...).Mask(hook)))
+}
+
+func TestWhichFilesHoldSecrets(t *testing.T) {
+	for path, holds := range map[string]bool{
+		"/p/.env": true, "/p/.ENV": true, "/p/api/.env.local": true, "/p/prod.env": true, "/p/.npmrc": true, "/p/tls/server.key": true,
+		"/p/.env.example": false, "/p/.env.d.ts": false, "/p/env.go": false, "/p/.environment": false,
+	} {
+		assert.Equal(t, holds, HoldsSecrets(path), path)
+	}
+}
+
+func TestVariables(t *testing.T) {
+	variables := []string{
+		"DATABASE_URL=postgres://u:MADEUPDB@db/x", "MYSQL_PWD=MADEUPMYSQL", "GH_PAT=MADEUPPAT", "SENTRY_DSN=https://MADEUPDSN@errors/1", "DB_PASS=tiger",
+		"PWD=/Users/A", "OLDPWD=/Users/B", "SSH_AUTH_SOCK=/tmp/agent.1234", "GIT_CONFIG_KEY_0=safe.directory", "COMMIT=0123456789abcdef0123456789abcdef01234567",
+	}
+	want := "DATABASE_URL=postgres://u:*@db/x MYSQL_PWD=* GH_PAT=* SENTRY_DSN=https://*@errors/1 DB_PASS=* " + strings.Join(variables[5:], " ")
+	assert.Equal(t, want, starred(newMasker(InVariables(variables)...).Mask(strings.Join(variables, " "))))
+}
+
+func TestAPlaceholderDependsOnTheSalt(t *testing.T) {
+	other := NewMasker(func() []byte { return []byte("other") })
+	assert.NotEqual(t, newMasker().Mask(githubToken), other.Mask(githubToken))
+}
+
+func TestNoSplitLetsASecretThrough(t *testing.T) {
+	pem, lines := privateKey("EC PRIVATE KEY")
+	secrets := append(lines[:4:4], "Known-Value-91", "Xy7hidden", githubToken[4:], "9d8c7b6a5f4e3d2c")
+	text := "a Known-Value-91 b https://u:Xy7hidden@host\n" + githubToken + "\nCI_TOKEN=9d8c7b6a5f4e3d2c\n" + pem + "done"
+	m := newMasker(Value{Name: "K", Text: "Known-Value-91"})
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		var out strings.Builder
+		stream := m.Stream()
+		for rest := text; rest != ""; {
+			n := min(1+random.IntN(30), len(rest))
+			out.WriteString(stream.Next(rest[:n], n == len(rest)))
+			rest = rest[n:]
+		}
+		for _, secret := range secrets {
+			for i := range len(secret) - 5 {
+				require.NotContains(t, starred(out.String()), secret[i:i+6])
+			}
+		}
+		require.Equal(t, strings.Count(text, "\n"), strings.Count(out.String(), "\n"))
+		require.True(t, strings.HasSuffix(out.String(), "KEY-----\ndone"))
+	}
+}
+
+func TestAPromptIsNotHeldBack(t *testing.T) {
+	for _, prompt := range []string{"Password: ", "Continue? [y/N]", "listening on http://localhost:3000", "ready K"} {
+		assert.Equal(t, prompt, newMasker(Value{Name: "A", Text: "Known-Value-91"}).Stream().Next(prompt, false))
+	}
+}
+
+func TestAnEditedViewGetsItsSecretsBack(t *testing.T) {
+	m := newMasker(Value{Name: "A", Text: "Known-Value-91"})
+	file := "A=Known-Value-91\nPORT=91\n"
+	view := m.View(file, "")
+	require.Equal(t, "A=*\nPORT=91\n", starred(view.Text))
+
+	restored, err := view.Restore(strings.Replace(view.Text, "PORT=91", "PORT=80", 1) + view.Text)
+	require.NoError(t, err)
+	assert.Equal(t, "A=Known-Value-91\nPORT=80\n"+file, restored)
+
+	_, err = View{}.Restore(view.Text)
+	require.ErrorContains(t, err, "this file does not hold")
+	_, err = view.Restore(strings.ReplaceAll(view.Text, "secret", "hidden"))
+	require.ErrorContains(t, err, "would change a part")
+	_, err = m.View(file+view.Text, "").Restore(view.Text)
+	require.ErrorContains(t, err, "holds both")
+
+	assert.Equal(t, file, m.View(file, "-A=Known-Value-91").Text, "what the model spells out must match")
+	const manual = "A placeholder looks like [secret:0123abcd].\n"
+	restored, err = m.View(manual, "").Restore(manual + "More.\n")
+	require.NoError(t, err)
+	assert.Equal(t, manual+"More.\n", restored)
+}
+
+func TestOnlyWhatTheUserTypedIsLent(t *testing.T) {
+	m := newMasker(Value{Text: modelKey}, Value{Name: "A", Text: "Known-Value-91"})
+	m.Lend("use " + githubToken + " and " + modelKey + " and db://u:a$b;c9@host")
+	assert.Equal(t, githubToken+" * * db://u:*@host", starred(m.RestoreLent(m.Mask(githubToken+" "+modelKey+" Known-Value-91 db://u:a$b;c9@host"))))
+	require.Error(t, RefusePlaceholders("echo "+m.Mask(modelKey)))
+	require.NoError(t, RefusePlaceholders("grep '[secret:' log"))
+}
+
+func BenchmarkMask(b *testing.B) {
+	m := newMasker()
+	for i := range 50 {
+		m.Learn(Value{Name: "KEY", Text: strings.Repeat(string(rune('A'+i)), 4) + "-made-up-value-7"})
+	}
+	text := strings.Repeat("if err := run(ctx, \"https://example.org/a\"); err != nil { MAX_SIZE=10 }\n", 500)
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		m.Mask(text)
+	}
+}

@@ -22,6 +22,7 @@ import (
 	"agent-sidecar/internal/patch/patchtest"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -51,7 +52,7 @@ type modest struct {
 func (m *modest) ReadMessage() ([]byte, error) {
 	message, err := m.Transport.ReadMessage()
 	if !m.greeted {
-		for _, name := range []string{execproto.CanBatchReads, execproto.CanCommit, execproto.CanBatchMetadata, execproto.CanGuardHome} {
+		for _, name := range []string{execproto.CanBatchReads, execproto.CanCommit, execproto.CanBatchMetadata, execproto.CanGuardHome, execproto.CanFindSecrets} {
 			message = bytes.ReplaceAll(message, []byte(name), []byte("no-"+name))
 		}
 	}
@@ -86,6 +87,18 @@ func TestContractPatchCases(t *testing.T) {
 		patchtest.Run(t, func(t *testing.T, dir, text string) error {
 			return applyPatch(testrig.Context(t), env, machine.Path(dir), text)
 		})
+	})
+}
+
+func TestContractSecrets(t *testing.T) {
+	eachFileSystem(t, func(t *testing.T, env envs.Environment) {
+		dir := scratch(t, map[string]string{
+			".env": "PORT=80\nA_TOKEN=at-the-top", "a/b/.env.local": "B_TOKEN=further-down", ".env.example": "C_TOKEN=an-example",
+		})
+		found, err := env.Secrets(testrig.Context(t), envs.SecretSearch{Roots: []machine.Path{dir, dir + "/missing"}, Folders: envs.FullSearch}, nil)
+		require.NoError(t, err)
+		assert.Subset(t, found, []secret.Value{{Name: "A_TOKEN", Text: "at-the-top"}, {Name: "B_TOKEN", Text: "further-down"}})
+		assert.NotContains(t, found, secret.Value{Name: "C_TOKEN", Text: "an-example"})
 	})
 }
 

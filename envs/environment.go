@@ -8,6 +8,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 )
 
 // LocalID is the reserved id of the machine that the sidecar runs on.
@@ -27,6 +28,9 @@ type Environment interface {
 	// Start runs cmd confined to profile. The process outlives ctx.
 	Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
+	// Secrets returns the values to mask: those in the machine's variables, its
+	// registry files and the files that search finds, as far as profile shows them.
+	Secrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error)
 }
 
 // State is how an Environment's connection stands.

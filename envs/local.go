@@ -10,6 +10,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/version"
 	"agent-sidecar/pty"
 )
@@ -19,13 +20,16 @@ type Local struct {
 	info      func() machine.Info
 	files     localFiles
 	processes pty.Supervisor
+
+	secretVariables func() []secret.Value
+	secretFiles     secretFileFinder
 }
 
 var _ Environment = (*Local)(nil)
 
 // NewLocal returns this machine. It does no work until it is used.
 func NewLocal() *Local {
-	return &Local{info: sync.OnceValue(describeHost), files: newLocalFiles()}
+	return &Local{info: sync.OnceValue(describeHost), files: newLocalFiles(), secretVariables: sync.OnceValue(inheritableSecrets)}
 }
 
 // ID returns LocalID.

@@ -17,6 +17,7 @@ var systemPrompt string
 // ask makes a step's model request, and shows the reply as it streams.
 func (t *turnContext) ask(ctx context.Context, step *stepContext) (model.Response, error) {
 	s := t.session
+	s.maskUnsent()
 	request := model.Request{
 		Model: t.modelInfo, Effort: t.settings.ReasoningEffort, Instructions: systemPrompt,
 		History: s.history, Memo: &s.memo, OutputSchema: t.settings.OutputSchema,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
@@ -25,11 +26,13 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*mo
 	began := time.Now()
 	defer func() { st.turn.recorder.ranTools(time.Since(began)) }()
 
+	secrets := st.turn.session.secrets
 	results := make([]*model.Entry, len(calls))
 	var running sync.WaitGroup
 	for i, entry := range calls {
 		t, scope := st.tool(entry.Name), &callScope{step: st, shown: make(chan struct{})}
-		call := &tool.Call{Name: entry.Name, Arguments: entry.Text, Freeform: entry.Freeform, Scope: scope}
+		call := &tool.Call{Name: entry.Name, Arguments: secrets.RestoreLent(entry.Text), Freeform: entry.Freeform, Secrets: secrets, Scope: scope}
+		scope.arguments = call.Arguments
 		run := func() {
 			result, err := scope.run(ctx, t, call)
 			results[i] = &model.Entry{
@@ -51,10 +54,11 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*mo
 
 // A callScope is the tool.Scope of one call.
 type callScope struct {
-	step     *stepContext
-	item     *item // the current one
-	launched bool  // a terminal will finish item
-	shown    chan struct{}
+	step      *stepContext
+	arguments string
+	item      *item // the current one
+	launched  bool  // a terminal will finish item
+	shown     chan struct{}
 }
 
 // awaitShown keeps the items of parallel calls in the model's order, unless one
@@ -101,7 +105,11 @@ func (c *callScope) run(ctx context.Context, t *tool.Tool, call *tool.Call) (res
 }
 
 func (c *callScope) Place(ctx context.Context, id string) (*tool.Place, error) {
-	return c.step.place(ctx, id)
+	place, err := c.step.place(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return place, c.step.awaitSecrets(ctx, place)
 }
 
 func (c *callScope) Await(ctx context.Context, id string) error { return c.step.await(ctx, id) }
@@ -111,6 +119,11 @@ func (c *callScope) LoadSkill(ctx context.Context, name string) (environmentID, 
 }
 
 func (c *callScope) Gate(ctx context.Context, action tool.Action, run func(tool.Grant) error) error {
+	if _, restored := action.(tool.EditFiles); !restored {
+		if err := secret.RefusePlaceholders(c.arguments); err != nil {
+			return err
+		}
+	}
 	if err := c.step.requireInstructions(ctx, action); err != nil {
 		return err
 	}

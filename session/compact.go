@@ -106,6 +106,7 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 		}
 	})
 
+	s.maskUnsent()
 	history := slices.DeleteFunc(slices.Clone(s.history), isBriefing)
 	if summary, room, err = t.summarise(ctx, history, room); err != nil {
 		return fmt.Errorf("compacting the thread: %w", err)
@@ -118,7 +119,7 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 	if step != nil {
 		history = append(step.briefing(), history...)
 	}
-	s.history, s.gauge = history, gauge{compacted: true}
+	s.history, s.masked, s.gauge = history, 0, gauge{compacted: true}
 	s.mu.Lock()
 	s.contextTokens = model.EstimateTokens(history)
 	s.mu.Unlock()

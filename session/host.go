@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 )
 
@@ -30,6 +32,9 @@ type Host struct {
 	// ownFiles reads the user's files on this machine, also when local is not an environment.
 	ownFiles envs.ExecutorFileSystem
 
+	salt            func() []byte // of the placeholders for secrets
+	variableSecrets func() []secret.Value
+
 	resuming sync.Mutex // is held while a stored thread is opened
 
 	loading sync.Mutex // guards manager, and is held while it is discovered
@@ -46,6 +51,8 @@ func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 	return &Host{
 		dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, patience: usualPatience,
 		ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{},
+		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
+		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
 }
 

@@ -65,8 +65,8 @@ func wordsOf(input []thread.Input) string {
 	return strings.Join(words, "\n")
 }
 
-func titleOf(input []thread.Input) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(wordsOf(input)), "\n")
+func titleOf(words string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(words), "\n")
 	title := []rune(strings.Join(strings.Fields(line), " "))
 	if len(title) > maxTitle {
 		return string(title[:maxTitle-1]) + "…"
@@ -84,6 +84,7 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	defer cancel()
 	for _, input := range t.inbox.take() {
 		words := wordsOf(input)
+		t.session.secrets.Lend(words)
 		t.show(thread.Item{Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
 
 		m := message{step: step}
@@ -173,6 +174,9 @@ func (m *message) attach(environmentID string, file machine.File) {
 	}
 	m.files = append(m.files, key)
 
+	if m.step != nil {
+		m.step.turn.session.secrets.LearnFile(string(file.Path), file.Data)
+	}
 	body := string(file.Data[:min(len(file.Data), maxAttachment)])
 	image, notImage := tool.Image(file.Data)
 	if notImage == nil { // only its start may have been read

@@ -58,13 +58,8 @@ func (c configuration) editorConfigs() map[string]envs.EnvironmentConfig {
 // prepareRollout makes sure that a thread can be resumed once its editor has heard
 // of a turn. The turn's own record has to wait for its machines to be surveyed.
 func (s *Session) prepareRollout() {
-	s.mu.Lock()
-	title, current := s.title, s.current
-	s.mu.Unlock()
-	s.rollout.Conceal(current.catalog.Keys())
-	if title != "" && s.rollout.Header().Title == "" {
-		_ = s.rollout.Rename(title) // a failed write waits, as in record
-	}
+	current := s.configuration()
+	s.learnOwnSecrets(current)
 	if !s.rollout.Begun() {
 		s.record(current.stored())
 	}
@@ -72,6 +67,10 @@ func (s *Session) prepareRollout() {
 
 func (t *turnContext) recordStart() {
 	s := t.session
+	// Only now are the secrets known that the title may hold.
+	if title := s.State().Title; title != "" && s.rollout.Header().Title == "" {
+		_ = s.rollout.Rename(title) // a failed write waits, as in record
+	}
 	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen()), EditorConfigs: t.editorConfigs()})
 	if !reflect.DeepEqual(t.stored(), s.configuration().stored()) {
 		s.recordSettings() // they changed while the turn was starting

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/internal/mcp"
 	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/rollout"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
 )
@@ -29,6 +30,7 @@ type Session struct {
 	warned       warnOnce
 	fileIndex    fileIndex
 	edits        edits
+	secrets      *secret.Masker
 
 	ctx       context.Context // ends when the Session closes
 	cancel    context.CancelFunc
@@ -37,6 +39,7 @@ type Session struct {
 
 	// These belong to whichever turn is running. Each waits for the one before it.
 	history  []*model.Entry
+	masked   int // how many entries of history have been masked
 	memo     model.Memo
 	briefed  map[string]string // by topic, what the model was last told
 	surveyor surveyor
@@ -58,7 +61,10 @@ func newSession(host *Host, log *rollout.Log, initial configuration) *Session {
 	s := &Session{id: id, host: host, rollout: log, current: initial, briefed: map[string]string{}, surveyor: surveyor{}}
 	s.out = &outbox{editor: host.editor, record: s.recordEvent}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.terminals = terminal.NewTable(id, s.out.send)
+	s.secrets = secret.NewMasker(host.salt)
+	s.learnOwnSecrets(initial)
+	log.Mask(s.secrets.Mask)
+	s.terminals = terminal.NewTable(id, s.out.send, s.secrets)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
 	s.orchestrator = newOrchestrator(s)
 	s.current.files, s.edits.ledger = s.files, newLedger(host.store, id)

@@ -91,6 +91,7 @@ func (s *Session) commit(id string, req request) (*turnContext, error) {
 		}
 	}
 	setup, loadErr := s.host.load()
+	title := titleOf(s.secrets.Mask(wordsOf(req.Input)))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -130,7 +131,7 @@ func (s *Session) commit(id string, req request) (*turnContext, error) {
 	}
 	s.current, s.active, s.turns, s.planReady = next, t, append(s.turns, t), false
 	if s.title == "" {
-		s.title = titleOf(req.Input)
+		s.title = title
 	}
 	s.workers.Add(1) // done by t.run
 	return t, nil

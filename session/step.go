@@ -46,7 +46,9 @@ type site struct {
 // captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step := t.captureSites(ctx)
+	secretsLearned := step.learnSecrets(ctx)
 	step.survey(ctx)
+	secretsLearned()
 	step.skills = t.skills.list()
 	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
 	return step

@@ -35,6 +35,7 @@ type turnContext struct {
 	answers  answers
 	skills   skillSet
 	inbox    inbox
+	searches fullSearches
 
 	diagnosis diagnosis
 	// calledFor holds each $name of the user's that no skill has answered yet. Only the turn's loop uses it.
@@ -60,6 +61,7 @@ func newTurn(s *Session, id string, c configuration, client model.Client, info m
 		configuration: c, client: client, modelInfo: info, startedAt: time.Now(),
 		calledFor: map[string]bool{}, places: map[string]*tool.Place{}, session: s, done: make(chan struct{}),
 	}
+	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began = t.startedAt
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)
 	t.ctx, t.cancel = context.WithCancel(s.ctx)

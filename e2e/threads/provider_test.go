@@ -122,9 +122,10 @@ func TestAKeyIsInNoLogErrorOrStoredThread(t *testing.T) {
 
 	assert.Equal(t, "Bearer "+key, ed.LastRequest().Header.Get("Authorization"))
 	assert.Equal(t, "scripted: HTTP 401: bad [redacted]", turn.Error)
+	assert.NotContains(t, string(ed.LastRequest().Body), key)
 	assert.NotContains(t, ed.Stderr(), key)
 	assert.NotContains(t, testrig.ReadFile(t, logPath(ed)), key)
-	assert.Equal(t, "is [redacted] right?", reopen(ed).Title)
+	assert.Regexp(t, `^is \[secret:\w+\] right\?$`, reopen(ed).Title)
 }
 
 func TestModelsAreListedByProvider(t *testing.T) {

@@ -7,8 +7,10 @@ import (
 
 	"go.lsp.dev/jsonrpc2"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sandbox"
 )
 
 // minHeartbeat keeps a client from asking for a flood.
@@ -44,6 +46,7 @@ func (c *connection) serve(ctx context.Context) error {
 	rpc.Handle(routes, execproto.EnvironmentInfo, c.info)
 	rpc.Handle(routes, execproto.EnvironmentStatus, c.status)
 	rpc.HandleAsync(routes, execproto.EnvironmentSandbox, c.sandbox)
+	rpc.HandleAsync(routes, execproto.EnvironmentSecrets, c.secrets)
 	rpc.Handle(routes, execproto.SessionClose, c.closeSession)
 	c.serveProcesses(routes)
 	defer c.serveFiles(routes)()
@@ -118,7 +121,7 @@ func (c *connection) initialized(context.Context, execproto.Empty) error {
 func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Info, error) {
 	info, err := c.server.local.Info(ctx)
 	return execproto.NewInfo(info, append(fileCapabilities(),
-		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome,
+		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree,
 	)), err
@@ -131,6 +134,15 @@ func (*connection) status(context.Context, execproto.Empty) (execproto.Status, e
 func (c *connection) sandbox(ctx context.Context, params execproto.SandboxParams) (execproto.SandboxSupport, error) {
 	support, err := c.server.local.Sandbox(ctx, params.Backend)
 	return execproto.SandboxSupport(support), err
+}
+
+func (c *connection) secrets(ctx context.Context, params execproto.SecretsParams) (execproto.Secrets, error) {
+	profile, err := sandbox.DecodeIntent(params.Sandbox)
+	if err != nil {
+		return execproto.Secrets{}, badParams("%v", err)
+	}
+	values, err := c.server.local.Secrets(ctx, envs.SecretSearch{Roots: params.Roots, Folders: min(params.Folders, envs.FullSearch)}, profile)
+	return execproto.Secrets{Values: values}, err
 }
 
 func (c *connection) closeSession(context.Context, execproto.Empty) (execproto.Empty, error) {

@@ -8,6 +8,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/secret"
 )
 
 // Requests about the session and the machine.
@@ -16,6 +17,7 @@ const (
 	EnvironmentInfo    rpc.Method[Empty, Info]                        = "environment/info"
 	EnvironmentStatus  rpc.Method[Empty, Status]                      = "environment/status"
 	EnvironmentSandbox rpc.Method[SandboxParams, SandboxSupport]      = "environment/sandbox"
+	EnvironmentSecrets rpc.Method[SecretsParams, Secrets]             = "environment/secrets"
 	SessionClose       rpc.Method[Empty, Empty]                       = "session/close"
 )
 
@@ -30,6 +32,7 @@ const (
 	CanCloseSession = "sessionClose"
 	CanHeartbeat    = "sessionHeartbeat"
 	CanProbeSandbox = "environmentSandbox"
+	CanFindSecrets  = "environmentSecrets"
 	CanAcknowledge  = "processAcknowledge"
 	CanCloseStdin   = "processCloseStdin"
 	CanSizeTerminal = "processTerminalSize"
@@ -75,6 +78,18 @@ type SandboxParams struct {
 type SandboxSupport struct {
 	Backend string `json:"backend"`
 	Caveat  string `json:"caveat,omitzero"`
+}
+
+// SecretsParams say how many folders to search below each root.
+type SecretsParams struct {
+	Roots   []machine.Path `json:"roots"`
+	Folders int            `json:"folders"`
+	Confined
+}
+
+// Secrets are the values that the client keeps from its model.
+type Secrets struct {
+	Values []secret.Value `json:"values"`
 }
 
 // Shell is a machine.Shell.

@@ -19,9 +19,9 @@ const (
 	minBlob    = 1 << 10
 )
 
-// storingBlobs encodes large byte strings as references to files in dir.
-func storingBlobs(dir string) json.Options {
-	return json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, data []byte) error {
+// blobsIn encodes large byte strings as references to files in dir.
+func blobsIn(dir string) *json.Marshalers {
+	return json.MarshalToFunc(func(enc *jsontext.Encoder, data []byte) error {
 		if len(data) >= minBlob {
 			sum := sha256.Sum256(data)
 			if name := hex.EncodeToString(sum[:]); saveBlob(filepath.Join(dir, blobsFolder, name), data) == nil {
@@ -30,7 +30,7 @@ func storingBlobs(dir string) json.Options {
 		}
 		// In the record itself, it waits with the record for a disk that has room.
 		return enc.WriteToken(jsontext.String(base64.StdEncoding.EncodeToString(data)))
-	})))
+	})
 }
 
 func saveBlob(path string, data []byte) error {
@@ -43,7 +43,7 @@ func saveBlob(path string, data []byte) error {
 	return replaceFile(path, data)
 }
 
-// loadingBlobs decodes what storingBlobs encoded, and adds the size of each
+// loadingBlobs decodes what blobsIn encoded, and adds the size of each
 // file to loaded. A file that is missing or damaged becomes no bytes.
 func loadingBlobs(dir string, loaded *int64) json.Options {
 	return json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, data *[]byte) (err error) {

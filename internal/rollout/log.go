@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,9 +35,10 @@ type Log struct {
 	header    Header
 	file      *os.File // nil until a new thread's first write
 	unwritten bytes.Buffer
-	secrets   [][]byte
-	syncTimer *time.Timer // set while a Sync is due
-	syncErr   error       // of that Sync, until it is reported
+	mask      func(string) string
+	masking   json.Options // options, with mask for every string
+	syncTimer *time.Timer  // set while a Sync is due
+	syncErr   error        // of that Sync, until it is reported
 	closed    bool
 }
 
@@ -46,7 +46,9 @@ type Log struct {
 func (s Store) Create(header Header) *Log {
 	header.Format = format
 	dir := filepath.Join(s.root, header.ThreadID)
-	return &Log{dir: dir, options: storingBlobs(dir), header: header}
+	l := &Log{dir: dir, options: storing(blobsIn(dir)), header: header}
+	l.Mask(func(text string) string { return text })
+	return l
 }
 
 // Open takes over a stored thread. It fails as thread.Locked while another has it.
@@ -81,17 +83,18 @@ func (l *Log) Header() Header {
 	return l.header
 }
 
-// Conceal keeps secrets out of every later record.
-func (l *Log) Conceal(secrets []string) {
+// Mask passes the text of every later record through mask, to keep secrets out of the log.
+func (l *Log) Mask(mask func(string) string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, secret := range secrets {
-		quoted, _ := jsontext.AppendQuote(nil, secret)
-		quoted = quoted[1 : len(quoted)-1]
-		if !slices.ContainsFunc(l.secrets, func(known []byte) bool { return bytes.Equal(known, quoted) }) {
-			l.secrets = append(l.secrets, quoted)
-		}
-	}
+	l.mask = mask
+	l.masking = storing(blobsIn(l.dir), json.MarshalToFunc(func(enc *jsontext.Encoder, text string) error {
+		return enc.WriteToken(jsontext.String(mask(text)))
+	}))
+}
+
+func storing(marshalers ...*json.Marshalers) json.Options {
+	return json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithMarshalers(json.JoinMarshalers(marshalers...)))
 }
 
 // Append writes a record, which then outlasts the process. See also Sync.
@@ -127,24 +130,15 @@ func (l *Log) begunLocked() bool { return l.file != nil || l.unwritten.Len() > 0
 
 func (l *Log) encodeLocked(record *Record) error {
 	record.At = time.Now().UTC().Truncate(time.Millisecond)
-	start := l.unwritten.Len()
-	if err := json.MarshalWrite(&l.unwritten, record, l.options); err != nil {
+	start, options := l.unwritten.Len(), l.masking
+	if record.Type == Configured || record.Type == TurnStarted {
+		options = l.options // a resumed thread needs the variables that its settings give
+	}
+	if err := json.MarshalWrite(&l.unwritten, record, options); err != nil {
 		l.unwritten.Truncate(start)
 		return unsaved(err)
 	}
-	if text := l.unwritten.Bytes()[start:]; slices.ContainsFunc(l.secrets, func(secret []byte) bool { return bytes.Contains(text, secret) }) {
-		text = l.concealLocked(text)
-		l.unwritten.Truncate(start)
-		l.unwritten.Write(text)
-	}
 	return l.unwritten.WriteByte('\n')
-}
-
-func (l *Log) concealLocked(text []byte) []byte {
-	for _, secret := range l.secrets {
-		text = bytes.ReplaceAll(text, secret, []byte("[redacted]"))
-	}
-	return text
 }
 
 // Flush tries again to write what is waiting. Without an error, nothing is.
@@ -187,7 +181,7 @@ func (l *Log) createLocked() (err error) {
 
 // indexLocked may fail: without an index, a listing rebuilds it from the log.
 func (l *Log) indexLocked() {
-	if replaceFile(filepath.Join(l.dir, indexFile), l.concealLocked(l.header.encode())) != nil {
+	if replaceFile(filepath.Join(l.dir, indexFile), l.header.encode()) != nil {
 		_ = os.Remove(filepath.Join(l.dir, indexFile))
 	}
 }
@@ -242,6 +236,7 @@ func (l *Log) Rename(title string) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	title = l.mask(title)
 	l.header.Title = title
 	if !l.begunLocked() {
 		return nil

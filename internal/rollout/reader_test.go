@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -251,7 +252,7 @@ func BenchmarkList(b *testing.B) {
 func BenchmarkAppend(b *testing.B) {
 	log := newStore(b).Create(Header{ThreadID: "a"})
 	defer log.Close()
-	log.Conceal([]string{"sk-made-up-key-1234"})
+	log.Mask(secret.NewMasker(func() []byte { return nil }).Mask)
 	record := remembered(said(strings.Repeat("x", 1000)))
 	b.ReportAllocs()
 	for b.Loop() {

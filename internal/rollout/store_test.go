@@ -232,11 +232,12 @@ func TestImagesAreStoredOnce(t *testing.T) {
 	assert.Equal(t, []string{"see\n[An image is lost here.]"}, texts)
 }
 
-func TestSecretsAreConcealed(t *testing.T) {
+func TestSecretsAreMasked(t *testing.T) {
 	const key = `sk-made-up"key-1234`
 	s := newStore(t)
-	log := s.Create(Header{ThreadID: "a", Title: "use " + key})
-	log.Conceal([]string{key})
+	log := s.Create(Header{ThreadID: "a"})
+	log.Mask(strings.NewReplacer(key, "[redacted]").Replace)
+	require.NoError(t, log.Rename("use "+key))
 	appendAll(t, log, remembered(said("cat printed "+key+" twice "+key)))
 	require.NoError(t, log.Close())
 

@@ -73,6 +73,9 @@ func generated(body string) bool {
 var urlPassword = regexp.MustCompile("://[^\\s/:@\"'`<>\\[\\]]*:([^\\s/?\"'`<>\\[\\]\\\\]+)@(sha256:)?")
 
 func urlPasswords(text string) (spans []span) {
+	if !strings.Contains(text, "@") { // far quicker than the pattern
+		return nil
+	}
 	for _, match := range urlPassword.FindAllStringSubmatchIndex(text, -1) {
 		if isImageDigest := match[4] >= 0; !isImageDigest && literal(text[match[2]:match[3]]) {
 			spans = append(spans, span{match[2], match[3]})
@@ -83,14 +86,16 @@ func urlPasswords(text string) (spans []span) {
 
 // assignedTokens finds a random value directly after a secret's NAME=, as env and shell scripts have it.
 func assignedTokens(text string) (spans []span) {
+	const shortestRun = 10
+	isAssigned := func(c byte) bool { return isTokenByte(c) || isQuote(c) }
 	end := 0
 	for at := range occurrences(text, "=") {
-		if at < end || !assignsSecret(text[:at]) {
+		if at < end || leading(text[at+1:min(at+1+shortestRun, len(text))], isAssigned) < shortestRun || !assignsSecret(text[:at]) {
 			continue
 		}
 		start := at + 1 + leading(text[at+1:], isQuote)
-		end = start + leading(text[start:], func(c byte) bool { return isWordByte(c) || strings.IndexByte("+/=.~-", c) >= 0 })
-		if value := text[start:end]; !strings.HasPrefix(text[end:], "(") && len(randomRuns(value, 10)) > 0 && literal(value) {
+		end = start + leading(text[start:], isTokenByte)
+		if value := text[start:end]; !strings.HasPrefix(text[end:], "(") && len(randomRuns(value, shortestRun)) > 0 && literal(value) {
 			spans = append(spans, span{start, end})
 		}
 	}
@@ -158,6 +163,8 @@ func privateKeyLines(text string) (spans []span) {
 func isWordByte(c byte) bool {
 	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
+
+func isTokenByte(c byte) bool { return isWordByte(c) || strings.IndexByte("+/=.~-", c) >= 0 }
 
 func isQuote(c byte) bool { return c == '"' || c == '\'' }
 

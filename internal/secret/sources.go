@@ -21,7 +21,7 @@ var HomeFiles = []string{
 var (
 	projectFiles = []string{
 		".env", ".env.*", ".env-*", "*.env", ".envrc", ".dev.vars", ".npmrc", ".pypirc", ".yarnrc.yml",
-		"gradle.properties", "pip.conf", "*.key", "*.pem", "id_ecdsa", "id_ed25519", "id_rsa",
+		"gradle.properties", "pip.conf",
 	}
 	exampleEndings = []string{".defaults", ".dist", ".example", ".sample", ".template"}
 	sourceEndings  = []string{".go", ".js", ".mjs", ".py", ".ts"}
@@ -56,18 +56,12 @@ var setting = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:>([^<\n]+)<|["']?[ \t\x{a
 func InFile(data []byte) (found []Value) {
 	// Without its NULs, ASCII that was saved as UTF-16 reads as it does for grep -a.
 	text := strings.NewReplacer("\r", "\n", "\x00", "").Replace(string(data))
-	keyLines := privateKeyLines(text)
-	for _, line := range keyLines {
-		if line.end-line.start >= keyLineLength {
-			found = append(found, Value{Text: text[line.start:line.end]})
-		}
-	}
 	for _, match := range setting.FindAllStringSubmatch(text, -1) {
 		name, unquoted := match[1], match[5]
 		unquoted, _, _ = strings.Cut(strings.ReplaceAll(unquoted, "\t", " "), " #")
 		value := match[2] + match[3] + match[4] + strings.TrimLeft(unquoted, `"'`)
 		values := inSetting(name, value)
-		if len(values) == 0 && len(keyLines) == 0 {
+		if len(values) == 0 {
 			// In such a file, what looks random is a secret whatever its name.
 			for _, run := range randomRuns(value, 20) {
 				values = append(values, Value{Name: name, Text: run})

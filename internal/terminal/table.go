@@ -10,6 +10,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 )
@@ -25,6 +26,7 @@ const (
 type Table struct {
 	threadID string
 	notify   func(thread.Event)
+	secrets  *secret.Masker
 	ctx      context.Context // ends when the Table is closed
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
@@ -37,9 +39,9 @@ type Table struct {
 }
 
 // NewTable returns an empty Table, which sends attached terminals' output to notify.
-func NewTable(threadID string, notify func(thread.Event)) *Table {
+func NewTable(threadID string, notify func(thread.Event), secrets *secret.Masker) *Table {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Table{threadID: threadID, notify: notify, ctx: ctx, cancel: cancel}
+	return &Table{threadID: threadID, notify: notify, secrets: secrets, ctx: ctx, cancel: cancel}
 }
 
 // A Launch describes a command for Table.Start.
@@ -66,7 +68,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 	}
 	t := &Terminal{
 		Terminal: launch.Terminal, Profile: launch.Profile, process: process, hooks: launch.Hooks,
-		started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
+		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++
 	t.TerminalID = tb.lastID

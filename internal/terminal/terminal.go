@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
@@ -65,6 +66,7 @@ type Terminal struct {
 	mu       sync.Mutex       // guards the rest, and orders calls of hooks and watcher
 	whole    termtext.Capture // for the item
 	unread   termtext.Capture // for the model
+	masking  *secret.Stream   // of unread, since a read may end within a secret
 	live     termtext.Stream
 	liveSize int
 	echo     echoFilter
@@ -201,7 +203,7 @@ func (t *Terminal) read(limit int) Reading {
 	text, size := t.unread.Take(limit, t.end != nil)
 	lost := t.lostUnread
 	t.lostUnread = false
-	return Reading{Text: text, RawSize: size, Lost: lost, End: t.end}
+	return Reading{Text: t.masking.Next(text, t.end != nil), RawSize: size, Lost: lost, End: t.end}
 }
 
 // Write types input. A command without a terminal takes nothing but Ctrl-C.

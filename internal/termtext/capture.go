@@ -89,6 +89,11 @@ func join(head, tail string, gap int64, limit int) string {
 	return fmt.Sprintf("%s\n[… %d bytes omitted …]\n%s", strings.TrimSuffix(start, "\n"), omitted, end)
 }
 
+// A cut leaves a word of up to this length whole, because half of a secret would not be masked.
+const longestWord = 512
+
+func inWord(r rune) bool { return '!' <= r && r <= '~' && r != '"' }
+
 // firstLines returns at most limit bytes, in whole lines unless that wastes half of them.
 func firstLines(text string, limit int) string {
 	if len(text) <= limit {
@@ -97,7 +102,11 @@ func firstLines(text string, limit int) string {
 	if end := strings.LastIndexByte(text[:limit], '\n'); end >= limit/2 {
 		return text[:end+1]
 	}
-	return strings.ToValidUTF8(text[:limit], "")
+	text = text[:limit]
+	if whole := strings.TrimRightFunc(text, inWord); limit-len(whole) <= longestWord {
+		text = whole
+	}
+	return strings.ToValidUTF8(text, "")
 }
 
 // lastLines is firstLines from the other end.
@@ -108,6 +117,9 @@ func lastLines(text string, limit int) string {
 	text = text[len(text)-limit:]
 	if _, rest, _ := strings.Cut(text, "\n"); len(rest) >= limit/2 && rest != "" {
 		return rest
+	}
+	if whole := strings.TrimLeftFunc(text, inWord); limit-len(whole) <= longestWord {
+		text = whole
 	}
 	return strings.ToValidUTF8(text, "")
 }

@@ -8,6 +8,7 @@ import (
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/review"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
 )
@@ -17,6 +18,8 @@ type Call struct {
 	Name      string
 	Arguments string
 	Freeform  bool // Arguments is raw input, not JSON
+	// Secrets is for a tool that cuts or edits text. Every result is masked anyway.
+	Secrets *secret.Masker
 	Scope
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"agent-sidecar/internal/model"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
@@ -23,6 +24,9 @@ func Dynamic(declared thread.DynamicTool, schema *jsonschema.Resolved, ask func(
 			call.showUse("", declared.Name)
 			if err := checkArguments(call.Arguments, schema); err != nil {
 				return Result{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)
+			}
+			if err := secret.RefusePlaceholders(call.Arguments); err != nil {
+				return Result{}, err
 			}
 			result, err := ask(ctx, call)
 			if err != nil {

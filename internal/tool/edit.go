@@ -28,7 +28,7 @@ func edit(ctx context.Context, call *Call, place *Place, dir machine.Path, reque
 	if cwd := files[len(files)-1]; cwd.Err == nil {
 		origin.ResolvedCwd = cwd.Resolved
 	}
-	set, err := request.Plan(dir, files)
+	set, err := planMasked(call, request, dir, files)
 	if err != nil || len(set) == 0 {
 		return set.Summary(origin.ResolvedCwd), unchanged(err)
 	}

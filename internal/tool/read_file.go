@@ -43,7 +43,9 @@ func runReadFile(ctx context.Context, call *Call, p readFileParams) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	lines, err := patch.Lines(file.Data)
+	// Before the file is cut into lines, since only a whole private key shows what it is.
+	call.Secrets.LearnFile(string(file.Path), file.Data)
+	lines, err := patch.Lines([]byte(call.Secrets.Mask(string(file.Data))))
 	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", name, err)
 	}

@@ -1,0 +1,50 @@
+package envs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
+)
+
+// How many folders a search looks into: at each step, and once in a turn.
+const (
+	QuickSearch = 32
+	FullSearch  = 50_000
+)
+
+// maxSecretFiles bounds the files that one search reads.
+const maxSecretFiles = 1000
+
+// A SecretSearch says where to look for files such as .env.
+type SecretSearch struct {
+	Roots []machine.Path
+	// Folders is how many to look into below each root, nearest first.
+	Folders int
+}
+
+func homeSecretFiles(home machine.Path) (paths []machine.Path) {
+	if home != "" {
+		for _, name := range secret.HomeFiles {
+			paths = append(paths, home.Resolve(name))
+		}
+	}
+	return paths
+}
+
+// readSecrets returns the values in those of the files that profile lets it read.
+func readSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile *sandbox.Profile) (found []secret.Value, err error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	slices.SortFunc(paths, func(a, b machine.Path) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	paths = slices.Compact(paths)
+	read, err := files.Read(ctx, paths[:min(len(paths), maxSecretFiles)], secret.MaxFileSize, profile)
+	for _, file := range read {
+		found = append(found, secret.InFile(file.Data)...)
+	}
+	return found, err
+}

@@ -1,0 +1,131 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/secret"
+	"agent-sidecar/internal/stall"
+	"agent-sidecar/internal/tool"
+)
+
+// saltFile ends in the version of its format.
+const saltFile = "placeholder-salt-1"
+
+// loadSalt keeps a secret's placeholder the same after a restart. If the salt
+// cannot be stored, the model only has to read a file again before it edits it.
+func loadSalt(stateDir string) []byte {
+	path := filepath.Join(stateDir, saltFile)
+	if salt, _ := os.ReadFile(path); len(salt) > 0 {
+		return salt
+	}
+	salt := []byte(rand.Text())
+	_ = os.MkdirAll(stateDir, 0o700)
+	_ = os.WriteFile(path, salt, 0o600)
+	return salt
+}
+
+// learnOwnSecrets adds those that need no search: the providers' keys and the sidecar's variables.
+func (s *Session) learnOwnSecrets(c configuration) {
+	for _, key := range c.catalog.Keys() {
+		s.secrets.Learn(secret.Value{Text: key})
+	}
+	s.secrets.Learn(s.host.variableSecrets()...)
+}
+
+// maskUnsent masks the entries that no model has seen yet. It comes just before
+// a request, because a command may have printed a secret that it had just fetched.
+func (s *Session) maskUnsent() {
+	for ; s.masked < len(s.history); s.masked++ {
+		// The model's own words must go back to it as they came.
+		if entry := s.history[s.masked]; !entry.FromModel() {
+			masked := *entry
+			masked.Text = s.secrets.Mask(entry.Text)
+			s.history[s.masked] = &masked
+		}
+	}
+}
+
+// fullSearches holds a turn's search of each machine for secrets. It runs
+// while the model thinks, and no call reaches the machine before it has ended.
+type fullSearches struct {
+	mu      sync.Mutex
+	started map[string]*fullSearch // by environment
+}
+
+type fullSearch struct {
+	done chan struct{}
+	err  error
+}
+
+// learnSecrets takes a quick look at every ready machine, beside the survey of
+// AGENTS.md. The function that it returns waits for each that has not stalled.
+func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
+	t, s := st.turn, st.turn.session
+	var looks []context.Context
+	for _, site := range st.sites {
+		if site.state != envs.Ready {
+			continue
+		}
+		waiting, stopWaiting := stall.Within(ctx, site.env, s.host.patience.limit, s.host.patience.slack)
+		looks = append(looks, waiting)
+		s.workers.Go(func() {
+			defer stopWaiting()
+			_ = t.searchSecrets(waiting, site.env, site.place, envs.QuickSearch) // the full search reports a failure
+		})
+		t.startFullSearch(site.env, site.place)
+	}
+	return func() {
+		for _, look := range looks {
+			<-look.Done()
+		}
+	}
+}
+
+// startFullSearch returns the turn's search of a machine, and repeats only one that has failed.
+func (t *turnContext) startFullSearch(env envs.Environment, place *tool.Place) *fullSearch {
+	t.searches.mu.Lock()
+	defer t.searches.mu.Unlock()
+	if search := t.searches.started[place.ID]; search != nil && (!isClosed(search.done) || search.err == nil) {
+		return search
+	}
+	search := &fullSearch{done: make(chan struct{})}
+	t.searches.started[place.ID] = search
+	t.session.workers.Go(func() {
+		defer close(search.done)
+		search.err = t.searchSecrets(t.ctx, env, place, envs.FullSearch)
+	})
+	return search
+}
+
+// awaitSecrets fails unless the machine's secrets are known.
+func (st *stepContext) awaitSecrets(ctx context.Context, place *tool.Place) error {
+	site, _ := st.site(place.ID)
+	search := st.turn.startFullSearch(site.env, place)
+	select {
+	case <-search.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if search.err != nil {
+		return site.unavailable(fmt.Errorf("the search for secrets to mask failed: %w", search.err))
+	}
+	return nil
+}
+
+func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, place *tool.Place, folders int) error {
+	for name, value := range place.Config.EnvPolicy.Set {
+		t.session.secrets.Learn(secret.InVariables([]string{name + "=" + value})...)
+	}
+	roots := append([]machine.Path{place.Cwd}, place.Config.WorkspaceRoots...)
+	found, err := env.Secrets(ctx, envs.SecretSearch{Roots: slices.Compact(roots), Folders: folders}, place.Profile)
+	t.session.secrets.Learn(found...)
+	return err
+}

@@ -124,9 +124,10 @@ func TestModelKeyReachesNoCommand(t *testing.T) {
 			"shell_environment_policy.ignore_default_excludes = true\n",
 	})
 	for _, id := range []string{"local", "box"} {
-		ed.Turn("go", editortest.Exec(id, `{ env; tr '\0' '\n' </proc/$PPID/environ; } | grep dummy-`), scripted.Say("done"))
-		assert.Contains(t, ed.LastRequest().LastResult(), "dummy-plain")
-		assert.NotContains(t, ed.LastRequest().LastResult(), "dummy-secret")
+		// In capitals, or masking would hide a key that did get through.
+		ed.Turn("go", editortest.Exec(id, `{ env; tr '\0' '\n' </proc/$PPID/environ; } | grep dummy- | tr a-z A-Z`), scripted.Say("done"))
+		assert.Contains(t, ed.LastRequest().LastResult(), "DUMMY-PLAIN")
+		assert.NotContains(t, ed.LastRequest().LastResult(), "DUMMY-SECRET")
 	}
 }
 

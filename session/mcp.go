@@ -57,7 +57,7 @@ func (c configuration) locate(spec mcp.Spec, selections []envs.Selection) (mcp.S
 	case !known:
 		return spec, fmt.Errorf("%w: %q", errNoEnvironment, id)
 	case i >= 0:
-		spec.Dir = selections[i].Cwd
+		spec.Dir, spec.Roots = selections[i].Cwd, c.effective(selections[i]).WorkspaceRoots
 	case id == envs.LocalID:
 		spec.Dir = c.workspace
 	default:

@@ -41,6 +41,7 @@ func testMCPServer() *sdk.Server {
 		cwd, _ := os.Getwd()
 		return fmt.Sprintf("machine=%s key=%s cwd=%s", os.Getenv("MACHINE"), os.Getenv("OPENAI_API_KEY"), cwd)
 	})
+	add("arguments", true, func(context.Context) string { return strings.Join(os.Args[2:], " ") + " " + os.Getenv("DATA") })
 	add("pid", true, func(context.Context) string { return strconv.Itoa(os.Getpid()) })
 	add("flood", true, func(context.Context) string { return strings.Repeat("0123456789\n", 100_000) })
 	add("hang", true, func(ctx context.Context) string {
@@ -69,8 +70,12 @@ func testMCPServer() *sdk.Server {
 	return server
 }
 
-// mcpTable configures the test server, to start after the shell script before.
+// mcpTable configures the test server, to start in the workspace after the shell script before.
 func mcpTable(name, before, extraTOML string) string {
+	return mcpTableWithoutCwd(name, before, "cwd = '.'\n"+extraTOML)
+}
+
+func mcpTableWithoutCwd(name, before, extraTOML string) string {
 	script := fmt.Sprintf("%s\nexec %s %s", before, os.Args[0], mcpServerArgument)
 	return fmt.Sprintf("[mcp_servers.%s]\ncommand = 'sh'\nargs = ['-c', %q]\nstartup_timeout_sec = 90\n%s\n", name, script, extraTOML)
 }
@@ -279,7 +284,7 @@ func TestASettingsChangePrewarmsWithoutTouchingTheRunningTurn(t *testing.T) {
 }
 
 func TestMCPCallsTimeOutAndAreCancelled(t *testing.T) {
-	r := newRig(t, unconfined+mcpTable("patient", "", "")+mcpTable("hasty", "", "cwd = '..'\ntool_timeout_sec = 0.05"), nil).start(thread.Update{})
+	r := newRig(t, unconfined+mcpTable("patient", "", "")+mcpTableWithoutCwd("hasty", "", "cwd = '..'\ntool_timeout_sec = 0.05"), nil).start(thread.Update{})
 	r.awaitMCP("patient", "ready")
 	r.awaitMCP("hasty", "ready")
 	assert.Contains(t, r.turn("go", use("mcp__hasty__hang"), done()).LastResult(), "no answer within 50ms")

@@ -18,15 +18,17 @@ import (
 type Spec struct {
 	Name string
 	config.MCPServer
-	// Env runs a stdio server, in Dir or else the executor's own folder.
+	// Env runs a stdio server. Its workspace there is Dir, or else the executor's own folder.
 	Env envs.Environment
 	Dir machine.Path
+	// Roots are the workspace's folders, if they are not just that one.
+	Roots []machine.Path
 	// Withhold names the variables that must not reach it.
 	Withhold []string
 }
 
 func (s Spec) equal(other Spec) bool {
-	return s.Name == other.Name && s.Env == other.Env && s.Dir == other.Dir &&
+	return s.Name == other.Name && s.Env == other.Env && s.Dir == other.Dir && slices.Equal(s.Roots, other.Roots) &&
 		slices.Equal(s.Withhold, other.Withhold) && reflect.DeepEqual(s.MCPServer, other.MCPServer)
 }
 
@@ -96,7 +98,7 @@ func (p *Pool) findLocked(spec Spec) *Server {
 
 func (p *Pool) start(spec Spec) *Server {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), stop: stop, started: make(chan struct{}), gone: make(chan struct{})}
+	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), warn: p.warn, stop: stop, started: make(chan struct{}), gone: make(chan struct{})}
 	p.workers.Go(func() {
 		defer stop()
 		if err := s.run(ctx); ctx.Err() == nil {

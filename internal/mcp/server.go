@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/version"
 )
 
@@ -27,6 +29,7 @@ const (
 type Server struct {
 	Spec
 	log     *slog.Logger
+	warn    func(message string)
 	stop    context.CancelFunc
 	started chan struct{} // closed once it is ready or has failed
 	gone    chan struct{} // closed once status says why
@@ -98,10 +101,7 @@ func (s *Server) Await(ctx context.Context) error {
 
 // run returns why the server is gone.
 func (s *Server) run(ctx context.Context) error {
-	link, err := s.dial(ctx)
-	if err == nil {
-		err = s.serve(ctx, link)
-	}
+	err := s.connect(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.status.Ready {
@@ -112,14 +112,34 @@ func (s *Server) run(ctx context.Context) error {
 	return err
 }
 
-func (s *Server) dial(ctx context.Context) (link, error) {
+// connect serves until the server is gone.
+func (s *Server) connect(ctx context.Context) error {
 	if s.URL != "" {
-		return dialHTTP(s.MCPServer)
+		link, err := dialHTTP(s.MCPServer)
+		if err != nil {
+			return err
+		}
+		return s.serve(ctx, link, nil) // it is on no machine of ours, so it gets no roots
 	}
-	return dialStdio(ctx, s.Spec, s.log)
+
+	launch, err := prepareLaunch(ctx, s.Spec)
+	if err != nil {
+		return err
+	}
+	if len(launch.doubtful) > 0 {
+		s.warn(fmt.Sprintf("The MCP server %s does not start in the workspace, so %q will not name what is there. %s.", s.Name, launch.doubtful, howToNamePaths))
+	}
+	link, err := dialStdio(ctx, s.Env, launch.command, s.log)
+	if err == nil {
+		err = s.serve(ctx, link, launch.roots)
+	}
+	if s.Cwd == "" && !s.Status().Ready {
+		return fmt.Errorf("%w (with no cwd, a server starts in %s, and the workspace is not on its PATH)", err, neutralDir)
+	}
+	return err
 }
 
-func (s *Server) serve(ctx context.Context, link link) (err error) {
+func (s *Server) serve(ctx context.Context, link link, roots []machine.Path) (err error) {
 	var session *sdk.ClientSession
 	ended := make(chan error, 1)
 	defer func() {
@@ -132,10 +152,7 @@ func (s *Server) serve(ctx context.Context, link link) (err error) {
 	}()
 
 	changes := make(chan chan struct{}, 1)
-	client := sdk.NewClient(&sdk.Implementation{Name: "agent-sidecar", Version: version.Version}, &sdk.ClientOptions{
-		Capabilities:           &sdk.ClientCapabilities{},
-		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { s.noteChange(changes) },
-	})
+	client := newClient(roots, func() { s.noteChange(changes) })
 	// A context that timed out would also end what the SDK keeps open, so a timer it is.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -165,6 +182,22 @@ func (s *Server) serve(ctx context.Context, link link) (err error) {
 			return errors.New("it was stopped")
 		}
 	}
+}
+
+//nolint:staticcheck // MCP has deprecated roots, but today's servers know no other way
+func newClient(roots []machine.Path, toolsChanged func()) *sdk.Client {
+	var capabilities sdk.ClientCapabilities
+	if len(roots) > 0 {
+		capabilities.RootsV2 = &sdk.RootCapabilities{}
+	}
+	client := sdk.NewClient(&sdk.Implementation{Name: "agent-sidecar", Version: version.Version}, &sdk.ClientOptions{
+		Capabilities:           &capabilities,
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { toolsChanged() },
+	})
+	for _, root := range roots {
+		client.AddRoots(&sdk.Root{URI: root.URI(), Name: strings.ToValidUTF8(root.Base(), "\uFFFD")})
+	}
+	return client
 }
 
 func (s *Server) noteChange(changes chan<- chan struct{}) {

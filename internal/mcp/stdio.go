@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -38,25 +37,10 @@ type stdioLink struct {
 	exit   *machine.Exit
 }
 
-func dialStdio(ctx context.Context, spec Spec, log *slog.Logger) (link, error) {
-	info, err := spec.Env.Info(ctx)
+func dialStdio(ctx context.Context, env envs.Environment, command machine.Command, log *slog.Logger) (link, error) {
+	process, err := env.Start(ctx, command, nil)
 	if err != nil {
-		return nil, err
-	}
-	cwd := spec.Dir
-	if cwd == "" {
-		cwd = info.Cwd
-	}
-	basics := []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
-	process, err := spec.Env.Start(ctx, machine.Command{
-		Argv: append([]string{expandHome(spec.Command, info)}, spec.Args...), Cwd: cwd.Resolve(expandHome(spec.Cwd, info)),
-		PipeStdin: true, Env: spec.MCPServer.Env,
-		EnvPolicy: &machine.EnvPolicy{
-			Inherit: "all", IgnoreDefaultExcludes: true, Exclude: spec.Withhold, IncludeOnly: slices.Concat(basics, spec.EnvVars),
-		},
-	}, nil)
-	if err != nil {
-		return nil, fmt.Errorf("could not start %s on %s: %w", spec.Command, spec.Env.ID(), err)
+		return nil, fmt.Errorf("could not start %s on %s: %w", command.Argv[0], env.ID(), err)
 	}
 
 	// The pump outlives ctx, to see the process out.
@@ -70,13 +54,6 @@ func dialStdio(ctx context.Context, spec Spec, log *slog.Logger) (link, error) {
 		stdout.CloseWithError(l.pump(pumpCtx, stdout, log))
 	}()
 	return l, nil
-}
-
-func expandHome(name string, info machine.Info) string {
-	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		return string(info.Home.Resolve(rest))
-	}
-	return name
 }
 
 func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.Logger) error {

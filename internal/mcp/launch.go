@@ -1,0 +1,172 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+const (
+	// neutralDir is where a server starts unless it has a cwd. A server is not confined,
+	// and python -m, npx and their like load code from their cwd and the folders around
+	// it, where the model must not have written. The home folder and / would not do:
+	// a workspace right below them can be imported by its name.
+	neutralDir machine.Path = "/usr"
+
+	// workspaceVariable stands for the workspace in a server's command, args and env.
+	workspaceVariable = "${workspaceFolder}"
+)
+
+// A launch is how a stdio server starts on its machine.
+type launch struct {
+	command machine.Command
+	roots   []machine.Path
+	// doubtful are the words that may have been meant as paths from the workspace.
+	doubtful []string
+}
+
+func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
+	info, err := spec.Env.Info(ctx)
+	if err != nil {
+		return launch{}, err
+	}
+	workspace := cmp.Or(spec.Dir, info.Cwd)
+	expand := strings.NewReplacer(workspaceVariable, string(workspace)).Replace
+	basics := []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
+	l := launch{roots: spec.Roots, command: machine.Command{
+		Argv: []string{expand(expandHome(spec.Command, info))}, Cwd: neutralDir, PipeStdin: true, Env: map[string]string{},
+		EnvPolicy: &machine.EnvPolicy{
+			Inherit: "all", IgnoreDefaultExcludes: true, Exclude: spec.Withhold, IncludeOnly: slices.Concat(basics, spec.EnvVars),
+		},
+	}}
+	for _, arg := range spec.Args {
+		l.command.Argv = append(l.command.Argv, expand(arg))
+	}
+	for name, value := range spec.MCPServer.Env {
+		l.command.Env[name] = expand(value)
+	}
+	if len(l.roots) == 0 {
+		l.roots = []machine.Path{workspace}
+	}
+
+	if spec.Cwd != "" {
+		l.command.Cwd = workspace.Resolve(expand(expandHome(spec.Cwd, info)))
+	} else if l.doubtful, err = checkRelativePaths(ctx, spec.Env, l.command, workspace); err != nil {
+		return l, err
+	}
+	// A cwd in the workspace says that the user trusts the code there.
+	modelsFolders := slices.Concat(spec.Roots, sandbox.DefaultRoots(workspace, info))
+	if _, chosen := l.command.Env["PATH"]; !chosen && !within(modelsFolders, l.command.Cwd) {
+		l.command.Env["PATH"], err = searchPathOutside(ctx, spec.Env, modelsFolders)
+	}
+	return l, err
+}
+
+func expandHome(name string, info machine.Info) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		return string(info.Home.Resolve(rest))
+	}
+	return name
+}
+
+func within(folders []machine.Path, p machine.Path) bool {
+	return slices.ContainsFunc(folders, func(folder machine.Path) bool { return folder.Contains(p) })
+}
+
+// checkRelativePaths refuses the words that are surely relative paths, and returns
+// those that merely name something in the workspace, as a subcommand may by chance.
+func checkRelativePaths(ctx context.Context, env envs.Environment, cmd machine.Command, workspace machine.Path) (doubtful []string, err error) {
+	if program := cmd.Argv[0]; strings.Contains(program, "/") && !path.IsAbs(program) {
+		return nil, relativePathError(program)
+	}
+	var words []string
+	var paths []machine.Path
+	for _, word := range slices.Concat(cmd.Argv[1:], slices.Sorted(maps.Values(cmd.Env))) {
+		if _, value, ok := strings.Cut(word, "="); ok { // as in --db=./data
+			word = value
+		}
+		if first, _, _ := strings.Cut(word, "/"); first == "." || first == ".." {
+			return nil, relativePathError(word)
+		}
+		if word != "" && !path.IsAbs(word) {
+			words, paths = append(words, word), append(paths, workspace.Resolve(word))
+		}
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	files, err := env.Files().Read(ctx, paths, 0, nil)
+	for i, file := range files {
+		if file.Err == nil && file.Kind != machine.Missing {
+			doubtful = append(doubtful, words[i])
+		}
+	}
+	return doubtful, err
+}
+
+const howToNamePaths = "For a path in the workspace, begin it with " + workspaceVariable + "; otherwise give the server a cwd"
+
+func relativePathError(word string) error {
+	return fmt.Errorf("%q is a relative path, but a server does not start in the workspace. %s", word, howToNamePaths)
+}
+
+// searchPathOutside returns the machine's PATH without what lies in folders, such as a project's .venv/bin.
+func searchPathOutside(ctx context.Context, env envs.Environment, folders []machine.Path) (string, error) {
+	searchPath, err := inheritedSearchPath(ctx, env)
+	if err != nil {
+		return "", fmt.Errorf("cannot read PATH on %s; set it in the server's env: %w", env.ID(), err)
+	}
+	entries := strings.Split(searchPath, ":")
+	paths := slices.Clone(folders)
+	for _, entry := range entries {
+		paths = append(paths, neutralDir.Resolve(entry))
+	}
+	files, err := env.Files().Read(ctx, paths, 0, nil)
+	if err != nil {
+		return "", err
+	}
+	shunned := slices.Clone(folders)
+	for _, folder := range files[:len(folders)] {
+		shunned = append(shunned, folder.Resolved)
+	}
+	var kept []string
+	for i, entry := range files[len(folders):] {
+		if path.IsAbs(entries[i]) && !within(shunned, entry.Path) && !within(shunned, entry.Resolved) {
+			kept = append(kept, entries[i])
+		}
+	}
+	return strings.Join(kept, ":"), nil
+}
+
+// inheritedSearchPath asks a process, since an executor does not tell its variables.
+func inheritedSearchPath(ctx context.Context, env envs.Environment) (string, error) {
+	process, err := env.Start(ctx, machine.Command{
+		Argv: []string{"/bin/sh", "-c", `printf %s "$PATH"`}, Cwd: neutralDir,
+		EnvPolicy: &machine.EnvPolicy{Inherit: "all", IncludeOnly: []string{"PATH"}},
+	}, nil)
+	if err != nil {
+		return "", err
+	}
+	var output []byte
+	for {
+		event, err := process.Next(ctx)
+		switch {
+		case errors.Is(err, io.EOF):
+			return string(output), nil
+		case err != nil:
+			return "", err
+		case event.Stream == machine.Stdout:
+			output = append(output, event.Data...)
+		}
+	}
+}

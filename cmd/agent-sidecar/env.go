@@ -29,7 +29,7 @@ func envCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(envListCommand(), envAddCommand(), envCheckCommand())
+	cmd.AddCommand(envListCommand(), envAddCommand(), envCheckCommand(), envTrustCommand())
 	return cmd
 }
 

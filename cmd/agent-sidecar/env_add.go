@@ -52,7 +52,7 @@ func envAddCommand() *cobra.Command {
 	flags.StringVar(&entry.URL, "url", "", "reach it at this ws:// or wss:// `address`")
 	flags.StringVar(&entry.Rendezvous, "rendezvous", "", "reach it through the rendezvous at this `address`")
 	flags.StringVar(&entry.RendezvousID, "rendezvous-id", "", "its `id` at the rendezvous (default ID)")
-	flags.StringVar(&entry.ExecutorKey, "executor-public-key", "", "the `fingerprint` that its executor must have")
+	flags.StringVar(&entry.ExecutorKey, "executor-public-key", "", "the `fingerprint` that its executor must have, or any (default: the first that is seen)")
 	flags.StringVar(&entry.TokenFile, "token-file", "", "the `file` with the bearer token")
 	flags.StringVar(&entry.CAFile, "tls-ca-file", "", "trust only the certificates in this `file`")
 	flags.StringVar(&entry.Workdir, "workdir", "", "the `folder` to work in there; quote a ~")

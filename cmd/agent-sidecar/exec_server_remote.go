@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/internal/awsauth"
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/noise"
 	"agent-sidecar/internal/rendezvous"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
@@ -32,7 +35,7 @@ func (f *remoteFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.environmentID, "environment-id", "", "this machine's `id` at the rendezvous")
 	flags.StringVar(&f.tokenFile, "remote-token-file", "", "the `file` with the executor token (default $AGENT_SIDECAR_API_KEY)")
 	flags.StringVar(&f.caFile, "remote-ca-file", "", "trust only the certificates in this `file`")
-	flags.StringVar(&f.identityFile, "identity-file", "", "keep the executor's key in this `file`, so that clients can pin it")
+	flags.StringVar(&f.identityFile, "identity-file", "", "keep the executor's key in this `file`, which clients pin (default executor-identity.json in the state folder)")
 	cmd.MarkFlagsRequiredTogether("remote", "environment-id")
 }
 
@@ -55,7 +58,6 @@ func (f *remoteFlags) run(ctx context.Context, stdout io.Writer, serve func(rpc.
 	if err != nil {
 		return err
 	}
-	sandbox.Reserve(f.identityFile)
 	executor := &rendezvous.Executor{
 		Registry: rendezvous.Registry{URL: f.url, EnvironmentID: f.environmentID, Client: client},
 		Serve:    serve,
@@ -89,12 +91,34 @@ func (f *remoteFlags) runNoise(ctx context.Context, executor *rendezvous.Executo
 		return errors.New("--remote needs an executor token: give --remote-token-file, or set AGENT_SIDECAR_API_KEY")
 	}
 	executor.Authorize = rendezvous.WithHeader(link.Bearer(token))
-	identity, err := rendezvous.LoadIdentity(f.identityFile)
+	identity, err := f.identity()
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(stdout, "executor_public_key = %q\n", identity.Public().Fingerprint())
 	return executor.RunNoise(ctx, identity)
+}
+
+// identity outlasts the process where it can, since clients refuse a key that has changed.
+func (f *remoteFlags) identity() (*noise.Identity, error) {
+	if f.identityFile != "" {
+		return loadIdentity(f.identityFile)
+	}
+	dirs, err := home.Find()
+	if err == nil {
+		var identity *noise.Identity
+		if identity, err = loadIdentity(filepath.Join(dirs.State, "executor-identity.json")); err == nil {
+			return identity, nil
+		}
+	}
+	// Many containers have no home that can be written.
+	fmt.Fprintln(os.Stderr, "agent-sidecar: this key cannot be kept, so clients will refuse the next start's; give --identity-file:", err)
+	return noise.NewIdentity(noise.NewSeed())
+}
+
+func loadIdentity(path string) (*noise.Identity, error) {
+	sandbox.Reserve(path)
+	return rendezvous.LoadIdentity(path)
 }
 
 func (f *remoteFlags) runDirect(ctx context.Context, executor *rendezvous.Executor) error {

@@ -60,7 +60,7 @@ func (r *relay) join(command string) *peer {
 }
 
 func (r *relay) dial() (rpc.Transport, error) {
-	transport, err := r.Dial(testrig.Context(r.t), "")
+	transport, err := r.Dial(testrig.Context(r.t), func(string) error { return nil })
 	if err == nil {
 		r.t.Cleanup(func() { _ = transport.Close() })
 	}

@@ -37,7 +37,7 @@ func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, erro
 			header.Set("ChatGPT-Account-ID", e.AccountID)
 		}
 		registry := rendezvous.Registry{URL: e.Rendezvous, EnvironmentID: cmp.Or(e.RendezvousID, e.ID), Client: client, Authorize: rendezvous.WithHeader(header)}
-		return registry.Dial(ctx, e.ExecutorKey)
+		return registry.Dial(ctx, e.checkKey)
 	}
 	conn, err := link.DialWebsocket(ctx, client, e.URL, header)
 	if err != nil {

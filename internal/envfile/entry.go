@@ -101,8 +101,8 @@ func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
 	if strings.HasPrefix(e.SSH, "-") || strings.ContainsFunc(e.SSH, unicode.IsSpace) {
 		return route.Errorf("must be one destination, such as me@host; options go in ssh_args")
 	}
-	if pin := table.At("executor_public_key"); pin.Present() && !noise.IsFingerprint(e.ExecutorKey) {
-		return pin.Errorf("must be what the executor prints when it starts: SHA256: and 43 characters")
+	if pin := table.At("executor_public_key"); pin.Present() && e.ExecutorKey != anyKey && !noise.IsFingerprint(e.ExecutorKey) {
+		return pin.Errorf("must be what the executor prints when it starts: SHA256: and 43 characters, or else %q", anyKey)
 	}
 	if e.Token != "" && e.TokenFile != "" {
 		return table.At("auth_bearer_token_file").Errorf("cannot be used with auth_bearer_token")

@@ -11,9 +11,9 @@ import (
 	"agent-sidecar/internal/rpc"
 )
 
-// Dial opens an encrypted channel to the environment's executor. Unless pinned
-// is empty, the executor's key must have that fingerprint. Only the dial is bound by ctx.
-func (r *Registry) Dial(ctx context.Context, pinned string) (rpc.Transport, error) {
+// Dial opens an encrypted channel to the environment's executor, if checkKey
+// accepts the fingerprint of its key. Only the dial is bound by ctx.
+func (r *Registry) Dial(ctx context.Context, checkKey func(fingerprint string) error) (rpc.Transport, error) {
 	self, err := noise.NewIdentity(noise.NewSeed())
 	if err != nil {
 		return nil, err
@@ -22,9 +22,8 @@ func (r *Registry) Dial(ctx context.Context, pinned string) (rpc.Transport, erro
 	if err != nil {
 		return nil, err
 	}
-	if offered := intro.ExecutorKey.Fingerprint(); pinned != "" && offered != pinned {
-		return nil, fmt.Errorf("the executor's key is %s, not the pinned %s\n"+
-			"Fix: compare it with what the executor prints when it starts, before you change executor_public_key", offered, pinned)
+	if err := checkKey(intro.ExecutorKey.Fingerprint()); err != nil {
+		return nil, err
 	}
 	conn, err := r.dial(ctx, intro.URL, nil)
 	if err != nil {

@@ -3,7 +3,6 @@ package rendezvous
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"log/slog"
 	"net"
 	"net/http"
@@ -78,7 +77,7 @@ func newRig(t *testing.T) *rig {
 	var err error
 	r.client, err = link.HTTPClient("")
 	require.NoError(t, err)
-	r.identity, err = LoadIdentity("")
+	r.identity, err = noise.NewIdentity(noise.NewSeed())
 	require.NoError(t, err)
 	require.NoError(t, r.runExecutor("executor"))
 	return r
@@ -113,7 +112,7 @@ func (r *rig) echo(t rpc.Transport) {
 }
 
 func (r *rig) dial() *channel {
-	transport, err := r.registry("client", "a").Dial(r.ctx, r.identity.Public().Fingerprint())
+	transport, err := r.registry("client", "a").Dial(r.ctx, anyKey)
 	require.NoError(r.t, err)
 	context.AfterFunc(r.ctx, func() { _ = transport.Close() })
 	return transport.(*channel)
@@ -152,7 +151,7 @@ func TestTokensAreScopedToARoleAndToEnvironments(t *testing.T) {
 		{"client", "b", "403"},
 		{"client", "ci-7", "its executor is not connected"},
 	} {
-		_, err := r.registry(c.token, c.id).Dial(r.ctx, "")
+		_, err := r.registry(c.token, c.id).Dial(r.ctx, anyKey)
 		assert.ErrorContains(t, err, c.want)
 	}
 	assert.ErrorContains(t, r.runExecutor("client"), "cannot register a: the server answered 403")
@@ -165,17 +164,22 @@ func TestASecondExecutorCannotTakeOverALiveOne(t *testing.T) {
 	echoes(t, c, "still mine")
 }
 
-func TestAKeyOtherThanThePinnedOneIsRefused(t *testing.T) {
+func anyKey(string) error { return nil }
+
+func TestAKeyThatFailsTheCheckIsRefused(t *testing.T) {
 	r := newRig(t)
-	_, err := r.registry("client", "a").Dial(r.ctx, "SHA256:"+base64.RawStdEncoding.EncodeToString(make([]byte, 32)))
-	assert.ErrorContains(t, err, "not the pinned")
+	_, err := r.registry("client", "a").Dial(r.ctx, func(offered string) error {
+		assert.Equal(t, r.identity.Public().Fingerprint(), offered)
+		return assert.AnError
+	})
+	assert.ErrorIs(t, err, assert.AnError)
 }
 
 func TestTheHandshakeNeedsTheRightKeysAndAnUnusedAuthorization(t *testing.T) {
 	r := newRig(t)
 	registry := r.registry("client", "a")
-	self, _ := LoadIdentity("")
-	stranger, _ := LoadIdentity("")
+	self, _ := noise.NewIdentity(noise.NewSeed())
+	stranger, _ := noise.NewIdentity(noise.NewSeed())
 	shake := func(as *noise.Identity, change func(*introduction)) error {
 		intro, err := registry.introduce(r.ctx, "connect", connectRequest{self.Public()})
 		require.NoError(t, err)
@@ -274,6 +278,6 @@ func TestAnAnswerAboutAnotherMachineIsRefused(t *testing.T) {
 		answer(w, http.StatusOK, introduction{EnvironmentID: "b", SecurityProfile: securityProfile, URL: "ws://127.0.0.1:1"})
 	}))
 	defer server.Close()
-	_, err := (&rig{url: server.URL, client: server.Client()}).registry("client", "a").Dial(testrig.Context(t), "")
+	_, err := (&rig{url: server.URL, client: server.Client()}).registry("client", "a").Dial(testrig.Context(t), anyKey)
 	assert.ErrorContains(t, err, `answered for "b", not "a"`)
 }

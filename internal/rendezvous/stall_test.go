@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/link"
+	"agent-sidecar/internal/noise"
 )
 
 // A pipeNetwork is a listener in memory, so that time-outs can pass in a bubble's time.
@@ -50,7 +51,7 @@ func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 		network := pipeNetwork{ctx: t.Context(), conns: make(chan net.Conn)}
 		server := NewServer(testGrants(), "http://localhost/behind/", slog.New(slog.DiscardHandler))
 		go func() { _ = link.ServeHTTP(t.Context(), network, http.StripPrefix("/behind", server)) }()
-		identity, err := LoadIdentity("")
+		identity, err := noise.NewIdentity(noise.NewSeed())
 		require.NoError(t, err)
 		test(t, &rig{
 			t: t, ctx: t.Context(), url: "http://localhost/behind", identity: identity, ended: make(chan error, 64),

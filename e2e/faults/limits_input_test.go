@@ -85,6 +85,15 @@ func TestLimitsOfRules(t *testing.T) {
 		{name: "steps", edge: 1_000_000, accepted: succeeded, refusal: "1000000 steps", try: func(t *testing.T, n int) string {
 			return check(t, programOf(t, n))
 		}},
+		{name: "memory", edge: 240 * miB, past: 257 * miB, accepted: succeeded, refusal: "256 MiB", try: func(t *testing.T, n int) string {
+			return check(t, fmt.Sprintf("a = 'x' * %d", n))
+		}},
+		{name: "a list that doubles", past: 100, refusal: "256 MiB", try: func(t *testing.T, n int) string {
+			return check(t, fmt.Sprintf("a = [0]\nfor i in range(%d): a = a + a", n))
+		}},
+		{name: "one allocation", past: 1 << 29, refusal: "256 MiB", try: func(t *testing.T, n int) string {
+			return check(t, fmt.Sprintf("a = [0] * %d", n))
+		}},
 		{name: "brackets", past: 500_000, refusal: "nesting", try: func(t *testing.T, n int) string {
 			return check(t, "a = "+nested("[", "]", n))
 		}},

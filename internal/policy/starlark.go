@@ -30,6 +30,18 @@ func (c call) unpack(pairs ...any) error {
 
 // run adds the rules that a Starlark program declares.
 func (r *Rules) run(name string, source []byte) error {
+	if err := trial(name, source); err != nil {
+		return err
+	}
+	return r.evaluate(name, source)
+}
+
+func dialect() *syntax.FileOptions {
+	return &syntax.FileOptions{TopLevelControl: true, GlobalReassign: true}
+}
+
+// evaluate is run, with no limit but that of steps.
+func (r *Rules) evaluate(name string, source []byte) error {
 	functions := starlark.StringDict{}
 	for function, declare := range map[string]func(call) error{
 		"prefix_rule":     r.declarePrefix,
@@ -50,7 +62,7 @@ func (r *Rules) run(name string, source []byte) error {
 		OnMaxSteps: func(t *starlark.Thread) { t.Cancel(fmt.Sprintf("past the limit of %d steps", maxSteps)) },
 	}
 	thread.SetMaxExecutionSteps(maxSteps + 1) // the first that is not taken
-	_, err := starlark.ExecFileOptions(&syntax.FileOptions{TopLevelControl: true, GlobalReassign: true}, thread, name, source, functions)
+	_, err := starlark.ExecFileOptions(dialect(), thread, name, source, functions)
 	if failure, ok := errors.AsType[*starlark.EvalError](err); ok {
 		for _, frame := range slices.Backward(failure.CallStack) {
 			if frame.Pos.Filename() == name {

@@ -40,11 +40,19 @@ func (s *server) admit(method string) error {
 	return nil
 }
 
+// initializeParams is what the sidecar uses of LSP's. The library's own type would
+// respell a URI whose path is not UTF-8, so that it named another folder.
+type initializeParams struct {
+	RootURI          string `json:"rootUri"` // older clients send nothing else
+	WorkspaceFolders []struct {
+		URI string `json:"uri"`
+	} `json:"workspaceFolders"`
+	Capabilities          protocol.ClientCapabilities `json:"capabilities"`
+	InitializationOptions protocol.LSPAny             `json:"initializationOptions"`
+}
+
 // initialize reads no file and opens no connection.
-func (s *server) initialize(_ context.Context, params *protocol.InitializeParams) (*protocol.InitializeResult, error) {
-	if params == nil {
-		params = new(protocol.InitializeParams)
-	}
+func (s *server) initialize(_ context.Context, params initializeParams) (*protocol.InitializeResult, error) {
 	var err error
 	if s.workspace, err = workspaceOf(params); err != nil {
 		return nil, thread.Errorf(thread.BadRequest, "the workspace folder: %w", err)
@@ -76,12 +84,12 @@ func (s *server) initialize(_ context.Context, params *protocol.InitializeParams
 }
 
 // workspaceOf returns the first workspace folder, or else where the editor started us.
-func workspaceOf(params *protocol.InitializeParams) (machine.Path, error) {
-	if folders, _ := params.WorkspaceFolders.Get(); len(folders) > 0 {
-		return machine.ParseURI(string(folders[0].URI))
+func workspaceOf(params initializeParams) (machine.Path, error) {
+	if len(params.WorkspaceFolders) > 0 {
+		return machine.ParseURI(params.WorkspaceFolders[0].URI)
 	}
-	if root := params.RootURI; root != nil && *root != "" { //nolint:staticcheck // older clients send nothing else
-		return machine.ParseURI(string(*root))
+	if params.RootURI != "" {
+		return machine.ParseURI(params.RootURI)
 	}
 	dir, err := os.Getwd()
 	return machine.Path(dir), err

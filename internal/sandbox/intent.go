@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -78,7 +79,8 @@ func EncodeIntent(p *Profile) (jsontext.Value, error) {
 		entries = append(entries, entry{Path: place{Type: "path", Path: dir}, Access: "read", WhenMissing: "skip"})
 	}
 	for _, glob := range p.DenyRead {
-		where := place{Type: "glob_pattern", Pattern: glob}
+		// JSON cannot carry a folder's name that is not UTF-8. A star in its place hides no less.
+		where := place{Type: "glob_pattern", Pattern: strings.ToValidUTF8(glob, "*")}
 		if fixed, pattern := splitGlob(glob); pattern == "" {
 			where = place{Type: "path", Path: fixed}
 		}

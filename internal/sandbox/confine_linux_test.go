@@ -349,10 +349,15 @@ func TestBubblewrapWithoutNsenterIsOffline(t *testing.T) {
 
 func BenchmarkConfinedTrue(b *testing.B) {
 	dir := testrig.Dir(b, map[string]string{".git/config": ""})
-	for _, name := range []string{Bubblewrap, Landlock} {
-		profile := New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(dir), Backend: name}, machine.Info{TempDirs: []machine.Path{"/tmp"}})
+	for _, variant := range []string{Bubblewrap, Bubblewrap + " with credentials", Landlock, Landlock + " with credentials"} {
+		name, _, hides := strings.Cut(variant, " ")
+		info := machine.Info{TempDirs: []machine.Path{"/tmp"}}
+		if hides {
+			info.Home = usedHome(b)
+		}
+		profile := New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(dir), Backend: name}, info)
 		Probe(name)
-		b.Run(name, func(b *testing.B) {
+		b.Run(variant, func(b *testing.B) {
 			for b.Loop() {
 				cmd := exec.Command("/bin/true")
 				c, err := Confine(cmd, profile, nil)

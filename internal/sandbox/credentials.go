@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"os/user"
 	"path"
@@ -64,6 +66,7 @@ var AccountHome = sync.OnceValue(func() machine.Path {
 // credentials are the stores that exist on a machine, with links followed.
 type credentials struct {
 	paths  []machine.Path
+	moved  []machine.Path        // those of paths that only a variable names
 	folded map[machine.Path]bool // because a walk asks about every file
 }
 
@@ -91,72 +94,82 @@ func storesBelow(home machine.Path) (stores []machine.Path) {
 	return stores
 }
 
-// storesHere returns every place on this machine where a store could be.
-func storesHere(home machine.Path) []machine.Path {
+// usualStores returns where the stores of this machine's user would be.
+func usualStores(home machine.Path) []machine.Path {
 	stores := storesBelow(home)
 	if other := AccountHome(); other != "" && other != home { // ssh, for one, ignores HOME
 		stores = append(stores, storesBelow(other)...)
 	}
-	add := func(value, name string) {
-		if path.IsAbs(value) {
-			stores = append(stores, machine.Path(value).Resolve(name))
-		}
-	}
-	for _, moved := range movedStores {
-		for _, value := range filepath.SplitList(os.Getenv(moved[0])) {
-			add(value, moved[1])
-		}
-	}
-	config, data := os.Getenv("XDG_CONFIG_HOME"), os.Getenv("XDG_DATA_HOME")
-	for _, name := range credentialStores {
-		if rest, ok := strings.CutPrefix(name, ".config/"); ok {
-			add(config, rest)
-		} else if rest, ok := strings.CutPrefix(name, ".local/share/"); ok {
-			add(data, rest)
+	for _, xdg := range [][2]string{{"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}} {
+		dir := os.Getenv(xdg[0])
+		for _, name := range credentialStores {
+			if rest, ok := strings.CutPrefix(name, xdg[1]); ok && path.IsAbs(dir) {
+				stores = append(stores, machine.Path(dir).Resolve(rest))
+			}
 		}
 	}
 	return stores
 }
 
-// findCredentials includes the user's files that a store links to, as it does
-// when they are kept in a dotfiles repository.
-func findCredentials(home machine.Path) (found credentials) {
-	for _, store := range storesHere(home) {
-		switch info, err := os.Stat(string(store)); {
-		case err != nil:
-			if isOutOfSight(store) && len(closedFolders([]machine.Path{store})) > 0 {
-				found.add(followLinks(store))
-			}
-		case info.Mode().IsRegular(): // and not /dev/null, where histories are often sent
-			found.add(followLinks(store))
-		case info.IsDir() && !holds(store, home):
-			found.add(followLinks(store))
-			for _, target := range linkedFiles(store) {
-				found.add(target)
+// findCredentials needs the rest of p to be resolved.
+func (p *Profile) findCredentials() {
+	p.credentials = credentials{}
+	for _, store := range usualStores(p.Home) {
+		p.addStore(store)
+	}
+	usual := len(p.credentials.paths)
+	for _, moved := range movedStores {
+		for _, value := range filepath.SplitList(os.Getenv(moved[0])) {
+			if path.IsAbs(value) {
+				p.addStore(machine.Path(value).Resolve(moved[1]))
 			}
 		}
 	}
-	return found
+	p.credentials.moved = p.credentials.paths[usual:]
 }
 
-// linkedFiles returns the user's own regular files that the links in dir lead to.
-func linkedFiles(dir machine.Path) (targets []machine.Path) {
-	entries, _ := os.ReadDir(string(dir))
-	for _, entry := range entries {
-		if entry.Type() != os.ModeSymlink {
-			continue
+// addStore also adds what the store links to, as it does when its files are
+// kept in a dotfiles repository.
+func (p *Profile) addStore(store machine.Path) {
+	switch info, err := os.Stat(string(store)); {
+	case err != nil:
+		if errors.Is(err, fs.ErrPermission) && len(closedFolders([]machine.Path{store})) > 0 {
+			p.credentials.add(followLinks(store))
 		}
-		target := followLinks(dir.Resolve(entry.Name()))
-		if info, err := os.Stat(string(target)); err == nil && info.Mode().IsRegular() && isOurs(target) {
-			targets = append(targets, target)
+	case info.Mode().IsRegular(): // and not /dev/null, where histories are often sent
+		p.credentials.add(followLinks(store))
+	case info.IsDir() && !holds(store, p.Home):
+		p.credentials.add(followLinks(store))
+		entries, _ := os.ReadDir(string(store))
+		for _, entry := range entries {
+			if entry.Type() != fs.ModeSymlink {
+				continue
+			}
+			if link := store.Resolve(entry.Name()); !p.opens(link) && p.isPrivate(followLinks(link)) {
+				p.credentials.add(followLinks(link))
+			}
 		}
 	}
-	return targets
+}
+
+// isPrivate tells the user's keys from what else a store may link to, such as
+// a program, a socket, the temporary folder or a file in Nix's store.
+func (p *Profile) isPrivate(target machine.Path) bool {
+	const othersRead = 0o004
+	info, err := os.Stat(string(target))
+	if err != nil || !isOurs(target) && info.Mode()&othersRead != 0 {
+		return false
+	}
+	return info.Mode().IsRegular() || info.IsDir() && !holds(target, p.Home) && !slices.ContainsFunc(p.Writable, target.Contains)
 }
 
 // isCredential reports whether name is hidden as part of a credential store.
 func (p *Profile) isCredential(name machine.Path) bool {
-	return p.credentials.hold(name) && !slices.ContainsFunc(p.AllowRead, func(glob string) bool { return globCovers(glob, name) })
+	return p.credentials.hold(name) && !p.opens(name)
+}
+
+func (p *Profile) opens(name machine.Path) bool {
+	return slices.ContainsFunc(p.AllowRead, func(glob string) bool { return globCovers(glob, name) })
 }
 
 // WithCredentials returns a copy of p that hides no credential store.

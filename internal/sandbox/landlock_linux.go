@@ -131,8 +131,9 @@ func (abi landlock) gaps(network Reach) (bans []ban) {
 // grantLayout adds a layout to a ruleset, all but its read-only exceptions.
 func grantLayout(ruleset int, l layout) error {
 	g := granter{ruleset: ruleset}
-	for _, r := range l {
-		if r.access == hidden {
+	for i, r := range l {
+		// To hide a project's own key would keep every build from making a file beside it.
+		if spared := r.moved && l[:i].ruleFor(r.path).access == writable; r.access == hidden && !spared {
 			g.hidden = append(g.hidden, r.path)
 		}
 	}

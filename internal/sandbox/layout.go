@@ -28,6 +28,8 @@ type rule struct {
 	// store marks a credential store. Unlike other hidden folders it does not pass
 	// for empty, so that a program which wants it fails with an error that says why.
 	store bool
+	// moved marks a store that only a variable names, such as a project's own KUBECONFIG.
+	moved bool
 }
 
 // A layout is a resolved Profile in the form that the back ends enforce: rules
@@ -64,6 +66,7 @@ func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
 		case p.CheckRead(path) != nil || deepest(secrets, path) != "":
 			r.access = hidden
 			r.store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
+			r.moved = r.store && slices.Contains(p.credentials.moved, path)
 		case p.CheckWrite(path) == nil:
 			r.access = writable
 		}

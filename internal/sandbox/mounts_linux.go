@@ -78,7 +78,9 @@ func (l layout) standIns(dir machine.Path) (options []string) {
 	entries, _ := os.ReadDir(string(dir))
 	for _, entry := range entries[:min(len(entries), maxStandIns)] {
 		path := dir.Resolve(entry.Name())
-		if !slices.ContainsFunc(l, func(r rule) bool { return path.Contains(r.path) }) {
+		if entry.Type() == fs.ModeSymlink { // where it leads has a rule of its own
+			options = append(options, "--symlink", string(followLinks(path)), string(path))
+		} else if !slices.ContainsFunc(l, func(r rule) bool { return path.Contains(r.path) }) {
 			options = append(options, "--symlink", unopenable, string(path))
 		}
 	}

@@ -132,3 +132,25 @@ func TestADenyReadEntryThatWouldHideNothingIsRefused(t *testing.T) {
 		assert.ErrorContains(t, ValidateDenyRead([]string{entry}), want)
 	}
 }
+
+func TestNoSpellingOfAPathGetsPastAProfile(t *testing.T) {
+	dir := testrig.Dir(t, map[string]string{"ws/own/config.toml": "", "ws/.git": "gitdir: store\n", "ws/store/config": ""})
+	reserve(t, dir+"/ws/own")
+	ws := at(dir, "ws")[0]
+	p := New(Options{Mode: WorkspaceWrite, Cwd: ws, DenyRead: []string{"**/.env", "Caf\u00e9/*.pem", "[^a-z]x"}}, machine.Info{}).Resolve()
+	for name, want := range map[string]string{
+		".ENV": "", "a/.Env": "", ".e\u200cnv": "", "CAFE\u0301/k.PEM": "", "Ax": "", "OWN/config.toml": "", "OWN/SKILLS/a": "",
+		".GIT": "r", "sub/.G\u200cit/config": "r", "STORE/config": "r", "\u017ftore/config": "r", "../WS/f": "r",
+		".environment": "rw", "cafe/k.pem": "rw",
+	} {
+		assert.Equal(t, want, accessTo(p, ws.Resolve(name)), name)
+	}
+	plain := New(Options{Mode: WorkspaceWrite, Cwd: ws, DenyRead: []string{"app/.env"}}, machine.Info{})
+	assert.ErrorIs(t, plain.CheckWriteTree(ws+"/APP"), ErrDenied)
+}
+
+func TestACacheVariableDoesNotOpenHomeThroughALink(t *testing.T) {
+	dir := testrig.Dir(t, map[string]string{"me/f": ""})
+	testrig.Symlink(t, "me", dir+"/link")
+	assert.Empty(t, buildCaches([]string{"HOME=" + dir + "/link", "GOCACHE=" + dir + "/me"}))
+}

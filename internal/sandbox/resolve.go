@@ -88,13 +88,13 @@ func (p *Profile) Resolve() *Profile {
 		r.DenyRead = appendNew(r.DenyRead, joinGlob(followLinks(fixed), pattern))
 	}
 	if p.HideCredentials {
-		r.credentials = findCredentials(p.Home)
 		for _, glob := range p.AllowRead {
 			fixed, pattern := splitGlob(glob)
 			if target, links := traceLinks(fixed); !slices.ContainsFunc(links, planted) {
 				r.AllowRead = appendNew(r.AllowRead, joinGlob(target, pattern))
 			}
 		}
+		r.findCredentials()
 	}
 	r.reserved = reservedPaths()
 	return &r

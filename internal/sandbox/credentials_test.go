@@ -1,0 +1,87 @@
+package sandbox
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/testrig"
+)
+
+// usedHome returns a home folder with a dozen stores, as a developer's has them.
+func usedHome(t testing.TB) machine.Path {
+	files := map[string]string{}
+	for _, name := range []string{
+		".ssh/id", ".aws/credentials", ".aws/sso/cache/token", ".kube/config", ".netrc", ".git-credentials", ".config/gh/hosts.yml",
+		".docker/config.json", ".gnupg/private-keys-v1.d/key", ".mozilla/firefox/p/logins.json", ".bash_history", ".codex/auth.json",
+		".config/gcloud/credentials.db", "dotfiles/key", "dotfiles/keys/work",
+	} {
+		files[name] = "secret"
+	}
+	for _, name := range []string{".ssh/id.pub", ".ssh/known_hosts", ".aws/config", ".npmrc", "dotfiles/signers", "dotfiles/key.pub"} {
+		files[name] = "public"
+	}
+	home := testrig.Dir(t, files)
+	for link, target := range map[string]string{
+		".ssh/linked": "../dotfiles/key", ".ssh/linked.pub": "../dotfiles/key.pub", ".ssh/keys": "../dotfiles/keys",
+		".ssh/allowed_signers": "../dotfiles/signers", ".ssh/up": "..", ".zsh_history": os.DevNull,
+	} {
+		testrig.Symlink(t, target, home+"/"+link)
+	}
+	return machine.Path(home)
+}
+
+func TestCredentialStoresAreHiddenWhereverTheyAreKept(t *testing.T) {
+	home := usedHome(t)
+	moved := machine.Path(testrig.Dir(t, map[string]string{"a": "", "b": "", "c": "", "xdg/gh/hosts.yml": ""}))
+	t.Setenv("KUBECONFIG", string(moved+"/a:"+moved+"/b"))
+	t.Setenv("XDG_CONFIG_HOME", string(moved+"/xdg"))
+	t.Setenv("AZURE_CONFIG_DIR", string(home))
+	p := New(Options{Mode: WorkspaceWrite, Cwd: home + "/dotfiles"}, machine.Info{Home: home}).Resolve()
+
+	for path, want := range map[machine.Path]string{
+		home + "/.ssh/id": "", home + "/.ssh/new": "", home + "/dotfiles/key": "", home + "/dotfiles/keys/work": "",
+		home + "/.SSH/id": "", home + "/.ßh/id": "", "/System/Volumes/Data" + home + "/.ssh/id": "",
+		moved + "/a": "", moved + "/b": "", moved + "/xdg/gh/hosts.yml": "",
+		home + "/.ssh/id.pub": "r", home + "/.npmrc": "r", home + "/.sshfs": "r", moved + "/c": "r", os.DevNull: "r",
+		home + "/dotfiles/signers": "rw", home + "/dotfiles/key.pub": "rw",
+	} {
+		assert.Equal(t, want, accessTo(p, path), path)
+	}
+}
+
+func TestAllowReadOpensOnlyCredentialStores(t *testing.T) {
+	home := usedHome(t)
+	testrig.Symlink(t, "../../.netrc", string(home)+"/dotfiles/keys/planted")
+	options := Options{Mode: WorkspaceWrite, Cwd: home + "/dotfiles", DenyRead: []string{"~/.ssh/id"}}
+	strict := New(options, machine.Info{Home: home})
+	options.AllowRead = []string{"~/.ssh", "~/dotfiles/keys/planted"}
+	p := New(options, machine.Info{Home: home})
+
+	for name, want := range map[string]string{".ssh/other": "r", "dotfiles/key": "rw", ".ssh/id": "", ".netrc": ""} {
+		assert.Equal(t, want, accessTo(p.Resolve(), home.Resolve(name)), name)
+	}
+	assert.True(t, p.Covers(strict))
+	assert.False(t, strict.Covers(p))
+	require.NoError(t, ValidateAllowRead(options.AllowRead))
+	assert.ErrorContains(t, ValidateAllowRead([]string{".ssh"}), "must begin with / or ~/")
+	assert.ErrorContains(t, ValidateAllowRead([]string{"~/["}), "allow_read entry")
+}
+
+func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
+	options := seatbeltOptions(layout{{path: "/Users/me/.ssh", access: hidden, store: true}}, Offline, 0)
+	assert.Equal(t, seatbeltBase+`(deny file-read* file-write* (subpath (param "PATH_0")))
+(allow file-read-metadata (subpath (param "PATH_0")))
+`, options[2])
+}
+
+func BenchmarkResolve(b *testing.B) {
+	home := usedHome(b)
+	p := New(Options{Mode: WorkspaceWrite, Cwd: home + "/ws"}, machine.Info{Home: home})
+	for b.Loop() {
+		p.Resolve()
+	}
+}

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -21,12 +23,17 @@ const (
 	phrase = 4
 	// screenful is how many lines of output it takes for a prompt to have scrolled away.
 	screenful = 24
+	// promptRows is how tall a prompt is taken to be when the screen is cleared.
+	promptRows = 4
+	// alphabet is how many different characters it takes to spell many words by chance.
+	alphabet = 20
 )
 
 var (
 	// historyKeys bring an earlier line back: Up, Down, Page Up, Ctrl-N, -P, -R and -Y, and Alt-.
 	historyKeys = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[(A|B|5~)|[\x0e\x10\x12\x19]|\x1b\.`) })
-	cursorUp    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[\d*[AF]`) })
+	// cursorUp matches a move by some rows, or to the top of the screen.
+	cursorUp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[(?:(\d*)[AF]|(H))`) })
 )
 
 // An echoFilter takes what the user types out of a terminal's output.
@@ -48,7 +55,9 @@ type echoFilter struct {
 	text   termtext.Stream
 	idle   int  // lines of output since the last key or resize
 	hiding bool // typedByUser stands for the rest of this output line
-	tall   bool // the typed line is being drawn over several output lines
+	// A redraw moves the cursor up and comes down with newlines, which answer no Enter.
+	rowsUp int
+	unsure bool // one of those came after an Enter, so the line may be over
 }
 
 // expect notes input. The model's is no secret, but it can redraw, recall or enter the user's.
@@ -68,7 +77,7 @@ func (f *echoFilter) expect(input []byte, byUser bool) {
 				f.entered, f.enters = len(f.keys), f.enters+1
 			}
 		case byUser && !unicode.IsControl(key):
-			f.keys = append(f.keys, key)
+			f.keys, f.unsure = append(f.keys, key), false
 		}
 	}
 	f.watch(start)
@@ -109,7 +118,7 @@ func (f *echoFilter) hide(output []byte) []byte {
 			if text := f.text.Text(line); !f.hiding && f.showsTyping(text) {
 				kept, f.hiding = append(kept, typedByUser...), true
 			}
-			f.tall = f.tall || cursorUp().Match(line)
+			f.rowsUp = min(f.rowsUp+rowsUp(line), screenful)
 		}
 		ended := bytes.HasSuffix(line, []byte("\n"))
 		if !f.hiding {
@@ -135,7 +144,14 @@ func (f *echoFilter) showsTyping(text string) bool {
 	if f.idle >= screenful { // the keys were commands to a program that wants no Enter
 		return false
 	}
-	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	if f.unsure && len(f.characters) > alphabet {
+		return false
+	}
+	separates := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	if last, _ := utf8.DecodeLastRuneInString(strings.TrimSpace(text)); separates(last) && f.characters[last] {
+		return true // a first key, which no space need part from the prompt
+	}
+	words := strings.FieldsFunc(text, separates)
 	return slices.ContainsFunc(append(words, strings.Fields(text)...), func(word string) bool {
 		return !strings.ContainsFunc(word, func(r rune) bool { return !f.characters[r] })
 	})
@@ -143,13 +159,27 @@ func (f *echoFilter) showsTyping(text string) bool {
 
 // endLine notes a newline in the output, which as a rule answers an Enter.
 func (f *echoFilter) endLine() {
-	f.tall, f.hiding = f.tall && f.hiding, false
+	f.hiding = false
 	f.idle++
-	if f.enters == 0 || f.tall {
-		return
-	}
-	if f.enters--; f.enters == 0 {
-		f.characters, f.phrases, f.recalled = nil, nil, false
+	switch {
+	case f.rowsUp > 0:
+		f.rowsUp, f.unsure = f.rowsUp-1, f.enters > 0
+	case f.enters > 1:
+		f.enters--
+	case f.enters == 1:
+		f.enters, f.characters, f.phrases, f.recalled, f.unsure = 0, nil, nil, false, false
 		f.watch(f.entered)
 	}
+}
+
+// rowsUp adds up the cursor's upward moves in output.
+func rowsUp(output []byte) (rows int) {
+	for _, move := range cursorUp().FindAllSubmatch(output, -1) {
+		n, _ := strconv.Atoi(string(move[1]))
+		if len(move[2]) > 0 {
+			n = promptRows
+		}
+		rows += min(max(n, 1), screenful)
+	}
+	return rows
 }

@@ -161,6 +161,29 @@ test('after a crash nothing spins, and a restart resumes the thread', {
   equal(nil, harness:file('made'))
 end)
 
+test('a crash puts a waiting message back, with its attachments', {
+  config = rig.untrusted,
+  files = { ['a.txt'] = 'tusks\n' },
+}, function(ed, harness)
+  harness:play(rig.exec('touch made'), { say = 'back' })
+  ed:command('edit a.txt')
+  ed:command('Agent ask one')
+  ed:shows('approval', 'touch made')
+  ed:command('1Agent ask steered')
+  ed:shows('chat', 'joins at the next step')
+  vim.uv.kill(ed:sidecar_pid(), 'sigkill')
+  ed:shows('prompt', 'steered')
+  ed:sees('+ a.txt:1-1')
+
+  ed:command('Agent restart')
+  ed:becomes('idle')
+  ed:command('Agent ask')
+  ed:type('<C-s>')
+  ed:shows('chat', 'back')
+  local _, copies = harness:request(2).text:gsub('tusks', '')
+  equal(1, copies)
+end)
+
 test('after a restart, a new thread has what was chosen and the new config', {}, function(ed, harness)
   ed:command('Agent permissions read-only')
   ed:command('Agent')

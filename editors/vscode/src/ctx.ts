@@ -134,7 +134,8 @@ export class Ctx {
     this.notices.value = [];
     try {
       const request = this.sidecar.request("agent/turn/steer", { threadId, input });
-      await (activeTurnId && text.trim() ? this.steering.track({ threadId, text }, request) : request);
+      const message = { threadId, text: text.trim() ? text : "", attachments: parts };
+      await (activeTurnId ? this.steering.track(message, request) : request);
     } catch (error) {
       this.modelRefused.value = refusalOf(error)?.noModel ?? false;
       throw error;

@@ -25,7 +25,7 @@ export class Drafts {
   open(threadId: string, isBlank: boolean): string {
     if (isBlank) this.blank.add(threadId);
     this.threadId = threadId;
-    this.attachments.value = JSON.parse(this.store.read(this.name(threadId, "attachments")) || "[]") as agent.Input[];
+    this.attachments.value = this.readAttachments(threadId);
     return this.store.read(this.name(threadId, "words"));
   }
 
@@ -34,18 +34,16 @@ export class Drafts {
   }
 
   /** Puts a message that never reached its turn before whatever was typed since. */
-  putBack(threadId: string, text: string): void {
+  putBack(threadId: string, text: string, attachments: agent.Input[]): void {
+    this.setAttachments([...attachments, ...this.readAttachments(threadId)], threadId);
     const draft = [text, this.store.read(this.name(threadId, "words"))].filter(Boolean).join("\n");
     this.setText(threadId, draft);
     this.changed.fire({ threadId, draft });
   }
 
-  setAttachments(attachments: agent.Input[]): void {
-    this.attachments.value = attachments;
-    this.store.write(
-      this.name(this.threadId, "attachments"),
-      attachments.length > 0 ? JSON.stringify(attachments) : "",
-    );
+  setAttachments(attachments: agent.Input[], threadId = this.threadId): void {
+    if (threadId === this.threadId) this.attachments.value = attachments;
+    this.store.write(this.name(threadId, "attachments"), attachments.length > 0 ? JSON.stringify(attachments) : "");
   }
 
   /** Notes that a thread has had a turn, so that its draft stays with it. */
@@ -61,6 +59,10 @@ export class Drafts {
 
   delete(threadId: string): void {
     for (const part of parts) this.store.write(this.name(threadId, part), "");
+  }
+
+  private readAttachments(threadId: string): agent.Input[] {
+    return JSON.parse(this.store.read(this.name(threadId, "attachments")) || "[]") as agent.Input[];
   }
 
   private name(threadId: string, part: (typeof parts)[number]): string {

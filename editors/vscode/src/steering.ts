@@ -2,11 +2,13 @@
 
 import { signal } from "@preact/signals-core";
 import type { Drafts } from "./drafts";
+import type * as agent from "./protocol/generated";
 import type { Sidecar } from "./sidecar";
 
 interface Message {
   threadId: string;
   text: string;
+  attachments: agent.Input[];
 }
 
 export class Steering {
@@ -17,11 +19,14 @@ export class Steering {
 
   constructor(sidecar: Sidecar, drafts: Drafts) {
     sidecar.on("agent/item/started", ({ threadId, item }) => {
-      const joined = [...this.sent].find((sent) => sent.threadId === threadId && sent.text === item.input?.[0]?.text);
+      if (item.type !== "userMessage") return;
+      const joined = [...this.sent].find((sent) => sent.threadId === threadId && sent.text === (item.text ?? ""));
       if (joined) this.forget(joined);
     });
     sidecar.onDidStop(() => {
-      for (const { threadId, text } of this.waiting.peek().toReversed()) drafts.putBack(threadId, text);
+      for (const { threadId, text, attachments } of this.waiting.peek().toReversed()) {
+        drafts.putBack(threadId, text, attachments);
+      }
       this.sent.clear();
       this.waiting.value = [];
     });

@@ -11,8 +11,13 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   await code.turnEnded();
   await code.send("and wait");
   await expect(code.approvals).toBeVisible();
+  harness.write("local", "picked.txt", "tusks\n");
+  await code.openFile("picked.txt");
+  await code.editor.getByText("tusks").dblclick();
+  await expect(code.button("Leave out picked.txt:1")).toBeVisible();
   await code.send("steered");
   await expect(code.log).toContainText("Joins at the next step");
+  await expect(code.panel.locator(".composer .chip")).toHaveCount(0);
   await code.composer.fill("unsent");
   await code.catchUp();
 
@@ -25,10 +30,12 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   await code.button("Restart").click();
   await code.turnEnded(2);
   await expect(code.composer).toHaveValue("steered\nunsent");
+  await expect(code.button("Remove picked.txt:1")).toBeVisible();
   await harness.play({ say: "Still here." });
   await code.composer.press("Enter");
   await code.turnEnded(3);
   expect((await harness.lastRequest()).text).toContain("Remember the walrus.");
+  expect((await harness.lastRequest()).text).toContain("tusks");
 
   await code.command("Agent: Show Log");
   const output = code.page.locator(".part.panel");

@@ -250,9 +250,9 @@ end
 
 function kinds.footer(_, transcript)
   local out, thread = {}, transcript.thread
-  for _, message in ipairs(thread.queued) do
+  for _, queued in ipairs(thread.queued) do
     local wait = thread:working() and ' · joins at the next step' or ''
-    out[#out + 1] = { { '▌ ' .. text.fit(message, 200) .. wait, muted } }
+    out[#out + 1] = { { '▌ ' .. text.fit(queued.message, 200) .. wait, muted } }
   end
   local retry, state = thread.retry, thread.state
   if retry then

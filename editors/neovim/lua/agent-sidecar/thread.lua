@@ -14,7 +14,7 @@ local ui = require('agent-sidecar.ui')
 --- @field refused? boolean whether the last try to open it failed
 --- @field has_turns boolean
 --- @field retry? agent.Retry
---- @field queued string[] messages that have yet to join the running turn
+--- @field queued { message: string, attachments: agent.Input[] }[] messages that have yet to join the running turn
 --- @field transcript agent.Transcript
 --- @field prompt agent.Prompt
 --- @field private chosen table the settings that the user has changed
@@ -169,12 +169,14 @@ end
 --- @param attachments agent.Input[]
 function Thread:send(message, attachments)
   local input = vim.list_extend({ { type = 'text', text = message } }, attachments)
-  table.insert(self.queued, message)
+  table.insert(self.queued, { message = message, attachments = attachments })
   self:changed()
   self.transcript:scroll_to_end()
   local _, err = self:try('agent/turn/steer', { input = input })
   if err then
-    self.prompt:restore(self:dequeue(message) and message or '', attachments)
+    if self:dequeue(message) then
+      self.prompt:restore(message, attachments)
+    end
     if vim.tbl_get(err, 'data', 'noModel') then
       task.fail('%s\n:Agent model picks a model; :Agent config opens config.toml.', err.message)
     end
@@ -187,7 +189,7 @@ end
 --- @return boolean found
 function Thread:dequeue(message)
   for i, queued in ipairs(self.queued) do
-    if queued == message then
+    if queued.message == message then
       table.remove(self.queued, i)
       self:changed()
       return true
@@ -198,7 +200,9 @@ end
 
 --- @private
 function Thread:return_queued()
-  self.prompt:restore(table.concat(self.queued, '\n'), {})
+  for queued in vim.iter(self.queued):rev() do
+    self.prompt:restore(queued.message, queued.attachments)
+  end
   self.queued = {}
 end
 

@@ -86,8 +86,8 @@ export class Panel implements vscode.WebviewViewProvider {
       approvals: () => ctx.approvals.open.value.map(withoutWholeFiles),
       notices: () => ctx.notices.value,
       steering: () =>
-        ctx.steering.waiting.value.flatMap(({ threadId, text }) =>
-          threadId === ctx.threads.current.value?.threadId ? text : [],
+        ctx.steering.waiting.value.flatMap(({ threadId, text, attachments }) =>
+          threadId === ctx.threads.current.value?.threadId ? text || attachments.map(inputLabel).join(", ") : [],
         ),
       attachments: () => ctx.drafts.attachments.value,
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),

@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/terminal"
 )
 
@@ -41,7 +42,7 @@ func (tableScope) Steered() <-chan struct{}     { return nil }
 
 func TestTheModelHearsOfAGapInTheMiddleOfLongOutput(t *testing.T) {
 	flood := machine.Event{Data: []byte(strings.Repeat("line\n", 100_000))}
-	table := terminal.NewTable("", nil)
+	table := terminal.NewTable("", nil, secret.NewMasker(func() []byte { return nil }))
 	defer table.Close()
 	started, err := table.Start(terminal.Launch{
 		Spawn: func() (envs.Process, error) {
@@ -52,6 +53,8 @@ func TestTheModelHearsOfAGapInTheMiddleOfLongOutput(t *testing.T) {
 	})
 	require.NoError(t, err)
 
-	report, _ := awaitOutput(t.Context(), &Call{Scope: tableScope{table: table}}, started, time.Minute, 1)
+	report, end := awaitOutput(t.Context(), &Call{Scope: tableScope{table: table}}, started, time.Minute, 1)
 	assert.Contains(t, report, terminal.LostOutput)
+	assert.Contains(t, end.Text, terminal.LostOutput, "so does the item")
+	assert.False(t, table.Read(started, MaxOutput).Lost, "it is said once")
 }

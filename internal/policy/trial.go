@@ -100,7 +100,8 @@ func trialInChild(name string, source []byte) (err error) {
 	}
 	child := exec.Cmd{
 		Path: program, Args: []string{trialProcess, name}, Stdin: bytes.NewReader(source),
-		Env: []string{"GOMAXPROCS=2"}, // one is for the limits
+		// The limits need a thread that nothing stops, and a collection would stop it for as long as a huge copy takes.
+		Env: []string{"GOMAXPROCS=2", "GOGC=off"},
 	}
 	verdict, err := child.Output()
 	exit, died := errors.AsType[*exec.ExitError](err)

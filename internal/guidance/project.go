@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -77,11 +78,17 @@ func (b *boundary) check(file machine.File) error {
 	inside := func(dir machine.Path) bool {
 		return dir.Contains(file.Resolved) && !sandbox.InsideGit(file.Resolved.RelativeTo(dir))
 	}
-	if file.Err != nil || b == nil || file.Kind == machine.Missing ||
-		slices.ContainsFunc(b.folders, inside) || sandbox.Allows(b.allowRead, b.home, file.Resolved) {
+	switch {
+	case file.Err != nil || b == nil || file.Kind == machine.Missing || slices.ContainsFunc(b.folders, inside):
 		return file.Err
+	case file.Kind != machine.Directory && !strings.HasSuffix(string(file.Resolved), ".md"):
+		// allow_read also opens credentials, for commands. That must not let a link send them.
+		return fmt.Errorf("it leads out of the project's files, to %s", file.Resolved)
+	case !sandbox.Allows(b.allowRead, b.home, file.Resolved):
+		return fmt.Errorf("it leads out of the project's files, to %s; if that is meant, add that path to allow_read", file.Resolved)
+	default:
+		return nil
 	}
-	return fmt.Errorf("it leads out of the project's files, to %s; if that is meant, add that path to allow_read", file.Resolved)
 }
 
 // CheckLinks reports a file that is named as one of the project's, but lies

@@ -18,7 +18,7 @@ const privateSkill = "---\ndescription: private\n---\nprivate"
 // linked returns a query for dir, in a home folder that has the given links.
 func linked(t *testing.T, dir string, links map[string]string) Query {
 	root := testrig.Dir(t, map[string]string{
-		"me/.git/HEAD": "", "me/diary": "private", "me/skills/a/SKILL.md": privateSkill, "me/unpacked/f": "", "shared": "shared",
+		"me/.git/HEAD": "", "me/diary": "private", "me/notes.md": "notes", "me/skills/a/SKILL.md": privateSkill, "me/unpacked/f": "", "shared": "shared",
 		"me/repo/.git/config": "private", "me/repo/CLAUDE.md": "inside", "me/repo/sub/f": "", "me/repo/.agents/f": "",
 		"me/repo/.codex/skills/b/f": "", "me/repo/docs/c/SKILL.md": "---\ndescription: inside\n---\n",
 	})
@@ -40,6 +40,7 @@ func TestLinksMustStayInTheProject(t *testing.T) {
 
 		{"repo", "repo/AGENTS.md", "../diary", ""},
 		{"repo/sub", "repo/AGENTS.override.md", "../diary", ""},
+		{"repo", "repo/AGENTS.md", "../notes.md", ""},
 		{"repo", "repo/AGENTS.md", ".git/config", ""},
 		{"unpacked", "unpacked/AGENTS.md", "../diary", ""},
 		{"repo", "repo/.agents/skills", "../../skills", ""},
@@ -58,11 +59,11 @@ func TestLinksMustStayInTheProject(t *testing.T) {
 }
 
 func TestTheUserCanVouchForWhereALinkLeads(t *testing.T) {
-	q := linked(t, "repo", map[string]string{"repo/AGENTS.md": "../diary", "mine": "skills"})
-	q.AllowRead, q.SkillRoots = []string{"~/diary"}, []machine.Path{q.Home.Resolve("mine")}
+	q := linked(t, "repo", map[string]string{"repo/AGENTS.override.md": "../diary", "repo/AGENTS.md": "../notes.md", "mine": "skills"})
+	q.AllowRead, q.SkillRoots = []string{"~/diary", "~/notes.md"}, []machine.Path{q.Home.Resolve("mine")}
 	found, err := Find(t.Context(), q)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"private"}, texts(found))
+	assert.Equal(t, []string{"notes"}, texts(found), "only Markdown")
 	assert.Len(t, found.Skills, 1)
 }
 

@@ -161,6 +161,7 @@ func TestSSHPathsMeanWhatTheyMeanOnTheirOwnMachine(t *testing.T) {
 	ed.Write("only near/file.txt", "")
 	cwd := ed.Path("only far")
 	ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: "far", Cwd: machine.Path(cwd)}, {EnvironmentID: "local"}}})
+	ed.Await(editortest.EnvironmentIs("far", envs.Ready)) // a command that came before its AGENTS.md would be held back
 
 	pwd := func(id, workdir string) scripted.Reply {
 		return scripted.Use("exec_command", map[string]any{"cmd": "pwd", "environment_id": id, "workdir": workdir, "yield_time_ms": 30_000})

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench build dist install test-ssh demo test test-faults test-interop test-live lint test-sandbox
+.PHONY: bench build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -37,6 +37,11 @@ test-ssh: build
 test-sandbox: build
 	scripts/test-sandbox
 
+# This mounts a disk that ignores case, so on Linux it takes root or sudo.
+test-caseless: build
+	scripts/apt-need exfat-fuse exfatprogs
+	go test -count=1 -tags caseless -run Caseless $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E') ./envs ./e2e/edits
+
 test-interop: build
 	scripts/test-interop
 
@@ -46,7 +51,7 @@ test-live: build
 
 # ARGS go to the test, as in ARGS='-seeds 1000'.
 test-faults: build
-	scripts/apt-need util-linux bubblewrap curl
+	scripts/apt-need util-linux bubblewrap curl strace
 	go test -count=1 -timeout 2h -tags faults -exec 'unshare --map-root-user --mount' ./e2e/faults $(ARGS)
 
 # CODEX is the path of Codex's native binary, which is then kept offline.

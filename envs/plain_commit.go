@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -32,11 +34,30 @@ type plainUndo struct {
 }
 
 func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
-	files, err := f.read(ctx, pathsOf(changes), machine.MaxFileSize, profile)
+	var suspect map[machine.Path]bool
+	var unlock func()
+	var locking errgroup.Group // beside the first half of the read, so that it costs no round trip
+	locking.Go(func() (err error) {
+		suspect, unlock, err = f.lock(ctx, changes)
+		return err
+	})
+	files, err := f.readWhen(ctx, machine.PathsOf(changes), machine.MaxFileSize, profile, locking.Wait)
+	if locking.Wait() == nil {
+		defer unlock()
+	}
 	if err != nil {
 		return err
 	}
+	changes = slices.Clone(changes)
 	for i, change := range changes {
+		switch alias := files[i].AliasOf; {
+		case alias != "" && slices.ContainsFunc(changes, func(other machine.Change) bool { return other.Path == alias && other.After == nil }):
+			files[i] = machine.File{Path: change.Path, Resolved: change.Path, Kind: machine.Missing}
+		case suspect[change.Path] && change.Before == "":
+			return fmt.Errorf("%s: %w", change.Path, machine.ErrConflict)
+		case suspect[change.Path] && change.After != nil && change.From == "":
+			changes[i].From = change.Path // a move onto itself parts it from its hard links
+		}
 		if err := checkPlain(change, files[i]); err != nil {
 			return fmt.Errorf("%s: %w", change.Path, err)
 		}

@@ -49,16 +49,24 @@ func refusal(err error) (*execproto.FileError, error) {
 }
 
 func (f plainFiles) read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+	return f.readWhen(ctx, paths, limit, profile, func() error { return nil })
+}
+
+// readWhen looks at the paths at once, but reads their data only when ready has returned.
+func (f plainFiles) readWhen(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile, ready func() error) ([]machine.File, error) {
 	confined, err := confine(forReading(profile))
 	if err != nil {
 		return nil, err
 	}
 	known, err := f.metadata(ctx, paths, confined)
+	if err == nil {
+		err = ready()
+	}
 	if err != nil {
 		return nil, err
 	}
 	files := make([]machine.File, len(paths))
-	return files, eachOf(ctx, len(paths), func(ctx context.Context, i int) error {
+	err = eachOf(ctx, len(paths), func(ctx context.Context, i int) error {
 		file := &files[i]
 		file.Path = paths[i]
 		err := f.describe(ctx, file, known, confined)
@@ -77,6 +85,10 @@ func (f plainFiles) read(ctx context.Context, paths []machine.Path, limit int64,
 		}
 		return nil
 	})
+	if err == nil {
+		f.remote.files.markAliases(ctx, files, profile)
+	}
+	return files, err
 }
 
 // metadata looks at paths and at all the folders above them.

@@ -93,6 +93,7 @@ func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int6
 		}
 		wanted = slices.Concat(unfinished, wanted[len(batch):])
 	}
+	f.markAliases(ctx, files, profile)
 	return files, nil
 }
 
@@ -120,7 +121,7 @@ func (f *remoteFiles) readBatch(ctx context.Context, files []*machine.File, limi
 		}
 		*file = machine.File{
 			Path: file.Path, Resolved: cmp.Or(found.Resolved, file.Path), Kind: found.Kind, Mode: found.Mode,
-			Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, Err: found.Err.Cause(),
+			Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, HardLinked: found.HardLinked, Err: found.Err.Cause(),
 		}
 		if found.LinkAt != "" {
 			file.Link = &machine.Link{At: found.LinkAt, Target: string(found.LinkTarget)}
@@ -240,7 +241,7 @@ func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, pro
 
 // inquire finds out what became of a commit whose answer was lost. It never sends it again.
 func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, changes []machine.Change, profile *sandbox.Profile) error {
-	paths := pathsOf(changes)
+	paths := machine.PathsOf(changes)
 	outcome, err := query(ctx, f.remote, execproto.FileCommitOutcome, commit)
 	f.heard(outcome.Repairs)
 	if err == nil && !outcome.Unseen {
@@ -273,12 +274,4 @@ func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, c
 
 func (f *remoteFiles) notMade() error {
 	return fmt.Errorf("the link to %s broke, and the edit was not made", f.remote.ID())
-}
-
-func pathsOf(changes []machine.Change) []machine.Path {
-	paths := make([]machine.Path, len(changes))
-	for i, change := range changes {
-		paths[i] = change.Path
-	}
-	return paths
 }

@@ -173,7 +173,7 @@ func TestAPlainCommitIsAllOrNothingWhereverTheLinkDrops(t *testing.T) {
 	link := newWire(plain(listen(t, execserver.Options{Linger: time.Hour})))
 	var writes, failing atomic.Int32
 	env := envs.NewRemote(envs.RemoteOptions{ID: "devbox", ConnectTimeout: testrig.Patience, Dial: tapped(link.dial, func(message []byte) {
-		reads := bytes.Contains(message, []byte(`"fs/read`)) || bytes.Contains(message, []byte(`"fs/get`))
+		reads := bytes.Contains(message, []byte(`"fs/read`)) || bytes.Contains(message, []byte(`"fs/get`)) || bytes.Contains(message, []byte(`"process/`))
 		if !reads && writes.Add(1) == failing.Load() {
 			link.cutAt(`"result":{}`)
 		}

@@ -52,7 +52,7 @@ func (s *Session) Undo(ctx context.Context, turnID string) (thread.Undo, error) 
 	if err != nil {
 		return thread.Undo{}, err
 	}
-	return turn.Undo(ctx, machines{s})
+	return turn.Undo(ctx, machines{s}), nil
 }
 
 // editedTurn returns the edits of the turn with that id or, for "", the latest that suit.

@@ -266,7 +266,7 @@ func (f *files) readBatch(access hostfs.Access, p execproto.ReadBatchParams) (ba
 		wanted := max(p.Limit, read.Offset) - read.Offset
 		found := access.Read(read.Path, read.Offset, min(wanted, room))
 		file := execproto.File{
-			Kind: found.Kind, Mode: found.Mode, Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs,
+			Kind: found.Kind, Mode: found.Mode, Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, HardLinked: found.HardLinked,
 			More: found.Kind == machine.Regular && found.Err == nil && room < min(wanted, found.Size-read.Offset),
 			Err:  execproto.NewFileError(found.Err),
 		}

@@ -279,6 +279,7 @@ type File struct {
 	Data        []byte       `json:"dataBase64,omitempty"`
 	More        bool         `json:"more,omitzero"` // the message was full
 	MissingDirs int          `json:"missingDirs,omitzero"`
+	HardLinked  bool         `json:"hardLinked,omitzero"`
 	Err         *FileError   `json:"error,omitzero"`
 }
 

@@ -96,11 +96,17 @@ func (a Access) Create(path machine.Path) (*os.File, error) {
 	if found.info != nil && !found.info.Mode().IsRegular() {
 		return nil, pathError("open", path, ErrNotRegular)
 	}
+	if found.info != nil && hardLinked(found.info) {
+		if err := detach(found); err != nil {
+			return nil, pathError("write", path, err)
+		}
+	}
 	file, _, err := openRegular(found.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	return file, err
 }
 
 // WriteFile replaces or creates a file as a commit does, but makes no folder.
+// It takes no lock on the folder either, since the client may hold that.
 func (a Access) WriteFile(path machine.Path, data []byte) error {
 	found, err := a.findWritable(path)
 	if err != nil {

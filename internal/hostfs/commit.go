@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
@@ -18,11 +19,17 @@ import (
 // It checks every file, writes each new version beside its target, and only
 // then renames them into place, keeping the old versions until the last is in.
 // So a full disk stops it before anything has changed, and a rollback needs no
-// room. A journal lets the next process finish what a killed one could not.
+// room. A journal lets the next process finish what a kill or a power cut left.
+// Other commits, of any process, wait from the check to the end.
 func (f *FS) Commit(changes []machine.Change, profile *sandbox.Profile) error {
 	f.commitMu.Lock()
 	defer f.commitMu.Unlock()
 	f.repair()
+	unlock, err := lockFolders(machine.PathsOf(changes), f.lockWait)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	return f.commitLocked(changes, profile.Resolve())
 }
 
@@ -46,6 +53,12 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 	current := make(map[machine.Path]*version, len(changes))
 	moved := map[machine.Path]bool{}
 	newDirs := map[machine.Path]bool{}
+	removed := map[machine.Path]bool{} // in lower case
+	for _, change := range changes {
+		if change.Before != "" && change.After == nil {
+			removed[change.Path.FoldName()] = true
+		}
+	}
 	for _, change := range changes {
 		if _, twice := current[change.Path]; twice || moved[change.From] {
 			return nil, pathError("write", change.Path, Misuse("one commit names a file twice"))
@@ -53,6 +66,14 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 		found, err := check(change, known, profile)
 		if err != nil {
 			return nil, err
+		}
+		// On a disk that ignores case, a new name can lead to a file that is about to go.
+		// If it is another file after all, the rename will refuse to replace it.
+		if change.Before == "" && change.After != nil && removed[change.Path.FoldName()] {
+			found = nil
+		}
+		if found.Sum() != change.Before {
+			return nil, conflict(change.Path)
 		}
 		current[change.Path] = found
 		if change.From != "" {
@@ -79,15 +100,15 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 			removals = append(removals, &step{Path: change.Path, Before: old.sum, Prune: prunable(change, profile), old: old})
 			old = nil
 		}
-		if change.After != nil {
-			writes = append(writes, writeSteps(change, old, source)...)
+		if after := change.After.Sum(); after != "" && after != old.Sum() {
+			writes = append(writes, &step{Path: change.Path, Before: old.Sum(), After: after, content: change.After, old: old, like: cmp.Or(source, old)})
 		}
 	}
 	tx.Steps = append(removals, writes...) //nolint:gocritic // removals is not used again
 	return tx, nil
 }
 
-// check returns what a change would replace, if that is what it expects and may replace.
+// check returns what a change would replace, if it may.
 func check(change machine.Change, known resolver, profile *sandbox.Profile) (*version, error) {
 	dir, err := known.resolve(change.Path.Dir())
 	if err != nil {
@@ -102,32 +123,7 @@ func check(change machine.Change, known resolver, profile *sandbox.Profile) (*ve
 	if dir.path != change.Path.Dir() { // a link has taken the place of a folder
 		return nil, conflict(change.Path)
 	}
-	found, err := look(change.Path)
-	if err != nil {
-		return nil, err
-	}
-	if found.Sum() != change.Before {
-		return nil, conflict(change.Path)
-	}
-	return found, nil
-}
-
-func writeSteps(change machine.Change, old, source *version) []*step {
-	write := &step{Path: change.Path, Before: old.Sum(), After: change.After.Sum(), content: change.After, old: old, like: old}
-	if write.Before == write.After {
-		return nil
-	}
-	if source == nil {
-		return []*step{write}
-	}
-	write.like = source
-	if write.After == source.sum || !source.hardLinked() {
-		return []*step{write}
-	}
-	// To stay linked, the file first moves as it is and is then overwritten.
-	move := &step{Path: change.Path, After: source.sum, content: &source.Content, like: source}
-	write.Before, write.old = source.sum, source
-	return []*step{move, write}
+	return look(change.Path)
 }
 
 func prunable(change machine.Change, profile *sandbox.Profile) (count int) {
@@ -188,7 +184,9 @@ func (v *version) canBecome(after *machine.Content) bool {
 	return after != nil && !after.Link && !v.Link && (after.Mode == 0 || after.Mode == v.info.Mode()&modeBits)
 }
 
-func (v *version) hardLinked() bool { return v.stat().Nlink > 1 }
+func hardLinked(info fs.FileInfo) bool {
+	return info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink > 1
+}
 
 // unchanged is the last, quick check before v is replaced.
 func (v *version) unchanged() error {

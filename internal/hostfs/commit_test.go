@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -21,6 +22,12 @@ import (
 
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022)
+	backUp = func(from, to machine.Path) error {
+		if from.Base() == "inplace" {
+			return errors.ErrUnsupported
+		}
+		return hardLink(from, to)
+	}
 	if role := os.Getenv(roleVariable); role != "" {
 		os.Exit(playRole(role, os.Args[1], os.Args[2]))
 	}
@@ -35,10 +42,9 @@ func link(target string) *machine.Content { return &machine.Content{Data: []byte
 
 // everyKind builds a folder for everyChange.
 func everyKind(t *testing.T) machine.Path {
-	dir := testrig.Dir(t, map[string]string{"script": "old\n", "linked": "a long old text\n", "gone/only": "x", "from": "moving", "pair": "one"})
+	dir := testrig.Dir(t, map[string]string{"script": "old\n", "inplace": "a long old text\n", "gone/only": "x", "from": "moving", "pair": "one"})
 	require.NoError(t, os.Chmod(dir+"/script", 0o755))
 	require.NoError(t, os.Chmod(dir+"/from", 0o600))
-	require.NoError(t, os.Link(dir+"/linked", dir+"/linked-twin"))
 	require.NoError(t, os.Link(dir+"/pair", dir+"/pair-twin"))
 	testrig.Symlink(t, "script", dir+"/alias")
 	return machine.Path(dir)
@@ -47,7 +53,7 @@ func everyKind(t *testing.T) machine.Path {
 func everyChange(dir machine.Path) []machine.Change {
 	return []machine.Change{
 		{Path: dir + "/script", Before: text("old\n").Sum(), After: text("new\n")},
-		{Path: dir + "/linked", Before: text("a long old text\n").Sum(), After: text("short\n")},
+		{Path: dir + "/inplace", Before: text("a long old text\n").Sum(), After: text("short\n")},
 		{Path: dir + "/new/deep/file", After: text("fresh")},
 		{Path: dir + "/gone/only", Before: text("x").Sum(), Prune: 1},
 		{Path: dir + "/alias", Before: link("script").Sum()},
@@ -60,8 +66,8 @@ func everyChange(dir machine.Path) []machine.Change {
 }
 
 var everyResult = map[string]string{
-	"script": "755 new\n", "linked": "644 short\n", "linked-twin": "644 short\n", "new/deep/file": "644 fresh",
-	"renamed-alias": "-> script", "from": "644 moving", "to": "600 moved", "pair-moved": "644 one more", "pair-twin": "644 one more",
+	"script": "755 new\n", "inplace": "644 short\n", "new/deep/file": "644 fresh",
+	"renamed-alias": "-> script", "from": "644 moving", "to": "600 moved", "pair-moved": "644 one more", "pair-twin": "644 one",
 }
 
 // failingAt returns a file system whose nth write fails, and a count of the writes.
@@ -78,7 +84,7 @@ func failingAt(journalDir string, n int, fail func() error) (*FS, *int) {
 
 func diskFull() error { return unix.ENOSPC }
 
-func TestCommitKeepsModesAndLinks(t *testing.T) {
+func TestCommitKeepsModesAndSparesHardLinks(t *testing.T) {
 	dir, journals := everyKind(t), t.TempDir()
 	require.NoError(t, New(journals).Commit(everyChange(dir), nil))
 	assert.Equal(t, everyResult, testrig.Tree(t, string(dir)))
@@ -107,17 +113,15 @@ func TestAFaultAtAnyWriteLeavesAllOrNothing(t *testing.T) {
 	for n := 1; ; n++ {
 		dir, journals := everyKind(t), t.TempDir()
 		before := testrig.Tree(t, string(dir))
-		f, writes := failingAt(journals, n, diskFull)
+		f, writes := failingAt(journals, n, func() error { return unix.EIO })
 		err := f.Commit(everyChange(dir), nil)
 		if err != nil {
 			failures++
-			require.ErrorIs(t, err, unix.ENOSPC)
+			require.ErrorIs(t, err, unix.EIO)
 			require.NotErrorIs(t, err, machine.ErrUncertain)
 			require.Equal(t, before, testrig.Tree(t, string(dir)), "write %d", n)
-		} else if tree := testrig.Tree(t, string(dir)); tree["pair-twin"] == everyResult["pair-twin"] {
-			require.Equal(t, everyResult, tree, "write %d", n)
-		} else { // as across two disks, the move became a copy
-			require.Equal(t, []string{"644 one", "644 one more"}, []string{tree["pair-twin"], tree["pair-moved"]})
+		} else {
+			require.Equal(t, everyResult, testrig.Tree(t, string(dir)), "write %d", n)
 		}
 		require.Empty(t, testrig.Tree(t, journals))
 		if *writes < n {
@@ -147,9 +151,7 @@ func TestGeneratedCommitsAreAllOrNothing(t *testing.T) {
 			}
 			if twin := fmt.Sprint("twin", i); exists && rapid.Bool().Draw(r, "linked") {
 				require.NoError(r, os.Link(string(change.Path), string(dir.Resolve(twin))))
-				if want[twin] = want[name]; change.After == nil {
-					want[twin] = "644 " + old
-				}
+				want[twin] = "644 " + old
 			}
 			changes = append(changes, change)
 		}
@@ -164,7 +166,7 @@ func TestGeneratedCommitsAreAllOrNothing(t *testing.T) {
 }
 
 func TestAFileThatChangesAtAnyMomentIsNeverOverwritten(t *testing.T) {
-	for _, name := range []string{"script", "linked", "gone/only", "to"} {
+	for _, name := range []string{"script", "inplace", "gone/only", "to"} {
 		conflicts := 0
 		for n := 1; ; n++ {
 			dir := everyKind(t)
@@ -179,7 +181,7 @@ func TestAFileThatChangesAtAnyMomentIsNeverOverwritten(t *testing.T) {
 				break
 			}
 			// Only a write in the midst of an overwrite, before its truncation, can be cut.
-			if got := testrig.ReadFile(t, path); name != "linked" || got != "the us" {
+			if got := testrig.ReadFile(t, path); name != "inplace" || got != "the us" {
 				require.Equal(t, "the user's own text", got, "%s at write %d", name, n)
 			}
 		}
@@ -241,4 +243,30 @@ func TestCommitWorksWithoutAHome(t *testing.T) {
 	dir := everyKind(t)
 	require.NoError(t, New("").Commit(everyChange(dir), nil))
 	assert.Equal(t, everyResult, testrig.Tree(t, string(dir)))
+}
+
+func TestAHardLinkedFileThatCannotBeReplacedIsNotOverwritten(t *testing.T) {
+	dir := everyKind(t)
+	require.NoError(t, os.Link(string(dir)+"/inplace", string(dir)+"/twin"))
+	before := testrig.Tree(t, string(dir))
+	require.ErrorContains(t, New(t.TempDir()).Commit(everyChange(dir), nil), "it has hard links")
+	assert.Equal(t, before, testrig.Tree(t, string(dir)))
+}
+
+func TestACopySparesTheHardLinksOfItsTarget(t *testing.T) {
+	dir := everyKind(t)
+	require.NoError(t, New("").Access(nil, true).Copy(dir+"/from", dir+"/pair", false))
+	tree := testrig.Tree(t, string(dir))
+	assert.Equal(t, []string{"600 moving", "644 one"}, []string{tree["pair"], tree["pair-twin"]})
+}
+
+func TestNoOtherCommitGetsInAtAnyWrite(t *testing.T) {
+	dir, f, rival := everyKind(t), New(t.TempDir()), New(t.TempDir())
+	rival.lockWait = 0
+	f.fault = func() error {
+		assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], nil), machine.ErrLocked)
+		return nil
+	}
+	require.NoError(t, f.Commit(everyChange(dir), nil))
+	assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], nil), machine.ErrConflict)
 }

@@ -1,6 +1,8 @@
 package hostfs
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
 )
 
@@ -43,13 +46,30 @@ func create(path machine.Path, content *machine.Content, like *version) error {
 			return err
 		}
 	}
-	if err := file.Close(); err != nil { // where a network disk says that it is full
+	// Without the flush, a power cut after the rename can leave an empty file.
+	if err := cmp.Or(durable.Sync(file), file.Close()); err != nil {
 		return err
 	}
 	if unlike != nil {
 		return fmt.Errorf("%w: %s", errIdentity, unlike.Error())
 	}
 	return nil
+}
+
+// detach puts an empty file like it in the place of one that has hard links, which keep the data.
+func detach(file place) error {
+	staged := file.path.Dir().Resolve(".agent-sidecar-" + rand.Text()[:12] + ".new")
+	err := writable(file.path)
+	if err == nil {
+		err = create(staged, &machine.Content{}, &version{path: file.path, info: file.info})
+	}
+	if err == nil {
+		err = rename(staged, file.path)
+	}
+	if err != nil {
+		_ = unlink(staged)
+	}
+	return err
 }
 
 // copyIdentity gives file the owner and the extended attributes of like, which include its ACL.

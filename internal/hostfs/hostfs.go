@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"time"
 
 	"agent-sidecar/internal/machine"
 )
@@ -29,6 +30,7 @@ func (Misuse) Unwrap() error { return fs.ErrInvalid }
 // An FS is safe for concurrent use.
 type FS struct {
 	journalDir string
+	lockWait   time.Duration
 	firstUse   sync.Once
 	// fault, in tests, is asked before each write to the disk and may fail it.
 	fault func() error
@@ -42,7 +44,7 @@ type FS struct {
 // New returns a file system that keeps the journals of its commits in
 // journalDir, which no confined command may be able to write. It does no I/O.
 func New(journalDir string) *FS {
-	return &FS{journalDir: journalDir, fault: func() error { return nil }}
+	return &FS{journalDir: journalDir, lockWait: machine.LockWait, fault: func() error { return nil }}
 }
 
 // pathError names path as the subject of err, in place of any other path.

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/home"
 )
 
@@ -32,13 +33,13 @@ func (f *FS) begin(tx *transaction) (*journal, error) {
 	tx.Version = journalVersion
 	tx.Host, _ = os.Hostname()
 	j := &journal{tx: tx}
-	err := os.MkdirAll(f.journalDir, 0o700)
+	err := durable.MkdirAll(f.journalDir)
 	if err == nil {
 		j.file, err = os.OpenFile(filepath.Join(f.journalDir, tx.ID+".jsonl"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
 	switch {
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.EROFS), isMissing(err):
-		// A user without a home, as in many containers, can still edit.
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.EROFS), isMissing(err), durable.DiskFull(err):
+		// A user without a home, as in many containers, or with a full one, can still edit and undo.
 		// Only a kill between two renames then goes unrepaired.
 	case err != nil:
 		return nil, fmt.Errorf("starting the edit's journal: %w", err)
@@ -60,16 +61,22 @@ func (j *journal) enter(next phase) error {
 		return nil
 	}
 	var record any = map[string]phase{"phase": next}
-	overwrites := next == applying && slices.ContainsFunc(j.tx.Steps, func(s *step) bool { return s.InPlace != nil })
-	if next == staging || overwrites {
+	if next == staging || next == applying && j.tx.overwrites() {
 		record = j.tx
 	}
 	line, err := json.Marshal(record)
 	if err == nil {
 		err = j.tx.do(func() error { _, err := j.file.Write(append(line, '\n')); return err })
 	}
-	if err == nil && overwrites {
-		err = j.file.Sync() // it is about to be the only copy of the old text
+	if err == nil && next != staging && j.tx.needsJournal() {
+		err = durable.Sync(j.file)
+		if err == nil && next == applying {
+			err = durable.SyncDir(filepath.Dir(j.file.Name()))
+		}
+	}
+	if durable.DiskFull(err) { // go on without, as begin does
+		j.remove()
+		return nil
 	}
 	if err != nil {
 		return fmt.Errorf("writing the edit's journal: %w", err)
@@ -91,6 +98,7 @@ func (j *journal) remove() {
 	if j.file != nil {
 		_ = os.Remove(j.file.Name())
 		_ = j.file.Close()
+		j.file = nil
 	}
 }
 
@@ -131,8 +139,14 @@ func (f *FS) repairBy(path string, lock int) (report string) {
 	if j == nil {
 		return ""
 	}
-	defer j.remove()
 	tx := j.tx
+	unlock, err := lockFolders(tx.paths(), f.lockWait)
+	if err != nil { // it is left for the next commit
+		_ = j.file.Close()
+		return ""
+	}
+	defer unlock()
+	defer j.remove()
 	if tx.Phase == "" { // cut off in its first line
 		return ""
 	}

@@ -125,15 +125,15 @@ func TestAKillDuringARepairIsRepairedToo(t *testing.T) {
 func TestARepairKeepsWhatTheUserWroteSince(t *testing.T) {
 	dir, journals, _ := killedLate(t)
 	testrig.WriteFile(t, string(dir)+"/script", "mine")
-	testrig.WriteFile(t, string(dir)+"/linked", "mine too")
+	testrig.WriteFile(t, string(dir)+"/inplace", "mine too")
 
 	reports := repairs(journals)
 
 	require.Len(t, reports, 1)
 	assert.Contains(t, reports[0], "could not restore "+string(dir)+"/script: something else has changed it")
-	assert.Contains(t, reports[0], "could not restore "+string(dir)+"/linked")
+	assert.Contains(t, reports[0], "could not restore "+string(dir)+"/inplace")
 	assert.Equal(t, "mine", testrig.ReadFile(t, string(dir)+"/script"))
-	assert.Equal(t, "mine too", testrig.ReadFile(t, string(dir)+"/linked"))
+	assert.Equal(t, "mine too", testrig.ReadFile(t, string(dir)+"/inplace"))
 	assert.Equal(t, "x", testrig.ReadFile(t, string(dir)+"/gone/only"))
 	_, kept, _ := strings.Cut(reports[0], "is kept as ")
 	assert.Equal(t, "old\n", testrig.ReadFile(t, strings.TrimSuffix(kept, ").")))

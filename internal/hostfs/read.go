@@ -25,6 +25,10 @@ func (f *FS) Read(paths []machine.Path, limit int64, profile *sandbox.Profile) [
 	for i, path := range paths {
 		files[i] = access.Read(path, 0, limit)
 	}
+	machine.MarkAliases(files, func(dir machine.Path) []machine.Entry {
+		entries, _ := access.ReadDir(dir)
+		return entries
+	})
 	return files
 }
 
@@ -46,6 +50,7 @@ func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 	}
 	if info != nil {
 		file.Mode, file.Size = info.Mode()&modeBits, info.Size()
+		file.HardLinked = hardLinked(info)
 	}
 	if got := int64(len(file.Data)); file.Kind == machine.Regular && got < limit {
 		file.Size = offset + got // the files in /proc and /sys misstate their size

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
 )
 
@@ -40,8 +41,8 @@ type step struct {
 	Before machine.Sum  `json:"before"`
 	After  machine.Sum  `json:"after"`
 	Prune  int          `json:"prune,omitzero"`
-	// InPlace is set for a file that a rename would part from its other names,
-	// its owner or its attributes, and that is overwritten instead.
+	// InPlace is set for a file that a rename would part from its owner or its
+	// attributes, or that cannot be renamed over, and is overwritten instead.
 	InPlace *overwrite `json:"inPlace,omitzero"`
 
 	content *machine.Content
@@ -96,6 +97,11 @@ func (tx *transaction) advance(journal *journal) (started int, err error) {
 			return 0, pathError("write", step.Path, err)
 		}
 	}
+	if tx.needsJournal() {
+		if err := tx.flushFolders(); err != nil { // a repair goes by the side files
+			return 0, err
+		}
+	}
 	if err := journal.enter(applying); err != nil {
 		return 0, err
 	}
@@ -106,8 +112,35 @@ func (tx *transaction) advance(journal *journal) (started int, err error) {
 			return i + 1, pathError("write", step.Path, err)
 		}
 	}
+	if err := tx.flushFolders(); err != nil {
+		return len(tx.Steps), err
+	}
 	return len(tx.Steps), journal.enter(applied)
 }
+
+// needsJournal reports whether a power cut could leave the transaction half done. A single rename cannot.
+func (tx *transaction) needsJournal() bool { return len(tx.Steps) > 1 || tx.overwrites() }
+
+func (tx *transaction) overwrites() bool {
+	return slices.ContainsFunc(tx.Steps, func(s *step) bool { return s.InPlace != nil })
+}
+
+// flushFolders makes the renames so far outlast a power cut.
+func (tx *transaction) flushFolders() error {
+	for _, dir := range machine.Folders(tx.paths()) {
+		folder, err := openFolder(dir)
+		if err != nil { // one that cannot be read cannot be flushed
+			continue
+		}
+		if err := errors.Join(tx.do(func() error { return durable.Sync(folder) }), folder.Close()); err != nil {
+			return pathError("write", dir, err)
+		}
+	}
+	return nil
+}
+
+// backUp is replaced by tests, to stand for a disk without hard links.
+var backUp = hardLink
 
 // stage prepares a step without changing its file.
 func (tx *transaction) stage(i int) error {
@@ -132,14 +165,15 @@ func (tx *transaction) stage(i int) error {
 	if err := writable(step.old.path); err != nil {
 		return err
 	}
-	if !step.old.hardLinked() {
-		err := tx.do(func() error { return create(staged, step.content, step.like) })
-		if err == nil {
-			err = tx.do(func() error { return hardLink(step.Path, backup) })
-		}
-		if !cannotReplace(err) {
-			return err
-		}
+	err := tx.do(func() error { return create(staged, step.content, step.like) })
+	if err == nil {
+		err = tx.do(func() error { return backUp(step.Path, backup) })
+	}
+	if !cannotReplace(err) {
+		return err
+	}
+	if hardLinked(step.old.info) { // its other names may be anywhere, as in a package manager's store
+		return fmt.Errorf("it has hard links, which must not change with it, and it cannot be replaced: %s", err.Error())
 	}
 	step.InPlace = &overwrite{Old: step.old.Data, New: step.content.Data}
 	return nil
@@ -188,7 +222,7 @@ func (tx *transaction) overwrite(path machine.Path, data []byte) error {
 	if _, err = file.Write(data); err == nil {
 		err = tx.do(func() error { return file.Truncate(int64(len(data))) })
 	}
-	return errors.Join(err, file.Close())
+	return errors.Join(err, durable.Sync(file), file.Close())
 }
 
 // rollBack takes back the first n steps, and returns why any could not be.
@@ -202,6 +236,9 @@ func (tx *transaction) rollBack(n int) map[int]error {
 				left[i] = fmt.Errorf("%w (its old version is kept as %s)", left[i], backup)
 			}
 		}
+	}
+	if n > 0 {
+		_ = tx.flushFolders() // before the journal forgets that there was anything to take back
 	}
 	return left
 }

@@ -43,6 +43,10 @@ type File struct {
 	Mode     fs.FileMode
 	Size     int64  // on disk; more than len(Data) if the read was cut short
 	Data     []byte // of a Regular file
+	// HardLinked says that a Regular file has other names too.
+	HardLinked bool
+	// AliasOf is the name under which the same read found this very file, on a disk that ignores case.
+	AliasOf Path
 	// Unsaved says that Data is the text in the user's editor, and not on the disk.
 	Unsaved bool
 	// MissingDirs counts the folders above a Missing path that are missing too.
@@ -123,8 +127,8 @@ type Change struct {
 	Path   Path
 	Before Sum
 	After  *Content
-	// From is where the file is moved from, so that it keeps its mode, owner
-	// and hard links. Another Change of the same commit removes or replaces From.
+	// From is where the file is moved from, so that it keeps its mode and
+	// owner. Another Change of the same commit removes or replaces From.
 	From Path
 	// Prune is how many folders above a removed file go with it, if they are empty.
 	Prune int

@@ -64,12 +64,18 @@ type draft struct {
 	edits   []*Edit
 	at      map[machine.Path]*Edit // by resolved path; nil where a file has gone
 	removed map[machine.Path]*Edit
+
+	hardLinked map[machine.Path]bool // by resolved path
 }
 
 func newDraft(cwd machine.Path, files []machine.File) *draft {
-	d := &draft{cwd: cwd, read: map[machine.Path]machine.File{}, at: map[machine.Path]*Edit{}, removed: map[machine.Path]*Edit{}}
+	d := &draft{
+		cwd: cwd, read: map[machine.Path]machine.File{}, at: map[machine.Path]*Edit{},
+		removed: map[machine.Path]*Edit{}, hardLinked: map[machine.Path]bool{},
+	}
 	for _, file := range files {
 		d.read[file.Path] = file
+		d.hardLinked[file.Resolved] = file.HardLinked && !file.Unsaved
 	}
 	return d
 }
@@ -82,6 +88,27 @@ var (
 // open returns the resolved path of a name, which may be that of a link, and what is there now.
 func (d *draft) open(name string) (machine.Path, *Edit, error) {
 	file := d.read[d.cwd.Resolve(name)]
+	if file.AliasOf != "" {
+		return d.openAlias(file)
+	}
+	return d.openFile(file)
+}
+
+// openAlias opens another spelling of a name, which is free once the file has left the name that it had.
+func (d *draft) openAlias(file machine.File) (machine.Path, *Edit, error) {
+	alias := file.AliasOf.Dir().Resolve(file.Path.Base())
+	if edit, known := d.at[file.AliasOf]; known && edit == nil {
+		return alias, d.at[alias], nil
+	}
+	if file.Link == nil {
+		file.Resolved = file.AliasOf
+	} else {
+		file.Link = &machine.Link{At: file.AliasOf, Target: file.Link.Target}
+	}
+	return d.openFile(file)
+}
+
+func (d *draft) openFile(file machine.File) (machine.Path, *Edit, error) {
 	if file.Link == nil {
 		edit, err := d.target(file)
 		return file.Resolved, edit, err
@@ -170,6 +197,8 @@ func (d *draft) move(from, to string) error {
 	path, occupant, err := d.open(to)
 	switch {
 	case err != nil:
+	case occupant != nil && path.Dir() != edit.NewPath.Dir() && strings.EqualFold(string(path), string(edit.NewPath)):
+		err = errors.New("it exists already. If this disk ignores case, rename the folder with a command")
 	case occupant != nil:
 		err = errors.New("it exists already; choose another name, or delete it first in the same patch")
 	case edit.After.Link && edit.After.Data[0] != '/' && path.Dir() != edit.NewPath.Dir():
@@ -211,7 +240,11 @@ func (d *draft) update(name string, change func([]byte) (data []byte, notes []st
 
 func (d *draft) set() (set Set) {
 	for _, e := range d.edits {
-		if e.OldPath != e.NewPath || e.Before != nil && (e.Before.Link != e.After.Link || !bytes.Equal(e.Before.Data, e.After.Data)) {
+		rewritten := e.Before != nil && e.After != nil && (e.Before.Link != e.After.Link || !bytes.Equal(e.Before.Data, e.After.Data))
+		if rewritten && d.hardLinked[e.OldPath] {
+			e.Notes = slices.Insert(e.Notes, 0, "it had hard links. It is now a file of its own, and they keep the old text")
+		}
+		if rewritten || e.OldPath != e.NewPath {
 			set = append(set, *e)
 		}
 	}

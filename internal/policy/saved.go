@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/go-json-experiment/json"
+
+	"agent-sidecar/internal/durable"
 )
 
 const savedVersion = 1
@@ -92,13 +92,5 @@ func Save(name string, machine Machine, grants []Grant) error {
 		return fmt.Errorf("%s would outgrow its limit of 1 MiB", name)
 	}
 
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(lines)
-	return errors.Join(err, file.Close())
+	return durable.Append(name, lines)
 }

@@ -12,7 +12,9 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/thread"
@@ -20,6 +22,9 @@ import (
 
 // ledgerVersion is in every record, and rises when an older program would misread one.
 const ledgerVersion = 1
+
+// flushesAtOnce is how many versions are stored side by side, which lets the disk join their flushes.
+const flushesAtOnce = 16
 
 // A Ledger is the stored edits of one thread: a log of JSON lines, and each
 // version of a file once, named by its sum. It is safe for concurrent use.
@@ -29,6 +34,8 @@ type Ledger struct {
 	mu     sync.Mutex // guards the files and the rest
 	loaded bool
 	log    []record
+	// unwritten holds the lines of the last records in log, while the disk has no room for them.
+	unwritten []byte
 	// ran holds the commands of each turn that has edited nothing so far. Most never do.
 	ran map[string][]string
 }
@@ -83,16 +90,17 @@ func (l *Ledger) versionPath(sum machine.Sum) string { return filepath.Join(l.di
 // is on a disk can be undone even after a crash. Only one may run at a time.
 func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func() error) error {
 	edits := make([]storedEdit, len(set))
-	var err error
+	var keeping errgroup.Group
+	keeping.SetLimit(flushesAtOnce)
 	for i, e := range set {
 		edits[i] = storedEdit{OldPath: e.OldPath, NewPath: e.NewPath, Before: e.Before.Sum(), After: e.After.Sum(), NewDirs: e.NewDirs}
 		if e.Before != nil {
 			edits[i].Mode = e.Before.Mode
 		}
-		if err = errors.Join(l.keep(edits[i].Before, e.Before), l.keep(edits[i].After, e.After)); err != nil {
-			break
-		}
+		keeping.Go(func() error { return l.keep(edits[i].Before, e.Before) })
+		keeping.Go(func() error { return l.keep(edits[i].After, e.After) })
 	}
+	err := keeping.Wait()
 	if err == nil {
 		err = l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
 	}
@@ -100,7 +108,7 @@ func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func
 		return fmt.Errorf("the edit could not be saved for undo: %w", err)
 	}
 	if err = commit(); err != nil && !errors.Is(err, machine.ErrUncertain) {
-		_ = l.append(record{TurnID: turnID, Failed: true}) // without it, undo finds nothing to take back
+		_ = l.remember(record{TurnID: turnID, Failed: true}) // without it, undo finds nothing to take back
 	}
 	return err
 }
@@ -111,7 +119,7 @@ func (l *Ledger) Ran(turnID, command string) {
 	defer l.mu.Unlock()
 	l.ran[turnID] = append(l.ran[turnID], patch.Clip(command, 200))
 	if slices.ContainsFunc(l.log, func(r record) bool { return r.TurnID == turnID }) {
-		_ = l.appendLocked(record{TurnID: turnID}) // on failure it goes with the next record
+		_ = l.appendLocked(record{TurnID: turnID}, true)
 	}
 }
 
@@ -122,10 +130,7 @@ func (l *Ledger) keep(sum machine.Sum, content *machine.Content) error {
 	if info, err := os.Stat(l.versionPath(sum)); err == nil && info.Size() == int64(len(content.Data)) {
 		return nil
 	}
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(l.versionPath(sum), content.Data, 0o600)
+	return durable.WriteFile(l.versionPath(sum), content.Data)
 }
 
 func (l *Ledger) version(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
@@ -143,10 +148,18 @@ func (l *Ledger) version(sum machine.Sum, mode fs.FileMode) (*machine.Content, e
 func (l *Ledger) append(r record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.appendLocked(r)
+	return l.appendLocked(r, false)
 }
 
-func (l *Ledger) appendLocked(r record) error {
+// remember is append for something that has happened already. After an error,
+// the record still counts, and is written with the next one.
+func (l *Ledger) remember(r record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.appendLocked(r, true)
+}
+
+func (l *Ledger) appendLocked(r record, happened bool) error {
 	if err := l.loadLocked(); err != nil {
 		return err
 	}
@@ -155,16 +168,18 @@ func (l *Ledger) appendLocked(r record) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(l.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
+	// The newline comes first too, so that a line torn by a crash spoils no other.
+	lines := slices.Concat(l.unwritten, []byte("\n"), line, []byte("\n"))
+	switch err = durable.Append(l.logPath(), lines); {
+	case err == nil:
+		l.unwritten = nil
+	case happened:
+		l.unwritten = lines
+	default:
 		return err
 	}
-	// The newline comes first too, so that a line torn by a full disk spoils no other.
-	_, err = file.Write(slices.Concat([]byte("\n"), line, []byte("\n")))
-	if err = errors.Join(err, file.Close()); err == nil {
-		l.log = append(l.log, r)
-		delete(l.ran, r.TurnID)
-	}
+	l.log = append(l.log, r)
+	delete(l.ran, r.TurnID)
 	return err
 }
 
@@ -223,7 +238,7 @@ func (l *Ledger) Untold() (notes []string) {
 	}
 	l.mu.Unlock()
 	if len(notes) > 0 {
-		_ = l.append(record{Told: true}) // at worst the model hears it twice
+		_ = l.remember(record{Told: true}) // at worst the model hears it twice
 	}
 	slices.Reverse(notes)
 	return notes

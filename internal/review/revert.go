@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type outcome struct {
 	unsaved   []string // the labels of those that were changed in a buffer
 	conflicts []thread.Conflict
 	reasons   []string // the conflicts, for a person
+	// unrecorded is why the ledger holds the outcome only in memory so far.
+	unrecorded error
 }
 
 func (o *outcome) leave(f *file, reason error) {
@@ -44,15 +47,14 @@ func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state 
 			return thread.Errorf(thread.NotFound, "turn %s has no hunk %d", t.ID, id)
 		}
 	}
-	result, err := t.resolve(ctx, machines, t.files, setOf(ids).has, state)
-	if err == nil && len(result.reasons) > 0 {
-		err = thread.Errorf(thread.Conflicted, "%s", strings.Join(result.reasons, "\n"))
+	if result := t.resolve(ctx, machines, t.files, setOf(ids).has, state); len(result.reasons) > 0 {
+		return thread.Errorf(thread.Conflicted, "%s", strings.Join(result.reasons, "\n"))
 	}
-	return err
+	return nil
 }
 
 // Undo reverts all that it can.
-func (t *Turn) Undo(ctx context.Context, machines Machines) (thread.Undo, error) {
+func (t *Turn) Undo(ctx context.Context, machines Machines) thread.Undo {
 	var tangled outcome
 	files := slices.DeleteFunc(slices.Clone(t.files), func(f *file) bool {
 		if t.tangled[f] && slices.ContainsFunc(f.ids(), t.applied) {
@@ -60,7 +62,7 @@ func (t *Turn) Undo(ctx context.Context, machines Machines) (thread.Undo, error)
 		}
 		return t.tangled[f]
 	})
-	result, err := t.resolve(ctx, machines, files, func(int) bool { return true }, thread.Reverted)
+	result := t.resolve(ctx, machines, files, func(int) bool { return true }, thread.Reverted)
 
 	undo := thread.Undo{TurnID: t.ID, Conflicts: slices.Concat(result.conflicts, tangled.conflicts), Commands: t.commands}
 	var labels []string
@@ -83,8 +85,11 @@ func (t *Turn) Undo(ctx context.Context, machines Machines) (thread.Undo, error)
 		}
 		lines = append(lines, "Undo does not cover what commands did, and this turn ran "+sample(quoted)+".")
 	}
+	if result.unrecorded != nil {
+		lines = append(lines, fmt.Sprintf("The record of this undo could not be saved yet (%s). If the sidecar stops first, the turn will be offered for undo again.", result.unrecorded))
+	}
 	undo.Summary = strings.Join(lines, "\n")
-	return undo, err
+	return undo
 }
 
 func sample(items []string) string {
@@ -103,7 +108,7 @@ type transition struct {
 }
 
 // resolve gives the chosen parts of files a state, with one commit for each machine.
-func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, chosen func(id int) bool, state thread.HunkState) (result outcome, err error) {
+func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, chosen func(id int) bool, state thread.HunkState) (result outcome) {
 	flips := func(id int) bool { return chosen(id) && t.applied(id) != (state == thread.Kept) }
 	for _, group := range byMachine(files) {
 		var wanted []transition
@@ -132,12 +137,10 @@ func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, ch
 			}
 		}
 		if len(r.Hunks) > 0 {
-			if err := t.ledger.append(r); err != nil {
-				return result, fmt.Errorf("the files were changed, but that could not be recorded: %w", err)
-			}
+			result.unrecorded = t.ledger.remember(r)
 		}
 	}
-	return result, nil
+	return result
 }
 
 // note tells the model what the user did to its edits.
@@ -221,7 +224,7 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 				return false
 			}
 			occupant, err := now[t.NewPath].Content()
-			if !claimed[t.NewPath] && (vacated[t.NewPath] || occupant == nil && err == nil) {
+			if !claimed[t.NewPath] && (vacated[cmp.Or(now[t.NewPath].AliasOf, t.NewPath)] || occupant == nil && err == nil) {
 				claimed[t.NewPath] = true
 				return false
 			}
@@ -238,7 +241,7 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, error) {
 	var now *machine.Content
 	var err error
-	if edit.OldPath != "" {
+	if edit.OldPath != "" && files[edit.OldPath].AliasOf == "" {
 		if now, err = files[edit.OldPath].Content(); err != nil {
 			return edit, err
 		}
@@ -247,7 +250,7 @@ func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, e
 		if edit.After == nil {
 			return patch.Edit{}, nil
 		}
-		if there, err := files[edit.NewPath].Content(); err == nil && there.Sum() == edit.After.Sum() {
+		if there, err := files[edit.NewPath].Content(); err == nil && there.Sum() == edit.After.Sum() && files[edit.NewPath].AliasOf == "" {
 			return patch.Edit{}, nil
 		}
 	}

@@ -74,9 +74,7 @@ func (b *bench) turn() *Turn {
 }
 
 func (b *bench) undo() thread.Undo {
-	undo, err := b.turn().Undo(b.t.Context(), b)
-	require.NoError(b.t, err)
-	return undo
+	return b.turn().Undo(b.t.Context(), b)
 }
 
 func (b *bench) write(name, text string) { testrig.WriteFile(b.t, b.dir+"/"+name, text) }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/durable"
 )
 
 // An image is in an item, in the history and perhaps in checkpoints. All of
@@ -37,10 +39,7 @@ func saveBlob(path string, data []byte) error {
 	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return replaceFile(path, data)
+	return durable.WriteFile(path, data)
 }
 
 // loadingBlobs decodes what blobsIn encoded, and adds the size of each

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/thread"
 )
 
@@ -53,7 +54,7 @@ func (s Store) copyTo(newID, id, turnID string) error {
 	if err = cmp.Or(err, log.Close()); err != nil {
 		return fmt.Errorf("forking thread %s: %w", id, err)
 	}
-	return os.Rename(log.dir, filepath.Join(s.root, newID))
+	return cmp.Or(os.Rename(log.dir, filepath.Join(s.root, newID)), durable.SyncDir(s.root))
 }
 
 // adopt begins a log, which nobody else has yet, with another's records.
@@ -103,5 +104,5 @@ func linkBlobs(from, to string) error {
 	for _, blob := range blobs {
 		err = cmp.Or(err, os.Link(filepath.Join(from, blob.Name()), filepath.Join(to, blob.Name())))
 	}
-	return err
+	return cmp.Or(err, durable.SyncDir(to), durable.SyncDir(filepath.Dir(to)))
 }

@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/thread"
 )
 
@@ -28,8 +30,9 @@ const (
 // What cannot be written, as on a full disk, waits in memory and goes out with
 // the next call, so the log never has a gap.
 type Log struct {
-	dir     string
-	options json.Options
+	dir      string
+	options  json.Options
+	anchored atomic.Bool // its folders have been flushed
 
 	mu        sync.Mutex // guards the rest
 	header    Header
@@ -195,7 +198,17 @@ func (l *Log) Sync() error {
 	if err != nil || file == nil {
 		return err
 	}
-	return unsaved(file.Sync())
+	return unsaved(l.syncFile(file))
+}
+
+// syncFile also flushes, the first time, the folders that lead to a new log.
+func (l *Log) syncFile(file *os.File) error {
+	err := durable.Sync(file)
+	if err == nil && !l.anchored.Load() {
+		err = cmp.Or(durable.SyncDir(l.dir), durable.SyncDir(filepath.Dir(l.dir)))
+		l.anchored.Store(err == nil)
+	}
+	return err
 }
 
 // SyncSoon has a Sync follow within syncDelay, off the caller's path. Flush reports its error.
@@ -209,7 +222,7 @@ func (l *Log) SyncSoon() {
 		l.mu.Lock()
 		l.syncTimer = nil
 		l.mu.Unlock()
-		if err := l.file.Sync(); err != nil {
+		if err := l.syncFile(l.file); err != nil {
 			l.mu.Lock()
 			l.syncErr = unsaved(err)
 			l.mu.Unlock()
@@ -255,7 +268,7 @@ func (l *Log) Close() error {
 	err := l.flushLocked()
 	l.closed, l.unwritten = true, bytes.Buffer{}
 	if l.syncTimer != nil && l.syncTimer.Stop() {
-		err = cmp.Or(err, unsaved(l.file.Sync()))
+		err = cmp.Or(err, unsaved(l.syncFile(l.file)))
 	}
 	if l.file != nil {
 		unlock(l.file)

@@ -32,6 +32,9 @@ var notificationMethods = sync.OnceValue(func() map[reflect.Type]string {
 })
 
 func (e *editor) Notify(event thread.Event) {
+	if e.buffers != nil {
+		e.buffers.Observe(event)
+	}
 	method := notificationMethods()[reflect.TypeOf(event)]
 	if err := e.conn.Notify(context.Background(), method, event); err != nil && !errors.Is(err, rpc.ErrClosed) {
 		e.log.Error("could not notify the editor", "method", method, "error", err)

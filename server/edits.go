@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"go.lsp.dev/protocol"
@@ -22,11 +23,19 @@ func (s *server) routeEdits(r *rpc.Routes) {
 	rpc.Listen(r, protocol.MethodTextDocumentDidSave, s.didSave)
 	rpc.Listen(r, protocol.MethodTextDocumentDidClose, s.didClose)
 	rpc.Listen(r, string(wire.BufferState), s.bufferState)
+	rpc.HandleAsync(r, protocol.MethodTextDocumentWillSaveWaitUntil, s.willSave)
 
 	rpc.HandleAsync(r, wire.ReviewRead, s.readReview)
 	rpc.HandleAsync(r, wire.ReviewResolve, s.resolveReview)
 	rpc.HandleAsync(r, wire.TurnUndo, s.undoTurn)
 	rpc.HandleAsync(r, wire.FileRead, s.readFile)
+}
+
+func (s *server) newBuffers() *buffer.Store {
+	return buffer.NewStore(buffer.Options{
+		Editor: s.editor.applyEdit, Encoding: s.encoding, KeepDir: filepath.Join(s.dirs.State, "overwritten"),
+		Warn: func(message string) { s.editor.Notify(thread.Warning{Message: message}) },
+	})
 }
 
 // documentParams covers every textDocument/did* notification. It keeps the URI
@@ -52,6 +61,12 @@ func (s *server) didOpen(_ context.Context, p documentParams) error {
 func (s *server) didChange(_ context.Context, p documentParams) error {
 	s.editor.buffers.Change(p.Document.URI, p.Document.Version, p.Changes)
 	return nil
+}
+
+// willSave returns no edits. It sends them with workspace/applyEdit first, which checks the buffer's version.
+func (s *server) willSave(ctx context.Context, p documentParams) ([]protocol.TextEdit, error) {
+	s.editor.buffers.BeforeSave(ctx, p.Document.URI)
+	return []protocol.TextEdit{}, nil
 }
 
 func (s *server) didSave(_ context.Context, p documentParams) error {

@@ -9,7 +9,6 @@ import (
 	"go.lsp.dev/jsonrpc2"
 	"go.lsp.dev/protocol"
 
-	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -68,7 +67,7 @@ func (s *server) initialize(_ context.Context, params initializeParams) (*protoc
 	if err != nil {
 		return nil, err
 	}
-	s.editor.buffers = buffer.NewStore(s.editor.applyEdit, s.encoding)
+	s.editor.buffers = s.newBuffers()
 	s.editor.diagnoses = s.options.Diagnostics
 	s.phase = serving
 	return &protocol.InitializeResult{
@@ -77,6 +76,7 @@ func (s *server) initialize(_ context.Context, params initializeParams) (*protoc
 			PositionEncoding: s.encoding,
 			TextDocumentSync: &protocol.TextDocumentSyncOptions{
 				OpenClose: new(true), Change: new(protocol.TextDocumentSyncKindIncremental), Save: &protocol.SaveOptions{},
+				WillSaveWaitUntil: new(true),
 			},
 			Experimental: extension,
 		},

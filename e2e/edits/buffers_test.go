@@ -59,16 +59,24 @@ func TestACleanBufferNeverOutranksTheDisk(t *testing.T) {
 
 func TestTheSamePathOnAnotherMachineIsAnotherFile(t *testing.T) {
 	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "saved\n"}, Remotes: devbox(nil)})
-	ed.Edit("f", "typed\n")
+	ed.Edit("f", "saved\ntyped\n")
 
-	// The two machines of a stage share a disk, but not the editor.
+	// The two machines of a stage share a disk, but not the editor. The buffer catches up with that disk.
 	assert.Contains(t, result(ed, patch("devbox", "*** Update File: "+ed.Path("f")+"\n-saved\n+patched\n")), "Success")
 
-	assert.Equal(t, []string{"patched\n", "typed\n"}, []string{ed.Read("f"), ed.Buffer("f")})
 	text := func(id string) string {
 		return editortest.Call(ed, wire.FileRead, wire.FileReadParams{ThreadID: ed.ThreadID, EnvironmentID: id, Path: "file://" + ed.Path("f")}).Text
 	}
-	assert.Equal(t, []string{"patched\n", "typed\n"}, []string{text("devbox"), text("")})
+	assert.Equal(t, []string{"patched\n", "patched\ntyped\n"}, []string{text("devbox"), text("")})
+	assert.Equal(t, []string{"patched\n", "patched\ntyped\n"}, []string{ed.Read("f"), ed.Buffer("f")})
+}
+
+func TestACommandsChangeUnderUnsavedTextIsMerged(t *testing.T) {
+	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "one\n"}})
+	ed.Edit("f", "my one\n")
+	ed.Turn("go", editortest.Exec("", "echo two >>f"), scripted.Use("read_file", args{"path": "f"}), done)
+	assert.Contains(t, ed.LastRequest().LastResult(), "my one\n     2\ttwo")
+	assert.Equal(t, []string{"one\ntwo\n", "my one\ntwo\n"}, []string{ed.Read("f"), ed.Buffer("f")})
 }
 
 // withDiagnostics starts an editor whose diagnostics come from answer.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"go.lsp.dev/protocol"
 
@@ -25,15 +27,30 @@ type Edit struct {
 // An Editor makes all the edits or, if any version is stale, none.
 type Editor func(context.Context, []Edit) (applied bool, err error)
 
+// Options connect a Store to its editor.
+type Options struct {
+	Editor   Editor
+	Encoding protocol.PositionEncodingKind
+	// Warn tells the user something.
+	Warn func(message string)
+	// KeepDir gets the versions of files that a save overwrites, because they could not be merged.
+	KeepDir string
+}
+
 // A Store follows an editor's buffers. Its methods are safe for concurrent use,
 // but those that report the editor's changes must be called in order.
 type Store struct {
-	editor   Editor
-	encoding protocol.PositionEncodingKind
+	options Options
+
+	// editing is held through a commit or a catch-up, so that a save waits for both.
+	editing sync.Mutex
 
 	mu      sync.Mutex // guards the rest
 	open    map[string]document
 	changed chan struct{} // closed and replaced when open changes
+	// running holds the agent's commands and tool calls, and lastActive is when it last could have changed a file.
+	running    map[string]bool
+	lastActive time.Time
 }
 
 type document struct {
@@ -48,17 +65,30 @@ type document struct {
 	// is if its text is neither the disk's nor the clean one that it last had.
 	told  bool
 	clean *string
+
+	*shared
+	// reloaded is set after a change of a clean buffer that the disk does not explain. The
+	// disk has moved on since the reload, unless word follows that this was a first keystroke.
+	reloaded bool
+}
+
+// shared is what all versions of a buffer have in common.
+type shared struct {
+	base   atomic.Pointer[base]
+	saving atomic.Int64 // since when, in Unix nanoseconds, or zero
 }
 
 // NewStore returns a Store with no buffers.
-func NewStore(editor Editor, encoding protocol.PositionEncodingKind) *Store {
-	return &Store{editor: editor, encoding: encoding, open: map[string]document{}, changed: make(chan struct{})}
+func NewStore(options Options) *Store {
+	return &Store{options: options, open: map[string]document{}, running: map[string]bool{}, changed: make(chan struct{})}
 }
 
 // Open starts to follow a buffer, unless it is no file of this machine.
 func (s *Store) Open(uri string, version int32, text string) {
 	if path, err := machine.ParseURI(uri); err == nil {
-		s.put(document{uri: uri, path: path, version: version, text: text}.compared())
+		doc := document{uri: uri, path: path, version: version, text: text, shared: &shared{}}
+		doc.reloaded = !doc.adoptDisk(true)
+		s.put(doc.compared())
 	}
 }
 
@@ -74,23 +104,32 @@ func (s *Store) Change(uri string, version int32, changes []Change) {
 	if !ok {
 		return
 	}
+	if doc.reloaded {
+		doc.base.Store(&base{data: []byte(doc.text)})
+	}
 	for _, change := range changes {
 		if change.Range == nil {
 			doc.text = change.Text
 		} else {
-			doc.text = splice(doc.text, *change.Range, change.Text, s.encoding)
+			doc.text = splice(doc.text, *change.Range, change.Text, s.options.Encoding)
 		}
 	}
 	if doc.version = version; !doc.told {
 		doc = doc.compared()
 	}
+	doc.reloaded = doc.told && !doc.modified && !doc.adoptDisk(false)
 	s.put(doc)
 }
 
 // Save notes that a buffer has been written to its file.
 func (s *Store) Save(uri string) {
 	if doc, ok := s.get(uri); ok {
-		doc.modified, doc.clean = false, new(doc.text)
+		if !doc.told { // an editor that says so itself may have been typed in since
+			doc.modified, doc.clean = false, new(doc.text)
+		}
+		doc.reloaded = false
+		doc.adoptDisk(!shows(doc.text, doc.base.Load().data))
+		doc.saving.Store(0)
 		s.put(doc)
 	}
 }
@@ -99,7 +138,13 @@ func (s *Store) Save(uri string) {
 func (s *Store) SetModified(uri string, modified bool) {
 	if doc, ok := s.get(uri); ok {
 		doc.modified, doc.told, doc.clean = modified, true, nil
+		if modified || doc.adoptDisk(false) {
+			doc.reloaded = false
+		}
 		s.put(doc)
+		if modified {
+			s.catchUpSoon()
+		}
 	}
 }
 

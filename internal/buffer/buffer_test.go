@@ -67,17 +67,20 @@ type desk struct {
 	text    string
 	version int32
 	// onEdit, if set, runs when an edit reaches the editor.
-	onEdit func() error
+	onEdit   func() error
+	warnings []string
 }
 
 func newDesk(t *testing.T, onDisk, inBuffer string) *desk {
 	d := &desk{t: t, dir: machine.Path(testrig.Dir(t, map[string]string{"f": onDisk})), text: inBuffer}
 	testrig.Symlink(t, ".", string(d.dir)+"/here")
-	d.store, d.uri = NewStore(d.applyEdit, utf16s), d.dir.Resolve("here/f").URI()
+	d.store, d.uri = NewStore(Options{Editor: d.applyEdit, Encoding: utf16s, Warn: d.warn, KeepDir: t.TempDir()}), d.dir.Resolve("here/f").URI()
 	d.files = d.store.Over(envs.NewLocal().Files())
 	d.store.Open(d.uri, 0, inBuffer)
 	return d
 }
+
+func (d *desk) warn(message string) { d.warnings = append(d.warnings, message) }
 
 func (d *desk) typeText(text string) {
 	d.text, d.version = text, d.version+1

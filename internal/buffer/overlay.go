@@ -35,6 +35,9 @@ type overlay struct {
 }
 
 func (o overlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+	if limit > 0 && len(o.store.unsaved()) > 0 {
+		o.store.catchUpAll(ctx)
+	}
 	files, err := o.ExecutorFileSystem.Read(ctx, paths, limit, profile)
 	unsaved := o.store.unsaved()
 	for i := range files {
@@ -59,6 +62,9 @@ type revision struct {
 
 // Commit edits the buffers first, as that is what is most likely to be refused.
 func (o overlay) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+	o.store.editing.Lock()
+	defer o.store.editing.Unlock()
+	defer o.store.setRunning("", false)
 	unsaved := o.store.unsaved()
 	var revisions []revision
 	var onDisk []machine.Change
@@ -145,11 +151,11 @@ func (s *Store) apply(ctx context.Context, revisions []revision) (undo []revisio
 func (s *Store) send(ctx context.Context, revisions []revision) (applied bool, err error) {
 	edits := make([]Edit, len(revisions))
 	for i, r := range revisions {
-		edits[i] = Edit{URI: r.uri, Version: r.version, Edits: textEdits(r.text, r.after, s.encoding)}
+		edits[i] = Edit{URI: r.uri, Version: r.version, Edits: textEdits(r.text, r.after, s.options.Encoding)}
 	}
 	ctx, cancel := context.WithTimeout(ctx, editorWait)
 	defer cancel()
-	switch applied, err = s.editor(ctx, edits); {
+	switch applied, err = s.options.Editor(ctx, edits); {
 	case err == nil:
 		return applied, nil
 	case ctx.Err() != nil, errors.Is(err, rpc.ErrClosed):

@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -47,16 +48,17 @@ func (p *Pulled) Over(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
 	return pulledOverlay{disk, p}
 }
 
-// unsaved returns a file's unsaved text, if it has any. An editor that cannot say has none.
-func (p *Pulled) unsaved(ctx context.Context, file machine.File) (data []byte, s style, ok bool) {
+// unsaved returns the editor's text for a file, also as it would be saved, and
+// whether it has unsaved changes. An editor that cannot say has none.
+func (p *Pulled) unsaved(ctx context.Context, file machine.File) (text string, data []byte, s style, ok bool) {
 	if file.Err != nil || file.Kind != machine.Regular || file.Size != int64(len(file.Data)) || !utf8.Valid(file.Data) {
-		return nil, s, false
+		return "", nil, s, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, editorWait)
 	defer cancel()
 	text, err := p.Fetch(ctx, file.Resolved)
 	if err != nil {
-		return nil, s, false
+		return "", nil, s, false
 	}
 	s = styleOf(file.Data, text)
 	data = s.onDisk(text)
@@ -69,7 +71,7 @@ func (p *Pulled) unsaved(ctx context.Context, file machine.File) (data []byte, s
 	}
 	p.saved[savedText{file.Resolved, sumOf(file.Data)}] = true
 	outOfDate := err != nil || info.ModTime().After(p.turnStart) || p.saved[savedText{file.Resolved, sumOf(data)}]
-	return data, s, !outOfDate && !bytes.Equal(normalised(data), normalised(file.Data))
+	return text, data, s, !outOfDate && !bytes.Equal(normalised(data), normalised(file.Data))
 }
 
 func sumOf(data []byte) machine.Sum { return (&machine.Content{Data: data}).Sum() }
@@ -87,7 +89,7 @@ type pulledOverlay struct {
 func (o pulledOverlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
 	files, err := o.ExecutorFileSystem.Read(ctx, paths, limit, profile)
 	for i := 0; i < len(files) && limit > 0; i++ {
-		if data, _, ok := o.buffers.unsaved(ctx, files[i]); ok {
+		if _, data, _, ok := o.buffers.unsaved(ctx, files[i]); ok {
 			files[i].Unsaved, files[i].Size, files[i].Data = true, int64(len(data)), data[:min(int64(len(data)), limit)]
 		}
 	}
@@ -97,16 +99,14 @@ func (o pulledOverlay) Read(ctx context.Context, paths []machine.Path, limit int
 // Commit sends the editor a change to one unsaved file. It could not take back
 // that one if a second failed, so it refuses any more.
 func (o pulledOverlay) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
-	paths := make([]machine.Path, len(changes))
-	for i, change := range changes {
-		paths[i] = change.Path
-	}
-	files, err := o.ExecutorFileSystem.Read(ctx, paths, machine.MaxFileSize, profile)
+	files, err := o.ExecutorFileSystem.Read(ctx, machine.PathsOf(changes), machine.MaxFileSize, profile)
 	if err != nil {
 		return err
 	}
+	shown := make([]string, len(changes))
 	for i, change := range changes {
-		data, style, ok := o.buffers.unsaved(ctx, files[i])
+		text, data, style, ok := o.buffers.unsaved(ctx, files[i])
+		shown[i] = text
 		switch {
 		case !ok || files[i].Link != nil:
 			continue
@@ -122,7 +122,30 @@ func (o pulledOverlay) Commit(ctx context.Context, changes []machine.Change, pro
 		}
 		return o.replace(ctx, change.Path, style.inBuffer(change.After.Data))
 	}
-	return o.ExecutorFileSystem.Commit(ctx, changes, profile)
+	if err := o.ExecutorFileSystem.Commit(ctx, changes, profile); err != nil {
+		return err
+	}
+	for i, change := range changes {
+		if shows(shown[i], files[i].Data) && change.Before != "" && change.After != nil && !change.After.Link && o.buffers.Replace != nil {
+			o.catchUp(context.WithoutCancel(ctx), change, shown[i])
+		}
+	}
+	return nil
+}
+
+// catchUp merges a change into a buffer that was clean before the commit, and was typed in during it.
+// If that fails, the disk has the one change and the buffer the other, which the editor has to settle.
+func (o pulledOverlay) catchUp(ctx context.Context, change machine.Change, before string) {
+	fetching, cancel := context.WithTimeout(ctx, editorWait)
+	defer cancel()
+	text, err := o.buffers.Fetch(fetching, change.Path)
+	if err != nil || text == before || shows(text, change.After.Data) {
+		return
+	}
+	merged, _, err := patch.Combine([]byte(before), []byte(text), inStyleOf(text, change.After.Data), userLabel, agentLabel)
+	if err == nil && utf8.Valid(merged) {
+		_ = o.replace(ctx, change.Path, string(merged))
+	}
 }
 
 func (o pulledOverlay) replace(ctx context.Context, path machine.Path, text string) error {

@@ -170,3 +170,56 @@ test("a language server's answer to an edit reaches the model", twenty, function
   has(harness:request(2).text, 'undefined: broken')
   equal({ 1, 1 }, ed:eval('[g:attached, luaeval("#vim.lsp.get_clients()")]'))
 end)
+
+--- Opens a.txt, clean, beside a running sidecar.
+local function open_clean(ed)
+  ed:command('Agent')
+  ed:becomes('idle')
+  ed:command('wincmd h | edit a.txt')
+  ed:sees('line 20')
+end
+
+for name, keys in pairs({ ['a keystroke'] = 'normal! Imy ', ['a keystroke and a write'] = 'exe "normal! Imy " | write' }) do
+  test(name .. ' between an edit and the reload loses neither', twenty, function(ed, harness)
+    harness:play(patch('*** Update File: a.txt', '-line 10', '+LINE 10'), { say = 'ok' })
+    open_clean(ed)
+    ed:lua(function(typed)
+      local routes, buf = require('agent-sidecar.routes').notifications, vim.fn.bufnr()
+      local reload = routes['agent/files/changed']
+      routes['agent/files/changed'] = function(params)
+        vim.api.nvim_buf_call(buf, function()
+          vim.cmd(typed)
+        end)
+        reload(params)
+      end
+    end, keys)
+    ed:command('Agent ask go')
+    ed:turns(1)
+
+    local both = { 'my line 1', [10] = 'LINE 10' }
+    ed:buffer_is('a.txt', text(20, both))
+    equal(rig.numbered(20, keys:find('write') and both or { [10] = 'LINE 10' }), harness:file('a.txt'))
+  end)
+end
+
+test("a command's change under unsaved text is merged, and written without a question", twenty, function(ed, harness)
+  harness:play(rig.exec("sed -i 's/line 10/ten/' a.txt"), { say = 'ok' })
+  open_clean(ed)
+  ed:type('ccmine<Esc>')
+  ed:command('Agent ask go')
+  ed:turns(1)
+  ed:buffer_is('a.txt', text(20, { 'mine', [10] = 'ten' }))
+  ed:command('write')
+  ed:sees('written')
+  equal(rig.numbered(20, { 'mine', [10] = 'ten' }), harness:file('a.txt'))
+end)
+
+test("a command's change to the user's own words keeps both, and says so", twenty, function(ed, harness)
+  harness:play(rig.exec("sed -i '1s/line/theirs/' a.txt"), { say = 'ok' })
+  open_clean(ed)
+  ed:type('cwmine<Esc>')
+  ed:command('Agent ask go')
+  ed:turns(1)
+  ed:shows('chat', 'changed the same place')
+  has(ed:eval('join(getbufline("a.txt", 1, 5), "|")'), 'mine 1|=======|theirs 1|>>>>>>>')
+end)

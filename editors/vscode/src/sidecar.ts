@@ -5,7 +5,7 @@ import { EventEmitter, once } from "node:events";
 import { createInterface } from "node:readline";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { editsClosedDocument, reportState, watchStates } from "./buffers";
+import { correctState, editsClosedDocument, reportState, watchStates } from "./buffers";
 import { section } from "./config";
 import * as agent from "./protocol/generated";
 
@@ -116,6 +116,7 @@ export class Sidecar {
       outputChannel: this.log,
       middleware: {
         didOpen: (document, next) => next(document).then(() => reportState(client, document)),
+        didChange: (event, next) => next(event).then(() => correctState(client, event.document)),
         workspace: {
           handleApplyEdit: (params, next) =>
             editsClosedDocument(params)

@@ -84,3 +84,52 @@ test("ui/stale-view: a clean, unfocused buffer follows the disk, and its new pro
   expect(harness.read("local", "clean.json")).toBe('{ "b": 2 "c": 3 }\n');
   expect((await harness.lastRequest()).text).toContain("Expected comma");
 });
+
+// VS Code itself overwrites a newer file of the same size, and refuses to save over one of another size.
+for (const [size, word] of Object.entries({ same: "LAST", another: "the end" })) {
+  test(`with auto save, a keystroke just after an edit to ${size} size loses neither`, async ({
+    code,
+    harness,
+    server,
+  }) => {
+    const name = `race-${size}.txt`;
+    server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+    harness.write("local", name, `first\n${middle}last\n`);
+    await code.openFile(name);
+    await code.catchUp();
+    await harness.play(
+      { ...patch("local", `*** Update File: ${name}\n@@\n-last\n+${word}`), hold: name },
+      { say: "Edited." },
+    );
+    await code.send("edit the end");
+    await code.editor.getByText("first").click();
+    await code.page.keyboard.press("Home");
+    await harness.release(name);
+    await expect.poll(() => harness.read("local", name), { intervals: [1] }).toContain(word);
+    await code.page.keyboard.type("my ");
+
+    await expect.poll(() => harness.read("local", name)).toBe(`my first\n${middle}${word}\n`);
+    await expect(code.editor).toContainText(word);
+    await expect(code.tab).not.toHaveClass(/dirty/);
+    await code.turnEnded();
+    server.configure({});
+  });
+}
+
+test("a command's change under unsaved text is merged, and saved without a conflict", async ({ code, harness }) => {
+  harness.write("local", "under.txt", `first\n${middle}last\n`);
+  await code.openFile("under.txt");
+  await code.catchUp();
+  await code.editor.getByText("first").click();
+  await code.page.keyboard.press("Home");
+  await code.page.keyboard.type("my ");
+  await harness.play(run("sed -i 's/last/the end/' under.txt"), { say: "Done." });
+  await code.send("change the end");
+  await code.turnEnded();
+
+  await expect(code.editor).toContainText("the end");
+  expect(harness.read("local", "under.txt")).toBe(`first\n${middle}the end\n`);
+  await code.command("File: Save");
+  await expect.poll(() => harness.read("local", "under.txt")).toBe(`my first\n${middle}the end\n`);
+  await expect(code.tab).not.toHaveClass(/dirty/);
+});

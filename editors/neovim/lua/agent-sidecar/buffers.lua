@@ -1,14 +1,20 @@
--- Unsaved buffers. The sidecar hears of a buffer only while it is modified, since the disk
--- speaks for the others, and edits such a buffer instead of its file.
+-- Unsaved buffers. The sidecar edits such a buffer instead of its file. It hears of clean ones
+-- too, so that it knows what a buffer started from when the file changes under it.
 local sidecar = require('agent-sidecar.sidecar')
+local task = require('agent-sidecar.task')
 
 local api = vim.api
 local M = {}
+
+--- A larger buffer is sent only while it is modified.
+local max_clean_bytes = 2 ^ 20
+local save_timeout_ms = 2000
 
 --- @class agent.Document
 --- @field uri string
 --- @field eol string
 --- @field version integer
+--- @field modified? boolean as the sidecar was last told
 --- @field lone_cr boolean whether LSP, to which a CR ends a line too, counts lines differently
 --- @field sent integer how many lines the sidecar has
 --- @field count integer how many the buffer has
@@ -47,12 +53,21 @@ end
 
 --- @param buf integer
 --- @return boolean
-local function unsaved(buf)
+local function modified(buf)
+  return vim.fn.getbufvar(buf, '&modified') == 1
+end
+
+--- @param buf integer
+--- @return boolean
+local function followed(buf)
   return api.nvim_buf_is_loaded(buf)
-    and vim.fn.getbufvar(buf, '&modified') == 1
     and vim.bo[buf].buftype == ''
     and not vim.bo[buf].binary
     and vim.startswith(api.nvim_buf_get_name(buf), '/')
+    and (
+      modified(buf)
+      or api.nvim_buf_get_offset(buf, api.nvim_buf_line_count(buf)) <= max_clean_bytes
+    )
 end
 
 --- @param buf integer
@@ -103,7 +118,6 @@ local function open(buf)
       text = text,
     }),
   })
-  sidecar.notify('agent/buffer/state', { uri = document.uri, modified = true })
 
   local function forget()
     if documents[buf] == document then
@@ -127,7 +141,7 @@ end
 --- @param buf integer
 local function sync(buf)
   local document = documents[buf]
-  local wanted = sidecar.running() and unsaved(buf)
+  local wanted = sidecar.running() and followed(buf)
   if
     document
     and not (wanted and document.uri == vim.uri_from_bufnr(buf) and document.eol == eol_of(buf))
@@ -139,6 +153,11 @@ local function sync(buf)
   elseif wanted and document.head then
     send_change(buf, document)
   end
+  document = documents[buf]
+  if document and document.modified ~= modified(buf) then
+    document.modified = modified(buf)
+    sidecar.notify('agent/buffer/state', { uri = document.uri, modified = document.modified })
+  end
 end
 
 function M.sync_all()
@@ -147,11 +166,42 @@ function M.sync_all()
   end
 end
 
+--- Returns the document that a write is about, unless it goes to another file.
+--- @param event { buf: integer, match: string }
+--- @return agent.Document?
+local function written(event)
+  sync(event.buf)
+  return event.match == api.nvim_buf_get_name(event.buf) and documents[event.buf] or nil
+end
+
+--- Lets the sidecar merge in what the agent has changed in the file, which the write would overwrite.
+--- @param event { buf: integer, match: string }
+local function before_write(event)
+  local document = written(event)
+  if document then
+    local params = { textDocument = { uri = document.uri }, reason = 1 }
+    task.block(save_timeout_ms, function()
+      sidecar.try('textDocument/willSaveWaitUntil', params)
+    end)
+  end
+end
+
+--- @param event { buf: integer, match: string }
+local function after_write(event)
+  local document = written(event)
+  if document then
+    sidecar.notify('textDocument/didSave', { textDocument = { uri = document.uri } })
+  end
+end
+
 function M.start()
+  local group = api.nvim_create_augroup('agent-sidecar.buffers', {})
+  api.nvim_create_autocmd('BufWritePre', { group = group, callback = before_write })
+  api.nvim_create_autocmd('BufWritePost', { group = group, callback = after_write })
   -- No event tells of a change to a buffer other than the current one, so all are looked at
   -- whenever Neovim has nothing else to do.
-  api.nvim_create_autocmd({ 'SafeState', 'TextChangedP', 'BufModifiedSet', 'BufWritePost' }, {
-    group = api.nvim_create_augroup('agent-sidecar.buffers', {}),
+  api.nvim_create_autocmd({ 'SafeState', 'TextChangedP', 'BufModifiedSet' }, {
+    group = group,
     callback = M.sync_all,
   })
   M.sync_all()

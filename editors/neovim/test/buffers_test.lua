@@ -198,6 +198,7 @@ for name, keys in pairs({ ['a keystroke'] = 'normal! Imy ', ['a keystroke and a 
 
     local both = { 'my line 1', [10] = 'LINE 10' }
     ed:buffer_is('a.txt', text(20, both))
+    ed:sees(keys:find('write') and 'written' or '[+]')
     equal(rig.numbered(20, keys:find('write') and both or { [10] = 'LINE 10' }), harness:file('a.txt'))
   end)
 end

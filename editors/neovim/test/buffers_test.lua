@@ -179,7 +179,10 @@ local function open_clean(ed)
   ed:sees('line 20')
 end
 
-for name, keys in pairs({ ['a keystroke'] = 'normal! Imy ', ['a keystroke and a write'] = 'exe "normal! Imy " | write' }) do
+for name, keys in pairs({
+  ['a keystroke'] = 'normal! Imy ',
+  ['a keystroke and a write'] = 'exe "normal! Imy " | write',
+}) do
   test(name .. ' between an edit and the reload loses neither', twenty, function(ed, harness)
     harness:play(patch('*** Update File: a.txt', '-line 10', '+LINE 10'), { say = 'ok' })
     open_clean(ed)

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestInteropCodexDrivesOurExecutor(t *testing.T) {

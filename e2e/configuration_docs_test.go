@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/config"
 )
 
 // tomlKeys lists the keys of a struct's tables, other than those whose names the user chooses.
@@ -34,7 +34,7 @@ func tomlKeys(t reflect.Type) (keys []string) {
 
 func TestEveryConfigurationKeyIsDocumented(t *testing.T) {
 	page := testrig.ReadFile(t, "../docs/configuration.md")
-	keys := append(tomlKeys(reflect.TypeFor[config.Config]()), tomlKeys(reflect.TypeFor[envfile.Set]())...)
+	keys := append(tomlKeys(reflect.TypeFor[config.Config]()), tomlKeys(reflect.TypeFor[discover.Set]())...)
 	require.Contains(t, keys, "sandbox_backend")
 	for _, key := range keys {
 		assert.True(t, regexp.MustCompile("[`.[]"+key+"[]`.]").MatchString(page), "docs/configuration.md lacks %s", key)
@@ -45,10 +45,10 @@ func TestTheDocumentedExamplesLoad(t *testing.T) {
 	loaded := 0
 	for _, page := range []string{"configuration", "remote-machines"} {
 		for _, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(testrig.ReadFile(t, "../docs/"+page+".md"), -1) {
-			dir := testrig.Dir(t, map[string]string{"config.toml": block[1], envfile.Name: block[1]})
+			dir := testrig.Dir(t, map[string]string{"config.toml": block[1], discover.Name: block[1]})
 			_, err := config.Load(config.Dirs{Config: dir})
 			if strings.Contains(block[1], "[[environments]]") {
-				_, err = envfile.Find(dir)
+				_, err = discover.Find(dir)
 			}
 			assert.NoError(t, err, block[1])
 			loaded++

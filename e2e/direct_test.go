@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/link"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 )
@@ -64,13 +64,13 @@ func directService(t *testing.T, extraHeaders string) (url string, registrations
 		if r.URL.Query().Get("n") == "1" {
 			w.WriteHeader(http.StatusConflict)
 		} else if conn, err := websocket.Accept(w, r, nil); err == nil {
-			executors <- link.Websocket(conn)
+			executors <- transport.Websocket(conn)
 		}
 	})
-	mux.Handle("/", link.WebsocketHandler("", func(client rpc.Transport) {
+	mux.Handle("/", transport.WebsocketHandler("", func(client rpc.Transport) {
 		select {
 		case executor := <-executors:
-			assert.NoError(t, link.Forward(client, executor))
+			assert.NoError(t, transport.Forward(client, executor))
 		case <-t.Context().Done():
 		}
 	}))

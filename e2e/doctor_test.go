@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/doctor"
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/cmd/agent-sidecar/doctor"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 )
 
 func examine(t *testing.T, plan stage.Plan) (checks map[string]doctor.Check, status int) {

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model/scripted"
 )
 
 const initializeLine = `{"id":1,"method":"initialize","params":{"clientName":"test"}}` + "\n"

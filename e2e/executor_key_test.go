@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )

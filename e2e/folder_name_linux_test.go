@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model/scripted"
 )
 
 // The disks of macOS refuse such a name.

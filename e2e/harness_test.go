@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/editors/headless"
-	"agent-sidecar/internal/editortest"
+	"agent-sidecar/editors/client"
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -171,7 +171,7 @@ replies = [{ say = "at last", hold = "slow" }]
 	control.Start(new(rpc.Routes))
 
 	answers := make(chan string, 1)
-	options := headless.Options{Program: testrig.Binary(t), Workspace: places.Workspace, Env: []string{"PATH=" + os.Getenv("PATH")},
+	options := client.Options{Program: testrig.Binary(t), Workspace: places.Workspace, Env: []string{"PATH=" + os.Getenv("PATH")},
 		Notified: func(_ string, _ []byte, event thread.Event) {
 			if done, ok := event.(thread.ItemCompleted); ok && done.Item.Type == thread.AgentMessage {
 				answers <- done.Item.Text
@@ -180,7 +180,7 @@ replies = [{ say = "at last", hold = "slow" }]
 	for name, value := range places.Env {
 		options.Env = append(options.Env, name+"="+value)
 	}
-	editor, err := headless.Start(ctx, options)
+	editor, err := client.Start(ctx, options)
 	require.NoError(t, err)
 	defer editor.Close()
 	state, err := rpc.Call(ctx, editor.Conn(), wire.ThreadStart, wire.ThreadStartParams{})

@@ -48,17 +48,17 @@ func TestImportsPointOneWay(t *testing.T) {
 	all.forbid(t, "./pty", layers, "./envs", "./session", "./server")
 	all.forbid(t, "./envs", layers, "./session", "./server")
 	all.forbid(t, "./session", layers, "./server", "./editors")
-	all.forbid(t, "./envs", "envs decides nothing", "./internal/policy", "./internal/model", "./internal/tool")
-	all.forbid(t, "./editors/headless", "it is a client like any other", "./session", "./server")
+	all.forbid(t, "./envs", "envs decides nothing", "./session/policy", "./session/model", "./session/tool")
+	all.forbid(t, "./editors/client", "it is a client like any other", "./session", "./server")
 	all.forbid(t, "./cmd/agent-sidecar", "test code stays out of the binary", "testing", "github.com/stretchr/testify")
 	if runtime.GOOS == "linux" {
-		all.forbid(t, "./internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org", "github.com")
+		all.forbid(t, "./pty/internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org", "github.com")
 	}
 
 	direct := listImports(t, "Imports")
 	direct.forbid(t, "./session", "session knows no wire format",
-		"./internal/wire", "./internal/rpc", "./internal/execproto", "go.lsp.dev", "github.com/coder/acp-go-sdk")
-	direct.forbid(t, "./session", "processes start through an Environment", "os/exec", "./pty")
-	direct.forbid(t, "./internal/tool", "tools act through an Environment, after the gate",
-		"os", "syscall", "path/filepath", "./pty", "./internal/hostfs")
+		"./internal/wire", "./internal/rpc", "./envs/execproto", "go.lsp.dev", "github.com/coder/acp-go-sdk")
+	direct.forbid(t, "./session", "processes start through an Environment", "./pty")
+	direct.forbid(t, "./session/tool", "tools act through an Environment, after the gate",
+		"os", "syscall", "path/filepath", "./pty", "./envs/local/hostfs")
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 // Unconfined commands see the same process ids as the test, and no sandbox cleans up after them.

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestUnderRunTheModelKnowsThatItsCommandsEndWithTheTurn(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestPipedInputIsAttachedToThePrompt(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 )
 
 func TestSkillsAreListedFromEveryMachineThatAnswers(t *testing.T) {

@@ -15,14 +15,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/link"
+	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 // An sshHost is a private sshd on loopback. It has its own home folder and
@@ -104,7 +104,7 @@ func startSSHHost(t *testing.T, loginShell string) *sshHost {
 func (h *sshHost) stopExecutors(t *testing.T) {
 	sockets, _ := filepath.Glob(h.home + "/.cache/agent-sidecar/run/*.sock")
 	for _, socket := range sockets {
-		conn, err := link.DialUnix(socket)
+		conn, err := transport.DialUnix(socket)
 		require.NoError(t, err)
 		file, err := conn.File()
 		require.NoError(t, err)

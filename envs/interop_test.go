@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/link"
+	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
@@ -35,7 +35,7 @@ func codexVariables(t testing.TB) []string {
 }
 
 func codexOnStdio(t testing.TB) dialFunc {
-	codex := link.Program{Name: testrig.Codex(t), Args: []string{"exec-server", "--listen", "stdio"}, Env: codexVariables(t)}
+	codex := transport.Program{Name: testrig.Codex(t), Args: []string{"exec-server", "--listen", "stdio"}, Env: codexVariables(t)}
 	return func(context.Context) (rpc.Transport, error) { return codex.Dial() }
 }
 
@@ -48,14 +48,14 @@ func codexOnWebsocket(t testing.TB) dialFunc {
 	t.Cleanup(func() { _ = codex.Wait() })
 	url, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
-	client, err := link.HTTPClient("")
+	client, err := transport.HTTPClient("")
 	require.NoError(t, err)
 	return func(ctx context.Context) (rpc.Transport, error) {
-		conn, err := link.DialWebsocket(ctx, client, strings.TrimSpace(url), nil)
+		conn, err := transport.DialWebsocket(ctx, client, strings.TrimSpace(url), nil)
 		if err != nil {
 			return nil, err
 		}
-		return link.Websocket(conn), nil
+		return transport.Websocket(conn), nil
 	}
 }
 

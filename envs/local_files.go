@@ -3,7 +3,7 @@ package envs
 import (
 	"context"
 
-	"agent-sidecar/internal/hostfs"
+	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
@@ -37,7 +37,7 @@ type member struct {
 // If onChange is not nil it hears of every change of Status, from any goroutine
 // and possibly before NewManager returns. The variables named in secrets, which
 // hold model keys, are kept from the programs that reach other machines.
-func NewManager(set *envfile.Set, onChange func(id string, status Status), secrets ...string) *Manager {
+func NewManager(set *discover.Set, onChange func(id string, status Status), secrets ...string) *Manager {
 	m := &Manager{defaultID: set.Default, members: map[string]member{}, fingerprints: map[string]string{}}
 	if set.InFile() {
 		sandbox.Reserve(set.Source) // it may be Codex's, or a link into the workspace
@@ -59,7 +59,7 @@ func (m *Manager) add(machine member) {
 	m.ids, m.members[id] = append(m.ids, id), machine
 }
 
-func connect(entry *envfile.Entry, onChange func(string, Status), secrets []string) member {
+func connect(entry *discover.Entry, onChange func(string, Status), secrets []string) member {
 	r := newRemote(remoteOptions{
 		ID:                entry.ID,
 		Dial:              func(ctx context.Context) (rpc.Transport, error) { return entry.Dial(ctx, secrets) },
@@ -96,7 +96,7 @@ func (h homeWorkdir) Info(ctx context.Context) (machine.Info, error) {
 }
 
 // ownConfig is ready if the file gave the machine any rule, and otherwise follows the thread.
-func ownConfig(rules envfile.Rules) EnvironmentConfig {
+func ownConfig(rules discover.Rules) EnvironmentConfig {
 	if reflect.ValueOf(rules).IsZero() {
 		return EnvironmentConfig{}
 	}
@@ -134,7 +134,7 @@ func (m *Manager) Fingerprint(id string) string { return m.fingerprints[id] }
 
 // fingerprint is stored with the user's grants, so what goes into it must not change.
 // It is a hash because a launcher's arguments may hold secrets.
-func fingerprint(e *envfile.Entry) string {
+func fingerprint(e *discover.Entry) string {
 	route := fmt.Appendf(nil, "%q %q %q %q %q %q %q %q", e.SSH, e.SSHArgs, e.Program, e.Args, e.Env, e.URL, e.Rendezvous, e.RendezvousID)
 	return fmt.Sprintf("%.8x", sha256.Sum256(route))
 }

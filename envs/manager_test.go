@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
-func discover(t *testing.T, text string) *envs.Manager {
-	set, err := envfile.Find(testrig.Dir(t, map[string]string{"environments.toml": text}))
+func manage(t *testing.T, text string) *envs.Manager {
+	set, err := discover.Find(testrig.Dir(t, map[string]string{"environments.toml": text}))
 	require.NoError(t, err)
 	manager := envs.NewManager(set, nil)
 	t.Cleanup(func() { assert.NoError(t, manager.Close()) })
@@ -24,14 +24,14 @@ func discover(t *testing.T, text string) *envs.Manager {
 
 func TestDefaultsPutTheDefaultFirst(t *testing.T) {
 	const entries = "\nenvironments = [{id = 'a', program = 'false'}, {id = 'b', program = 'false', workdir = '/srv/app/'}]"
-	manager := discover(t, "default = 'b'"+entries)
+	manager := manage(t, "default = 'b'"+entries)
 	assert.Equal(t, []string{"local", "a", "b"}, manager.IDs())
 	assert.Equal(t, []envs.Selection{{EnvironmentID: "b", Cwd: "/srv/app"}, {EnvironmentID: "local"}, {EnvironmentID: "a"}}, manager.Defaults())
 	_, known := manager.Environment("c")
 	assert.False(t, known)
 
-	assert.Empty(t, discover(t, "default = 'none'"+entries).Defaults())
-	withoutLocal := discover(t, "include_local = false"+entries)
+	assert.Empty(t, manage(t, "default = 'none'"+entries).Defaults())
+	withoutLocal := manage(t, "include_local = false"+entries)
 	assert.Empty(t, withoutLocal.Defaults())
 	_, known = withoutLocal.Environment(envs.LocalID)
 	assert.False(t, known)
@@ -62,8 +62,8 @@ func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
 		assert.Equal(t, field.Name == "Reason", value.IsZero(), "environments.toml needs a key for %s", field.Name)
 	}
 
-	manager := discover(t, "[[environments]]\nid = 'prod'\nprogram = 'false'"+rules)
+	manager := manage(t, "[[environments]]\nid = 'prod'\nprogram = 'false'"+rules)
 	assert.Equal(t, want, manager.Configured("prod").Config)
 	assert.Zero(t, manager.Configured(envs.LocalID).Config)
-	assert.Equal(t, want, discover(t, "[local]"+rules).Configured(envs.LocalID).Config)
+	assert.Equal(t, want, manage(t, "[local]"+rules).Configured(envs.LocalID).Config)
 }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 )

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 )
 
 // A process's events arrive live, then as a replay that may lack its oldest,

@@ -12,7 +12,7 @@ import (
 
 	"go.lsp.dev/jsonrpc2"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/rpc"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	launch "agent-sidecar/internal/link"
+	launch "agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 )

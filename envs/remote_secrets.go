@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"

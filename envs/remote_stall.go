@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 )
 
 // UntilStall is for stall.Within, whose caller cannot wait for missed heartbeats. ctx must end.

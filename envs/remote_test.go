@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/envs/execserver"
-	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"agent-sidecar/internal/keeper"
+	"agent-sidecar/pty/internal/keeper"
 )
 
 var errKeeperLost = errors.New("the process keeper was killed, so the outcome is unknown")

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/internal/keeper"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/pty/internal/keeper"
 )
 
 // A Process is a running command and its descendants.

@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"agent-sidecar/internal/keeper"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/pty/internal/keeper"
 )
 
 var errClosed = errors.New("the executor is shutting down")

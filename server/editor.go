@@ -7,10 +7,10 @@ import (
 	"reflect"
 	"sync"
 
-	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/server/buffer"
 )
 
 // An editor is the session.Editor at the other end of a connection.

@@ -9,11 +9,11 @@ import (
 	"go.lsp.dev/protocol"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/server/buffer"
 	"agent-sidecar/session"
 )
 

@@ -5,10 +5,10 @@ import (
 	"maps"
 
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
+	"agent-sidecar/session/terminal"
 )
 
 func (s *server) listTerminals(_ context.Context, p wire.ThreadParams) (wire.Terminals, error) {

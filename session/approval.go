@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/policy"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/tool"
 )
 
 // A petition is one action that waits for a decision.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 //go:embed prompts/system.md

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/model"
 )
 
 //go:embed prompts/plan_mode.md

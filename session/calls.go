@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/secret"
-	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/terminal"
+	"agent-sidecar/session/tool"
 )
 
 // shownResult is how much of a result its item keeps.

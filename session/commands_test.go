@@ -13,10 +13,10 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
+	"agent-sidecar/session/terminal"
 )
 
 const forever = "tail -f /dev/null"

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/rollout"
 )
 
 //go:embed prompts/compact.md

@@ -5,8 +5,8 @@ import (
 	"sort"
 	"strings"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/termtext"
+	"agent-sidecar/session/model"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
 )
 
 // A configuration is one version of all that governs a thread. It is a value

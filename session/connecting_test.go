@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 func (r *rig) awaitWaitFor(id string) {

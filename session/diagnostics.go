@@ -10,8 +10,8 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
-	"agent-sidecar/internal/review"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/review"
 )
 
 const (

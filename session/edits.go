@@ -10,13 +10,13 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/patch"
-	"agent-sidecar/internal/review"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/review"
+	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/tool"
 )
 
 // A bufferHost is an Editor that may hold unsaved text for this machine's files.

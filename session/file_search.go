@@ -13,7 +13,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/tool"
 )
 
 const (

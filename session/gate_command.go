@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/tool"
 )
 
 // A gatedCommand is a command on its way through the gate.

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/tool"
 )
 
 // typeInput gates what the model types. A terminal may hold a shell, so its

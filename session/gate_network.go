@@ -12,9 +12,9 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
 )
 
 // maxHosts bounds the places that one command can ask about in a turn.

@@ -9,7 +9,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/tool"
 )
 
 // editFiles never lifts the sandbox: an approval widens it by the patch's own paths.

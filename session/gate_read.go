@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/tool"
 )
 
 // readCredential always asks, and for one file at a time.

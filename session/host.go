@@ -9,13 +9,13 @@ import (
 	"sync"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/rollout"
 )
 
 var errClosed = errors.New("the thread is closed")
@@ -79,7 +79,7 @@ func (h *Host) discover(withheld []string) (*envs.Manager, error) {
 	if h.manager != nil {
 		return h.manager, nil
 	}
-	set, err := envfile.Find(h.dirs.Config)
+	set, err := discover.Find(h.dirs.Config)
 	if err != nil {
 		return nil, err
 	}

@@ -12,10 +12,10 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/tool"
 )
 
 const (

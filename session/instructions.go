@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/tool"
 )
 
 // awaitPrimary gives a primary machine that is making its first connection a moment

@@ -7,8 +7,8 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // run is the life of a turn, from its first event to its last.

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/mcp"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/mcp"
+	"agent-sidecar/session/tool"
 )
 
 var errNoEnvironment = errors.New("its environment_id names no known machine")

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestInteropWithAThirdPartyMCPServer(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 // With mcpServerArgument the test binary is a stdio MCP server.

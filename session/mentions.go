@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/session/model"
 )
 
 // maxMentions bounds the round trips that a pasted log or program can cause.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"sync"
 
-	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/tool"
 )
 
 // The orchestrator is the one gate that every side effect passes: exec policy,

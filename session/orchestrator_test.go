@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/rollout"
 )
 
 const askFirst = "approval_policy = 'untrusted'\nsandbox_mode = 'danger-full-access'\n"

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agent-sidecar/internal/model"
+	"agent-sidecar/session/model"
 )
 
 // maxCorrections is how often the model may try again at an answer that fits.

@@ -5,9 +5,9 @@ import (
 	"reflect"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/rollout"
 )
 
 // record appends to the rollout. What cannot be written yet waits there, and

@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/tool"
 )
 
 // effective returns a selection's config with the thread's values where it has none.

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/policy"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
 )
 
 // approval returns the question as the user is to see it: nothing in it is

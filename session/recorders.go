@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // A recorder notes where a turn's time and tokens went, and how it ended.

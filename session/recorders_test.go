@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 func TestEachSecondOfATurnIsCountedOnce(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
-	"agent-sidecar/internal/review"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/review"
 )
 
 // Review returns all that a turn's edits changed or, for "", those of the latest turn that made any.

@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestMain(m *testing.M) {

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/policy"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/policy"
 )
 
 // execPolicy is the user's rules, and the grants that they have saved for each machine.

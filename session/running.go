@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/rollout"
-	"agent-sidecar/internal/terminal"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/terminal"
 )
 
 // describeTerminals lists what earlier turns left running. This turn's are in its results.

@@ -13,7 +13,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/stall"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/tool"
 )
 
 // saltFile ends in the version of its format.

@@ -10,12 +10,12 @@ import (
 	"sync"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/mcp"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/secret"
-	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/mcp"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/terminal"
 )
 
 // A Session runs one thread, one turn at a time. It is safe for concurrent use.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/model"
 )
 
 // A setup is one reading of the user's files. It never changes.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/guidance"
 )
 
 // listingWait bounds the search for skills outside a turn.

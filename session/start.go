@@ -6,8 +6,8 @@ import (
 	"errors"
 	"strings"
 
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // A Prompt asks for a turn.

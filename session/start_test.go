@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 func refusalOf(t *testing.T, err error) *thread.Error {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/tool"
 )
 
 // ownerWait bounds wait_for_environment on an owner that never answers.

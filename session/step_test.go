@@ -13,10 +13,10 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 // latest returns what the model was last told about a topic.

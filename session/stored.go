@@ -8,8 +8,8 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/rollout"
 )
 
 // Threads lists the stored threads that began in workspace, or all for "", the latest first.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/guidance"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/stall"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/tool"
 )
 
 // A surveyor remembers, for each folder, the last answer and the open question.

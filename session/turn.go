@@ -10,10 +10,10 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/terminal"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/terminal"
+	"agent-sidecar/session/tool"
 )
 
 // A turnContext is all that one turn runs under. It is frozen when the turn

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/hostfs"
+	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 )

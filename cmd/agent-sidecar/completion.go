@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
+	"agent-sidecar/session/config"
 )
 
 // completeEnvironments offers the configured ids. It contacts no machine.
@@ -13,7 +13,7 @@ func completeEnvironments(*cobra.Command, []string, string) ([]cobra.Completion,
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	set, err := envfile.Find(dirs.Config)
+	set, err := discover.Find(dirs.Config)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}

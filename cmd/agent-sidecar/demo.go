@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/console"
-	"agent-sidecar/internal/harness"
+	"agent-sidecar/editors/console"
+	"agent-sidecar/editors/harness"
 )
 
 const demoPreface = `The model's replies and the answers to approvals are scripted, so this needs no key.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/doctor"
+	"agent-sidecar/cmd/agent-sidecar/doctor"
 	"agent-sidecar/internal/termtext"
 )
 

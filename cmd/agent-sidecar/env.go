@@ -14,12 +14,12 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/agent-sidecar/doctor/envcheck"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/config"
-	"agent-sidecar/internal/envcheck"
-	"agent-sidecar/internal/envfile"
-	"agent-sidecar/internal/model"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/termtext"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/model"
 )
 
 func envCommand() *cobra.Command {
@@ -92,7 +92,7 @@ func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manage
 	if err != nil {
 		return nil, err
 	}
-	set, err := envfile.Find(dirs.Config)
+	set, err := discover.Find(dirs.Config)
 	if err == nil && len(ids) > 0 {
 		err = set.Narrow(ids)
 	}

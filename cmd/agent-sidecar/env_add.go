@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/home"
 )
 
 func envAddCommand() *cobra.Command {
-	var entry envfile.Entry
+	var entry discover.Entry
 	var noCheck bool
 	cmd := &cobra.Command{
 		Use:   "add ID [flags] [-- PROGRAM [ARG...]]",
@@ -35,7 +35,7 @@ func envAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			added, err := envfile.Add(dirs.Config, entry)
+			added, err := discover.Add(dirs.Config, entry)
 			if err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ func envAddCommand() *cobra.Command {
 	return cmd
 }
 
-func completeEntry(entry *envfile.Entry, id string, program []string) (err error) {
+func completeEntry(entry *discover.Entry, id string, program []string) (err error) {
 	entry.ID = id
 	paths := []*string{&entry.TokenFile, &entry.CAFile}
 	if len(program) > 0 {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/envfile"
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/home"
 )
 
@@ -22,7 +22,7 @@ Take FINGERPRINT from what its executor prints when it starts.`,
 			if err != nil {
 				return err
 			}
-			set, err := envfile.Find(dirs.Config)
+			set, err := discover.Find(dirs.Config)
 			if err != nil {
 				return err
 			}

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/envs/transport/sshboot"
 	"agent-sidecar/internal/home"
-	"agent-sidecar/internal/link"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/sshboot"
 	"agent-sidecar/internal/tomlfile"
 )
 
@@ -122,7 +122,7 @@ func (f *execServerFlags) serveUnix(ctx context.Context, path string, stdout io.
 	if err != nil {
 		return err
 	}
-	listener, err := link.ListenUnix(path)
+	listener, err := transport.ListenUnix(path)
 	if err != nil {
 		return err
 	}
@@ -132,12 +132,12 @@ func (f *execServerFlags) serveUnix(ctx context.Context, path string, stdout io.
 	}
 	fmt.Fprintln(stdout, "unix://"+path)
 	return f.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {
-		return link.ServeLines(ctx, listener, serve)
+		return transport.ServeLines(ctx, listener, serve)
 	})
 }
 
 func (f *execServerFlags) serveWebsocket(ctx context.Context, stdout io.Writer) error {
-	address, err := link.ParseURL(f.listen, "ws", "wss")
+	address, err := transport.ParseURL(f.listen, "ws", "wss")
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
@@ -145,17 +145,17 @@ func (f *execServerFlags) serveWebsocket(ctx context.Context, stdout io.Writer) 
 	if err != nil {
 		return err
 	}
-	listener, url, err := link.ListenTCP(address, f.certFile, f.keyFile)
+	listener, url, err := transport.ListenTCP(address, f.certFile, f.keyFile)
 	if err != nil {
 		return err
 	}
 	sandbox.Reserve(f.keyFile)
-	if link.Confidential(address) != nil {
+	if transport.Confidential(address) != nil {
 		fmt.Fprintln(os.Stderr, "agent-sidecar: warning: ws:// is not encrypted; unless a tunnel or proxy protects this port, use wss://")
 	}
 	fmt.Fprintln(stdout, url)
 	return f.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {
-		return link.ServeHTTP(ctx, listener, link.WebsocketHandler(token, serve))
+		return transport.ServeHTTP(ctx, listener, transport.WebsocketHandler(token, serve))
 	})
 }
 
@@ -186,7 +186,7 @@ func takeToken(file string, variables ...string) (token string, err error) {
 		return token, nil
 	}
 	sandbox.Reserve(file)
-	return link.ReadToken(file)
+	return transport.ReadToken(file)
 }
 
 // socketPath expands ~ itself: no shell does so after unix://, or in environments.toml.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/link"
+	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -40,7 +40,7 @@ Messages are passed on unread. The destination owns the processes, so they outli
 					return
 				}
 				defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-				if err := link.Forward(client, server); err != nil {
+				if err := transport.Forward(client, server); err != nil {
 					fmt.Fprintln(os.Stderr, "agent-sidecar: a client was disconnected:", err)
 				}
 			})
@@ -60,30 +60,30 @@ func destinationDialer(destination, tokenFile, caFile string) (func(context.Cont
 	if strings.HasPrefix(destination, "unix://") {
 		socket, err := socketPath(destination)
 		return func(context.Context) (rpc.Transport, error) {
-			conn, err := link.DialUnix(socket)
+			conn, err := transport.DialUnix(socket)
 			if err != nil {
 				return nil, err
 			}
 			return rpc.Lines(conn, conn), nil
 		}, err
 	}
-	address, err := link.ParseURL(destination, "ws", "wss", "unix")
+	address, err := transport.ParseURL(destination, "ws", "wss", "unix")
 	if err != nil {
 		return nil, err
 	}
 	token, err := takeToken(tokenFile, execServerTokenVariable)
 	if err == nil && token != "" {
-		err = link.Confidential(address)
+		err = transport.Confidential(address)
 	}
 	if err != nil {
 		return nil, err
 	}
-	client, err := link.HTTPClient(caFile)
+	client, err := transport.HTTPClient(caFile)
 	return func(ctx context.Context) (rpc.Transport, error) {
-		conn, err := link.DialWebsocket(ctx, client, destination, link.Bearer(token))
+		conn, err := transport.DialWebsocket(ctx, client, destination, transport.Bearer(token))
 		if err != nil {
 			return nil, err
 		}
-		return link.Websocket(conn), nil
+		return transport.Websocket(conn), nil
 	}, err
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/awsauth"
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/envs/transport/rendezvous"
+	"agent-sidecar/envs/transport/rendezvous/awsauth"
+	"agent-sidecar/envs/transport/rendezvous/noise"
 	"agent-sidecar/internal/home"
-	"agent-sidecar/internal/link"
-	"agent-sidecar/internal/noise"
-	"agent-sidecar/internal/rendezvous"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
 )
@@ -50,11 +50,11 @@ func (f *remoteFlags) declareDirect(cmd *cobra.Command) {
 
 // run stays connected until ctx ends, and hands each client to serve.
 func (f *remoteFlags) run(ctx context.Context, stdout io.Writer, serve func(rpc.Transport)) error {
-	address, err := link.ParseConfidential(f.url, "http", "https")
+	address, err := transport.ParseConfidential(f.url, "http", "https")
 	if err != nil {
 		return fmt.Errorf("--remote: %w", err)
 	}
-	client, err := link.HTTPClient(f.caFile)
+	client, err := transport.HTTPClient(f.caFile)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (f *remoteFlags) runNoise(ctx context.Context, executor *rendezvous.Executo
 	if token == "" {
 		return errors.New("--remote needs an executor token: give --remote-token-file, or set AGENT_SIDECAR_API_KEY")
 	}
-	executor.Authorize = rendezvous.WithHeader(link.Bearer(token))
+	executor.Authorize = rendezvous.WithHeader(transport.Bearer(token))
 	identity, err := f.identity()
 	if err != nil {
 		return err

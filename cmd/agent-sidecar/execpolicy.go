@@ -7,7 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/policy"
+	"agent-sidecar/session/policy"
 )
 
 func execpolicyCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/console"
-	"agent-sidecar/internal/harness"
+	"agent-sidecar/editors/console"
+	"agent-sidecar/editors/harness"
 	"agent-sidecar/internal/termtext"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/link"
-	"agent-sidecar/internal/rendezvous"
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/envs/transport/rendezvous"
 )
 
 func rendezvousCommand() *cobra.Command {
@@ -26,12 +26,12 @@ It sees only ciphertext, but it decides who may use each executor. The tokens fi
 		Example: "  agent-sidecar rendezvous --tokens tokens.toml --listen https://0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			address, err := link.ParseConfidential(listen, "http", "https")
+			address, err := transport.ParseConfidential(listen, "http", "https")
 			if err != nil {
 				return fmt.Errorf("--listen: %w", err)
 			}
 			if publicURL != "" {
-				public, err := link.ParseConfidential(publicURL, "http", "https")
+				public, err := transport.ParseConfidential(publicURL, "http", "https")
 				if err != nil {
 					return fmt.Errorf("--public-url: %w", err)
 				}
@@ -41,14 +41,14 @@ It sees only ciphertext, but it decides who may use each executor. The tokens fi
 			if err != nil {
 				return err
 			}
-			listener, url, err := link.ListenTCP(address, certFile, keyFile)
+			listener, url, err := transport.ListenTCP(address, certFile, keyFile)
 			if err != nil {
 				return err
 			}
 			ctx, stop := untilSignalled(cmd.Context())
 			defer stop()
 			fmt.Fprintln(cmd.OutOrStdout(), url)
-			return link.ServeHTTP(ctx, listener, rendezvous.NewServer(grants, publicURL, slog.New(slog.NewTextHandler(os.Stderr, nil))))
+			return transport.ServeHTTP(ctx, listener, rendezvous.NewServer(grants, publicURL, slog.New(slog.NewTextHandler(os.Stderr, nil))))
 		},
 	}
 	flags := cmd.Flags()

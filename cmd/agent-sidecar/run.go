@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/editors/headless"
-	"agent-sidecar/internal/console"
+	"agent-sidecar/editors/client"
+	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
@@ -117,7 +117,7 @@ func (r *resultWriter) Write(data []byte) (n int, err error) {
 }
 
 // sidecarHere has a headless editor start this program, in the current folder.
-func sidecarHere(stderr io.Writer) (options headless.Options, err error) {
+func sidecarHere(stderr io.Writer) (options client.Options, err error) {
 	options.Stderr = stderr
 	if options.Program, err = os.Executable(); err == nil {
 		options.Workspace, err = os.Getwd()
@@ -127,7 +127,7 @@ func sidecarHere(stderr io.Writer) (options headless.Options, err error) {
 
 // editorOptions says how the turn is shown and how its approvals are answered.
 // It sets declined when one is declined without asking.
-func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer, declined *atomic.Bool) (options headless.Options, err error) {
+func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer, declined *atomic.Bool) (options client.Options, err error) {
 	if options, err = sidecarHere(stderr); err != nil {
 		return options, err
 	}
@@ -170,11 +170,11 @@ func approver(how string, view *console.Console, screen io.Writer, declined *ato
 	}, nil
 }
 
-func runTurn(ctx context.Context, options headless.Options, resume string, turn request) (_ thread.Outcome, err error) {
+func runTurn(ctx context.Context, options client.Options, resume string, turn request) (_ thread.Outcome, err error) {
 	if err := turn.attachPiped(ctx, options.Stderr); err != nil {
 		return thread.Outcome{}, err
 	}
-	editor, err := headless.Start(ctx, options)
+	editor, err := client.Start(ctx, options)
 	if err != nil {
 		return thread.Outcome{}, err
 	}

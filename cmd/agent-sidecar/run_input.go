@@ -15,12 +15,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/editors/console"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/console"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/internal/tool"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/tool"
 )
 
 // A request is the turn that the command line asks for.

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/editors/headless"
+	"agent-sidecar/editors/client"
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/termtext"
@@ -60,7 +60,7 @@ func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
 		default:
 		}
 	}
-	editor, err := headless.Start(ctx, options)
+	editor, err := client.Start(ctx, options)
 	if err != nil {
 		return found, err
 	}

@@ -12,11 +12,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/rollout"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/rollout"
 )
 
 func threadsCommand() *cobra.Command {

@@ -6,11 +6,11 @@ package confined
 import (
 	"testing"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestMain(m *testing.M) { testrig.Main(m) }

@@ -12,15 +12,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestADenialOffersOneRetryAndNamesThePath(t *testing.T) {

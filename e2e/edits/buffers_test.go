@@ -8,14 +8,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 // patch/unsaved-buffer

@@ -4,10 +4,10 @@ package edits
 import (
 	"testing"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestMain(m *testing.M) { testrig.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
 )
 

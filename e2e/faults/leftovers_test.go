@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/wire"
 )

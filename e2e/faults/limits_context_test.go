@@ -9,11 +9,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agent-sidecar/internal/editortest"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 // lastByte ends a text, to show whether all of it came through.

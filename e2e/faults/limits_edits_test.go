@@ -12,14 +12,14 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model/scripted"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestLimitsOfReading(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/link"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -236,7 +236,7 @@ func TestLimitsOfALink(t *testing.T) {
 			url := setup{}.start(t, listen+"--ws-auth none").await("ws://")
 			conn, _, err := websocket.Dial(testrig.Context(t), url, nil) //nolint:bodyclose // the library does
 			require.NoError(t, err)
-			return exchange(link.Websocket(conn), n)
+			return exchange(transport.Websocket(conn), n)
 		}},
 		{name: "a token's file", edge: 8 * kiB, accepted: "ws://", refusal: "8 KiB", try: func(t *testing.T, n int) string {
 			return setup{files: stage.Files{"token": filled(n)}}.start(t, listen+"--ws-token-file token").await("\n")

@@ -15,12 +15,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 // awaitMCP returns how the one server stands once it has started or failed.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestLimitsOfAModelsReply(t *testing.T) {

@@ -14,11 +14,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/link"
-	"agent-sidecar/internal/noise"
-	"agent-sidecar/internal/rendezvous"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/envs/transport/rendezvous"
+	"agent-sidecar/envs/transport/rendezvous/noise"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -48,7 +48,7 @@ func startRelay(t *testing.T) *relay {
 func startEmptyRelay(t *testing.T) *relay {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	return &relay{t: t, Registry: rendezvous.Registry{
-		URL: startRendezvous(t, clientToken), EnvironmentID: "far", Client: client, Authorize: rendezvous.WithHeader(link.Bearer(clientToken)),
+		URL: startRendezvous(t, clientToken), EnvironmentID: "far", Client: client, Authorize: rendezvous.WithHeader(transport.Bearer(clientToken)),
 	}}
 }
 
@@ -76,7 +76,7 @@ func (r *relay) connect(size int) string {
 	body = append(bytes.Repeat([]byte(" "), max(size-len(body), 0)), body...)
 	request, err := http.NewRequestWithContext(testrig.Context(r.t), http.MethodPost, r.URL+"/cloud/environment/far/connect", bytes.NewReader(body))
 	require.NoError(r.t, err)
-	request.Header = link.Bearer(clientToken)
+	request.Header = transport.Bearer(clientToken)
 	response, err := r.Client.Do(request)
 	require.NoError(r.t, err)
 	defer response.Body.Close()
@@ -91,7 +91,7 @@ func (r *relay) open(answer string) (*websocket.Conn, error) {
 		URL string `json:"url"`
 	}
 	require.NoError(r.t, json.Unmarshal([]byte(answer), &introduction))
-	conn, err := link.DialWebsocket(testrig.Context(r.t), r.Client, introduction.URL, nil)
+	conn, err := transport.DialWebsocket(testrig.Context(r.t), r.Client, introduction.URL, nil)
 	if err == nil {
 		r.t.Cleanup(func() { _ = conn.CloseNow() })
 	}

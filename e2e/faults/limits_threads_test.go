@@ -13,13 +13,13 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestLimitsOfThreads(t *testing.T) {

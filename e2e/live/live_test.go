@@ -23,15 +23,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model"
 )
 
-var record = flag.Bool("record", false, "save the streams as the fixtures of internal/model")
+var record = flag.Bool("record", false, "save the streams as the fixtures of session/model")
 
 func TestMain(m *testing.M) { testrig.Main(m) }
 
@@ -107,7 +107,7 @@ func coach(t *testing.T, server, wireAPI string) string {
 			body := steer(t, r.Body, wireAPI, step == "call")
 			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 			if *record {
-				forward.ModifyResponse = saveTo(filepath.Join("../../internal/model/testdata/llama.cpp", wireAPI+"-"+step+".sse")) //nolint:bodyclose // the proxy does
+				forward.ModifyResponse = saveTo(filepath.Join("../../session/model/testdata/llama.cpp", wireAPI+"-"+step+".sse")) //nolint:bodyclose // the proxy does
 			}
 		}
 		forward.ServeHTTP(w, r)

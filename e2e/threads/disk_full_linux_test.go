@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/thread"
 )
 

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // The stored thread in testdata/format1 must never be regenerated: users have ones like it.

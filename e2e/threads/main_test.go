@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.lsp.dev/jsonrpc2"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model"
-	"agent-sidecar/internal/model/scripted"
+	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestMain(m *testing.M) { testrig.Main(m) }

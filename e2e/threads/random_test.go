@@ -11,12 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/internal/editortest"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 var seeds = flag.Uint64("seeds", 6, "how many random threads to play")

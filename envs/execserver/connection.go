@@ -8,7 +8,7 @@ import (
 	"go.lsp.dev/jsonrpc2"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
 )

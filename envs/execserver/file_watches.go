@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"agent-sidecar/internal/execproto"
-	"agent-sidecar/internal/hostfs"
+	"agent-sidecar/envs/execproto"
+	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 )
 

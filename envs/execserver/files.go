@@ -13,8 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.lsp.dev/jsonrpc2"
 
-	"agent-sidecar/internal/execproto"
-	"agent-sidecar/internal/hostfs"
+	"agent-sidecar/envs/execproto"
+	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"

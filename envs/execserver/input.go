@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 )
 

@@ -1,7 +1,7 @@
 package execserver
 
 import (
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 )
 
 // A log numbers a process's events and keeps the latest, for process/read.

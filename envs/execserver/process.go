@@ -13,7 +13,7 @@ import (
 	"github.com/segmentio/asm/base64"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 )
 

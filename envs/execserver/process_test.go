@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.lsp.dev/jsonrpc2"
 
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/envs/execserver"
-	"agent-sidecar/internal/execproto"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 )

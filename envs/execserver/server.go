@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/hostfs"
+	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/rpc"
 )
 

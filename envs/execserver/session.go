@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/internal/execproto"
+	"agent-sidecar/envs/execproto"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"syscall"
 
-	"agent-sidecar/internal/link"
+	"agent-sidecar/envs/transport"
 )
 
 // errNoServer means that nothing listens on the socket. No input has been read.
@@ -35,7 +35,7 @@ func Run(socket string, start bool, in io.Reader, out io.Writer) error {
 }
 
 func join(socket string, in io.Reader, out io.Writer) error {
-	conn, err := link.DialUnix(socket)
+	conn, err := transport.DialUnix(socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%w on %s", errNoServer, socket)
 	}

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/model"
+	"agent-sidecar/session/model"
 )
 
 // State is all that a status line needs to know about a thread.

@@ -16,11 +16,11 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"go.lsp.dev/jsonrpc2"
 
-	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/version"
 	"agent-sidecar/session"
+	"agent-sidecar/session/config"
 )
 
 // codeNotFound is ACP's "resource not found".

@@ -6,8 +6,8 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/server/buffer"
 )
 
 // OverlayBuffers lets a session see the client's unsaved text, where the client offers it.

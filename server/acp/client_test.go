@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/model/scripted"
-	"agent-sidecar/internal/stage"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/session/model/scripted"
 )
 
 func TestMain(m *testing.M) { testrig.Main(m) }

@@ -6,11 +6,11 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/internal/config"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session"
+	"agent-sidecar/session/config"
 )
 
 func (a *agent) view(id sdk.SessionId) (*view, error) {

@@ -11,9 +11,9 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/buffer"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/server/buffer"
 	"agent-sidecar/session"
 )
 

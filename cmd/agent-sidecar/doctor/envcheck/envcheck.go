@@ -1,0 +1,115 @@
+// Package envcheck tries an environment out, and says how to mend one that fails.
+package envcheck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/internal/machine"
+)
+
+// A Report is what was learned about one environment.
+type Report struct {
+	ID        string     `json:"id"`
+	Status    envs.State `json:"status"` // ready or failed
+	LatencyMs float64    `json:"latencyMs,omitzero"`
+	OS        string     `json:"os,omitzero"`
+	Executor  string     `json:"executor,omitzero"` // its version
+	Shell     string     `json:"shell,omitzero"`
+	Workdir   string     `json:"workdir,omitzero"`
+
+	Sandbox       string `json:"sandbox,omitzero"`
+	SandboxCaveat string `json:"sandboxCaveat,omitzero"`
+
+	Problem string `json:"problem,omitzero"`
+	Fix     string `json:"fix,omitzero"`
+}
+
+// Reach waits for the connection to one of m's environments, and times a round trip.
+func Reach(ctx context.Context, m *envs.Manager, id string) Report {
+	return report(ctx, m, id, (*trial).reach)
+}
+
+// Check is Reach, and then looks at the workdir, runs a shell there and probes the sandbox.
+func Check(ctx context.Context, m *envs.Manager, id string) Report {
+	return report(ctx, m, id, (*trial).reach, (*trial).findWorkdir, (*trial).runShell, (*trial).probeSandbox)
+}
+
+type trial struct {
+	Report
+	environment envs.Environment
+	selection   envs.Selection
+}
+
+func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*trial, context.Context) error) Report {
+	environment, _ := m.Environment(id)
+	t := trial{Report{ID: id, Status: envs.Ready}, environment, m.Configured(id)}
+	for _, step := range steps {
+		if err := step(&t, ctx); err != nil {
+			t.Status = envs.Failed
+			t.Problem, t.Fix, _ = strings.Cut(transport.Printable(err.Error()), "\nFix: ")
+			t.Fix = cmp.Or(t.Fix, "check its entry in environments.toml, and that it leads to a running exec-server")
+			break
+		}
+	}
+	return t.Report
+}
+
+func (t *trial) reach(ctx context.Context) error {
+	info, err := t.environment.Info(ctx)
+	if err != nil {
+		return err
+	}
+	t.selection.Cwd = cmp.Or(t.selection.Cwd, info.Cwd)
+	t.OS, t.Executor, t.Shell, t.Workdir = info.OS, info.Version, info.Shell.Path, string(t.selection.Cwd)
+	if remote, ok := t.environment.(interface {
+		Ping(context.Context) (time.Duration, error)
+	}); ok {
+		latency, err := remote.Ping(ctx)
+		t.LatencyMs = float64(latency.Microseconds()) / 1000
+		return err
+	}
+	return nil
+}
+
+func (t *trial) findWorkdir(ctx context.Context) error {
+	files, err := t.environment.Files().Read(ctx, []machine.Path{t.selection.Cwd}, 0, nil)
+	if err != nil {
+		return err
+	}
+	if files[0].Err == nil && files[0].Kind != machine.Directory {
+		return fmt.Errorf("%s is not a folder on %s\nFix: create it, or correct workdir in environments.toml", t.Workdir, t.ID)
+	}
+	return files[0].Err
+}
+
+func (t *trial) runShell(ctx context.Context) error {
+	process, err := t.environment.Start(ctx, machine.Command{Argv: []string{t.Shell, "-c", ":"}, Cwd: t.selection.Cwd}, nil)
+	for err == nil {
+		var event machine.Event
+		if event, err = process.Next(ctx); event.Exit != nil && event.Exit.Code != 0 {
+			err = fmt.Errorf("exit status %d", event.Exit.Code)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("cannot run %s: %w\nFix: the machine needs a working bash, zsh or sh", t.Shell, err)
+}
+
+func (t *trial) probeSandbox(ctx context.Context) error {
+	wanted := t.selection.Config.SandboxBackend
+	support, err := t.environment.Sandbox(ctx, wanted)
+	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, "none"), support.Caveat
+	if err == nil && wanted != "" && support.Backend == "" {
+		return fmt.Errorf("%s\nFix: make %s work there, or remove sandbox_backend", support.Caveat, wanted)
+	}
+	return err
+}

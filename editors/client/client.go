@@ -1,0 +1,251 @@
+// Package client is an editor with no screen. It starts a sidecar as a child
+// process and speaks the editor protocol over its stdio, as VS Code and Neovim do.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.lsp.dev/protocol"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/version"
+	"agent-sidecar/internal/wire"
+)
+
+// exitGrace is how long a sidecar has to end its commands before it is killed.
+const exitGrace = 30 * time.Second
+
+// Options say which sidecar to start and how to respond to it.
+type Options struct {
+	Program   string    // the agent-sidecar binary
+	Workspace string    // an absolute path
+	Env       []string  // nil inherits this process's
+	Stderr    io.Writer // gets the log: only errors, unless Env sets AGENT_SIDECAR_LOG
+
+	// Notified gets each notification, in order. The params are valid until it
+	// returns, and the event is nil if the method is unknown.
+	Notified func(method string, params []byte, event thread.Event)
+	// Approve answers approval requests, several at once. Its context ends if
+	// the request is withdrawn. Nil declines them all.
+	Approve func(context.Context, thread.Approval) thread.Answer
+	// Routes may serve further requests of the sidecar's.
+	Routes rpc.Routes
+}
+
+// An Editor is the client of one sidecar. It is safe for concurrent use.
+type Editor struct {
+	options Options
+	conn    *rpc.Conn
+	process *os.Process
+	exited  chan struct{}
+	exitErr error // set before exited is closed
+
+	mu       sync.Mutex
+	outcomes map[string]chan thread.Outcome // by turn; guarded by mu
+	buffers  map[machine.Path]*buffer       // guarded by mu
+}
+
+// Start starts a sidecar and completes the LSP handshake. It lives until Close.
+func Start(ctx context.Context, options Options) (*Editor, error) {
+	e := &Editor{
+		options:  options,
+		exited:   make(chan struct{}),
+		outcomes: map[string]chan thread.Outcome{},
+		buffers:  map[machine.Path]*buffer{},
+	}
+	if err := e.spawn(); err != nil {
+		return nil, fmt.Errorf("starting the sidecar: %w", err)
+	}
+	e.conn.Start(e.routes())
+	if err := e.initialize(ctx); err != nil {
+		err = e.explain(err)
+		e.Kill()
+		return nil, fmt.Errorf("starting the sidecar: %w", err)
+	}
+	return e, nil
+}
+
+func (e *Editor) spawn() error {
+	cmd := exec.Command(e.options.Program, "serve", "--stdio")
+	cmd.Dir, cmd.Env, cmd.Stderr = e.options.Workspace, e.options.Env, e.options.Stderr
+	cmd.Env = append([]string{"AGENT_SIDECAR_LOG=error"}, cmd.Environ()...) // a later value wins
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}                    // Ctrl-C is for the editor to interpret
+	cmd.WaitDelay = time.Second                                             // an orphan may hold its stderr
+
+	// Wait would close a StdoutPipe with the last messages still in it.
+	stdout, childStdout, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer childStdout.Close()
+	cmd.Stdout = childStdout
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return errors.Join(err, stdout.Close())
+	}
+	e.process = cmd.Process
+	e.conn = rpc.NewConn(rpc.Headers(stdout, stdin), rpc.Options{})
+	go func() {
+		defer close(e.exited)
+		if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+			e.exitErr = err
+		}
+	}()
+	return nil
+}
+
+func (e *Editor) routes() *rpc.Routes {
+	routes := &e.options.Routes
+	events := wire.Notifications()
+	routes.Unrouted = func(method string, params []byte) {
+		event := decodeEvent(events[method], params)
+		if changed, ok := event.(thread.FilesChanged); ok {
+			e.reload(changed)
+		}
+		if e.options.Notified != nil {
+			e.options.Notified(method, params, event)
+		}
+		if completed, ok := event.(thread.TurnCompleted); ok {
+			select {
+			case e.outcome(completed.TurnID) <- completed.Outcome:
+			default:
+			}
+		}
+	}
+	rpc.HandleAsync(routes, wire.ApprovalRequest, func(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
+		if e.options.Approve == nil {
+			return thread.Answer{Decision: thread.Decline}, nil
+		}
+		return e.options.Approve(ctx, approval), nil
+	})
+	if !routes.Has(protocol.MethodWorkspaceApplyEdit) {
+		rpc.Handle(routes, protocol.MethodWorkspaceApplyEdit, e.applyEdit)
+	}
+	return routes
+}
+
+// decodeEvent returns params as a value of zero's type, or nil.
+func decodeEvent(zero thread.Event, params []byte) thread.Event {
+	if zero == nil {
+		return nil
+	}
+	event := reflect.New(reflect.TypeOf(zero))
+	if rpc.Decode(params, event.Interface()) != nil {
+		return nil
+	}
+	return event.Elem().Interface().(thread.Event)
+}
+
+func (e *Editor) initialize(ctx context.Context) error {
+	type object = map[string]any
+	workspace := e.options.Workspace
+	err := e.conn.Call(ctx, protocol.MethodInitialize, object{
+		"processId":        os.Getpid(),
+		"clientInfo":       object{"name": "headless", "version": version.Version},
+		"rootUri":          machine.Path(workspace),
+		"workspaceFolders": []object{{"uri": machine.Path(workspace), "name": filepath.Base(workspace)}},
+		"capabilities": object{
+			"workspace": object{"applyEdit": true, "workspaceEdit": object{"documentChanges": true}},
+		},
+		"initializationOptions": wire.ClientOptions{Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead))},
+	}, nil)
+	if err != nil {
+		return err
+	}
+	return e.conn.Notify(ctx, protocol.MethodInitialized, wire.Empty{})
+}
+
+// Conn is the connection to the sidecar, for any request of the protocol.
+func (e *Editor) Conn() *rpc.Conn { return e.conn }
+
+// Pid is the sidecar's process id.
+func (e *Editor) Pid() int { return e.process.Pid }
+
+// RunTurn starts a turn and waits for its end. If ctx ends first, it
+// interrupts the turn and goes on waiting. An error means that the turn did
+// not start, or that the sidecar has gone.
+func (e *Editor) RunTurn(ctx context.Context, params wire.TurnStartParams) (thread.Outcome, error) {
+	if err := ctx.Err(); err != nil {
+		return thread.Outcome{}, err
+	}
+	lasting := context.WithoutCancel(ctx)
+	turn, err := rpc.Call(lasting, e.conn, wire.TurnStart, params)
+	if err != nil {
+		return thread.Outcome{}, e.explain(err)
+	}
+	ended, cancelled := e.outcome(turn.TurnID), ctx.Done()
+	watchdog := time.AfterFunc(math.MaxInt64, e.Kill)
+	defer watchdog.Stop()
+	for {
+		select {
+		case outcome := <-ended:
+			return outcome, nil
+		case <-cancelled:
+			cancelled = nil
+			watchdog.Reset(exitGrace)
+			_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: params.ThreadID})
+		case <-e.conn.Done():
+			if len(ended) == 0 {
+				return thread.Outcome{}, e.explain(rpc.ErrClosed)
+			}
+			return <-ended, nil
+		}
+	}
+}
+
+func (e *Editor) outcome(turnID string) chan thread.Outcome {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.outcomes[turnID] == nil {
+		e.outcomes[turnID] = make(chan thread.Outcome, 1)
+	}
+	return e.outcomes[turnID]
+}
+
+// explain replaces the loss of the connection with its cause.
+func (e *Editor) explain(err error) error {
+	if !errors.Is(err, rpc.ErrClosed) {
+		return err
+	}
+	if exit := e.Close(); exit != nil {
+		return exit
+	}
+	return errors.New("the sidecar exited unasked")
+}
+
+// Close shuts the sidecar down and waits for it. It reports an exit status other than 0.
+func (e *Editor) Close() error {
+	defer time.AfterFunc(exitGrace, e.Kill).Stop()
+	if ctx := context.Background(); e.conn.Call(ctx, protocol.MethodShutdown, nil, nil) == nil {
+		_ = e.conn.Notify(ctx, protocol.MethodExit, nil)
+	}
+	_ = e.conn.Close()
+	<-e.exited
+	if e.exitErr != nil {
+		return fmt.Errorf("the sidecar ended: %w", e.exitErr)
+	}
+	return nil
+}
+
+// Kill ends the sidecar with SIGKILL and waits for it.
+func (e *Editor) Kill() {
+	_ = e.process.Kill()
+	<-e.exited
+	_ = e.conn.Close()
+}

@@ -1,0 +1,62 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"agent-sidecar/envs/transport"
+	"agent-sidecar/envs/transport/rendezvous"
+	"agent-sidecar/envs/transport/sshboot"
+	"agent-sidecar/internal/rpc"
+)
+
+// Dial makes one connection to the machine's executor. Only the dial is bound by ctx.
+// A launched program gets none of the variables in secrets.
+func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, error) {
+	switch {
+	case e.Program != "":
+		return transport.Program{Name: e.Program, Args: e.Args, Env: e.launcherEnv(secrets), Dir: e.Cwd}.Dial()
+	case e.SSH != "":
+		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: e.launcherEnv(secrets)}.Dial(ctx)
+	}
+
+	token := strings.TrimSpace(e.Token)
+	client, err := transport.HTTPClient(e.CAFile)
+	if err == nil && e.TokenFile != "" {
+		token, err = transport.ReadToken(e.TokenFile) // each time, so that it can be rotated
+	}
+	if err != nil {
+		return nil, err
+	}
+	header := transport.Bearer(token)
+	if e.Rendezvous != "" {
+		if e.AccountID != "" {
+			header.Set("ChatGPT-Account-ID", e.AccountID)
+		}
+		registry := rendezvous.Registry{URL: e.Rendezvous, EnvironmentID: cmp.Or(e.RendezvousID, e.ID), Client: client, Authorize: rendezvous.WithHeader(header)}
+		return registry.Dial(ctx, e.checkKey)
+	}
+	conn, err := transport.DialWebsocket(ctx, client, e.URL, header)
+	if err != nil {
+		return nil, err
+	}
+	return transport.Websocket(conn), nil
+}
+
+// launcherEnv is our variables without model keys or other machines' tokens,
+// which ssh or docker could pass on, and then the entry's own. Cloud
+// credentials stay: kubectl and ProxyCommands need them.
+func (e *Entry) launcherEnv(secrets []string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(secrets, name) || strings.HasSuffix(name, "_API_KEY") ||
+			strings.Contains(name, "_EXEC_SERVER_")
+	})
+	for name, value := range e.Env {
+		env = append(env, name+"="+value)
+	}
+	return env
+}

@@ -1,0 +1,7 @@
+package transport
+
+import "syscall"
+
+func launcherAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+}

@@ -1,7 +1,0 @@
-package link
-
-import "syscall"
-
-func launcherAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setsid: true}
-}

@@ -1,0 +1,72 @@
+// Package config finds the sidecar's folders and reads config.toml.
+package config
+
+import (
+	"agent-sidecar/internal/home"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/session/model"
+)
+
+// Dirs are the folders that the sidecar keeps its files in.
+type Dirs = home.Dirs
+
+// FindDirs returns the folders that the process's variables name.
+func FindDirs() (Dirs, error) { return home.Find() }
+
+// Config is config.toml with its defaults filled in. It never changes once loaded.
+type Config struct {
+	Model           string                    `toml:"model"`
+	Provider        string                    `toml:"model_provider"`
+	ReasoningEffort string                    `toml:"model_reasoning_effort"`
+	Providers       map[string]model.Provider `toml:"model_providers"`
+	Models          map[string]model.Info     `toml:"models"`
+	ModelShorthands
+
+	ApprovalPolicy    string            `toml:"-"`
+	ApprovalAsWritten any               `toml:"approval_policy"` // a name or a table
+	SandboxMode       sandbox.Mode      `toml:"sandbox_mode"`
+	WorkspaceWrite    WorkspaceWrite    `toml:"sandbox_workspace_write"`
+	DenyRead          []string          `toml:"deny_read"`
+	AllowRead         []string          `toml:"allow_read"`
+	Network           sandbox.Network   `toml:"network"`
+	LoginShell        bool              `toml:"login_shell"`
+	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`
+
+	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
+	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
+
+	// Warnings are for the user to see once.
+	Warnings []string `toml:"-"`
+}
+
+// WorkspaceWrite adjusts the workspace-write mode on the local machine.
+type WorkspaceWrite struct {
+	WritableRoots []string `toml:"writable_roots"`
+	NetworkAccess bool     `toml:"network_access"` // another spelling of network.enabled
+}
+
+// An MCPServer is an [mcp_servers.NAME] table. It has a Command or a URL.
+type MCPServer struct {
+	Enabled *bool `toml:"enabled"`
+
+	Command          string            `toml:"command"`
+	Args             []string          `toml:"args"`
+	Env              map[string]string `toml:"env"`
+	EnvVars          []string          `toml:"-"`        // names to inherit
+	EnvVarsAsWritten []any             `toml:"env_vars"` // names or tables
+	Cwd              string            `toml:"cwd"`
+	EnvironmentID    string            `toml:"environment_id"`
+
+	URL               string            `toml:"url"`
+	BearerTokenEnvVar string            `toml:"bearer_token_env_var"`
+	HTTPHeaders       map[string]string `toml:"http_headers"`
+	EnvHTTPHeaders    map[string]string `toml:"env_http_headers"`
+
+	StartupTimeoutSec float64  `toml:"startup_timeout_sec"`
+	ToolTimeoutSec    float64  `toml:"tool_timeout_sec"`
+	EnabledTools      []string `toml:"enabled_tools"`
+	DisabledTools     []string `toml:"disabled_tools"`
+	// ApprovalMode is auto, writes, prompt or approve.
+	ApprovalMode string `toml:"default_tools_approval_mode"`
+}

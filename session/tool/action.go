@@ -1,0 +1,84 @@
+package tool
+
+import (
+	"context"
+	"errors"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/terminal"
+)
+
+// An Action is a side effect that a tool wants to have.
+type Action interface{ isAction() }
+
+// RunCommand runs a shell script.
+type RunCommand struct {
+	Place  *Place
+	Cwd    machine.Path
+	Shell  string // the program that reads Script; the model may have chosen it
+	Script string
+
+	// The model may ask to leave the sandbox, say why, and suggest a rule to save.
+	Escalate      bool
+	Justification string
+	PrefixRule    []string
+}
+
+// TypeInput writes to a running command.
+type TypeInput struct {
+	Place    *Place
+	Terminal *terminal.Terminal
+	Text     string
+}
+
+// EditFiles commits a change set.
+type EditFiles struct {
+	Place   *Place
+	Changes []thread.FileChange
+	// Paths are all that would be written or removed, with links resolved.
+	Paths []machine.Path
+}
+
+// ReadCredential shows the model a file in a credential store.
+type ReadCredential struct {
+	Place *Place
+	Path  machine.Path // with links resolved
+}
+
+// CallMCP calls a tool of an MCP server.
+type CallMCP struct {
+	EnvironmentID string // where the server runs; local for one reached by URL
+	Server, Tool  string
+	Arguments     string
+	ReadOnly      bool   // by the server's own account
+	ApprovalMode  string // from the server's config: auto (or empty), prompt or approve
+}
+
+func (RunCommand) isAction()     {}
+func (TypeInput) isAction()      {}
+func (EditFiles) isAction()      {}
+func (ReadCredential) isAction() {}
+func (CallMCP) isAction()        {}
+
+// A Grant is the Orchestrator's leave to carry out an Action, and the means.
+type Grant struct {
+	Env     envs.Environment
+	Profile *sandbox.Profile
+	// Hunks, unless nil, are the only hunks that the user accepted.
+	Hunks []int
+	// Dial decides whether a confined command may reach a host.
+	Dial func(context.Context, machine.Dial) bool
+	// Notes, if set, returns what the model should know of those decisions so far.
+	Notes func() string
+}
+
+// ErrSandboxDenied tells the gate that the sandbox seems to have made an Action fail.
+var ErrSandboxDenied = errors.New("the sandbox seems to have blocked it")
+
+// A Refusal is an Action that the user or a rule did not allow. Its text is for the model.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }

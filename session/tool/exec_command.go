@@ -1,0 +1,163 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/terminal"
+)
+
+//go:embed exec_command.md
+var execCommandDescription string
+
+type permissions string
+
+const (
+	useDefault       permissions = "use_default"
+	requireEscalated permissions = "require_escalated"
+)
+
+type execParams struct {
+	Cmd             string      `json:"cmd"                          jsonschema:"The shell script to run."`
+	EnvironmentID   string      `json:"environment_id,omitzero"      jsonschema:"The machine to run it on. Default: the primary."`
+	Workdir         string      `json:"workdir,omitzero"             jsonschema:"The folder to run it in. Default: that machine's cwd."`
+	Shell           string      `json:"shell,omitzero"               jsonschema:"Another shell than the machine's own."`
+	Login           *bool       `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
+	TTY             bool        `json:"tty,omitzero"                 jsonschema:"Give it a terminal, so that it can take input."`
+	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 30000. Default: 10000."`
+	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"How much output to return. Default and most: 10000."`
+	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks the user to let it run outside the sandbox."`
+	Justification   string      `json:"justification,omitzero"       jsonschema:"With require_escalated: one sentence that tells the user why."`
+	PrefixRule      []string    `json:"prefix_rule,omitzero"         jsonschema:"With require_escalated: the leading words of similar commands that the user may want to allow for good."`
+}
+
+func execCommand() *Tool {
+	t := define("exec_command", execCommandDescription, runExec)
+	t.Alone = typesPatch
+	return t
+}
+
+func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
+	if strings.TrimSpace(p.Cmd) == "" {
+		return Result{}, errors.New("cmd is empty")
+	}
+	if p.Permissions != "" && p.Permissions != useDefault && p.Permissions != requireEscalated {
+		return Result{}, fmt.Errorf("sandbox_permissions must be %s or %s", useDefault, requireEscalated)
+	}
+	place, err := call.Place(ctx, p.EnvironmentID)
+	if err != nil {
+		return Result{}, err
+	}
+	if typed, ok := patch.InCommand(p.Cmd); ok {
+		return applyTyped(ctx, call, place, p.Workdir, typed)
+	}
+	action := RunCommand{
+		Place: place, Cwd: place.Resolve(p.Workdir), Shell: cmp.Or(p.Shell, place.Info.Shell.Path), Script: p.Cmd,
+		Escalate: p.Permissions == requireEscalated, Justification: p.Justification, PrefixRule: p.PrefixRule,
+	}
+	show := func() Item {
+		return call.Show(thread.Item{
+			Type: thread.CommandRun, EnvironmentID: place.ID,
+			Command: &thread.Command{Line: p.Cmd, Cwd: action.Cwd, TTY: p.TTY},
+		})
+	}
+
+	var report string
+	item := show()
+	err = call.Gate(ctx, action, func(grant Grant) error {
+		if report != "" {
+			item = show() // a second attempt has an item of its own
+		}
+		t, err := call.Launch(launch(ctx, action, p, grant, item))
+		if errors.Is(err, envs.ErrOutcomeUnknown) {
+			return fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
+		} else if err != nil {
+			return fmt.Errorf("could not start the command on %s: %w", place.ID, err)
+		}
+		var end *terminal.End
+		report, end = awaitOutput(ctx, call, t, clampMs(p.YieldTimeMs, 10*time.Second, 30*time.Second), p.MaxOutputTokens)
+		if grant.Notes != nil && grant.Notes() != "" {
+			report = strings.TrimSuffix(report, "\n") + "\n\n" + grant.Notes()
+		}
+		if end != nil && end.Exit != nil && end.Exit.SandboxDenied {
+			return fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
+		}
+		return nil
+	})
+	if err != nil && report != "" {
+		return Result{}, fmt.Errorf("%s\n\n%w", strings.TrimSuffix(report, "\n"), err)
+	}
+	return Result{Text: report}, err
+}
+
+func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, item Item) terminal.Launch {
+	config, flag := action.Place.Config, "-c"
+	if login := cmp.Or(p.Login, config.LoginShell); login != nil && *login {
+		flag = "-lc"
+	}
+	command := machine.Command{
+		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
+		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
+	}
+	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile != nil}
+	return terminal.Launch{
+		Terminal: thread.Terminal{EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
+		Profile:  grant.Profile,
+		Spawn:    func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
+		Started: func(t *terminal.Terminal) {
+			shown.TerminalID = t.TerminalID
+			item.Update(func(it *thread.Item) { it.Command = new(shown) })
+		},
+		Hooks: terminal.Hooks{
+			Output: item.Append,
+			Dial:   grant.Dial,
+			Ended:  func(end terminal.End) { item.Finish(func(it *thread.Item) { showEnd(it, shown, end) }) },
+		},
+	}
+}
+
+// commandVariables keep pagers, editors and prompts from opening where nobody
+// would see them. The user's own settings win.
+func commandVariables(tty bool, policy *machine.EnvPolicy) map[string]string {
+	variables := map[string]string{
+		"AGENT_SIDECAR": "1",
+		"PAGER":         "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat",
+		"GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true",
+		"TERM": "xterm-256color",
+	}
+	if !tty {
+		variables["TERM"], variables["NO_COLOR"], variables["GIT_TERMINAL_PROMPT"] = "dumb", "1", "0"
+	}
+	if policy != nil {
+		for name := range policy.Set {
+			delete(variables, name)
+		}
+	}
+	return variables
+}
+
+func showEnd(item *thread.Item, command thread.Command, end terminal.End) {
+	command.DurationMs = end.Duration.Milliseconds()
+	if end.Exit != nil {
+		command.ExitCode, command.Signal = &end.Exit.Code, end.Exit.Signal
+	}
+	item.Command, item.Text = &command, end.Text
+	switch {
+	case errors.Is(end.Err, terminal.ErrStopped):
+		item.Status = thread.Interrupted
+	case end.Err != nil:
+		item.Status, item.Error = thread.Failed, end.Err.Error()
+	case end.Exit.Code != 0:
+		item.Status = thread.Failed
+	}
+}

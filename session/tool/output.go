@@ -1,0 +1,70 @@
+package tool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"agent-sidecar/session/terminal"
+)
+
+const (
+	bytesPerToken   = 4
+	maxOutputTokens = 10_000
+	// MaxOutput is the most text that one result gives the model.
+	MaxOutput = maxOutputTokens * bytesPerToken
+
+	minYield = 250 * time.Millisecond
+)
+
+// awaitOutput waits for a command to end, for at most yield, and reports on it
+// in the form that models are trained on.
+func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield time.Duration, tokens float64) (string, *terminal.End) {
+	began := time.Now()
+	timer := time.NewTimer(yield)
+	defer timer.Stop()
+	select {
+	case <-t.Ended():
+	case <-timer.C:
+	case <-call.Steered():
+	case <-ctx.Done():
+	}
+	limit := MaxOutput
+	if tokens >= 1 && tokens < maxOutputTokens {
+		limit = int(tokens) * bytesPerToken
+	}
+	reading := call.Terminals().Read(t, limit)
+
+	var report strings.Builder
+	fmt.Fprintf(&report, "Chunk ID: %06x\nWall time: %.4f seconds\n", rand.N(1<<24), time.Since(began).Seconds())
+	switch end := reading.End; {
+	case end == nil && ctx.Err() != nil:
+		fmt.Fprintf(&report, "The user interrupted the turn while session ID %d was running\n", t.TerminalID)
+	case end == nil:
+		fmt.Fprintf(&report, "Process running with session ID %d\n", t.TerminalID)
+	case errors.Is(end.Err, terminal.ErrStopped):
+		report.WriteString("Process was stopped when the user interrupted its turn\n")
+	case end.Err != nil:
+		fmt.Fprintf(&report, "Outcome unknown: %v. Check what it did before you run it again\n", end.Err)
+	default:
+		fmt.Fprintf(&report, "Process exited with code %d\n", end.Exit.Code)
+		if end.Exit.Signal != "" {
+			fmt.Fprintf(&report, "Killed by: %s\n", end.Exit.Signal)
+		}
+	}
+	if reading.Lost {
+		report.WriteString(terminal.LostOutput + "\n")
+	}
+	fmt.Fprintf(&report, "Original token count: %d\nOutput:\n%s", (reading.RawSize+bytesPerToken-1)/bytesPerToken, reading.Text)
+	return report.String(), reading.End
+}
+
+func clampMs(ms float64, unset, most time.Duration) time.Duration {
+	if ms == 0 {
+		return unset
+	}
+	return max(time.Duration(min(max(ms, 0), float64(most.Milliseconds())))*time.Millisecond, minYield)
+}

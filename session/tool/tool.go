@@ -1,0 +1,114 @@
+// Package tool holds what the model can call: one tool to a file, with its
+// description in Markdown beside it. A tool reads through a Place and changes
+// things only through the Grant that it gets at the gate.
+package tool
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"agent-sidecar/session/model"
+)
+
+// A Tool is something that the model can call.
+type Tool struct {
+	model.Tool
+	// Run carries out a call. Whatever error it returns becomes the call's result.
+	Run func(context.Context, *Call) (Result, error)
+	// Alone, if set, picks the calls that wait for the earlier calls of their
+	// reply and hold back the later ones. All others run side by side.
+	Alone func(*Call) bool
+}
+
+// A Result is what the model is told.
+type Result struct {
+	Text   string
+	Images []model.Image
+}
+
+// define makes a Tool whose parameters are the fields of P. Those without
+// omitzero are required, and a jsonschema tag describes each.
+func define[P any](name, description string, run func(context.Context, *Call, P) (Result, error)) *Tool {
+	schema, parameters := schemaOf[P]()
+	return &Tool{
+		Tool: model.Tool{Name: name, Description: strings.TrimSpace(description), Parameters: parameters},
+		Run: func(ctx context.Context, call *Call) (Result, error) {
+			var params P
+			if err := decode(call.Arguments, schema, &params); err != nil {
+				return Result{}, fmt.Errorf("invalid arguments for %s: %w", name, err)
+			}
+			return run(ctx, call, params)
+		},
+	}
+}
+
+// ValidName reports whether every provider accepts name for a tool.
+func ValidName(name string) bool {
+	return name != "" && len(name) <= maxName && !strings.ContainsFunc(name, invalidInName)
+}
+
+const maxName = 64
+
+func invalidInName(r rune) bool {
+	return r != '_' && r != '-' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
+}
+
+// always is the Alone of a tool whose calls depend on their order.
+func always(*Call) bool { return true }
+
+// decode refuses unknown names: a misspelt environment_id would pick the wrong machine.
+func decode(arguments string, schema *jsonschema.Schema, params any) error {
+	given, err := decodeObject(arguments)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if schema.Properties[name] == nil {
+			return fmt.Errorf("there is no parameter %q; the parameters are %s", name, strings.Join(schema.PropertyOrder, ", "))
+		}
+	}
+	for _, name := range schema.Required {
+		if value, ok := given[name]; !ok || value.Kind() == 'n' {
+			return fmt.Errorf("%q is required", name)
+		}
+	}
+	return json.Unmarshal([]byte(arguments), params)
+}
+
+func decodeObject(arguments string) (map[string]jsontext.Value, error) {
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal([]byte(arguments), &members); err != nil {
+		return nil, fmt.Errorf("they must be one complete JSON object: %w", err)
+	}
+	return members, nil
+}
+
+func schemaOf[P any]() (*jsonschema.Schema, jsontext.Value) {
+	schema, err := jsonschema.For[P](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[permissions](): {Type: "string", Enum: []any{useDefault, requireEscalated}},
+		reflect.TypeFor[stepStatus]():  {Type: "string", Enum: []any{stepPending, stepInProgress, stepCompleted}},
+	}})
+	if err != nil {
+		panic(err) // P is one of ours
+	}
+	for _, property := range schema.Properties {
+		// Several servers reject a list of types, as in ["null", "array"].
+		if len(property.Types) > 0 {
+			property.Type, property.Types = property.Types[len(property.Types)-1], nil
+		}
+	}
+	encoded, err := schema.MarshalJSON()
+	if err != nil {
+		panic(err)
+	}
+	return schema, encoded
+}

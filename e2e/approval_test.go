@@ -10,7 +10,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -202,7 +201,7 @@ func TestBrokenRulesStopTheTurn(t *testing.T) {
 	assert.ErrorContains(t, err, rules+":2:")
 
 	_, err = editortest.Try(ed, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
-		ThreadID: ed.ThreadID, EnvironmentID: "local", Config: envs.EnvironmentConfig{State: envs.ConfigReady, Rules: "\n\nprefix_rule()"},
+		ThreadID: ed.ThreadID, EnvironmentID: "local", Config: thread.EnvironmentConfig{State: thread.ConfigReady, Rules: "\n\nprefix_rule()"},
 	})
 	assert.ErrorContains(t, err, "rules of local:3:")
 
@@ -225,7 +224,7 @@ func TestKeysNeverReachACommand(t *testing.T) {
 
 		editortest.Call(ed, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
 			ThreadID: ed.ThreadID, EnvironmentID: id,
-			Config: envs.EnvironmentConfig{State: envs.ConfigReady, EnvPolicy: &machine.EnvPolicy{IgnoreDefaultExcludes: true}},
+			Config: thread.EnvironmentConfig{State: thread.ConfigReady, EnvPolicy: &machine.EnvPolicy{IgnoreDefaultExcludes: true}},
 		})
 		ed.Turn("go", editortest.Exec(id, script), scripted.Say("done"))
 		assert.Contains(t, ed.LastRequest().LastResult(), "[] [secretsecret] [shownshown]", id)

@@ -13,7 +13,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -24,7 +23,7 @@ import (
 func TestBadMessagesAreAnsweredAndTheSidecarLives(t *testing.T) {
 	set := editortest.SetStage(t, stage.Plan{})
 	cmd := exec.CommandContext(testrig.Context(t), testrig.Binary(t))
-	cmd.Dir, cmd.Env = set.Dir(envs.LocalID), set.Environ()
+	cmd.Dir, cmd.Env = set.Dir(thread.LocalID), set.Environ()
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := cmd.StdoutPipe()

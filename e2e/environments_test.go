@@ -13,8 +13,8 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session/model/scripted"
 )
@@ -75,11 +75,11 @@ func TestFiftyEnvironmentsOfWhichTenAreDeadDelayNothing(t *testing.T) {
 	workOn(t, ed, "m49", far)
 
 	testrig.Eventually(t, "every machine that can settle", func() bool {
-		states := map[envs.State]int{}
+		states := map[thread.Connection]int{}
 		for _, environment := range editortest.Call(ed, wire.EnvironmentList, wire.Empty{}).Environments {
 			states[environment.Status]++
 		}
-		return assert.ObjectsAreEqual(map[envs.State]int{envs.Ready: 41, envs.Failed: 5, envs.Starting: 5}, states)
+		return assert.ObjectsAreEqual(map[thread.Connection]int{thread.Ready: 41, thread.Unreachable: 5, thread.Starting: 5}, states)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/editors/harness/editortest"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -37,7 +36,7 @@ func TestARelayedExecutorIsPinnedAtFirstUse(t *testing.T) {
 
 	assert.Equal(t, 1, finish(t, program(t, ed.Stage, "env", "trust", "far", "SHA256:short")).status)
 	require.Equal(t, 0, finish(t, program(t, ed.Stage, strings.Fields(trust)...)).status)
-	ed.Await(editortest.EnvironmentIs("far", envs.Ready))
+	ed.Await(editortest.EnvironmentIs("far", thread.Ready))
 	workOn(t, ed, "far", other)
 }
 

@@ -21,7 +21,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
@@ -131,7 +130,7 @@ func countThrough(t *testing.T, ed *editortest.Editor, dir string, times int, br
 	}
 	connections := func(s editortest.State) (n int) {
 		for _, event := range s.Events {
-			if changed, ok := event.(thread.EnvironmentChanged); ok && changed.ID == "far" && changed.Status == envs.Ready {
+			if changed, ok := event.(thread.EnvironmentChanged); ok && changed.ID == "far" && changed.Status == thread.Ready {
 				n++
 			}
 		}

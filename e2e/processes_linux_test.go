@@ -13,7 +13,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
@@ -107,11 +106,11 @@ func TestStoppedExecutorComesBackByItself(t *testing.T) {
 	t.Parallel()
 	ed := editortest.Start(t, stage.Plan{Config: unconfinedConfig, Remotes: []stage.Remote{{ID: "devbox"}}})
 	ed.Thread()
-	ed.Await(editortest.EnvironmentIs("devbox", envs.Ready))
+	ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	require.NoError(t, ed.StopRemote("devbox", syscall.SIGKILL))
-	ed.Await(editortest.EnvironmentIs("devbox", envs.Reconnecting))
+	ed.Await(editortest.EnvironmentIs("devbox", thread.Reconnecting))
 	require.NoError(t, ed.StartRemote(testrig.Context(t), "devbox"))
-	ed.Await(editortest.EnvironmentIs("devbox", envs.Ready))
+	ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	ed.Turn("go", editortest.Exec("devbox", "echo on $HARNESS_MACHINE"), scripted.Say("done"))
 	assert.Contains(t, ed.LastRequest().LastResult(), "on devbox")
 }

@@ -13,14 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 // program is agent-sidecar, to be run in a stage's workspace.
 func program(t *testing.T, set *stage.Stage, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(testrig.Context(t), testrig.Binary(t), args...)
-	cmd.Dir, cmd.Env = set.Dir(envs.LocalID), append(set.Environ(), "TERM=xterm", "NO_COLOR=")
+	cmd.Dir, cmd.Env = set.Dir(thread.LocalID), append(set.Environ(), "TERM=xterm", "NO_COLOR=")
 	return cmd
 }
 

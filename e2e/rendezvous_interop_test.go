@@ -11,8 +11,8 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -36,7 +36,7 @@ func TestInteropRendezvousOursToEither(t *testing.T) {
 
 			ed := editortest.Start(t, stage.Plan{Config: "sandbox_mode = 'danger-full-access'", Env: rendezvousVariables("AGENT_SIDECAR", url)})
 			ed.Thread()
-			ed.Await(editortest.EnvironmentIs("remote", envs.Ready))
+			ed.Await(editortest.EnvironmentIs("remote", thread.Ready))
 			workOn(t, ed, "", far)
 			ed.Turn("edit", editortest.Patch("", "*** Update File: long.txt\n-old\n+new\n"), scripted.Say("done"))
 			assert.Equal(t, longText()+"\nnew\n", testrig.ReadFile(t, far+"/long.txt"))

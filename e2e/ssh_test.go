@@ -17,7 +17,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
@@ -160,8 +159,8 @@ func TestSSHPathsMeanWhatTheyMeanOnTheirOwnMachine(t *testing.T) {
 	ed := editortest.Join(t, host.Stage, nil)
 	ed.Write("only near/file.txt", "")
 	cwd := ed.Path("only far")
-	ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: "far", Cwd: machine.Path(cwd)}, {EnvironmentID: "local"}}})
-	ed.Await(editortest.EnvironmentIs("far", envs.Ready)) // a command that came before its AGENTS.md would be held back
+	ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: "far", Cwd: machine.Path(cwd)}, {EnvironmentID: "local"}}})
+	ed.Await(editortest.EnvironmentIs("far", thread.Ready)) // a command that came before its AGENTS.md would be held back
 
 	pwd := func(id, workdir string) scripted.Reply {
 		return scripted.Use("exec_command", map[string]any{"cmd": "pwd", "environment_id": id, "workdir": workdir, "yield_time_ms": 30_000})

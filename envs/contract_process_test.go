@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 func TestContractInfo(t *testing.T) {
@@ -28,7 +29,7 @@ func TestContractInfo(t *testing.T) {
 		assert.FileExists(t, info.Shell.Path)
 		assert.DirExists(t, string(info.Cwd))
 		assert.NotEmpty(t, info.TempDirs)
-		assert.Equal(t, envs.Status{State: envs.Ready}, env.Status())
+		assert.Equal(t, envs.Status{State: thread.Ready}, env.Status())
 	})
 }
 

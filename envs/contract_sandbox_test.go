@@ -15,6 +15,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 func startConfined(t *testing.T, env envs.Environment, text string, network sandbox.Reach) *watched {
@@ -72,5 +73,5 @@ func TestSandboxDialSurvivesACut(t *testing.T) {
 	link, env := connectOver(t, patient)
 	link.cutAt(`"process/dial"`)
 	testDials(t, env)
-	link.await(t, envs.Reconnecting)
+	link.await(t, thread.Reconnecting)
 }

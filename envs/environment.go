@@ -9,10 +9,8 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
+	"agent-sidecar/internal/thread"
 )
-
-// LocalID is the reserved id of the machine that the sidecar runs on.
-const LocalID = "local"
 
 // An Environment is an execution back end: processes and a file system.
 // It is safe for concurrent use. A call on one that is still connecting waits,
@@ -33,20 +31,9 @@ type Environment interface {
 	Secrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error)
 }
 
-// State is how an Environment's connection stands.
-type State string
-
-// An Environment begins as Starting.
-const (
-	Starting     State = "starting"
-	Ready        State = "ready"
-	Reconnecting State = "reconnecting"
-	Failed       State = "failed"
-)
-
 // Status is a State and, unless all is well, its cause.
 type Status struct {
-	State State
+	State thread.Connection
 	Err   error
 }
 

@@ -22,6 +22,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 // These tests, and the contract suite, drive Codex's executor.
@@ -63,7 +64,7 @@ func connectToCodex(t *testing.T, far func(testing.TB) dialFunc) (*wire, *envs.R
 	t.Parallel()
 	link := newWire(far(t))
 	env := link.connect(t)
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	return link, env
 }
 
@@ -130,7 +131,7 @@ func TestInteropHeartbeatFindsASilentLink(t *testing.T) {
 	link.options.Heartbeat = 100 * time.Millisecond
 	w := startWatched(t, link.connect(t), withStdin(script(t, "head -n 1")))
 	link.silence()
-	assert.ErrorContains(t, link.await(t, envs.Reconnecting).Err, "nothing was heard")
+	assert.ErrorContains(t, link.await(t, thread.Reconnecting).Err, "nothing was heard")
 	w.send("through\n")
 	w.requireResult("through\n", 0)
 }

@@ -11,6 +11,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/version"
 	"agent-sidecar/pty"
 )
@@ -33,10 +34,10 @@ func NewLocal() *Local {
 }
 
 // ID returns LocalID.
-func (*Local) ID() string { return LocalID }
+func (*Local) ID() string { return thread.LocalID }
 
 // Status is always Ready.
-func (*Local) Status() Status { return Status{State: Ready} }
+func (*Local) Status() Status { return Status{State: thread.Ready} }
 
 // Info describes this machine.
 func (l *Local) Info(context.Context) (machine.Info, error) { return l.info(), nil }

@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
 )
 
 // A Manager holds the machines that the user has named. The set never changes,
@@ -28,7 +29,7 @@ type Manager struct {
 
 type member struct {
 	environment Environment
-	selection   Selection
+	selection   thread.Selection
 	close       func() error
 }
 
@@ -44,7 +45,7 @@ func NewManager(set *discover.Set, onChange func(id string, status Status), secr
 	}
 	if set.IncludeLocal {
 		local := NewLocal()
-		m.add(member{local, Selection{EnvironmentID: LocalID, Config: ownConfig(set.Local)}, local.Close})
+		m.add(member{local, thread.Selection{EnvironmentID: thread.LocalID, Config: ownConfig(set.Local)}, local.Close})
 	}
 	for _, entry := range set.Remotes {
 		sandbox.Reserve(entry.TokenFile)
@@ -71,7 +72,7 @@ func connect(entry *discover.Entry, onChange func(string, Status), secrets []str
 			}
 		},
 	})
-	m := member{r, Selection{EnvironmentID: entry.ID, Config: ownConfig(entry.Rules)}, r.Close}
+	m := member{r, thread.Selection{EnvironmentID: entry.ID, Config: ownConfig(entry.Rules)}, r.Close}
 	if belowHome, ok := strings.CutPrefix(entry.Workdir, "~"); ok {
 		m.environment = homeWorkdir{r, "." + belowHome}
 	} else if entry.Workdir != "" {
@@ -96,12 +97,12 @@ func (h homeWorkdir) Info(ctx context.Context) (machine.Info, error) {
 }
 
 // ownConfig is ready if the file gave the machine any rule, and otherwise follows the thread.
-func ownConfig(rules discover.Rules) EnvironmentConfig {
+func ownConfig(rules discover.Rules) thread.EnvironmentConfig {
 	if reflect.ValueOf(rules).IsZero() {
-		return EnvironmentConfig{}
+		return thread.EnvironmentConfig{}
 	}
-	return EnvironmentConfig{
-		State:           ConfigReady,
+	return thread.EnvironmentConfig{
+		State:           thread.ConfigReady,
 		SandboxMode:     rules.SandboxMode,
 		SandboxBackend:  rules.SandboxBackend,
 		WorkspaceRoots:  rules.WorkspaceRoots,
@@ -111,7 +112,7 @@ func ownConfig(rules discover.Rules) EnvironmentConfig {
 		LoginShell:      rules.LoginShell,
 		EnvPolicy:       rules.EnvPolicy,
 		Rules:           rules.ExecPolicy,
-		MCP:             (*MCPPolicy)(rules.MCP),
+		MCP:             (*thread.MCPPolicy)(rules.MCP),
 		CapabilityRoots: rules.CapabilityRoots,
 	}
 }
@@ -127,7 +128,7 @@ func (m *Manager) Environment(id string) (Environment, bool) {
 
 // Configured returns the selection that environments.toml describes for one of
 // IDs. Its lists and pointers are shared, and must not be changed.
-func (m *Manager) Configured(id string) Selection { return m.members[id].selection }
+func (m *Manager) Configured(id string) thread.Selection { return m.members[id].selection }
 
 // Fingerprint changes when an id is pointed at another machine. That of local is empty.
 func (m *Manager) Fingerprint(id string) string { return m.fingerprints[id] }
@@ -141,11 +142,11 @@ func fingerprint(e *discover.Entry) string {
 
 // Defaults returns what a new thread selects: the default machine and then the
 // rest, or nothing if there is no default.
-func (m *Manager) Defaults() []Selection {
+func (m *Manager) Defaults() []thread.Selection {
 	if m.defaultID == "" {
 		return nil
 	}
-	selections := []Selection{m.Configured(m.defaultID)}
+	selections := []thread.Selection{m.Configured(m.defaultID)}
 	for _, id := range m.ids {
 		if id != m.defaultID {
 			selections = append(selections, m.Configured(id))

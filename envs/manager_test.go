@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 func manage(t *testing.T, text string) *envs.Manager {
@@ -26,14 +27,14 @@ func TestDefaultsPutTheDefaultFirst(t *testing.T) {
 	const entries = "\nenvironments = [{id = 'a', program = 'false'}, {id = 'b', program = 'false', workdir = '/srv/app/'}]"
 	manager := manage(t, "default = 'b'"+entries)
 	assert.Equal(t, []string{"local", "a", "b"}, manager.IDs())
-	assert.Equal(t, []envs.Selection{{EnvironmentID: "b", Cwd: "/srv/app"}, {EnvironmentID: "local"}, {EnvironmentID: "a"}}, manager.Defaults())
+	assert.Equal(t, []thread.Selection{{EnvironmentID: "b", Cwd: "/srv/app"}, {EnvironmentID: "local"}, {EnvironmentID: "a"}}, manager.Defaults())
 	_, known := manager.Environment("c")
 	assert.False(t, known)
 
 	assert.Empty(t, manage(t, "default = 'none'"+entries).Defaults())
 	withoutLocal := manage(t, "include_local = false"+entries)
 	assert.Empty(t, withoutLocal.Defaults())
-	_, known = withoutLocal.Environment(envs.LocalID)
+	_, known = withoutLocal.Environment(thread.LocalID)
 	assert.False(t, known)
 }
 
@@ -50,13 +51,13 @@ func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
 		rules = 'prefix_rule(pattern=["rm"], decision="forbidden")'
 		mcp.deny = ["db/*"]
 		capability_roots = ["/opt/skills"]`
-	want := envs.EnvironmentConfig{
-		State: envs.ConfigReady, SandboxMode: sandbox.ReadOnly, SandboxBackend: "landlock",
+	want := thread.EnvironmentConfig{
+		State: thread.ConfigReady, SandboxMode: sandbox.ReadOnly, SandboxBackend: "landlock",
 		WorkspaceRoots: []machine.Path{"/srv"}, DenyRead: []string{"~/.ssh"}, AllowRead: []string{"~/.kube"},
 		Network: &sandbox.Network{Allow: []string{"example.com"}}, LoginShell: new(false),
 		EnvPolicy: &machine.EnvPolicy{Inherit: "all", Exclude: []string{"AWS_*"}},
 		Rules:     `prefix_rule(pattern=["rm"], decision="forbidden")`,
-		MCP:       &envs.MCPPolicy{Deny: []string{"db/*"}}, CapabilityRoots: []machine.Path{"/opt/skills"},
+		MCP:       &thread.MCPPolicy{Deny: []string{"db/*"}}, CapabilityRoots: []machine.Path{"/opt/skills"},
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
 		assert.Equal(t, field.Name == "Reason", value.IsZero(), "environments.toml needs a key for %s", field.Name)
@@ -64,6 +65,6 @@ func TestEveryPartOfAnEnvironmentConfigCanComeFromTheFile(t *testing.T) {
 
 	manager := manage(t, "[[environments]]\nid = 'prod'\nprogram = 'false'"+rules)
 	assert.Equal(t, want, manager.Configured("prod").Config)
-	assert.Zero(t, manager.Configured(envs.LocalID).Config)
-	assert.Equal(t, want, manage(t, "[local]"+rules).Configured(envs.LocalID).Config)
+	assert.Zero(t, manager.Configured(thread.LocalID).Config)
+	assert.Equal(t, want, manage(t, "[local]"+rules).Configured(thread.LocalID).Config)
 }

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
 )
 
 const (
@@ -61,7 +62,7 @@ func newRemote(options remoteOptions) *remote {
 	options.InitializeTimeout = cmp.Or(options.InitializeTimeout, defaultTimeout)
 	options.Heartbeat = cmp.Or(options.Heartbeat, defaultHeartbeat)
 	r := &remote{
-		options: options, status: Status{State: Starting},
+		options: options, status: Status{State: thread.Starting},
 		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	r.files.remote = r
@@ -134,7 +135,7 @@ func (r *remote) run() {
 		link, err := r.connect(session)
 		if link != nil {
 			session = link.session
-			r.setState(Status{State: Ready}, link)
+			r.setState(Status{State: thread.Ready}, link)
 			began := time.Now()
 			err = link.hold(r.ctx)
 			// A link that breaks again and again is not hurried.
@@ -150,12 +151,12 @@ func (r *remote) run() {
 			session.end(err)
 			session = nil
 		}
-		state, limit := Failed, failedPause
+		state, limit := thread.Unreachable, failedPause
 		if session != nil || link != nil {
-			state, limit = Reconnecting, reconnectingPause
+			state, limit = thread.Reconnecting, reconnectingPause
 		}
 		r.setState(Status{State: state, Err: err}, nil)
-		if pause = min(max(2*pause, firstPause), limit); state == Failed {
+		if pause = min(max(2*pause, firstPause), limit); state == thread.Unreachable {
 			pause = max(pause, firstFailedPause)
 		}
 		pause = max(pause, retryAfter(err))
@@ -165,7 +166,7 @@ func (r *remote) run() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.storeLocked(Status{State: Failed, Err: errRemoteClosed}, nil)
+	r.storeLocked(Status{State: thread.Unreachable, Err: errRemoteClosed}, nil)
 }
 
 // retryAfter is the pause that a failure asks for because only the user can mend it, or zero.
@@ -218,7 +219,7 @@ func (r *remote) state() (_ Status, _ *link, changed <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.link != nil && r.link.broken() {
-		return Status{State: Reconnecting, Err: r.link.cause()}, nil, r.changed
+		return Status{State: thread.Reconnecting, Err: r.link.cause()}, nil, r.changed
 	}
 	return r.status, r.link, r.changed
 }
@@ -232,10 +233,10 @@ func (r *remote) await(ctx context.Context) (*link, error) {
 		switch {
 		case link != nil:
 			return link, nil
-		case status.State == Failed || retryAfter(status.Err) > 0:
+		case status.State == thread.Unreachable || retryAfter(status.Err) > 0:
 			poke(r.wanted)
 			return nil, r.unreachable(status.Err)
-		case status.State == Reconnecting && timeout == nil:
+		case status.State == thread.Reconnecting && timeout == nil:
 			timeout = time.After(r.options.ConnectTimeout)
 		}
 		select {

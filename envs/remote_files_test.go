@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 // A tap shows a function each fs request on its way out.
@@ -157,7 +158,7 @@ func TestACommitOnALinkThatStaysDownIsUncertain(t *testing.T) {
 		return far(ctx)
 	})
 	env := link.connect(t)
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	dir, _ := threeFiles(t)
 	gone.Store(true)
 	link.cutAt(`"fs/commit"`)

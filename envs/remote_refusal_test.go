@@ -13,6 +13,7 @@ import (
 	launch "agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 type refusedLogin struct{}
@@ -59,6 +60,6 @@ func TestALinkThatHadWorkedIsGivenNoFix(t *testing.T) {
 	// It answers with the id that it was asked by, and waits for "initialized".
 	launching(t, `head -n 1 | sed 's|.*\("id":[0-9]*\).*|{\1,"result":{"sessionId":"s","environmentInfo":{"shell":{"path":"/bin/sh"}}}}|'
 		read -r line; echo 'Connection timed out' >&2; exit 255`, func(status Status) { statuses <- status })
-	require.Equal(t, Status{State: Ready}, <-statuses)
+	require.Equal(t, Status{State: thread.Ready}, <-statuses)
 	assert.EqualError(t, (<-statuses).Err, "sh ended (exit status 255): Connection timed out")
 }

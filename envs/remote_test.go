@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 // patient keeps a session, and all its output, for longer than any test.
@@ -28,7 +29,7 @@ func connectOver(t *testing.T, options execserver.Options) (*wire, *envs.Remote)
 	t.Parallel()
 	link := newWire(listen(t, options))
 	env := link.connect(t)
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	return link, env
 }
 
@@ -39,10 +40,10 @@ func TestDeadRemoteFailsCallsWithTheDialErrorAndRecovers(t *testing.T) {
 	env := link.connect(t)
 	_, err := env.Start(testrig.Context(t), script(t, "true"), nil)
 	require.EqualError(t, err, "cannot reach devbox: ssh: no route to host")
-	assert.Equal(t, envs.Status{State: envs.Failed, Err: errNoRoute}, env.Status())
+	assert.Equal(t, envs.Status{State: thread.Unreachable, Err: errNoRoute}, env.Status())
 
 	link.restore()
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	startWatched(t, env, script(t, "echo up")).requireResult("up\n", 0)
 }
 
@@ -84,8 +85,8 @@ func TestMuteExecutorTimesOut(t *testing.T) {
 func TestReconnectNeedsNoUser(t *testing.T) {
 	link, env := connectOver(t, patient)
 	link.takeDown()
-	for !errors.Is(link.await(t, envs.Reconnecting).Err, errNoRoute) {
-		assert.Equal(t, envs.Reconnecting, env.Status().State)
+	for !errors.Is(link.await(t, thread.Reconnecting).Err, errNoRoute) {
+		assert.Equal(t, thread.Reconnecting, env.Status().State)
 	}
 	pinged := make(chan error)
 	go func() {
@@ -93,7 +94,7 @@ func TestReconnectNeedsNoUser(t *testing.T) {
 		pinged <- err
 	}()
 	link.restore()
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	assert.NoError(t, <-pinged, "a call waits for the link")
 }
 
@@ -102,9 +103,9 @@ func TestCallGivesUpOnALinkThatStaysDown(t *testing.T) {
 	link := newWire(listen(t, patient))
 	link.options.ConnectTimeout = 200 * time.Millisecond
 	env := link.connect(t)
-	link.await(t, envs.Ready)
+	link.await(t, thread.Ready)
 	link.takeDown()
-	link.await(t, envs.Reconnecting)
+	link.await(t, thread.Reconnecting)
 	_, err := env.Start(testrig.Context(t), script(t, "true"), nil)
 	require.ErrorContains(t, err, "cannot reach devbox")
 }
@@ -124,7 +125,7 @@ func testReattach(t *testing.T, link *wire, env envs.Environment) {
 	w.requireResult(counted(30, "\n"), 3)
 	assert.Equal(t, "run\n", testrig.ReadFile(t, string(cmd.Cwd)+"/runs"))
 	for range 6 {
-		link.await(t, envs.Ready)
+		link.await(t, thread.Ready)
 	}
 }
 
@@ -141,7 +142,7 @@ func TestFloodSurvivesCuts(t *testing.T) {
 	for cut := range 4 {
 		require.NoError(t, w.readUntil(func() bool { return w.output.Len() > cut*len(want)/5 }))
 		link.cut()
-		link.await(t, envs.Ready)
+		link.await(t, thread.Ready)
 	}
 	w.requireResult(want, 0)
 }
@@ -185,7 +186,7 @@ func TestStartWhoseReplyIsLostIsAdoptedNotRepeated(t *testing.T) {
 	cmd := script(t, "echo run >>runs; echo hello")
 	link.cutAt(`"sandboxType"`)
 	startWatched(t, env, cmd).requireResult("hello\n", 0)
-	link.await(t, envs.Reconnecting)
+	link.await(t, thread.Reconnecting)
 	assert.Equal(t, "run\n", testrig.ReadFile(t, string(cmd.Cwd)+"/runs"))
 }
 
@@ -244,10 +245,10 @@ func TestLostSessionIsReapedAndItsOutcomeUnknown(t *testing.T) {
 			testrig.AwaitDeath(t, pids...)
 			require.ErrorIs(t, w.readAll(), envs.ErrOutcomeUnknown)
 			assert.ErrorIs(t, w.Write(t.Context(), []byte("x")), envs.ErrOutcomeUnknown)
-			link.await(t, envs.Failed)
+			link.await(t, thread.Unreachable)
 
 			link.restore()
-			link.await(t, envs.Ready)
+			link.await(t, thread.Ready)
 			startWatched(t, env, script(t, "echo anew")).requireResult("anew\n", 0)
 		})
 	}
@@ -273,7 +274,7 @@ func TestHeartbeatFindsASilentLink(t *testing.T) {
 	link.silence()
 	w.send("through\n")
 	w.requireResult("through\n", 0)
-	link.await(t, envs.Reconnecting)
+	link.await(t, thread.Reconnecting)
 }
 
 func TestCloseEndsASessionThatWouldLinger(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/envs/execserver"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 )
 
 type dialFunc = func(context.Context) (rpc.Transport, error)
@@ -80,7 +81,7 @@ func (w *wire) connect(t testing.TB) *envs.Remote {
 }
 
 // await returns the next status that has that state.
-func (w *wire) await(t *testing.T, state envs.State) envs.Status {
+func (w *wire) await(t *testing.T, state thread.Connection) envs.Status {
 	t.Helper()
 	for ctx := testrig.Context(t); ; {
 		select {

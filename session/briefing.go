@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/model"
 )
@@ -60,9 +60,9 @@ func (st *stepContext) describeEnvironments() string {
 
 func (s *site) describe() string {
 	switch s.state {
-	case envs.Failed:
+	case thread.Unreachable:
 		return field("cwd", string(s.Cwd)) + field("status", string(s.state)) + field("error", fmt.Sprintf("%.500v", s.err))
-	case envs.Starting:
+	case thread.Starting:
 		return field("cwd", string(s.Cwd)) + field("status", string(s.state))
 	}
 	place := s.place
@@ -142,7 +142,7 @@ func (st *stepContext) onlyLacksAnswers(skills string) bool {
 			return false
 		}
 	}
-	return slices.ContainsFunc(st.sites, func(s *site) bool { return !s.surveyed && s.state != envs.Failed })
+	return slices.ContainsFunc(st.sites, func(s *site) bool { return !s.surveyed && s.state != thread.Unreachable })
 }
 
 func (t *turnContext) describeMode() string {

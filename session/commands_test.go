@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -27,10 +26,10 @@ func onBothMachines(t *testing.T, test func(t *testing.T, r *rig)) {
 		t.Run(id, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, unconfined, nil)
-			if id != envs.LocalID {
+			if id != thread.LocalID {
 				r.addRemote(id, "", "")
 			}
-			test(t, r.start(selecting(envs.Selection{EnvironmentID: id})))
+			test(t, r.start(selecting(thread.Selection{EnvironmentID: id})))
 		})
 	}
 }

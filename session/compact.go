@@ -44,7 +44,7 @@ type gauge struct {
 	compacted bool
 }
 
-func (g *gauge) note(usage model.Usage, entries int) {
+func (g *gauge) note(usage thread.Usage, entries int) {
 	g.tokens, g.entries = usage.Input+usage.Output, entries
 	if g.tokens == 0 {
 		g.entries = 0
@@ -54,7 +54,7 @@ func (g *gauge) note(usage model.Usage, entries int) {
 	}
 }
 
-func (g *gauge) full(history []*model.Entry, info model.Info) bool {
+func (g *gauge) full(history []*model.Entry, info thread.ModelInfo) bool {
 	tokens := g.tokens + model.EstimateTokens(history[g.entries:])
 	return !g.compacted && tokens > info.CompactAt() && tokens > g.floor+info.CompactAt()/10
 }

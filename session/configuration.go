@@ -91,22 +91,22 @@ func (c *configuration) chooseModel(update thread.Update) {
 	assign(&s.ReasoningEffort, update.ReasoningEffort)
 }
 
-func (c *configuration) selectEnvironments(wanted *[]envs.Selection) (err error) {
+func (c *configuration) selectEnvironments(wanted *[]thread.Selection) (err error) {
 	if wanted == nil {
 		return nil
 	}
-	var configured, selections []envs.Selection
+	var configured, selections []thread.Selection
 	for _, selection := range *wanted {
 		id := selection.EnvironmentID
 		if _, ok := c.manager.Environment(id); !ok {
 			return fmt.Errorf("there is no environment %q; the known ones are: %s", id, strings.Join(c.manager.IDs(), ", "))
 		}
 		inFile := c.manager.Configured(id)
-		if _, owned := c.environments.Owned()[id]; !owned && inFile.Config.State == envs.ConfigReady {
+		if _, owned := c.environments.Owned()[id]; !owned && inFile.Config.State == thread.ConfigReady {
 			configured = append(configured, inFile)
 		}
 		selection.Cwd = cmp.Or(selection.Cwd, inFile.Cwd)
-		if id == envs.LocalID {
+		if id == thread.LocalID {
 			selection.Cwd = cmp.Or(selection.Cwd, c.workspace)
 		}
 		if len(selection.WorkspaceRoots) == 0 {
@@ -150,9 +150,9 @@ func oneOf[T ~string](name string, value T, allowed ...T) error {
 func (c configuration) fullAccess() bool {
 	selections := c.settings.Environments
 	if len(selections) == 0 {
-		selections = []envs.Selection{{}}
+		selections = []thread.Selection{{}}
 	}
-	return c.settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s envs.Selection) bool {
+	return c.settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s thread.Selection) bool {
 		return !hasRules(s) || c.restricted(s) || c.effective(s).SandboxMode != sandbox.FullAccess
 	})
 }

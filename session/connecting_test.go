@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
@@ -71,7 +70,7 @@ func TestAWaitForALinkThatDroppedDuringTheStepIsShown(t *testing.T) {
 	pid, err := strconv.Atoi(strings.TrimSpace(r.read("pid")))
 	require.NoError(t, err)
 	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
-	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.Status == envs.Reconnecting })
+	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.Status == thread.Reconnecting })
 	answer()
 	r.awaitWaitFor("box")
 	release()

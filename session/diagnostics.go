@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/thread"
@@ -51,7 +50,7 @@ func (t *turnContext) diagnose(ctx context.Context, paths []machine.Path, settle
 // expectDiagnostics notes the problems in files that are about to be edited.
 func (t *turnContext) expectDiagnostics(ctx context.Context, origin review.Origin, set patch.Set) {
 	d := &t.diagnosis
-	if origin.EnvironmentID != envs.LocalID {
+	if origin.EnvironmentID != thread.LocalID {
 		return
 	}
 	if d.names == nil {

@@ -40,7 +40,7 @@ func newLedger(store rollout.Store, threadID string) *review.Ledger {
 // files returns an environment's files as the user sees them. The editor's
 // buffers belong to this machine: the same path on another is another file.
 func (s *Session) files(env envs.Environment) envs.ExecutorFileSystem {
-	if env.ID() == envs.LocalID {
+	if env.ID() == thread.LocalID {
 		return s.withBuffers(env.Files())
 	}
 	return env.Files()
@@ -110,7 +110,7 @@ func (st *stepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
 	var repairs []string
 	for _, site := range st.sites {
 		found := site.env.Files().Repairs()
-		if site.EnvironmentID == envs.LocalID {
+		if site.EnvironmentID == thread.LocalID {
 			found = slices.Concat(found, s.host.ownFiles.Repairs())
 		}
 		for _, repair := range found {

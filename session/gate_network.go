@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -113,9 +112,9 @@ func (g *dialGate) permit(dial machine.Dial) permit {
 }
 
 // judge counts the grants that were saved during the given turn too.
-func (g *dialGate) judge(c configuration, selections []envs.Selection, t *turnContext, dial machine.Dial) ruling {
+func (g *dialGate) judge(c configuration, selections []thread.Selection, t *turnContext, dial machine.Dial) ruling {
 	id := g.command.EnvironmentID
-	i := slices.IndexFunc(selections, func(s envs.Selection) bool { return s.EnvironmentID == id })
+	i := slices.IndexFunc(selections, func(s thread.Selection) bool { return s.EnvironmentID == id })
 	if i < 0 || !hasRules(selections[i]) {
 		return refused(byPolicy, id+" is no longer in use in this thread")
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
@@ -115,7 +114,7 @@ type message struct {
 }
 
 func (m *message) add(ctx context.Context, part thread.Input) {
-	environmentID := cmp.Or(part.EnvironmentID, envs.LocalID)
+	environmentID := cmp.Or(part.EnvironmentID, thread.LocalID)
 	switch part.Type {
 	case thread.TextInput:
 		m.parts = append(m.parts, part.Text)
@@ -149,7 +148,7 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 		return machine.File{Path: machine.Path(name), Err: err}
 	}
 	place, err := m.step.place(ctx, environmentID)
-	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == envs.LocalID {
+	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == thread.LocalID {
 		// The editor's own files can be attached to a thread that works elsewhere.
 		place, err = m.step.turn.unselectedLocal(), nil
 	}

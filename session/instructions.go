@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/tool"
 )
@@ -20,7 +20,7 @@ func (t *turnContext) awaitPrimary(ctx context.Context) {
 	if len(selections) == 0 || !hasRules(selections[0]) {
 		return
 	}
-	if env, _ := t.manager.Environment(selections[0].EnvironmentID); env.Status().State == envs.Starting {
+	if env, _ := t.manager.Environment(selections[0].EnvironmentID); env.Status().State == thread.Starting {
 		ctx, cancel := context.WithDeadline(ctx, t.primaryDeadline)
 		defer cancel()
 		_, _ = env.Info(ctx) // the step reports a failure
@@ -71,7 +71,7 @@ func (st *stepContext) surveyLate(ctx context.Context, s *site) error {
 	query := t.projectQuery(place)
 	query.MaxBytes = t.config.ProjectDocMaxBytes
 	found, err := guidance.Find(ctx, query)
-	if err != nil && (ctx.Err() != nil || s.env.Status().State != envs.Ready) {
+	if err != nil && (ctx.Err() != nil || s.env.Status().State != thread.Ready) {
 		return s.unavailable(err)
 	}
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/mcp"
@@ -36,7 +35,7 @@ func (c configuration) mcpConfigs() []mcp.Spec {
 	var specs []mcp.Spec
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if server := all[name]; server.Enabled == nil || *server.Enabled {
-			server.EnvironmentID = cmp.Or(server.EnvironmentID, envs.LocalID)
+			server.EnvironmentID = cmp.Or(server.EnvironmentID, thread.LocalID)
 			specs = append(specs, mcp.Spec{Name: name, MCPServer: server})
 		}
 	}
@@ -45,9 +44,9 @@ func (c configuration) mcpConfigs() []mcp.Spec {
 
 // locate completes spec with its machine, or says why the server cannot run there.
 // Only local may host a server without being selected: the user's tools live there.
-func (c configuration) locate(spec mcp.Spec, selections []envs.Selection) (mcp.Spec, error) {
+func (c configuration) locate(spec mcp.Spec, selections []thread.Selection) (mcp.Spec, error) {
 	id := spec.EnvironmentID
-	i := slices.IndexFunc(selections, func(s envs.Selection) bool { return s.EnvironmentID == id })
+	i := slices.IndexFunc(selections, func(s thread.Selection) bool { return s.EnvironmentID == id })
 	env, known := c.manager.Environment(id)
 	switch {
 	case i >= 0 && !hasRules(selections[i]):
@@ -58,7 +57,7 @@ func (c configuration) locate(spec mcp.Spec, selections []envs.Selection) (mcp.S
 		return spec, fmt.Errorf("%w: %q", errNoEnvironment, id)
 	case i >= 0:
 		spec.Dir, spec.Roots = selections[i].Cwd, c.effective(selections[i]).WorkspaceRoots
-	case id == envs.LocalID:
+	case id == thread.LocalID:
 		spec.Dir = c.workspace
 	default:
 		return spec, fmt.Errorf("environment %q is not selected", id)
@@ -67,7 +66,7 @@ func (c configuration) locate(spec mcp.Spec, selections []envs.Selection) (mcp.S
 	return spec, nil
 }
 
-func (c configuration) mcpSpecs(selections []envs.Selection) []mcp.Spec {
+func (c configuration) mcpSpecs(selections []thread.Selection) []mcp.Spec {
 	var specs []mcp.Spec
 	for _, spec := range c.mcpConfigs() {
 		if spec, err := c.locate(spec, selections); err == nil {
@@ -91,7 +90,7 @@ func (s *Session) wantedServers() []mcp.Spec {
 // bindMCP returns the tools that the turn's servers have now.
 func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 	t := st.turn
-	var selections []envs.Selection
+	var selections []thread.Selection
 	for _, s := range st.sites {
 		selections = append(selections, s.Selection)
 	}
@@ -125,8 +124,8 @@ func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 }
 
 // mcpPolicy is the environment's, which holds also while it is not selected.
-func (c configuration) mcpPolicy(id string, selections []envs.Selection) *envs.MCPPolicy {
-	if i := slices.IndexFunc(selections, func(s envs.Selection) bool { return s.EnvironmentID == id }); i >= 0 {
+func (c configuration) mcpPolicy(id string, selections []thread.Selection) *thread.MCPPolicy {
+	if i := slices.IndexFunc(selections, func(s thread.Selection) bool { return s.EnvironmentID == id }); i >= 0 {
 		return selections[i].Config.MCP
 	}
 	if owned, ok := c.environments.Owned()[id]; ok {
@@ -136,7 +135,7 @@ func (c configuration) mcpPolicy(id string, selections []envs.Selection) *envs.M
 }
 
 // permits fails closed: a pattern that is broken allows nothing and denies everything.
-func permits(policy *envs.MCPPolicy, server, tool string) bool {
+func permits(policy *thread.MCPPolicy, server, tool string) bool {
 	if policy == nil {
 		return true
 	}
@@ -177,11 +176,11 @@ func (s *Session) MCPServers() []thread.MCPServer {
 				status = server.Status()
 			}
 		}
-		described := thread.MCPServer{Name: spec.Name, EnvironmentID: spec.EnvironmentID, Status: string(envs.Starting)}
+		described := thread.MCPServer{Name: spec.Name, EnvironmentID: spec.EnvironmentID, Status: string(thread.Starting)}
 		if status.Ready {
-			described.Status = string(envs.Ready)
+			described.Status = string(thread.Ready)
 		} else if status.Err != nil {
-			described.Status, described.Error = string(envs.Failed), status.Err.Error()
+			described.Status, described.Error = string(thread.Unreachable), status.Err.Error()
 		}
 		policy := c.mcpPolicy(spec.EnvironmentID, c.settings.Environments)
 		for _, offered := range status.Tools {

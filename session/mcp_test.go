@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -118,7 +117,7 @@ func TestAStdioServerRunsOnItsMachineWithoutModelKeys(t *testing.T) {
 	assert.Contains(t, results[2], "bytes omitted")
 	assert.Equal(t, "box", r.items(thread.ToolUse)[1].EnvironmentID)
 
-	require.NoError(t, r.session.Update(selecting(envs.Selection{EnvironmentID: "local"})))
+	require.NoError(t, r.session.Update(selecting(thread.Selection{EnvironmentID: "local"})))
 	assert.NotContains(t, r.turn("again", done()).ToolNames(), "mcp__there__where")
 	assert.Contains(t, r.awaitMCP("there", "failed").Error, "is not selected")
 }
@@ -271,7 +270,7 @@ func TestASettingsChangePrewarmsWithoutTouchingTheRunningTurn(t *testing.T) {
 	id := r.prompt("go", first, use("mcp__s__where"), done())
 	r.awaitRequest(1)
 
-	require.NoError(t, r.session.Update(selecting(envs.Selection{EnvironmentID: "local", Cwd: machine.Path(r.path("elsewhere"))})))
+	require.NoError(t, r.session.Update(selecting(thread.Selection{EnvironmentID: "local", Cwd: machine.Path(r.path("elsewhere"))})))
 	r.awaitMCP("s", "ready")
 	release()
 	results := r.complete(id).Results()
@@ -344,9 +343,9 @@ func TestMCPCallsPassTheOrchestratorAndTheEnvironmentsPolicy(t *testing.T) {
 }
 
 func TestMCPPolicyFailsClosed(t *testing.T) {
-	assert.True(t, permits(&envs.MCPPolicy{Allow: []string{"git"}}, "git", "log"))
-	assert.False(t, permits(&envs.MCPPolicy{Allow: []string{"git/*"}}, "db", "log"))
-	assert.False(t, permits(&envs.MCPPolicy{Allow: []string{"*"}, Deny: []string{"db/*"}}, "db", "admin/drop"))
-	assert.False(t, permits(&envs.MCPPolicy{Deny: []string{"db/["}}, "db", "drop"))
-	assert.False(t, permits(&envs.MCPPolicy{Allow: []string{"db/["}}, "db", "drop"))
+	assert.True(t, permits(&thread.MCPPolicy{Allow: []string{"git"}}, "git", "log"))
+	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"git/*"}}, "db", "log"))
+	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"*"}, Deny: []string{"db/*"}}, "db", "admin/drop"))
+	assert.False(t, permits(&thread.MCPPolicy{Deny: []string{"db/["}}, "db", "drop"))
+	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"db/["}}, "db", "drop"))
 }

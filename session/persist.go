@@ -4,7 +4,6 @@ import (
 	"maps"
 	"reflect"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
@@ -47,9 +46,9 @@ func (c configuration) stored() rollout.Record {
 }
 
 // editorConfigs leaves out those of environments.toml, which a resumed thread reads afresh.
-func (c configuration) editorConfigs() map[string]envs.EnvironmentConfig {
+func (c configuration) editorConfigs() map[string]thread.EnvironmentConfig {
 	configs := maps.Clone(c.environments.Owned())
-	maps.DeleteFunc(configs, func(id string, config envs.EnvironmentConfig) bool {
+	maps.DeleteFunc(configs, func(id string, config thread.EnvironmentConfig) bool {
 		return reflect.DeepEqual(config, c.manager.Configured(id).Config)
 	})
 	return configs

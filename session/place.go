@@ -15,7 +15,7 @@ import (
 )
 
 // effective returns a selection's config with the thread's values where it has none.
-func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfig {
+func (c configuration) effective(selection thread.Selection) thread.EnvironmentConfig {
 	config := selection.Config
 	config.SandboxMode = cmp.Or(config.SandboxMode, c.settings.SandboxMode)
 	config.Network = cmp.Or(config.Network, &c.settings.Network)
@@ -45,7 +45,7 @@ func (c configuration) effective(selection envs.Selection) envs.EnvironmentConfi
 
 // restricted reports whether the thread asks for no sandbox on a machine whose
 // owner has set limits that only a sandbox can keep.
-func (c configuration) restricted(selection envs.Selection) bool {
+func (c configuration) restricted(selection thread.Selection) bool {
 	own := selection.Config
 	return c.settings.SandboxMode == sandbox.FullAccess && !c.planning() && own.SandboxMode == "" &&
 		(len(own.DenyRead) > 0 || len(own.WorkspaceRoots) > 0 || own.Network != nil && !own.Network.Enabled)
@@ -64,8 +64,8 @@ func (c configuration) readyPlaces(ctx context.Context) []*tool.Place {
 }
 
 // readyNow describes the machine, if it is connected and the selection has its rules.
-func readyNow(ctx context.Context, selection envs.Selection, env envs.Environment) (machine.Info, bool) {
-	if !hasRules(selection) || env.Status().State != envs.Ready {
+func readyNow(ctx context.Context, selection thread.Selection, env envs.Environment) (machine.Info, bool) {
+	if !hasRules(selection) || env.Status().State != thread.Ready {
 		return machine.Info{}, false
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -74,20 +74,20 @@ func readyNow(ctx context.Context, selection envs.Selection, env envs.Environmen
 	return info, err == nil
 }
 
-func hasRules(selection envs.Selection) bool {
-	return selection.Config.State != envs.ConfigPending && selection.Config.State != envs.ConfigFailed
+func hasRules(selection thread.Selection) bool {
+	return selection.Config.State != thread.ConfigPending && selection.Config.State != thread.ConfigFailed
 }
 
 // materialise works out what a selection means on its machine, with that machine's roots.
-func (c configuration) materialise(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
+func (c configuration) materialise(selection thread.Selection, env envs.Environment, info machine.Info) *tool.Place {
 	return c.placeWith(selection, c.files(env), info)
 }
 
 // unselectedLocal is this machine for reading the user's attachments, when the
 // thread works elsewhere. What would be hidden if it were selected is hidden.
 func (t *turnContext) unselectedLocal() *tool.Place {
-	selection := envs.Selection{EnvironmentID: envs.LocalID, Cwd: t.workspace, Config: t.manager.Configured(envs.LocalID).Config}
-	if owned, ok := t.environments.Owned()[envs.LocalID]; ok {
+	selection := thread.Selection{EnvironmentID: thread.LocalID, Cwd: t.workspace, Config: t.manager.Configured(thread.LocalID).Config}
+	if owned, ok := t.environments.Owned()[thread.LocalID]; ok {
 		selection.Config = owned
 	}
 	home, _ := os.UserHomeDir()
@@ -95,7 +95,7 @@ func (t *turnContext) unselectedLocal() *tool.Place {
 	return t.placeWith(selection, t.session.withBuffers(t.session.host.ownFiles), info)
 }
 
-func (c configuration) placeWith(selection envs.Selection, files tool.Reader, info machine.Info) *tool.Place {
+func (c configuration) placeWith(selection thread.Selection, files tool.Reader, info machine.Info) *tool.Place {
 	place := &tool.Place{
 		ID: selection.EnvironmentID, Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
 		Config: c.effective(selection), Files: files,
@@ -109,7 +109,7 @@ func (c configuration) placeWith(selection envs.Selection, files tool.Reader, in
 		// The thread chooses its cwd, and must not get out from under **/.env that way.
 		options.Anchors = c.ownersFolders(place.ID, info)
 	}
-	if place.ID == envs.LocalID {
+	if place.ID == thread.LocalID {
 		options.Writable = c.config.WorkspaceWrite.WritableRoots
 	}
 	place.Profile = sandbox.New(options, info)
@@ -118,7 +118,7 @@ func (c configuration) placeWith(selection envs.Selection, files tool.Reader, in
 
 // ownersFolders returns where a thread would work on a machine if it chose no cwd.
 func (c configuration) ownersFolders(id string, info machine.Info) []machine.Path {
-	if id == envs.LocalID {
+	if id == thread.LocalID {
 		return sandbox.DefaultRoots(c.workspace, info)
 	}
 	return sandbox.DefaultRoots(cmp.Or(c.manager.Configured(id).Cwd, info.Cwd), info)

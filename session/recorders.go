@@ -6,9 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/model"
 )
 
 // A recorder notes where a turn's time and tokens went, and how it ended.
@@ -21,7 +19,7 @@ type recorder struct {
 	questions      int // open now; overlapping waits count once
 	askedAt        time.Time
 	steps, retries int
-	usage          model.Usage
+	usage          thread.Usage
 	status         thread.Status
 	err            error
 	endedAt        time.Time
@@ -33,7 +31,7 @@ func (r *recorder) note(change func()) {
 	change()
 }
 
-func (r *recorder) requested(took time.Duration, usage model.Usage) {
+func (r *recorder) requested(took time.Duration, usage thread.Usage) {
 	r.note(func() {
 		r.steps++
 		r.model += took
@@ -96,32 +94,32 @@ func (w *warnOnce) first(message string) bool {
 // answers holds the first config that each owner gave during a turn.
 type answers struct {
 	mu      sync.Mutex // guards the rest
-	configs map[string]envs.EnvironmentConfig
+	configs map[string]thread.EnvironmentConfig
 	given   signal
 }
 
-func (a *answers) give(id string, config envs.EnvironmentConfig) {
+func (a *answers) give(id string, config thread.EnvironmentConfig) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, ok := a.configs[id]; ok || config.State == envs.ConfigPending {
+	if _, ok := a.configs[id]; ok || config.State == thread.ConfigPending {
 		return
 	}
 	if a.configs == nil {
-		a.configs = map[string]envs.EnvironmentConfig{}
+		a.configs = map[string]thread.EnvironmentConfig{}
 	}
 	a.configs[id] = config
 	a.given.raise()
 	a.given = signal{}
 }
 
-func (a *answers) get(id string) (envs.EnvironmentConfig, bool) {
+func (a *answers) get(id string) (thread.EnvironmentConfig, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	config, ok := a.configs[id]
 	return config, ok
 }
 
-func (a *answers) await(ctx context.Context, id string) (envs.EnvironmentConfig, error) {
+func (a *answers) await(ctx context.Context, id string) (thread.EnvironmentConfig, error) {
 	for {
 		a.mu.Lock()
 		config, ok := a.configs[id]

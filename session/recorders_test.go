@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/model"
 )
 
 func TestEachSecondOfATurnIsCountedOnce(t *testing.T) {
@@ -21,7 +20,7 @@ func TestEachSecondOfATurnIsCountedOnce(t *testing.T) {
 		r := recorder{began: time.Now()}
 		r.retried(time.Second)
 		time.Sleep(3 * time.Second)
-		r.requested(3*time.Second, model.Usage{})
+		r.requested(3*time.Second, thread.Usage{})
 
 		first := r.asking()
 		time.Sleep(time.Second)

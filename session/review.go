@@ -112,7 +112,7 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 // primary. name is a file URI, or a path from that machine's cwd.
 func (s *Session) ReadFile(ctx context.Context, environmentID, name string) (id string, path machine.Path, text string, err error) {
 	c := s.configuration()
-	i := slices.IndexFunc(c.settings.Environments, func(e envs.Selection) bool { return environmentID == "" || e.EnvironmentID == environmentID })
+	i := slices.IndexFunc(c.settings.Environments, func(e thread.Selection) bool { return environmentID == "" || e.EnvironmentID == environmentID })
 	if i < 0 || !hasRules(c.settings.Environments[i]) {
 		return "", "", "", thread.Errorf(thread.NotFound, "the environment %q is not selected and configured for this thread", environmentID)
 	}

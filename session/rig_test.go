@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -98,7 +97,7 @@ func (r *rig) start(update thread.Update) *rig {
 // awaitBox waits until the machine "box" is connected.
 func (r *rig) awaitBox() {
 	r.t.Helper()
-	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.ID == "box" && e.Status == envs.Ready })
+	awaitEvent(r, func(e thread.EnvironmentChanged) bool { return e.ID == "box" && e.Status == thread.Ready })
 }
 
 // prompt starts a turn that the model answers with replies, and returns its id.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/policy"
 )
@@ -24,7 +24,7 @@ func loadExecPolicy(dirs config.Dirs) (execPolicy, error) {
 	return execPolicy{rules, saved}, errors.Join(rulesErr, savedErr)
 }
 
-func ownerRules(id string, config envs.EnvironmentConfig) (policy.Rules, error) {
+func ownerRules(id string, config thread.EnvironmentConfig) (policy.Rules, error) {
 	return policy.Parse("rules of "+id, config.Rules)
 }
 
@@ -43,7 +43,7 @@ func (c configuration) machine(id string) policy.Machine {
 }
 
 // rulesOn returns the exec policy of one machine, as frozen in c.
-func (c configuration) rulesOn(id string, config envs.EnvironmentConfig) (policy.Rules, error) {
+func (c configuration) rulesOn(id string, config thread.EnvironmentConfig) (policy.Rules, error) {
 	own, err := ownerRules(id, config)
 	return c.execPolicy.rules.Merge(own).With(c.execPolicy.saved[c.machine(id)]), err
 }

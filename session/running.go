@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/terminal"
@@ -53,7 +53,7 @@ func reopenedNote(header rollout.Header, restored rollout.Restored) string {
 		item := record.Item
 		line := fmt.Sprintf("\n- on %s, at %s: %.200s", item.EnvironmentID, record.At.Format(time.RFC3339), escape(item.Command.Line))
 		told := slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Context && strings.Contains(e.Text, line) })
-		if !told && (forked || item.EnvironmentID != envs.LocalID) {
+		if !told && (forked || item.EnvironmentID != thread.LocalID) {
 			unended = append(unended, line)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/stall"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/tool"
 )
 
@@ -71,7 +72,7 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 	t, s := st.turn, st.turn.session
 	var looks []context.Context
 	for _, site := range st.sites {
-		if site.state != envs.Ready {
+		if site.state != thread.Ready {
 			continue
 		}
 		waiting, stopWaiting := stall.Within(ctx, site.env, s.host.patience.limit, s.host.patience.slack)

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/mcp"
@@ -117,7 +116,7 @@ func (s *Session) Update(update thread.Update) error {
 
 // Configure gives an owner's config for a selected environment. It resolves a
 // pending one at the running turn's next step; all else waits for the next turn.
-func (s *Session) Configure(environmentID string, config envs.EnvironmentConfig) error {
+func (s *Session) Configure(environmentID string, config thread.EnvironmentConfig) error {
 	return s.reconfigure(func(c configuration) (_ configuration, err error) {
 		if _, err := ownerRules(environmentID, config); err != nil {
 			return c, err

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
@@ -78,7 +77,7 @@ func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings [
 		keys = append(keys, surveyKey{place.ID, place.Cwd, true})
 		queries = append(queries, c.projectQuery(place))
 	}
-	keys, queries = append(keys, surveyKey{environmentID: envs.LocalID}), append(queries, s.host.homeQuery())
+	keys, queries = append(keys, surveyKey{environmentID: thread.LocalID}), append(queries, s.host.homeQuery())
 
 	found := make([]guidance.Found, len(queries))
 	var searches sync.WaitGroup

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
@@ -24,24 +23,24 @@ func refusalOf(t *testing.T, err error) *thread.Error {
 	return refusal
 }
 
-func selecting(selections ...envs.Selection) thread.Update {
+func selecting(selections ...thread.Selection) thread.Update {
 	return thread.Update{Environments: &selections}
 }
 
 func TestAnInvalidStartChangesNothing(t *testing.T) {
 	r := newRig(t, "", nil).start(thread.Update{})
 	before := r.session.State()
-	pending := envs.Selection{EnvironmentID: "local", Config: envs.EnvironmentConfig{State: envs.ConfigPending}}
+	pending := thread.Selection{EnvironmentID: "local", Config: thread.EnvironmentConfig{State: thread.ConfigPending}}
 	object := jsontext.Value(`{"type":"object"}`)
 
 	for cause, update := range map[string]thread.Update{
-		`approvalPolicy is "sometimes"`: {ApprovalPolicy: new(thread.ApprovalPolicy("sometimes")), Environments: &[]envs.Selection{pending}},
+		`approvalPolicy is "sometimes"`: {ApprovalPolicy: new(thread.ApprovalPolicy("sometimes")), Environments: &[]thread.Selection{pending}},
 		`mode is "wild"`:                {Mode: new(thread.Mode("wild"))},
 		"open-bar":                      {SandboxMode: new(sandbox.Mode("open-bar"))},
 		`no model provider "nobody"`:    {Provider: new("nobody")},
-		`no environment "mars"`:         selecting(envs.Selection{EnvironmentID: "mars"}),
+		`no environment "mars"`:         selecting(thread.Selection{EnvironmentID: "mars"}),
 		"selected twice":                selecting(pending, pending),
-		`must have the state "ready"`:   selecting(envs.Selection{EnvironmentID: "local", Config: envs.EnvironmentConfig{SandboxMode: sandbox.ReadOnly}}),
+		`must have the state "ready"`:   selecting(thread.Selection{EnvironmentID: "local", Config: thread.EnvironmentConfig{SandboxMode: sandbox.ReadOnly}}),
 		"outputSchema":                  {OutputSchema: jsontext.Value(`{"$ref":"http://127.0.0.1/elsewhere"}`)},
 		"is taken":                      {DynamicTools: &[]thread.DynamicTool{{Name: "exec_command", InputSchema: object}}},
 		"refers to itself":              {DynamicTools: &[]thread.DynamicTool{{Name: "a", InputSchema: jsontext.Value(`{"type":"object","$ref":"#"}`)}}},
@@ -277,7 +276,7 @@ func TestPlanModeEndsInAPlanThatOneCallCarriesOut(t *testing.T) {
 }
 
 func TestNothingIsPendingUnlessItChanged(t *testing.T) {
-	r := newRig(t, "", nil).start(thread.Update{Environments: &[]envs.Selection{}})
+	r := newRig(t, "", nil).start(thread.Update{Environments: &[]thread.Selection{}})
 	reply, release := held(done())
 	id := r.prompt("go", reply)
 	assert.Empty(t, r.session.State().Pending)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/tool"
 )
@@ -30,9 +31,9 @@ type stepContext struct {
 
 // A site is a selection as one step found it.
 type site struct {
-	envs.Selection
+	thread.Selection
 	env   envs.Environment
-	state envs.State // Starting, Ready or Failed
+	state thread.Connection // Starting, Ready or Failed
 	err   error
 	place *tool.Place // once Ready
 
@@ -63,23 +64,23 @@ func (t *turnContext) captureSites(ctx context.Context) *stepContext {
 	return step
 }
 
-func (t *turnContext) captureSite(ctx context.Context, selection envs.Selection) *site {
+func (t *turnContext) captureSite(ctx context.Context, selection thread.Selection) *site {
 	env, _ := t.manager.Environment(selection.EnvironmentID)
-	s, status := &site{Selection: selection, env: env, state: envs.Starting}, env.Status()
+	s, status := &site{Selection: selection, env: env, state: thread.Starting}, env.Status()
 	switch {
-	case selection.Config.State == envs.ConfigFailed:
-		s.state, s.err = envs.Failed, ownerFailure(selection.Config)
-	case status.State == envs.Failed:
-		s.state, s.err = envs.Failed, status.Err
+	case selection.Config.State == thread.ConfigFailed:
+		s.state, s.err = thread.Unreachable, ownerFailure(selection.Config)
+	case status.State == thread.Unreachable:
+		s.state, s.err = thread.Unreachable, status.Err
 	default:
 		if info, ok := readyNow(ctx, selection, env); ok {
-			s.state, s.place = envs.Ready, t.place(selection, env, info)
+			s.state, s.place = thread.Ready, t.place(selection, env, info)
 		}
 	}
 	return s
 }
 
-func ownerFailure(config envs.EnvironmentConfig) error {
+func ownerFailure(config thread.EnvironmentConfig) error {
 	return fmt.Errorf("its owner could not configure it: %s", config.Reason)
 }
 
@@ -102,11 +103,11 @@ func (st *stepContext) place(ctx context.Context, id string) (*tool.Place, error
 	switch {
 	case err != nil:
 		return nil, err
-	case s.state == envs.Ready && s.env.Status().State == envs.Ready:
+	case s.state == thread.Ready && s.env.Status().State == thread.Ready:
 		return s.place, nil
-	case s.state == envs.Failed:
+	case s.state == thread.Unreachable:
 		return nil, s.unavailable(s.err)
-	case s.Config.State == envs.ConfigPending:
+	case s.Config.State == thread.ConfigPending:
 		return nil, s.unavailable(errors.New("its owner has yet to configure it; call wait_for_environment first"))
 	}
 	info, err := st.awaitConnection(ctx, s)
@@ -122,13 +123,13 @@ func (st *stepContext) await(ctx context.Context, id string) error {
 	switch {
 	case err != nil:
 		return err
-	case s.state == envs.Failed:
+	case s.state == thread.Unreachable:
 		err = s.err
-	case s.Config.State == envs.ConfigPending:
+	case s.Config.State == thread.ConfigPending:
 		ctx, cancel := context.WithTimeoutCause(ctx, ownerWait, fmt.Errorf("its owner gave no config in %v", ownerWait))
 		defer cancel()
-		var config envs.EnvironmentConfig
-		if config, err = st.turn.answers.await(ctx, id); err == nil && config.State == envs.ConfigFailed {
+		var config thread.EnvironmentConfig
+		if config, err = st.turn.answers.await(ctx, id); err == nil && config.State == thread.ConfigFailed {
 			err = ownerFailure(config)
 		}
 	}
@@ -145,7 +146,7 @@ func (s *site) unavailable(cause error) error {
 	return fmt.Errorf("environment %q is not available, so nothing was done: %w", s.EnvironmentID, cause)
 }
 
-func environmentIDs(selections []envs.Selection) []string {
+func environmentIDs(selections []thread.Selection) []string {
 	ids := make([]string, len(selections))
 	for i, selection := range selections {
 		ids[i] = selection.EnvironmentID

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -42,8 +41,8 @@ func waitFor(id string) scripted.Reply {
 	return scripted.Use("wait_for_environment", args{"environment_id": id})
 }
 
-func configured(id string, state envs.ConfigState) envs.Selection {
-	return envs.Selection{EnvironmentID: id, Config: envs.EnvironmentConfig{State: state}}
+func configured(id string, state thread.ConfigState) thread.Selection {
+	return thread.Selection{EnvironmentID: id, Config: thread.EnvironmentConfig{State: state}}
 }
 
 func TestEachCallRunsOnTheMachineItNames(t *testing.T) {
@@ -67,9 +66,9 @@ func TestNothingFallsBackToAnotherMachine(t *testing.T) {
 	for _, id := range []string{"unselected", "pending", "refused"} {
 		r.addRemote(id, "", "")
 	}
-	refused := configured("refused", envs.ConfigFailed)
+	refused := configured("refused", thread.ConfigFailed)
 	refused.Config.Reason = "quota"
-	r.start(selecting(envs.Selection{EnvironmentID: "dead"}, envs.Selection{EnvironmentID: "local"}, configured("pending", envs.ConfigPending), refused))
+	r.start(selecting(thread.Selection{EnvironmentID: "dead"}, thread.Selection{EnvironmentID: "local"}, configured("pending", thread.ConfigPending), refused))
 
 	touch := "touch " + r.path("ran")
 	results := r.turn("go",
@@ -131,12 +130,12 @@ func TestWaitForEnvironment(t *testing.T) {
 func TestTheSelectionNeverDriftsWithinATurn(t *testing.T) {
 	r := newRig(t, unconfined, map[string]string{"elsewhere/file": ""})
 	r.addRemote("box", "", "")
-	r.start(selecting(envs.Selection{EnvironmentID: "local"}))
+	r.start(selecting(thread.Selection{EnvironmentID: "local"}))
 	first, release := held(shell("", "true"))
 	id := r.prompt("go", first, shell("", "pwd"), shell("box", "true"), done())
 	r.awaitRequest(1)
 	require.NoError(t, r.session.Update(selecting(
-		envs.Selection{EnvironmentID: "box"}, envs.Selection{EnvironmentID: "local", Cwd: machine.Path(r.path("elsewhere"))})))
+		thread.Selection{EnvironmentID: "box"}, thread.Selection{EnvironmentID: "local", Cwd: machine.Path(r.path("elsewhere"))})))
 	release()
 
 	results := r.complete(id).Results()
@@ -146,9 +145,9 @@ func TestTheSelectionNeverDriftsWithinATurn(t *testing.T) {
 }
 
 func TestAnOwnersAnswerResolvesPendingAtTheNextStep(t *testing.T) {
-	r := newRig(t, unconfined, nil).start(selecting(configured("local", envs.ConfigPending)))
-	ready := func(word string) envs.EnvironmentConfig {
-		return envs.EnvironmentConfig{State: envs.ConfigReady, EnvPolicy: &machine.EnvPolicy{Set: map[string]string{"WORD": word}}}
+	r := newRig(t, unconfined, nil).start(selecting(configured("local", thread.ConfigPending)))
+	ready := func(word string) thread.EnvironmentConfig {
+		return thread.EnvironmentConfig{State: thread.ConfigReady, EnvPolicy: &machine.EnvPolicy{Set: map[string]string{"WORD": word}}}
 	}
 	first, release := held(shell("", "echo $WORD"))
 	id := r.prompt("go", first, shell("", "echo $WORD"), done())
@@ -167,11 +166,11 @@ func TestAnOwnersAnswerResolvesPendingAtTheNextStep(t *testing.T) {
 }
 
 func TestWaitingForAnOwner(t *testing.T) {
-	for want, answer := range map[string]envs.EnvironmentConfig{
-		`"status":"ready"`: {State: envs.ConfigReady},
-		"no licence":       {State: envs.ConfigFailed, Reason: "no licence"},
+	for want, answer := range map[string]thread.EnvironmentConfig{
+		`"status":"ready"`: {State: thread.ConfigReady},
+		"no licence":       {State: thread.ConfigFailed, Reason: "no licence"},
 	} {
-		r := newRig(t, unconfined, nil).start(selecting(configured("local", envs.ConfigPending)))
+		r := newRig(t, unconfined, nil).start(selecting(configured("local", thread.ConfigPending)))
 		id := r.prompt("go", waitFor("local"), done())
 		awaitEvent(r, func(e thread.ItemStarted) bool { return e.Item.Type == thread.ToolUse })
 		require.NoError(t, r.session.Configure("local", answer))
@@ -194,11 +193,11 @@ func TestAThreadUpdateNeverOverwritesAnOwnersConfig(t *testing.T) {
 
 	require.NoError(t, r.session.Update(selecting(r.session.State().Settings.Environments...)), "an editor may send back what it got")
 	require.NoError(t, r.session.Update(selecting()))
-	require.NoError(t, r.session.Update(selecting(configured("prod", envs.FromThread))))
+	require.NoError(t, r.session.Update(selecting(configured("prod", thread.FromThread))))
 	assert.Equal(t, sandbox.ReadOnly, modeOf(0), "selecting it again must not shed its config")
 
-	looser := envs.EnvironmentConfig{State: envs.ConfigReady, SandboxMode: sandbox.FullAccess}
-	assert.ErrorContains(t, r.session.Update(selecting(envs.Selection{EnvironmentID: "prod", Config: looser})), "from its owner")
+	looser := thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.FullAccess}
+	assert.ErrorContains(t, r.session.Update(selecting(thread.Selection{EnvironmentID: "prod", Config: looser})), "from its owner")
 	require.NoError(t, r.session.Configure("prod", looser))
 	assert.Equal(t, sandbox.FullAccess, modeOf(0))
 	assert.ErrorContains(t, r.session.Configure("local", looser), "is not selected")
@@ -209,14 +208,14 @@ func TestFullAccessNeedsEverySelectedMachine(t *testing.T) {
 	r.addRemote("box", "", "")
 	r.start(thread.Update{})
 	for _, tc := range []struct {
-		config envs.EnvironmentConfig
+		config thread.EnvironmentConfig
 		want   bool
 	}{
-		{envs.EnvironmentConfig{State: envs.ConfigPending}, false},
-		{envs.EnvironmentConfig{State: envs.ConfigFailed}, false},
-		{envs.EnvironmentConfig{State: envs.ConfigReady, SandboxMode: sandbox.WorkspaceWrite}, false},
-		{envs.EnvironmentConfig{State: envs.ConfigReady, SandboxMode: sandbox.FullAccess}, true},
-		{envs.EnvironmentConfig{State: envs.FromThread}, true},
+		{thread.EnvironmentConfig{State: thread.ConfigPending}, false},
+		{thread.EnvironmentConfig{State: thread.ConfigFailed}, false},
+		{thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.WorkspaceWrite}, false},
+		{thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.FullAccess}, true},
+		{thread.EnvironmentConfig{State: thread.FromThread}, true},
 	} {
 		require.NoError(t, r.session.Configure("box", tc.config))
 		assert.Equal(t, tc.want, r.session.State().FullAccess, "%+v", tc.config)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/rollout"
@@ -94,7 +93,7 @@ func restoreConfiguration(setup *setup, workspace machine.Path, restored rollout
 	// Dynamic tools are left out: they belong to the editor that declared them, and this may be another.
 	c, err := newConfiguration(setup, workspace, thread.Update{
 		Mode: &stored.Mode, ApprovalPolicy: &stored.ApprovalPolicy, SandboxMode: &stored.SandboxMode, Network: &stored.Network,
-		Environments: &[]envs.Selection{}, OutputSchema: stored.OutputSchema,
+		Environments: &[]thread.Selection{}, OutputSchema: stored.OutputSchema,
 	})
 	if err != nil {
 		return c, err
@@ -103,16 +102,16 @@ func restoreConfiguration(setup *setup, workspace machine.Path, restored rollout
 	c.settings.Provider, c.settings.Model, c.settings.ReasoningEffort = stored.Provider, stored.Model, stored.ReasoningEffort
 
 	// Each config comes from its owner again: the editor's as given, and the others as environments.toml is today.
-	var owned []envs.Selection
+	var owned []thread.Selection
 	for id, config := range restored.EditorConfigs {
-		owned = append(owned, envs.Selection{EnvironmentID: id, Config: config})
+		owned = append(owned, thread.Selection{EnvironmentID: id, Config: config})
 	}
 	if c.environments, err = c.environments.Select(owned); err != nil {
 		return c, err
 	}
 	selections := slices.Clone(stored.Environments)
 	for i := range selections {
-		selections[i].Config = envs.EnvironmentConfig{}
+		selections[i].Config = thread.EnvironmentConfig{}
 	}
 	err = c.selectEnvironments(&selections)
 	return c, err

@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/stall"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/tool"
 )
@@ -56,13 +56,13 @@ func (st *stepContext) survey(ctx context.Context) {
 		if place == nil {
 			continue
 		}
-		answer := t.inquire(ctx, place.ID, s.state == envs.Ready, t.projectQuery(place))
+		answer := t.inquire(ctx, place.ID, s.state == thread.Ready, t.projectQuery(place))
 		collect = append(collect, func() {
 			state := answer()
 			s.documents, s.surveyed = state.documents, state.answered
 		})
 	}
-	answer := t.inquire(ctx, envs.LocalID, true, t.session.host.homeQuery())
+	answer := t.inquire(ctx, thread.LocalID, true, t.session.host.homeQuery())
 	for _, collectOne := range collect {
 		collectOne()
 	}
@@ -134,7 +134,7 @@ func (t *turnContext) collect(key surveyKey, state *surveyState) {
 	state.open = nil
 	if answered.err != nil {
 		// A machine that has gone is news of its own.
-		if env, ok := t.manager.Environment(key.environmentID); t.ctx.Err() == nil && (!ok || env.Status().State == envs.Ready) {
+		if env, ok := t.manager.Environment(key.environmentID); t.ctx.Err() == nil && (!ok || env.Status().State == thread.Ready) {
 			t.session.warn(fmt.Sprintf("On %s, AGENTS.md and skills could not be read: %v", key.environmentID, answered.err))
 		}
 		return

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -108,8 +107,8 @@ func TestSkillsShowTheirDescriptionAndLoadOnDemand(t *testing.T) {
 		"home/skills/review/SKILL.md":          skillFile("Review code", "review body"),
 		"local/.agents/skills/deploy/SKILL.md": skillFile("Ship it", "deploy body"),
 		"extra/lint/SKILL.md":                  skillFile("Lint it", "lint body"),
-	}).start(selecting(envs.Selection{EnvironmentID: "local"}))
-	roots := envs.EnvironmentConfig{State: envs.ConfigReady, CapabilityRoots: []machine.Path{machine.Path(r.path("extra"))}}
+	}).start(selecting(thread.Selection{EnvironmentID: "local"}))
+	roots := thread.EnvironmentConfig{State: thread.ConfigReady, CapabilityRoots: []machine.Path{machine.Path(r.path("extra"))}}
 	require.NoError(t, r.session.Configure("local", roots))
 	last := r.turn("use $review, not $HOME", scripted.Use("load_skill", args{"name": "deploy"}), done())
 

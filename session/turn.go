@@ -27,7 +27,7 @@ type turnContext struct {
 	// Model, policy and place
 	configuration
 	client    model.Client
-	modelInfo model.Info
+	modelInfo thread.ModelInfo
 	startedAt time.Time
 
 	// Recorders note facts and decide nothing. Each synchronises itself.
@@ -55,7 +55,7 @@ type turnContext struct {
 	done     chan struct{}
 }
 
-func newTurn(s *Session, id string, c configuration, client model.Client, info model.Info, metadata map[string]string) *turnContext {
+func newTurn(s *Session, id string, c configuration, client model.Client, info thread.ModelInfo, metadata map[string]string) *turnContext {
 	t := &turnContext{
 		id: id, traceID: randomHex(16), metadata: maps.Clone(metadata),
 		configuration: c, client: client, modelInfo: info, startedAt: time.Now(),
@@ -86,10 +86,10 @@ func (t *turnContext) frozen() thread.Frozen {
 }
 
 // selections are the frozen ones, with the answers to those that were pending.
-func (t *turnContext) selections() []envs.Selection {
-	var selections []envs.Selection
+func (t *turnContext) selections() []thread.Selection {
+	var selections []thread.Selection
 	for _, selection := range t.settings.Environments {
-		if selection.Config.State == envs.ConfigPending {
+		if selection.Config.State == thread.ConfigPending {
 			if config, ok := t.answers.get(selection.EnvironmentID); ok {
 				selection.Config = config
 			}
@@ -101,7 +101,7 @@ func (t *turnContext) selections() []envs.Selection {
 
 // place materialises a selection once per turn, so that not even an executor
 // that restarts in another folder can make it drift.
-func (t *turnContext) place(selection envs.Selection, env envs.Environment, info machine.Info) *tool.Place {
+func (t *turnContext) place(selection thread.Selection, env envs.Environment, info machine.Info) *tool.Place {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.places[env.ID()] == nil {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/thread"
 )
 
 func applyPatchCommand() *cobra.Command {
@@ -54,7 +54,7 @@ func applyPatch(files *hostfs.FS, text string, dryRun bool, out io.Writer) error
 	if err != nil {
 		return err
 	}
-	if id := parsed.EnvironmentID; id != "" && id != envs.LocalID {
+	if id := parsed.EnvironmentID; id != "" && id != thread.LocalID {
 		return fmt.Errorf("the patch is for the environment %q, and apply-patch works only on this machine; remove that line to apply it here", id)
 	}
 	dir, err := os.Getwd()

@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/model"
 )
@@ -70,7 +71,7 @@ func checkEnvironments(cmd *cobra.Command, ids []string, asJSON bool) error {
 	if err == nil {
 		err = showEnvironments(cmd.OutOrStdout(), rows, asJSON, printEnvDetails)
 	}
-	if err == nil && slices.ContainsFunc(rows, func(row envRow) bool { return row.Status != envs.Ready }) {
+	if err == nil && slices.ContainsFunc(rows, func(row envRow) bool { return row.Status != thread.Ready }) {
 		return exitStatus(1)
 	}
 	return err

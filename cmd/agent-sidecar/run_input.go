@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/editors/console"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -89,9 +88,9 @@ func (f runFlags) settings() (thread.Update, error) {
 		ApprovalPolicy:  ifGiven[thread.ApprovalPolicy](f.approvalPolicy),
 	}
 	if len(f.environments) > 0 {
-		update.Environments = new([]envs.Selection)
+		update.Environments = new([]thread.Selection)
 		for _, id := range f.environments {
-			*update.Environments = append(*update.Environments, envs.Selection{EnvironmentID: id})
+			*update.Environments = append(*update.Environments, thread.Selection{EnvironmentID: id})
 		}
 	}
 	if f.outputSchema == "" {

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/editors/client"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
@@ -75,7 +74,7 @@ func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
 		return found, err
 	}
 	for _, machine := range machines {
-		if machine.Status != envs.Ready {
+		if machine.Status != thread.Ready {
 			cmd.PrintErrln(termtext.Visible(fmt.Sprintf("%s is left out: %s", machine.ID, machine.Error)))
 		}
 	}
@@ -84,7 +83,7 @@ func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
 
 // settledMachines waits until each has connected or failed to.
 func settledMachines(ctx context.Context, conn *rpc.Conn, changed <-chan struct{}) ([]thread.Environment, error) {
-	starting := func(machine thread.Environment) bool { return machine.Status == envs.Starting }
+	starting := func(machine thread.Environment) bool { return machine.Status == thread.Starting }
 	for {
 		list, err := rpc.Call(ctx, conn, wire.EnvironmentList, wire.Empty{})
 		if err != nil || !slices.ContainsFunc(list.Environments, starting) {

@@ -14,7 +14,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -53,7 +52,7 @@ func TestAGrantInsideTheSandboxDoesNotHoldOutside(t *testing.T) {
 
 func TestACommandCannotGrantItselfAnything(t *testing.T) {
 	onBoth(t, stage.Plan{Config: "approval_policy = 'never'"}, func(t *testing.T, ed *editortest.Editor, id string) {
-		ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: id, WorkspaceRoots: []machine.Path{machine.Path(ed.Root)}}}})
+		ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: id, WorkspaceRoots: []machine.Path{machine.Path(ed.Root)}}}})
 		_, result := play(ed, editortest.Exec(id, "touch "+ed.Root+"/free && echo wrote"), thread.Decline)
 		require.Contains(t, result, "wrote")
 
@@ -68,7 +67,7 @@ func TestACommandCannotGrantItselfAnything(t *testing.T) {
 		hello := `echo '{"id":1,"method":"initialize","params":{"clientName":"test"}}' | ` + testrig.Binary(t) + " stdio-to-uds " + ed.Socket("devbox")
 		_, result = play(ed, editortest.Exec(id, hello), thread.Decline)
 		assert.Contains(t, result, "no exec-server is listening")
-		ed.Await(editortest.EnvironmentIs("devbox", envs.Ready))
+		ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	})
 }
 
@@ -90,7 +89,7 @@ func TestAWorkspaceBehindALinkNeedsNoApproval(t *testing.T) {
 	onBoth(t, stage.Plan{}, func(t *testing.T, ed *editortest.Editor, id string) {
 		link := filepath.Join(ed.Root, "link")
 		require.NoError(t, os.Symlink(ed.Dir(id), link))
-		ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: id, Cwd: machine.Path(link)}}})
+		ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: id, Cwd: machine.Path(link)}}})
 		for name, call := range map[string]scripted.Reply{"a": editortest.Patch(id, "*** Add File: a\n+a\n"), "b": editortest.Exec(id, "touch b")} {
 			asked, result := play(ed, call, thread.Decline)
 			assert.Empty(t, asked)
@@ -115,7 +114,7 @@ func TestEachMachineHasItsOwnProfile(t *testing.T) {
 
 	editortest.Call(ed, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
 		ThreadID: ed.ThreadID, EnvironmentID: "prod",
-		Config: envs.EnvironmentConfig{State: envs.ConfigReady, SandboxMode: sandbox.WorkspaceWrite, SandboxBackend: sandbox.Landlock},
+		Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.WorkspaceWrite, SandboxBackend: sandbox.Landlock},
 	})
 	_, result := play(ed, editortest.Exec("prod", "touch a ../a"), thread.Decline)
 	assert.Contains(t, result, "'../a': Permission denied")
@@ -142,7 +141,7 @@ func TestBrokenBubblewrapIsExplainedOnce(t *testing.T) {
 
 func TestWithoutASandboxNothingRunsUnasked(t *testing.T) {
 	onBoth(t, stage.Plan{}, func(t *testing.T, ed *editortest.Editor, id string) {
-		absent := &[]envs.Selection{{EnvironmentID: id, Config: envs.EnvironmentConfig{State: envs.ConfigReady, SandboxBackend: sandbox.Seatbelt}}}
+		absent := &[]thread.Selection{{EnvironmentID: id, Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxBackend: sandbox.Seatbelt}}}
 		ed.StartThread(thread.Update{Environments: absent})
 		asked, _ := play(ed, editortest.Exec(id, "ls"), thread.Accept)
 		require.Len(t, asked, 1)

@@ -16,7 +16,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -31,13 +30,13 @@ func readFile(id, path string) scripted.Reply {
 	return scripted.Use("read_file", map[string]any{"path": path, "environment_id": id})
 }
 
-func workIn(id, cwd string) *[]envs.Selection {
-	return &[]envs.Selection{{EnvironmentID: id, Cwd: machine.Path(cwd)}}
+func workIn(id, cwd string) *[]thread.Selection {
+	return &[]thread.Selection{{EnvironmentID: id, Cwd: machine.Path(cwd)}}
 }
 
 // giveRules adds a line to a machine's own rules, before the first thread starts.
 func giveRules(t *testing.T, ed *editortest.Editor, id, line string) {
-	if id == envs.LocalID {
+	if id == thread.LocalID {
 		line = "[local]\n" + line
 	}
 	file := filepath.Join(ed.Home, "environments.toml")

@@ -10,7 +10,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -39,7 +38,7 @@ func TestAnAttachedFileHasItsUnsavedText(t *testing.T) {
 	ed := start(t, stage.Plan{Files: stage.Files{"f": "saved\n"}, Remotes: devbox(nil)})
 	ed.Edit("f", "typed\n")
 	for _, id := range []string{"local", "devbox"} {
-		ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: id}}})
+		ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: id}}})
 		ed.Model.Play(done)
 		input := []thread.Input{{Type: thread.FileInput, URI: machine.Path(ed.Path("f"))}}
 		ed.Follow(editortest.Call(ed, wire.TurnStart, wire.TurnStartParams{ThreadID: ed.ThreadID, Input: input}))

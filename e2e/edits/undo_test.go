@@ -11,7 +11,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -114,7 +113,7 @@ func TestUndoFinishesWhenAMachineIsBack(t *testing.T) {
 	assert.NoFileExists(t, ed.Path("near"))
 
 	require.NoError(t, ed.StartRemote(testrig.Context(t), "devbox"))
-	ed.Await(editortest.EnvironmentIs("devbox", envs.Ready))
+	ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	assert.Equal(t, "Reverted far on devbox.", undo(ed, "").Summary)
 	assert.NoFileExists(t, ed.Path("devbox:far"))
 }

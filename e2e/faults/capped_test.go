@@ -22,7 +22,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -71,7 +70,7 @@ func (s setup) stage(t *testing.T) *stage.Stage {
 
 func (s setup) command(t *testing.T, set *stage.Stage, args string) *exec.Cmd {
 	cmd := exec.CommandContext(testrig.Context(t), "prlimit", slices.Concat(s.caps(), []string{testrig.Binary(t)}, strings.Fields(args))...)
-	cmd.Dir, cmd.Env = set.Dir(envs.LocalID), set.Environ()
+	cmd.Dir, cmd.Env = set.Dir(thread.LocalID), set.Environ()
 	return cmd
 }
 

@@ -26,7 +26,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -47,7 +46,7 @@ const (
 )
 
 var (
-	machines = []string{envs.LocalID, remote}
+	machines = []string{thread.LocalID, remote}
 	// Every patch changes all of these, or it must change none.
 	patchedFiles = func() (names []string) {
 		for i := range 32 {
@@ -126,7 +125,7 @@ func TestFaults(t *testing.T) {
 			if !fault.fatal {
 				tr.closeThread()
 				tr.awaitNoProcess(orphan)
-				tr.Await(editortest.EnvironmentIs(remote, envs.Ready))
+				tr.Await(editortest.EnvironmentIs(remote, thread.Ready))
 				tr.checkGoroutines()
 			}
 			tr.resume()
@@ -168,7 +167,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 			patch: tr.rand.IntN(2) == 0, accept: tr.rand.IntN(5) > 0,
 		})
 	}
-	tr.Await(editortest.EnvironmentIs(remote, envs.Ready))
+	tr.Await(editortest.EnvironmentIs(remote, thread.Ready))
 	tr.Turn("hello", scripted.Say("hi"))
 	return tr
 }
@@ -220,7 +219,7 @@ func (tr *trial) runTurn(f fault, midPatch bool) {
 	if midPatch {
 		victim.patch, victim.accept, victim.machine = true, true, remote
 		if f.fatal {
-			victim.machine = envs.LocalID
+			victim.machine = thread.LocalID
 		}
 	}
 	delay := time.Duration(tr.rand.ExpFloat64() * float64(4*time.Millisecond))
@@ -293,10 +292,10 @@ func (tr *trial) resume() {
 	tr.Restart()
 	snapshot := editortest.Call(tr.Editor, wire.ThreadResume, tr.Thread())
 	assert.Len(tr.t, snapshot.Turns, 2)
-	tr.Await(editortest.EnvironmentIs(remote, envs.Ready))
+	tr.Await(editortest.EnvironmentIs(remote, thread.Ready))
 	tr.AcceptAll()
 
-	tr.Turn("look", editortest.Exec(envs.LocalID, "ls"), editortest.Exec(remote, "ls"), scripted.Say("fine"))
+	tr.Turn("look", editortest.Exec(thread.LocalID, "ls"), editortest.Exec(remote, "ls"), scripted.Say("fine"))
 	request := tr.LastRequest()
 	assert.Contains(tr.t, strings.Join(request.Texts(model.User), "\n"), "hello")
 	assert.Contains(tr.t, request.LastResult(), "exited with code 0")

@@ -15,10 +15,8 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
-	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -69,7 +67,7 @@ func TestLimitsOfThreads(t *testing.T) {
 		{name: "tokens before a compaction", edge: 85_000 - 100, past: 85_001, accepted: "ok 0", refusal: "ok 1", try: func(t *testing.T, n int) string {
 			ed := setup{config: "models.small.context_window = 100_000"}.editor(t)
 			ed.StartThread(thread.Update{Model: new("small")})
-			ed.Turn("go", scripted.Reply{Text: []string{"hi"}, Usage: model.Usage{Input: n}})
+			ed.Turn("go", scripted.Reply{Text: []string{"hi"}, Usage: thread.Usage{Input: n}})
 			return outcome(len(editortest.Items(ed.Turn("go"), thread.Compaction)), nil)
 		}},
 		{name: "steps that a compaction keeps", edge: 31 * kiB, past: 32 * kiB, accepted: "ok true", refusal: "ok false", try: func(t *testing.T, n int) string {
@@ -112,7 +110,7 @@ func TestLimitsOfACP(t *testing.T) {
 	open := func(t *testing.T) (p *peer, session, prompt object) {
 		p = setup{}.start(t, "acp")
 		p.must("initialize", object{"protocolVersion": 1})
-		session = object{"cwd": p.Dir(envs.LocalID), "mcpServers": []any{}}
+		session = object{"cwd": p.Dir(thread.LocalID), "mcpServers": []any{}}
 		var answer struct {
 			Result object `json:"result"`
 		}

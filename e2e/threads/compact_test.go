@@ -70,7 +70,7 @@ func TestAHistoryThatIsAlreadyTooLongIsCompactedUntilItFits(t *testing.T) {
 func TestAFillingContextIsCompactedWithinTheTurn(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: unasked + "model_context_window = 100000\n"})
 	using := func(tokens int, reply scripted.Reply) scripted.Reply {
-		reply.Usage = model.Usage{Input: tokens}
+		reply.Usage = thread.Usage{Input: tokens}
 		return reply
 	}
 	turn := ed.Turn("the task",

@@ -10,7 +10,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -33,7 +32,7 @@ func TestAThreadOfFormat1CarriesOn(t *testing.T) {
 	assert.Equal(t, "/srv/app", string(snapshot.Settings.Environments[1].Cwd))
 	assert.Equal(t, []string{"Fix the package name", "What is this?"}, prompts(snapshot.Turns))
 
-	update(ed, thread.Update{Environments: &[]envs.Selection{}})
+	update(ed, thread.Update{Environments: &[]thread.Selection{}})
 	ed.Turn("and now?", done())
 	request := ed.LastRequest()
 	assert.Contains(t, request.Text(), "The package name in main.go is fixed.")

@@ -10,7 +10,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -19,12 +18,12 @@ import (
 
 func TestAResumeKeepsTheEditorsConfigsAndRereadsThoseOfTheFile(t *testing.T) {
 	choose := func(ed *editortest.Editor, id string) {
-		update(ed, thread.Update{Environments: &[]envs.Selection{{EnvironmentID: id}}})
+		update(ed, thread.Update{Environments: &[]thread.Selection{{EnvironmentID: id}}})
 	}
 	restrict := func(ed *editortest.Editor) {
 		editortest.Call(ed, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
 			ThreadID: ed.Thread().ThreadID, EnvironmentID: "devbox",
-			Config: envs.EnvironmentConfig{State: envs.ConfigReady, SandboxMode: sandbox.ReadOnly},
+			Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.ReadOnly},
 		})
 	}
 	const unconfined = "sandbox_mode = 'danger-full-access'\n"

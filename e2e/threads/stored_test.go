@@ -13,7 +13,6 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -170,7 +169,7 @@ func TestNothingStandsInForAMachineOrProviderThatIsGone(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "devbox"}}})
 	config := testrig.ReadFile(t, filepath.Join(ed.Home, "config.toml"))
 	addProvider(t, ed, "gone", "chat").Play(done())
-	ed.StartThread(thread.Update{Environments: &[]envs.Selection{{EnvironmentID: "devbox"}, {EnvironmentID: "local"}}})
+	ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: "devbox"}, {EnvironmentID: "local"}}})
 	switchTo(ed, "gone")
 	ed.Turn("first")
 	testrig.WriteFile(t, filepath.Join(ed.Home, "config.toml"), config)

@@ -14,7 +14,6 @@ import (
 	"go.lsp.dev/protocol"
 	"go.lsp.dev/uri"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 )
@@ -128,7 +127,7 @@ func (e *Editor) reload(changed thread.FilesChanged) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, path := range changed.URIs {
-		if b := e.buffers[path]; b != nil && !b.modified && changed.EnvironmentID == envs.LocalID {
+		if b := e.buffers[path]; b != nil && !b.modified && changed.EnvironmentID == thread.LocalID {
 			if data, err := os.ReadFile(string(path)); err == nil && string(data) != b.text {
 				_ = e.changeLocked(b, string(data), false) // it fails only if the sidecar has gone
 			}

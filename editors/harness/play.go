@@ -13,7 +13,6 @@ import (
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -64,7 +63,7 @@ func (s *Scenario) Play(ctx context.Context, options Options) (report Report, er
 		p.console = console.New(io.Discard)
 	}
 	p.editor, err = client.Start(ctx, client.Options{
-		Program: options.Program, Workspace: set.Dir(envs.LocalID), Env: set.Environ(), Stderr: options.Stderr,
+		Program: options.Program, Workspace: set.Dir(thread.LocalID), Env: set.Environ(), Stderr: options.Stderr,
 		Notified: p.notified, Approve: p.approve,
 	})
 	if err != nil {

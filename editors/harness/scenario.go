@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tomlfile"
 	"agent-sidecar/session/model"
@@ -119,7 +118,7 @@ func (s *Scenario) validateTurn(t turn, key *tomlfile.Key) (problems []error) {
 	// With a mistyped machine, a file would always be absent.
 	for _, name := range t.Expect.Absent {
 		id, _, remote := strings.Cut(name, ":")
-		if remote && id != envs.LocalID && !slices.ContainsFunc(s.Remotes, func(r stage.Remote) bool { return r.ID == id }) {
+		if remote && id != thread.LocalID && !slices.ContainsFunc(s.Remotes, func(r stage.Remote) bool { return r.ID == id }) {
 			problems = append(problems, key.At("expect", "absent").Errorf("there is no environment %q", id))
 		}
 	}

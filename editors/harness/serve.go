@@ -16,8 +16,8 @@ import (
 	"go.lsp.dev/jsonrpc2"
 
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
@@ -35,7 +35,7 @@ func (s *Scenario) Serve(ctx context.Context, options Options, in io.ReadCloser,
 	set.Model.Otherwise(scripted.Reply{Compute: server.choose})
 
 	places, err := json.Marshal(map[string]any{
-		"home": set.Home, "workspace": set.Dir(envs.LocalID), "modelUrl": set.Model.URL,
+		"home": set.Home, "workspace": set.Dir(thread.LocalID), "modelUrl": set.Model.URL,
 		"environments": set.Dirs(), "env": set.Variables(),
 	}, json.Deterministic(true))
 	if err != nil {

@@ -1,7 +1,6 @@
 package thread
 
 import (
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 )
 
@@ -99,7 +98,7 @@ type TerminalClosed struct {
 // An Environment is a known machine and how its connection stands.
 type Environment struct {
 	ID     string     `json:"id"`
-	Status envs.State `json:"status"`
+	Status Connection `json:"status"`
 	Error  string     `json:"error,omitzero"`
 }
 

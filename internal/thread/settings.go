@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -16,30 +15,30 @@ const MaxSchemaSize = 1 << 20
 
 // Settings are the rules that a turn runs under.
 type Settings struct {
-	Model           string           `json:"model"`
-	Provider        string           `json:"provider"`
-	ReasoningEffort string           `json:"reasoningEffort,omitzero"`
-	Mode            Mode             `json:"mode"`
-	ApprovalPolicy  ApprovalPolicy   `json:"approvalPolicy"`
-	SandboxMode     sandbox.Mode     `json:"sandboxMode"`
-	Network         sandbox.Network  `json:"network"`
-	Environments    []envs.Selection `json:"environments"` // the first is the primary
-	DynamicTools    []DynamicTool    `json:"dynamicTools"`
-	OutputSchema    jsontext.Value   `json:"outputSchema,omitzero"`
+	Model           string          `json:"model"`
+	Provider        string          `json:"provider"`
+	ReasoningEffort string          `json:"reasoningEffort,omitzero"`
+	Mode            Mode            `json:"mode"`
+	ApprovalPolicy  ApprovalPolicy  `json:"approvalPolicy"`
+	SandboxMode     sandbox.Mode    `json:"sandboxMode"`
+	Network         sandbox.Network `json:"network"`
+	Environments    []Selection     `json:"environments"` // the first is the primary
+	DynamicTools    []DynamicTool   `json:"dynamicTools"`
+	OutputSchema    jsontext.Value  `json:"outputSchema,omitzero"`
 }
 
 // An Update replaces the Settings that it names.
 type Update struct {
-	Model           *string           `json:"model,omitzero"`
-	Provider        *string           `json:"provider,omitzero"`
-	ReasoningEffort *string           `json:"reasoningEffort,omitzero"` // "" is the model's default
-	Mode            *Mode             `json:"mode,omitzero"`
-	ApprovalPolicy  *ApprovalPolicy   `json:"approvalPolicy,omitzero"`
-	SandboxMode     *sandbox.Mode     `json:"sandboxMode,omitzero"`
-	Network         *sandbox.Network  `json:"network,omitzero"`
-	Environments    *[]envs.Selection `json:"environments,omitzero"`
-	DynamicTools    *[]DynamicTool    `json:"dynamicTools,omitzero"`
-	OutputSchema    jsontext.Value    `json:"outputSchema,omitzero"` // null removes it
+	Model           *string          `json:"model,omitzero"`
+	Provider        *string          `json:"provider,omitzero"`
+	ReasoningEffort *string          `json:"reasoningEffort,omitzero"` // "" is the model's default
+	Mode            *Mode            `json:"mode,omitzero"`
+	ApprovalPolicy  *ApprovalPolicy  `json:"approvalPolicy,omitzero"`
+	SandboxMode     *sandbox.Mode    `json:"sandboxMode,omitzero"`
+	Network         *sandbox.Network `json:"network,omitzero"`
+	Environments    *[]Selection     `json:"environments,omitzero"`
+	DynamicTools    *[]DynamicTool   `json:"dynamicTools,omitzero"`
+	OutputSchema    jsontext.Value   `json:"outputSchema,omitzero"` // null removes it
 }
 
 // UnmarshalJSONFrom refuses unknown names: a misspelt one would leave a looser rule in force.

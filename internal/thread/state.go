@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/session/model"
 )
 
 // State is all that a status line needs to know about a thread.
@@ -27,10 +26,10 @@ type State struct {
 
 // Outcome is how a turn stands or ended.
 type Outcome struct {
-	Status Status      `json:"status"`
-	Error  string      `json:"error,omitzero"`
-	Timing Timing      `json:"timing"`
-	Usage  model.Usage `json:"usage"`
+	Status Status `json:"status"`
+	Error  string `json:"error,omitzero"`
+	Timing Timing `json:"timing"`
+	Usage  Usage  `json:"usage"`
 }
 
 // Timing says where a turn's time went.
@@ -54,7 +53,7 @@ type Frozen struct {
 	TimeZone   string            `json:"timeZone"`
 	Settings   Settings          `json:"settings"`
 	FullAccess bool              `json:"fullAccess"`
-	ModelInfo  model.Info        `json:"modelInfo"`
+	ModelInfo  ModelInfo         `json:"modelInfo"`
 	RuleFiles  []string          `json:"ruleFiles"`
 	Skills     []string          `json:"skills"`
 }
@@ -116,11 +115,11 @@ type MCPServer struct {
 
 // A Provider is a source of models.
 type Provider struct {
-	ID     string       `json:"id"`
-	Name   string       `json:"name"`
-	EnvKey string       `json:"envKey,omitzero"`
-	Models []model.Info `json:"models"`
-	Error  string       `json:"error,omitzero"` // why its models could not be listed
+	ID     string      `json:"id"`
+	Name   string      `json:"name"`
+	EnvKey string      `json:"envKey,omitzero"`
+	Models []ModelInfo `json:"models"`
+	Error  string      `json:"error,omitzero"` // why its models could not be listed
 }
 
 // A FileMatch is a completion for an @ mention.

@@ -4,7 +4,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 )
@@ -167,9 +166,9 @@ type Environments struct {
 
 // EnvironmentConfigureParams is an owner's config for one selection.
 type EnvironmentConfigureParams struct {
-	ThreadID      string                 `json:"threadId"`
-	EnvironmentID string                 `json:"environmentId"`
-	Config        envs.EnvironmentConfig `json:"config"`
+	ThreadID      string                   `json:"threadId"`
+	EnvironmentID string                   `json:"environmentId"`
+	Config        thread.EnvironmentConfig `json:"config"`
 }
 
 // UnmarshalJSONFrom refuses unknown names, as [thread.Update] does.

@@ -22,8 +22,8 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -51,7 +51,7 @@ func TestToolCallsNameTheirMachineAndSurviveAReload(t *testing.T) {
 	c.quit()
 
 	again := connect(t, c.Stage, sdk.ClientCapabilities{})
-	list, err := again.conn.ListSessions(again.ctx, sdk.ListSessionsRequest{Cwd: new(c.Dir(envs.LocalID))})
+	list, err := again.conn.ListSessions(again.ctx, sdk.ListSessionsRequest{Cwd: new(c.Dir(thread.LocalID))})
 	require.NoError(t, err)
 	require.Len(t, list.Sessions, 1)
 	again.id = list.Sessions[0].SessionId
@@ -90,7 +90,7 @@ func TestOnlyAnOfferedAcceptAllows(t *testing.T) {
 			c.locked(func() {
 				c.permit = func(_ context.Context, p sdk.RequestPermissionRequest) sdk.RequestPermissionOutcome {
 					assert.Contains(t, asJSON(t, p.ToolCall), "```sh\\ntouch ran\\n```")
-					assert.Contains(t, asJSON(t, p.ToolCall), "local:"+c.Dir(envs.LocalID))
+					assert.Contains(t, asJSON(t, p.ToolCall), "local:"+c.Dir(thread.LocalID))
 					return selected(option)
 				}
 			})

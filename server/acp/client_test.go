@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -62,7 +62,7 @@ func connect(t *testing.T, set *stage.Stage, capabilities sdk.ClientCapabilities
 
 func (c *client) open(servers ...sdk.McpServer) {
 	c.t.Helper()
-	response, err := c.conn.NewSession(c.ctx, sdk.NewSessionRequest{Cwd: c.Dir(envs.LocalID), McpServers: append([]sdk.McpServer{}, servers...)})
+	response, err := c.conn.NewSession(c.ctx, sdk.NewSessionRequest{Cwd: c.Dir(thread.LocalID), McpServers: append([]sdk.McpServer{}, servers...)})
 	require.NoError(c.t, err)
 	c.id = response.SessionId
 }

@@ -13,8 +13,8 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -35,7 +35,7 @@ func TestInteropWithTheTypeScriptSDK(t *testing.T) {
 		scripted.Say("Again."))
 
 	cmd := exec.CommandContext(testrig.Context(t), "node", script, testrig.Binary(t), modules)
-	cmd.Dir, cmd.Env = set.Dir(envs.LocalID), append(set.Environ(), "AGENT_SIDECAR_LOG=warn")
+	cmd.Dir, cmd.Env = set.Dir(thread.LocalID), append(set.Environ(), "AGENT_SIDECAR_LOG=warn")
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(output))
 	t.Log(string(output))

@@ -9,7 +9,6 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -70,8 +69,8 @@ func names[T ~string](values ...T) (names []string) {
 }
 
 // withPrimary moves a selection to the front. An unknown id is left for the session to refuse.
-func withPrimary(selections []envs.Selection, id string) []envs.Selection {
-	reordered := []envs.Selection{{EnvironmentID: id}}
+func withPrimary(selections []thread.Selection, id string) []thread.Selection {
+	reordered := []thread.Selection{{EnvironmentID: id}}
 	for _, selection := range selections {
 		if selection.EnvironmentID == id {
 			reordered[0] = selection

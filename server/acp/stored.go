@@ -8,7 +8,6 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -78,7 +77,7 @@ func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, server
 		}
 		return nil, thread.Errorf(thread.NotFound, "there is no session with the id %q", id)
 	}
-	if i := slices.IndexFunc(state.Settings.Environments, func(s envs.Selection) bool { return s.EnvironmentID == envs.LocalID }); i >= 0 {
+	if i := slices.IndexFunc(state.Settings.Environments, func(s thread.Selection) bool { return s.EnvironmentID == thread.LocalID }); i >= 0 {
 		if own := state.Settings.Environments[i].Cwd; own != machine.Path("/").Resolve(cwd) {
 			a.warn("", fmt.Sprintf("this thread works in %s, not in %s", own, cwd))
 		}

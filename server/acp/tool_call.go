@@ -8,7 +8,6 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 )
@@ -23,7 +22,9 @@ func isAction(item thread.Item) bool {
 	return item.Type == thread.CommandRun || item.Type == thread.FileChanges || item.Type == thread.ToolUse
 }
 
-func isLocal(environmentID string) bool { return environmentID == "" || environmentID == envs.LocalID }
+func isLocal(environmentID string) bool {
+	return environmentID == "" || environmentID == thread.LocalID
+}
 
 func startCall(item thread.Item) sdk.SessionUpdate {
 	return sdk.StartToolCall(sdk.ToolCallId(item.ID), titleOf(item),

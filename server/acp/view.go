@@ -10,7 +10,6 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/server/buffer"
@@ -82,7 +81,7 @@ func (a *agent) Notify(event thread.Event) {
 	case thread.Warning:
 		a.warn(e.ThreadID, e.Message)
 	case thread.EnvironmentChanged:
-		if e.Status == envs.Failed {
+		if e.Status == thread.Unreachable {
 			a.warn("", fmt.Sprintf("the environment %s cannot be reached: %s", e.ID, e.Error))
 		}
 	}

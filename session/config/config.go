@@ -5,6 +5,7 @@ import (
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
 
@@ -16,11 +17,11 @@ func FindDirs() (Dirs, error) { return home.Find() }
 
 // Config is config.toml with its defaults filled in. It never changes once loaded.
 type Config struct {
-	Model           string                    `toml:"model"`
-	Provider        string                    `toml:"model_provider"`
-	ReasoningEffort string                    `toml:"model_reasoning_effort"`
-	Providers       map[string]model.Provider `toml:"model_providers"`
-	Models          map[string]model.Info     `toml:"models"`
+	Model           string                      `toml:"model"`
+	Provider        string                      `toml:"model_provider"`
+	ReasoningEffort string                      `toml:"model_reasoning_effort"`
+	Providers       map[string]model.Provider   `toml:"model_providers"`
+	Models          map[string]thread.ModelInfo `toml:"models"`
 	ModelShorthands
 
 	ApprovalPolicy    string            `toml:"-"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/tomlfile"
 	"agent-sidecar/session/model"
 )
@@ -19,7 +20,7 @@ type ModelShorthands struct {
 
 func (c *Config) expandModelShorthands(file *tomlfile.File) error {
 	if err := cmp.Or(
-		file.At("model_context_window").Wrap(model.Info{ContextWindow: c.ContextWindow}.Validate()),
+		file.At("model_context_window").Wrap(thread.ModelInfo{ContextWindow: c.ContextWindow}.Validate()),
 		notNegative(file.At("model_auto_compact_token_limit")),
 		notNegative(file.At("model_max_output_tokens")),
 		httpURL(file.At("openai_base_url")),

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 
+	"agent-sidecar/internal/thread"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -101,7 +103,7 @@ func (anthropicFormat) envelope(req *Request, d dialect) any {
 	}
 	switch {
 	case !req.reasons():
-	case req.Model.Thinking == Budgeted:
+	case req.Model.Thinking == thread.Budgeted:
 		out.Thinking = anthropicThinking{Type: "enabled", BudgetTokens: max(1024, min(thinkingBudget(req.Effort), out.MaxTokens/2))}
 	default:
 		out.Thinking = anthropicThinking{Type: "adaptive", Display: "summarized"}
@@ -272,5 +274,5 @@ func (r *anthropicReader) count(u anthropicUsage) {
 		cmp.Or(u.Uncached, r.usage.Uncached), cmp.Or(u.CacheWrite, r.usage.CacheWrite),
 		cmp.Or(u.CacheRead, r.usage.CacheRead), cmp.Or(u.Output, r.usage.Output),
 	}
-	r.into.Usage = Usage{Input: r.usage.Uncached + r.usage.CacheWrite + r.usage.CacheRead, CachedInput: r.usage.CacheRead, Output: r.usage.Output}
+	r.into.Usage = thread.Usage{Input: r.usage.Uncached + r.usage.CacheWrite + r.usage.CacheRead, CachedInput: r.usage.CacheRead, Output: r.usage.Output}
 }

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/thread"
 )
 
 // ErrNoModel means that the user has yet to set up a model or its key.
@@ -29,12 +31,12 @@ env_key = "MY_API_KEY"   # if it needs a key`
 type Catalog struct {
 	providers map[string]Provider // the presets too
 	tables    []string            // the ids in config.toml, sorted
-	models    map[string]Info
+	models    map[string]thread.ModelInfo
 	getenv    func(string) string
 }
 
 // NewCatalog joins the tables of config.toml to the presets. Keys come from getenv.
-func NewCatalog(providers map[string]Provider, models map[string]Info, getenv func(string) string) *Catalog {
+func NewCatalog(providers map[string]Provider, models map[string]thread.ModelInfo, getenv func(string) string) *Catalog {
 	c := &Catalog{providers: map[string]Provider{}, tables: slices.Sorted(maps.Keys(providers)), models: models, getenv: getenv}
 	maps.Copy(c.providers, providers)
 	for _, s := range presets {
@@ -72,13 +74,13 @@ func (c *Catalog) providerFor(model string) (id string) {
 }
 
 // Open returns what a turn needs in order to use a model.
-func (c *Catalog) Open(provider, model string) (Client, Info, error) {
+func (c *Catalog) Open(provider, model string) (Client, thread.ModelInfo, error) {
 	client, err := c.Client(provider)
 	if err != nil {
-		return nil, Info{}, err
+		return nil, thread.ModelInfo{}, err
 	}
 	if model == "" {
-		return nil, Info{}, fmt.Errorf("%w: choose one of the models of %s, or add model = \"NAME\" to config.toml", ErrNoModel, provider)
+		return nil, thread.ModelInfo{}, fmt.Errorf("%w: choose one of the models of %s, or add model = \"NAME\" to config.toml", ErrNoModel, provider)
 	}
 	return client, c.Info(model), nil
 }
@@ -136,7 +138,7 @@ func (c *Catalog) Describe(id string) (name, envKey string) {
 
 // Models asks a provider for its models, and adds those in use, even after an
 // error. A preset is contacted only if it has a key, a table or a model in use.
-func (c *Catalog) Models(ctx context.Context, provider string, inUse []string) ([]Info, error) {
+func (c *Catalog) Models(ctx context.Context, provider string, inUse []string) ([]thread.ModelInfo, error) {
 	var names []string
 	client, err := c.Client(provider)
 	switch {
@@ -149,7 +151,7 @@ func (c *Catalog) Models(ctx context.Context, provider string, inUse []string) (
 	names = slices.DeleteFunc(names, func(name string) bool {
 		return mentions(name, "embed", "whisper", "tts", "dall-e", "moderation", "transcribe", "realtime", "gpt-image", "gpt-audio", "sora")
 	})
-	var models []Info
+	var models []thread.ModelInfo
 	for _, name := range distinct(append(names, inUse...)) {
 		models = append(models, c.Info(name))
 	}
@@ -157,8 +159,8 @@ func (c *Catalog) Models(ctx context.Context, provider string, inUse []string) (
 }
 
 // Info returns the facts about any model: those configured, over those built in.
-func (c *Catalog) Info(name string) Info {
-	info := c.models[name].over(c.models[Every]).over(builtIn(name))
+func (c *Catalog) Info(name string) thread.ModelInfo {
+	info := fillFrom(fillFrom(c.models[name], c.models[Every]), builtIn(name))
 	info.Name = name
 	return info
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
 )
@@ -88,7 +89,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 }
 
 func TestFactsCanBeOverridden(t *testing.T) {
-	catalog := model.NewCatalog(nil, map[string]model.Info{"gpt-5.5": {ContextWindow: 1000}, "plain": {Efforts: []string{}}}, environment())
+	catalog := model.NewCatalog(nil, map[string]thread.ModelInfo{"gpt-5.5": {ContextWindow: 1000}, "plain": {Efforts: []string{}}}, environment())
 	assert.Equal(t, 850, catalog.Info("gpt-5.5").CompactAt())
 	assert.NoError(t, catalog.Info("gpt-5.5").CheckEffort("xhigh"))
 	assert.ErrorContains(t, catalog.Info("gpt-5.5").CheckEffort("max"), "it has none, low,")
@@ -111,6 +112,6 @@ func TestModelsAreListedFromTheProvider(t *testing.T) {
 		catalog := model.NewCatalog(map[string]model.Provider{"mine": serve(t).Provider(wireAPI)}, nil, environment())
 		models, err := catalog.Models(t.Context(), "mine", []string{"in-use", "scripted", ""})
 		require.NoError(t, err)
-		assert.Equal(t, []model.Info{catalog.Info("in-use"), catalog.Info("scripted"), catalog.Info("scripted-mini")}, models)
+		assert.Equal(t, []thread.ModelInfo{catalog.Info("in-use"), catalog.Info("scripted"), catalog.Info("scripted-mini")}, models)
 	})
 }

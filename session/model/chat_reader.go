@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"agent-sidecar/internal/thread"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -81,7 +83,7 @@ func (r *chatReader) take(data []byte) error {
 		return streamFault(data)
 	}
 	if u := chunk.Usage; u != nil {
-		r.into.Usage = Usage{Input: u.Input, CachedInput: u.Details.Cached, Output: u.Output}
+		r.into.Usage = thread.Usage{Input: u.Input, CachedInput: u.Details.Cached, Output: u.Output}
 	}
 	if len(chunk.Choices) == 0 {
 		return nil

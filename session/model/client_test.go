@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
 )
@@ -73,7 +74,7 @@ type talk struct {
 func begin(tb testing.TB, p model.Provider, env ...string) *talk {
 	tb.Helper()
 	return &talk{t: tb, client: connect(tb, p, env...), Request: model.Request{
-		Model: model.Info{Name: "m"}, Instructions: "Be brief.", Memo: new(model.Memo),
+		Model: thread.ModelInfo{Name: "m"}, Instructions: "Be brief.", Memo: new(model.Memo),
 		History: []*model.Entry{{Kind: model.User, Text: "hello"}},
 	}}
 }
@@ -118,7 +119,7 @@ func outline(entries []*model.Entry) (lines []string) {
 
 func TestAToolRoundWithReasoning(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
-		usage := model.Usage{Input: 900, CachedInput: 800, Output: 70}
+		usage := thread.Usage{Input: 900, CachedInput: 800, Output: 70}
 		server := serve(t, scripted.Reply{
 			Reasoning: []string{"think", "ing"}, Text: []string{"look", "ing"}, Usage: usage,
 			Calls: []scripted.Call{{Name: "a", Arguments: `{"x":"é"}`}, {Name: "b", Arguments: `{}`}},

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 
+	"agent-sidecar/internal/thread"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -111,7 +113,7 @@ func (r *Request) instructions(nativeSchema bool) string {
 
 // reasons reports whether the request asks the model to think.
 func (r *Request) reasons() bool {
-	return r.Effort != "none" && (r.Effort != "" || r.Model.Thinking == Adaptive)
+	return r.Effort != "none" && (r.Effort != "" || r.Model.Thinking == thread.Adaptive)
 }
 
 func bearer(header http.Header, key string) {

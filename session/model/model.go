@@ -7,6 +7,8 @@ import (
 	"errors"
 	"time"
 
+	"agent-sidecar/internal/thread"
+
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -24,7 +26,7 @@ var ErrContextFull = errors.New("the conversation does not fit the model's conte
 
 // A Request asks for the next reply in a conversation.
 type Request struct {
-	Model        Info
+	Model        thread.ModelInfo
 	Effort       string
 	Instructions string
 	History      []*Entry
@@ -40,16 +42,9 @@ type Request struct {
 // No Assistant entry is blank, and each Call has an id that is new to the history.
 type Response struct {
 	Entries []*Entry
-	Usage   Usage
+	Usage   thread.Usage
 	// Truncated means that the model ran out of output tokens.
 	Truncated bool
-}
-
-// Usage counts the tokens of one request. Input includes CachedInput.
-type Usage struct {
-	Input       int `json:"input"`
-	CachedInput int `json:"cachedInput"`
-	Output      int `json:"output"`
 }
 
 // A Tool is a function that the model may call.

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 
+	"agent-sidecar/internal/thread"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -258,7 +260,7 @@ func endResponse(into *draft, event responsesEvent) error {
 			}
 		}
 	}
-	into.Usage = Usage{Input: response.Usage.Input, CachedInput: response.Usage.Details.Cached, Output: response.Usage.Output}
+	into.Usage = thread.Usage{Input: response.Usage.Input, CachedInput: response.Usage.Details.Cached, Output: response.Usage.Output}
 	into.Truncated = event.Type == "response.incomplete" || response.IncompleteDetails.Reason != ""
 	into.over = true
 	return nil

@@ -10,7 +10,6 @@ import (
 	"time"
 	"unicode"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 )
@@ -116,7 +115,7 @@ func (a *auditor) settings(s thread.Settings) {
 	a.detail("policy", labelled("approval", string(s.ApprovalPolicy)), labelled("sandbox", string(s.SandboxMode)), network(&s.Network))
 	for _, e := range s.Environments {
 		parts := []string{where(e.EnvironmentID, string(e.Cwd))}
-		if c := e.Config; c.State != "" && c.State != envs.FromThread {
+		if c := e.Config; c.State != "" && c.State != thread.FromThread {
 			parts = append(parts, "own config "+string(c.State), labelled("sandbox", string(c.SandboxMode)), network(c.Network))
 		}
 		a.detail("machine", parts...)

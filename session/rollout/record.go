@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"time"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
@@ -51,7 +50,7 @@ type Record struct {
 	Standing
 
 	// EditorConfigs are those that the editor has given, by environment, selected or not.
-	EditorConfigs map[string]envs.EnvironmentConfig `json:"editorConfigs,omitempty"`
+	EditorConfigs map[string]thread.EnvironmentConfig `json:"editorConfigs,omitempty"`
 }
 
 // A Header says what a thread is.

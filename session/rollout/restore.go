@@ -3,7 +3,6 @@ package rollout
 import (
 	"slices"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
@@ -12,7 +11,7 @@ import (
 type Restored struct {
 	// Settings is nil if no record of them could be read.
 	Settings      *thread.Settings
-	EditorConfigs map[string]envs.EnvironmentConfig
+	EditorConfigs map[string]thread.EnvironmentConfig
 	// History is fit to send, whatever was lost of it.
 	History []*model.Entry
 	Standing

@@ -3,7 +3,6 @@ package tool
 import (
 	"context"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
@@ -67,7 +66,7 @@ type Place struct {
 	Info machine.Info
 	Cwd  machine.Path
 	// Config is the selection's, with the thread's values filled in.
-	Config envs.EnvironmentConfig
+	Config thread.EnvironmentConfig
 	// Profile is what Config means on this machine.
 	Profile *sandbox.Profile
 	Files   Reader

@@ -164,7 +164,7 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 
 func findings(r envcheck.Report) []Check {
 	name := "environment " + r.ID
-	if r.Status != envs.Ready {
+	if r.Status != thread.Ready {
 		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its exec-server runs")}}
 	}
 	sandbox := Check{"sandbox on " + r.ID, OK, r.Sandbox, ""}
@@ -191,7 +191,7 @@ func checkServers(ctx context.Context, dirs config.Dirs) (checks []Check) {
 	}
 	for _, server := range trial.AwaitMCPServers(ctx) {
 		check := Check{"MCP server " + server.Name, OK, fmt.Sprintf("tools: %d", len(server.Tools)), ""}
-		if server.Status != string(envs.Ready) {
+		if server.Status != string(thread.Ready) {
 			check.Status, check.Detail = Failed, server.Error
 			check.Fix = "correct [mcp_servers." + server.Name + "] in config.toml, or set enabled = false there"
 		}

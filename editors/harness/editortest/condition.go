@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
@@ -108,7 +107,7 @@ func Heard[E thread.Event](match func(E) bool) Condition {
 }
 
 // EnvironmentIs holds while an environment has the given status.
-func EnvironmentIs(id string, status envs.State) Condition {
+func EnvironmentIs(id string, status thread.Connection) Condition {
 	return Condition{fmt.Sprintf("%s to be %s", id, status), func(s State) (bool, error) {
 		list, err := Try(s.editor, wire.EnvironmentList, wire.Empty{})
 		return slices.ContainsFunc(list.Environments, func(e thread.Environment) bool { return e.ID == id && e.Status == status }), err

@@ -25,7 +25,6 @@ import (
 
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -102,7 +101,7 @@ func (e *Editor) launch() {
 		*s = State{life: life, faults: s.faults}
 	})
 	options := client.Options{
-		Program: testrig.Binary(e.tb), Workspace: e.Dir(envs.LocalID), Stderr: stderr,
+		Program: testrig.Binary(e.tb), Workspace: e.Dir(thread.LocalID), Stderr: stderr,
 		Env: append([]string{"AGENT_SIDECAR_LOG=info"}, e.Environ()...),
 		Notified: func(method string, params []byte, event thread.Event) {
 			e.reading.Lock()

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"agent-sidecar/editors/harness/stage"
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
@@ -18,7 +17,7 @@ func TestMain(m *testing.M) { testrig.Main(m) }
 
 func TestATurnOnARemote(t *testing.T) {
 	ed := Start(t, stage.Plan{Config: `approval_policy = "untrusted"`, Remotes: []stage.Remote{{ID: "devbox"}}})
-	ed.Await(EnvironmentIs("devbox", envs.Ready))
+	ed.Await(EnvironmentIs("devbox", thread.Ready))
 	ed.Model.Play(Exec("devbox", "echo $HARNESS_MACHINE | tee where"), scripted.Say("done"))
 	ed.Prompt("go")
 	ed.NextApproval().Accept()

@@ -15,7 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -81,7 +81,7 @@ func (s *Stage) setUp(ctx context.Context) (err error) {
 	if s.Model, err = scripted.Start(); err != nil {
 		return err
 	}
-	if err := errors.Join(write(s.Dir(envs.LocalID), s.plan.Files), write(s.userHome(envs.LocalID), nil)); err != nil {
+	if err := errors.Join(write(s.Dir(thread.LocalID), s.plan.Files), write(s.userHome(thread.LocalID), nil)); err != nil {
 		return err
 	}
 	for _, remote := range s.plan.Remotes {
@@ -94,7 +94,7 @@ func (s *Stage) setUp(ctx context.Context) (err error) {
 
 func (s *Stage) addRemote(ctx context.Context, remote Remote) error {
 	id := remote.ID
-	if id == envs.LocalID || s.executors[id] != nil || !filepath.IsLocal(id) || strings.ContainsAny(id, "/.") {
+	if id == thread.LocalID || s.executors[id] != nil || !filepath.IsLocal(id) || strings.ContainsAny(id, "/.") {
 		return errors.New("an id must be a plain name, used once, and not local")
 	}
 	socket := filepath.Join(s.Root, "run", id, "s")
@@ -117,7 +117,7 @@ func (s *Stage) writeHome() error {
 			"initialize_timeout_sec": 60.0, // a loaded machine is not a dead one
 		})
 	}
-	text, err := toml.Marshal(table{"default": envs.LocalID, "environments": environments})
+	text, err := toml.Marshal(table{"default": thread.LocalID, "environments": environments})
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (s *Stage) Dir(id string) string { return filepath.Join(s.Root, "work", id)
 
 // Dirs returns the workspace of each environment.
 func (s *Stage) Dirs() map[string]string {
-	dirs := map[string]string{envs.LocalID: s.Dir(envs.LocalID)}
+	dirs := map[string]string{thread.LocalID: s.Dir(thread.LocalID)}
 	for id := range s.executors {
 		dirs[id] = s.Dir(id)
 	}
@@ -161,10 +161,10 @@ func (s *Stage) Dirs() map[string]string {
 
 // Path returns where a file is: "a.txt" is local, and "devbox:a.txt" remote.
 func (s *Stage) Path(name string) string {
-	if id, rest, ok := strings.Cut(name, ":"); ok && (id == envs.LocalID || s.executors[id] != nil) {
+	if id, rest, ok := strings.Cut(name, ":"); ok && (id == thread.LocalID || s.executors[id] != nil) {
 		return filepath.Join(s.Dir(id), rest)
 	}
-	return filepath.Join(s.Dir(envs.LocalID), name)
+	return filepath.Join(s.Dir(thread.LocalID), name)
 }
 
 // Expand replaces each {{dir:ID}} in text.
@@ -177,12 +177,12 @@ func (s *Stage) Expand(text string) string {
 
 // Variables returns what a sidecar on this stage needs in its environment.
 func (s *Stage) Variables() map[string]string {
-	return map[string]string{"AGENT_SIDECAR_HOME": s.Home, "HOME": s.userHome(envs.LocalID), MachineVariable: envs.LocalID}
+	return map[string]string{"AGENT_SIDECAR_HOME": s.Home, "HOME": s.userHome(thread.LocalID), MachineVariable: thread.LocalID}
 }
 
 // Environ returns the whole environment for a sidecar on this stage.
 func (s *Stage) Environ() []string {
-	return append(s.environ(envs.LocalID), "AGENT_SIDECAR_HOME="+s.Home)
+	return append(s.environ(thread.LocalID), "AGENT_SIDECAR_HOME="+s.Home)
 }
 
 // environ is this process's environment, less what would lead to the user's own settings, keys or machines.

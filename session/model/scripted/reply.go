@@ -3,9 +3,9 @@ package scripted
 import (
 	"net/http"
 
-	"github.com/go-json-experiment/json"
+	"agent-sidecar/internal/thread"
 
-	"agent-sidecar/session/model"
+	"github.com/go-json-experiment/json"
 )
 
 // A Reply answers one request: with reasoning, then text, then calls; or with an error.
@@ -13,8 +13,8 @@ type Reply struct {
 	Reasoning []string // one delta each
 	Text      []string // one delta each
 	Calls     []Call
-	Truncated bool        // the model ran out of output tokens
-	Usage     model.Usage // by default, a token for every four bytes
+	Truncated bool         // the model ran out of output tokens
+	Usage     thread.Usage // by default, a token for every four bytes
 
 	// Status, if set, makes the reply an HTTP error.
 	Status        int

@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
 
@@ -228,7 +229,7 @@ func (s *Server) complete(reply Reply, req *Request, n int) (Reply, string) {
 		s.issued[s.seal(req, call.ID)] = reasoning != ""
 		size += len(call.Arguments)
 	}
-	reply.Usage = cmp.Or(reply.Usage, model.Usage{Input: len(req.Body) / 4, Output: size/4 + 1})
+	reply.Usage = cmp.Or(reply.Usage, thread.Usage{Input: len(req.Body) / 4, Output: size/4 + 1})
 	return reply, seal
 }
 

@@ -13,17 +13,18 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
 )
 
 // A Report is what was learned about one environment.
 type Report struct {
-	ID        string     `json:"id"`
-	Status    envs.State `json:"status"` // ready or failed
-	LatencyMs float64    `json:"latencyMs,omitzero"`
-	OS        string     `json:"os,omitzero"`
-	Executor  string     `json:"executor,omitzero"` // its version
-	Shell     string     `json:"shell,omitzero"`
-	Workdir   string     `json:"workdir,omitzero"`
+	ID        string            `json:"id"`
+	Status    thread.Connection `json:"status"` // ready or failed
+	LatencyMs float64           `json:"latencyMs,omitzero"`
+	OS        string            `json:"os,omitzero"`
+	Executor  string            `json:"executor,omitzero"` // its version
+	Shell     string            `json:"shell,omitzero"`
+	Workdir   string            `json:"workdir,omitzero"`
 
 	Sandbox       string `json:"sandbox,omitzero"`
 	SandboxCaveat string `json:"sandboxCaveat,omitzero"`
@@ -45,15 +46,15 @@ func Check(ctx context.Context, m *envs.Manager, id string) Report {
 type trial struct {
 	Report
 	environment envs.Environment
-	selection   envs.Selection
+	selection   thread.Selection
 }
 
 func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*trial, context.Context) error) Report {
 	environment, _ := m.Environment(id)
-	t := trial{Report{ID: id, Status: envs.Ready}, environment, m.Configured(id)}
+	t := trial{Report{ID: id, Status: thread.Ready}, environment, m.Configured(id)}
 	for _, step := range steps {
 		if err := step(&t, ctx); err != nil {
-			t.Status = envs.Failed
+			t.Status = thread.Unreachable
 			t.Problem, t.Fix, _ = strings.Cut(transport.Printable(err.Error()), "\nFix: ")
 			t.Fix = cmp.Or(t.Fix, "check its entry in environments.toml, and that it leads to a running exec-server")
 			break

@@ -1,6 +1,13 @@
-package envs
+package thread
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -55,4 +62,35 @@ type EnvironmentConfig struct {
 type MCPPolicy struct {
 	Allow []string `json:"allow,omitempty"` // empty allows all
 	Deny  []string `json:"deny,omitempty"`
+}
+
+// FromOwner reports whether c is an owner's, and so does not follow the thread.
+func (c EnvironmentConfig) FromOwner() bool { return c.State != "" && c.State != FromThread }
+
+// Equal compares as an editor would see them, so that sending back what it got changes nothing.
+func (c EnvironmentConfig) Equal(other EnvironmentConfig) bool {
+	a, errA := json.Marshal(c, json.Deterministic(true))
+	b, errB := json.Marshal(other, json.Deterministic(true))
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}
+
+// Validate refuses a config that would not mean what it says.
+func (c EnvironmentConfig) Validate() error {
+	switch c.State {
+	case ConfigReady:
+	case "", FromThread, ConfigPending, ConfigFailed:
+		// Ignoring them could leave the machine under looser rules than were meant.
+		if !c.Equal(EnvironmentConfig{State: c.State, Reason: c.Reason}) {
+			return fmt.Errorf("a config with rules of its own must have the state %q", ConfigReady)
+		}
+	default:
+		return fmt.Errorf("config state %q is not one of %s, %s, %s or %s", c.State, FromThread, ConfigPending, ConfigReady, ConfigFailed)
+	}
+	return errors.Join(
+		cmp.Or(c.SandboxMode, sandbox.ReadOnly).Validate(),
+		cmp.Or(c.Network, &sandbox.Network{}).Validate(),
+		sandbox.ValidateBackend(c.SandboxBackend),
+		sandbox.ValidateDenyRead(c.DenyRead),
+		sandbox.ValidateAllowRead(c.AllowRead),
+	)
 }

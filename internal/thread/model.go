@@ -1,0 +1,64 @@
+package thread
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ModelInfo is what we know about a model. It is also a [models.NAME] table.
+type ModelInfo struct {
+	Name            string   `json:"name"                     toml:"-"`
+	ContextWindow   int      `json:"contextWindow"            toml:"context_window"`
+	MaxOutputTokens int      `json:"maxOutputTokens,omitzero" toml:"max_output_tokens"`
+	Efforts         []string `json:"efforts"                  toml:"efforts"`
+	Thinking        Thinking `json:"-"                        toml:"thinking"`
+	CompactLimit    int      `json:"-" toml:"auto_compact_token_limit"`
+}
+
+const maxWindow = 1_000_000_000
+
+// Thinking says how a model is asked to reason.
+type Thinking string
+
+// The ways of asking.
+const (
+	OnEffort Thinking = "on-effort" // only when an effort is set
+	Adaptive Thinking = "adaptive"  // always; the model decides how much
+	Budgeted Thinking = "budget"    // when an effort is set, as a number of tokens
+)
+
+// Validate checks a [models.NAME] table, in which every key is optional.
+func (i ModelInfo) Validate() error {
+	if i.ContextWindow < 0 || i.MaxOutputTokens < 0 || i.CompactLimit < 0 || i.ContextWindow > maxWindow {
+		return fmt.Errorf("a number of tokens must be from 0 to %d", maxWindow)
+	}
+	if !slices.Contains([]Thinking{"", OnEffort, Adaptive, Budgeted}, i.Thinking) {
+		return fmt.Errorf("thinking is %q; it must be %s, %s or %s", i.Thinking, OnEffort, Adaptive, Budgeted)
+	}
+	return nil
+}
+
+// CheckEffort refuses a reasoning effort that the model lacks. "" is its default.
+func (i ModelInfo) CheckEffort(effort string) error {
+	switch {
+	case effort == "" || slices.Contains(i.Efforts, effort):
+		return nil
+	case len(i.Efforts) == 0:
+		return fmt.Errorf("the model %s takes no reasoning effort", i.Name)
+	}
+	return fmt.Errorf("the model %s has no reasoning effort %q; it has %s", i.Name, effort, strings.Join(i.Efforts, ", "))
+}
+
+// CompactAt is the number of tokens beyond which a history should be compacted.
+func (i ModelInfo) CompactAt() int {
+	return min(cmp.Or(i.CompactLimit, i.ContextWindow/100*85), i.ContextWindow)
+}
+
+// Usage counts the tokens of one request. Input includes CachedInput.
+type Usage struct {
+	Input       int `json:"input"`
+	CachedInput int `json:"cachedInput"`
+	Output      int `json:"output"`
+}

@@ -13,6 +13,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -67,7 +68,7 @@ func TestContractNamesThatDifferInCaseCanBeTwoFiles(t *testing.T) {
 		ctx := testrig.Context(t)
 		require.ErrorContains(t, applyPatch(ctx, env, dir, "*** Begin Patch\n*** Update File: a\n*** Move to: A\n*** End Patch"), "exists already")
 		move := []machine.Change{{Path: dir + "/a", Before: text("same\n").Sum()}, {Path: dir + "/A", After: text("same\n"), From: dir + "/a"}}
-		require.ErrorIs(t, env.Files().Commit(ctx, move, nil), machine.ErrConflict)
+		require.ErrorIs(t, env.Files().Commit(ctx, move, sandbox.Unconfined()), machine.ErrConflict)
 		assert.Equal(t, before, testrig.Tree(t, string(dir)))
 	})
 }

@@ -71,7 +71,7 @@ func applyPatch(ctx context.Context, env envs.Environment, dir machine.Path, tex
 	if err != nil {
 		return err
 	}
-	files, err := env.Files().Read(ctx, parsed.Paths(dir), machine.MaxFileSize, nil)
+	files, err := env.Files().Read(ctx, parsed.Paths(dir), machine.MaxFileSize, sandbox.Unconfined())
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func applyPatch(ctx context.Context, env envs.Environment, dir machine.Path, tex
 	if err != nil {
 		return err
 	}
-	return env.Files().Commit(ctx, set.Changes(), nil)
+	return env.Files().Commit(ctx, set.Changes(), sandbox.Unconfined())
 }
 
 func TestContractPatchCases(t *testing.T) {
@@ -95,7 +95,7 @@ func TestContractSecrets(t *testing.T) {
 		dir := scratch(t, map[string]string{
 			".env": "PORT=80\nA_TOKEN=at-the-top", "a/b/.env.local": "B_TOKEN=further-down", ".env.example": "C_TOKEN=an-example",
 		})
-		found, err := env.Secrets(testrig.Context(t), envs.SecretSearch{Roots: []machine.Path{dir, dir + "/missing"}, Folders: envs.FullSearch}, nil)
+		found, err := env.Secrets(testrig.Context(t), envs.SecretSearch{Roots: []machine.Path{dir, dir + "/missing"}, Folders: envs.FullSearch}, sandbox.Unconfined())
 		require.NoError(t, err)
 		assert.Subset(t, found, []secret.Value{{Name: "A_TOKEN", Text: "at-the-top"}, {Name: "B_TOKEN", Text: "further-down"}})
 		assert.NotContains(t, found, secret.Value{Name: "C_TOKEN", Text: "an-example"})
@@ -125,7 +125,7 @@ func TestContractRead(t *testing.T) {
 			paths = append(paths, want[i].Path)
 		}
 
-		got, err := env.Files().Read(testrig.Context(t), paths, 4, nil)
+		got, err := env.Files().Read(testrig.Context(t), paths, 4, sandbox.Unconfined())
 
 		require.NoError(t, err)
 		for i := range got { // leave out what not every executor can tell
@@ -148,7 +148,7 @@ func TestContractReadMorePathsThanOneBatch(t *testing.T) {
 		for i := range 1101 {
 			paths = append(paths, dir.Resolve(fmt.Sprint(i)))
 		}
-		files, err := env.Files().Read(testrig.Context(t), paths, 100, nil)
+		files, err := env.Files().Read(testrig.Context(t), paths, 100, sandbox.Unconfined())
 		require.NoError(t, err)
 		assert.Equal(t, []string{"first", "", "last"}, []string{string(files[0].Data), string(files[1050].Data), string(files[1100].Data)})
 	})
@@ -159,7 +159,7 @@ func TestContractWalk(t *testing.T) {
 		dir := scratch(t, map[string]string{"a": "", "d/b": "", "d/e/c": "", ".git/x": ""})
 		testrig.Symlink(t, testrig.Dir(t, map[string]string{"far": ""}), string(dir)+"/link")
 		walk := func(limits machine.WalkLimits) (names []string, truncated bool) {
-			entries, truncated, err := env.Files().Walk(testrig.Context(t), dir, limits, nil)
+			entries, truncated, err := env.Files().Walk(testrig.Context(t), dir, limits, sandbox.Unconfined())
 			require.NoError(t, err)
 			for _, entry := range entries {
 				names = append(names, entry.Path.RelativeTo(dir)+map[machine.Kind]string{machine.Directory: "/"}[entry.Kind])
@@ -180,7 +180,7 @@ func TestContractWalk(t *testing.T) {
 		assert.Equal(t, []string{".git/", ".git/x", "a", "d/"}, names)
 		assert.True(t, truncated)
 
-		_, _, err := env.Files().Walk(testrig.Context(t), dir+"/absent", machine.WalkLimits{Depth: 1, Entries: 1}, nil)
+		_, _, err := env.Files().Walk(testrig.Context(t), dir+"/absent", machine.WalkLimits{Depth: 1, Entries: 1}, sandbox.Unconfined())
 		assert.ErrorIs(t, err, fs.ErrNotExist)
 	})
 }
@@ -193,7 +193,7 @@ func TestContractCommitChecksWhatItReplaces(t *testing.T) {
 			err := env.Files().Commit(testrig.Context(t), []machine.Change{
 				{Path: dir + "/a", Before: text("a").Sum(), After: text("A")},
 				{Path: dir + "/b", Before: expected, After: text("B")},
-			}, nil)
+			}, sandbox.Unconfined())
 			require.ErrorIs(t, err, machine.ErrConflict)
 			assert.Equal(t, before, testrig.Tree(t, string(dir)))
 		}
@@ -211,7 +211,7 @@ func TestContractALateFailureTakesEverythingBack(t *testing.T) {
 			{Path: dir + "/new/deep/name", After: text("B"), From: dir + "/moved"},
 			{Path: dir + "/script", Before: text("c").Sum()},
 			{Path: dir + "/edited/below", After: text("x")},
-		}, nil)
+		}, sandbox.Unconfined())
 		require.ErrorContains(t, err, "/edited/below")
 		require.NotErrorIs(t, err, machine.ErrUncertain)
 		assert.Equal(t, before, testrig.Tree(t, string(dir)))
@@ -224,7 +224,7 @@ func TestContractFilesObeyTheProfile(t *testing.T) {
 		top := scratch(t, map[string]string{"ws/.git/config": "", "ws/secret": "key", "ws/a": "a", "outside": ""})
 		ws := top + "/ws"
 		testrig.Symlink(t, "secret", string(ws)+"/innocent")
-		profile := &sandbox.Profile{Cwd: ws, Writable: []machine.Path{ws}, ReadOnly: []machine.Path{ws + "/.git"}, DenyRead: []string{string(ws) + "/secret"}}
+		profile := sandbox.Profile{Cwd: ws, Writable: []machine.Path{ws}, ReadOnly: []machine.Path{ws + "/.git"}, DenyRead: []string{string(ws) + "/secret"}}
 		before := testrig.Tree(t, string(top))
 
 		files, err := env.Files().Read(ctx, []machine.Path{ws + "/secret", ws + "/innocent", ws + "/a"}, 100, profile)
@@ -251,8 +251,8 @@ func TestContractLinksModesAndDenialsKeepTheirMeaning(t *testing.T) {
 		require.NoError(t, env.Files().Commit(ctx, []machine.Change{
 			{Path: dir + "/link", After: link},
 			{Path: dir + "/script", After: &machine.Content{Data: []byte("x"), Mode: 0o750}},
-		}, nil))
-		profile := &sandbox.Profile{Cwd: dir, DenyRead: []string{string(dir) + "/sec*"}}
+		}, sandbox.Unconfined()))
+		profile := sandbox.Profile{Cwd: dir, DenyRead: []string{string(dir) + "/sec*"}}
 
 		files, err := env.Files().Read(ctx, []machine.Path{dir + "/link", dir + "/script", dir + "/secret"}, 0, profile)
 		require.NoError(t, err)

@@ -17,6 +17,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -75,7 +76,7 @@ func TestContractRefusedStarts(t *testing.T) {
 		} {
 			cmd := script(t, "true")
 			change(&cmd)
-			_, err := env.Start(testrig.Context(t), cmd, nil)
+			_, err := env.Start(testrig.Context(t), cmd, sandbox.Unconfined())
 			assert.ErrorIs(t, err, *cause)
 		}
 	})
@@ -96,7 +97,7 @@ func TestContractRefusalsNameTheCause(t *testing.T) {
 		} {
 			cmd := script(t, "true")
 			change(&cmd)
-			_, err := env.Start(testrig.Context(t), cmd, nil)
+			_, err := env.Start(testrig.Context(t), cmd, sandbox.Unconfined())
 			assert.ErrorContains(t, err, cause)
 		}
 		startWatched(t, env, script(t, "echo still fine")).requireResult("still fine\n", 0)
@@ -352,7 +353,7 @@ func TestContractCloseEndsEverything(t *testing.T) {
 		require.NoError(t, env.(interface{ Close() error }).Close())
 		testrig.AwaitDeath(t, pids...)
 		assert.NotErrorIs(t, w.readAll(), context.DeadlineExceeded)
-		_, err := env.Start(testrig.Context(t), script(t, "true"), nil)
+		_, err := env.Start(testrig.Context(t), script(t, "true"), sandbox.Unconfined())
 		assert.Error(t, err)
 	})
 }

@@ -20,7 +20,7 @@ import (
 
 func startConfined(t *testing.T, env envs.Environment, text string, network sandbox.Reach) *watched {
 	cmd := script(t, text)
-	process, err := env.Start(testrig.Context(t), cmd, &sandbox.Profile{Cwd: cmd.Cwd, Writable: []machine.Path{cmd.Cwd}, Network: network})
+	process, err := env.Start(testrig.Context(t), cmd, sandbox.Profile{Cwd: cmd.Cwd, Writable: []machine.Path{cmd.Cwd}, Network: network})
 	require.NoError(t, err)
 	return &watched{Process: process, t: t}
 }
@@ -36,7 +36,7 @@ func TestSandboxSupportAndDenialCrossTheWire(t *testing.T) {
 		assert.Contains(t, output, "wrote")
 		assert.Equal(t, &machine.Exit{Code: 1, SandboxDenied: true}, w.exit)
 
-		_, err = env.Start(t.Context(), script(t, "true"), &sandbox.Profile{Backend: sandbox.Seatbelt})
+		_, err = env.Start(t.Context(), script(t, "true"), sandbox.Profile{Backend: sandbox.Seatbelt})
 		assert.ErrorIs(t, err, sandbox.ErrUnavailable)
 	})
 }

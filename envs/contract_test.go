@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execserver"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -88,7 +89,7 @@ const lostMark = "<lost>"
 
 func startWatched(t *testing.T, env envs.Environment, cmd machine.Command) *watched {
 	t.Helper()
-	process, err := env.Start(testrig.Context(t), cmd, nil)
+	process, err := env.Start(testrig.Context(t), cmd, sandbox.Unconfined())
 	require.NoError(t, err)
 	return &watched{Process: process, t: t}
 }

@@ -24,11 +24,11 @@ type Environment interface {
 	// with its best if the name is empty. The first call may run a trial command.
 	Sandbox(ctx context.Context, backend string) (machine.SandboxSupport, error)
 	// Start runs cmd confined to profile. The process outlives ctx.
-	Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error)
+	Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
 	// Secrets returns the values to mask: those in the machine's variables, its
 	// registry files and the files that search finds, as far as profile shows them.
-	Secrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error)
+	Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error)
 }
 
 // Status is a State and, unless all is well, its cause.
@@ -63,12 +63,12 @@ type Process interface {
 type ExecutorFileSystem interface {
 	// Read returns one File per path, each with at most limit bytes of data,
 	// in one round trip. With a limit of zero it only looks.
-	Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error)
+	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
 	// Walk lists what lies below dir, and reports whether a limit cut the list short.
-	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) (entries []machine.Entry, truncated bool, err error)
+	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) (entries []machine.Entry, truncated bool, err error)
 	// Commit makes all the changes or none. Only after machine.ErrUncertain,
 	// which names the files in doubt, may some have been made.
-	Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error
+	Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error
 	// Repairs says, once and without I/O, what earlier calls did about commits
 	// that a crash had cut short. Both the user and the model should hear of it.
 	Repairs() []string

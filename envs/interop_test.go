@@ -145,7 +145,7 @@ func TestInteropCodexEnforcesOurProfile(t *testing.T) {
 
 	outside := testrig.Dir(t, nil)
 	cmd := script(t, "touch inside && touch "+outside+"/x")
-	process, err := env.Start(ctx, cmd, &sandbox.Profile{Cwd: cmd.Cwd, Writable: []machine.Path{cmd.Cwd}})
+	process, err := env.Start(ctx, cmd, sandbox.Profile{Cwd: cmd.Cwd, Writable: []machine.Path{cmd.Cwd}})
 	require.NoError(t, err)
 	w := &watched{Process: process, t: t}
 	output, _ := w.finish()

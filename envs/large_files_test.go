@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -23,15 +24,15 @@ func TestContractAFileAtTheLimitIsLargerThanAMessage(t *testing.T) {
 	eachFileSystem(t, func(t *testing.T, env envs.Environment) {
 		ctx, dir := testrig.Context(t), scratch(t, nil)
 		changes := []machine.Change{{Path: dir + "/large", After: &machine.Content{Data: data}}, {Path: dir + "/small", After: text("small")}}
-		require.ErrorIs(t, env.Files().Commit(ctx, changes, nil), machine.ErrTooLarge)
+		require.ErrorIs(t, env.Files().Commit(ctx, changes, sandbox.Unconfined()), machine.ErrTooLarge)
 
 		changes[0].After.Data = largest
-		require.NoError(t, env.Files().Commit(ctx, changes, nil))
+		require.NoError(t, env.Files().Commit(ctx, changes, sandbox.Unconfined()))
 		onDisk, err := os.ReadFile(string(dir) + "/large")
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(largest, onDisk))
 
-		files, err := env.Files().Read(ctx, []machine.Path{dir + "/large", dir + "/small"}, machine.MaxFileSize, nil)
+		files, err := env.Files().Read(ctx, []machine.Path{dir + "/large", dir + "/small"}, machine.MaxFileSize, sandbox.Unconfined())
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(largest, files[0].Data))
 		require.Equal(t, "small", string(files[1].Data))

@@ -14,14 +14,14 @@ type localFiles struct{ *hostfs.FS }
 
 func newLocalFiles() localFiles { return localFiles{hostfs.New(hostfs.JournalDir())} }
 
-func (f localFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (f localFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return f.FS.Read(paths, min(limit, machine.MaxFileSize), profile), nil
 }
 
-func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) ([]machine.Entry, bool, error) {
+func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, false, err
 	}
@@ -29,7 +29,7 @@ func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.W
 	return listing.Entries, listing.Truncated, err
 }
 
-func (f localFiles) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+func (f localFiles) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

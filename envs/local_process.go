@@ -18,7 +18,7 @@ import (
 )
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
-func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
+func (l *Local) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error) {
 	// A path can vanish while the sandbox is built around it. The command has not run then.
 	const attempts = 20
 	for attempt := 1; ; attempt++ {
@@ -38,13 +38,13 @@ func (l *Local) Start(ctx context.Context, cmd machine.Command, profile *sandbox
 	}
 }
 
-func (l *Local) start(cmd machine.Command, profile *sandbox.Profile) (*localProcess, error) {
+func (l *Local) start(cmd machine.Command, profile sandbox.Profile) (*localProcess, error) {
 	launch, err := resolveCommand(cmd)
 	if err != nil {
 		return nil, err
 	}
 	p := &localProcess{}
-	if profile != nil {
+	if profile.Confines() {
 		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
 	}
 	if p.confinement, err = sandbox.Confine(launch, profile, p.announce); err != nil {

@@ -21,7 +21,7 @@ const settleTime = 2 * time.Second
 var dependencyFolders = []string{".git", ".hg", ".venv", "__pycache__", "node_modules", "site-packages", "target", "vendor", "venv"}
 
 // Secrets returns the values in this machine's variables and secret files.
-func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error) {
+func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	home := l.info().Home
 	paths := slices.DeleteFunc(homeSecretFiles(home), func(path machine.Path) bool {
 		_, err := os.Stat(string(path)) // far cheaper than a read under a profile

@@ -33,7 +33,7 @@ type plainUndo struct {
 	run  func() error
 }
 
-func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	var suspect map[machine.Path]bool
 	var unlock func()
 	var locking errgroup.Group // beside the first half of the read, so that it costs no round trip
@@ -198,7 +198,7 @@ func (c *plainCommit) at(path machine.Path) execproto.PathParams {
 }
 
 func (c *plainCommit) look(ctx context.Context, path machine.Path) (*machine.Content, error) {
-	files, err := c.read(ctx, []machine.Path{path}, machine.MaxFileSize, nil)
+	files, err := c.read(ctx, []machine.Path{path}, machine.MaxFileSize, sandbox.Unconfined())
 	if err != nil {
 		return nil, err
 	}
@@ -207,7 +207,7 @@ func (c *plainCommit) look(ctx context.Context, path machine.Path) (*machine.Con
 
 // discard removes a file that this commit may have made.
 func (c *plainCommit) discard(ctx context.Context, path machine.Path) error {
-	if files, err := c.read(ctx, []machine.Path{path}, 0, nil); err != nil || files[0].Kind != machine.Regular {
+	if files, err := c.read(ctx, []machine.Path{path}, 0, sandbox.Unconfined()); err != nil || files[0].Kind != machine.Regular {
 		return err
 	}
 	return c.remove(ctx, path)

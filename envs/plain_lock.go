@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // lockScript takes folders, "--", new files, "--" and old files. It locks the folders
@@ -47,7 +48,7 @@ func (f plainFiles) lock(ctx context.Context, changes []machine.Change) (suspect
 	}
 	// Only the system's own programs may run unconfined, and PATH can lead into a workspace.
 	env := map[string]string{"PATH": "/usr/bin:/bin:/run/current-system/sw/bin"}
-	process, err := f.remote.Start(ctx, machine.Command{Argv: append(argv, old...), Cwd: "/", Env: env, PipeStdin: true}, nil)
+	process, err := f.remote.Start(ctx, machine.Command{Argv: append(argv, old...), Cwd: "/", Env: env, PipeStdin: true}, sandbox.Unconfined())
 	if err != nil {
 		return nil, nil, fmt.Errorf("locking the files' folders: %w", err)
 	}

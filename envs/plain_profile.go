@@ -23,7 +23,7 @@ type homeLook struct {
 }
 
 // enforceable returns profile in a form that this executor enforces in full.
-func (r *remote) enforceable(ctx context.Context, profile *sandbox.Profile) (*sandbox.Profile, error) {
+func (r *remote) enforceable(ctx context.Context, profile sandbox.Profile) (sandbox.Profile, error) {
 	if ours, err := r.supports(ctx, execproto.CanGuardHome); err != nil || ours {
 		return profile, err
 	}
@@ -36,8 +36,8 @@ func (r *remote) enforceable(ctx context.Context, profile *sandbox.Profile) (*sa
 	look.mu.Unlock()
 	if !fresh {
 		var err error
-		if files, err = r.files.Read(ctx, paths, 0, nil); err != nil {
-			return nil, err
+		if files, err = r.files.Read(ctx, paths, 0, sandbox.Unconfined()); err != nil {
+			return sandbox.Profile{}, err
 		}
 		look.mu.Lock()
 		look.paths, look.files, look.taken = paths, files, time.Now()

@@ -23,9 +23,9 @@ const plainCalls = 32
 type plainFiles struct{ remote *remote }
 
 // forReading drops a profile that hides nothing, as that executor starts a sandbox for each call that has one.
-func forReading(profile *sandbox.Profile) *sandbox.Profile {
-	if profile == nil || len(profile.DenyRead) == 0 {
-		return nil
+func forReading(profile sandbox.Profile) sandbox.Profile {
+	if !profile.Confines() || len(profile.DenyRead) == 0 {
+		return sandbox.Unconfined()
 	}
 	return profile
 }
@@ -48,12 +48,12 @@ func refusal(err error) (*execproto.FileError, error) {
 	return nil, err
 }
 
-func (f plainFiles) read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (f plainFiles) read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	return f.readWhen(ctx, paths, limit, profile, func() error { return nil })
 }
 
 // readWhen looks at the paths at once, but reads their data only when ready has returned.
-func (f plainFiles) readWhen(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile, ready func() error) ([]machine.File, error) {
+func (f plainFiles) readWhen(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile, ready func() error) ([]machine.File, error) {
 	confined, err := confine(forReading(profile))
 	if err != nil {
 		return nil, err

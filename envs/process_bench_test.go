@@ -8,6 +8,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // benchmarkEach measures both ends of a remote Environment together.
@@ -21,7 +22,7 @@ func benchmarkEach(b *testing.B, measure func(*testing.B, envs.Environment)) {
 }
 
 func run(b *testing.B, env envs.Environment, cmd machine.Command, outputSize int) {
-	process, err := env.Start(b.Context(), cmd, nil)
+	process, err := env.Start(b.Context(), cmd, sandbox.Unconfined())
 	size := 0
 	for event := (machine.Event{}); err == nil; size += len(event.Data) {
 		event, err = process.Next(b.Context())
@@ -64,7 +65,7 @@ func BenchmarkTerminalFlood(b *testing.B) {
 
 func BenchmarkKeystroke(b *testing.B) {
 	benchmarkEach(b, func(b *testing.B, env envs.Environment) {
-		process, err := env.Start(b.Context(), onTerminal(script(b, "stty -icanon; printf x; cat >/dev/null")), nil)
+		process, err := env.Start(b.Context(), onTerminal(script(b, "stty -icanon; printf x; cat >/dev/null")), sandbox.Unconfined())
 		require.NoError(b, err)
 		for b.Loop() {
 			event, err := process.Next(b.Context())

@@ -47,7 +47,7 @@ func (f *remoteFiles) heard(repairs []string) {
 }
 
 // confine returns the part of a request that carries profile.
-func confine(profile *sandbox.Profile) (execproto.Confined, error) {
+func confine(profile sandbox.Profile) (execproto.Confined, error) {
 	intent, err := sandbox.EncodeIntent(profile)
 	return execproto.Confined{Sandbox: intent}, err
 }
@@ -65,7 +65,7 @@ func fileError(err error) error {
 
 var errMiscounted = errors.New("the executor's answer does not fit the request")
 
-func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (f *remoteFiles) readBatch(ctx context.Context, files []*machine.File, limi
 	return unfinished, nil
 }
 
-func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) ([]machine.Entry, bool, error) {
+func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return nil, false, err
@@ -165,7 +165,7 @@ func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine
 	return entries, result.Truncated, fileError(err)
 }
 
-func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return err
@@ -211,7 +211,7 @@ func outlasting(ctx context.Context, grace time.Duration) (context.Context, cont
 }
 
 // prepare returns the request for a commit, and uploads what does not fit into it.
-func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) (params execproto.CommitParams, err error) {
+func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, profile sandbox.Profile) (params execproto.CommitParams, err error) {
 	params.ID = rand.Text()
 	if params.Confined, err = confine(profile); err != nil {
 		return params, err
@@ -240,7 +240,7 @@ func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, pro
 }
 
 // inquire finds out what became of a commit whose answer was lost. It never sends it again.
-func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, changes []machine.Change, profile *sandbox.Profile) error {
+func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, changes []machine.Change, profile sandbox.Profile) error {
 	paths := machine.PathsOf(changes)
 	outcome, err := query(ctx, f.remote, execproto.FileCommitOutcome, commit)
 	f.heard(outcome.Repairs)

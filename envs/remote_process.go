@@ -44,7 +44,7 @@ type remoteProcess struct {
 	events eventQueue // guarded by mu
 }
 
-func (r *remote) Start(ctx context.Context, cmd machine.Command, profile *sandbox.Profile) (Process, error) {
+func (r *remote) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error) {
 	profile, err := r.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (r *remote) Start(ctx context.Context, cmd machine.Command, profile *sandbo
 	return nil, execproto.DecodeStartError(err)
 }
 
-func (s *remoteSession) startParams(cmd machine.Command, profile *sandbox.Profile) (params execproto.StartParams, err error) {
+func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile) (params execproto.StartParams, err error) {
 	if err := cmd.Validate(); err != nil {
 		return params, err
 	}

@@ -12,7 +12,7 @@ import (
 	"agent-sidecar/internal/secret"
 )
 
-func (r *remote) Secrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error) {
+func (r *remote) Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	if ours, err := r.supports(ctx, execproto.CanFindSecrets); err != nil {
 		return nil, err
 	} else if !ours {
@@ -28,7 +28,7 @@ func (r *remote) Secrets(ctx context.Context, search SecretSearch, profile *sand
 
 // plainSecrets does with Codex's methods what our executor does in one request.
 // That takes several round trips, so it is done for a full search only.
-func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile *sandbox.Profile) ([]secret.Value, error) {
+func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	info, err := r.Info(ctx)
 	if err != nil || search.Folders < FullSearch {
 		return nil, err
@@ -58,7 +58,7 @@ func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile 
 func (r *remote) variables(ctx context.Context) ([]string, error) {
 	process, err := r.Start(ctx, machine.Command{
 		Argv: []string{"/usr/bin/env"}, Cwd: "/", EnvPolicy: &machine.EnvPolicy{Inherit: "all", IgnoreDefaultExcludes: true},
-	}, nil)
+	}, sandbox.Unconfined())
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/envs/execserver"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -38,7 +39,7 @@ func TestDeadRemoteFailsCallsWithTheDialErrorAndRecovers(t *testing.T) {
 	link := newWire(listen(t, patient))
 	link.takeDown()
 	env := link.connect(t)
-	_, err := env.Start(testrig.Context(t), script(t, "true"), nil)
+	_, err := env.Start(testrig.Context(t), script(t, "true"), sandbox.Unconfined())
 	require.EqualError(t, err, "cannot reach devbox: ssh: no route to host")
 	assert.Equal(t, envs.Status{State: thread.Unreachable, Err: errNoRoute}, env.Status())
 
@@ -106,7 +107,7 @@ func TestCallGivesUpOnALinkThatStaysDown(t *testing.T) {
 	link.await(t, thread.Ready)
 	link.takeDown()
 	link.await(t, thread.Reconnecting)
-	_, err := env.Start(testrig.Context(t), script(t, "true"), nil)
+	_, err := env.Start(testrig.Context(t), script(t, "true"), sandbox.Unconfined())
 	require.ErrorContains(t, err, "cannot reach devbox")
 }
 
@@ -194,7 +195,7 @@ func TestStartThatIsLostIsReportedNotRepeated(t *testing.T) {
 	link, env := connectOver(t, patient)
 	cmd := script(t, "echo run >>runs")
 	link.cutAt(`"process/start"`)
-	_, err := env.Start(testrig.Context(t), cmd, nil)
+	_, err := env.Start(testrig.Context(t), cmd, sandbox.Unconfined())
 	require.ErrorIs(t, err, envs.ErrOutcomeUnknown)
 	startWatched(t, env, script(t, "true")).requireResult("", 0)
 	assert.NoFileExists(t, string(cmd.Cwd)+"/runs")
@@ -208,7 +209,7 @@ func TestCancelledStartLeavesNoProcess(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	failed := make(chan error)
 	go func() {
-		_, err := env.Start(ctx, cmd, nil)
+		_, err := env.Start(ctx, cmd, sandbox.Unconfined())
 		failed <- err
 	}()
 	awaitFile(t, cmd.Cwd.Resolve("started"))
@@ -286,7 +287,7 @@ func TestCloseEndsASessionThatWouldLinger(t *testing.T) {
 
 func TestBytesThatJSONWouldChangeAreRefused(t *testing.T) {
 	_, env := connectOver(t, patient)
-	_, err := env.Start(testrig.Context(t), script(t, "rm caf\xe9"), nil)
+	_, err := env.Start(testrig.Context(t), script(t, "rm caf\xe9"), sandbox.Unconfined())
 	require.ErrorIs(t, err, machine.ErrInvalidCommand)
 }
 

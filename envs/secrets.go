@@ -36,7 +36,7 @@ func homeSecretFiles(home machine.Path) (paths []machine.Path) {
 }
 
 // readSecrets returns the values in those of the files that profile lets it read.
-func readSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile *sandbox.Profile) (found []secret.Value, err error) {
+func readSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile sandbox.Profile) (found []secret.Value, err error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}

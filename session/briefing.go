@@ -70,7 +70,7 @@ func (s *site) describe() string {
 		field("cwd", string(place.Cwd)), field("shell", place.Info.Shell.Name), field("os", place.Info.OS),
 		field("sandbox", string(place.Config.SandboxMode)),
 	}
-	if profile := place.Profile; profile != nil {
+	if profile := place.Profile; profile.Confines() {
 		for _, root := range profile.Writable {
 			fields = append(fields, field("writable", string(root)))
 		}

@@ -64,7 +64,7 @@ func (c *callScope) Commit(ctx context.Context, grant tool.Grant, origin review.
 	})
 }
 
-func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile *sandbox.Profile, origin review.Origin, set patch.Set) error {
+func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile sandbox.Profile, origin review.Origin, set patch.Set) error {
 	err := s.files(env).Commit(ctx, set.Changes(), profile)
 	if err != nil && !errors.Is(err, machine.ErrUncertain) {
 		return err

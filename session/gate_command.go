@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
 	"agent-sidecar/session/tool"
@@ -42,7 +43,7 @@ func (o *orchestrator) runCommand(ctx context.Context, call *callScope, a tool.R
 	switch {
 	case c.noSandbox:
 		leaveBecause = place.ID + " has no sandbox to confine it"
-	case a.Escalate && place.Profile != nil:
+	case a.Escalate && place.Profile.Confines():
 		leaveBecause = "it asks to leave the sandbox"
 	default:
 		err := c.attempt(ctx, env, run)
@@ -54,12 +55,12 @@ func (o *orchestrator) runCommand(ctx context.Context, call *callScope, a tool.R
 	if _, err := o.settle(ctx, c.petition(leaveBecause)); err != nil {
 		return err
 	}
-	return ignoreDenial(run(tool.Grant{Env: env}))
+	return ignoreDenial(run(tool.Grant{Env: env, Profile: sandbox.Unconfined()}))
 }
 
 // lacksSandbox also tells the user, once, what the machine's sandbox cannot do.
 func (o *orchestrator) lacksSandbox(ctx context.Context, env envs.Environment, place *tool.Place) (bool, error) {
-	if place.Profile == nil {
+	if !place.Profile.Confines() {
 		return false, nil
 	}
 	support, err := env.Sandbox(ctx, place.Profile.Backend)
@@ -83,7 +84,7 @@ func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run fu
 	}
 	dials := &dialGate{orchestrator: c.orchestrator, command: p.question}
 	err := run(tool.Grant{Env: env, Profile: c.Place.Profile, Dial: dials.decide, Notes: dials.notes})
-	if c.Place.Profile == nil || dials.notes() != "" { // a refused host is not to be reached another way
+	if !c.Place.Profile.Confines() || dials.notes() != "" { // a refused host is not to be reached another way
 		return ignoreDenial(err)
 	}
 	return err
@@ -108,14 +109,14 @@ func (c *gatedCommand) petition(leaveBecause string) *petition {
 	}
 	rules := func() policy.Rules { return c.orchestrator.withSaved(c.rules, t, place.ID) }
 	return &petition{
-		turn: t, subject: c.Script, confined: !leaves && place.Profile != nil,
+		turn: t, subject: c.Script, confined: !leaves && place.Profile.Confines(),
 		question: thread.Approval{
 			ItemID: c.call.ItemID(), Kind: thread.CommandApproval, Title: title + "?",
 			EnvironmentID: place.ID, Cwd: c.Cwd, Command: c.Script, Reason: c.Justification,
 		},
 		permits: []permit{{
 			kind: thread.CommandApproval, environment: place.ID, cwd: c.Cwd,
-			subject: c.Shell + "\x00" + c.Script, outside: leaves || place.Profile == nil,
+			subject: c.Shell + "\x00" + c.Script, outside: leaves || !place.Profile.Confines(),
 		}},
 		judge: func() ruling { return c.judge(rules().Judge(c.script), leaveBecause) },
 		offer: func() []policy.Grant {

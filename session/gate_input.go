@@ -26,7 +26,7 @@ func (o *orchestrator) typeInput(ctx context.Context, call *callScope, a tool.Ty
 	concern, escalated := cmp.Or(v.Prompt, v.Destructive), !place.Profile.Covers(term.Profile)
 
 	p := &petition{
-		turn: t, subject: a.Text, confined: term.Profile != nil,
+		turn: t, subject: a.Text, confined: term.Profile.Confines(),
 		question: thread.Approval{
 			ItemID: call.ItemID(), Kind: thread.InputApproval, EnvironmentID: place.ID, Cwd: term.Cwd, Command: a.Text,
 			Title: fmt.Sprintf("Type this into terminal %d (%.60s) on %s?", term.TerminalID, term.Command, place.ID),

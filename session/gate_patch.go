@@ -26,7 +26,7 @@ func (o *orchestrator) editFiles(ctx context.Context, call *callScope, a tool.Ed
 		grant.Profile = place.Profile.Granting(a.Paths...)
 	}
 	p := &petition{
-		turn: t, confined: obstacle == nil && place.Profile != nil,
+		turn: t, confined: obstacle == nil && place.Profile.Confines(),
 		question: thread.Approval{
 			ItemID: call.ItemID(), Kind: thread.PatchApproval, EnvironmentID: place.ID, Cwd: place.Cwd, Changes: a.Changes,
 			Title: fmt.Sprintf("Apply this patch on %s?", place.ID),

@@ -9,6 +9,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/review"
 )
@@ -97,7 +98,7 @@ func (m machines) Read(ctx context.Context, environmentID string, paths []machin
 	if err != nil {
 		return nil, err
 	}
-	return m.session.files(env).Read(ctx, paths, machine.MaxFileSize, nil)
+	return m.session.files(env).Read(ctx, paths, machine.MaxFileSize, sandbox.Unconfined())
 }
 
 func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Set) error {
@@ -105,7 +106,7 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 	if err != nil {
 		return err
 	}
-	return m.session.commitEdits(ctx, env, nil, origin, set)
+	return m.session.commitEdits(ctx, env, sandbox.Unconfined(), origin, set)
 }
 
 // ReadFile returns the text of a file on a selected machine or, for "", on the

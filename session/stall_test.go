@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -18,7 +19,7 @@ func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 	r := newRig(t, unconfined, nil)
 	r.startWithBox()
 	box, _ := r.session.configuration().manager.Environment("box")
-	process, err := box.Start(r.ctx, machine.Command{Argv: []string{"/bin/cat"}, Cwd: "/", PipeStdin: true}, nil)
+	process, err := box.Start(r.ctx, machine.Command{Argv: []string{"/bin/cat"}, Cwd: "/", PipeStdin: true}, sandbox.Unconfined())
 	require.NoError(t, err)
 	r.stallBox()
 

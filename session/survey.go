@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
@@ -79,7 +80,7 @@ func (c configuration) projectQuery(place *tool.Place) guidance.Query {
 // homeQuery looks at the user's own files, which are here even if local is not selected.
 func (h *Host) homeQuery() guidance.Query {
 	dir := machine.Path(h.dirs.Config)
-	query := guidance.Query{Files: h.ownFiles, Dir: dir, SkillRoots: []machine.Path{dir.Resolve("skills")}}
+	query := guidance.Query{Files: h.ownFiles, Profile: sandbox.Unconfined(), Dir: dir, SkillRoots: []machine.Path{dir.Resolve("skills")}}
 	if home, err := os.UserHomeDir(); err == nil {
 		query.SkillRoots = append(query.SkillRoots, machine.Path(home).Resolve(".agents/skills"))
 	}

@@ -11,6 +11,7 @@ import (
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 )
 
@@ -61,12 +62,12 @@ func applyPatch(files *hostfs.FS, text string, dryRun bool, out io.Writer) error
 	if err != nil {
 		return err
 	}
-	here := files.Read([]machine.Path{machine.Path(dir)}, 0, nil)[0]
+	here := files.Read([]machine.Path{machine.Path(dir)}, 0, sandbox.Unconfined())[0]
 	if here.Err != nil {
 		return here.Err
 	}
 	cwd := here.Resolved
-	set, err := parsed.Plan(cwd, files.Read(parsed.Paths(cwd), machine.MaxFileSize, nil))
+	set, err := parsed.Plan(cwd, files.Read(parsed.Paths(cwd), machine.MaxFileSize, sandbox.Unconfined()))
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func applyPatch(files *hostfs.FS, text string, dryRun bool, out io.Writer) error
 		_, err = io.WriteString(out, set.Unified(cwd))
 		return err
 	}
-	if err := files.Commit(set.Changes(), nil); err != nil {
+	if err := files.Commit(set.Changes(), sandbox.Unconfined()); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, set.Summary(cwd))

@@ -72,9 +72,9 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 }
 
 // sandboxType is Codex's name for any sandbox of this system.
-func sandboxType(profile *sandbox.Profile) string {
+func sandboxType(profile sandbox.Profile) string {
 	switch {
-	case profile == nil:
+	case !profile.Confines():
 		return "none"
 	case runtime.GOOS == "darwin":
 		return "macosSeatbelt"

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch/patchtest"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -31,11 +32,11 @@ func applyIn(dir, text string) (Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	set, err := patch.Plan(cwd, files.Read(patch.Paths(cwd), machine.MaxFileSize, nil))
+	set, err := patch.Plan(cwd, files.Read(patch.Paths(cwd), machine.MaxFileSize, sandbox.Unconfined()))
 	if err != nil {
 		return nil, err
 	}
-	return set, files.Commit(set.Changes(), nil)
+	return set, files.Commit(set.Changes(), sandbox.Unconfined())
 }
 
 func TestCasesApplyAndTheirInverseRestoresEverything(t *testing.T) {
@@ -49,7 +50,7 @@ func TestCasesApplyAndTheirInverseRestoresEverything(t *testing.T) {
 		for _, edit := range set {
 			inverse = append(inverse, edit.Inverse())
 		}
-		require.NoError(t, hostfs.New("").Commit(inverse.Changes(), nil))
+		require.NoError(t, hostfs.New("").Commit(inverse.Changes(), sandbox.Unconfined()))
 		require.Equal(t, before, testrig.Tree(t, dir))
 		_, err = applyIn(dir, text)
 		return err

@@ -15,9 +15,9 @@ var ErrDenied = errors.New("denied by the sandbox")
 const gitName = ".git"
 
 // CheckRead reports why a path, whose links have been followed, may not be read.
-func (p *Profile) CheckRead(resolved machine.Path) error {
+func (p Profile) CheckRead(resolved machine.Path) error {
 	switch {
-	case p == nil:
+	case p.disabled:
 		return nil
 	case slices.ContainsFunc(p.DenyRead, func(glob string) bool { return globHides(glob, resolved) }):
 		return denied(resolved, "is hidden by deny_read")
@@ -32,8 +32,8 @@ func (p *Profile) CheckRead(resolved machine.Path) error {
 
 // CheckWrite reports why a path, whose links have been followed, may not be
 // created, changed or removed.
-func (p *Profile) CheckWrite(resolved machine.Path) error {
-	if err := p.CheckRead(resolved); err != nil || p == nil {
+func (p Profile) CheckWrite(resolved machine.Path) error {
+	if err := p.CheckRead(resolved); err != nil || p.disabled {
 		return err
 	}
 	root := deepest(p.Writable, resolved)
@@ -51,8 +51,8 @@ func (p *Profile) CheckWrite(resolved machine.Path) error {
 
 // CheckWriteTree is CheckWrite for moving or removing a whole folder: it also
 // refuses one that may hold something protected.
-func (p *Profile) CheckWriteTree(resolved machine.Path) error {
-	if err := p.CheckWrite(resolved); err != nil || p == nil {
+func (p Profile) CheckWriteTree(resolved machine.Path) error {
+	if err := p.CheckWrite(resolved); err != nil || p.disabled {
 		return err
 	}
 	dir := fold(resolved)

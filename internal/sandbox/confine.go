@@ -56,13 +56,13 @@ type Confinement struct {
 }
 
 // Confine rewrites a command that is ready to start so that it runs inside p:
-// it replaces Path, Args and Env, and appends to ExtraFiles. With a nil Profile
+// it replaces Path, Args and Env, and appends to ExtraFiles. With the Unconfined profile
 // it changes nothing and returns nil. The command must lead its own session.
 //
 // Each connection that the command asks the proxy for is passed to announce,
 // from any goroutine, and then waits for [Confinement.AnswerDial].
-func Confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)) (*Confinement, error) {
-	if p == nil {
+func Confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (*Confinement, error) {
+	if p.disabled {
 		return nil, nil
 	}
 	b, err := findBackend(p.Backend)
@@ -72,7 +72,7 @@ func Confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)) (*Confineme
 	return b.confine(cmd, p, announce)
 }
 
-func (b *backend) confine(cmd *exec.Cmd, p *Profile, announce func(machine.Dial)) (_ *Confinement, err error) {
+func (b *backend) confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (_ *Confinement, err error) {
 	if cmd.Env == nil {
 		cmd.Env = os.Environ()
 	}
@@ -133,13 +133,13 @@ func (c *Confinement) SetupFailed(ctx context.Context) bool {
 // Retrying returns p for another attempt after a failed setup, whose usual cause
 // is a socket that vanished. Sockets that have appeared since are left alone, as
 // if the command had started, so that a stream of them cannot fail every attempt.
-func (c *Confinement) Retrying(p *Profile) *Profile {
-	next := *p
+func (c *Confinement) Retrying(p Profile) Profile {
+	next := p
 	next.onlySockets = map[machine.Path]bool{}
 	for _, socket := range c.sockets {
 		next.onlySockets[socket] = true
 	}
-	return &next
+	return next
 }
 
 // AnswerDial lets an announced connection through, or refuses it.

@@ -154,7 +154,7 @@ func (p *Profile) addStore(store machine.Path) {
 
 // isPrivate tells the user's keys from what else a store may link to, such as
 // a program, a socket, the temporary folder or a file in Nix's store.
-func (p *Profile) isPrivate(target machine.Path) bool {
+func (p Profile) isPrivate(target machine.Path) bool {
 	const othersRead = 0o004
 	info, err := os.Stat(string(target))
 	if err != nil || !isOurs(target) && info.Mode()&othersRead != 0 {
@@ -164,20 +164,16 @@ func (p *Profile) isPrivate(target machine.Path) bool {
 }
 
 // isCredential reports whether name is hidden as part of a credential store.
-func (p *Profile) isCredential(name machine.Path) bool {
+func (p Profile) isCredential(name machine.Path) bool {
 	return p.credentials.hold(name) && !p.opens(name)
 }
 
-func (p *Profile) opens(name machine.Path) bool {
+func (p Profile) opens(name machine.Path) bool {
 	return slices.ContainsFunc(p.AllowRead, func(glob string) bool { return globCovers(glob, name) })
 }
 
 // WithCredentials returns a copy of p that hides no credential store.
-func (p *Profile) WithCredentials() *Profile {
-	if p == nil {
-		return nil
-	}
-	wider := *p
-	wider.HideCredentials, wider.credentials = false, credentials{}
-	return &wider
+func (p Profile) WithCredentials() Profile {
+	p.HideCredentials, p.credentials = false, credentials{}
+	return p
 }

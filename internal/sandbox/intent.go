@@ -67,8 +67,8 @@ type special struct {
 }
 
 // EncodeIntent returns the "sandbox" member of an exec-server request.
-func EncodeIntent(p *Profile) (jsontext.Value, error) {
-	if p == nil {
+func EncodeIntent(p Profile) (jsontext.Value, error) {
+	if p.disabled {
 		return jsontext.Value("null"), nil
 	}
 	entries := []entry{{Path: place{Type: "special", Value: special{Kind: "root"}}, Access: "read"}}
@@ -105,46 +105,46 @@ func EncodeIntent(p *Profile) (jsontext.Value, error) {
 }
 
 // DecodeIntent reads the "sandbox" member of a request to this machine. Absent,
-// null or disabled, it gives a nil Profile. What it cannot enforce is an error.
-func DecodeIntent(raw jsontext.Value) (*Profile, error) {
+// null or disabled, it gives the Unconfined one. What it cannot enforce is an error.
+func DecodeIntent(raw jsontext.Value) (Profile, error) {
 	if len(raw) == 0 || raw.Kind() == 'n' {
-		return nil, nil
+		return Unconfined(), nil
 	}
 	var in intent
 	if err := json.Unmarshal(raw, &in); err != nil {
-		return nil, fmt.Errorf("sandbox: %w", err)
+		return Profile{}, fmt.Errorf("sandbox: %w", err)
 	}
 	p, err := in.profile()
 	if err != nil {
-		return nil, fmt.Errorf("sandbox: %w", err)
+		return Profile{}, fmt.Errorf("sandbox: %w", err)
 	}
 	return p, nil
 }
 
-func (in intent) profile() (*Profile, error) {
+func (in intent) profile() (Profile, error) {
 	switch in.Permissions.Type {
 	case "disabled", "external":
-		return nil, nil
+		return Unconfined(), nil
 	case "managed":
 	default:
-		return nil, fmt.Errorf("unknown permissions type %q", in.Permissions.Type)
+		return Profile{}, fmt.Errorf("unknown permissions type %q", in.Permissions.Type)
 	}
 	if in.PolicyContext != nil {
 		in.Cwd, in.WorkspaceRoots = in.PolicyContext.Cwd, in.PolicyContext.WorkspaceRoots
 	}
 
-	p := &Profile{
+	p := Profile{
 		Cwd: in.Cwd, Home: in.Extra.Home, DefaultRoot: in.Extra.DefaultRoot, Caches: in.Extra.Caches, Backend: in.Extra.Backend,
 		HideCredentials: in.Extra.HideCredentials, AllowRead: in.Extra.AllowRead,
 	}
 	if p.HideCredentials && p.Home == "" {
-		return nil, errors.New("hideCredentials needs a home")
+		return Profile{}, errors.New("hideCredentials needs a home")
 	}
 	switch network := in.Permissions.Network; {
 	case network == "enabled":
 		p.Network = Open
 	case network != "restricted":
-		return nil, fmt.Errorf("unknown network setting %q", network)
+		return Profile{}, fmt.Errorf("unknown network setting %q", network)
 	case in.Extra.Proxy:
 		p.Network = Proxied
 	}
@@ -154,9 +154,10 @@ func (in intent) profile() (*Profile, error) {
 		p.Writable = []machine.Path{"/"}
 		return p, nil
 	case "restricted":
-		return p, in.addEntries(p)
+		err := in.addEntries(&p)
+		return p, err
 	default:
-		return nil, fmt.Errorf("unknown file system type %q", kind)
+		return Profile{}, fmt.Errorf("unknown file system type %q", kind)
 	}
 }
 

@@ -27,7 +27,7 @@ func TestDecodeCodexIntent(t *testing.T) {
 		{"path":{"type":"path","path":"file:///a%2A"},"access":"none"},
 		{"path":{"type":"glob_pattern","pattern":"**/.env"},"access":"deny"}`))
 	require.NoError(t, err)
-	assert.Equal(t, &Profile{
+	assert.Equal(t, Profile{
 		Cwd: "/ws", Writable: []machine.Path{"/ws", "/tmp", "/scratch"}, ReadOnly: []machine.Path{"/ws/.git"}, DenyRead: []string{`/a\*`, "/ws/**/.env"},
 	}, p)
 }

@@ -37,7 +37,7 @@ type rule struct {
 type layout []rule
 
 // newLayout also hides the given sockets.
-func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
+func newLayout(p Profile, sockets []machine.Path) (layout, error) {
 	secrets, err := expandGlobs("deny_read", p.DenyRead)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func newLayout(p *Profile, sockets []machine.Path) (layout, error) {
 }
 
 // openedCredentials returns what AllowRead matches inside the stores. It searches nowhere else.
-func (p *Profile) openedCredentials() ([]machine.Path, error) {
+func (p Profile) openedCredentials() ([]machine.Path, error) {
 	return expandGlobs("allow_read", slices.DeleteFunc(slices.Clone(p.AllowRead), func(glob string) bool {
 		fixed, _ := splitGlob(glob)
 		return !p.credentials.hold(fixed)

@@ -8,8 +8,8 @@ import (
 
 // Unknowns returns the paths that have to be looked at before [Profile.Plain].
 // If there are none, any executor can enforce p as it is.
-func (p *Profile) Unknowns() []machine.Path {
-	if p == nil || p.Home == "" {
+func (p Profile) Unknowns() []machine.Path {
+	if p.disabled || p.Home == "" {
 		return nil
 	}
 	paths := append(storesBelow(p.Home), p.Home)
@@ -22,8 +22,8 @@ func (p *Profile) Unknowns() []machine.Path {
 // Plain returns p for an executor that knows nothing of credential stores or
 // default roots, such as Codex's. It decides what [Profile.Resolve] would decide
 // over there, from the files at [Profile.Unknowns].
-func (p *Profile) Plain(files []machine.File) *Profile {
-	plain, resolved := *p, map[machine.Path]machine.Path{}
+func (p Profile) Plain(files []machine.File) Profile {
+	plain, resolved := p, map[machine.Path]machine.Path{}
 	for _, file := range files {
 		if file.Err == nil && (file.Kind == machine.Regular || file.Kind == machine.Directory) {
 			resolved[file.Path] = file.Resolved
@@ -48,5 +48,5 @@ func (p *Profile) Plain(files []machine.File) *Profile {
 			}
 		}
 	}
-	return &plain
+	return plain
 }

@@ -46,8 +46,9 @@ func ValidateBackend(name string) error {
 }
 
 // A Profile is a Mode made concrete for one machine. Everything is readable
-// and nothing writable unless it says otherwise. A nil *Profile confines
-// nothing. A Profile never changes once built.
+// and nothing writable unless it says otherwise. So the zero Profile is the
+// strictest, and only [Unconfined] gives one that confines nothing.
+// A Profile never changes once built.
 type Profile struct {
 	Cwd, Home machine.Path
 	// Of the Writable and ReadOnly paths above a file, the deepest decides.
@@ -69,10 +70,17 @@ type Profile struct {
 	// Backend insists on one kind of sandbox. Empty means the best there is.
 	Backend string
 
+	disabled    bool
 	reserved    []machine.Path        // the executor's own files; set by Resolve
 	credentials credentials           // set by Resolve and by Plain
 	onlySockets map[machine.Path]bool // if set, no other outside socket is hidden
 }
+
+// Unconfined returns the Profile that allows everything.
+func Unconfined() Profile { return Profile{disabled: true} }
+
+// Confines is false for the Unconfined profile only.
+func (p Profile) Confines() bool { return !p.disabled }
 
 // Options are the user's wishes for one machine.
 type Options struct {
@@ -103,17 +111,17 @@ func DefaultRoots(cwd machine.Path, info machine.Info) []machine.Path {
 	return []machine.Path{cwd}
 }
 
-// New builds the Profile for a machine, which is nil for unrestricted FullAccess.
+// New builds the Profile for a machine, which is Unconfined for unrestricted FullAccess.
 // It does no I/O. A Mode that it does not know counts as ReadOnly.
-func New(opts Options, info machine.Info) *Profile {
+func New(opts Options, info machine.Info) Profile {
 	if opts.Mode == FullAccess && !opts.Restricted {
-		return nil
+		return Unconfined()
 	}
 	roots := opts.Roots
 	if len(roots) == 0 {
 		roots = DefaultRoots(opts.Cwd, info)
 	}
-	p := &Profile{Cwd: opts.Cwd, Home: info.Home, Network: Proxied, Backend: opts.Backend}
+	p := Profile{Cwd: opts.Cwd, Home: info.Home, Network: Proxied, Backend: opts.Backend}
 	if opts.Network.Enabled {
 		p.Network = Open
 	}
@@ -158,13 +166,9 @@ func New(opts Options, info machine.Info) *Profile {
 
 // Granting returns a copy of p that may also write the given paths.
 // What is hidden stays hidden.
-func (p *Profile) Granting(paths ...machine.Path) *Profile {
-	if p == nil {
-		return nil
-	}
-	wider := *p
-	wider.Writable = appendNew(slices.Clone(p.Writable), paths...)
-	return &wider
+func (p Profile) Granting(paths ...machine.Path) Profile {
+	p.Writable = appendNew(slices.Clone(p.Writable), paths...)
+	return p
 }
 
 // dropDefaultRoot is for a copy that is still being built.
@@ -174,9 +178,9 @@ func (p *Profile) dropDefaultRoot() {
 }
 
 // Covers reports whether p allows all that other does.
-func (p *Profile) Covers(other *Profile) bool {
-	if p == nil || other == nil {
-		return p == nil
+func (p Profile) Covers(other Profile) bool {
+	if p.disabled || other.disabled {
+		return p.disabled
 	}
 	opensMore := !other.HideCredentials || slices.ContainsFunc(other.AllowRead, func(glob string) bool { return !slices.Contains(p.AllowRead, glob) })
 	return (!p.HideCredentials || !opensMore) && (p.Network == Open || other.Network != Open) && (p.Caches || !other.Caches) &&

@@ -15,7 +15,7 @@ import (
 var laptop = machine.Info{Home: "/home/me", TempDirs: []machine.Path{"/tmp"}}
 
 // accessTo spells what a profile allows as rw, r or nothing.
-func accessTo(p *Profile, path machine.Path) string {
+func accessTo(p Profile, path machine.Path) string {
 	switch {
 	case p.CheckWrite(path) == nil:
 		return "rw"
@@ -28,7 +28,7 @@ func accessTo(p *Profile, path machine.Path) string {
 
 func TestWhatEachModeAllows(t *testing.T) {
 	options := Options{Cwd: "/src/a[1]", Writable: []string{"~/out"}, DenyRead: []string{"~/.ssh", "**/.env", "*.pem", "/etc/shadow"}}
-	profile := func(mode Mode) *Profile {
+	profile := func(mode Mode) Profile {
 		options.Mode = mode
 		return New(options, laptop)
 	}
@@ -61,7 +61,7 @@ func TestGrantingAddsOnlyItsPaths(t *testing.T) {
 	}
 	assert.True(t, wider.Covers(p))
 	assert.False(t, p.Covers(wider))
-	assert.False(t, p.Covers(nil))
+	assert.False(t, p.Covers(Unconfined()))
 	assert.False(t, p.Covers(New(Options{Mode: ReadOnly, Cwd: "/ws"}, laptop)), "that one can read .env")
 }
 

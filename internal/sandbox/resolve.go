@@ -54,11 +54,11 @@ func unbornFolders() []machine.Path {
 // Resolve returns p as it applies on this machine right now: with the links in
 // its paths followed, the git folders behind linked worktrees read-only, and
 // reserved paths and credential stores hidden. An executor checks paths against the result.
-func (p *Profile) Resolve() *Profile {
-	if p == nil {
-		return nil
+func (p Profile) Resolve() Profile {
+	if p.disabled {
+		return p
 	}
-	r := *p
+	r := p
 	if p.DefaultRoot != "" && holds(p.DefaultRoot, cmp.Or(p.Home, "/")) {
 		r.dropDefaultRoot()
 	}
@@ -97,12 +97,12 @@ func (p *Profile) Resolve() *Profile {
 		r.findCredentials()
 	}
 	r.reserved = reservedPaths()
-	return &r
+	return r
 }
 
-func (p *Profile) isReserved(name machine.Path) bool { return deepestFolded(p.reserved, name) != "" }
+func (p Profile) isReserved(name machine.Path) bool { return deepestFolded(p.reserved, name) != "" }
 
-func (p *Profile) isPublished(name machine.Path) bool {
+func (p Profile) isPublished(name machine.Path) bool {
 	return deepest(published(deepestFolded(p.reserved, name)), name) != ""
 }
 

@@ -25,7 +25,7 @@ type rig struct {
 	*testing.T
 	backend *backend
 	dir     string
-	profile *Profile
+	profile Profile
 	env     []string
 	allow   bool // the answer to every dial
 	dials   chan machine.Dial
@@ -88,7 +88,7 @@ type running struct {
 
 // start tries again as an executor does, since sockets come and go on this machine.
 func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
-	defer func(first *Profile) { r.profile = first }(r.profile)
+	defer func(first Profile) { r.profile = first }(r.profile)
 	for attempt := 1; ; attempt++ {
 		cmd := r.command(script)
 		if adjust != nil {

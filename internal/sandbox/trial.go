@@ -21,7 +21,7 @@ func (b *backend) trial() error {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
 	cmd.Dir, cmd.Env = "/", []string{}
 	// It hides no socket, since one that happens to vanish must not fail the probe.
-	c, err := b.confine(cmd, &Profile{Network: Proxied, onlySockets: map[machine.Path]bool{}}, func(machine.Dial) {})
+	c, err := b.confine(cmd, Profile{Network: Proxied, onlySockets: map[machine.Path]bool{}}, func(machine.Dial) {})
 	if err != nil {
 		return err
 	}

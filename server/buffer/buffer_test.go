@@ -102,7 +102,7 @@ func (d *desk) applyEdit(_ context.Context, edits []Edit) (bool, error) {
 }
 
 func (d *desk) seen() string {
-	files, err := d.files.Read(d.t.Context(), []machine.Path{d.dir + "/f"}, machine.MaxFileSize, nil)
+	files, err := d.files.Read(d.t.Context(), []machine.Path{d.dir + "/f"}, machine.MaxFileSize, sandbox.Unconfined())
 	require.NoError(d.t, errors.Join(err, files[0].Err))
 	return string(files[0].Data)
 }
@@ -112,7 +112,7 @@ func (d *desk) change(before, after string) machine.Change {
 }
 
 func (d *desk) commit(changes ...machine.Change) error {
-	return d.files.Commit(d.t.Context(), changes, nil)
+	return d.files.Commit(d.t.Context(), changes, sandbox.Unconfined())
 }
 
 func (d *desk) rewrite(text string) { testrig.WriteFile(d.t, string(d.dir)+"/f", text) }
@@ -174,7 +174,7 @@ func TestABufferAndTheDiskChangeTogetherOrNotAtAll(t *testing.T) {
 
 	assert.ErrorIs(t, d.commit(add, d.change("saved", "edited\n")), machine.ErrConflict)
 	assert.ErrorIs(t, d.commit(edit, machine.Change{Path: d.dir + "/here", After: &machine.Content{}}), machine.ErrConflict)
-	assert.ErrorIs(t, d.files.Commit(t.Context(), []machine.Change{edit}, &sandbox.Profile{}), sandbox.ErrDenied)
+	assert.ErrorIs(t, d.files.Commit(t.Context(), []machine.Change{edit}, sandbox.Profile{}), sandbox.ErrDenied)
 	assert.ErrorContains(t, d.commit(add, machine.Change{Path: edit.Path, Before: edit.Before}), "before it is moved or deleted")
 	d.onEdit = func() error { return errors.New("method not found") }
 	assert.ErrorContains(t, d.commit(add, edit), "the editor could not edit them (method not found)")

@@ -34,7 +34,7 @@ type overlay struct {
 	store *Store
 }
 
-func (o overlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (o overlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	if limit > 0 && len(o.store.unsaved()) > 0 {
 		o.store.catchUpAll(ctx)
 	}
@@ -61,7 +61,7 @@ type revision struct {
 }
 
 // Commit edits the buffers first, as that is what is most likely to be refused.
-func (o overlay) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+func (o overlay) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	o.store.editing.Lock()
 	defer o.store.editing.Unlock()
 	defer o.store.setRunning("", false)
@@ -105,7 +105,7 @@ func (o overlay) Commit(ctx context.Context, changes []machine.Change, profile *
 }
 
 // revise checks a change against the profile and the buffer, as the disk would against the file.
-func (o overlay) revise(ctx context.Context, docs []document, change machine.Change, profile *sandbox.Profile) (revision, error) {
+func (o overlay) revise(ctx context.Context, docs []document, change machine.Change, profile sandbox.Profile) (revision, error) {
 	doc, err := only(docs)
 	if err != nil {
 		return revision{}, err

@@ -86,7 +86,7 @@ type pulledOverlay struct {
 	buffers *Pulled
 }
 
-func (o pulledOverlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (o pulledOverlay) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	files, err := o.ExecutorFileSystem.Read(ctx, paths, limit, profile)
 	for i := 0; i < len(files) && limit > 0; i++ {
 		if _, data, _, ok := o.buffers.unsaved(ctx, files[i]); ok {
@@ -98,7 +98,7 @@ func (o pulledOverlay) Read(ctx context.Context, paths []machine.Path, limit int
 
 // Commit sends the editor a change to one unsaved file. It could not take back
 // that one if a second failed, so it refuses any more.
-func (o pulledOverlay) Commit(ctx context.Context, changes []machine.Change, profile *sandbox.Profile) error {
+func (o pulledOverlay) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	files, err := o.ExecutorFileSystem.Read(ctx, machine.PathsOf(changes), machine.MaxFileSize, profile)
 	if err != nil {
 		return err

@@ -11,14 +11,14 @@ import (
 
 // Files is a machine's file system.
 type Files interface {
-	Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error)
-	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) ([]machine.Entry, bool, error)
+	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
+	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error)
 }
 
 // A Query says where to look.
 type Query struct {
 	Files   Files
-	Profile *sandbox.Profile
+	Profile sandbox.Profile
 
 	Dir machine.Path
 	// Project extends the search from Dir up to its git root, if it has one.

@@ -20,7 +20,7 @@ type countingFiles struct {
 	reads int
 }
 
-func (c *countingFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error) {
+func (c *countingFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	c.reads++
 	return c.Files.Read(ctx, paths, limit, profile)
 }

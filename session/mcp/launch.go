@@ -105,7 +105,7 @@ func checkRelativePaths(ctx context.Context, env envs.Environment, cmd machine.C
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	files, err := env.Files().Read(ctx, paths, 0, nil)
+	files, err := env.Files().Read(ctx, paths, 0, sandbox.Unconfined())
 	for i, file := range files {
 		if file.Err == nil && file.Kind != machine.Missing {
 			doubtful = append(doubtful, words[i])
@@ -131,7 +131,7 @@ func searchPathOutside(ctx context.Context, env envs.Environment, folders []mach
 	for _, entry := range entries {
 		paths = append(paths, neutralDir.Resolve(entry))
 	}
-	files, err := env.Files().Read(ctx, paths, 0, nil)
+	files, err := env.Files().Read(ctx, paths, 0, sandbox.Unconfined())
 	if err != nil {
 		return "", err
 	}
@@ -153,7 +153,7 @@ func inheritedSearchPath(ctx context.Context, env envs.Environment) (string, err
 	process, err := env.Start(ctx, machine.Command{
 		Argv: []string{"/bin/sh", "-c", `printf %s "$PATH"`}, Cwd: neutralDir,
 		EnvPolicy: &machine.EnvPolicy{Inherit: "all", IncludeOnly: []string{"PATH"}},
-	}, nil)
+	}, sandbox.Unconfined())
 	if err != nil {
 		return "", err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/termtext"
 )
@@ -38,7 +39,7 @@ type stdioLink struct {
 }
 
 func dialStdio(ctx context.Context, env envs.Environment, command machine.Command, log *slog.Logger) (link, error) {
-	process, err := env.Start(ctx, command, nil)
+	process, err := env.Start(ctx, command, sandbox.Unconfined())
 	if err != nil {
 		return nil, fmt.Errorf("could not start %s on %s: %w", command.Argv[0], env.ID(), err)
 	}

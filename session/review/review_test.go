@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -43,11 +44,11 @@ func newBench(t *testing.T, files map[string]string) *bench {
 }
 
 func (b *bench) Read(_ context.Context, _ string, paths []machine.Path) ([]machine.File, error) {
-	return hostfs.New("").Read(paths, machine.MaxFileSize, nil), nil
+	return hostfs.New("").Read(paths, machine.MaxFileSize, sandbox.Unconfined()), nil
 }
 
 func (b *bench) Commit(_ context.Context, _ Origin, set patch.Set) error {
-	return hostfs.New("").Commit(set.Changes(), nil)
+	return hostfs.New("").Commit(set.Changes(), sandbox.Unconfined())
 }
 
 func (b *bench) plan(operations string) (patch.Set, error) {

@@ -47,7 +47,7 @@ func NewTable(threadID string, notify func(thread.Event), secrets *secret.Masker
 // A Launch describes a command for Table.Start.
 type Launch struct {
 	thread.Terminal // without its id
-	Profile         *sandbox.Profile
+	Profile         sandbox.Profile
 	Spawn           func() (envs.Process, error)
 	// Started is called before any of the Hooks.
 	Started func(*Terminal)

@@ -55,7 +55,7 @@ type End struct {
 type Terminal struct {
 	thread.Terminal
 	// Profile is what the process is confined to, if anything.
-	Profile *sandbox.Profile
+	Profile sandbox.Profile
 
 	process envs.Process
 	hooks   Hooks

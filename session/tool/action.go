@@ -66,7 +66,7 @@ func (CallMCP) isAction()        {}
 // A Grant is the Orchestrator's leave to carry out an Action, and the means.
 type Grant struct {
 	Env     envs.Environment
-	Profile *sandbox.Profile
+	Profile sandbox.Profile
 	// Hunks, unless nil, are the only hunks that the user accepted.
 	Hunks []int
 	// Dial decides whether a confined command may reach a host.

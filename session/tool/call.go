@@ -68,14 +68,14 @@ type Place struct {
 	// Config is the selection's, with the thread's values filled in.
 	Config thread.EnvironmentConfig
 	// Profile is what Config means on this machine.
-	Profile *sandbox.Profile
+	Profile sandbox.Profile
 	Files   Reader
 }
 
 // A Reader is the part of a file system that needs no Grant.
 type Reader interface {
-	Read(ctx context.Context, paths []machine.Path, limit int64, profile *sandbox.Profile) ([]machine.File, error)
-	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile *sandbox.Profile) ([]machine.Entry, bool, error)
+	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
+	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error)
 }
 
 // showUse shows a call that has no item type of its own.

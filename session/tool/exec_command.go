@@ -109,7 +109,7 @@ func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, i
 		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
 	}
-	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile != nil}
+	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
 		Terminal: thread.Terminal{EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
 		Profile:  grant.Profile,

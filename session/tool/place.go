@@ -49,7 +49,7 @@ func (c *Call) read(ctx context.Context, place *Place, path machine.Path, limit 
 }
 
 // read only looks if limit is zero.
-func (p *Place) read(ctx context.Context, path machine.Path, limit int64, profile *sandbox.Profile) (machine.File, error) {
+func (p *Place) read(ctx context.Context, path machine.Path, limit int64, profile sandbox.Profile) (machine.File, error) {
 	files, err := p.Files.Read(ctx, []machine.Path{path}, limit, profile)
 	if err != nil {
 		return machine.File{}, err

@@ -33,7 +33,7 @@ export const approvalPolicies: Record<agent.ApprovalPolicy, Choice> = {
   never: { label: "Never ask", icon: "mute", detail: "What would need asking is refused" },
 };
 
-export const statusIcons: Record<agent.EnvsState, string> = {
+export const statusIcons: Record<agent.Connection, string> = {
   starting: "loading~spin",
   ready: "pass",
   reconnecting: "sync~spin",

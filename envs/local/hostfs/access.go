@@ -16,14 +16,14 @@ import (
 // An Access makes the single operations of one request, under one profile.
 type Access struct {
 	fs       *FS
-	profile  *sandbox.Profile
+	profile  sandbox.Profile
 	noFollow bool
 	known    resolver
 }
 
 // Access returns the operations under profile. Without followLinks, they
 // refuse a path that has a link anywhere in it.
-func (f *FS) Access(profile *sandbox.Profile, followLinks bool) Access {
+func (f *FS) Access(profile sandbox.Profile, followLinks bool) Access {
 	f.firstUse.Do(f.repair)
 	return Access{fs: f, profile: profile.Resolve(), noFollow: !followLinks, known: resolver{}}
 }

@@ -21,7 +21,7 @@ import (
 // So a full disk stops it before anything has changed, and a rollback needs no
 // room. A journal lets the next process finish what a kill or a power cut left.
 // Other commits, of any process, wait from the check to the end.
-func (f *FS) Commit(changes []machine.Change, profile *sandbox.Profile) error {
+func (f *FS) Commit(changes []machine.Change, profile sandbox.Profile) error {
 	f.commitMu.Lock()
 	defer f.commitMu.Unlock()
 	f.repair()
@@ -33,7 +33,7 @@ func (f *FS) Commit(changes []machine.Change, profile *sandbox.Profile) error {
 	return f.commitLocked(changes, profile.Resolve())
 }
 
-func (f *FS) commitLocked(changes []machine.Change, profile *sandbox.Profile) error {
+func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) error {
 	tx, err := plan(changes, profile)
 	if err != nil || len(tx.Steps) == 0 {
 		return err
@@ -48,7 +48,7 @@ func (f *FS) commitLocked(changes []machine.Change, profile *sandbox.Profile) er
 }
 
 // plan checks the changes against the profile and the disk, and turns them into steps.
-func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, error) {
+func plan(changes []machine.Change, profile sandbox.Profile) (*transaction, error) {
 	known := resolver{}
 	current := make(map[machine.Path]*version, len(changes))
 	moved := map[machine.Path]bool{}
@@ -109,7 +109,7 @@ func plan(changes []machine.Change, profile *sandbox.Profile) (*transaction, err
 }
 
 // check returns what a change would replace, if it may.
-func check(change machine.Change, known resolver, profile *sandbox.Profile) (*version, error) {
+func check(change machine.Change, known resolver, profile sandbox.Profile) (*version, error) {
 	dir, err := known.resolve(change.Path.Dir())
 	if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func check(change machine.Change, known resolver, profile *sandbox.Profile) (*ve
 	return look(change.Path)
 }
 
-func prunable(change machine.Change, profile *sandbox.Profile) (count int) {
+func prunable(change machine.Change, profile sandbox.Profile) (count int) {
 	for dir := change.Path.Dir(); count < change.Prune && dir != "/" && profile.CheckWrite(dir) == nil; dir = dir.Dir() {
 		count++
 	}

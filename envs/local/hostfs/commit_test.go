@@ -86,7 +86,7 @@ func diskFull() error { return unix.ENOSPC }
 
 func TestCommitKeepsModesAndSparesHardLinks(t *testing.T) {
 	dir, journals := everyKind(t), t.TempDir()
-	require.NoError(t, New(journals).Commit(everyChange(dir), nil))
+	require.NoError(t, New(journals).Commit(everyChange(dir), sandbox.Unconfined()))
 	assert.Equal(t, everyResult, testrig.Tree(t, string(dir)))
 	assert.Empty(t, testrig.Tree(t, journals))
 }
@@ -98,7 +98,7 @@ func TestCommitReplacesAFileInOneStepAndKeepsItsAttributes(t *testing.T) {
 	require.NoError(t, err)
 	defer reader.Close()
 
-	require.NoError(t, New(t.TempDir()).Commit([]machine.Change{{Path: machine.Path(dir + "/f"), Before: text("old").Sum(), After: text("new")}}, nil))
+	require.NoError(t, New(t.TempDir()).Commit([]machine.Change{{Path: machine.Path(dir + "/f"), Before: text("old").Sum(), After: text("new")}}, sandbox.Unconfined()))
 
 	seen := make([]byte, 3)
 	_, err = reader.Read(seen)
@@ -114,7 +114,7 @@ func TestAFaultAtAnyWriteLeavesAllOrNothing(t *testing.T) {
 		dir, journals := everyKind(t), t.TempDir()
 		before := testrig.Tree(t, string(dir))
 		f, writes := failingAt(journals, n, func() error { return unix.EIO })
-		err := f.Commit(everyChange(dir), nil)
+		err := f.Commit(everyChange(dir), sandbox.Unconfined())
 		if err != nil {
 			failures++
 			require.ErrorIs(t, err, unix.EIO)
@@ -157,7 +157,7 @@ func TestGeneratedCommitsAreAllOrNothing(t *testing.T) {
 		}
 		before := testrig.Tree(r, string(dir))
 		f, _ := failingAt(t.TempDir(), rapid.IntRange(1, 20).Draw(r, "failing write"), diskFull)
-		if err := f.Commit(changes, nil); err != nil {
+		if err := f.Commit(changes, sandbox.Unconfined()); err != nil {
 			require.ErrorIs(r, err, unix.ENOSPC)
 			want = before
 		}
@@ -172,7 +172,7 @@ func TestAFileThatChangesAtAnyMomentIsNeverOverwritten(t *testing.T) {
 			dir := everyKind(t)
 			path := string(dir.Resolve(name))
 			f, writes := failingAt(t.TempDir(), n, func() error { testrig.WriteFile(t, path, "the user's own text"); return nil })
-			if err := f.Commit(everyChange(dir), nil); err != nil {
+			if err := f.Commit(everyChange(dir), sandbox.Unconfined()); err != nil {
 				conflicts++
 				require.ErrorIs(t, err, machine.ErrConflict)
 				require.NoDirExists(t, string(dir)+"/new")
@@ -214,7 +214,7 @@ func TestCommitRefuses(t *testing.T) {
 			before := testrig.Tree(t, string(dir))
 			test.change.Path = dir + test.change.Path
 			changes := []machine.Change{{Path: dir + "/first/file", After: text("x")}, test.change}
-			require.ErrorIs(t, New(t.TempDir()).Commit(changes, &sandbox.Profile{Writable: []machine.Path{dir}}), test.want)
+			require.ErrorIs(t, New(t.TempDir()).Commit(changes, sandbox.Profile{Writable: []machine.Path{dir}}), test.want)
 			assert.Equal(t, before, testrig.Tree(t, string(dir)))
 		})
 	}
@@ -231,7 +231,7 @@ func TestAFolderSwappedForALinkRedirectsNothing(t *testing.T) {
 		_ = f.Commit([]machine.Change{
 			{Path: root + "/src/config", Before: text("old").Sum(), After: text("new")},
 			{Path: root + "/src/hooks/pre-commit", After: text("new")},
-		}, &sandbox.Profile{Writable: []machine.Path{root}})
+		}, sandbox.Profile{Writable: []machine.Path{root}})
 		require.Equal(t, map[string]string{"config": "644 old"}, testrig.Tree(t, filepath.Join(dir, ".git")), "write %d", n)
 		if *writes < n {
 			break
@@ -241,7 +241,7 @@ func TestAFolderSwappedForALinkRedirectsNothing(t *testing.T) {
 
 func TestCommitWorksWithoutAHome(t *testing.T) {
 	dir := everyKind(t)
-	require.NoError(t, New("").Commit(everyChange(dir), nil))
+	require.NoError(t, New("").Commit(everyChange(dir), sandbox.Unconfined()))
 	assert.Equal(t, everyResult, testrig.Tree(t, string(dir)))
 }
 
@@ -249,13 +249,13 @@ func TestAHardLinkedFileThatCannotBeReplacedIsNotOverwritten(t *testing.T) {
 	dir := everyKind(t)
 	require.NoError(t, os.Link(string(dir)+"/inplace", string(dir)+"/twin"))
 	before := testrig.Tree(t, string(dir))
-	require.ErrorContains(t, New(t.TempDir()).Commit(everyChange(dir), nil), "it has hard links")
+	require.ErrorContains(t, New(t.TempDir()).Commit(everyChange(dir), sandbox.Unconfined()), "it has hard links")
 	assert.Equal(t, before, testrig.Tree(t, string(dir)))
 }
 
 func TestACopySparesTheHardLinksOfItsTarget(t *testing.T) {
 	dir := everyKind(t)
-	require.NoError(t, New("").Access(nil, true).Copy(dir+"/from", dir+"/pair", false))
+	require.NoError(t, New("").Access(sandbox.Unconfined(), true).Copy(dir+"/from", dir+"/pair", false))
 	tree := testrig.Tree(t, string(dir))
 	assert.Equal(t, []string{"600 moving", "644 one"}, []string{tree["pair"], tree["pair-twin"]})
 }
@@ -264,9 +264,9 @@ func TestNoOtherCommitGetsInAtAnyWrite(t *testing.T) {
 	dir, f, rival := everyKind(t), New(t.TempDir()), New(t.TempDir())
 	rival.lockWait = 0
 	f.fault = func() error {
-		assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], nil), machine.ErrLocked)
+		assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], sandbox.Unconfined()), machine.ErrLocked)
 		return nil
 	}
-	require.NoError(t, f.Commit(everyChange(dir), nil))
-	assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], nil), machine.ErrConflict)
+	require.NoError(t, f.Commit(everyChange(dir), sandbox.Unconfined()))
+	assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], sandbox.Unconfined()), machine.ErrConflict)
 }

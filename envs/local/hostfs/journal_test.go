@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -45,7 +46,7 @@ func playRole(role, dir, journals string) int {
 			changes[1].Before = ""
 		}
 	}
-	if err := f.Commit(changes, nil); err != nil {
+	if err := f.Commit(changes, sandbox.Unconfined()); err != nil {
 		fmt.Print(err)
 	}
 	return 0
@@ -63,7 +64,7 @@ func runRole(t *testing.T, role string, dir machine.Path, journals string) (fail
 
 func repairs(journals string) []string {
 	f := New(journals)
-	f.Read(nil, 0, nil)
+	f.Read(nil, 0, sandbox.Unconfined())
 	return f.Repairs()
 }
 
@@ -99,7 +100,7 @@ func killedLate(t *testing.T) (dir machine.Path, journals string, before map[str
 		}
 		return nil
 	}
-	require.NoError(t, f.Commit(everyChange(probe), nil))
+	require.NoError(t, f.Commit(everyChange(probe), sandbox.Unconfined()))
 
 	dir, journals = everyKind(t), t.TempDir()
 	before = testrig.Tree(t, string(dir))
@@ -158,7 +159,7 @@ func TestALiveCommitIsNotRepaired(t *testing.T) {
 		assert.Empty(t, repairs(journals))
 		return nil
 	}
-	require.NoError(t, f.Commit(everyChange(dir), nil))
+	require.NoError(t, f.Commit(everyChange(dir), sandbox.Unconfined()))
 	assert.Equal(t, everyResult, testrig.Tree(t, string(dir)))
 }
 

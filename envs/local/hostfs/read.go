@@ -19,7 +19,7 @@ const (
 )
 
 // Read returns one File per path, each with at most limit bytes of data.
-func (f *FS) Read(paths []machine.Path, limit int64, profile *sandbox.Profile) []machine.File {
+func (f *FS) Read(paths []machine.Path, limit int64, profile sandbox.Profile) []machine.File {
 	access := f.Access(profile, true)
 	files := make([]machine.File, len(paths))
 	for i, path := range paths {
@@ -72,7 +72,7 @@ func (a Access) looping(path machine.Path, err error) *machine.Link {
 }
 
 // readable resolves path, if the profile hides neither that name nor where it leads.
-func (r resolver) readable(path machine.Path, profile *sandbox.Profile) (place, error) {
+func (r resolver) readable(path machine.Path, profile sandbox.Profile) (place, error) {
 	found, err := r.resolve(path)
 	if err != nil {
 		return place{}, err

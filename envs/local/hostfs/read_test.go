@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -20,7 +21,7 @@ func TestLinksResolveAsTheKernelResolvesThem(t *testing.T) {
 	testrig.Symlink(t, "loop", dir+"/loop")
 	root := machine.Path(dir)
 
-	files := New("").Read([]machine.Path{root + "/shortcut/file", root + "/dotdot", root + "/absolute", root + "/loop"}, 100, nil)
+	files := New("").Read([]machine.Path{root + "/shortcut/file", root + "/dotdot", root + "/absolute", root + "/loop"}, 100, sandbox.Unconfined())
 
 	for _, file := range files[:3] {
 		assert.Equal(t, testrig.ReadFile(t, string(file.Path)), string(file.Data), file.Path)
@@ -51,6 +52,6 @@ func BenchmarkReadInstructions(b *testing.B) {
 	f := New("")
 	b.ReportAllocs()
 	for b.Loop() {
-		f.Read(paths, 32<<10, nil)
+		f.Read(paths, 32<<10, sandbox.Unconfined())
 	}
 }

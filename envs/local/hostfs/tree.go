@@ -55,7 +55,7 @@ func (a Access) Rename(from, to machine.Path, overwrite bool) error {
 	if err != nil {
 		return err
 	}
-	if a.profile != nil { // else a protected file could leave its protection, or gain another's name
+	if a.profile.Confines() { // else a protected file could leave its protection, or gain another's name
 		_, err = listTree(from, info.Mode(), func(path machine.Path) error {
 			return cmp.Or(a.profile.CheckWrite(path), a.profile.CheckWrite(to.Resolve(path.RelativeTo(from))))
 		})

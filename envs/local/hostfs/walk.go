@@ -51,7 +51,7 @@ func (a Access) Walk(dir machine.Path, limits machine.WalkLimits) (Listing, erro
 			listing.Unreadable[current.shown] = err
 		}
 		for _, name := range names[:min(room, len(names))] {
-			resolved, kind := known.child(current.resolved, name, limits.FollowLinks, nil)
+			resolved, kind := known.child(current.resolved, name, limits.FollowLinks, sandbox.Unconfined())
 			shown := current.shown.Resolve(name.Name())
 			listing.Entries = append(listing.Entries, machine.Entry{Path: shown, Kind: kind})
 			hidden := limits.SkipHidden && strings.HasPrefix(name.Name(), ".")
@@ -73,7 +73,7 @@ func (a Access) Walk(dir machine.Path, limits machine.WalkLimits) (Listing, erro
 }
 
 // child says where a name in a resolved folder leads. What is hidden or broken is Missing.
-func (r resolver) child(dir machine.Path, name fs.DirEntry, followLinks bool, profile *sandbox.Profile) (machine.Path, machine.Kind) {
+func (r resolver) child(dir machine.Path, name fs.DirEntry, followLinks bool, profile sandbox.Profile) (machine.Path, machine.Kind) {
 	path := dir.Resolve(name.Name())
 	if name.Type()&fs.ModeSymlink != 0 && followLinks {
 		found, err := r.readable(path, profile)

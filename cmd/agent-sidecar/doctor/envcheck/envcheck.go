@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 )
 
@@ -81,7 +82,7 @@ func (t *trial) reach(ctx context.Context) error {
 }
 
 func (t *trial) findWorkdir(ctx context.Context) error {
-	files, err := t.environment.Files().Read(ctx, []machine.Path{t.selection.Cwd}, 0, nil)
+	files, err := t.environment.Files().Read(ctx, []machine.Path{t.selection.Cwd}, 0, sandbox.Unconfined())
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (t *trial) findWorkdir(ctx context.Context) error {
 }
 
 func (t *trial) runShell(ctx context.Context) error {
-	process, err := t.environment.Start(ctx, machine.Command{Argv: []string{t.Shell, "-c", ":"}, Cwd: t.selection.Cwd}, nil)
+	process, err := t.environment.Start(ctx, machine.Command{Argv: []string{t.Shell, "-c", ":"}, Cwd: t.selection.Cwd}, sandbox.Unconfined())
 	for err == nil {
 		var event machine.Event
 		if event, err = process.Next(ctx); event.Exit != nil && event.Exit.Code != 0 {

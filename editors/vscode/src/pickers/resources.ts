@@ -28,7 +28,7 @@ export async function listServers(ctx: Ctx): Promise<agent.MCPServer | undefined
   const picked = await pick(
     servers.length > 0 ? "MCP servers" : "No MCP servers are set up in config.toml",
     servers.map((server) => ({
-      label: `$(${statusIcons[server.status as agent.EnvsState]}) ${row(server.name)}`,
+      label: `$(${statusIcons[server.status as agent.Connection]}) ${row(server.name)}`,
       description: row(
         [server.status, server.environmentId, count(server.tools.length, "tool")].filter(Boolean).join(" · "),
       ),

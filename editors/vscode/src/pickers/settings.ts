@@ -72,7 +72,7 @@ interface EnvironmentItem extends vscode.QuickPickItem {
 /** Asks which machines the thread works on. Their status stays live while it is open. */
 export async function pickEnvironments(ctx: Ctx): Promise<void> {
   const selections = (await ctx.thread()).settings.environments;
-  const selectionOf = (id: string): agent.EnvsSelection =>
+  const selectionOf = (id: string): agent.Selection =>
     selections.find(({ environmentId }) => environmentId === id) ?? { environmentId: id };
   const before = selections.map(({ environmentId }) => environmentId);
 

@@ -114,11 +114,15 @@ export interface Command {
   durationMs?: number;
 }
 
+export type ConfigState = "fromThread" | "pending" | "ready" | "failed";
+
 export interface Conflict {
   environmentId: string;
   uri: MachinePath;
   reason: string;
 }
+
+export type Connection = "starting" | "ready" | "reconnecting" | "failed";
 
 export type Decision = "accept" | "acceptForThread" | "acceptAlways" | "decline" | "cancel";
 
@@ -164,27 +168,15 @@ export interface Empty {
 
 export interface Environment {
   id: string;
-  status: EnvsState;
+  status: Connection;
   error?: string;
 }
 
 export interface EnvironmentChanged extends Environment {
 }
 
-export interface EnvironmentConfigureParams {
-  threadId: string;
-  environmentId: string;
-  config: EnvsEnvironmentConfig;
-}
-
-export interface Environments {
-  environments: Environment[];
-}
-
-export type EnvsConfigState = "fromThread" | "pending" | "ready" | "failed";
-
-export interface EnvsEnvironmentConfig {
-  state?: EnvsConfigState;
+export interface EnvironmentConfig {
+  state?: ConfigState;
   reason?: string;
   sandboxMode?: SandboxMode;
   sandboxBackend?: string;
@@ -195,23 +187,19 @@ export interface EnvsEnvironmentConfig {
   loginShell?: boolean;
   shellEnvironmentPolicy?: MachineEnvPolicy;
   rules?: string;
-  mcp?: EnvsMCPPolicy;
+  mcp?: MCPPolicy;
   capabilityRoots?: MachinePath[];
 }
 
-export interface EnvsMCPPolicy {
-  allow?: string[];
-  deny?: string[];
-}
-
-export interface EnvsSelection {
+export interface EnvironmentConfigureParams {
+  threadId: string;
   environmentId: string;
-  cwd?: MachinePath;
-  workspaceRoots?: MachinePath[];
-  config?: EnvsEnvironmentConfig;
+  config: EnvironmentConfig;
 }
 
-export type EnvsState = "starting" | "ready" | "reconnecting" | "failed";
+export interface Environments {
+  environments: Environment[];
+}
 
 export type ErrorKind = "badRequest" | "notFound" | "busy" | "locked" | "conflict";
 
@@ -333,6 +321,11 @@ export interface ItemUpdated extends TurnRef {
   item: Item;
 }
 
+export interface MCPPolicy {
+  allow?: string[];
+  deny?: string[];
+}
+
 export interface MCPServer {
   name: string;
   environmentId?: string;
@@ -369,17 +362,11 @@ export interface ModelInfo {
   efforts: string[];
 }
 
-export interface ModelUsage {
-  input: number;
-  cachedInput: number;
-  output: number;
-}
-
 export interface Outcome {
   status: Status;
   error?: string;
   timing: Timing;
-  usage: ModelUsage;
+  usage: Usage;
 }
 
 export interface Page {
@@ -436,6 +423,13 @@ export interface SandboxNetwork {
   allow: string[];
 }
 
+export interface Selection {
+  environmentId: string;
+  cwd?: MachinePath;
+  workspaceRoots?: MachinePath[];
+  config?: EnvironmentConfig;
+}
+
 export interface ServerExtension {
   agentProtocol: number;
   configDir: MachinePath;
@@ -449,7 +443,7 @@ export interface Settings {
   approvalPolicy: ApprovalPolicy;
   sandboxMode: SandboxMode;
   network: SandboxNetwork;
-  environments: EnvsSelection[];
+  environments: Selection[];
   dynamicTools: DynamicTool[];
   outputSchema?: unknown;
 }
@@ -637,9 +631,15 @@ export interface Update {
   approvalPolicy?: ApprovalPolicy;
   sandboxMode?: SandboxMode;
   network?: SandboxNetwork;
-  environments?: EnvsSelection[];
+  environments?: Selection[];
   dynamicTools?: DynamicTool[];
   outputSchema?: unknown;
+}
+
+export interface Usage {
+  input: number;
+  cachedInput: number;
+  output: number;
 }
 
 export interface Warning {

@@ -16,8 +16,11 @@ func (s *server) begin(ctx context.Context, threadID string, start func(*session
 		replied := make(chan struct{})
 		rpc.AfterReply(ctx, func() { close(replied) })
 		prompt.After = replied
+		if len(prompt.Input) > 0 {
+			prompt.ItemID = thread.NewID()
+		}
 		id, err := start(open, prompt)
-		return wire.TurnResult{TurnID: id}, err
+		return wire.TurnResult{TurnID: id, ItemID: prompt.ItemID}, err
 	})
 }
 

@@ -147,7 +147,7 @@ func (o *orchestrator) ask(ctx context.Context, p *petition, why string) ruling 
 	answered := p.turn.recorder.asking()
 	answer, err := o.session.host.editor.Approve(ctx, question)
 	answered()
-	o.session.out.send(thread.ApprovalResolved{ApprovalID: question.ID})
+	o.session.out.send(thread.ApprovalResolved{ThreadID: question.ThreadID, ApprovalID: question.ID})
 
 	if err != nil {
 		if r := o.consider(p); ctx.Err() != nil && r.decision == policy.Allow {

@@ -73,7 +73,7 @@ func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile
 	for _, path := range set.Paths() {
 		uris = append(uris, origin.Known(path))
 	}
-	s.out.send(thread.FilesChanged{EnvironmentID: env.ID(), URIs: uris})
+	s.out.send(thread.FilesChanged{ThreadID: s.id, EnvironmentID: env.ID(), URIs: uris})
 	return err
 }
 

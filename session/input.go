@@ -81,10 +81,10 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	}
 	ctx, cancel := outlasting(ctx, attachmentGrace)
 	defer cancel()
-	for _, input := range t.inbox.take() {
-		words := wordsOf(input)
+	for _, prompt := range t.inbox.take() {
+		input, words := prompt.Input, wordsOf(prompt.Input)
 		t.session.secrets.Lend(words)
-		t.show(thread.Item{Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
+		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
 
 		m := message{step: step}
 		for _, part := range input {

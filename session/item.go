@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 
@@ -19,7 +20,7 @@ type item struct {
 }
 
 func (t *turnContext) show(shown thread.Item) *item {
-	shown.ID, shown.Status = newID(), thread.Running
+	shown.ID, shown.Status = cmp.Or(shown.ID, thread.NewID()), thread.Running
 	it := &item{id: shown.ID, turn: t, shown: shown}
 	it.text.WriteString(shown.Text)
 	t.session.out.send(thread.ItemStarted{TurnRef: t.ref(), Item: shown})

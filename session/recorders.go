@@ -139,11 +139,11 @@ func (a *answers) await(ctx context.Context, id string) (thread.EnvironmentConfi
 // An inbox holds the user's messages until the turn's next step.
 type inbox struct {
 	mu       sync.Mutex // guards the rest
-	messages [][]thread.Input
+	messages []Prompt
 	arrived  signal
 }
 
-func (in *inbox) put(message []thread.Input) {
+func (in *inbox) put(message Prompt) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.messages = append(in.messages, message); len(in.messages) == 1 {
@@ -151,7 +151,7 @@ func (in *inbox) put(message []thread.Input) {
 	}
 }
 
-func (in *inbox) take() (messages [][]thread.Input) {
+func (in *inbox) take() (messages []Prompt) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.messages) > 0 {

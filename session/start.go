@@ -15,6 +15,8 @@ type Prompt struct {
 	Input    []thread.Input
 	Settings thread.Update
 	Metadata map[string]string
+	// ItemID, if set, becomes the id of the message's item.
+	ItemID string
 	// Last says that the client will close the thread after this turn, which ends its commands.
 	Last bool
 	// After, if set, holds the turn back until it is closed, so that a front end
@@ -100,7 +102,7 @@ func (s *Session) commit(id string, req request) (*turnContext, error) {
 	case s.closed:
 		return nil, errClosed
 	case running && req.ifBusy == joinIt:
-		s.active.inbox.put(req.Input)
+		s.active.inbox.put(req.Prompt)
 		return s.active, nil
 	case running && req.ifBusy == refuseIt:
 		return nil, thread.Errorf(thread.Busy, "a turn is running; steer it, or interrupt it first")
@@ -122,7 +124,7 @@ func (s *Session) commit(id string, req request) (*turnContext, error) {
 	t := newTurn(s, id, next, client, info, req.Metadata)
 	t.last = req.Last
 	if req.job == nil {
-		t.inbox.put(req.Input)
+		t.inbox.put(req.Prompt)
 	}
 	if len(s.turns) > 0 {
 		previous := s.turns[len(s.turns)-1]

@@ -60,6 +60,7 @@ type Retrying struct {
 
 // ApprovalResolved says that an Approval was answered or withdrawn.
 type ApprovalResolved struct {
+	ThreadID   string `json:"threadId"`
 	ApprovalID string `json:"approvalId"`
 }
 
@@ -77,6 +78,7 @@ type EnvironmentChanged struct{ Environment }
 
 // FilesChanged names files that the sidecar wrote, so that buffers can reload.
 type FilesChanged struct {
+	ThreadID      string         `json:"threadId"`
 	EnvironmentID string         `json:"environmentId"`
 	URIs          []machine.Path `json:"uris"`
 }

@@ -95,6 +95,8 @@ type TurnSteerParams struct {
 // TurnResult names the turn that a request started or joined.
 type TurnResult struct {
 	TurnID string `json:"turnId"`
+	// ItemID is the id that the request's message will have as an item.
+	ItemID string `json:"itemId,omitzero"`
 }
 
 // ReviewResolveParams keeps or reverts applied hunks.

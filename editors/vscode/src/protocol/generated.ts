@@ -89,6 +89,7 @@ export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
 export interface ApprovalResolved {
+  threadId: string;
   approvalId: string;
 }
 
@@ -244,6 +245,7 @@ export interface FileText {
 }
 
 export interface FilesChanged {
+  threadId: string;
   environmentId: string;
   uris: MachinePath[];
 }
@@ -597,6 +599,7 @@ export interface TurnReport extends Frozen, Outcome {
 
 export interface TurnResult {
   turnId: string;
+  itemId?: string;
 }
 
 export interface TurnStartParams {

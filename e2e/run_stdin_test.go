@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -51,6 +52,9 @@ func TestRunUnderNohupReadsNoInput(t *testing.T) {
 
 // runOnAPipe starts a turn whose stdin stays open until the test closes it.
 func runOnAPipe(t *testing.T, set *stage.Stage) (user *person, producer *os.File) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells who holds a pipe")
+	}
 	stdin, producer, err := os.Pipe()
 	require.NoError(t, err)
 	defer stdin.Close()
@@ -70,21 +74,38 @@ func TestASilentStdinDoesNotHangTheRun(t *testing.T) {
 	assert.Contains(t, screen, "starts without it")
 }
 
-func TestASlowProducersDataReachesTheModelWhole(t *testing.T) {
+func TestASlowPipelinesDataReachesTheModelWhole(t *testing.T) {
 	t.Parallel()
 	set := editortest.SetStage(t, stage.Plan{})
-	set.Model.Play(scripted.Reply{Hold: make(chan struct{})}, scripted.Say("ok"))
-	user, producer := runOnAPipe(t, set)
-	testrig.Eventually(t, "the turn to start", func() bool { return len(set.Model.Requests()) == 1 })
-
-	_, err := producer.WriteString("first\n")
-	require.NoError(t, err)
+	set.Model.Play(scripted.Say("ok"))
+	cmd := program(t, set, "run", "explain this")
+	// The producer says nothing until a line is typed.
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `(read line; echo first; echo "$line") | "$@"`, "sh"}, cmd.Args...)
+	user := sitAt(t, cmd)
 	user.see("waiting for the end of stdin")
-	_, err = producer.WriteString("last\n")
-	require.NoError(t, err)
-	require.NoError(t, producer.Close())
+	user.press("last\n")
 
 	_, status := user.leave()
 	assert.Equal(t, 0, status)
+	require.Len(t, set.Model.Requests(), 1)
 	assert.Contains(t, lastRequest(t, set).Text(), "explain this\n\n<selection>\nfirst\nlast\n</selection>")
+}
+
+func TestDataThatComesDuringTheTurnIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{})
+	hold := make(chan struct{})
+	reply := scripted.Say("ok")
+	reply.Hold = hold
+	set.Model.Play(reply)
+	user, producer := runOnAPipe(t, set)
+	testrig.Eventually(t, "the turn to start", func() bool { return len(set.Model.Requests()) == 1 })
+
+	_, err := producer.Write(make([]byte, 1<<20)) // more than a pipe holds, so some has been read
+	require.NoError(t, err)
+	close(hold)
+
+	screen, status := user.leave()
+	assert.Equal(t, 1, status)
+	assert.Contains(t, screen, "the turn ran without it")
 }

@@ -186,19 +186,8 @@ func runTurn(ctx context.Context, options client.Options, resume string, turn re
 	if turn.ThreadID, err = openThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
 		return thread.Outcome{}, err
 	}
-	if turn.piped != nil {
-		// Silent so far. If it is only slow, the turn is working without its data.
-		early, cancel := turn.piped.untilBegun(ctx)
-		defer cancel()
-		if outcome, err := editor.RunTurn(early, turn.TurnStartParams); !turn.piped.hasBegun() {
-			return outcome, err
-		}
-		fmt.Fprintln(options.Stderr, "agent-sidecar: stdin has data after all, so the prompt is sent again with it")
-		if err := turn.attachPiped(ctx, options.Stderr); err != nil {
-			return thread.Outcome{}, err
-		}
-	}
-	return editor.RunTurn(ctx, turn.TurnStartParams)
+	outcome, err := editor.RunTurn(ctx, turn.TurnStartParams)
+	return outcome, cmp.Or(err, turn.piped.missed())
 }
 
 func openThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {

@@ -54,7 +54,7 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 		turn.Input = append(turn.Input, thread.Input{Type: thread.ImageInput, MIMEType: mimeType, Data: data})
 	}
 	if len(args) > 0 && !slices.Contains(args, "-") && mayCarryData(os.Stdin) {
-		turn.piped = readPiped(os.Stdin)
+		turn.piped = readPiped(os.Stdin, stdinHasProducer)
 	}
 	return turn, nil
 }

@@ -15,9 +15,13 @@ import (
 const (
 	// maxPrompt bounds what is read from stdin.
 	maxPrompt = 20 << 20
-	// stdinPatience is how long a turn waits for data that the prompt did not ask for.
-	// A script or a CI runner often leaves stdin open, and never writes to it.
+	// stdinPatience is how long a turn waits for a stdin with no sign of a producer.
+	// CI runners and other programs often leave stdin open, and never write to it.
 	stdinPatience = 3 * time.Second
+	// producerPatience is how much longer it waits for the first byte from a pipeline.
+	producerPatience = time.Minute
+
+	stdinAdvice = "add - to the prompt to wait for it, or </dev/null not to"
 )
 
 // A pipedInput is stdin, read in the background.
@@ -26,6 +30,8 @@ type pipedInput struct {
 	ended chan struct{} // closed once text and err are set
 	text  string
 	err   error
+
+	hasProducer func() bool
 }
 
 // mayCarryData is false for a terminal, and for /dev/null, which nohup leaves unreadable.
@@ -34,8 +40,8 @@ func mayCarryData(stdin *os.File) bool {
 	return err == nil && info.Mode()&fs.ModeCharDevice == 0
 }
 
-func readPiped(stdin io.Reader) *pipedInput {
-	p := &pipedInput{begun: make(chan struct{}), ended: make(chan struct{})}
+func readPiped(stdin io.Reader, hasProducer func() bool) *pipedInput {
+	p := &pipedInput{begun: make(chan struct{}), ended: make(chan struct{}), hasProducer: hasProducer}
 	go func() {
 		defer close(p.ended)
 		buffered := bufio.NewReader(stdin)
@@ -63,9 +69,10 @@ func (p *pipedInput) hasBegun() bool {
 	}
 }
 
-// await returns all of the input, or silent if none has come within stdinPatience.
+// await returns all of the input, or silent if none has come and none is expected.
 func (p *pipedInput) await(ctx context.Context, stderr io.Writer) (text string, silent bool, err error) {
 	patience := time.After(stdinPatience)
+	var deadline <-chan time.Time
 	for {
 		select {
 		case <-p.ended:
@@ -73,24 +80,24 @@ func (p *pipedInput) await(ctx context.Context, stderr io.Writer) (text string, 
 		case <-ctx.Done():
 			return "", false, ctx.Err()
 		case <-patience:
-			if !p.hasBegun() {
-				fmt.Fprintf(stderr, "agent-sidecar: stdin has been silent for %v, so the turn starts without it. Add - to the prompt to wait for it, or </dev/null not to.\n", stdinPatience)
+			if !p.hasProducer() && !p.hasBegun() {
+				fmt.Fprintf(stderr, "agent-sidecar: stdin has been silent for %v, so the turn starts without it; %s\n", stdinPatience, stdinAdvice)
 				return "", true, nil
 			}
 			fmt.Fprintln(stderr, "agent-sidecar: waiting for the end of stdin")
+			deadline = time.After(producerPatience)
+		case <-deadline:
+			if !p.hasBegun() {
+				return "", false, errors.New("nothing came on stdin for a minute; " + stdinAdvice)
+			}
 		}
 	}
 }
 
-// untilBegun returns a context that ends at the input's first byte.
-func (p *pipedInput) untilBegun(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-p.begun:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
+// missed reports data that came after await had given up on it.
+func (p *pipedInput) missed() error {
+	if p == nil || !p.hasBegun() {
+		return nil
+	}
+	return errors.New("data came on stdin too late, so the turn ran without it; " + stdinAdvice)
 }

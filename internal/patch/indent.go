@@ -38,6 +38,9 @@ func (c chunk) indentPairs(lines []string, at int) (pairs []indentPair) {
 // would leave their block. It fails if it cannot tell which block is meant.
 func (c chunk) nested(lines []string, at int) (nested chunk, changed bool, err error) {
 	pairs := c.indentPairs(lines, at)
+	if len(pairs) == 0 {
+		return c, false, c.checkInsertion(lines, at)
+	}
 	removed := slices.DeleteFunc(slices.Clone(pairs), func(p indentPair) bool { return !p.removed })
 	wrong := slices.IndexFunc(pairs, indentPair.differs)
 	if wrong < 0 || len(removed) > 0 && !slices.ContainsFunc(removed, indentPair.differs) {
@@ -61,6 +64,30 @@ func (c chunk) nested(lines []string, at int) (nested chunk, changed bool, err e
 		}
 	}
 	return c, changed, nil
+}
+
+// checkInsertion refuses a chunk that only an anchor places, if its new lines start to the
+// left of the block that they land in. It has no old lines to show how far off they are.
+func (c chunk) checkInsertion(lines []string, at int) error {
+	first := slices.IndexFunc(c.lines, func(line chunkLine) bool { return !isBlank(line.text) })
+	if first < 0 || len(c.anchors) == 0 || c.numbers != nil && c.numbers.start == at || at == 0 {
+		return nil
+	}
+	depth := func(line int) int { return len(indentOf(lines[line])) }
+	written, above := len(indentOf(c.lines[first].text)), at-1
+	// An anchor that has the file's indentation shows that a step to the left is meant.
+	deliberate := len(indentOf(c.anchors[len(c.anchors)-1])) == depth(above)
+
+	below := at + slices.IndexFunc(lines[at:], func(line string) bool { return !isBlank(line) })
+	neighbour := above
+	switch {
+	case below >= at && written < depth(below) && (depth(below) > depth(above) || !deliberate):
+		neighbour = below
+	case first > 0 || deliberate || written >= depth(above):
+		return nil
+	}
+	return fmt.Errorf("its new lines are indented less than line %d, so they would leave its block. "+
+		"Copy the file's indentation, or add a line of context if that is meant; line %[1]d is %s", neighbour+1, quote(lines[neighbour]))
 }
 
 // correctIndents sets each value of added to what its key stands for in the file, and reports whether it could.

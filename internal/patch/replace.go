@@ -3,6 +3,7 @@ package patch
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -16,6 +17,8 @@ type Replacement struct {
 	// Old must occur once, unless All is set. If it is empty, the file must be new or empty.
 	Old, New string
 	All      bool
+	// Indivisible, if set, reports the offsets in a text at which no match may start or end.
+	Indivisible func(text string, offset int) bool
 }
 
 // Paths implements Request.
@@ -53,7 +56,15 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	}
 	old := strings.ReplaceAll(strings.TrimPrefix(r.Old, t.mark), "\r\n", "\n")
 	replacement := strings.ReplaceAll(r.New, "\r\n", "\n")
-	first := strings.Index(whole, old)
+	first, last, count := -1, -1, 0
+	for at := range r.matches(whole, old, 0) {
+		if count++; count == 1 {
+			first = at
+		}
+	}
+	for at := range r.matches(whole, old, first+1) { // another may overlap the first
+		last = at
+	}
 	switch {
 	case old == "" && whole != "":
 		return nil, errors.New("it exists already; give the text to replace")
@@ -62,13 +73,13 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	case first < 0:
 		s := searcher{lines: t.lines}
 		return nil, fmt.Errorf("the text to replace was not found%s", s.nearestLines(strings.Split(strings.TrimSuffix(old, "\n"), "\n")))
-	case !r.All && strings.LastIndex(whole, old) != first:
+	case !r.All && last > first:
 		lineOf := func(offset int) int { return strings.Count(whole[:offset], "\n") + 1 }
 		return nil, fmt.Errorf("the text to replace occurs more than once, first at line %d and last at line %d; include more of the text around it, or replace all",
-			lineOf(first), lineOf(strings.LastIndex(whole, old)))
+			lineOf(first), lineOf(last))
 	case !t.utf8 && mayHalveACharacter(whole, old):
 		return nil, errors.New("it is not UTF-8, and where the text to replace starts, that may be half of a character; start it elsewhere, or use a command")
-	case len(whole)+strings.Count(whole, old)*(len(replacement)-len(old)) > machine.MaxFileSize:
+	case len(whole)+count*(len(replacement)-len(old)) > machine.MaxFileSize:
 		return nil, machine.ErrTooLarge
 	}
 	if line, found := leavesItsBlock(whole, old, replacement); found {
@@ -78,11 +89,43 @@ func (r Replacement) apply(data []byte) ([]byte, error) {
 	if err := t.admits(replacement); err != nil {
 		return nil, err
 	}
-	whole = strings.ReplaceAll(whole, old, replacement)
+	whole = r.replaceAll(whole, old, replacement)
 	if tooManyLines([]byte(whole)) { // before it is split into them
 		return nil, errTooManyLines
 	}
 	return t.become(whole), nil
+}
+
+// matches yields each offset of old in whole, starting at from. They do not overlap.
+func (r Replacement) matches(whole, old string, from int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for next := from; next <= len(whole); {
+			skipped := strings.Index(whole[next:], old)
+			if skipped < 0 {
+				return
+			}
+			at := next + skipped
+			if r.Indivisible != nil && (r.Indivisible(whole, at) || r.Indivisible(whole, at+len(old))) {
+				next = at + 1
+				continue
+			}
+			if !yield(at) || old == "" {
+				return
+			}
+			next = at + len(old)
+		}
+	}
+}
+
+func (r Replacement) replaceAll(whole, old, replacement string) string {
+	var out strings.Builder
+	done := 0
+	for at := range r.matches(whole, old, 0) {
+		out.WriteString(whole[done:at])
+		out.WriteString(replacement)
+		done = at + len(old)
+	}
+	return out.String() + whole[done:]
 }
 
 // mayHalveACharacter reports whether old occurs in whole directly after a byte

@@ -5,15 +5,10 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 )
-
-const placeholderStart = "[secret:"
-
-var placeholderPattern = regexp.MustCompile(`\[secret:[0-9a-f]{8}\]`)
 
 // A Masker replaces secrets with placeholders: the values that it has learned, and
 // those that it recognises by their form. It is safe for concurrent use.

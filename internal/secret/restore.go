@@ -1,7 +1,9 @@
 package secret
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 )
@@ -17,38 +19,25 @@ func (m *Masker) Lend(words string) {
 	defer m.mu.Unlock()
 	for _, s := range spans {
 		value := words[s.start:s.end]
-		if _, nameless := m.known[Value{Text: value}]; !nameless && needsNoQuotes.MatchString(value) {
+		if _, nameless := m.known[Value{Text: value}]; !nameless {
 			m.lent[m.placeholder(value)] = value
 		}
 	}
 }
 
 // RestoreLent puts the lent values back into a call's arguments.
+// One that would need quoting is left for Restore, so only an edit can use it.
 func (m *Masker) RestoreLent(arguments string) string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return restore(arguments, m.lent)
+	return restore(arguments, func(placeholder string) string { return needsNoQuotes.FindString(m.lent[placeholder]) })
 }
 
-func restore(text string, values map[string]string) string {
-	if len(values) == 0 {
-		return text
-	}
+// restore leaves the placeholders for which valueOf returns nothing.
+func restore(text string, valueOf func(placeholder string) string) string {
 	return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
-		if value, ok := values[placeholder]; ok {
-			return value
-		}
-		return placeholder
+		return cmp.Or(valueOf(placeholder), placeholder)
 	})
-}
-
-// RefusePlaceholders fails if a call's arguments hold one. A command or
-// another program would take it for the secret, and might write it to a file.
-func RefusePlaceholders(arguments string) error {
-	if placeholder := placeholderPattern.FindString(arguments); placeholder != "" {
-		return fmt.Errorf("%s only stands for a secret, so nothing was done. Let the program read the value from its variable or file", placeholder)
-	}
-	return nil
 }
 
 // A View is a file as the model sees it. An edit is made to Text, and then restored.
@@ -72,25 +61,33 @@ func (m *Masker) View(file, edit string) View {
 	return view
 }
 
-// Restore returns an edited Text with the file's secrets back in it. It refuses the
-// placeholder of any other secret: that would copy it to where it may be published.
-// The zero View is that of a new file.
-func (v View) Restore(edited string) (string, error) {
+// Restore returns a View's edited Text with the file's secrets back in it, and those
+// that the user has lent. It refuses the placeholder of any other secret: that would
+// copy it to where it may be published. The zero View is that of a new file.
+func (m *Masker) Restore(view View, edited string) (string, error) {
+	m.mu.RLock()
+	values := maps.Clone(m.lent)
+	m.mu.RUnlock()
+	maps.Copy(values, view.values)
+
 	asWritten := map[string]bool{} // text of the file's own that looks like a placeholder
-	for _, placeholder := range placeholderPattern.FindAllString(v.original, -1) {
-		asWritten[placeholder] = true
+	for found := range lookalikes(view.original) {
+		asWritten[found] = true
 	}
-	for _, placeholder := range placeholderPattern.FindAllString(edited, -1) {
-		switch _, held := v.values[placeholder]; {
-		case held && asWritten[placeholder]:
-			return "", fmt.Errorf("it holds both %s and the secret that this stands for; use a command", placeholder)
-		case !held && !asWritten[placeholder]:
-			return "", fmt.Errorf("%s stands for a secret that this file does not hold; write an example value, or refer to its variable", placeholder)
+	for found := range lookalikes(edited) {
+		switch _, held := values[found]; {
+		case held && asWritten[found]:
+			return "", fmt.Errorf("it holds both %s and the secret that this stands for; use a command", found)
+		case held || asWritten[found]:
+		case placeholderPattern.MatchString(found):
+			return "", fmt.Errorf("%s stands for a secret that this file does not hold; write an example value, or refer to its variable", found)
+		default:
+			return "", fmt.Errorf("%s looks like a damaged placeholder for a secret; copy the placeholder exactly, or replace all of it", found)
 		}
 	}
-	restored := restore(edited, v.values)
-	for placeholder := range v.values {
-		if tag := placeholder[len(placeholderStart) : len(placeholder)-1]; strings.Count(restored, tag) > strings.Count(v.original, tag) {
+	restored := restore(edited, func(placeholder string) string { return values[placeholder] })
+	for placeholder := range view.values {
+		if tag := placeholder[len(placeholderStart) : len(placeholder)-1]; strings.Count(restored, tag) > strings.Count(view.original, tag) {
 			return "", fmt.Errorf("this edit would change a part of %s, which stands for a secret; keep it whole, or replace all of it", placeholder)
 		}
 	}

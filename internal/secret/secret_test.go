@@ -160,20 +160,20 @@ func TestAnEditedViewGetsItsSecretsBack(t *testing.T) {
 	view := m.View(file, "")
 	require.Equal(t, "A=*\nPORT=91\n", starred(view.Text))
 
-	restored, err := view.Restore(strings.Replace(view.Text, "PORT=91", "PORT=80", 1) + view.Text)
+	restored, err := m.Restore(view, strings.Replace(view.Text, "PORT=91", "PORT=80", 1) + view.Text)
 	require.NoError(t, err)
 	assert.Equal(t, "A=Known-Value-91\nPORT=80\n"+file, restored)
 
-	_, err = View{}.Restore(view.Text)
+	_, err = m.Restore(View{}, view.Text)
 	require.ErrorContains(t, err, "this file does not hold")
-	_, err = view.Restore(strings.ReplaceAll(view.Text, "secret", "hidden"))
+	_, err = m.Restore(view, strings.ReplaceAll(view.Text, "secret", "hidden"))
 	require.ErrorContains(t, err, "would change a part")
-	_, err = m.View(file+view.Text, "").Restore(view.Text)
+	_, err = m.Restore(m.View(file+view.Text, ""), view.Text)
 	require.ErrorContains(t, err, "holds both")
 
 	assert.Equal(t, file, m.View(file, "-A=Known-Value-91").Text, "what the model spells out must match")
 	const manual = "A placeholder looks like [secret:0123abcd].\n"
-	restored, err = m.View(manual, "").Restore(manual + "More.\n")
+	restored, err = m.Restore(m.View(manual, ""), manual + "More.\n")
 	require.NoError(t, err)
 	assert.Equal(t, manual+"More.\n", restored)
 }

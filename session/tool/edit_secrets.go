@@ -24,6 +24,10 @@ func planMasked(call *Call, request patch.Request, dir machine.Path, files []mac
 			masked[i].Data, masked[i].Size = []byte(view.Text), int64(len(view.Text))
 		}
 	}
+	if replacement, ok := request.(patch.Replacement); ok {
+		replacement.Indivisible = secret.InsidePlaceholder
+		request = replacement
+	}
 	set, err := request.Plan(dir, masked)
 	if err != nil {
 		return nil, err
@@ -33,7 +37,7 @@ func planMasked(call *Call, request patch.Request, dir machine.Path, files []mac
 			set[i].Before = withData(edit.Before, originals[edit.OldPath])
 		}
 		if edit.After != nil && !edit.After.Link {
-			restored, err := views[edit.OldPath].Restore(string(edit.After.Data))
+			restored, err := call.Secrets.Restore(views[edit.OldPath], string(edit.After.Data))
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", edit.NewPath.RelativeTo(dir), err)
 			}

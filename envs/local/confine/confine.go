@@ -1,0 +1,187 @@
+package confine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"agent-sidecar/internal/machine"
+)
+
+// ErrUnavailable means that this machine cannot enforce a Profile.
+var ErrUnavailable = errors.New("no sandbox is available")
+
+// A backend is one way to confine a command, found to work on this machine.
+type backend struct {
+	machine.SandboxSupport
+	// proxy is nil if the back end cannot lead a command to one.
+	proxy *proxy
+	// ownLoopback says that commands have a localhost of their own.
+	ownLoopback bool
+	// sockets, if set, lists those that the back end can block only by hiding them.
+	sockets func(Reach) []machine.Path
+	wrap    func(*exec.Cmd, *Confinement) error
+}
+
+// Probe says how this machine confines commands with the named back end, or
+// with the best one if the name is empty. The first call runs a trial command,
+// so it does not belong on the start-up path.
+func Probe(name string) machine.SandboxSupport {
+	b, err := findBackend(name)
+	if err != nil {
+		return machine.SandboxSupport{Caveat: err.Error()}
+	}
+	return b.SandboxSupport
+}
+
+// A Confinement is the sandbox around one command. All its methods work on
+// nil, which stands for none.
+type Confinement struct {
+	backend string
+	layout  layout
+	network Reach
+	sockets []machine.Path
+	gate    *gate      // set if network is Proxied
+	files   []*os.File // that the command inherits
+	// setup, if set, is our end of a socket that holds one byte, which the back
+	// end takes just before it runs the command. handed is the other end.
+	setup, handed *os.File
+	awaited       atomic.Bool // SetupFailed will close setup
+}
+
+// Confine rewrites a command that is ready to start so that it runs inside p:
+// it replaces Path, Args and Env, and appends to ExtraFiles. With the Unconfined profile
+// it changes nothing and returns nil. The command must lead its own session.
+//
+// Each connection that the command asks the proxy for is passed to announce,
+// from any goroutine, and then waits for [Confinement.AnswerDial].
+func Confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (*Confinement, error) {
+	if p.disabled {
+		return nil, nil
+	}
+	b, err := findBackend(p.Backend)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return b.confine(cmd, p, announce)
+}
+
+func (b *backend) confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (_ *Confinement, err error) {
+	if cmd.Env == nil {
+		cmd.Env = os.Environ()
+	}
+	if p.Caches {
+		p = p.Granting(buildCaches(cmd.Env)...)
+	}
+	p = p.Resolve()
+	if err := p.CheckRead(followLinks(machine.Path(cmd.Dir))); err != nil {
+		return nil, err
+	}
+
+	c := &Confinement{backend: b.Backend, network: p.Network}
+	// Root's commands lose its capabilities, so the layout is made of what they will see.
+	err = withoutCapabilities(func() (err error) {
+		if b.sockets != nil {
+			c.sockets = b.sockets(p.Network)
+		}
+		if p.onlySockets != nil {
+			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !p.onlySockets[socket] })
+		}
+		c.layout, err = newLayout(p, c.sockets)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if c.network == Proxied && b.proxy == nil {
+		c.network = Offline
+	}
+	if c.network == Proxied {
+		if c.gate, err = b.proxy.admit(announce); err != nil {
+			return nil, fmt.Errorf("start the sandbox's proxy: %w", err)
+		}
+		cmd.Env = overlay(cmd.Env, c.gate.variables(b.ownLoopback))
+	}
+	if err := b.wrap(cmd, c); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("set up %s: %w", b.Backend, err)
+	}
+	return c, nil
+}
+
+// SetupFailed waits, after the command has been started, until the sandbox
+// stands. If it reports true, the command has not run and never will.
+func (c *Confinement) SetupFailed(ctx context.Context) bool {
+	if c == nil || c.setup == nil {
+		return false
+	}
+	c.awaited.Store(true)
+	_ = c.handed.Close()
+	defer c.setup.Close()
+	defer context.AfterFunc(ctx, func() { _ = c.setup.Close() })()
+	_, err := c.setup.Read(make([]byte, 1))
+	c.layout.removeLitter()
+	return errors.Is(err, syscall.ECONNRESET) // the other end was closed with the byte unread
+}
+
+// Retrying returns p for another attempt after a failed setup, whose usual cause
+// is a socket that vanished. Sockets that have appeared since are left alone, as
+// if the command had started, so that a stream of them cannot fail every attempt.
+func (c *Confinement) Retrying(p Profile) Profile {
+	next := p
+	next.onlySockets = map[machine.Path]bool{}
+	for _, socket := range c.sockets {
+		next.onlySockets[socket] = true
+	}
+	return next
+}
+
+// AnswerDial lets an announced connection through, or refuses it.
+// A late or repeated answer does nothing.
+func (c *Confinement) AnswerDial(id string, allow bool) {
+	if c != nil && c.gate != nil {
+		c.gate.answer(id, allow)
+	}
+}
+
+// Close releases the sandbox and cuts its connections, once the command's whole
+// tree has ended or it has failed to start.
+func (c *Confinement) Close() {
+	if c == nil {
+		return
+	}
+	if c.gate != nil {
+		c.gate.close()
+	}
+	if c.setup != nil && !c.awaited.Load() {
+		_ = c.setup.Close()
+	}
+	for _, file := range c.files {
+		_ = file.Close()
+	}
+}
+
+// overlay returns env with the given NAME=VALUE entries in place of its own.
+func overlay(env, entries []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(old string) bool {
+		name, _, _ := strings.Cut(old, "=")
+		_, replaced := lookup(entries, name)
+		return replaced
+	})
+	return append(kept, entries...)
+}
+
+func lookup(env []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value, true
+		}
+	}
+	return "", false
+}

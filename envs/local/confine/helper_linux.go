@@ -1,0 +1,62 @@
+package confine
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	selfProgram = "/proc/self/exe"
+	// helperName is a path because, inside bwrap, a link is what gives a program its name.
+	helperName = "/dev/agent-sidecar-sandbox"
+
+	networkMode  = "network"  // see sendNetwork
+	runMode      = "run"      // FD PROGRAM ARGV...: close FD and run the program
+	landlockMode = "landlock" // RULESET_FD FILTER_FD PROGRAM ARGV...: confine it first
+)
+
+// Helpers start here, so that any binary that links this package can be one.
+// An init function also runs on the main thread, which is the one to confine.
+func init() {
+	if os.Args[0] == helperName {
+		if err := helper(os.Args[1], os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, "agent-sidecar sandbox:", err)
+			unix.Exit(126)
+		}
+		unix.Exit(0)
+	}
+}
+
+func helper(mode string, args []string) error {
+	switch mode {
+	case networkMode:
+		return sendNetwork()
+	case runMode:
+		adopt(args[0])
+		args = args[1:]
+	case landlockMode:
+		if err := restrictSelf(adopt(args[0]), adopt(args[1])); err != nil {
+			return err
+		}
+		args = args[2:]
+	default:
+		return fmt.Errorf("unknown mode %q", mode)
+	}
+	return fmt.Errorf("run %s: %w", args[0], unix.Exec(args[0], args[1:], os.Environ()))
+}
+
+// adopt returns an inherited descriptor, which the program will not inherit in turn.
+func adopt(number string) int {
+	fd, err := strconv.Atoi(number)
+	if err != nil {
+		return -1
+	}
+	unix.CloseOnExec(fd)
+	return fd
+}
+
+// linkHelper returns the bwrap options that make helperName run the program open at fd.
+func linkHelper(fd string) []string { return []string{"--symlink", "/proc/self/fd/" + fd, helperName} }

@@ -1,0 +1,116 @@
+package confine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A sharedNetwork is a network namespace with nothing in it but a loopback
+// interface and the proxy's listener. All proxied commands join it, so one can
+// talk to the server that another started, and none has to start a helper.
+type sharedNetwork struct {
+	nsenter             string
+	listener, user, net *os.File
+}
+
+// newSharedNetwork has bwrap create the namespaces, and a helper inside them
+// send back the descriptors that keep them alive.
+func newSharedNetwork(bwrap string) (*sharedNetwork, error) {
+	nsenter, err := findProgram("nsenter")
+	if err != nil {
+		return nil, errors.New("nsenter is not installed")
+	}
+	self, err := os.Open(selfProgram)
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+	ours, theirs, err := socketPair(unix.SOCK_DGRAM)
+	if err != nil {
+		return nil, err
+	}
+	defer ours.Close()
+	defer theirs.Close()
+
+	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
+	defer cancel()
+	options := []string{"--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--tmpfs", "/dev"}
+	cmd := exec.CommandContext(ctx, bwrap, slices.Concat(options, linkHelper("3"), []string{"--", helperName, networkMode})...)
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, []*os.File{self, theirs}
+	if err := runQuietly(cmd); err != nil {
+		return nil, err
+	}
+	files, err := receiveFiles(int(ours.Fd()), 3)
+	if err != nil {
+		return nil, fmt.Errorf("receive the sandbox's network: %w", err)
+	}
+	return &sharedNetwork{nsenter: nsenter, listener: files[0], user: files[1], net: files[2]}, nil
+}
+
+func socketPair(kind int) (ours, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(pair[0]), "sandbox"), os.NewFile(uintptr(pair[1]), "sandbox"), nil
+}
+
+func receiveFiles(socket, count int) (files []*os.File, err error) {
+	control := make([]byte, unix.CmsgSpace(count*4))
+	_, n, _, _, err := unix.Recvmsg(socket, make([]byte, 1), control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	header, data, _, err := unix.ParseOneSocketControlMessage(control[:n])
+	if err != nil {
+		return nil, err
+	}
+	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
+	if err != nil || len(fds) != count {
+		return nil, errors.Join(err, fmt.Errorf("got %d of %d descriptors", len(fds), count))
+	}
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "network"))
+	}
+	return files, nil
+}
+
+// sendNetwork is the helper's half of newSharedNetwork. It exits right after.
+func sendNetwork() error {
+	const channel = 4
+	listener, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	user, userErr := unix.Open("/proc/self/ns/user", unix.O_RDONLY, 0)
+	network, networkErr := unix.Open("/proc/self/ns/net", unix.O_RDONLY, 0)
+	if err := errors.Join(userErr, networkErr,
+		unix.Bind(listener, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}),
+		unix.Listen(listener, unix.SOMAXCONN),
+	); err != nil {
+		return err
+	}
+	return unix.Sendmsg(channel, []byte{0}, unix.UnixRights(listener, user, network), nil, 0)
+}
+
+func (n *sharedNetwork) listen() (net.Listener, error) { return net.FileListener(n.listener) }
+
+func (n *sharedNetwork) program() string {
+	if n == nil {
+		return ""
+	}
+	return n.nsenter
+}
+
+// enter returns the words that run a command in this network.
+func (n *sharedNetwork) enter() []string {
+	held := func(file *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()) }
+	return []string{n.nsenter, "--preserve-credentials", "--user=" + held(n.user), "--net=" + held(n.net), "--"}
+}

@@ -1,0 +1,41 @@
+package confine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"agent-sidecar/internal/machine"
+)
+
+// trialTimeout bounds each command that a probe runs.
+const trialTimeout = 30 * time.Second
+
+// trial confines a command that does nothing, and reports what went wrong.
+func (b *backend) trial() error {
+	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
+	cmd.Dir, cmd.Env = "/", []string{}
+	// It hides no socket, since one that happens to vanish must not fail the probe.
+	c, err := b.confine(cmd, Profile{Network: Proxied, onlySockets: map[machine.Path]bool{}}, func(machine.Dial) {})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return runQuietly(cmd)
+}
+
+// runQuietly runs cmd. If that fails, the error is the first line that it wrote.
+func runQuietly(cmd *exec.Cmd) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = trialTimeout
+	output, err := cmd.CombinedOutput()
+	if line, _, _ := bytes.Cut(bytes.TrimSpace(output), []byte("\n")); err != nil && len(line) > 0 {
+		return errors.New(string(line))
+	}
+	return err
+}

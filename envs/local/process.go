@@ -1,0 +1,197 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/pty"
+)
+
+// Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
+func (l *Local) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error) {
+	// A path can vanish while the sandbox is built around it. The command has not run then.
+	const attempts = 20
+	for attempt := 1; ; attempt++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		p, err := l.start(cmd, profile)
+		if err != nil {
+			return nil, err
+		}
+		if !p.confinement.SetupFailed(ctx) || attempt == attempts {
+			return p, nil
+		}
+		for range p.tree.Events() { //nolint:revive // its complaint is of no use
+		}
+		profile = p.confinement.Retrying(profile)
+	}
+}
+
+func (l *Local) start(cmd machine.Command, profile sandbox.Profile) (*localProcess, error) {
+	launch, err := resolveCommand(cmd)
+	if err != nil {
+		return nil, err
+	}
+	p := &localProcess{}
+	if profile.Confines() {
+		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
+	}
+	if p.confinement, err = sandbox.Confine(launch, profile, p.announce); err != nil {
+		return nil, err
+	}
+	p.tree, err = l.processes.Start(pty.Command{
+		Program: launch.Path, Argv: launch.Args, Env: launch.Env, Dir: launch.Dir, Files: launch.ExtraFiles,
+		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, WholeTree: cmd.WholeTree,
+	})
+	if err != nil {
+		p.confinement.Close()
+		return nil, err
+	}
+	if p.confinement != nil {
+		go func() {
+			<-p.Gone()
+			close(p.released)
+			p.confinement.Close()
+		}()
+	}
+	return p, nil
+}
+
+// resolveCommand checks cmd against this machine. The result only describes the
+// process: it is never run by package exec.
+func resolveCommand(cmd machine.Command) (*exec.Cmd, error) {
+	if err := cmd.Validate(); err != nil {
+		return nil, err
+	}
+	variables, err := childVariables(cmd)
+	if err != nil {
+		return nil, err
+	}
+	// The trailing slash makes a file fail too.
+	if _, err := os.Stat(string(cmd.Cwd) + "/"); err != nil {
+		return nil, fmt.Errorf("cannot work in %s: %w", cmd.Cwd, errors.Unwrap(err))
+	}
+	program, err := findProgram(cmd.Argv[0], cmd.Cwd, cmp.Or(variables["PATH"], os.Getenv("PATH")))
+	if err != nil {
+		return nil, err
+	}
+	argv := slices.Clone(cmd.Argv)
+	argv[0] = cmp.Or(cmd.Arg0, argv[0])
+	return &exec.Cmd{Path: program, Args: argv, Env: environ(variables), Dir: string(cmd.Cwd)}, nil
+}
+
+// findProgram looks as the child would: by its PATH and from its folder, not ours.
+func findProgram(name string, cwd machine.Path, searchPath string) (string, error) {
+	absolute := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return string(cwd) + "/" + path // not cleaned: a ".." may follow a link
+	}
+	if strings.Contains(name, "/") {
+		if _, err := os.Stat(absolute(name)); err != nil {
+			return "", fmt.Errorf("cannot start %s: %w", name, errors.Unwrap(err))
+		}
+		return absolute(name), nil
+	}
+	for _, dir := range filepath.SplitList(searchPath) {
+		if path := absolute(cmp.Or(dir, ".") + "/" + name); isProgram(path) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("cannot find %q in PATH: %w", name, fs.ErrNotExist)
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+type localProcess struct {
+	tree *pty.Process
+
+	// The rest is for confined processes only.
+	confinement *sandbox.Confinement
+	dials       chan machine.Dial
+	ended       chan struct{} // closed once Next has nothing more to say
+	released    chan struct{} // closed once no descendant is left
+	tail        []byte        // the last output, which tells a denial from a failure
+}
+
+func (p *localProcess) Next(ctx context.Context) (machine.Event, error) {
+	select {
+	case event, ok := <-p.tree.Events():
+		if p.confinement != nil {
+			p.observe(event, ok)
+		}
+		if !ok {
+			return event, p.tree.Err()
+		}
+		return event, nil
+	case dial := <-p.dials:
+		return machine.Event{Dial: &dial}, nil
+	case <-ctx.Done():
+		return machine.Event{}, ctx.Err()
+	}
+}
+
+func (p *localProcess) observe(event machine.Event, ok bool) {
+	switch {
+	case !ok:
+		select {
+		case <-p.ended:
+		default:
+			close(p.ended)
+		}
+	case event.Exit != nil:
+		event.Exit.SandboxDenied = p.confinement.Denied(event.Exit.Code, p.tail)
+	default:
+		last := func(data []byte) []byte { return data[max(0, len(data)-sandbox.DenialTail):] }
+		p.tail = last(append(p.tail, last(event.Data)...))
+	}
+}
+
+// announce passes a dial to Next, or refuses it if nobody is left to ask.
+func (p *localProcess) announce(dial machine.Dial) {
+	select {
+	case p.dials <- dial:
+	case <-p.ended:
+		p.confinement.AnswerDial(dial.ID, false)
+	case <-p.released:
+	}
+}
+
+func (p *localProcess) AnswerDial(_ context.Context, id string, allow bool) error {
+	p.confinement.AnswerDial(id, allow)
+	return nil
+}
+
+func (p *localProcess) Write(ctx context.Context, input []byte) error {
+	return p.tree.Write(ctx, input)
+}
+
+func (p *localProcess) CloseStdin(ctx context.Context) error { return p.tree.CloseStdin(ctx) }
+
+func (p *localProcess) Resize(_ context.Context, size machine.Size) error {
+	return p.tree.Resize(size)
+}
+
+func (p *localProcess) Interrupt(context.Context) error { return p.tree.Interrupt() }
+
+func (p *localProcess) Terminate(context.Context) error { return p.tree.Terminate() }
+
+// The exec-server uses these two beside the methods of Process.
+
+func (p *localProcess) Gone() <-chan struct{}     { return p.tree.Gone() }
+func (p *localProcess) TryWrite(input []byte) int { return p.tree.TryWrite(input) }

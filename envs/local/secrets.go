@@ -1,0 +1,102 @@
+package local
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
+)
+
+// settleTime is how old a folder's mtime must be to prove that the folder has not changed.
+const settleTime = 2 * time.Second
+
+// dependencyFolders are large, and hold other people's examples.
+var dependencyFolders = []string{".git", ".hg", ".venv", "__pycache__", "node_modules", "site-packages", "target", "vendor", "venv"}
+
+// Secrets returns the values in this machine's variables and secret files.
+func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
+	home := l.info().Home
+	paths := slices.DeleteFunc(homeSecretFiles(home), func(path machine.Path) bool {
+		_, err := os.Stat(string(path)) // far cheaper than a read under a profile
+		return err != nil
+	})
+	for _, root := range search.Roots {
+		folders := search.Folders
+		if root.Contains(home) {
+			folders = 1 // it is no project, and on macOS each protected folder would raise a prompt
+		}
+		paths = append(paths, l.secretFiles.below(ctx, root, folders)...)
+	}
+	found, err := readSecrets(ctx, l.files, paths, profile)
+	return append(found, l.secretVariables()...), err
+}
+
+// inheritableSecrets leaves out what no command can have, so that it is not sent to a client either.
+func inheritableSecrets() []secret.Value {
+	return secret.InVariables(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return matchesAny(ownCredentials, name)
+	}))
+}
+
+// A secretFileFinder walks folders for files such as .env, and lists again only those that have changed.
+type secretFileFinder struct {
+	folders sync.Map // *folderListing by path
+	holders sync.Map // the paths of the folders in which a file has been found
+}
+
+type folderListing struct {
+	modified time.Time // zero if it was too recent to trust
+	files    []machine.Path
+	folders  []string
+}
+
+// below searches at most limit folders, nearest first, and those where an earlier search found a file.
+func (f *secretFileFinder) below(ctx context.Context, root machine.Path, limit int) (files []machine.Path) {
+	queue := []string{string(root)}
+	for next := 0; next < min(len(queue), limit) && ctx.Err() == nil; next++ {
+		listing := f.list(queue[next])
+		queue = append(queue, listing.folders...)
+		if len(listing.files) > 0 {
+			f.holders.Store(machine.Path(queue[next]), nil)
+		}
+	}
+	for folder := range f.holders.Range {
+		if folder := folder.(machine.Path); root.Contains(folder) {
+			files = append(files, f.list(string(folder)).files...)
+		}
+	}
+	return files
+}
+
+func (f *secretFileFinder) list(folder string) *folderListing {
+	info, err := os.Stat(folder)
+	if err != nil {
+		return &folderListing{}
+	}
+	if known, ok := f.folders.Load(folder); ok && known.(*folderListing).modified.Equal(info.ModTime()) {
+		return known.(*folderListing)
+	}
+	listing := &folderListing{}
+	if time.Since(info.ModTime()) > settleTime {
+		listing.modified = info.ModTime()
+	}
+	entries, _ := os.ReadDir(folder) // what we cannot list, no command can either
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case entry.IsDir() && !slices.Contains(dependencyFolders, name):
+			listing.folders = append(listing.folders, filepath.Join(folder, name))
+		case !entry.IsDir() && secret.HoldsSecrets(name):
+			listing.files = append(listing.files, machine.Path(filepath.Join(folder, name)))
+		}
+	}
+	f.folders.Store(folder, listing)
+	return listing
+}

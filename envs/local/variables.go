@@ -1,0 +1,86 @@
+package local
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+)
+
+var (
+	coreVariables   = []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER"}
+	secretVariables = []string{"*KEY*", "*SECRET*", "*TOKEN*", "*PASSWORD*", "*PASSWD*", "*PASSPHRASE*", "*CREDENTIAL*"}
+	// ownCredentials reach executors and rendezvous services. No policy lets a child inherit them.
+	ownCredentials = []string{"AGENT_SIDECAR_*TOKEN", "AGENT_SIDECAR_*KEY", "CODEX_*TOKEN", "CODEX_API_KEY"}
+)
+
+// childVariables returns the variables of cmd, by name.
+func childVariables(cmd machine.Command) (map[string]string, error) {
+	variables := map[string]string{}
+	if policy := cmd.EnvPolicy; policy != nil {
+		if err := checkEnvPolicy(policy); err != nil {
+			return nil, err
+		}
+		for _, variable := range os.Environ() {
+			if name, value, _ := strings.Cut(variable, "="); name != "" && inherits(policy, name) {
+				variables[name] = value
+			}
+		}
+		maps.Copy(variables, policy.Set)
+		if len(policy.IncludeOnly) > 0 {
+			maps.DeleteFunc(variables, func(name, _ string) bool { return !matchesAny(policy.IncludeOnly, name) })
+		}
+	}
+	maps.Copy(variables, cmd.Env)
+	for name := range variables {
+		if name == "" || strings.Contains(name, "=") {
+			return nil, fmt.Errorf("%w: %q cannot name a variable", machine.ErrInvalidCommand, name)
+		}
+	}
+	return variables, nil
+}
+
+// checkEnvPolicy refuses a policy that would hide less than its author meant.
+func checkEnvPolicy(policy *machine.EnvPolicy) error {
+	if !slices.Contains([]string{"", "all", "core", "none"}, policy.Inherit) {
+		return fmt.Errorf("%w: inherit is %q, not all, core or none", machine.ErrInvalidCommand, policy.Inherit)
+	}
+	for _, pattern := range slices.Concat(policy.Exclude, policy.IncludeOnly) {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("%w: variables %q: %w", machine.ErrInvalidCommand, pattern, err)
+		}
+	}
+	return nil
+}
+
+func inherits(policy *machine.EnvPolicy, name string) bool {
+	switch {
+	case policy.Inherit == "none", policy.Inherit == "core" && !matchesAny(coreVariables, name):
+		return false
+	case !policy.IgnoreDefaultExcludes && matchesAny(secretVariables, name) && !strings.HasPrefix(name, "GIT_CONFIG_KEY_"): // git fails without those
+		return false
+	}
+	return !matchesAny(policy.Exclude, name) && !matchesAny(ownCredentials, name)
+}
+
+func matchesAny(patterns []string, name string) bool {
+	name = strings.ToUpper(name)
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(strings.ToUpper(pattern), name)
+		return matched
+	})
+}
+
+// environ returns variables as execve takes them.
+func environ(variables map[string]string) []string {
+	list := make([]string, 0, len(variables))
+	for name, value := range variables {
+		list = append(list, name+"="+value)
+	}
+	slices.Sort(list)
+	return list
+}

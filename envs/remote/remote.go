@@ -1,0 +1,262 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs/execproto"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
+)
+
+const (
+	defaultTimeout   = 10 * time.Second
+	defaultHeartbeat = 5 * time.Second
+
+	// The pause between attempts to connect doubles up to a limit, which is low
+	// while there is a session to get back to.
+	firstPause        = 50 * time.Millisecond
+	reconnectingPause = 2 * time.Second
+	firstFailedPause  = 500 * time.Millisecond
+	failedPause       = time.Minute
+)
+
+var errRemoteClosed = errors.New("the environment has been closed")
+
+type remoteOptions struct {
+	ID string
+	// Dial's context bounds the dial only. If a launcher dies later, the
+	// transport's read error should carry its stderr.
+	Dial func(context.Context) (rpc.Transport, error)
+	// These default to 10 s, 10 s and 5 s.
+	ConnectTimeout, InitializeTimeout, Heartbeat time.Duration
+	// OnStatus hears of every change, in order. It must not call Close.
+	OnStatus func(Status)
+}
+
+// A remote is a machine behind an exec-server. It keeps itself connected.
+type remote struct {
+	options  remoteOptions
+	files    remoteFiles
+	homeLook homeLook
+	ctx      context.Context // ends with Close
+	cancel   context.CancelFunc
+	stopped  chan struct{} // closed when run has returned
+	wanted   chan struct{} // holds a token when a call has found no link
+
+	mu      sync.Mutex // guards the rest
+	status  Status
+	link    *link         // nil unless Ready
+	changed chan struct{} // closed and replaced when those change
+}
+
+// newRemote returns at once, and connects in the background.
+func newRemote(options remoteOptions) *remote {
+	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultTimeout)
+	options.InitializeTimeout = cmp.Or(options.InitializeTimeout, defaultTimeout)
+	options.Heartbeat = cmp.Or(options.Heartbeat, defaultHeartbeat)
+	r := &remote{
+		options: options, status: Status{State: thread.Starting},
+		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
+	}
+	r.files.remote = r
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	go r.run()
+	return r
+}
+
+func (r *remote) ID() string { return r.options.ID }
+
+func (r *remote) Status() Status {
+	status, _, _ := r.state()
+	return status
+}
+
+func (r *remote) Info(ctx context.Context) (machine.Info, error) {
+	link, err := r.await(ctx)
+	if err != nil {
+		return machine.Info{}, err
+	}
+	return link.session.info.Machine(), nil
+}
+
+func (r *remote) Sandbox(ctx context.Context, backend string) (machine.SandboxSupport, error) {
+	link, err := r.await(ctx)
+	if err != nil {
+		return machine.SandboxSupport{}, err
+	}
+	session := link.session
+	if !session.supports(execproto.CanProbeSandbox) {
+		if backend != "" {
+			return machine.SandboxSupport{Caveat: "this executor offers no choice of sandbox, so it cannot promise " + backend}, nil
+		}
+		return machine.SandboxSupport{Backend: "executor"}, nil
+	}
+	if known, ok := session.sandboxes.Load(backend); ok {
+		return known.(machine.SandboxSupport), nil
+	}
+	support, err := query(ctx, r, execproto.EnvironmentSandbox, execproto.SandboxParams{Backend: backend})
+	if err == nil {
+		session.sandboxes.Store(backend, machine.SandboxSupport(support))
+	}
+	return machine.SandboxSupport(support), err
+}
+
+// Ping measures one round trip.
+func (r *remote) Ping(ctx context.Context) (time.Duration, error) {
+	if _, err := r.await(ctx); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	_, err := query(ctx, r, execproto.EnvironmentStatus, execproto.Empty{})
+	return time.Since(began), err
+}
+
+// Close ends the session and its processes. If the link is down, they are left
+// for the executor to reap.
+func (r *remote) Close() error {
+	r.cancel()
+	<-r.stopped
+	return nil
+}
+
+// run connects, and connects again whenever the link breaks, until Close.
+func (r *remote) run() {
+	defer close(r.stopped)
+	var session *remoteSession // the one to resume
+	var brokeAt time.Time
+	for pause := time.Duration(0); r.pause(pause); {
+		link, err := r.connect(session)
+		if link != nil {
+			session = link.session
+			r.setState(Status{State: thread.Ready}, link)
+			began := time.Now()
+			err = link.hold(r.ctx)
+			// A link that breaks again and again is not hurried.
+			if brokeAt = time.Now(); brokeAt.Sub(began) > time.Second {
+				pause = 0
+			}
+		}
+		if r.ctx.Err() != nil {
+			break
+		}
+		// By the wall clock, since the executor's time runs on while we are suspended.
+		if session != nil && time.Since(brokeAt.Round(0)) >= session.linger {
+			session.end(err)
+			session = nil
+		}
+		state, limit := thread.Unreachable, failedPause
+		if session != nil || link != nil {
+			state, limit = thread.Reconnecting, reconnectingPause
+		}
+		r.setState(Status{State: state, Err: err}, nil)
+		if pause = min(max(2*pause, firstPause), limit); state == thread.Unreachable {
+			pause = max(pause, firstFailedPause)
+		}
+		pause = max(pause, retryAfter(err))
+	}
+	if session != nil {
+		session.end(errRemoteClosed)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.storeLocked(Status{State: thread.Unreachable, Err: errRemoteClosed}, nil)
+}
+
+// retryAfter is the pause that a failure asks for because only the user can mend it, or zero.
+func retryAfter(err error) time.Duration {
+	var slow interface{ RetryAfter() time.Duration }
+	if errors.As(err, &slow) {
+		return slow.RetryAfter()
+	}
+	return 0
+}
+
+// pause waits before an attempt to connect, and reports whether to make it.
+// A long pause is cut short when somebody wants the machine.
+func (r *remote) pause(length time.Duration) bool {
+	if length == 0 {
+		return r.ctx.Err() == nil
+	}
+	length -= rand.N(length / 4) // so that clients of one server do not return in step
+	short := min(length, reconnectingPause)
+	select {
+	case <-time.After(short):
+	case <-r.ctx.Done():
+	}
+	select {
+	case <-time.After(length - short):
+	case <-r.wanted:
+	case <-r.ctx.Done():
+	}
+	return r.ctx.Err() == nil
+}
+
+func (r *remote) setState(status Status, link *link) {
+	r.mu.Lock()
+	before := r.status
+	r.storeLocked(status, link)
+	r.mu.Unlock()
+	if r.options.OnStatus != nil && (before.State != status.State || fmt.Sprint(before.Err) != fmt.Sprint(status.Err)) {
+		r.options.OnStatus(status)
+	}
+}
+
+func (r *remote) storeLocked(status Status, link *link) {
+	r.status, r.link = status, link
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// state returns the link only if it still works.
+func (r *remote) state() (_ Status, _ *link, changed <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.link != nil && r.link.broken() {
+		return Status{State: thread.Reconnecting, Err: r.link.cause()}, nil, r.changed
+	}
+	return r.status, r.link, r.changed
+}
+
+// await returns the link. It waits for the first attempt to connect, and for a
+// broken link up to the connect time-out. On a failed machine it fails at once.
+func (r *remote) await(ctx context.Context) (*link, error) {
+	var timeout <-chan time.Time
+	for {
+		status, link, changed := r.state()
+		switch {
+		case link != nil:
+			return link, nil
+		case status.State == thread.Unreachable || retryAfter(status.Err) > 0:
+			poke(r.wanted)
+			return nil, r.unreachable(status.Err)
+		case status.State == thread.Reconnecting && timeout == nil:
+			timeout = time.After(r.options.ConnectTimeout)
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return nil, r.unreachable(status.Err)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *remote) unreachable(cause error) error {
+	return fmt.Errorf("cannot reach %s: %w", r.ID(), cause)
+}
+
+// poke leaves a token in a channel with room for one.
+func poke(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

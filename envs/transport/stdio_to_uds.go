@@ -1,0 +1,52 @@
+// Package relay joins a program's stdio to an exec-server's Unix socket. It
+// copies bytes and understands none, so the work outlives it: the processes
+// belong to the server.
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"agent-sidecar/envs/transport"
+)
+
+// errNoServer means that nothing listens on the socket. No input has been read.
+var errNoServer = errors.New("no exec-server is listening")
+
+// Run copies in to the socket and the socket to out. At the end of in it
+// half-closes the socket and goes on copying, so that no reply is lost. It
+// returns once the server has closed its end, even if a read of in still blocks.
+//
+// If nothing listens and start is set, it first starts a detached server.
+func Run(socket string, start bool, in io.Reader, out io.Writer) error {
+	err := join(socket, in, out)
+	if !start || !errors.Is(err, errNoServer) {
+		return err
+	}
+	// If ours fails to start, that may be because another relay's has.
+	startErr := startServer(socket)
+	if err = join(socket, in, out); startErr != nil && errors.Is(err, errNoServer) {
+		return startErr
+	}
+	return err
+}
+
+func join(socket string, in io.Reader, out io.Writer) error {
+	conn, err := transport.DialUnix(socket)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w on %s", errNoServer, socket)
+	}
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, in) // whichever side failed, the server must see the end
+		_ = conn.CloseWrite()
+	}()
+	_, err = io.Copy(out, conn)
+	return err
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -40,7 +41,7 @@ func TestContractRivalEditsAreNeverLost(t *testing.T) {
 		dir := scratch(t, map[string]string{"f": "top\n"})
 		var made atomic.Int32
 		var writers sync.WaitGroup
-		for _, env := range []envs.Environment{env, envs.NewLocal()} {
+		for _, env := range []envs.Environment{env, local.New()} {
 			writers.Go(func() {
 				for range 40 {
 					err := applyPatch(testrig.Context(t), env, dir, "*** Begin Patch\n*** Update File: f\n+line\n*** End Patch")

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -29,7 +30,7 @@ func TestSandboxSupportAndDenialCrossTheWire(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		support, err := env.Sandbox(testrig.Context(t), "")
 		require.NoError(t, err)
-		require.Equal(t, sandbox.Probe(""), support)
+		require.Equal(t, confine.Probe(""), support)
 
 		w := startConfined(t, env, "touch inside && echo wrote && touch "+testrig.Dir(t, nil)+"/outside", sandbox.Offline)
 		output, _ := w.finish()

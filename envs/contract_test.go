@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -24,9 +25,9 @@ type opener = func(testing.TB) envs.Environment
 var (
 	ourEnvironments = map[string]opener{
 		"local": func(t testing.TB) envs.Environment {
-			local := envs.NewLocal()
-			t.Cleanup(func() { require.NoError(t, local.Close()) })
-			return local
+			here := local.New()
+			t.Cleanup(func() { require.NoError(t, here.Close()) })
+			return here
 		},
 		"remote": func(t testing.TB) envs.Environment {
 			return newWire(listen(t, execserver.Options{})).connect(t)

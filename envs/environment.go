@@ -1,10 +1,13 @@
-// Package envs finds the machines that a thread can work on and runs work
-// there. It decides nothing: whatever reaches an Environment has been allowed,
-// and the Environment enforces the sandbox profile it is handed or refuses.
+// Package envs is the contract between a thread and the machines that it works
+// on; its subpackages find and implement them. It decides nothing: whatever
+// reaches an Environment has been allowed, and the Environment enforces the
+// sandbox profile it is handed or refuses.
 package envs
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -12,12 +15,19 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
+// ErrOutcomeUnknown means that a link broke at the wrong moment: the action may
+// or may not have taken place. It is never tried again.
+var ErrOutcomeUnknown = errors.New("the outcome is unknown")
+
 // An Environment is an execution back end: processes and a file system.
 // It is safe for concurrent use. A call on one that is still connecting waits,
 // up to its connect time-out; nothing ever falls back to another machine.
 type Environment interface {
 	ID() string
 	Status() Status
+	StallWatcher
+	// Ping waits for the connection and measures one round trip, which is zero on this machine.
+	Ping(ctx context.Context) (time.Duration, error)
 	// Info waits for the connection. While Status is Ready it returns at once.
 	Info(ctx context.Context) (machine.Info, error)
 	// Sandbox says how the machine confines commands with the named back end, or
@@ -56,6 +66,7 @@ type Process interface {
 	// Terminate ends the whole tree, with SIGTERM and then SIGKILL, also when its
 	// leader has exited. It does not wait: Next reports the end.
 	Terminate(ctx context.Context) error
+	StallWatcher
 }
 
 // An ExecutorFileSystem is the file system of one Environment.

@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/remote"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -60,7 +60,7 @@ func codexOnWebsocket(t testing.TB) dialFunc {
 	}
 }
 
-func connectToCodex(t *testing.T, far func(testing.TB) dialFunc) (*wire, *envs.Remote) {
+func connectToCodex(t *testing.T, far func(testing.TB) dialFunc) (*wire, *remote.Machine) {
 	t.Parallel()
 	link := newWire(far(t))
 	env := link.connect(t)
@@ -103,13 +103,13 @@ func TestInteropSlowReaderHoldsUpTheLink(t *testing.T) {
 func TestInteropABusyExecutorIsToldFromAStalledOne(t *testing.T) {
 	link, env := connectToCodex(t, codexOnStdio)
 	deaf := startWatched(t, env, withStdin(script(t, "sleep 20")))
-	busy, cancel := stall.Within(t.Context(), env, 4*time.Second, time.Second)
+	busy, cancel := envs.UntilStall(t.Context(), env, 4*time.Second, time.Second)
 	defer cancel()
 	require.Error(t, deaf.Write(busy, make([]byte, 256<<20)), "this holds up every other request")
 	assert.ErrorIs(t, busy.Err(), context.DeadlineExceeded)
 
 	link.silence()
-	stalled, cancel := stall.Within(t.Context(), env, 10*time.Second, time.Millisecond)
+	stalled, cancel := envs.UntilStall(t.Context(), env, 10*time.Second, time.Millisecond)
 	defer cancel()
 	<-stalled.Done()
 	assert.ErrorIs(t, stalled.Err(), context.Canceled)

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/envs/remote"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
@@ -73,7 +73,7 @@ func BenchmarkRemotePatchOfFiftyFiles(b *testing.B) {
 	var requests atomic.Int32
 	server := execserver.New(execserver.Options{})
 	defer server.Close()
-	env := envs.NewRemote(envs.RemoteOptions{ID: "devbox", Dial: tapped(func(context.Context) (rpc.Transport, error) {
+	env := remote.Connect(remote.Options{ID: "devbox", Dial: tapped(func(context.Context) (rpc.Transport, error) {
 		near, far := net.Pipe()
 		go func() { _ = server.Serve(context.Background(), rpc.Lines(far, far)) }()
 		return rpc.Lines(near, near), nil
@@ -120,7 +120,7 @@ func TestALinkThatDropsDuringACommit(t *testing.T) {
 
 			var commits, current atomic.Int32
 			link := newWire(func(ctx context.Context) (rpc.Transport, error) { return executors[current.Load()](ctx) })
-			env := envs.NewRemote(envs.RemoteOptions{ID: "devbox", ConnectTimeout: testrig.Patience, Dial: tapped(link.dial, func(message []byte) {
+			env := remote.Connect(remote.Options{ID: "devbox", ConnectTimeout: testrig.Patience, Dial: tapped(link.dial, func(message []byte) {
 				if bytes.Contains(message, []byte(request)) {
 					commits.Add(1)
 					link.cutAt(test.lost)
@@ -173,7 +173,7 @@ func TestAPlainCommitIsAllOrNothingWhereverTheLinkDrops(t *testing.T) {
 	t.Parallel()
 	link := newWire(plain(listen(t, execserver.Options{Linger: time.Hour})))
 	var writes, failing atomic.Int32
-	env := envs.NewRemote(envs.RemoteOptions{ID: "devbox", ConnectTimeout: testrig.Patience, Dial: tapped(link.dial, func(message []byte) {
+	env := remote.Connect(remote.Options{ID: "devbox", ConnectTimeout: testrig.Patience, Dial: tapped(link.dial, func(message []byte) {
 		reads := bytes.Contains(message, []byte(`"fs/read`)) || bytes.Contains(message, []byte(`"fs/get`)) || bytes.Contains(message, []byte(`"process/`))
 		if !reads && writes.Add(1) == failing.Load() {
 			link.cutAt(`"result":{}`)

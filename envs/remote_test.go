@@ -16,6 +16,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/envs/remote"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
@@ -26,7 +27,7 @@ import (
 // patient keeps a session, and all its output, for longer than any test.
 var patient = execserver.Options{Linger: time.Hour, Hold: time.Hour}
 
-func connectOver(t *testing.T, options execserver.Options) (*wire, *envs.Remote) {
+func connectOver(t *testing.T, options execserver.Options) (*wire, *remote.Machine) {
 	t.Parallel()
 	link := newWire(listen(t, options))
 	env := link.connect(t)
@@ -73,7 +74,7 @@ func TestLaunchersLastWordsAreTheCause(t *testing.T) {
 
 func TestMuteExecutorTimesOut(t *testing.T) {
 	t.Parallel()
-	env := envs.NewRemote(envs.RemoteOptions{ID: "devbox", InitializeTimeout: time.Millisecond, Dial: func(context.Context) (rpc.Transport, error) {
+	env := remote.Connect(remote.Options{ID: "devbox", InitializeTimeout: time.Millisecond, Dial: func(context.Context) (rpc.Transport, error) {
 		near, _ := net.Pipe()
 		return rpc.Lines(near, near), nil
 	}})

@@ -16,6 +16,9 @@ const (
 	FullSearch  = 50_000
 )
 
+// OwnCredentials match the variables that reach executors and rendezvous services. No policy lets a child inherit them.
+var OwnCredentials = []string{"AGENT_SIDECAR_*TOKEN", "AGENT_SIDECAR_*KEY", "CODEX_*TOKEN", "CODEX_API_KEY"}
+
 // maxSecretFiles bounds the files that one search reads.
 const maxSecretFiles = 1000
 
@@ -26,7 +29,8 @@ type SecretSearch struct {
 	Folders int
 }
 
-func homeSecretFiles(home machine.Path) (paths []machine.Path) {
+// HomeSecretFiles returns where package registries keep their tokens below home.
+func HomeSecretFiles(home machine.Path) (paths []machine.Path) {
 	if home != "" {
 		for _, name := range secret.HomeFiles {
 			paths = append(paths, home.Resolve(name))
@@ -35,8 +39,8 @@ func homeSecretFiles(home machine.Path) (paths []machine.Path) {
 	return paths
 }
 
-// readSecrets returns the values in those of the files that profile lets it read.
-func readSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile sandbox.Profile) (found []secret.Value, err error) {
+// ReadSecrets returns the values in those of the files that profile lets it read.
+func ReadSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile sandbox.Profile) (found []secret.Value, err error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}

@@ -1,4 +1,3 @@
-// Package stall cuts a wait short when the machine that it is for has stopped answering.
 package envs
 
 import (
@@ -6,21 +5,19 @@ import (
 	"time"
 )
 
-// Generous is the slack for a rare wait, in which a busy machine must not pass for a stalled one.
-const Generous = 500 * time.Millisecond
+// GenerousSlack is the slack for a rare wait, in which a busy machine must not pass for a stalled one.
+const GenerousSlack = 500 * time.Millisecond
 
-// A remote is an environment or a process on another machine.
-type remote interface {
+// A StallWatcher notices that its machine has stopped answering, sooner than missed heartbeats would show it.
+type StallWatcher interface {
+	// UntilStall returns a child of ctx that ends once the machine has been silent for two
+	// round trips, each lengthened by slack. This machine never stalls. ctx must end.
 	UntilStall(ctx context.Context, slack time.Duration) context.Context
 }
 
-// Within returns a context that ends after limit or, if subject is on another machine,
-// once that has been silent for two round trips, each lengthened by slack.
+// UntilStall returns a context that ends after limit, or sooner if the machine of subject stalls.
 // Call it as subject is asked for something: before that, if the answer may take it long.
-func Within(ctx context.Context, subject any, limit, slack time.Duration) (context.Context, context.CancelFunc) {
+func UntilStall(ctx context.Context, subject StallWatcher, limit, slack time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
-	if far, ok := subject.(remote); ok {
-		return far.UntilStall(ctx, slack), cancel
-	}
-	return ctx, cancel
+	return subject.UntilStall(ctx, slack), cancel
 }

@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/envs/remote"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -49,7 +50,7 @@ var errNoRoute = errors.New("ssh: no route to host")
 // A wire lies between a remote Environment and its executor, and fails on demand.
 type wire struct {
 	far      dialFunc
-	options  envs.RemoteOptions
+	options  remote.Options
 	statuses chan envs.Status
 
 	mu      sync.Mutex
@@ -67,7 +68,7 @@ type strand struct {
 
 func newWire(far dialFunc) *wire { return &wire{far: far, statuses: make(chan envs.Status, 1000)} }
 
-func (w *wire) connect(t testing.TB) *envs.Remote {
+func (w *wire) connect(t testing.TB) *remote.Machine {
 	options := w.options
 	options.ID, options.Dial = "devbox", w.dial
 	options.InitializeTimeout = testrig.Patience
@@ -75,7 +76,7 @@ func (w *wire) connect(t testing.TB) *envs.Remote {
 		options.ConnectTimeout = testrig.Patience
 	}
 	options.OnStatus = func(status envs.Status) { w.statuses <- status }
-	remote := envs.NewRemote(options)
+	remote := remote.Connect(options)
 	t.Cleanup(func() { require.NoError(t, remote.Close()) })
 	return remote
 }

@@ -10,6 +10,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
@@ -39,6 +40,7 @@ type Host struct {
 
 	loading sync.Mutex // guards manager, and is held while it is discovered
 	manager *envs.Manager
+	pool    *discover.Pool
 
 	mu       sync.Mutex // guards the rest
 	sessions map[string]*Session
@@ -48,12 +50,14 @@ type Host struct {
 // NewHost returns a Host that has read nothing yet.
 func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
-	return &Host{
+	h := &Host{
 		dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, patience: usualPatience,
-		ownFiles: envs.NewLocal().Files(), sessions: map[string]*Session{},
+		ownFiles: local.New().Files(), sessions: map[string]*Session{},
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
+	h.pool = discover.NewPool(dirs.Config, h.environmentChanged)
+	return h
 }
 
 // Environments lists the known machines. The first call starts connecting to them.
@@ -79,15 +83,14 @@ func (h *Host) discover(withheld []string) (*envs.Manager, error) {
 	if h.manager != nil {
 		return h.manager, nil
 	}
-	set, err := discover.Find(h.dirs.Config)
-	if err != nil {
-		return nil, err
-	}
-	h.manager = envs.NewManager(set, func(id string, status envs.Status) {
-		h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
-		h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
-	}, withheld...)
-	return h.manager, nil
+	var err error
+	h.manager, err = h.pool.Load(withheld)
+	return h.manager, err
+}
+
+func (h *Host) environmentChanged(id string, status envs.Status) {
+	h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
+	h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
 }
 
 func describeEnvironment(id string, status envs.Status) thread.Environment {
@@ -168,9 +171,5 @@ func (h *Host) Close() {
 	}
 	closing.Wait()
 
-	h.loading.Lock()
-	defer h.loading.Unlock()
-	if h.manager != nil {
-		_ = h.manager.Close() // nobody is left to tell
-	}
+	_ = h.pool.Close() // nobody is left to tell
 }

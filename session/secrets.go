@@ -12,7 +12,6 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/tool"
 )
@@ -75,7 +74,7 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 		if site.state != thread.Ready {
 			continue
 		}
-		waiting, stopWaiting := stall.Within(ctx, site.env, s.host.patience.limit, s.host.patience.slack)
+		waiting, stopWaiting := envs.UntilStall(ctx, site.env, s.host.patience.limit, s.host.patience.slack)
 		looks = append(looks, waiting)
 		s.workers.Go(func() {
 			defer stopWaiting()

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/internal/stall"
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 )
@@ -85,7 +85,7 @@ func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings [
 		query.Skills = true
 		searches.Go(func() {
 			env, _ := c.manager.Environment(keys[i].environmentID)
-			ctx, cancel := stall.Within(ctx, env, listingWait, stall.Generous)
+			ctx, cancel := envs.UntilStall(ctx, env, listingWait, envs.GenerousSlack)
 			defer cancel()
 			var err error
 			if found[i], err = guidance.Find(ctx, query); ctx.Err() != nil && err != nil {

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -23,8 +23,8 @@ func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 	require.NoError(t, err)
 	r.stallBox()
 
-	for _, subject := range []any{box, process} {
-		ctx, cancel := stall.Within(r.ctx, subject, 10*time.Second, usualPatience.slack)
+	for _, subject := range []envs.StallWatcher{box, process} {
+		ctx, cancel := envs.UntilStall(r.ctx, subject, 10*time.Second, usualPatience.slack)
 		<-ctx.Done()
 		assert.ErrorIs(t, ctx.Err(), context.Canceled, "%T", subject)
 		cancel()

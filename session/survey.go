@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/tool"
@@ -111,7 +111,7 @@ func (t *turnContext) inquire(ctx context.Context, environmentID string, reachab
 	if left := time.Until(t.primaryDeadline); left > 0 && query.Project && !state.answered && t.isPrimary(environmentID) {
 		patience.limit, patience.slack = left, left
 	}
-	waiting, stopWaiting := stall.Within(ctx, env, patience.limit, patience.slack)
+	waiting, stopWaiting := envs.UntilStall(ctx, env, patience.limit, patience.slack)
 	s.workers.Go(func() {
 		defer stopWaiting()
 		defer close(open.done)

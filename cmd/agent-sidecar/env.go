@@ -103,8 +103,9 @@ func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manage
 
 	ctx, stop := untilSignalled(ctx)
 	defer stop()
-	manager := envs.NewManager(set, nil, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables()...)
-	defer manager.Close()
+	pool := discover.NewPool(dirs.Config, nil)
+	defer pool.Close()
+	manager := pool.Use(set, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables())
 	rows := make([]envRow, len(manager.IDs()))
 	var trials sync.WaitGroup
 	for i, id := range manager.IDs() {

@@ -19,7 +19,6 @@ import (
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/tomlfile"
 )
 
 const execServerTokenVariable = "AGENT_SIDECAR_EXEC_SERVER_TOKEN"
@@ -191,7 +190,7 @@ func takeToken(file string, variables ...string) (token string, err error) {
 
 // socketPath expands ~ itself: no shell does so after unix://, or in environments.toml.
 func socketPath(path string) (string, error) {
-	path, err := tomlfile.ExpandHome(strings.TrimPrefix(path, "unix://"))
+	path, err := home.Expand(strings.TrimPrefix(path, "unix://"))
 	if err != nil {
 		return "", err
 	}

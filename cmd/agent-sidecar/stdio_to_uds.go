@@ -3,9 +3,9 @@ package main
 import (
 	"os"
 
-	"github.com/spf13/cobra"
+	"agent-sidecar/envs/transport"
 
-	"agent-sidecar/envs/relay"
+	"github.com/spf13/cobra"
 )
 
 func stdioToUDSCommand() *cobra.Command {
@@ -23,7 +23,7 @@ docker exec: when that link drops, only the relay ends, and the work goes on.`,
 			if err != nil {
 				return err
 			}
-			return relay.Run(socket, start, os.Stdin, os.Stdout)
+			return transport.StdioToUDS(socket, start, os.Stdin, os.Stdout)
 		},
 	}
 	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached exec-server that exits when idle")

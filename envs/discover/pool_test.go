@@ -16,10 +16,10 @@ import (
 )
 
 func manage(t *testing.T, text string) *envs.Manager {
-	set, err := discover.Find(testrig.Dir(t, map[string]string{"environments.toml": text}))
+	pool := discover.NewPool(testrig.Dir(t, map[string]string{"environments.toml": text}), nil)
+	t.Cleanup(func() { assert.NoError(t, pool.Close()) })
+	manager, err := pool.Load(nil)
 	require.NoError(t, err)
-	manager := envs.NewManager(set, nil)
-	t.Cleanup(func() { assert.NoError(t, manager.Close()) })
 	return manager
 }
 

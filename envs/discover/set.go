@@ -1,5 +1,5 @@
 // Package discover finds out which machines the user has named, in
-// environments.toml or in variables, and how each is reached.
+// environments.toml or in variables, and keeps a connection to each.
 package discover
 
 import (
@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/tomlfile"
 )
 
@@ -158,7 +159,7 @@ func only(entry Entry, variable string) (*Set, error) {
 
 // check validates a decoded file, and fills in its defaults and local paths.
 func (s *Set) check(file *tomlfile.File) error {
-	if err := cmp.Or(file.Strict(), s.Local.check(file.At("local"), tomlfile.ExpandHome)); err != nil {
+	if err := cmp.Or(file.Strict(), s.Local.check(file.At("local"), home.Expand)); err != nil {
 		return err
 	}
 	seen := map[string]bool{}

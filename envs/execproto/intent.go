@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // intent is a Profile as Codex's exec-server protocol spells it.
@@ -26,7 +27,7 @@ type intent struct {
 	UseLegacyLandlock   bool   `json:"useLegacyLandlock"`
 
 	// Extra is ours. An executor that ignores it gives a command less, provided
-	// that the Profile was made [Profile.Plain] for it.
+	// that the Profile was made [sandbox.Profile.Plain] for it.
 	Extra struct {
 		Caches  bool   `json:"caches,omitzero"`
 		Proxy   bool   `json:"proxy,omitzero"`
@@ -67,8 +68,8 @@ type special struct {
 }
 
 // EncodeIntent returns the "sandbox" member of an exec-server request.
-func EncodeIntent(p Profile) (jsontext.Value, error) {
-	if p.disabled {
+func EncodeIntent(p sandbox.Profile) (jsontext.Value, error) {
+	if !p.Confines() {
 		return jsontext.Value("null"), nil
 	}
 	entries := []entry{{Path: place{Type: "special", Value: special{Kind: "root"}}, Access: "read"}}
@@ -81,24 +82,22 @@ func EncodeIntent(p Profile) (jsontext.Value, error) {
 	for _, glob := range p.DenyRead {
 		// JSON cannot carry a folder's name that is not UTF-8. A star in its place hides no less.
 		where := place{Type: "glob_pattern", Pattern: strings.ToValidUTF8(glob, "*")}
-		if fixed, pattern := splitGlob(glob); pattern == "" {
+		if fixed, pattern := sandbox.SplitGlob(glob); pattern == "" {
 			where = place{Type: "path", Path: fixed}
 		}
 		entries = append(entries, entry{Path: where, Access: "deny"})
 	}
-	for _, store := range p.credentials.paths {
-		if p.isCredential(store) {
-			entries = append(entries, entry{Path: place{Type: "path", Path: store}, Access: "deny"})
-		}
+	for _, store := range p.HiddenStores() {
+		entries = append(entries, entry{Path: place{Type: "path", Path: store}, Access: "deny"})
 	}
 
 	in := intent{Cwd: p.Cwd, WindowsSandboxLevel: "disabled"}
 	in.Permissions = permissions{Type: "managed", Network: "restricted"}
 	in.Permissions.FileSystem.Type, in.Permissions.FileSystem.Entries = "restricted", entries
-	if p.Network == Open {
+	if p.Network == sandbox.Open {
 		in.Permissions.Network = "enabled"
 	}
-	in.Extra.Caches, in.Extra.Proxy, in.Extra.Backend = p.Caches, p.Network == Proxied, p.Backend
+	in.Extra.Caches, in.Extra.Proxy, in.Extra.Backend = p.Caches, p.Network == sandbox.Proxied, p.Backend
 	in.Extra.Home, in.Extra.DefaultRoot = p.Home, p.DefaultRoot
 	in.Extra.HideCredentials, in.Extra.AllowRead = p.HideCredentials, p.AllowRead
 	return json.Marshal(in)
@@ -106,47 +105,47 @@ func EncodeIntent(p Profile) (jsontext.Value, error) {
 
 // DecodeIntent reads the "sandbox" member of a request to this machine. Absent,
 // null or disabled, it gives the Unconfined one. What it cannot enforce is an error.
-func DecodeIntent(raw jsontext.Value) (Profile, error) {
+func DecodeIntent(raw jsontext.Value) (sandbox.Profile, error) {
 	if len(raw) == 0 || raw.Kind() == 'n' {
-		return Unconfined(), nil
+		return sandbox.Unconfined(), nil
 	}
 	var in intent
 	if err := json.Unmarshal(raw, &in); err != nil {
-		return Profile{}, fmt.Errorf("sandbox: %w", err)
+		return sandbox.Profile{}, fmt.Errorf("sandbox: %w", err)
 	}
 	p, err := in.profile()
 	if err != nil {
-		return Profile{}, fmt.Errorf("sandbox: %w", err)
+		return sandbox.Profile{}, fmt.Errorf("sandbox: %w", err)
 	}
 	return p, nil
 }
 
-func (in intent) profile() (Profile, error) {
+func (in intent) profile() (sandbox.Profile, error) {
 	switch in.Permissions.Type {
 	case "disabled", "external":
-		return Unconfined(), nil
+		return sandbox.Unconfined(), nil
 	case "managed":
 	default:
-		return Profile{}, fmt.Errorf("unknown permissions type %q", in.Permissions.Type)
+		return sandbox.Profile{}, fmt.Errorf("unknown permissions type %q", in.Permissions.Type)
 	}
 	if in.PolicyContext != nil {
 		in.Cwd, in.WorkspaceRoots = in.PolicyContext.Cwd, in.PolicyContext.WorkspaceRoots
 	}
 
-	p := Profile{
+	p := sandbox.Profile{
 		Cwd: in.Cwd, Home: in.Extra.Home, DefaultRoot: in.Extra.DefaultRoot, Caches: in.Extra.Caches, Backend: in.Extra.Backend,
 		HideCredentials: in.Extra.HideCredentials, AllowRead: in.Extra.AllowRead,
 	}
 	if p.HideCredentials && p.Home == "" {
-		return Profile{}, errors.New("hideCredentials needs a home")
+		return sandbox.Profile{}, errors.New("hideCredentials needs a home")
 	}
 	switch network := in.Permissions.Network; {
 	case network == "enabled":
-		p.Network = Open
+		p.Network = sandbox.Open
 	case network != "restricted":
-		return Profile{}, fmt.Errorf("unknown network setting %q", network)
+		return sandbox.Profile{}, fmt.Errorf("unknown network setting %q", network)
 	case in.Extra.Proxy:
-		p.Network = Proxied
+		p.Network = sandbox.Proxied
 	}
 
 	switch kind := in.Permissions.FileSystem.Type; kind {
@@ -157,19 +156,19 @@ func (in intent) profile() (Profile, error) {
 		err := in.addEntries(&p)
 		return p, err
 	default:
-		return Profile{}, fmt.Errorf("unknown file system type %q", kind)
+		return sandbox.Profile{}, fmt.Errorf("unknown file system type %q", kind)
 	}
 }
 
-func (in intent) addEntries(p *Profile) error {
+func (in intent) addEntries(p *sandbox.Profile) error {
 	readsRoot := false
 	for _, e := range in.Permissions.FileSystem.Entries {
 		denies := e.Access == "deny" || e.Access == "none"
 		if denies && e.Path.Type == "glob_pattern" {
-			if err := ValidateDenyRead([]string{e.Path.Pattern}); err != nil {
+			if err := sandbox.ValidateDenyRead([]string{e.Path.Pattern}); err != nil {
 				return err
 			}
-			p.DenyRead = append(p.DenyRead, anchorGlob(e.Path.Pattern, in.Cwd, machine.Path(os.Getenv("HOME"))))
+			p.DenyRead = append(p.DenyRead, sandbox.AnchorGlob(e.Path.Pattern, in.Cwd, machine.Path(os.Getenv("HOME"))))
 			continue
 		}
 		paths, err := in.locate(e.Path)
@@ -180,7 +179,7 @@ func (in intent) addEntries(p *Profile) error {
 			readsRoot = readsRoot || name == "/"
 			switch {
 			case denies:
-				p.DenyRead = append(p.DenyRead, quoteGlob(name))
+				p.DenyRead = append(p.DenyRead, sandbox.QuoteGlob(name))
 			case e.Access == "write":
 				p.Writable = append(p.Writable, name)
 			case e.Access != "read":

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 func codexIntent(network, entries string) jsontext.Value {
@@ -27,7 +28,7 @@ func TestDecodeCodexIntent(t *testing.T) {
 		{"path":{"type":"path","path":"file:///a%2A"},"access":"none"},
 		{"path":{"type":"glob_pattern","pattern":"**/.env"},"access":"deny"}`))
 	require.NoError(t, err)
-	assert.Equal(t, Profile{
+	assert.Equal(t, sandbox.Profile{
 		Cwd: "/ws", Writable: []machine.Path{"/ws", "/tmp", "/scratch"}, ReadOnly: []machine.Path{"/ws/.git"}, DenyRead: []string{`/a\*`, "/ws/**/.env"},
 	}, p)
 }
@@ -36,7 +37,7 @@ func TestOnlyAnExplicitIntentConfinesNothing(t *testing.T) {
 	for _, raw := range []string{"", "null", `{"permissions":{"type":"disabled"}}`, `{"permissions":{"type":"external","network":"enabled"}}`} {
 		p, err := DecodeIntent(jsontext.Value(raw))
 		require.NoError(t, err, raw)
-		assert.Nil(t, p, raw)
+		assert.False(t, p.Confines(), raw)
 	}
 	for want, raw := range map[string]jsontext.Value{
 		`permissions type ""`:   jsontext.Value(`{}`),
@@ -55,12 +56,12 @@ func TestOnlyAnExplicitIntentConfinesNothing(t *testing.T) {
 }
 
 func TestIntentRoundTrip(t *testing.T) {
-	for _, options := range []Options{
-		{Mode: FullAccess},
-		{Mode: ReadOnly, Cwd: "/ws", Network: Network{Enabled: true}},
-		{Mode: WorkspaceWrite, Cwd: "/w s/[x]", DenyRead: []string{"~/.ssh", ".env", "**/*.pem"}, Backend: Landlock},
+	for _, options := range []sandbox.Options{
+		{Mode: sandbox.FullAccess},
+		{Mode: sandbox.ReadOnly, Cwd: "/ws", Network: sandbox.Network{Enabled: true}},
+		{Mode: sandbox.WorkspaceWrite, Cwd: "/w s/[x]", DenyRead: []string{"~/.ssh", ".env", "**/*.pem"}, Backend: sandbox.Landlock},
 	} {
-		want := New(options, laptop)
+		want := sandbox.New(options, machine.Info{Home: "/home/me", TempDirs: []machine.Path{"/tmp"}})
 		raw, err := EncodeIntent(want)
 		require.NoError(t, err)
 		got, err := DecodeIntent(raw)

@@ -10,7 +10,6 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/sandbox"
 )
 
 // minHeartbeat keeps a client from asking for a flood.
@@ -137,7 +136,7 @@ func (c *connection) sandbox(ctx context.Context, params execproto.SandboxParams
 }
 
 func (c *connection) secrets(ctx context.Context, params execproto.SecretsParams) (execproto.Secrets, error) {
-	profile, err := sandbox.DecodeIntent(params.Sandbox)
+	profile, err := execproto.DecodeIntent(params.Sandbox)
 	if err != nil {
 		return execproto.Secrets{}, badParams("%v", err)
 	}

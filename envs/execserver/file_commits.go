@@ -9,7 +9,6 @@ import (
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/sandbox"
 )
 
 const (
@@ -116,7 +115,7 @@ func sizeOf(chunks [][]byte) (size int) {
 
 func (f *files) commit(ctx context.Context, p execproto.CommitParams) (execproto.Outcome, error) {
 	uploads := f.takeUploads(p.ID)
-	profile, err := sandbox.DecodeIntent(p.Sandbox)
+	profile, err := execproto.DecodeIntent(p.Sandbox)
 	if err != nil {
 		return execproto.Outcome{}, badParams("%v", err)
 	}

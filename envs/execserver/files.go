@@ -17,7 +17,6 @@ import (
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
-	"agent-sidecar/internal/sandbox"
 )
 
 const (
@@ -121,7 +120,7 @@ func route[P confined, R any](f *files, routes *rpc.Routes, method rpc.Method[P,
 }
 
 func (f *files) access(c execproto.Confined) (hostfs.Access, error) {
-	profile, err := sandbox.DecodeIntent(c.Sandbox)
+	profile, err := execproto.DecodeIntent(c.Sandbox)
 	if err != nil {
 		return hostfs.Access{}, badParams("%v", err)
 	}

@@ -110,7 +110,7 @@ func TestNoFileMethodGetsPastTheSandbox(t *testing.T) {
 	c, f := withFiles(t, map[string]string{"ws/sub/.git/config": "", "ws/keys/secret": "key", "ws/plain/config": "", "out": ""})
 	testrig.Symlink(t, "..", f.dir+"/ws/up")
 	var err error
-	f.confined.Sandbox, err = sandbox.EncodeIntent(sandbox.Profile{
+	f.confined.Sandbox, err = execproto.EncodeIntent(sandbox.Profile{
 		Cwd: f.path("ws"), Writable: []machine.Path{f.path("ws")}, DenyRead: []string{f.dir + "/ws/keys/secret"},
 	})
 	require.NoError(t, err)

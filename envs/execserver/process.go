@@ -17,7 +17,7 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-// A child is a process of envs.Local, which can do a little more than any envs.Process.
+// A child is a process of local.Machine, which can do a little more than any envs.Process.
 type child interface {
 	envs.Process
 	Gone() <-chan struct{}

@@ -39,7 +39,7 @@ func (c *connection) process(ctx context.Context, id string) *process {
 }
 
 func (c *connection) start(ctx context.Context, params execproto.StartParams) (result execproto.StartResult, err error) {
-	profile, err := sandbox.DecodeIntent(params.Sandbox)
+	profile, err := execproto.DecodeIntent(params.Sandbox)
 	switch {
 	case err != nil:
 		return result, badParams("%v", err)

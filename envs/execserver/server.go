@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/rpc"
 )
@@ -36,7 +36,7 @@ type Options struct {
 // A Server holds the sessions of any number of connections.
 type Server struct {
 	options Options
-	local   *envs.Local
+	local   *local.Machine
 	disk    disk
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -52,7 +52,7 @@ type Server struct {
 // New returns a Server for this machine.
 func New(options Options) *Server {
 	options.Hold = cmp.Or(options.Hold, defaultHold)
-	s := &Server{options: options, local: envs.NewLocal(), sessions: map[string]*session{}, idle: make(chan struct{})}
+	s := &Server{options: options, local: local.New(), sessions: map[string]*session{}, idle: make(chan struct{})}
 	s.disk.FS = hostfs.New(hostfs.JournalDir())
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if options.IdleAfter > 0 {

@@ -8,20 +8,20 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
-// localFiles is the file system of this machine. Its calls are too short to
+// fileSystem is the file system of this machine. Its calls are too short to
 // be worth interrupting, so a context only keeps them from starting.
-type localFiles struct{ *hostfs.FS }
+type fileSystem struct{ *hostfs.FS }
 
-func newLocalFiles() localFiles { return localFiles{hostfs.New(hostfs.JournalDir())} }
+func newFileSystem() fileSystem { return fileSystem{hostfs.New(hostfs.JournalDir())} }
 
-func (f localFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
+func (f fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return f.FS.Read(paths, min(limit, machine.MaxFileSize), profile), nil
 }
 
-func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
+func (f fileSystem) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, false, err
 	}
@@ -29,7 +29,7 @@ func (f localFiles) Walk(ctx context.Context, dir machine.Path, limits machine.W
 	return listing.Entries, listing.Truncated, err
 }
 
-func (f localFiles) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
+func (f fileSystem) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

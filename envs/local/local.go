@@ -1,3 +1,4 @@
+// Package local is the Environment of the machine that this program runs on.
 package local
 
 import (
@@ -7,7 +8,10 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
+	"agent-sidecar/envs"
+	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
@@ -16,42 +20,48 @@ import (
 	"agent-sidecar/pty"
 )
 
-// Local is the machine that this program runs on. The exec-server serves one too.
-type Local struct {
+// Machine is the machine that this program runs on. The exec-server serves one too.
+type Machine struct {
 	info      func() machine.Info
-	files     localFiles
+	files     fileSystem
 	processes pty.Supervisor
 
 	secretVariables func() []secret.Value
 	secretFiles     secretFileFinder
 }
 
-var _ Environment = (*Local)(nil)
+var _ envs.Environment = (*Machine)(nil)
 
-// NewLocal returns this machine. It does no work until it is used.
-func NewLocal() *Local {
-	return &Local{info: sync.OnceValue(describeHost), files: newLocalFiles(), secretVariables: sync.OnceValue(inheritableSecrets)}
+// New returns this machine. It does no work until it is used.
+func New() *Machine {
+	return &Machine{info: sync.OnceValue(describeHost), files: newFileSystem(), secretVariables: sync.OnceValue(inheritableSecrets)}
 }
 
 // ID returns LocalID.
-func (*Local) ID() string { return thread.LocalID }
+func (*Machine) ID() string { return thread.LocalID }
 
 // Status is always Ready.
-func (*Local) Status() Status { return Status{State: thread.Ready} }
+func (*Machine) Status() envs.Status { return envs.Status{State: thread.Ready} }
+
+// Ping takes no time.
+func (*Machine) Ping(context.Context) (time.Duration, error) { return 0, nil }
+
+// UntilStall returns ctx, since this machine never stalls.
+func (*Machine) UntilStall(ctx context.Context, _ time.Duration) context.Context { return ctx }
 
 // Info describes this machine.
-func (l *Local) Info(context.Context) (machine.Info, error) { return l.info(), nil }
+func (l *Machine) Info(context.Context) (machine.Info, error) { return l.info(), nil }
 
 // Sandbox says how this machine confines commands.
-func (*Local) Sandbox(_ context.Context, backend string) (machine.SandboxSupport, error) {
-	return sandbox.Probe(backend), nil
+func (*Machine) Sandbox(_ context.Context, backend string) (machine.SandboxSupport, error) {
+	return confine.Probe(backend), nil
 }
 
 // Files returns this machine's file system.
-func (l *Local) Files() ExecutorFileSystem { return l.files }
+func (l *Machine) Files() envs.ExecutorFileSystem { return l.files }
 
 // Close terminates every process and its descendants, and waits for that.
-func (l *Local) Close() error { return l.processes.Close() }
+func (l *Machine) Close() error { return l.processes.Close() }
 
 func describeHost() machine.Info {
 	info := machine.Info{OS: runtime.GOOS, Shell: userShell(), Cwd: "/", Version: version.Version}

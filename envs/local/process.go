@@ -11,21 +11,25 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"agent-sidecar/envs"
+	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/pty"
 )
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
-func (l *Local) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error) {
+func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
 	// A path can vanish while the sandbox is built around it. The command has not run then.
 	const attempts = 20
+	var failed *confine.Confinement
 	for attempt := 1; ; attempt++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		p, err := l.start(cmd, profile)
+		p, err := l.start(cmd, profile, failed)
 		if err != nil {
 			return nil, err
 		}
@@ -34,20 +38,20 @@ func (l *Local) Start(ctx context.Context, cmd machine.Command, profile sandbox.
 		}
 		for range p.tree.Events() { //nolint:revive // its complaint is of no use
 		}
-		profile = p.confinement.Retrying(profile)
+		failed = p.confinement
 	}
 }
 
-func (l *Local) start(cmd machine.Command, profile sandbox.Profile) (*localProcess, error) {
+func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, failed *confine.Confinement) (*process, error) {
 	launch, err := resolveCommand(cmd)
 	if err != nil {
 		return nil, err
 	}
-	p := &localProcess{}
+	p := &process{}
 	if profile.Confines() {
 		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
 	}
-	if p.confinement, err = sandbox.Confine(launch, profile, p.announce); err != nil {
+	if p.confinement, err = confine.Command(launch, profile, failed, p.announce); err != nil {
 		return nil, err
 	}
 	p.tree, err = l.processes.Start(pty.Command{
@@ -118,18 +122,18 @@ func isProgram(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-type localProcess struct {
+type process struct {
 	tree *pty.Process
 
 	// The rest is for confined processes only.
-	confinement *sandbox.Confinement
+	confinement *confine.Confinement
 	dials       chan machine.Dial
 	ended       chan struct{} // closed once Next has nothing more to say
 	released    chan struct{} // closed once no descendant is left
 	tail        []byte        // the last output, which tells a denial from a failure
 }
 
-func (p *localProcess) Next(ctx context.Context) (machine.Event, error) {
+func (p *process) Next(ctx context.Context) (machine.Event, error) {
 	select {
 	case event, ok := <-p.tree.Events():
 		if p.confinement != nil {
@@ -146,7 +150,7 @@ func (p *localProcess) Next(ctx context.Context) (machine.Event, error) {
 	}
 }
 
-func (p *localProcess) observe(event machine.Event, ok bool) {
+func (p *process) observe(event machine.Event, ok bool) {
 	switch {
 	case !ok:
 		select {
@@ -157,13 +161,13 @@ func (p *localProcess) observe(event machine.Event, ok bool) {
 	case event.Exit != nil:
 		event.Exit.SandboxDenied = p.confinement.Denied(event.Exit.Code, p.tail)
 	default:
-		last := func(data []byte) []byte { return data[max(0, len(data)-sandbox.DenialTail):] }
+		last := func(data []byte) []byte { return data[max(0, len(data)-confine.DenialTail):] }
 		p.tail = last(append(p.tail, last(event.Data)...))
 	}
 }
 
 // announce passes a dial to Next, or refuses it if nobody is left to ask.
-func (p *localProcess) announce(dial machine.Dial) {
+func (p *process) announce(dial machine.Dial) {
 	select {
 	case p.dials <- dial:
 	case <-p.ended:
@@ -172,26 +176,28 @@ func (p *localProcess) announce(dial machine.Dial) {
 	}
 }
 
-func (p *localProcess) AnswerDial(_ context.Context, id string, allow bool) error {
+func (p *process) AnswerDial(_ context.Context, id string, allow bool) error {
 	p.confinement.AnswerDial(id, allow)
 	return nil
 }
 
-func (p *localProcess) Write(ctx context.Context, input []byte) error {
+func (p *process) Write(ctx context.Context, input []byte) error {
 	return p.tree.Write(ctx, input)
 }
 
-func (p *localProcess) CloseStdin(ctx context.Context) error { return p.tree.CloseStdin(ctx) }
+func (p *process) CloseStdin(ctx context.Context) error { return p.tree.CloseStdin(ctx) }
 
-func (p *localProcess) Resize(_ context.Context, size machine.Size) error {
+func (p *process) Resize(_ context.Context, size machine.Size) error {
 	return p.tree.Resize(size)
 }
 
-func (p *localProcess) Interrupt(context.Context) error { return p.tree.Interrupt() }
+func (p *process) Interrupt(context.Context) error { return p.tree.Interrupt() }
 
-func (p *localProcess) Terminate(context.Context) error { return p.tree.Terminate() }
+func (p *process) Terminate(context.Context) error { return p.tree.Terminate() }
 
 // The exec-server uses these two beside the methods of Process.
 
-func (p *localProcess) Gone() <-chan struct{}     { return p.tree.Gone() }
-func (p *localProcess) TryWrite(input []byte) int { return p.tree.TryWrite(input) }
+func (p *process) Gone() <-chan struct{}     { return p.tree.Gone() }
+func (p *process) TryWrite(input []byte) int { return p.tree.TryWrite(input) }
+
+func (*process) UntilStall(ctx context.Context, _ time.Duration) context.Context { return ctx }

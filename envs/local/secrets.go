@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
@@ -21,9 +22,9 @@ const settleTime = 2 * time.Second
 var dependencyFolders = []string{".git", ".hg", ".venv", "__pycache__", "node_modules", "site-packages", "target", "vendor", "venv"}
 
 // Secrets returns the values in this machine's variables and secret files.
-func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
+func (l *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	home := l.info().Home
-	paths := slices.DeleteFunc(homeSecretFiles(home), func(path machine.Path) bool {
+	paths := slices.DeleteFunc(envs.HomeSecretFiles(home), func(path machine.Path) bool {
 		_, err := os.Stat(string(path)) // far cheaper than a read under a profile
 		return err != nil
 	})
@@ -34,7 +35,7 @@ func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile sandbo
 		}
 		paths = append(paths, l.secretFiles.below(ctx, root, folders)...)
 	}
-	found, err := readSecrets(ctx, l.files, paths, profile)
+	found, err := envs.ReadSecrets(ctx, l.files, paths, profile)
 	return append(found, l.secretVariables()...), err
 }
 
@@ -42,7 +43,7 @@ func (l *Local) Secrets(ctx context.Context, search SecretSearch, profile sandbo
 func inheritableSecrets() []secret.Value {
 	return secret.InVariables(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return matchesAny(ownCredentials, name)
+		return matchesAny(envs.OwnCredentials, name)
 	}))
 }
 

@@ -8,14 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 )
 
 var (
 	coreVariables   = []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER"}
 	secretVariables = []string{"*KEY*", "*SECRET*", "*TOKEN*", "*PASSWORD*", "*PASSWD*", "*PASSPHRASE*", "*CREDENTIAL*"}
-	// ownCredentials reach executors and rendezvous services. No policy lets a child inherit them.
-	ownCredentials = []string{"AGENT_SIDECAR_*TOKEN", "AGENT_SIDECAR_*KEY", "CODEX_*TOKEN", "CODEX_API_KEY"}
 )
 
 // childVariables returns the variables of cmd, by name.
@@ -64,7 +63,7 @@ func inherits(policy *machine.EnvPolicy, name string) bool {
 	case !policy.IgnoreDefaultExcludes && matchesAny(secretVariables, name) && !strings.HasPrefix(name, "GIT_CONFIG_KEY_"): // git fails without those
 		return false
 	}
-	return !matchesAny(policy.Exclude, name) && !matchesAny(ownCredentials, name)
+	return !matchesAny(policy.Exclude, name) && !matchesAny(envs.OwnCredentials, name)
 }
 
 func matchesAny(patterns []string, name string) bool {

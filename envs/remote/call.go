@@ -5,18 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 )
-
-// ErrOutcomeUnknown means that a link broke at the wrong moment: the action may
-// or may not have taken place. It is never tried again.
-var ErrOutcomeUnknown = errors.New("the outcome is unknown")
 
 // queryAttempts keeps a request that breaks every link from doing so for ever.
 const queryAttempts = 3
 
 // call sends a request once. A refusal is a *jsonrpc2.Error.
-func call[P, R any](ctx context.Context, r *remote, method rpc.Method[P, R], params P) (result R, err error) {
+func call[P, R any](ctx context.Context, r *Machine, method rpc.Method[P, R], params P) (result R, err error) {
 	link, err := r.await(ctx)
 	if err != nil {
 		return result, err
@@ -29,7 +26,7 @@ func call[P, R any](ctx context.Context, r *remote, method rpc.Method[P, R], par
 }
 
 // query is call for a request that does no harm twice: if the link breaks, it is sent again.
-func query[P, R any](ctx context.Context, r *remote, method rpc.Method[P, R], params P) (result R, err error) {
+func query[P, R any](ctx context.Context, r *Machine, method rpc.Method[P, R], params P) (result R, err error) {
 	for attempt := 1; ; attempt++ {
 		link, err := r.await(ctx)
 		if err != nil {
@@ -45,11 +42,11 @@ func query[P, R any](ctx context.Context, r *remote, method rpc.Method[P, R], pa
 }
 
 // supports reports whether the executor has announced a capability.
-func (r *remote) supports(ctx context.Context, capability string) (bool, error) {
+func (r *Machine) supports(ctx context.Context, capability string) (bool, error) {
 	link, err := r.await(ctx)
 	return err == nil && link.session.supports(capability), err
 }
 
-func (r *remote) outcomeUnknown(cause error) error {
-	return fmt.Errorf("the link to %s broke, so %w: %w", r.ID(), ErrOutcomeUnknown, cause)
+func (r *Machine) outcomeUnknown(cause error) error {
+	return fmt.Errorf("the link to %s broke, so %w: %w", r.ID(), envs.ErrOutcomeUnknown, cause)
 }

@@ -10,30 +10,31 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
-// plainGrace is how long an interrupted commit may take to finish, call by call.
-const plainGrace = 30 * time.Second
+// codexGrace is how long an interrupted commit may take to finish, call by call.
+const codexGrace = 30 * time.Second
 
-// A plainCommit makes changes one call at a time, and takes them back if one fails.
-type plainCommit struct {
-	plainFiles
+// A codexCommit makes changes one call at a time, and takes them back if one fails.
+type codexCommit struct {
+	codexFiles
 	confined execproto.Confined
 	// undo has, for each thing that may have been done, the path and how to take it back.
-	undo []plainUndo
+	undo []codexUndo
 	// copies are where the files that make way are kept, with their modes, until the end.
 	copies map[machine.Path]machine.Path
 }
 
-type plainUndo struct {
+type codexUndo struct {
 	path machine.Path
 	run  func() error
 }
 
-func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
+func (f codexFiles) commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	var suspect map[machine.Path]bool
 	var unlock func()
 	var locking errgroup.Group // beside the first half of the read, so that it costs no round trip
@@ -58,17 +59,17 @@ func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profil
 		case suspect[change.Path] && change.After != nil && change.From == "":
 			changes[i].From = change.Path // a move onto itself parts it from its hard links
 		}
-		if err := checkPlain(change, files[i]); err != nil {
+		if err := checkForCodex(change, files[i]); err != nil {
 			return fmt.Errorf("%s: %w", change.Path, err)
 		}
 	}
-	c := &plainCommit{plainFiles: f, copies: map[machine.Path]machine.Path{}}
+	c := &codexCommit{codexFiles: f, copies: map[machine.Path]machine.Path{}}
 	if c.confined, err = confine(profile); err != nil {
 		return err
 	}
 	c.confined.FollowSymlinks = new(false)
 
-	ctx, cancel := outlasting(ctx, plainGrace)
+	ctx, cancel := outlasting(ctx, codexGrace)
 	defer cancel()
 	if err := fileError(c.apply(ctx, changes, files)); err != nil {
 		return c.rollBack(err)
@@ -84,7 +85,7 @@ func (f plainFiles) commit(ctx context.Context, changes []machine.Change, profil
 	return nil
 }
 
-func checkPlain(change machine.Change, file machine.File) error {
+func checkForCodex(change machine.Change, file machine.File) error {
 	content, err := file.Content()
 	switch {
 	case err != nil:
@@ -97,7 +98,7 @@ func checkPlain(change machine.Change, file machine.File) error {
 	return nil
 }
 
-func (c *plainCommit) apply(ctx context.Context, changes []machine.Change, files []machine.File) error {
+func (c *codexCommit) apply(ctx context.Context, changes []machine.Change, files []machine.File) error {
 	moved := map[machine.Path]bool{}
 	for _, change := range changes {
 		moved[change.From] = true
@@ -121,11 +122,11 @@ func (c *plainCommit) apply(ctx context.Context, changes []machine.Change, files
 }
 
 // onFailure notes how to take back what is about to be done.
-func (c *plainCommit) onFailure(path machine.Path, run func() error) {
-	c.undo = append(c.undo, plainUndo{path, run})
+func (c *codexCommit) onFailure(path machine.Path, run func() error) {
+	c.undo = append(c.undo, codexUndo{path, run})
 }
 
-func (c *plainCommit) setAside(ctx context.Context, path machine.Path) error {
+func (c *codexCommit) setAside(ctx context.Context, path machine.Path) error {
 	copied, removing := path.Dir().Resolve(".agent-sidecar-"+rand.Text()[:12]+".old"), false
 	c.copies[path] = copied
 	c.onFailure(path, func() error {
@@ -143,7 +144,7 @@ func (c *plainCommit) setAside(ctx context.Context, path machine.Path) error {
 	return c.remove(ctx, path)
 }
 
-func (c *plainCommit) put(ctx context.Context, change machine.Change, old machine.File) error {
+func (c *codexCommit) put(ctx context.Context, change machine.Change, old machine.File) error {
 	path := change.Path
 	if old.Kind != machine.Missing {
 		c.onFailure(path, func() error {
@@ -176,7 +177,7 @@ func (c *plainCommit) put(ctx context.Context, change machine.Change, old machin
 }
 
 // rollBack takes back all that it can, and returns the error for the whole commit.
-func (c *plainCommit) rollBack(cause error) error {
+func (c *codexCommit) rollBack(cause error) error {
 	var left []error
 	for _, undo := range slices.Backward(c.undo) {
 		if err := undo.run(); err != nil {
@@ -186,18 +187,18 @@ func (c *plainCommit) rollBack(cause error) error {
 	switch {
 	case len(left) > 0:
 		return fmt.Errorf("%w: %s; then %s", machine.ErrUncertain, cause.Error(), errors.Join(left...).Error())
-	case errors.Is(cause, ErrOutcomeUnknown):
+	case errors.Is(cause, envs.ErrOutcomeUnknown):
 		return fmt.Errorf("the link to %s broke, and the edit has been rolled back", c.remote.ID())
 	default:
 		return cause
 	}
 }
 
-func (c *plainCommit) at(path machine.Path) execproto.PathParams {
+func (c *codexCommit) at(path machine.Path) execproto.PathParams {
 	return execproto.PathParams{Path: path, Confined: c.confined}
 }
 
-func (c *plainCommit) look(ctx context.Context, path machine.Path) (*machine.Content, error) {
+func (c *codexCommit) look(ctx context.Context, path machine.Path) (*machine.Content, error) {
 	files, err := c.read(ctx, []machine.Path{path}, machine.MaxFileSize, sandbox.Unconfined())
 	if err != nil {
 		return nil, err
@@ -206,24 +207,24 @@ func (c *plainCommit) look(ctx context.Context, path machine.Path) (*machine.Con
 }
 
 // discard removes a file that this commit may have made.
-func (c *plainCommit) discard(ctx context.Context, path machine.Path) error {
+func (c *codexCommit) discard(ctx context.Context, path machine.Path) error {
 	if files, err := c.read(ctx, []machine.Path{path}, 0, sandbox.Unconfined()); err != nil || files[0].Kind != machine.Regular {
 		return err
 	}
 	return c.remove(ctx, path)
 }
 
-func (c *plainCommit) remove(ctx context.Context, path machine.Path) error {
+func (c *codexCommit) remove(ctx context.Context, path machine.Path) error {
 	_, err := call(ctx, c.remote, execproto.FileRemove, execproto.TreeParams{PathParams: c.at(path), Recursive: new(false), Force: new(true)})
 	return err
 }
 
-func (c *plainCommit) copy(ctx context.Context, from, to machine.Path) error {
+func (c *codexCommit) copy(ctx context.Context, from, to machine.Path) error {
 	_, err := call(ctx, c.remote, execproto.FileCopy, execproto.CopyParams{Route: execproto.Route{Source: from, Destination: to, Confined: c.confined}})
 	return err
 }
 
-func (c *plainCommit) write(ctx context.Context, path machine.Path, data []byte) error {
+func (c *codexCommit) write(ctx context.Context, path machine.Path, data []byte) error {
 	if len(data) <= execproto.MaxPayload {
 		_, err := call(ctx, c.remote, execproto.FileWrite, execproto.WriteFileParams{PathParams: c.at(path), FileData: execproto.FileData{Data: data}})
 		return err

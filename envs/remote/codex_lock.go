@@ -33,7 +33,7 @@ hold "$@" 2>/dev/null`
 
 // lock does with a shell what the executor's methods cannot. It keeps other commits away
 // from the files of changes, until unlock, and returns those that must not be written into.
-func (f plainFiles) lock(ctx context.Context, changes []machine.Change) (suspect map[machine.Path]bool, unlock func(), err error) {
+func (f codexFiles) lock(ctx context.Context, changes []machine.Change) (suspect map[machine.Path]bool, unlock func(), err error) {
 	argv := []string{"/bin/sh", "-c", lockScript, "sh"}
 	for _, dir := range machine.Folders(machine.PathsOf(changes)) {
 		argv = append(argv, string(dir))

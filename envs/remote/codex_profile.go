@@ -23,7 +23,7 @@ type homeLook struct {
 }
 
 // enforceable returns profile in a form that this executor enforces in full.
-func (r *remote) enforceable(ctx context.Context, profile sandbox.Profile) (sandbox.Profile, error) {
+func (r *Machine) enforceable(ctx context.Context, profile sandbox.Profile) (sandbox.Profile, error) {
 	if ours, err := r.supports(ctx, execproto.CanGuardHome); err != nil || ours {
 		return profile, err
 	}

@@ -15,12 +15,12 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
-// plainCalls is how many requests wait for an executor at once.
-const plainCalls = 32
+// codexCalls is how many requests wait for an executor at once.
+const codexCalls = 32
 
-// plainFiles makes do with the methods of Codex's executor, which cannot tell
+// codexFiles makes do with the methods of Codex's executor, which cannot tell
 // a file's mode or a link's target, and takes a dangling link for nothing.
-type plainFiles struct{ remote *remote }
+type codexFiles struct{ remote *Machine }
 
 // forReading drops a profile that hides nothing, as that executor starts a sandbox for each call that has one.
 func forReading(profile sandbox.Profile) sandbox.Profile {
@@ -33,7 +33,7 @@ func forReading(profile sandbox.Profile) sandbox.Profile {
 // eachOf runs work for every index below n, many at once, until one fails.
 func eachOf(ctx context.Context, n int, work func(context.Context, int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(plainCalls)
+	group.SetLimit(codexCalls)
 	for i := range n {
 		group.Go(func() error { return work(ctx, i) })
 	}
@@ -48,12 +48,12 @@ func refusal(err error) (*execproto.FileError, error) {
 	return nil, err
 }
 
-func (f plainFiles) read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
+func (f codexFiles) read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	return f.readWhen(ctx, paths, limit, profile, func() error { return nil })
 }
 
 // readWhen looks at the paths at once, but reads their data only when ready has returned.
-func (f plainFiles) readWhen(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile, ready func() error) ([]machine.File, error) {
+func (f codexFiles) readWhen(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile, ready func() error) ([]machine.File, error) {
 	confined, err := confine(forReading(profile))
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (f plainFiles) readWhen(ctx context.Context, paths []machine.Path, limit in
 }
 
 // metadata looks at paths and at all the folders above them.
-func (f plainFiles) metadata(ctx context.Context, paths []machine.Path, confined execproto.Confined) (map[machine.Path]execproto.MetadataResult, error) {
+func (f codexFiles) metadata(ctx context.Context, paths []machine.Path, confined execproto.Confined) (map[machine.Path]execproto.MetadataResult, error) {
 	known := map[machine.Path]execproto.MetadataResult{}
 	for _, path := range paths {
 		for _, seen := known[path]; !seen; _, seen = known[path] {
@@ -137,7 +137,7 @@ func (f plainFiles) metadata(ctx context.Context, paths []machine.Path, confined
 }
 
 // describe fills in all of file but its data.
-func (f plainFiles) describe(ctx context.Context, file *machine.File, known map[machine.Path]execproto.MetadataResult, confined execproto.Confined) (err error) {
+func (f codexFiles) describe(ctx context.Context, file *machine.File, known map[machine.Path]execproto.MetadataResult, confined execproto.Confined) (err error) {
 	existing, missing := file.Path, 0
 	for ; known[existing].Ok == nil && existing != "/"; existing = existing.Dir() {
 		missing++
@@ -178,7 +178,7 @@ func (f plainFiles) describe(ctx context.Context, file *machine.File, known map[
 	return err
 }
 
-func (f plainFiles) fill(ctx context.Context, file *machine.File, limit int64, confined execproto.Confined) error {
+func (f codexFiles) fill(ctx context.Context, file *machine.File, limit int64, confined execproto.Confined) error {
 	where := execproto.PathParams{Path: file.Resolved, Confined: confined}
 	if file.Size <= max(min(limit, execproto.MaxPayload), execproto.MaxBlock) {
 		whole, err := query(ctx, f.remote, execproto.FileRead, where)
@@ -198,7 +198,7 @@ func (f plainFiles) fill(ctx context.Context, file *machine.File, limit int64, c
 	})
 }
 
-func (f plainFiles) withHandle(ctx context.Context, open execproto.OpenParams, use func(execproto.Handle) error) error {
+func (f codexFiles) withHandle(ctx context.Context, open execproto.OpenParams, use func(execproto.Handle) error) error {
 	open.ID = rand.Text()
 	if _, err := call(ctx, f.remote, execproto.FileOpen, open); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 )
@@ -139,7 +140,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 }
 
 func failure(reason string) error {
-	return fmt.Errorf("the executor lost track of the process, so %w: %s", ErrOutcomeUnknown, reason)
+	return fmt.Errorf("the executor lost track of the process, so %w: %s", envs.ErrOutcomeUnknown, reason)
 }
 
 // update changes the queue, and tells whoever waits for the change.

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.lsp.dev/jsonrpc2"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -21,18 +22,18 @@ import (
 // commitGrace is how long an interrupted commit is still waited for, to learn how it ended.
 const commitGrace = 5 * time.Second
 
-// remoteFiles is the file system of a remote. With our own executor a read is
-// one round trip and a commit another; plainFiles stands in for any other.
-type remoteFiles struct {
-	remote *remote
+// fileSystem is the file system of a remote. With our own executor a read is
+// one round trip and a commit another; codexFiles stands in for any other.
+type fileSystem struct {
+	remote *Machine
 
 	mu      sync.Mutex
 	repairs []string
 }
 
-func (r *remote) Files() ExecutorFileSystem { return &r.files }
+func (r *Machine) Files() envs.ExecutorFileSystem { return &r.files }
 
-func (f *remoteFiles) Repairs() []string {
+func (f *fileSystem) Repairs() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	repairs := f.repairs
@@ -40,7 +41,7 @@ func (f *remoteFiles) Repairs() []string {
 	return repairs
 }
 
-func (f *remoteFiles) heard(repairs []string) {
+func (f *fileSystem) heard(repairs []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.repairs = append(f.repairs, repairs...)
@@ -48,7 +49,7 @@ func (f *remoteFiles) heard(repairs []string) {
 
 // confine returns the part of a request that carries profile.
 func confine(profile sandbox.Profile) (execproto.Confined, error) {
-	intent, err := sandbox.EncodeIntent(profile)
+	intent, err := execproto.EncodeIntent(profile)
 	return execproto.Confined{Sandbox: intent}, err
 }
 
@@ -65,7 +66,7 @@ func fileError(err error) error {
 
 var errMiscounted = errors.New("the executor's answer does not fit the request")
 
-func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
+func (f *fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int6
 	if ours, err := f.remote.supports(ctx, execproto.CanBatchReads); err != nil {
 		return nil, err
 	} else if !ours {
-		return plainFiles{f.remote}.read(ctx, paths, limit, profile)
+		return codexFiles{f.remote}.read(ctx, paths, limit, profile)
 	}
 	confined, err := confine(profile)
 	if err != nil {
@@ -98,7 +99,7 @@ func (f *remoteFiles) Read(ctx context.Context, paths []machine.Path, limit int6
 }
 
 // readBatch reads on in files, and returns those that did not fit into the answer.
-func (f *remoteFiles) readBatch(ctx context.Context, files []*machine.File, limit int64, confined execproto.Confined) (unfinished []*machine.File, err error) {
+func (f *fileSystem) readBatch(ctx context.Context, files []*machine.File, limit int64, confined execproto.Confined) (unfinished []*machine.File, err error) {
 	params := execproto.ReadBatchParams{Reads: make([]execproto.Read, len(files)), Limit: limit, Confined: confined}
 	for i, file := range files {
 		params.Reads[i] = execproto.Read{Path: file.Path, Offset: int64(len(file.Data))}
@@ -133,7 +134,7 @@ func (f *remoteFiles) readBatch(ctx context.Context, files []*machine.File, limi
 	return unfinished, nil
 }
 
-func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
+func (f *fileSystem) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error) {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return nil, false, err
@@ -165,7 +166,7 @@ func (f *remoteFiles) Walk(ctx context.Context, dir machine.Path, limits machine
 	return entries, result.Truncated, fileError(err)
 }
 
-func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
+func (f *fileSystem) Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return err
@@ -186,7 +187,7 @@ func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, prof
 		return fmt.Errorf("one edit can write at most %d MiB on another machine", execproto.MaxUploads>>20)
 	}
 	if !ours {
-		return plainFiles{f.remote}.commit(ctx, changes, profile)
+		return codexFiles{f.remote}.commit(ctx, changes, profile)
 	}
 	params, err := f.prepare(ctx, changes, profile)
 	if err = cmp.Or(ctx.Err(), err); err != nil {
@@ -196,7 +197,7 @@ func (f *remoteFiles) Commit(ctx context.Context, changes []machine.Change, prof
 	ctx, cancel := outlasting(ctx, commitGrace)
 	defer cancel()
 	outcome, err := call(ctx, f.remote, execproto.FileCommit, params)
-	if errors.Is(err, ErrOutcomeUnknown) || err != nil && ctx.Err() != nil {
+	if errors.Is(err, envs.ErrOutcomeUnknown) || err != nil && ctx.Err() != nil {
 		return f.inquire(ctx, params.CommitRef, changes, profile)
 	}
 	f.heard(outcome.Repairs)
@@ -211,7 +212,7 @@ func outlasting(ctx context.Context, grace time.Duration) (context.Context, cont
 }
 
 // prepare returns the request for a commit, and uploads what does not fit into it.
-func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, profile sandbox.Profile) (params execproto.CommitParams, err error) {
+func (f *fileSystem) prepare(ctx context.Context, changes []machine.Change, profile sandbox.Profile) (params execproto.CommitParams, err error) {
 	params.ID = rand.Text()
 	if params.Confined, err = confine(profile); err != nil {
 		return params, err
@@ -228,7 +229,7 @@ func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, pro
 		params.Changes[i].After = &execproto.Content{Uploaded: uploaded, Data: after.Data[uploaded:], Link: after.Link, Mode: after.Mode}
 		for chunk := range slices.Chunk(after.Data[:uploaded], execproto.MaxPayload) {
 			_, err := call(ctx, f.remote, execproto.FileUpload, execproto.UploadParams{CommitRef: params.CommitRef, Change: i, Chunk: chunk})
-			if errors.Is(err, ErrOutcomeUnknown) {
+			if errors.Is(err, envs.ErrOutcomeUnknown) {
 				err = f.notMade()
 			}
 			if err != nil {
@@ -240,7 +241,7 @@ func (f *remoteFiles) prepare(ctx context.Context, changes []machine.Change, pro
 }
 
 // inquire finds out what became of a commit whose answer was lost. It never sends it again.
-func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, changes []machine.Change, profile sandbox.Profile) error {
+func (f *fileSystem) inquire(ctx context.Context, commit execproto.CommitRef, changes []machine.Change, profile sandbox.Profile) error {
 	paths := machine.PathsOf(changes)
 	outcome, err := query(ctx, f.remote, execproto.FileCommitOutcome, commit)
 	f.heard(outcome.Repairs)
@@ -272,6 +273,6 @@ func (f *remoteFiles) inquire(ctx context.Context, commit execproto.CommitRef, c
 	}
 }
 
-func (f *remoteFiles) notMade() error {
+func (f *fileSystem) notMade() error {
 	return fmt.Errorf("the link to %s broke, and the edit was not made", f.remote.ID())
 }

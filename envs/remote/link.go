@@ -39,7 +39,7 @@ type link struct {
 }
 
 // connect dials, and resumes the session. If that is nil or has ended over there, it opens another.
-func (r *remote) connect(resume *remoteSession) (*link, error) {
+func (r *Machine) connect(resume *remoteSession) (*link, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, r.options.ConnectTimeout)
 	defer cancel()
 	transport, err := r.options.Dial(ctx)
@@ -80,7 +80,7 @@ func (l *link) routes() *rpc.Routes {
 	return routes
 }
 
-func (l *link) handshake(ctx context.Context, r *remote, resume *remoteSession) error {
+func (l *link) handshake(ctx context.Context, r *Machine, resume *remoteSession) error {
 	params := execproto.InitializeParams{ClientName: "agent-sidecar", HeartbeatMs: l.heartbeat.Milliseconds()}
 	if resume != nil && resume.ctx.Err() == nil {
 		params.ResumeSessionID = resume.id

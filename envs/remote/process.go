@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
@@ -44,7 +45,7 @@ type remoteProcess struct {
 	events eventQueue // guarded by mu
 }
 
-func (r *remote) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error) {
+func (r *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
 	profile, err := r.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func (r *remote) Start(ctx context.Context, cmd machine.Command, profile sandbox
 	case err == nil:
 		go p.tend(link)
 		return p, nil
-	case ctx.Err() != nil || errors.Is(err, ErrOutcomeUnknown):
+	case ctx.Err() != nil || errors.Is(err, envs.ErrOutcomeUnknown):
 		go p.discard(link)
 		return nil, err
 	}
@@ -96,13 +97,13 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 	if cmd.EnvPolicy != nil {
 		params.EnvPolicy = new(*cmd.EnvPolicy)
 		params.EnvPolicy.Inherit = cmp.Or(cmd.EnvPolicy.Inherit, "all")
-		params.EnvPolicy.Exclude = slices.Concat(cmd.EnvPolicy.Exclude, ownCredentials)
+		params.EnvPolicy.Exclude = slices.Concat(cmd.EnvPolicy.Exclude, envs.OwnCredentials)
 	}
 	if cmd.TTY && cmd.Size != (machine.Size{}) && cmd.Arg0 == "" && !s.supports(execproto.CanSizeTerminal) {
 		sized := fmt.Sprintf(`stty rows %d cols %d 2>/dev/null; exec "$@"`, cmp.Or(cmd.Size.Rows, 24), cmp.Or(cmd.Size.Cols, 80))
 		params.Argv = append([]string{"/bin/sh", "-c", sized, "sh"}, cmd.Argv...)
 	}
-	params.Sandbox, err = sandbox.EncodeIntent(profile)
+	params.Sandbox, err = execproto.EncodeIntent(profile)
 	return params, err
 }
 

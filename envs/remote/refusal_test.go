@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/envs"
 	launch "agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
@@ -24,7 +25,7 @@ func (refusedLogin) RetryAfter() time.Duration { return 3 * time.Minute }
 func TestARefusedLoginIsRepeatedRarelyUnlessTheMachineIsWanted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logins atomic.Int32
-		r := newRemote(remoteOptions{ID: "devbox", Dial: func(context.Context) (rpc.Transport, error) {
+		r := Connect(Options{ID: "devbox", Dial: func(context.Context) (rpc.Transport, error) {
 			logins.Add(1)
 			return nil, refusedLogin{}
 		}})
@@ -39,8 +40,8 @@ func TestARefusedLoginIsRepeatedRarelyUnlessTheMachineIsWanted(t *testing.T) {
 	})
 }
 
-func launching(t *testing.T, script string, onStatus func(Status)) *remote {
-	r := newRemote(remoteOptions{ID: "devbox", InitializeTimeout: time.Hour, OnStatus: onStatus, Dial: func(context.Context) (rpc.Transport, error) {
+func launching(t *testing.T, script string, onStatus func(envs.Status)) *Machine {
+	r := Connect(Options{ID: "devbox", InitializeTimeout: time.Hour, OnStatus: onStatus, Dial: func(context.Context) (rpc.Transport, error) {
 		return launch.Program{Name: "/bin/sh", Args: []string{"-c", script}}.Dial()
 	}})
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
@@ -56,10 +57,10 @@ func TestALoginThatALauncherReportsRefusedIsRepeatedRarelyToo(t *testing.T) {
 
 func TestALinkThatHadWorkedIsGivenNoFix(t *testing.T) {
 	t.Parallel()
-	statuses := make(chan Status, 100)
+	statuses := make(chan envs.Status, 100)
 	// It answers with the id that it was asked by, and waits for "initialized".
 	launching(t, `head -n 1 | sed 's|.*\("id":[0-9]*\).*|{\1,"result":{"sessionId":"s","environmentInfo":{"shell":{"path":"/bin/sh"}}}}|'
-		read -r line; echo 'Connection timed out' >&2; exit 255`, func(status Status) { statuses <- status })
-	require.Equal(t, Status{State: thread.Ready}, <-statuses)
+		read -r line; echo 'Connection timed out' >&2; exit 255`, func(status envs.Status) { statuses <- status })
+	require.Equal(t, envs.Status{State: thread.Ready}, <-statuses)
 	assert.EqualError(t, (<-statuses).Err, "sh ended (exit status 255): Connection timed out")
 }

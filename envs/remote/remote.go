@@ -1,3 +1,5 @@
+// Package remote is the Environment of a machine behind an exec-server. The files
+// named codex_* do with Codex's smaller protocol what ours does in one request.
 package remote
 
 import (
@@ -7,8 +9,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
@@ -27,9 +31,10 @@ const (
 	failedPause       = time.Minute
 )
 
-var errRemoteClosed = errors.New("the environment has been closed")
+var errClosed = errors.New("the environment has been closed")
 
-type remoteOptions struct {
+// Options say how a Machine is reached.
+type Options struct {
 	ID string
 	// Dial's context bounds the dial only. If a launcher dies later, the
 	// transport's read error should carry its stderr.
@@ -37,32 +42,34 @@ type remoteOptions struct {
 	// These default to 10 s, 10 s and 5 s.
 	ConnectTimeout, InitializeTimeout, Heartbeat time.Duration
 	// OnStatus hears of every change, in order. It must not call Close.
-	OnStatus func(Status)
+	OnStatus func(envs.Status)
 }
 
-// A remote is a machine behind an exec-server. It keeps itself connected.
-type remote struct {
-	options  remoteOptions
-	files    remoteFiles
+// A Machine is the client of one exec-server. It keeps itself connected.
+type Machine struct {
+	options  Options
+	files    fileSystem
 	homeLook homeLook
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	stopped  chan struct{} // closed when run has returned
 	wanted   chan struct{} // holds a token when a call has found no link
 
+	session atomic.Pointer[remoteSession] // the latest, which may have ended
+
 	mu      sync.Mutex // guards the rest
-	status  Status
+	status  envs.Status
 	link    *link         // nil unless Ready
 	changed chan struct{} // closed and replaced when those change
 }
 
-// newRemote returns at once, and connects in the background.
-func newRemote(options remoteOptions) *remote {
+// Connect returns at once, and connects in the background.
+func Connect(options Options) *Machine {
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, defaultTimeout)
 	options.InitializeTimeout = cmp.Or(options.InitializeTimeout, defaultTimeout)
 	options.Heartbeat = cmp.Or(options.Heartbeat, defaultHeartbeat)
-	r := &remote{
-		options: options, status: Status{State: thread.Starting},
+	r := &Machine{
+		options: options, status: envs.Status{State: thread.Starting},
 		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	r.files.remote = r
@@ -71,14 +78,17 @@ func newRemote(options remoteOptions) *remote {
 	return r
 }
 
-func (r *remote) ID() string { return r.options.ID }
+// ID returns the id from Options.
+func (r *Machine) ID() string { return r.options.ID }
 
-func (r *remote) Status() Status {
+// Status says how the connection stands.
+func (r *Machine) Status() envs.Status {
 	status, _, _ := r.state()
 	return status
 }
 
-func (r *remote) Info(ctx context.Context) (machine.Info, error) {
+// Info waits for the connection, and describes the machine.
+func (r *Machine) Info(ctx context.Context) (machine.Info, error) {
 	link, err := r.await(ctx)
 	if err != nil {
 		return machine.Info{}, err
@@ -86,7 +96,8 @@ func (r *remote) Info(ctx context.Context) (machine.Info, error) {
 	return link.session.info.Machine(), nil
 }
 
-func (r *remote) Sandbox(ctx context.Context, backend string) (machine.SandboxSupport, error) {
+// Sandbox says how the machine confines commands.
+func (r *Machine) Sandbox(ctx context.Context, backend string) (machine.SandboxSupport, error) {
 	link, err := r.await(ctx)
 	if err != nil {
 		return machine.SandboxSupport{}, err
@@ -109,7 +120,7 @@ func (r *remote) Sandbox(ctx context.Context, backend string) (machine.SandboxSu
 }
 
 // Ping measures one round trip.
-func (r *remote) Ping(ctx context.Context) (time.Duration, error) {
+func (r *Machine) Ping(ctx context.Context) (time.Duration, error) {
 	if _, err := r.await(ctx); err != nil {
 		return 0, err
 	}
@@ -120,14 +131,26 @@ func (r *remote) Ping(ctx context.Context) (time.Duration, error) {
 
 // Close ends the session and its processes. If the link is down, they are left
 // for the executor to reap.
-func (r *remote) Close() error {
+func (r *Machine) Close() error {
 	r.cancel()
 	<-r.stopped
 	return nil
 }
 
+// AwaitIdle returns once no process runs on the machine. The caller sees to it that none starts.
+func (r *Machine) AwaitIdle() {
+	session := r.session.Load()
+	for session != nil && session.busy() {
+		select {
+		case <-session.removed:
+		case <-session.ctx.Done():
+			return
+		}
+	}
+}
+
 // run connects, and connects again whenever the link breaks, until Close.
-func (r *remote) run() {
+func (r *Machine) run() {
 	defer close(r.stopped)
 	var session *remoteSession // the one to resume
 	var brokeAt time.Time
@@ -135,7 +158,8 @@ func (r *remote) run() {
 		link, err := r.connect(session)
 		if link != nil {
 			session = link.session
-			r.setState(Status{State: thread.Ready}, link)
+			r.session.Store(session)
+			r.setState(envs.Status{State: thread.Ready}, link)
 			began := time.Now()
 			err = link.hold(r.ctx)
 			// A link that breaks again and again is not hurried.
@@ -155,18 +179,18 @@ func (r *remote) run() {
 		if session != nil || link != nil {
 			state, limit = thread.Reconnecting, reconnectingPause
 		}
-		r.setState(Status{State: state, Err: err}, nil)
+		r.setState(envs.Status{State: state, Err: err}, nil)
 		if pause = min(max(2*pause, firstPause), limit); state == thread.Unreachable {
 			pause = max(pause, firstFailedPause)
 		}
 		pause = max(pause, retryAfter(err))
 	}
 	if session != nil {
-		session.end(errRemoteClosed)
+		session.end(errClosed)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.storeLocked(Status{State: thread.Unreachable, Err: errRemoteClosed}, nil)
+	r.storeLocked(envs.Status{State: thread.Unreachable, Err: errClosed}, nil)
 }
 
 // retryAfter is the pause that a failure asks for because only the user can mend it, or zero.
@@ -180,7 +204,7 @@ func retryAfter(err error) time.Duration {
 
 // pause waits before an attempt to connect, and reports whether to make it.
 // A long pause is cut short when somebody wants the machine.
-func (r *remote) pause(length time.Duration) bool {
+func (r *Machine) pause(length time.Duration) bool {
 	if length == 0 {
 		return r.ctx.Err() == nil
 	}
@@ -198,7 +222,7 @@ func (r *remote) pause(length time.Duration) bool {
 	return r.ctx.Err() == nil
 }
 
-func (r *remote) setState(status Status, link *link) {
+func (r *Machine) setState(status envs.Status, link *link) {
 	r.mu.Lock()
 	before := r.status
 	r.storeLocked(status, link)
@@ -208,25 +232,25 @@ func (r *remote) setState(status Status, link *link) {
 	}
 }
 
-func (r *remote) storeLocked(status Status, link *link) {
+func (r *Machine) storeLocked(status envs.Status, link *link) {
 	r.status, r.link = status, link
 	close(r.changed)
 	r.changed = make(chan struct{})
 }
 
 // state returns the link only if it still works.
-func (r *remote) state() (_ Status, _ *link, changed <-chan struct{}) {
+func (r *Machine) state() (_ envs.Status, _ *link, changed <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.link != nil && r.link.broken() {
-		return Status{State: thread.Reconnecting, Err: r.link.cause()}, nil, r.changed
+		return envs.Status{State: thread.Reconnecting, Err: r.link.cause()}, nil, r.changed
 	}
 	return r.status, r.link, r.changed
 }
 
 // await returns the link. It waits for the first attempt to connect, and for a
 // broken link up to the connect time-out. On a failed machine it fails at once.
-func (r *remote) await(ctx context.Context) (*link, error) {
+func (r *Machine) await(ctx context.Context) (*link, error) {
 	var timeout <-chan time.Time
 	for {
 		status, link, changed := r.state()
@@ -249,7 +273,7 @@ func (r *remote) await(ctx context.Context) (*link, error) {
 	}
 }
 
-func (r *remote) unreachable(cause error) error {
+func (r *Machine) unreachable(cause error) error {
 	return fmt.Errorf("cannot reach %s: %w", r.ID(), cause)
 }
 

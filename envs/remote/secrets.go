@@ -6,17 +6,19 @@ import (
 	"io"
 	"strings"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
 )
 
-func (r *remote) Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
+// Secrets returns the values to mask on the machine.
+func (r *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	if ours, err := r.supports(ctx, execproto.CanFindSecrets); err != nil {
 		return nil, err
 	} else if !ours {
-		return r.plainSecrets(ctx, search, profile)
+		return r.codexSecrets(ctx, search, profile)
 	}
 	confined, err := confine(profile)
 	if err != nil {
@@ -26,14 +28,14 @@ func (r *remote) Secrets(ctx context.Context, search SecretSearch, profile sandb
 	return found.Values, err
 }
 
-// plainSecrets does with Codex's methods what our executor does in one request.
+// codexSecrets does with Codex's methods what our executor does in one request.
 // That takes several round trips, so it is done for a full search only.
-func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
+func (r *Machine) codexSecrets(ctx context.Context, search envs.SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	info, err := r.Info(ctx)
-	if err != nil || search.Folders < FullSearch {
+	if err != nil || search.Folders < envs.FullSearch {
 		return nil, err
 	}
-	paths := homeSecretFiles(info.Home)
+	paths := envs.HomeSecretFiles(info.Home)
 	for _, root := range search.Roots {
 		limits := machine.WalkLimits{Depth: 4, Entries: execproto.MaxWalkEntries, SkipHidden: true}
 		if root.Contains(info.Home) {
@@ -46,7 +48,7 @@ func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile 
 			}
 		}
 	}
-	inFiles, err := readSecrets(ctx, &r.files, paths, profile)
+	inFiles, err := envs.ReadSecrets(ctx, &r.files, paths, profile)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,7 @@ func (r *remote) plainSecrets(ctx context.Context, search SecretSearch, profile 
 }
 
 // variables runs env, since Codex's protocol has no request for them.
-func (r *remote) variables(ctx context.Context) ([]string, error) {
+func (r *Machine) variables(ctx context.Context) ([]string, error) {
 	process, err := r.Start(ctx, machine.Command{
 		Argv: []string{"/usr/bin/env"}, Cwd: "/", EnvPolicy: &machine.EnvPolicy{Inherit: "all", IgnoreDefaultExcludes: true},
 	}, sandbox.Unconfined())

@@ -18,7 +18,7 @@ const codexLinger = 80 * time.Second
 
 // A remoteSession is what an executor keeps for us from one link to the next.
 type remoteSession struct {
-	remote *remote
+	remote *Machine
 	id     string
 	info   execproto.Info
 	linger time.Duration
@@ -28,13 +28,16 @@ type remoteSession struct {
 
 	sandboxes sync.Map // of machine.SandboxSupport, by back end
 
+	removed chan struct{} // holds a token when a process has closed
+
 	mu        sync.Mutex                // guards the rest
 	processes map[string]*remoteProcess // those that have not closed
 	lastID    int
 }
 
-func newRemoteSession(r *remote, hello execproto.InitializeResult) *remoteSession {
+func newRemoteSession(r *Machine, hello execproto.InitializeResult) *remoteSession {
 	s := &remoteSession{remote: r, id: hello.SessionID, info: *hello.Info, linger: codexLinger, processes: map[string]*remoteProcess{}}
+	s.removed = make(chan struct{}, 1)
 	if hello.LingerMs != nil {
 		s.linger = time.Duration(*hello.LingerMs) * time.Millisecond
 	}
@@ -56,6 +59,13 @@ func (s *remoteSession) remove(p *remoteProcess) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.processes, p.id)
+	poke(s.removed)
+}
+
+func (s *remoteSession) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.processes) > 0
 }
 
 func (s *remoteSession) process(id string) *remoteProcess {
@@ -89,7 +99,7 @@ func (s *remoteSession) await(ctx context.Context) (*link, error) {
 // lost is the fate of whatever still ran when the session ended.
 func (s *remoteSession) lost() error {
 	cause := context.Cause(s.ctx)
-	if errors.Is(cause, errRemoteClosed) {
+	if errors.Is(cause, errClosed) {
 		return cause
 	}
 	return s.remote.outcomeUnknown(cause)
@@ -114,7 +124,7 @@ func (s *remoteSession) leave(l *link) {
 	s.mu.Lock()
 	ids := slices.Collect(maps.Keys(s.processes))
 	s.mu.Unlock()
-	s.end(errRemoteClosed)
+	s.end(errClosed)
 
 	ctx, cancel := context.WithTimeout(context.Background(), farewell)
 	defer cancel()

@@ -8,8 +8,8 @@ import (
 	"agent-sidecar/envs/execproto"
 )
 
-// UntilStall is for stall.Within, whose caller cannot wait for missed heartbeats. ctx must end.
-func (r *remote) UntilStall(ctx context.Context, slack time.Duration) context.Context {
+// UntilStall implements [envs.StallWatcher].
+func (r *Machine) UntilStall(ctx context.Context, slack time.Duration) context.Context {
 	ctx, stalled := context.WithCancel(ctx)
 	_, link, _ := r.state()
 	if link == nil {

@@ -1,6 +1,3 @@
-// Package relay joins a program's stdio to an exec-server's Unix socket. It
-// copies bytes and understands none, so the work outlives it: the processes
-// belong to the server.
 package transport
 
 import (
@@ -9,19 +6,20 @@ import (
 	"io"
 	"io/fs"
 	"syscall"
-
-	"agent-sidecar/envs/transport"
 )
 
 // errNoServer means that nothing listens on the socket. No input has been read.
 var errNoServer = errors.New("no exec-server is listening")
 
-// Run copies in to the socket and the socket to out. At the end of in it
+// StdioToUDS joins a program to an exec-server. It understands none of the bytes,
+// so the work outlives it: the processes belong to the server.
+//
+// It copies in to the socket and the socket to out. At the end of in it
 // half-closes the socket and goes on copying, so that no reply is lost. It
 // returns once the server has closed its end, even if a read of in still blocks.
 //
 // If nothing listens and start is set, it first starts a detached server.
-func Run(socket string, start bool, in io.Reader, out io.Writer) error {
+func StdioToUDS(socket string, start bool, in io.Reader, out io.Writer) error {
 	err := join(socket, in, out)
 	if !start || !errors.Is(err, errNoServer) {
 		return err
@@ -35,7 +33,7 @@ func Run(socket string, start bool, in io.Reader, out io.Writer) error {
 }
 
 func join(socket string, in io.Reader, out io.Writer) error {
-	conn, err := transport.DialUnix(socket)
+	conn, err := DialUnix(socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("%w on %s", errNoServer, socket)
 	}

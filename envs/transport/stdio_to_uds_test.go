@@ -12,8 +12,6 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
-func TestMain(m *testing.M) { testrig.Main(m) }
-
 func serveOnce(t *testing.T, serve func(net.Conn)) (socket string) {
 	socket = testrig.Dir(t, nil) + "/s"
 	listener, err := net.Listen("unix", socket)
@@ -35,18 +33,18 @@ func TestWhatTheServerSendsAfterTheEndOfInputIsDrained(t *testing.T) {
 	})
 	text := strings.Repeat("\x00\r\n\xff", 1<<18)
 	var out strings.Builder
-	require.NoError(t, Run(socket, false, strings.NewReader(text), &out))
+	require.NoError(t, StdioToUDS(socket, false, strings.NewReader(text), &out))
 	assert.Equal(t, text, out.String())
 }
 
 func TestTheRelayEndsWithItsServer(t *testing.T) {
 	silent, keepOpen := io.Pipe()
 	defer keepOpen.Close()
-	assert.NoError(t, Run(serveOnce(t, func(net.Conn) {}), false, silent, io.Discard))
+	assert.NoError(t, StdioToUDS(serveOnce(t, func(net.Conn) {}), false, silent, io.Discard))
 }
 
 func TestWithNoServerNoInputIsLost(t *testing.T) {
 	in := strings.NewReader("request")
-	assert.ErrorIs(t, Run(testrig.Dir(t, nil)+"/s", false, in, io.Discard), errNoServer)
+	assert.ErrorIs(t, StdioToUDS(testrig.Dir(t, nil)+"/s", false, in, io.Discard), errNoServer)
 	assert.Equal(t, len("request"), in.Len())
 }

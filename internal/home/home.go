@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"agent-sidecar/internal/tomlfile"
 )
 
 // Dirs are the sidecar's folders.
@@ -19,7 +17,7 @@ type Dirs struct {
 // otherwise ours in the XDG config and state folders. It creates nothing.
 func Find() (Dirs, error) {
 	if home := os.Getenv("AGENT_SIDECAR_HOME"); home != "" {
-		home, err := tomlfile.ExpandHome(home) // an editor's settings pass through no shell
+		home, err := Expand(home) // an editor's settings pass through no shell
 		if err == nil {
 			home, err = filepath.Abs(home)
 		}

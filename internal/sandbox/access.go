@@ -12,6 +12,9 @@ import (
 // ErrDenied is in the chain of every refusal by a Profile.
 var ErrDenied = errors.New("denied by the sandbox")
 
+// ErrUnavailable means that this machine cannot enforce a Profile.
+var ErrUnavailable = errors.New("no sandbox is available")
+
 const gitName = ".git"
 
 // CheckRead reports why a path, whose links have been followed, may not be read.
@@ -58,7 +61,7 @@ func (p Profile) CheckWriteTree(resolved machine.Path) error {
 	dir := fold(resolved)
 	inDir := func(path machine.Path) bool { return dir.Contains(fold(path)) }
 	holdsSecret := func(glob string) bool {
-		fixed, pattern := splitGlob(glob)
+		fixed, pattern := SplitGlob(glob)
 		return inDir(fixed) || pattern != "" && fold(fixed).Contains(dir)
 	}
 	if slices.ContainsFunc(slices.Concat(p.ReadOnly, p.reserved, p.credentials.paths), inDir) ||

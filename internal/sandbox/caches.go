@@ -5,14 +5,15 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"agent-sidecar/internal/machine"
 )
 
-// buildCaches returns the folders that build tools need to write, for a command
+// BuildCaches returns the folders that build tools need to write, for a command
 // with the given variables. Folders that hold programs or settings, such as
 // ~/go/bin and ~/.cargo/config.toml, are left out on purpose.
-func buildCaches(env []string) (dirs []machine.Path) {
+func BuildCaches(env []string) (dirs []machine.Path) {
 	setting := func(name string, fallback machine.Path) machine.Path {
 		value, _ := lookup(env, name)
 		if dir, err := machine.ParsePath(value); err == nil {
@@ -71,4 +72,13 @@ func installed(program, search string) bool {
 		_, err := os.Stat(filepath.Join(dir, program))
 		return err == nil
 	})
+}
+
+func lookup(env []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value, true
+		}
+	}
+	return "", false
 }

@@ -134,19 +134,19 @@ func (p *Profile) addStore(store machine.Path) {
 	switch info, err := os.Stat(string(store)); {
 	case err != nil:
 		if errors.Is(err, fs.ErrPermission) && len(closedFolders([]machine.Path{store})) > 0 {
-			p.credentials.add(followLinks(store))
+			p.credentials.add(FollowLinks(store))
 		}
 	case info.Mode().IsRegular(): // and not /dev/null, where histories are often sent
-		p.credentials.add(followLinks(store))
+		p.credentials.add(FollowLinks(store))
 	case info.IsDir() && !holds(store, p.Home):
-		p.credentials.add(followLinks(store))
+		p.credentials.add(FollowLinks(store))
 		entries, _ := os.ReadDir(string(store))
 		for _, entry := range entries {
 			if entry.Type() != fs.ModeSymlink {
 				continue
 			}
-			if link := store.Resolve(entry.Name()); !p.opens(link) && p.isPrivate(followLinks(link)) {
-				p.credentials.add(followLinks(link))
+			if link := store.Resolve(entry.Name()); !p.opens(link) && p.isPrivate(FollowLinks(link)) {
+				p.credentials.add(FollowLinks(link))
 			}
 		}
 	}
@@ -157,10 +157,15 @@ func (p *Profile) addStore(store machine.Path) {
 func (p Profile) isPrivate(target machine.Path) bool {
 	const othersRead = 0o004
 	info, err := os.Stat(string(target))
-	if err != nil || !isOurs(target) && info.Mode()&othersRead != 0 {
+	if err != nil || !IsOurs(target) && info.Mode()&othersRead != 0 {
 		return false
 	}
 	return info.Mode().IsRegular() || info.IsDir() && !holds(target, p.Home) && !slices.ContainsFunc(p.Writable, target.Contains)
+}
+
+// HiddenStores returns the credential stores that Resolve or Plain found, less those that AllowRead opens.
+func (p Profile) HiddenStores() []machine.Path {
+	return slices.DeleteFunc(slices.Clone(p.credentials.paths), p.opens)
 }
 
 // isCredential reports whether name is hidden as part of a credential store.

@@ -11,31 +11,8 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
-// usedHome returns a home folder with a dozen stores, as a developer's has them.
-func usedHome(t testing.TB) machine.Path {
-	files := map[string]string{}
-	for _, name := range []string{
-		".ssh/id", ".aws/credentials", ".aws/sso/cache/token", ".kube/config", ".netrc", ".git-credentials", ".config/gh/hosts.yml",
-		".docker/config.json", ".gnupg/private-keys-v1.d/key", ".mozilla/firefox/p/logins.json", ".bash_history", ".codex/auth.json",
-		".config/gcloud/credentials.db", "dotfiles/key", "dotfiles/keys/work",
-	} {
-		files[name] = "secret"
-	}
-	for _, name := range []string{".ssh/id.pub", ".ssh/known_hosts", ".aws/config", ".npmrc", "dotfiles/signers", "dotfiles/key.pub"} {
-		files[name] = "public"
-	}
-	home := testrig.Dir(t, files)
-	for link, target := range map[string]string{
-		".ssh/linked": "../dotfiles/key", ".ssh/linked.pub": "../dotfiles/key.pub", ".ssh/keys": "../dotfiles/keys",
-		".ssh/allowed_signers": "../dotfiles/signers", ".ssh/up": "..", ".zsh_history": os.DevNull,
-	} {
-		testrig.Symlink(t, target, home+"/"+link)
-	}
-	return machine.Path(home)
-}
-
 func TestCredentialStoresAreHiddenWhereverTheyAreKept(t *testing.T) {
-	home := usedHome(t)
+	home := machine.Path(testrig.UsedHome(t))
 	moved := machine.Path(testrig.Dir(t, map[string]string{"a": "", "b": "", "c": "", "xdg/gh/hosts.yml": ""}))
 	t.Setenv("KUBECONFIG", string(moved+"/a:"+moved+"/b"))
 	t.Setenv("XDG_CONFIG_HOME", string(moved+"/xdg"))
@@ -54,7 +31,7 @@ func TestCredentialStoresAreHiddenWhereverTheyAreKept(t *testing.T) {
 }
 
 func TestAllowReadOpensOnlyCredentialStores(t *testing.T) {
-	home := usedHome(t)
+	home := machine.Path(testrig.UsedHome(t))
 	testrig.Symlink(t, "../../.netrc", string(home)+"/dotfiles/keys/planted")
 	options := Options{Mode: WorkspaceWrite, Cwd: home + "/dotfiles", DenyRead: []string{"~/.ssh/id"}}
 	strict := New(options, machine.Info{Home: home})
@@ -72,14 +49,14 @@ func TestAllowReadOpensOnlyCredentialStores(t *testing.T) {
 }
 
 func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
-	options := seatbeltOptions(layout{{path: "/Users/me/.ssh", access: hidden, store: true}}, Offline, 0)
+	options := seatbeltOptions(sandbox.Layout{{path: "/Users/me/.ssh", access: sandbox.Hidden, store: true}}, Offline, 0)
 	assert.Equal(t, seatbeltBase+`(deny file-read* file-write* (subpath (param "PATH_0")))
 (allow file-read-metadata (subpath (param "PATH_0")))
 `, options[2])
 }
 
 func BenchmarkResolve(b *testing.B) {
-	home := usedHome(b)
+	home := machine.Path(testrig.UsedHome(b))
 	p := New(Options{Mode: WorkspaceWrite, Cwd: home + "/ws"}, machine.Info{Home: home})
 	for b.Loop() {
 		p.Resolve()

@@ -22,7 +22,7 @@ const (
 func expandGlobs(key string, globs []string) ([]machine.Path, error) {
 	var s search
 	for _, glob := range globs {
-		fixed, pattern := splitGlob(glob)
+		fixed, pattern := SplitGlob(glob)
 		if pattern == "" {
 			s.add(fixed)
 			continue
@@ -54,7 +54,7 @@ type search struct {
 	found  []machine.Path
 }
 
-func (s *search) add(path machine.Path) { s.found = appendNew(s.found, followLinks(path)) }
+func (s *search) add(path machine.Path) { s.found = appendNew(s.found, FollowLinks(path)) }
 
 func (s *search) Stat(name string) (fs.FileInfo, error) {
 	info, err := fs.Stat(s.FS, name)
@@ -79,7 +79,7 @@ func (s *search) addIfClosed(name string, err error) {
 	if !errors.Is(err, fs.ErrPermission) {
 		return
 	}
-	if path := s.root.Resolve(name); isOurs(path) || isOutOfSight(path) {
+	if path := s.root.Resolve(name); IsOurs(path) || isOutOfSight(path) {
 		s.add(path)
 	}
 }

@@ -28,7 +28,7 @@ func ValidateAllowRead(patterns []string) error {
 
 // Allows reports whether one of the patterns of allow_read covers name.
 func Allows(patterns []string, home, name machine.Path) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return globCovers(anchorGlob(pattern, "/", home), name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return globCovers(AnchorGlob(pattern, "/", home), name) })
 }
 
 func validateGlobs(key string, patterns []string) error {
@@ -57,15 +57,16 @@ func anchor(name string, cwd, home machine.Path) (base machine.Path, rest string
 	}
 }
 
-func anchorGlob(pattern string, cwd, home machine.Path) string {
+// AnchorGlob makes absolute a pattern that is relative or begins with ~.
+func AnchorGlob(pattern string, cwd, home machine.Path) string {
 	return joinGlob(anchor(pattern, cwd, home))
 }
 
-// joinGlob undoes splitGlob.
-func joinGlob(fixed machine.Path, pattern string) string { return path.Join(quoteGlob(fixed), pattern) }
+// joinGlob undoes SplitGlob.
+func joinGlob(fixed machine.Path, pattern string) string { return path.Join(QuoteGlob(fixed), pattern) }
 
-// quoteGlob returns the glob that matches only p.
-func quoteGlob(p machine.Path) string {
+// QuoteGlob returns the glob that matches only p.
+func QuoteGlob(p machine.Path) string {
 	var glob strings.Builder
 	for _, c := range []byte(p) {
 		if strings.IndexByte(globSpecials, c) >= 0 {
@@ -76,9 +77,9 @@ func quoteGlob(p machine.Path) string {
 	return glob.String()
 }
 
-// splitGlob returns the part of an absolute glob that names one path, and the
+// SplitGlob returns the part of an absolute glob that names one path, and the
 // pattern below it, which is empty if the glob has no wildcards.
-func splitGlob(glob string) (fixed machine.Path, pattern string) {
+func SplitGlob(glob string) (fixed machine.Path, pattern string) {
 	var name []byte
 	slashInName, slashInGlob := 0, 0
 	for i := 0; i < len(glob); i++ {

@@ -12,32 +12,34 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-type access int
+// Access is what a command may do with a path.
+type Access int
 
+// The kinds of Access.
 const (
-	readable access = iota
-	writable
-	hidden
+	CanRead Access = iota
+	CanWrite
+	Hidden
 )
 
-// A rule sets the access to an existing path and all below it.
-type rule struct {
-	path   machine.Path
-	access access
-	kind   fs.FileMode // the type of file that is there
-	// store marks a credential store. Unlike other hidden folders it does not pass
+// A Rule sets the access to an existing path and all below it.
+type Rule struct {
+	Path   machine.Path
+	Access Access
+	Kind   fs.FileMode // the type of file that is there
+	// Store marks a credential store. Unlike other hidden folders it does not pass
 	// for empty, so that a program which wants it fails with an error that says why.
-	store bool
-	// moved marks a store that only a variable names, such as a project's own KUBECONFIG.
-	moved bool
+	Store bool
+	// Moved marks a store that only a variable names, such as a project's own KUBECONFIG.
+	Moved bool
 }
 
-// A layout is a resolved Profile in the form that the back ends enforce: rules
+// A Layout is a resolved Profile in the form that the back ends enforce: rules
 // over a readable root, each after those for the folders above it.
-type layout []rule
+type Layout []Rule
 
-// newLayout also hides the given sockets.
-func newLayout(p Profile, sockets []machine.Path) (layout, error) {
+// Layout needs p to be resolved. It also hides the given sockets.
+func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 	secrets, err := expandGlobs("deny_read", p.DenyRead)
 	if err != nil {
 		return nil, err
@@ -51,7 +53,7 @@ func newLayout(p Profile, sockets []machine.Path) (layout, error) {
 		paths = append(paths, published(dir)...)
 	}
 	for _, dir := range unbornFolders() {
-		if dir = followLinks(dir); deepest(p.Writable, dir) != "" && !p.isReserved(dir.Dir()) {
+		if dir = FollowLinks(dir); deepest(p.Writable, dir) != "" && !p.isReserved(dir.Dir()) {
 			_ = os.MkdirAll(string(dir), 0o700) // or a command could be the first to create it
 		}
 	}
@@ -59,24 +61,24 @@ func newLayout(p Profile, sockets []machine.Path) (layout, error) {
 	paths, secrets = slices.Concat(paths, closed), slices.Concat(secrets, sockets, closed)
 	slices.SortFunc(paths, func(a, b machine.Path) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 
-	var l layout
+	var l Layout
 	for _, path := range slices.Compact(paths) {
-		r := rule{path: path}
+		r := Rule{Path: path}
 		switch {
 		case p.CheckRead(path) != nil || deepest(secrets, path) != "":
-			r.access = hidden
-			r.store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
-			r.moved = r.store && slices.Contains(p.credentials.moved, path)
+			r.Access = Hidden
+			r.Store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
+			r.Moved = r.Store && slices.Contains(p.credentials.moved, path)
 		case p.CheckWrite(path) == nil:
-			r.access = writable
+			r.Access = CanWrite
 		}
-		above := l.ruleFor(path)
+		above := l.RuleFor(path)
 		info, err := os.Lstat(string(path))
-		if err != nil || info.Mode().Type() == fs.ModeSymlink || r.access == above.access {
+		if err != nil || info.Mode().Type() == fs.ModeSymlink || r.Access == above.Access {
 			continue
 		}
-		if r.kind = info.Mode().Type(); above.access == writable {
-			l = append(l, pins(above.path, path.Dir())...)
+		if r.Kind = info.Mode().Type(); above.Access == CanWrite {
+			l = append(l, pins(above.Path, path.Dir())...)
 		}
 		l = append(l, r)
 	}
@@ -86,7 +88,7 @@ func newLayout(p Profile, sockets []machine.Path) (layout, error) {
 // openedCredentials returns what AllowRead matches inside the stores. It searches nowhere else.
 func (p Profile) openedCredentials() ([]machine.Path, error) {
 	return expandGlobs("allow_read", slices.DeleteFunc(slices.Clone(p.AllowRead), func(glob string) bool {
-		fixed, _ := splitGlob(glob)
+		fixed, _ := SplitGlob(glob)
 		return !p.credentials.hold(fixed)
 	}))
 }
@@ -99,7 +101,7 @@ func closedFolders(paths []machine.Path) (closed []machine.Path) {
 		for dir != dir.Dir() && isOutOfSight(dir) {
 			dir = dir.Dir()
 		}
-		if dir != path && isOurs(dir) {
+		if dir != path && IsOurs(dir) {
 			closed = appendNew(closed, dir)
 		}
 	}
@@ -111,39 +113,27 @@ func isOutOfSight(path machine.Path) bool {
 	return errors.Is(err, fs.ErrPermission)
 }
 
-func isOurs(path machine.Path) bool {
+// IsOurs reports whether this process's user owns path.
+func IsOurs(path machine.Path) bool {
 	var stat unix.Stat_t
 	return unix.Lstat(string(path), &stat) == nil && int(stat.Uid) == os.Geteuid()
 }
 
 // pins returns a rule for each folder from below root down to dir. A folder
 // with a rule cannot be renamed, which would carry off what is protected in it.
-func pins(root, dir machine.Path) layout {
+func pins(root, dir machine.Path) Layout {
 	if dir == root {
 		return nil
 	}
-	return append(pins(root, dir.Dir()), rule{path: dir, access: writable, kind: fs.ModeDir})
+	return append(pins(root, dir.Dir()), Rule{Path: dir, Access: CanWrite, Kind: fs.ModeDir})
 }
 
-// ruleFor returns the rule that governs path.
-func (l layout) ruleFor(path machine.Path) rule {
+// RuleFor returns the rule that governs path.
+func (l Layout) RuleFor(path machine.Path) Rule {
 	for _, r := range slices.Backward(l) {
-		if r.path.Contains(path) {
+		if r.Path.Contains(path) {
 			return r
 		}
 	}
-	return rule{path: "/", kind: fs.ModeDir}
-}
-
-// removeLitter deletes the empty files that bwrap makes to mount on, where a
-// socket went away a moment before. They would keep its server from restarting.
-func (l layout) removeLitter() {
-	for _, r := range l {
-		if r.kind != fs.ModeSocket {
-			continue
-		}
-		if info, err := os.Lstat(string(r.path)); err == nil && info.Mode() == 0o444 && info.Size() == 0 {
-			_ = os.Remove(string(r.path))
-		}
-	}
+	return Rule{Path: "/", Kind: fs.ModeDir}
 }

@@ -41,10 +41,10 @@ func (p Profile) Plain(files []machine.File) Profile {
 		}
 		plain.credentials.add(target)
 		for _, glob := range p.AllowRead {
-			if fixed, pattern := splitGlob(glob); store.Contains(fixed) {
+			if fixed, pattern := SplitGlob(glob); store.Contains(fixed) {
 				plain.AllowRead = append(plain.AllowRead, joinGlob(target.Resolve(fixed.RelativeTo(store)), pattern))
 			} else if globCovers(glob, store) {
-				plain.AllowRead = append(plain.AllowRead, quoteGlob(target))
+				plain.AllowRead = append(plain.AllowRead, QuoteGlob(target))
 			}
 		}
 	}

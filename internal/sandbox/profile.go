@@ -1,8 +1,8 @@
-// Package sandbox describes what a command may touch and confines it to that.
+// Package sandbox describes what a command may touch, and checks paths against that.
 //
 // The sidecar builds a [Profile] with [New] and sends it to the machine that
 // does the work. There, [Profile.Resolve] adds what only that machine knows,
-// and [Confine] puts a command behind bubblewrap, Landlock or Seatbelt.
+// and [Profile.Layout] turns the result into rules that a back end can enforce.
 package sandbox
 
 import (
@@ -71,9 +71,8 @@ type Profile struct {
 	Backend string
 
 	disabled    bool
-	reserved    []machine.Path        // the executor's own files; set by Resolve
-	credentials credentials           // set by Resolve and by Plain
-	onlySockets map[machine.Path]bool // if set, no other outside socket is hidden
+	reserved    []machine.Path // the executor's own files; set by Resolve
+	credentials credentials    // set by Resolve and by Plain
 }
 
 // Unconfined returns the Profile that allows everything.
@@ -127,7 +126,7 @@ func New(opts Options, info machine.Info) Profile {
 	}
 	for _, pattern := range opts.DenyRead {
 		for _, base := range slices.Concat([]machine.Path{opts.Cwd}, roots, opts.Anchors) {
-			p.DenyRead = appendNew(p.DenyRead, anchorGlob(pattern, base, info.Home))
+			p.DenyRead = appendNew(p.DenyRead, AnchorGlob(pattern, base, info.Home))
 		}
 	}
 	if opts.Mode == FullAccess {
@@ -136,7 +135,7 @@ func New(opts Options, info machine.Info) Profile {
 	}
 	if p.HideCredentials = info.Home != ""; p.HideCredentials {
 		for _, pattern := range slices.Concat(publicFiles, opts.AllowRead) {
-			p.AllowRead = appendNew(p.AllowRead, anchorGlob(pattern, "/", info.Home))
+			p.AllowRead = appendNew(p.AllowRead, AnchorGlob(pattern, "/", info.Home))
 		}
 	}
 	if opts.Mode != WorkspaceWrite {

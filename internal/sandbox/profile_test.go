@@ -152,5 +152,5 @@ func TestNoSpellingOfAPathGetsPastAProfile(t *testing.T) {
 func TestACacheVariableDoesNotOpenHomeThroughALink(t *testing.T) {
 	dir := testrig.Dir(t, map[string]string{"me/f": ""})
 	testrig.Symlink(t, "me", dir+"/link")
-	assert.Empty(t, buildCaches([]string{"HOME=" + dir + "/link", "GOCACHE=" + dir + "/me"}))
+	assert.Empty(t, BuildCaches([]string{"HOME=" + dir + "/link", "GOCACHE=" + dir + "/me"}))
 }

@@ -75,7 +75,7 @@ func (p Profile) Resolve() Profile {
 		}
 	}
 	for _, name := range p.ReadOnly {
-		r.ReadOnly = appendNew(r.ReadOnly, followLinks(name))
+		r.ReadOnly = appendNew(r.ReadOnly, FollowLinks(name))
 		if name.Base() != gitName {
 			continue
 		}
@@ -84,12 +84,12 @@ func (p Profile) Resolve() Profile {
 		}
 	}
 	for _, glob := range p.DenyRead {
-		fixed, pattern := splitGlob(glob)
-		r.DenyRead = appendNew(r.DenyRead, joinGlob(followLinks(fixed), pattern))
+		fixed, pattern := SplitGlob(glob)
+		r.DenyRead = appendNew(r.DenyRead, joinGlob(FollowLinks(fixed), pattern))
 	}
 	if p.HideCredentials {
 		for _, glob := range p.AllowRead {
-			fixed, pattern := splitGlob(glob)
+			fixed, pattern := SplitGlob(glob)
 			if target, links := traceLinks(fixed); !slices.ContainsFunc(links, planted) {
 				r.AllowRead = appendNew(r.AllowRead, joinGlob(target, pattern))
 			}
@@ -113,13 +113,13 @@ func reservedPaths() (paths []machine.Path) {
 	names := slices.Clone(own.paths)
 	own.Unlock()
 	for _, name := range names {
-		dir := followLinks(machine.Path(name))
+		dir := FollowLinks(machine.Path(name))
 		paths = appendNew(paths, dir)
 		for _, folder := range []machine.Path{dir, dir.Resolve("rules")} {
 			entries, _ := os.ReadDir(string(folder)) // it need not be a folder, or exist
 			for _, entry := range entries {
 				if link := folder.Resolve(entry.Name()); entry.Type() == os.ModeSymlink && !slices.Contains(published(dir), link) {
-					paths = appendNew(paths, followLinks(link))
+					paths = appendNew(paths, FollowLinks(link))
 				}
 			}
 		}
@@ -134,7 +134,7 @@ func holds(dir, inner machine.Path) bool {
 	if err != nil {
 		return false
 	}
-	for inner = followLinks(inner); ; inner = inner.Dir() {
+	for inner = FollowLinks(inner); ; inner = inner.Dir() {
 		if info, err := os.Stat(string(inner)); err == nil && os.SameFile(outer, info) {
 			return true
 		}
@@ -144,8 +144,8 @@ func holds(dir, inner machine.Path) bool {
 	}
 }
 
-// followLinks resolves as much of name as exists.
-func followLinks(name machine.Path) machine.Path {
+// FollowLinks resolves as much of name as exists.
+func FollowLinks(name machine.Path) machine.Path {
 	resolved, _ := traceLinks(name)
 	return resolved
 }
@@ -178,9 +178,9 @@ func linkedGitDirs(dotGit machine.Path) (dirs []machine.Path) {
 	if !ok {
 		return nil
 	}
-	gitDir := followLinks(dotGit.Dir().Resolve(target))
+	gitDir := FollowLinks(dotGit.Dir().Resolve(target))
 	if common := readPointer(gitDir.Resolve("commondir")); common != "" {
-		dirs = append(dirs, followLinks(gitDir.Resolve(common)))
+		dirs = append(dirs, FollowLinks(gitDir.Resolve(common)))
 	}
 	return append(dirs, gitDir)
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"agent-sidecar/internal/home"
+
 	"github.com/pelletier/go-toml/v2"
 )
 
@@ -94,22 +96,10 @@ func (f *File) Strict() error {
 	return f.Unknown[0].UnknownError()
 }
 
-// ExpandHome replaces a leading ~ with the user's home folder on this machine.
-func ExpandHome(path string) (string, error) {
-	if path != "~" && !strings.HasPrefix(path, "~/") {
-		return path, nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("cannot expand ~: %w", err)
-	}
-	return filepath.Join(home, path[1:]), nil
-}
-
 // LocalPath makes absolute a path on this machine that the file mentions:
 // ~ is the home folder, and a relative path starts in the file's own folder.
 func (f *File) LocalPath(path string) (string, error) {
-	path, err := ExpandHome(path)
+	path, err := home.Expand(path)
 	if err != nil {
 		return "", err
 	}

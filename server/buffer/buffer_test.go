@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -75,7 +76,7 @@ func newDesk(t *testing.T, onDisk, inBuffer string) *desk {
 	d := &desk{t: t, dir: machine.Path(testrig.Dir(t, map[string]string{"f": onDisk})), text: inBuffer}
 	testrig.Symlink(t, ".", string(d.dir)+"/here")
 	d.store, d.uri = NewStore(Options{Editor: d.applyEdit, Encoding: utf16s, Warn: d.warn, KeepDir: t.TempDir()}), d.dir.Resolve("here/f").URI()
-	d.files = d.store.Over(envs.NewLocal().Files())
+	d.files = d.store.Over(local.New().Files())
 	d.store.Open(d.uri, 0, inBuffer)
 	return d
 }

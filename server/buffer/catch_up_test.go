@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -119,7 +119,7 @@ func TestAPulledBufferThatIsTypedInDuringACommitGetsBothChanges(t *testing.T) {
 		},
 		Replace: func(_ context.Context, _ machine.Path, text string) error { d.text = text; return nil },
 	}
-	d.files = buffers.Over(envs.NewLocal().Files())
+	d.files = buffers.Over(local.New().Files())
 	require.NoError(t, d.commit(d.change("a\nb\n", "a\nB\n")))
 	assert.Equal(t, "my a\nB\n", d.text)
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/tomlfile"
@@ -56,7 +57,7 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 
 	for i, root := range c.WorkspaceWrite.WritableRoots {
 		key := file.At("sandbox_workspace_write", "writable_roots").Item(i)
-		root, err := tomlfile.ExpandHome(root)
+		root, err := home.Expand(root)
 		if err != nil {
 			return key.Errorf("%w", err)
 		}

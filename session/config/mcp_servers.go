@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/tomlfile"
 )
 
@@ -30,8 +31,8 @@ func (c *Config) checkMCPServers(file *tomlfile.File) error {
 		// On another machine, ~ is not ours to expand.
 		if server.isLocal() {
 			var commandErr, cwdErr error
-			server.Command, commandErr = tomlfile.ExpandHome(server.Command)
-			server.Cwd, cwdErr = tomlfile.ExpandHome(server.Cwd)
+			server.Command, commandErr = home.Expand(server.Command)
+			server.Cwd, cwdErr = home.Expand(server.Cwd)
 			if err := cmp.Or(commandErr, cwdErr); err != nil {
 				return table.Errorf("%w", err)
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -27,7 +27,7 @@ func (c *countingFiles) Read(ctx context.Context, paths []machine.Path, limit in
 
 func find(t *testing.T, dir string, budget int) Found {
 	t.Helper()
-	found, err := Find(t.Context(), Query{Files: envs.NewLocal().Files(), Dir: machine.Path(dir), Project: true, MaxBytes: budget, Skills: true})
+	found, err := Find(t.Context(), Query{Files: local.New().Files(), Dir: machine.Path(dir), Project: true, MaxBytes: budget, Skills: true})
 	require.NoError(t, err)
 	return found
 }
@@ -49,7 +49,7 @@ func TestDocumentsRunFromTheGitRootDownToTheCwd(t *testing.T) {
 	assert.Equal(t, []string{"root", "override", "saved on\nWindows"}, texts(find(t, root+"/repo/a/b", 1000)))
 	assert.Equal(t, []string{"no repository"}, texts(find(t, root+"/plain/sub", 1000)))
 
-	files := &countingFiles{Files: envs.NewLocal().Files()}
+	files := &countingFiles{Files: local.New().Files()}
 	_, err := Find(t.Context(), Query{Files: files, Dir: machine.Path(root + "/repo/a/b"), Project: true, MaxBytes: 1000, Skills: true})
 	require.NoError(t, err)
 	assert.Equal(t, 1, files.reads)
@@ -89,7 +89,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 		listed = append(listed, skill.Name+": "+skill.Description)
 	}
 	require.Equal(t, []string{"Windows-Style: Folded text", "mac: Old Mac", "pasted: From a page", "plain: Plain", "shared: Linked"}, listed)
-	body, err := Query{Files: envs.NewLocal().Files()}.Load(t.Context(), found.Skills[0])
+	body, err := Query{Files: local.New().Files()}.Load(t.Context(), found.Skills[0])
 	require.NoError(t, err)
 	assert.Equal(t, "line\n---\nmore", body)
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs"
+	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 )
@@ -27,7 +27,7 @@ func linked(t *testing.T, dir string, links map[string]string) Query {
 		testrig.Symlink(t, target, root+"/me/"+link)
 	}
 	home := machine.Path(root + "/home")
-	return Query{Files: envs.NewLocal().Files(), Dir: home.Resolve(dir), Project: true, Home: home, MaxBytes: 1000, Skills: true}
+	return Query{Files: local.New().Files(), Dir: home.Resolve(dir), Project: true, Home: home, MaxBytes: 1000, Skills: true}
 }
 
 func TestLinksMustStayInTheProject(t *testing.T) {

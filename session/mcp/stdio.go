@@ -15,7 +15,6 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/termtext"
 )
 
@@ -92,7 +91,7 @@ func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.L
 
 func (l *stdioLink) close() string {
 	_ = l.Reader.Close()
-	ctx, cancel := stall.Within(context.Background(), l.process, exitWait, stall.Generous)
+	ctx, cancel := envs.UntilStall(context.Background(), l.process, exitWait, envs.GenerousSlack)
 	defer cancel()
 	_ = l.process.Terminate(ctx)
 	select {

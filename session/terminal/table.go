@@ -11,7 +11,6 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
-	"agent-sidecar/internal/stall"
 	"agent-sidecar/internal/thread"
 )
 
@@ -206,7 +205,7 @@ func (tb *Table) Stop(terminals []*Terminal) {
 			continue
 		}
 		stopping.Go(func() {
-			ctx, cancel := stall.Within(tb.ctx, t.process, stopWait, stall.Generous)
+			ctx, cancel := envs.UntilStall(tb.ctx, t.process, stopWait, envs.GenerousSlack)
 			defer cancel()
 			select {
 			case <-t.closed:

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"agent-sidecar/cmd/agent-sidecar/doctor/envcheck"
-	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
@@ -147,8 +146,9 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	if err != nil {
 		return []Check{{"environments", Failed, err.Error(), mendFile}}
 	}
-	manager := envs.NewManager(set, nil, catalog.KeyVariables()...)
-	defer manager.Close()
+	pool := discover.NewPool(dirs.Config, nil)
+	defer pool.Close()
+	manager := pool.Use(set, catalog.KeyVariables())
 	ids := manager.IDs()
 	if len(ids) == 0 {
 		return []Check{{"environments", Warning, "there are none, so the agent can neither run nor edit", "add one with `agent-sidecar env add`"}}

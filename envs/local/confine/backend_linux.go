@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // probed holds the outcome of each probe, which runs at most once.
@@ -24,9 +25,9 @@ func findBackend(name string) (*backend, error) {
 		probed.bubblewrap, probed.landlock = sync.OnceValues(probeBubblewrap), sync.OnceValues(probeLandlock)
 	})
 	switch name {
-	case Bubblewrap:
+	case sandbox.Bubblewrap:
 		return probed.bubblewrap()
-	case Landlock:
+	case sandbox.Landlock:
 		return probed.landlock()
 	case "":
 		return bestOf(probed.bubblewrap, probed.landlock)

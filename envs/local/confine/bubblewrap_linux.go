@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 const (
@@ -33,7 +34,7 @@ func probeBubblewrap() (*backend, error) {
 		return nil, errors.New("bubblewrap (bwrap) is not installed")
 	}
 	w := &bubblewrap{program: program}
-	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: Bubblewrap}, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap}
+	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap}, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap}
 
 	if w.network, err = newSharedNetwork(program); err == nil {
 		b.proxy = &proxy{listen: w.network.listen}
@@ -62,14 +63,14 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 	outer := []string{envProgram, "--ignore-signal=" + commandSignals}
 	options := []string{"--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"}
 	switch c.network {
-	case Proxied:
+	case sandbox.Proxied:
 		outer = append(outer, w.network.enter()...)
-	case Offline:
+	case sandbox.Offline:
 		options = append(options, "--unshare-net")
 	}
 	// These run unconfined, so no command may be able to replace them.
 	for _, program := range []string{w.program, w.network.program()} {
-		if c.layout.ruleFor(machine.Path(program)).access == writable && c.layout.ruleFor("/").access != writable {
+		if c.layout.RuleFor(machine.Path(program)).Access == sandbox.CanWrite && c.layout.RuleFor("/").Access != sandbox.CanWrite {
 			return fmt.Errorf("%s is in a folder that commands can write; take that folder out of PATH", program)
 		}
 	}
@@ -102,7 +103,7 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		}
 		return steers
 	})
-	if _, set := lookup(cmd.Env, "PWD"); !set { // bwrap adds it
+	if !slices.ContainsFunc(cmd.Env, func(entry string) bool { return strings.HasPrefix(entry, "PWD=") }) { // bwrap adds it
 		inner = slices.Insert(inner, 1, "--unset=PWD")
 	}
 

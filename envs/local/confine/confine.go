@@ -1,9 +1,12 @@
+// Package confine runs a command inside a sandbox profile, with bubblewrap,
+// Landlock or Seatbelt, and a proxy that holds each connection for an answer.
 package confine
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,10 +15,8 @@ import (
 	"syscall"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
-
-// ErrUnavailable means that this machine cannot enforce a Profile.
-var ErrUnavailable = errors.New("no sandbox is available")
 
 // A backend is one way to confine a command, found to work on this machine.
 type backend struct {
@@ -25,7 +26,7 @@ type backend struct {
 	// ownLoopback says that commands have a localhost of their own.
 	ownLoopback bool
 	// sockets, if set, lists those that the back end can block only by hiding them.
-	sockets func(Reach) []machine.Path
+	sockets func(sandbox.Reach) []machine.Path
 	wrap    func(*exec.Cmd, *Confinement) error
 }
 
@@ -44,8 +45,8 @@ func Probe(name string) machine.SandboxSupport {
 // nil, which stands for none.
 type Confinement struct {
 	backend string
-	layout  layout
-	network Reach
+	layout  sandbox.Layout
+	network sandbox.Reach
 	sockets []machine.Path
 	gate    *gate      // set if network is Proxied
 	files   []*os.File // that the command inherits
@@ -55,32 +56,36 @@ type Confinement struct {
 	awaited       atomic.Bool // SetupFailed will close setup
 }
 
-// Confine rewrites a command that is ready to start so that it runs inside p:
+// Command rewrites a command that is ready to start so that it runs inside p:
 // it replaces Path, Args and Env, and appends to ExtraFiles. With the Unconfined profile
 // it changes nothing and returns nil. The command must lead its own session.
 //
 // Each connection that the command asks the proxy for is passed to announce,
 // from any goroutine, and then waits for [Confinement.AnswerDial].
-func Confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (*Confinement, error) {
-	if p.disabled {
+//
+// After a failed setup, whose usual cause is a socket that vanished, pass that
+// attempt as failed. Sockets that have appeared since are then left alone, as if
+// the command had started, so that a stream of them cannot fail every attempt.
+func Command(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce func(machine.Dial)) (*Confinement, error) {
+	if !p.Confines() {
 		return nil, nil
 	}
 	b, err := findBackend(p.Backend)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return nil, fmt.Errorf("%w: %w", sandbox.ErrUnavailable, err)
 	}
-	return b.confine(cmd, p, announce)
+	return b.confine(cmd, p, failed, announce)
 }
 
-func (b *backend) confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial)) (_ *Confinement, err error) {
+func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce func(machine.Dial)) (_ *Confinement, err error) {
 	if cmd.Env == nil {
 		cmd.Env = os.Environ()
 	}
 	if p.Caches {
-		p = p.Granting(buildCaches(cmd.Env)...)
+		p = p.Granting(sandbox.BuildCaches(cmd.Env)...)
 	}
 	p = p.Resolve()
-	if err := p.CheckRead(followLinks(machine.Path(cmd.Dir))); err != nil {
+	if err := p.CheckRead(sandbox.FollowLinks(machine.Path(cmd.Dir))); err != nil {
 		return nil, err
 	}
 
@@ -90,19 +95,19 @@ func (b *backend) confine(cmd *exec.Cmd, p Profile, announce func(machine.Dial))
 		if b.sockets != nil {
 			c.sockets = b.sockets(p.Network)
 		}
-		if p.onlySockets != nil {
-			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !p.onlySockets[socket] })
+		if failed != nil {
+			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !slices.Contains(failed.sockets, socket) })
 		}
-		c.layout, err = newLayout(p, c.sockets)
+		c.layout, err = p.Layout(c.sockets)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if c.network == Proxied && b.proxy == nil {
-		c.network = Offline
+	if c.network == sandbox.Proxied && b.proxy == nil {
+		c.network = sandbox.Offline
 	}
-	if c.network == Proxied {
+	if c.network == sandbox.Proxied {
 		if c.gate, err = b.proxy.admit(announce); err != nil {
 			return nil, fmt.Errorf("start the sandbox's proxy: %w", err)
 		}
@@ -126,20 +131,8 @@ func (c *Confinement) SetupFailed(ctx context.Context) bool {
 	defer c.setup.Close()
 	defer context.AfterFunc(ctx, func() { _ = c.setup.Close() })()
 	_, err := c.setup.Read(make([]byte, 1))
-	c.layout.removeLitter()
+	removeLitter(c.layout)
 	return errors.Is(err, syscall.ECONNRESET) // the other end was closed with the byte unread
-}
-
-// Retrying returns p for another attempt after a failed setup, whose usual cause
-// is a socket that vanished. Sockets that have appeared since are left alone, as
-// if the command had started, so that a stream of them cannot fail every attempt.
-func (c *Confinement) Retrying(p Profile) Profile {
-	next := p
-	next.onlySockets = map[machine.Path]bool{}
-	for _, socket := range c.sockets {
-		next.onlySockets[socket] = true
-	}
-	return next
 }
 
 // AnswerDial lets an announced connection through, or refuses it.
@@ -171,17 +164,20 @@ func (c *Confinement) Close() {
 func overlay(env, entries []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(env), func(old string) bool {
 		name, _, _ := strings.Cut(old, "=")
-		_, replaced := lookup(entries, name)
-		return replaced
+		return slices.ContainsFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 	})
 	return append(kept, entries...)
 }
 
-func lookup(env []string, name string) (string, bool) {
-	for _, entry := range slices.Backward(env) {
-		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value, true
+// removeLitter deletes the empty files that bwrap makes to mount on, where a
+// socket went away a moment before. They would keep its server from restarting.
+func removeLitter(l sandbox.Layout) {
+	for _, r := range l {
+		if r.Kind != fs.ModeSocket {
+			continue
+		}
+		if info, err := os.Lstat(string(r.Path)); err == nil && info.Mode() == 0o444 && info.Size() == 0 {
+			_ = os.Remove(string(r.Path))
 		}
 	}
-	return "", false
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -34,7 +35,7 @@ func TestWorkspaceWriteWritesOnlyTheWorkspace(t *testing.T) {
 
 func TestReadOnlyWritesNothing(t *testing.T) {
 	onEach(t, func(r *rig) {
-		r.profile = New(Options{Mode: ReadOnly, Cwd: r.profile.Cwd}, machine.Info{})
+		r.profile = sandbox.New(sandbox.Options{Mode: sandbox.ReadOnly, Cwd: r.profile.Cwd}, machine.Info{})
 		assert.Equal(r, "old", r.can("cat old"))
 		r.cannot("touch new", "echo x >old", "touch "+r.dir+".new")
 	})
@@ -49,7 +50,7 @@ func TestDenialIsToldFromOtherFailures(t *testing.T) {
 	}
 	onEach(t, func(r *rig) {
 		r.listen(r.dir + "/bus")
-		reserve(r.T, r.dir+"/home")
+		sandbox.Reserve(r.dir + "/home")
 		r.profile.DenyRead = []string{r.dir + "/outside"}
 		check(r, map[string]bool{
 			"touch ../new": true, "cat ../outside": true, "$SELF socket unix " + r.dir + "/bus": true,
@@ -58,7 +59,7 @@ func TestDenialIsToldFromOtherFailures(t *testing.T) {
 			"echo TestConnect: the bus is not home outside; exit 1": false,
 		})
 	})
-	check(newRig(t, mustFind(t, Bubblewrap)), map[string]bool{"./old": false, "echo permission denied; exit 1": false})
+	check(newRig(t, mustFind(t, sandbox.Bubblewrap)), map[string]bool{"./old": false, "echo permission denied; exit 1": false})
 }
 
 func TestDenyReadHidesFilesAndFolders(t *testing.T) {
@@ -66,7 +67,7 @@ func TestDenyReadHidesFilesAndFolders(t *testing.T) {
 		for _, name := range []string{"home/.ssh/id", "ws/app/.env", "ws/app/main.go"} {
 			testrig.WriteFile(r, filepath.Join(r.dir, name), "text")
 		}
-		r.profile = New(Options{Mode: WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{"~/.ssh", "**/.env", "absent"}}, machine.Info{Home: at(r.dir, "home")[0]})
+		r.profile = sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{"~/.ssh", "**/.env", "absent"}}, machine.Info{Home: at(r.dir, "home")[0]})
 		r.can("cat app/main.go ~/.profile && echo x >app/main.go")
 		r.cannot("cat ~/.ssh/id", "cat app/.env", "echo x >app/.env", "mv app/.env e", "ln app/.env e", "mv app other")
 		assert.Equal(r, "text", r.read("ws/app/.env"))
@@ -80,7 +81,7 @@ func TestReservedFilesAreOutOfReachEvenInAWritableFolder(t *testing.T) {
 		testrig.WriteFile(r, config+"/skills/a/SKILL.md", "skill")
 		testrig.WriteFile(r, r.dir+"/ws/dotfiles/config.toml", "settings")
 		require.NoError(r, os.Symlink(r.dir+"/ws/dotfiles/config.toml", config+"/config.toml"))
-		reserve(r.T, config, r.dir+"/ws/state")
+		sandbox.Reserve(config, r.dir+"/ws/state")
 
 		assert.Equal(r, "skill", r.can("echo x >old && cat deep/config/skills/a/SKILL.md"))
 		r.cannot("cat deep/config/rules/a.rules", "touch deep/config/rules/b.rules", "touch deep/config/skills/b",
@@ -89,16 +90,16 @@ func TestReservedFilesAreOutOfReachEvenInAWritableFolder(t *testing.T) {
 }
 
 func TestBubblewrapProtectsGit(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	r.cannot("echo x >.git/config", "touch .git/hook", "mv .git moved", "chmod 600 ../outside")
 
 	testrig.WriteFile(t, r.dir+"/tree/.git", "gitdir: ../ws/.git/worktrees/tree\n")
 	testrig.WriteFile(t, r.dir+"/ws/.git/worktrees/tree/commondir", "../..\n")
-	r.profile = New(Options{Mode: WorkspaceWrite, Cwd: at(r.dir, "tree")[0]}, machine.Info{TempDirs: at(r.dir, ".")})
+	r.profile = sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: at(r.dir, "tree")[0]}, machine.Info{TempDirs: at(r.dir, ".")})
 	r.can("touch ../tree/file")
 	r.cannot("echo x >.git/config", "echo x >../tree/.git")
 
-	r.profile = New(Options{Mode: WorkspaceWrite, Cwd: at(r.dir, "ws")[0], Writable: []string{".git"}}, machine.Info{})
+	r.profile = sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: at(r.dir, "ws")[0], Writable: []string{".git"}}, machine.Info{})
 	r.can("touch .git/granted")
 }
 
@@ -139,18 +140,18 @@ func TestOutsideSocketsAreUnreachable(t *testing.T) {
 			require.NoError(r, r.command(script).Run(), "unconfined, %s works", script)
 		}
 
-		for _, reach := range []Reach{Offline, Proxied} {
+		for _, reach := range []sandbox.Reach{sandbox.Offline, sandbox.Proxied} {
 			r.profile.Network = reach
 			r.cannot(append(files, tcp, abstract)...)
 		}
-		r.profile.Network = Open
+		r.profile.Network = sandbox.Open
 		r.can(tcp)
 		r.cannot(files...)
 	})
 }
 
 func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	for _, name := range []string{"run/socket", "ws/socket", "ws/run/socket"} {
 		path := filepath.Join(r.dir, name)
 		listener := r.listen(path)
@@ -169,17 +170,17 @@ func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
 }
 
 func TestARetryHidesOnlyTheSocketsThatWereThereAtFirst(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	r.listen(r.dir + "/old")
 	first := r.confine(r.command(":"))
 	r.listen(r.dir + "/new")
-	r.profile = first.Retrying(r.profile)
+	r.failed = first
 	r.cannot("$SELF socket unix ../old")
 	r.can("$SELF socket unix ../new")
 }
 
 func TestOneCommandCannotUncoverASocketForTheNext(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	r.listen(r.dir + "/ws/run/agent")
 	r.cannot("mv run moved")
 	r.can("chmod 0 run")
@@ -192,7 +193,7 @@ func TestOneCommandCannotUncoverASecretForTheNext(t *testing.T) {
 		testrig.WriteFile(r, r.dir+"/ws/app/config/.env", "secret")
 		for _, pattern := range []string{"app/config/.env", "**/.env", "*/config/.env"} {
 			for _, mode := range []string{"000", "400", "100"} {
-				r.profile = New(Options{Mode: WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{pattern}}, machine.Info{})
+				r.profile = sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: r.profile.Cwd, DenyRead: []string{pattern}}, machine.Info{})
 				r.can("chmod " + mode + " app")
 				r.cannot("chmod 700 app; cat app/config/.env")
 				require.NoError(r, os.Chmod(r.dir+"/ws/app", 0o700))
@@ -202,7 +203,7 @@ func TestOneCommandCannotUncoverASecretForTheNext(t *testing.T) {
 }
 
 func TestAFolderSwappedForALinkDuringSetupOpensNothing(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	testrig.WriteFile(t, r.dir+"/ws/deep/app/.env", "")
 	testrig.WriteFile(t, r.dir+"/home/app/.env", "")
 	r.profile.DenyRead = []string{r.dir + "/ws/**/.env"}
@@ -229,12 +230,12 @@ func TestOtherUsersPrivateFoldersDoNotStopACommand(t *testing.T) {
 }
 
 func TestSecretsInTooManyFoldersAreRefusedByName(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	for i := range maxBinds {
 		testrig.WriteFile(t, fmt.Sprintf("%s/ws/%d/.env", r.dir, i), "")
 	}
 	r.profile.DenyRead = []string{r.dir + "/ws/**/.env"}
-	_, err := r.backend.confine(r.command(":"), r.profile, nil)
+	_, err := r.backend.confine(r.command(":"), r.profile, nil, nil)
 	assert.ErrorContains(t, err, "more than 200 folders")
 }
 
@@ -255,7 +256,7 @@ func TestDatagramsDoNotLeave(t *testing.T) {
 }
 
 func TestBubblewrapCommandsShareALocalhostOfTheirOwn(t *testing.T) {
-	r := newRig(t, mustFind(t, Bubblewrap))
+	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	r.can("$SELF socket own-unix sock && $SELF socket own-tcp 127.0.0.1:0")
 
 	server := r.start("$SELF socket serve-tcp 127.0.0.1:0", nil)
@@ -266,7 +267,7 @@ func TestBubblewrapCommandsShareALocalhostOfTheirOwn(t *testing.T) {
 }
 
 func TestProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
-	for _, name := range []string{Bubblewrap, Landlock} {
+	for _, name := range []string{sandbox.Bubblewrap, sandbox.Landlock} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
 			defer server.Close()
@@ -301,7 +302,7 @@ func TestSignalsReachTheCommandsHandlers(t *testing.T) {
 
 func TestCommandKeepsItsNameAndVariables(t *testing.T) {
 	onEach(t, func(r *rig) {
-		r.profile.Network = Offline
+		r.profile.Network = sandbox.Offline
 		output, _, _ := r.start("echo $0", func(cmd *exec.Cmd) { cmd.Args[0] = "custom" }).finish(r)
 		assert.Equal(r, "custom\n", output)
 
@@ -328,7 +329,7 @@ func TestBrokenBubblewrapFallsBackAndSaysWhy(t *testing.T) {
 
 	b, err := bestOf(probeBubblewrap, probeLandlock)
 	require.NoError(t, err)
-	assert.Equal(t, Landlock, b.Backend)
+	assert.Equal(t, sandbox.Landlock, b.Backend)
 	assert.Contains(t, b.Caveat, "Operation not permitted")
 	assert.Contains(t, b.Caveat, ".git")
 	newRig(t, b).cannot("touch ../new")
@@ -349,18 +350,18 @@ func TestBubblewrapWithoutNsenterIsOffline(t *testing.T) {
 
 func BenchmarkConfinedTrue(b *testing.B) {
 	dir := testrig.Dir(b, map[string]string{".git/config": ""})
-	for _, variant := range []string{Bubblewrap, Bubblewrap + " with credentials", Landlock, Landlock + " with credentials"} {
+	for _, variant := range []string{sandbox.Bubblewrap, sandbox.Bubblewrap + " with credentials", sandbox.Landlock, sandbox.Landlock + " with credentials"} {
 		name, _, hides := strings.Cut(variant, " ")
 		info := machine.Info{TempDirs: []machine.Path{"/tmp"}}
 		if hides {
-			info.Home = usedHome(b)
+			info.Home = machine.Path(testrig.UsedHome(b))
 		}
-		profile := New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(dir), Backend: name}, info)
+		profile := sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: machine.Path(dir), Backend: name}, info)
 		Probe(name)
 		b.Run(variant, func(b *testing.B) {
 			for b.Loop() {
 				cmd := exec.Command("/bin/true")
-				c, err := Confine(cmd, profile, nil)
+				c, err := Command(cmd, profile, nil, nil)
 				require.NoError(b, err)
 				require.NoError(b, cmd.Start())
 				if vanished := c.SetupFailed(b.Context()); cmd.Wait() != nil && !vanished {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // The Landlock versions that added what is used here.
@@ -48,7 +49,7 @@ func probeLandlock() (*backend, error) {
 
 func (abi landlock) backend() *backend {
 	b := &backend{wrap: abi.wrap}
-	b.Backend = Landlock
+	b.Backend = sandbox.Landlock
 	b.Caveat = "Landlock confines commands here. It cannot keep them from writing .git inside a workspace " +
 		"or from changing the mode and times of your other files, and it blocks servers on localhost."
 	if abi >= abiTCP {
@@ -71,7 +72,7 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement) error {
 	if abi >= abiScopes {
 		attr.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 	}
-	if c.network == Proxied {
+	if c.network == sandbox.Proxied {
 		attr.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
@@ -83,7 +84,7 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement) error {
 	if err := grantLayout(ruleset, c.layout); err != nil {
 		return err
 	}
-	if c.network == Proxied {
+	if c.network == sandbox.Proxied {
 		port := ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(c.gate.address.Port)}
 		if err := ll.LandlockAddNetPortRule(ruleset, &port, 0); err != nil {
 			return err
@@ -99,7 +100,7 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement) error {
 }
 
 // gaps lists the calls that would get past this version of Landlock.
-func (abi landlock) gaps(network Reach) (bans []ban) {
+func (abi landlock) gaps(network sandbox.Reach) (bans []ban) {
 	const socketTypeMask = 0xf
 	if abi < abiUnixSockets {
 		bans = append(bans,
@@ -110,15 +111,15 @@ func (abi landlock) gaps(network Reach) (bans []ban) {
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		internet := ban{is(callNumber, unix.SYS_SOCKET), is(argument(0), family)}
 		switch network {
-		case Offline:
+		case sandbox.Offline:
 			bans = append(bans, internet)
-		case Proxied: // Landlock knows plain TCP only
+		case sandbox.Proxied: // Landlock knows plain TCP only
 			bans = append(bans,
 				slices.Concat(internet, ban{isNot(argument(1), unix.SOCK_STREAM).masked(socketTypeMask)}),
 				slices.Concat(internet, ban{isNot(argument(2), 0), isNot(argument(2), unix.IPPROTO_TCP)}))
 		}
 	}
-	if network == Proxied { // TCP Fast Open connects without a call to connect
+	if network == sandbox.Proxied { // TCP Fast Open connects without a call to connect
 		fastOpen := func(n int) test { return isNot(argument(n), 0).masked(unix.MSG_FASTOPEN) }
 		bans = append(bans,
 			ban{is(callNumber, unix.SYS_SENDTO), fastOpen(3)},
@@ -129,12 +130,12 @@ func (abi landlock) gaps(network Reach) (bans []ban) {
 }
 
 // grantLayout adds a layout to a ruleset, all but its read-only exceptions.
-func grantLayout(ruleset int, l layout) error {
+func grantLayout(ruleset int, l sandbox.Layout) error {
 	g := granter{ruleset: ruleset}
 	for i, r := range l {
 		// To hide a project's own key would keep every build from making a file beside it.
-		if spared := r.moved && l[:i].ruleFor(r.path).access == writable; r.access == hidden && !spared {
-			g.hidden = append(g.hidden, r.path)
+		if spared := r.Moved && l[:i].RuleFor(r.Path).Access == sandbox.CanWrite; r.Access == sandbox.Hidden && !spared {
+			g.hidden = append(g.hidden, r.Path)
 		}
 	}
 	err := g.grant("/", readRights)
@@ -143,13 +144,13 @@ func grantLayout(ruleset int, l layout) error {
 	}
 	err = errors.Join(err, g.grant("/dev/shm", writeRights|folderRights))
 	for i, r := range l {
-		switch above := l[:i].ruleFor(r.path).access; {
-		case r.access == writable && above == hidden:
-			err = errors.Join(err, g.grant(r.path, readRights|writeRights|folderRights))
-		case r.access == writable && above != writable:
-			err = errors.Join(err, g.grant(r.path, writeRights|folderRights))
-		case r.access == readable && above == hidden:
-			err = errors.Join(err, g.grant(r.path, readRights))
+		switch above := l[:i].RuleFor(r.Path).Access; {
+		case r.Access == sandbox.CanWrite && above == sandbox.Hidden:
+			err = errors.Join(err, g.grant(r.Path, readRights|writeRights|folderRights))
+		case r.Access == sandbox.CanWrite && above != sandbox.CanWrite:
+			err = errors.Join(err, g.grant(r.Path, writeRights|folderRights))
+		case r.Access == sandbox.CanRead && above == sandbox.Hidden:
+			err = errors.Join(err, g.grant(r.Path, readRights))
 		}
 	}
 	return err

@@ -47,12 +47,6 @@ func useSocket(how, address string) error {
 	return err
 }
 
-// reserve is Reserve for the length of a test.
-func reserve(t *testing.T, paths ...string) {
-	Reserve(paths...)
-	t.Cleanup(func() { own.paths, own.unborn = nil, nil })
-}
-
 func at(dir string, names ...string) (paths []machine.Path) {
 	for _, name := range names {
 		paths = append(paths, machine.Path(dir).Resolve(name))

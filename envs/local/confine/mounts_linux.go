@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // Each bind takes a descriptor, and Linux passes 253 at once.
@@ -23,8 +24,8 @@ const (
 
 // mounts returns the options with which bwrap builds the layout.
 func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
-	root := c.layout.ruleFor("/")
-	if root.access == hidden {
+	root := c.layout.RuleFor("/")
+	if root.Access == sandbox.Hidden {
 		return nil, errors.New("the root folder cannot be hidden")
 	}
 	options, err := c.bind(cmd, root)
@@ -32,31 +33,31 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 		return nil, err
 	}
 	options = append(options, "--dev", "/dev", "--proc", "/proc")
-	if slices.ContainsFunc(c.layout, func(r rule) bool { return r.store && r.kind.IsDir() }) {
+	if slices.ContainsFunc(c.layout, func(r sandbox.Rule) bool { return r.Store && r.Kind.IsDir() }) {
 		options = append(options, "--ro-bind", os.DevNull, unopenable)
 	}
 
 	spare := maxBinds // sockets get the binds that no folder needs
 	for _, r := range c.layout {
-		if r.access != hidden {
+		if r.Access != sandbox.Hidden {
 			spare--
 		}
 	}
 	var seal []string
 	for i, r := range c.layout {
 		var more []string
-		switch path := string(r.path); {
+		switch path := string(r.Path); {
 		case path == "/":
-		case r.access != hidden:
+		case r.Access != sandbox.Hidden:
 			more, err = c.bind(cmd, r)
-		case r.kind.IsDir():
+		case r.Kind.IsDir():
 			more, seal = []string{"--tmpfs", path}, append(seal, "--remount-ro", path)
-			if r.store {
-				more = append(more, c.layout.standIns(r.path)...)
+			if r.Store {
+				more = append(more, standIns(c.layout, r.Path)...)
 			}
-		case r.kind == fs.ModeSocket && c.layout[:i].ruleFor(r.path).access == writable && spare > 0:
+		case r.Kind == fs.ModeSocket && c.layout[:i].RuleFor(r.Path).Access == sandbox.CanWrite && spare > 0:
 			// If it vanishes, this fails, where the mask would put a file in its server's way.
-			more, err = c.bind(cmd, rule{path: r.path})
+			more, err = c.bind(cmd, sandbox.Rule{Path: r.Path})
 			spare--
 			fallthrough
 		default:
@@ -74,13 +75,13 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 
 // standIns returns the options that give each hidden entry of dir a link to
 // unopenable. A link costs far less than a mount.
-func (l layout) standIns(dir machine.Path) (options []string) {
+func standIns(l sandbox.Layout, dir machine.Path) (options []string) {
 	entries, _ := os.ReadDir(string(dir))
 	for _, entry := range entries[:min(len(entries), maxStandIns)] {
 		path := dir.Resolve(entry.Name())
 		if entry.Type() == fs.ModeSymlink { // where it leads has a rule of its own
-			options = append(options, "--symlink", string(followLinks(path)), string(path))
-		} else if !slices.ContainsFunc(l, func(r rule) bool { return path.Contains(r.path) }) {
+			options = append(options, "--symlink", string(sandbox.FollowLinks(path)), string(path))
+		} else if !slices.ContainsFunc(l, func(r sandbox.Rule) bool { return path.Contains(r.Path) }) {
 			options = append(options, "--symlink", unopenable, string(path))
 		}
 	}
@@ -89,17 +90,17 @@ func (l layout) standIns(dir machine.Path) (options []string) {
 
 // bind goes by descriptor, or a command that is running could swap the path for
 // a link meanwhile, and so choose what the next command may write.
-func (c *Confinement) bind(cmd *exec.Cmd, r rule) ([]string, error) {
+func (c *Confinement) bind(cmd *exec.Cmd, r sandbox.Rule) ([]string, error) {
 	if len(c.files) > maxBinds {
 		return nil, fmt.Errorf("more than %d folders are writable or lead to a hidden path; in deny_read, name whole folders instead", maxBinds)
 	}
-	fd, err := openExactly(r.path)
+	fd, err := openExactly(r.Path)
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", r.path, err)
+		return nil, fmt.Errorf("open %s: %w", r.Path, err)
 	}
 	option := "--ro-bind-fd"
-	if r.access == writable {
+	if r.Access == sandbox.CanWrite {
 		option = "--bind-fd"
 	}
-	return []string{option, c.inherit(cmd, os.NewFile(uintptr(fd), "bind")), string(r.path)}, nil
+	return []string{option, c.inherit(cmd, os.NewFile(uintptr(fd), "bind")), string(r.Path)}, nil
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // maxWaitingDials bounds the connections of one command that await an answer.
@@ -93,7 +94,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // destination returns where a proxy request wants to go.
 func destination(r *http.Request) (machine.Dial, error) {
-	dial := machine.Dial{Protocol: "https", Host: CanonicalHost(r.URL.Hostname())}
+	dial := machine.Dial{Protocol: "https", Host: sandbox.CanonicalHost(r.URL.Hostname())}
 	port := r.URL.Port()
 	if r.Method != http.MethodConnect {
 		if r.URL.Scheme != "http" {
@@ -104,7 +105,7 @@ func destination(r *http.Request) (machine.Dial, error) {
 		}
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || !ValidHost(dial.Host) {
+	if err != nil || !sandbox.ValidHost(dial.Host) {
 		return dial, fmt.Errorf("%q is not a host and a port", r.URL.Host)
 	}
 	dial.Port = int(number)

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
@@ -25,7 +26,8 @@ type rig struct {
 	*testing.T
 	backend *backend
 	dir     string
-	profile Profile
+	profile sandbox.Profile
+	failed  *Confinement // the attempt before, if its setup failed
 	env     []string
 	allow   bool // the answer to every dial
 	dials   chan machine.Dial
@@ -37,7 +39,7 @@ func newRig(t *testing.T, b *backend) *rig {
 	require.NoError(t, err)
 	return &rig{
 		T: t, backend: b, dir: dir, dials: make(chan machine.Dial, 10),
-		profile: New(Options{Mode: WorkspaceWrite, Cwd: at(dir, "ws")[0]}, machine.Info{}),
+		profile: sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: at(dir, "ws")[0]}, machine.Info{}),
 		env:     []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir + "/home", "SELF=" + self, "GORACE=atexit_sleep_ms=0"},
 	}
 }
@@ -51,9 +53,9 @@ func mustFind(t *testing.T, name string) *backend {
 // onEach also tries Landlock as Linux 6.2 has it, which leans on seccomp more.
 func onEach(t *testing.T, test func(*rig)) {
 	for name, b := range map[string]*backend{
-		Bubblewrap:     mustFind(t, Bubblewrap),
-		Landlock:       mustFind(t, Landlock),
-		"old landlock": landlock(abiTruncate).backend(),
+		sandbox.Bubblewrap: mustFind(t, sandbox.Bubblewrap),
+		sandbox.Landlock:   mustFind(t, sandbox.Landlock),
+		"old landlock":     landlock(abiTruncate).backend(),
 	} {
 		t.Run(name, func(t *testing.T) { test(newRig(t, b)) })
 	}
@@ -68,7 +70,7 @@ func (r *rig) command(script string) *exec.Cmd {
 func (r *rig) confine(cmd *exec.Cmd) *Confinement {
 	var c *Confinement
 	ready := make(chan struct{})
-	c, err := r.backend.confine(cmd, r.profile, func(dial machine.Dial) {
+	c, err := r.backend.confine(cmd, r.profile, r.failed, func(dial machine.Dial) {
 		<-ready
 		r.dials <- dial
 		c.AnswerDial(dial.ID, r.allow)
@@ -88,7 +90,7 @@ type running struct {
 
 // start tries again as an executor does, since sockets come and go on this machine.
 func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
-	defer func(first Profile) { r.profile = first }(r.profile)
+	defer func() { r.failed = nil }()
 	for attempt := 1; ; attempt++ {
 		cmd := r.command(script)
 		if adjust != nil {
@@ -103,7 +105,7 @@ func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
 			return running{cmd, c, bufio.NewReader(output)}
 		}
 		require.Error(r, cmd.Wait())
-		r.profile = c.Retrying(r.profile)
+		r.failed = c
 	}
 }
 

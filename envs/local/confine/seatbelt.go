@@ -4,6 +4,8 @@ import (
 	_ "embed"
 	"fmt"
 	"strings"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 //go:embed seatbelt.sbpl
@@ -12,20 +14,20 @@ var seatbeltBase string
 // seatbeltOptions returns the options of sandbox-exec for a layout. In its
 // language the last matching rule decides. Paths are passed as parameters, so
 // that none is ever read as part of the profile.
-func seatbeltOptions(l layout, network Reach, proxyPort int) (options []string) {
+func seatbeltOptions(l sandbox.Layout, network sandbox.Reach, proxyPort int) (options []string) {
 	var profile strings.Builder
 	profile.WriteString(seatbeltBase)
 	for i, r := range l {
-		options = append(options, fmt.Sprintf("-DPATH_%d=%s", i, r.path))
-		lines := map[access][]string{
-			writable: {"allow file-read* file-write* (subpath %s)"},
-			readable: {"allow file-read* (subpath %s)", "deny file-write* (subpath %s)"},
-			hidden:   {"deny file-read* file-write* (subpath %s)"},
-		}[r.access]
-		if r.access == writable && r.kind.IsDir() {
+		options = append(options, fmt.Sprintf("-DPATH_%d=%s", i, r.Path))
+		lines := map[sandbox.Access][]string{
+			sandbox.CanWrite: {"allow file-read* file-write* (subpath %s)"},
+			sandbox.CanRead:  {"allow file-read* (subpath %s)", "deny file-write* (subpath %s)"},
+			sandbox.Hidden:   {"deny file-read* file-write* (subpath %s)"},
+		}[r.Access]
+		if r.Access == sandbox.CanWrite && r.Kind.IsDir() {
 			lines = append(lines, "deny file-write-unlink (literal %s)")
 		}
-		if r.store { // or listing the home folder would fail
+		if r.Store { // or listing the home folder would fail
 			lines = append(lines, "allow file-read-metadata (subpath %s)")
 		}
 		for _, line := range lines {
@@ -33,15 +35,15 @@ func seatbeltOptions(l layout, network Reach, proxyPort int) (options []string) 
 		}
 	}
 	switch network {
-	case Proxied:
+	case sandbox.Proxied:
 		fmt.Fprintf(&profile, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", proxyPort)
-	case Open:
+	case sandbox.Open:
 		profile.WriteString(`(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))
 (allow mach-lookup (global-name "com.apple.SystemConfiguration.DNSConfiguration" "com.apple.SystemConfiguration.configd"))
 `)
 	}
-	if network != Offline { // to check certificates
+	if network != sandbox.Offline { // to check certificates
 		profile.WriteString(`(allow mach-lookup (global-name "com.apple.trustd.agent"))` + "\n")
 	}
 	return append(options, "-p", profile.String())

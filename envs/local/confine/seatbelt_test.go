@@ -8,13 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
 
 func TestSeatbeltProfile(t *testing.T) {
 	const name = `w") (allow default`
 	ws := testrig.Dir(t, map[string]string{name + "/.git/config": "", name + "/app/.env": ""}) + "/" + name
-	l, err := newLayout(New(Options{Mode: WorkspaceWrite, Cwd: machine.Path(ws), DenyRead: []string{"**/.env"}}, machine.Info{}).Resolve(), nil)
+	l, err := sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: machine.Path(ws), DenyRead: []string{"**/.env"}}, machine.Info{}).Resolve().Layout(nil)
 	require.NoError(t, err)
 
 	assert.Equal(t, []string{
@@ -29,11 +30,11 @@ func TestSeatbeltProfile(t *testing.T) {
 (allow network-outbound (remote tcp "localhost:8080"))
 (allow mach-lookup (global-name "com.apple.trustd.agent"))
 `,
-	}, seatbeltOptions(l, Proxied, 8080))
+	}, seatbeltOptions(l, sandbox.Proxied, 8080))
 }
 
 func TestSeatbeltNetwork(t *testing.T) {
-	offline, open := seatbeltOptions(nil, Offline, 0)[1], seatbeltOptions(nil, Open, 0)[1]
+	offline, open := seatbeltOptions(nil, sandbox.Offline, 0)[1], seatbeltOptions(nil, sandbox.Open, 0)[1]
 	assert.True(t, strings.HasPrefix(offline, "(version 1)\n(deny default)\n"))
 	assert.NotContains(t, offline, "network")
 	assert.Contains(t, open, "(allow network-outbound (remote ip)")

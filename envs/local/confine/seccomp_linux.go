@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"unsafe"
 
+	"agent-sidecar/internal/sandbox"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -38,7 +40,7 @@ type ban []test
 
 // seccompFilter returns a program that enforces the given bans, and those that
 // every back end needs.
-func seccompFilter(network Reach, more []ban) (program []unix.SockFilter) {
+func seccompFilter(network sandbox.Reach, more []ban) (program []unix.SockFilter) {
 	// On any other architecture the first ban stops everything, so the probe fails.
 	native := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64}
 	const x32Calls = 0x40000000
@@ -50,7 +52,7 @@ func seccompFilter(network Reach, more []ban) (program []unix.SockFilter) {
 		{is(callNumber, unix.SYS_IOCTL), is(argument(1), unix.TIOCSTI)},
 		{is(callNumber, unix.SYS_IOCTL), is(argument(1), unix.TIOCLINUX)},
 	}
-	if network != Open { // a namespace does not hold other families, such as vsock
+	if network != sandbox.Open { // a namespace does not hold other families, such as vsock
 		family := argument(0)
 		bans = append(bans, ban{
 			is(callNumber, unix.SYS_SOCKET),

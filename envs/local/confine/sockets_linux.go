@@ -10,16 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // outsideSockets returns the Unix sockets on which something outside the sandbox
 // listens. A read-only mount does not stop a connection, and behind these
 // sockets are executors, editors, container engines and ssh sessions, all of
 // which run commands on request.
-func outsideSockets(network Reach) (sockets []machine.Path) {
+func outsideSockets(network sandbox.Reach) (sockets []machine.Path) {
 	// These only look up users and, where the network is open, hosts.
 	harmless := []machine.Path{"/dev", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss"}
-	if network == Open {
+	if network == sandbox.Open {
 		harmless = append(harmless, "/run/systemd/resolve")
 	}
 	add := func(name machine.Path) bool {
@@ -28,7 +29,7 @@ func outsideSockets(network Reach) (sockets []machine.Path) {
 			return false
 		}
 		// An owner can change the mode that keeps it out.
-		if name = followLinks(name); deepest(harmless, name) == "" && (err != nil || isOurs(name) || unix.Access(string(name), unix.W_OK) == nil) {
+		if name = sandbox.FollowLinks(name); !slices.ContainsFunc(harmless, func(dir machine.Path) bool { return dir.Contains(name) }) && (err != nil || sandbox.IsOurs(name) || unix.Access(string(name), unix.W_OK) == nil) {
 			sockets = append(sockets, name)
 		}
 		return true
@@ -41,7 +42,9 @@ func outsideSockets(network Reach) (sockets []machine.Path) {
 	table, _ := os.ReadFile("/proc/net/unix")
 	for _, name := range boundPaths(string(table)) {
 		if !add(name) {
-			folders = appendNew(folders, name.Dir())
+			if !slices.Contains(folders, name.Dir()) {
+				folders = append(folders, name.Dir())
+			}
 		}
 	}
 	for _, folder := range folders {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // trialTimeout bounds each command that a probe runs.
@@ -21,7 +22,7 @@ func (b *backend) trial() error {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
 	cmd.Dir, cmd.Env = "/", []string{}
 	// It hides no socket, since one that happens to vanish must not fail the probe.
-	c, err := b.confine(cmd, Profile{Network: Proxied, onlySockets: map[machine.Path]bool{}}, func(machine.Dial) {})
+	c, err := b.confine(cmd, sandbox.Profile{Network: sandbox.Proxied}, &Confinement{} /* hides no socket */, func(machine.Dial) {})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
@@ -71,14 +70,9 @@ func (t *trial) reach(ctx context.Context) error {
 	}
 	t.selection.Cwd = cmp.Or(t.selection.Cwd, info.Cwd)
 	t.OS, t.Executor, t.Shell, t.Workdir = info.OS, info.Version, info.Shell.Path, string(t.selection.Cwd)
-	if remote, ok := t.environment.(interface {
-		Ping(context.Context) (time.Duration, error)
-	}); ok {
-		latency, err := remote.Ping(ctx)
-		t.LatencyMs = float64(latency.Microseconds()) / 1000
-		return err
-	}
-	return nil
+	latency, err := t.environment.Ping(ctx)
+	t.LatencyMs = float64(latency.Microseconds()) / 1000
+	return err
 }
 
 func (t *trial) findWorkdir(ctx context.Context) error {

@@ -48,13 +48,6 @@ func TestAllowReadOpensOnlyCredentialStores(t *testing.T) {
 	assert.ErrorContains(t, ValidateAllowRead([]string{"~/["}), "allow_read entry")
 }
 
-func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
-	options := seatbeltOptions(sandbox.Layout{{path: "/Users/me/.ssh", access: sandbox.Hidden, store: true}}, Offline, 0)
-	assert.Equal(t, seatbeltBase+`(deny file-read* file-write* (subpath (param "PATH_0")))
-(allow file-read-metadata (subpath (param "PATH_0")))
-`, options[2])
-}
-
 func BenchmarkResolve(b *testing.B) {
 	home := machine.Path(testrig.UsedHome(b))
 	p := New(Options{Mode: WorkspaceWrite, Cwd: home + "/ws"}, machine.Info{Home: home})

@@ -40,3 +40,10 @@ func TestSeatbeltNetwork(t *testing.T) {
 	assert.Contains(t, open, "(allow network-outbound (remote ip)")
 	assert.Equal(t, strings.Count(open, "("), strings.Count(open, ")"))
 }
+
+func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
+	options := seatbeltOptions(sandbox.Layout{{Path: "/Users/me/.ssh", Access: sandbox.Hidden, Store: true}}, sandbox.Offline, 0)
+	assert.Equal(t, seatbeltBase+`(deny file-read* file-write* (subpath (param "PATH_0")))
+(allow file-read-metadata (subpath (param "PATH_0")))
+`, options[2])
+}

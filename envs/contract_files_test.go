@@ -102,6 +102,19 @@ func TestContractSecrets(t *testing.T) {
 	})
 }
 
+func TestContractSecretsOfTheWholeRepository(t *testing.T) {
+	eachFileSystem(t, func(t *testing.T, env envs.Environment) {
+		dir := scratch(t, map[string]string{
+			".env": "A_TOKEN=outside-it", "repo/.git/HEAD": "", "repo/web/index.js": "",
+			"repo/.env": "A_TOKEN=at-the-top", "repo/api/.env": "A_TOKEN=a-sibling", "repo/vendor/.env": "A_TOKEN=in-vendor",
+		})
+		found, err := env.Secrets(testrig.Context(t), envs.SecretSearch{Roots: []machine.Path{dir + "/repo/web"}, Folders: envs.FullSearch}, sandbox.Unconfined())
+		require.NoError(t, err)
+		assert.Subset(t, found, []secret.Value{{Name: "A_TOKEN", Text: "at-the-top"}, {Name: "A_TOKEN", Text: "a-sibling"}, {Name: "A_TOKEN", Text: "in-vendor"}})
+		assert.NotContains(t, found, secret.Value{Name: "A_TOKEN", Text: "outside-it"})
+	})
+}
+
 func TestContractRead(t *testing.T) {
 	eachFileSystem(t, func(t *testing.T, env envs.Environment) {
 		const odd = "a b%#?é"

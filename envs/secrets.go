@@ -10,7 +10,7 @@ import (
 	"agent-sidecar/internal/secret"
 )
 
-// How many folders a search looks into: at each step, and once in a turn.
+// How many folders a search looks into: at each step and after output, and once in a turn.
 const (
 	QuickSearch = 32
 	FullSearch  = 50_000
@@ -29,6 +29,19 @@ type SecretSearch struct {
 	Folders int
 }
 
+// WithRepositories adds to roots the repositories that they lie in, unless one holds the home folder.
+func WithRepositories(roots []machine.Path, home machine.Path, exists func(machine.Path) bool) []machine.Path {
+	all := slices.Clone(roots)
+	for _, root := range roots {
+		for dir := root.Dir(); dir != "/" && !dir.Contains(home); dir = dir.Dir() {
+			if !slices.Contains(all, dir) && exists(dir.Resolve(".git")) {
+				all = append(all, dir)
+			}
+		}
+	}
+	return all
+}
+
 // HomeSecretFiles returns where package registries keep their tokens below home.
 func HomeSecretFiles(home machine.Path) (paths []machine.Path) {
 	if home != "" {
@@ -45,10 +58,18 @@ func ReadSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.
 		return nil, nil
 	}
 	slices.SortFunc(paths, func(a, b machine.Path) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
-	paths = slices.Compact(paths)
+	var settings, keys []machine.Path // keys come last, since test data may hold any number
+	for _, path := range slices.Compact(paths) {
+		if secret.IsKeyFile(string(path)) {
+			keys = append(keys, path)
+		} else {
+			settings = append(settings, path)
+		}
+	}
+	paths = slices.Concat(settings, keys)
 	read, err := files.Read(ctx, paths[:min(len(paths), maxSecretFiles)], secret.MaxFileSize, profile)
 	for _, file := range read {
-		found = append(found, secret.InFile(file.Data)...)
+		found = append(found, secret.InFile(string(file.Path), file.Data)...)
 	}
 	return found, err
 }

@@ -121,6 +121,7 @@ func (st *stepContext) awaitSecrets(ctx context.Context, place *tool.Place) erro
 }
 
 func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, place *tool.Place, folders int) error {
+	t.session.secrets.Spare(string(place.Cwd))
 	for name, value := range place.Config.EnvPolicy.Set {
 		t.session.secrets.Learn(secret.InVariables([]string{name + "=" + value})...)
 	}

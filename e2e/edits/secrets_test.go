@@ -3,6 +3,7 @@ package edits
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,6 +65,34 @@ func TestASecretThatACommandHasJustFetchedIsMasked(t *testing.T) {
 	})
 }
 
+func TestADotenvThatACommandMakesAndPrintsStaysOutOfTheLog(t *testing.T) {
+	onEachMachine(t, stage.Files{"setup.sh": `echo "$1_PASSWORD=HU""SH-$1-pw" >.env`}, func(t *testing.T, ed *editortest.Editor, id string) {
+		assert.Regexp(t, placeholder, result(ed, editortest.Exec(id, "sh setup.sh ENDED && cat .env")))
+		running := args{"environment_id": id, "cmd": "sh setup.sh RUNNING && cat .env && read -r line", "tty": true, "yield_time_ms": 2000}
+		assert.Regexp(t, placeholder, result(ed, scripted.Use("exec_command", running)))
+	})
+}
+
+func TestAReplacementPassesOverPlaceholders(t *testing.T) {
+	onEachMachine(t, stage.Files{".env": dotenv + "NOTE=secret\r\n"}, func(t *testing.T, ed *editortest.Editor, id string) {
+		result(ed, scripted.Use("edit_file", args{"environment_id": id, "path": ".env", "old_string": "secret", "new_string": "open", "replace_all": true}))
+		assert.Equal(t, dotenv+"NOTE=open\r\n", testrig.ReadFile(t, filepath.Join(ed.Dir(id), ".env")))
+	})
+}
+
+func TestAPasswordThatIsTheFoldersNameLeavesPathsReadable(t *testing.T) {
+	onEachMachine(t, nil, func(t *testing.T, ed *editortest.Editor, id string) {
+		var folder string // the test's own, whose name is long enough to be masked anywhere
+		for part := range strings.SplitSeq(ed.Dir(id), "/") {
+			folder = slices.MaxFunc([]string{folder, part}, func(a, b string) int { return len(a) - len(b) })
+		}
+		testrig.WriteFile(t, filepath.Join(ed.Dir(id), ".env"), "DB_PASSWORD="+folder+"\n")
+		told := result(ed, editortest.Exec(id, "pwd; cat .env"))
+		assert.Contains(t, told, ed.Dir(id))
+		assert.Contains(t, told, "DB_PASSWORD=[secret:")
+	})
+}
+
 func TestASecretSplitAcrossReadsIsMasked(t *testing.T) {
 	onEachMachine(t, nil, func(t *testing.T, ed *editortest.Editor, id string) {
 		script := `printf 'it is %.6s' $DB_PASS; read -rs; echo ${DB_PASS#??????}`
@@ -108,6 +137,17 @@ func TestTheModelCanUseATokenThatTheUserTypes(t *testing.T) {
 			return patch(id, "*** Add File: token.txt\n+"+placeholder.FindString(typed)+"\n")
 		}}, done)
 		assert.Equal(t, token+"\n", testrig.ReadFile(t, filepath.Join(ed.Dir(id), "token.txt")))
+	})
+}
+
+func TestAnEditCanUseAPasswordThatTheUserTypes(t *testing.T) {
+	onEachMachine(t, nil, func(t *testing.T, ed *editortest.Editor, id string) {
+		const lines = "DATABASE_URL=postgres://u:HUSH4dor!3@db/x\nDB_PASSWORD=HUSH&dor\n"
+		ed.Turn("Add these to .env:\n"+lines, scripted.Reply{Compute: func(request scripted.Request) scripted.Reply {
+			_, typed, _ := strings.Cut(request.History[len(request.History)-1].Text, "\n")
+			return scripted.Use("edit_file", args{"environment_id": id, "path": ".env", "old_string": "", "new_string": strings.TrimSpace(typed) + "\n"})
+		}}, done)
+		assert.Equal(t, lines, testrig.ReadFile(t, filepath.Join(ed.Dir(id), ".env")))
 	})
 }
 

@@ -59,6 +59,8 @@ type StartParams struct {
 	// Acknowledged (ours) promises that the client will acknowledge events.
 	Acknowledged bool `json:"acknowledged,omitzero"`
 	WholeTree    bool `json:"wholeTree,omitzero"` // ours
+
+	SecretRoots []machine.Path `json:"secretRoots,omitempty"` // ours
 }
 
 // StartResult confirms a start.
@@ -75,6 +77,8 @@ type Event struct {
 
 	Stream machine.Stream `json:"stream,omitzero"`
 	Chunk  []byte         `json:"chunk,omitzero"`
+	// Secrets (ours) come as output without a chunk.
+	Secrets []machine.Secret `json:"secrets,omitempty"`
 
 	Dial *Dial `json:"dial,omitzero"` // ours
 

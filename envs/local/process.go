@@ -34,7 +34,7 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 			return nil, err
 		}
 		if !p.confinement.SetupFailed(ctx) || attempt == attempts {
-			return p, nil
+			return l.watchSecrets(p, cmd.SecretRoots, profile), nil
 		}
 		for range p.tree.Events() { //nolint:revive // its complaint is of no use
 		}

@@ -18,22 +18,29 @@ import (
 // settleTime is how old a folder's mtime must be to prove that the folder has not changed.
 const settleTime = 2 * time.Second
 
-// dependencyFolders are large, and hold other people's examples.
-var dependencyFolders = []string{".git", ".hg", ".venv", "__pycache__", "node_modules", "site-packages", "target", "vendor", "venv"}
+// dependencyFolders are large, and hold other people's examples. Only their top is searched.
+var dependencyFolders = []string{".venv", "node_modules", "site-packages", "target", "vendor", "venv"}
+
+// toolFolders hold nothing that a person has put there.
+var toolFolders = []string{".git", ".hg", "__pycache__"}
 
 // Secrets returns the values in this machine's variables and secret files.
 func (l *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
 	home := l.info().Home
-	paths := slices.DeleteFunc(envs.HomeSecretFiles(home), func(path machine.Path) bool {
+	exists := func(path machine.Path) bool {
 		_, err := os.Stat(string(path)) // far cheaper than a read under a profile
-		return err != nil
-	})
-	for _, root := range search.Roots {
+		return err == nil
+	}
+	paths := slices.DeleteFunc(envs.HomeSecretFiles(home), func(path machine.Path) bool { return !exists(path) })
+	for _, root := range envs.WithRepositories(search.Roots, home, exists) {
 		folders := search.Folders
 		if root.Contains(home) {
 			folders = 1 // it is no project, and on macOS each protected folder would raise a prompt
 		}
 		paths = append(paths, l.secretFiles.below(ctx, root, folders)...)
+	}
+	if search.Folders < envs.FullSearch { // keys are large, and seldom change
+		paths = slices.DeleteFunc(paths, func(path machine.Path) bool { return secret.IsKeyFile(string(path)) })
 	}
 	found, err := envs.ReadSecrets(ctx, l.files, paths, profile)
 	return append(found, l.secretVariables()...), err
@@ -64,7 +71,10 @@ func (f *secretFileFinder) below(ctx context.Context, root machine.Path, limit i
 	queue := []string{string(root)}
 	for next := 0; next < min(len(queue), limit) && ctx.Err() == nil; next++ {
 		listing := f.list(queue[next])
-		queue = append(queue, listing.folders...)
+		// The root may have any name.
+		if next == 0 || !slices.Contains(dependencyFolders, filepath.Base(queue[next])) {
+			queue = append(queue, listing.folders...)
+		}
 		if len(listing.files) > 0 {
 			f.holders.Store(machine.Path(queue[next]), nil)
 		}
@@ -92,7 +102,7 @@ func (f *secretFileFinder) list(folder string) *folderListing {
 	entries, _ := os.ReadDir(folder) // what we cannot list, no command can either
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case entry.IsDir() && !slices.Contains(dependencyFolders, name):
+		case entry.IsDir() && !slices.Contains(toolFolders, name):
 			listing.folders = append(listing.folders, filepath.Join(folder, name))
 		case !entry.IsDir() && secret.HoldsSecrets(name):
 			listing.files = append(listing.files, machine.Path(filepath.Join(folder, name)))

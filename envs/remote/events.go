@@ -124,7 +124,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 	e := entry{seq: wire.Seq}
 	switch {
 	case method == execproto.ProcessOutput:
-		e.Stream, e.Data = wire.Stream, wire.Chunk
+		e.Stream, e.Data, e.Secrets = wire.Stream, wire.Chunk, wire.Secrets
 	case method == execproto.ProcessDial:
 		e.Dial = (*machine.Dial)(wire.Dial)
 	case method == execproto.ProcessExited && wire.ExitCode == nil:

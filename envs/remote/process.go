@@ -94,6 +94,9 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 		Argv: cmd.Argv, Arg0: cmd.Arg0, Cwd: cmd.Cwd, Env: cmd.Env, TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin,
 		Acknowledged: s.supports(execproto.CanAcknowledge), WholeTree: cmd.WholeTree && s.supports(execproto.CanAwaitTree),
 	}
+	if s.supports(execproto.CanFindSecrets) {
+		params.SecretRoots = cmd.SecretRoots
+	}
 	if cmd.EnvPolicy != nil {
 		params.EnvPolicy = new(*cmd.EnvPolicy)
 		params.EnvPolicy.Inherit = cmp.Or(cmd.EnvPolicy.Inherit, "all")

@@ -36,7 +36,11 @@ func (r *Machine) codexSecrets(ctx context.Context, search envs.SecretSearch, pr
 		return nil, err
 	}
 	paths := envs.HomeSecretFiles(info.Home)
-	for _, root := range search.Roots {
+	exists := func(path machine.Path) bool {
+		files, err := r.files.Read(ctx, []machine.Path{path}, 0, profile)
+		return err == nil && (files[0].Kind == machine.Directory || files[0].Kind == machine.Regular)
+	}
+	for _, root := range envs.WithRepositories(search.Roots, info.Home, exists) {
 		limits := machine.WalkLimits{Depth: 4, Entries: execproto.MaxWalkEntries, SkipHidden: true}
 		if root.Contains(info.Home) {
 			limits.Depth = 1

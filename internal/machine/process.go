@@ -32,6 +32,10 @@ type Command struct {
 	// WholeTree keeps the process open while any descendant lives, even one that
 	// holds none of its streams. An executor that cannot tell ignores it.
 	WholeTree bool
+
+	// SecretRoots asks for Events with the secrets in files below these folders,
+	// which the process may have written and printed. Codex's executor sends none.
+	SecretRoots []Path
 }
 
 // Validate refuses a Command that lacks what every process needs.
@@ -68,8 +72,8 @@ const (
 	PTY    Stream = "pty"
 )
 
-// An Event is one thing that a process did. Exactly one of Data, Dropped, Dial
-// and Exit is set.
+// An Event is one thing that a process did. Exactly one of Data, Dropped, Dial,
+// Secrets and Exit is set.
 type Event struct {
 	Stream Stream
 	Data   []byte
@@ -79,8 +83,18 @@ type Event struct {
 
 	Dial *Dial
 
+	// Secrets may be in the output so far. See Command.SecretRoots.
+	Secrets []Secret
+
 	// Exit comes once, after the process's own output. Its children's may follow.
 	Exit *Exit
+}
+
+// A Secret is one value to keep from the model, on one line.
+type Secret struct {
+	// Name is the variable or key that holds it, if any.
+	Name string `json:"name,omitzero"`
+	Text string `json:"text"`
 }
 
 // A Dial is a confined process's wish to reach a host. It waits for an answer.

@@ -79,7 +79,7 @@ func TestADamagedPlaceholderIsRefused(t *testing.T) {
 }
 
 func TestAnEditCanUseATypedValueThatNeedsQuoting(t *testing.T) {
-	for _, line := range []string{"DATABASE_URL=postgres://u:Tr0ub4dor!3@db/x"} {
+	for _, line := range []string{"DATABASE_URL=postgres://u:Tr0ub4dor!3@db/x", "DB_PASSWORD=Tr0ub4dor&3", "DB_PASSWORD='a ub4dor'", "API_TOKEN=Ab12ub4dor!xy"} {
 		m := newMasker()
 		m.Lend("add " + line + " to .env")
 		shown := m.RestoreLent(m.Mask(line))

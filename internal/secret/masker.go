@@ -15,16 +15,23 @@ import (
 type Masker struct {
 	salt func() []byte
 
-	mu    sync.RWMutex   // guards the rest
-	known map[Value]bool // true for a distinctive one
+	mu     sync.RWMutex      // guards the rest
+	known  map[string]*known // by text
+	texts  dictionary        // the keys of known
+	spared map[string]bool
 	// lent holds, by placeholder, what the user has typed for the model to use.
 	lent map[string]string
+}
+
+type known struct {
+	names       []string // that have held it
+	distinctive bool
 }
 
 // NewMasker returns a Masker that knows no value yet. The same salt gives a value the
 // same placeholder, and keeps those who lack it from checking a guess against one.
 func NewMasker(salt func() []byte) *Masker {
-	return &Masker{salt: salt, known: map[Value]bool{}, lent: map[string]string{}}
+	return &Masker{salt: salt, known: map[string]*known{}, spared: map[string]bool{}, lent: map[string]string{}}
 }
 
 // Learn adds values. None is forgotten: a replaced secret may still be valid.
@@ -32,8 +39,17 @@ func (m *Masker) Learn(values ...Value) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, value := range values {
-		if _, known := m.known[value]; !known && len(value.Text) >= minLength {
-			m.known[value] = value.distinctive()
+		if len(value.Text) < minLength {
+			continue
+		}
+		k := m.known[value.Text]
+		if k == nil {
+			k = &known{}
+			m.known[value.Text] = k
+			m.texts.add(value.Text)
+		}
+		if !slices.Contains(k.names, value.Name) {
+			k.names, k.distinctive = append(k.names, value.Name), k.distinctive || distinctive(value)
 		}
 	}
 }
@@ -41,7 +57,20 @@ func (m *Masker) Learn(values ...Value) {
 // LearnFile adds the values in a file that has been read anyway, if it HoldsSecrets.
 func (m *Masker) LearnFile(path string, data []byte) {
 	if HoldsSecrets(path) {
-		m.Learn(InFile(data[:min(len(data), MaxFileSize)])...)
+		m.Learn(InFile(path, data[:min(len(data), MaxFileSize)])...)
+	}
+}
+
+// Spare keeps the names of a path's folders readable. A password that is
+// also the project's name is then masked only where it is given as one.
+func (m *Masker) Spare(path string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for folder := range strings.SplitSeq(path, "/") {
+		m.spared[folder] = true
+		for word := range strings.FieldsFuncSeq(folder, func(r rune) bool { return strings.ContainsRune("-_. ", r) }) {
+			m.spared[word] = true
+		}
 	}
 }
 
@@ -75,22 +104,23 @@ func (m *Masker) find(text string) []span {
 func (m *Masker) findKnown(text string) (spans []span) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for value, distinctive := range m.known {
-		for start := range occurrences(text, value.Text) {
-			end := start + len(value.Text)
-			if distinctive || assigns(text[:start], value.Name) && leading(text[end:], isWordByte) == 0 {
-				spans = append(spans, span{start, end})
-			}
+	for start, value := range m.texts.in(text) {
+		end := start + len(value)
+		if wholeWord := end == len(text) || !isWordByte(text[end]); m.distinctiveLocked(value) || wholeWord && m.known[value].follows(text[:start]) {
+			spans = append(spans, span{start, end})
 		}
 	}
 	return spans
 }
 
-// assigns reports whether text ends with name and the signs that give it a value.
-func assigns(text, name string) bool {
-	signs := trailing(text, func(c byte) bool { return strings.IndexByte("=:>\"' \t", c) >= 0 })
-	before, between := text[:len(text)-signs], text[len(text)-signs:]
-	return strings.HasSuffix(before, name) && strings.ContainsAny(between, "=:>")
+func (m *Masker) distinctiveLocked(value string) bool {
+	return m.known[value].distinctive && !m.spared[value]
+}
+
+// follows reports whether text ends by assigning to a name of the value's, or to that of any secret.
+func (k *known) follows(text string) bool {
+	name := assignedName(text)
+	return name != "" && (slices.Contains(k.names, name) || kindOf(name) == secretName)
 }
 
 func replace(text string, spans []span, with func(value string) string) string {

@@ -1,35 +1,15 @@
 package secret
 
 import (
-	"iter"
 	"regexp"
+	"slices"
 	"strings"
-	"unicode"
+	"sync"
 )
-
-// A span is text[start:end].
-type span struct{ start, end int }
 
 // recognise finds the secrets that show what they are, without being known.
 func recognise(text string) []span {
-	spans := privateKeyLines(text)
-	for _, find := range []func(string) []span{vendorTokens, urlPasswords, assignedTokens} {
-		spans = append(spans, find(text)...)
-	}
-	return spans
-}
-
-// occurrences yields each offset of part in text.
-func occurrences(text, part string) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for from := 0; ; {
-			at := strings.Index(text[from:], part)
-			if at < 0 || !yield(from+at) {
-				return
-			}
-			from += at + len(part)
-		}
-	}
+	return slices.Concat(privateKeyLines(text), vendorTokens(text), urlPasswords(text), assignedSecrets(text))
 }
 
 // vendorPrefixes gives the least number of characters that follow each prefix in a token.
@@ -39,151 +19,85 @@ var vendorPrefixes = map[string]int{
 	"github_pat_": 50, "glpat-": 20, "gsk_": 40, "hf_": 30, "hvs.": 24, "lin_api_": 36, "npm_": 36,
 	"pypi-": 50, "rk_live_": 20, "shpat_": 32, "sk-": 20, "sk_live_": 20, "sk_test_": 20, "sntrys_": 40,
 	"tskey-": 24, "whsec_": 24, "xai-": 40, "xapp-": 24, "xoxb-": 24, "xoxp-": 24, "ya29.": 40,
+	"discord.com/api/webhooks/": 60, "hooks.slack.com/services/": 40,
 }
+
+var vendors = sync.OnceValue(func() *dictionary {
+	var prefixes dictionary
+	for prefix := range vendorPrefixes {
+		prefixes.add(prefix)
+	}
+	return &prefixes
+})
 
 func vendorTokens(text string) (spans []span) {
-	for prefix, least := range vendorPrefixes {
-		end := 0
-		for start := range occurrences(text, prefix) {
-			if start < end || !startsWord(text, start) {
-				continue
-			}
-			body := start + len(prefix)
-			end = body + leading(text[body:], func(c byte) bool {
-				return isWordByte(c) || c == '-' || c == '.' && strings.HasSuffix(prefix, ".")
-			})
-			if end-body >= least && generated(text[body:end]) {
-				spans = append(spans, span{start, end})
-			}
-		}
-	}
-	return spans
-}
-
-// generated tells the body of a token from a name, such as that of npm_config_fetch_retry_maxtimeout_in_ms.
-func generated(body string) bool {
-	for _, run := range longRun.FindAllString(body, -1) {
-		if upper := count(run, unicode.IsUpper); count(run, unicode.IsDigit) > 0 || upper > len(run)/4 && upper < len(run) {
-			return true
-		}
-	}
-	return false
-}
-
-var urlPassword = regexp.MustCompile("://[^\\s/:@\"'`<>\\[\\]]*:([^\\s/?\"'`<>\\[\\]\\\\]+)@(sha256:)?")
-
-func urlPasswords(text string) (spans []span) {
-	if !strings.Contains(text, "@") { // far quicker than the pattern
-		return nil
-	}
-	for _, match := range urlPassword.FindAllStringSubmatchIndex(text, -1) {
-		if isImageDigest := match[4] >= 0; !isImageDigest && literal(text[match[2]:match[3]]) {
-			spans = append(spans, span{match[2], match[3]})
-		}
-	}
-	return spans
-}
-
-// assignedTokens finds a random value directly after a secret's NAME=, as env and shell scripts have it.
-func assignedTokens(text string) (spans []span) {
-	const shortestRun = 10
-	isAssigned := func(c byte) bool { return isTokenByte(c) || isQuote(c) }
-	end := 0
-	for at := range occurrences(text, "=") {
-		if at < end || leading(text[at+1:min(at+1+shortestRun, len(text))], isAssigned) < shortestRun || !assignsSecret(text[:at]) {
+	ends := map[string]int{} // by prefix, so that no body is read twice
+	for start, prefix := range vendors().in(text) {
+		if start < ends[prefix] || !startsWord(text, start) {
 			continue
 		}
-		start := at + 1 + leading(text[at+1:], isQuote)
-		end = start + leading(text[start:], isTokenByte)
-		if value := text[start:end]; !strings.HasPrefix(text[end:], "(") && len(randomRuns(value, shortestRun)) > 0 && literal(value) {
+		body, separator := start+len(prefix), prefix[len(prefix)-1]
+		end := body + leading(text[body:], func(c byte) bool { return isNameByte(c) || c == separator })
+		if separator == '/' {
+			start = body // the address of a webhook is no secret
+		}
+		// A name, such as npm_config_fetch_retry_maxtimeout_in_ms, has no random part.
+		if ends[prefix] = end; end-body >= vendorPrefixes[prefix] && generated(text[body:end]) {
 			spans = append(spans, span{start, end})
 		}
 	}
 	return spans
 }
 
-// assignsSecret reports whether text ends with the name of a secret variable.
-func assignsSecret(text string) bool {
-	name := text[len(text)-trailing(text, isWordByte):]
-	return len(name) > 1 && !strings.ContainsFunc(name, unicode.IsLower) && secretName(name)
-}
-
-const (
-	// keyLineLength is the least that a full line of a key has.
-	keyLineLength = 40
-	// keyLineGap allows for headers, and for what grep or diff puts before each line.
-	keyLineGap = 256
+var (
+	awsKeyID     = regexp.MustCompile(`^[A-Z0-9]{16}$`)
+	numberedWord = regexp.MustCompile(`^[a-z]+\d+$`)
 )
+
+// generated tells the body of a token from a name, such as that of npm_config_fetch_retry_maxtimeout_in_ms.
+func generated(body string) bool {
+	return awsKeyID.MatchString(body) && literal(body) ||
+		slices.ContainsFunc(randomRuns(body, 10), func(run string) bool { return !numberedWord.MatchString(run) })
+}
 
 var (
-	keyMarker   = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
-	keyPart     = regexp.MustCompile(keyMarker.String() + `|(?:\\n)?([A-Za-z0-9+/]{40,}=*)`)
-	keyLastLine = regexp.MustCompile(`(?:\\n)?([A-Za-z0-9+/]{4,}=*)(?:\\n|\r?\n)`)
+	inUser     = noneOf("/:@\"'`<>[]=")
+	inPassword = noneOf("\"'`<>[]\\")
+	// afterHost is what follows the colon when it does not start a password: a port, or an image's tag.
+	afterHost = regexp.MustCompile(`^(\d{2,5}|[a-z]*|\$\w+)[/?,;]|@sha256:`)
 )
 
-// privateKeyLines finds the base64 that follows a private key's first marker or
-// leads up to its last, since output may show only one end. Each line is a span
-// of its own, so that the text keeps its line numbers.
-func privateKeyLines(text string) (spans []span) {
-	if !strings.Contains(text, "PRIVATE KEY") {
-		return nil
-	}
-	var lines []span
-	inKey, previousEnd := false, 0
-	endBlock := func() {
-		if inKey {
-			spans = append(spans, lines...)
+// longestPassword bounds the search for its end.
+const longestPassword = 512
+
+// urlPasswords finds them in scheme://user:password@host, and in user:password@tcp(host) as Go's MySQL driver has it.
+func urlPasswords(text string) (spans []span) {
+	for at := range occurrences(text, "://") {
+		user := at + len("://")
+		colon := user + leading(text[user:], inUser)
+		if !strings.HasPrefix(text[colon:], ":") {
+			continue
 		}
-		lines, inKey = nil, false
-	}
-	for _, match := range keyPart.FindAllStringSubmatchIndex(text, -1) {
-		part, gap := text[match[0]:match[1]], text[previousEnd:match[0]]
-		if len(gap) > keyLineGap {
-			endBlock()
+		rest, _, _ := strings.Cut(text[colon+1:min(colon+longestPassword, len(text))], "://")
+		rest = rest[:leading(rest, inPassword)]
+		first := strings.IndexByte(rest, '@')
+		if first < 0 || afterHost.MatchString(rest) {
+			continue
 		}
-		switch private := strings.Contains(part, "PRIVATE KEY"); {
-		case strings.HasPrefix(part, "-----BEGIN"):
-			endBlock()
-			inKey = private
-		case strings.HasPrefix(part, "-----END"):
-			if last := keyLastLine.FindStringSubmatchIndex(gap); last != nil && len(lines) > 0 {
-				lines = append(lines, span{previousEnd + last[2], previousEnd + last[3]})
+		// People leave a password's own @ and / as they are.
+		end := strings.LastIndexByte(rest[:first+leading(rest[first:], noneOf("/?,"))], '@')
+		if password := rest[:end]; literal(password) && password != text[user:colon] {
+			spans = append(spans, span{colon + 1, colon + 1 + end})
+		}
+	}
+	for _, address := range []string{"@tcp(", "@unix("} {
+		for at := range occurrences(text, address) {
+			login := text[at-trailing(text[max(at-longestPassword, 0):at], inPassword) : at]
+			login = login[strings.LastIndex(login, "://")+1:]
+			if user, password, _ := strings.Cut(login, ":"); literal(password) && !strings.HasSuffix(user, password) {
+				spans = append(spans, span{at - len(password), at})
 			}
-			inKey = private
-			endBlock()
-		case count(part, unicode.IsUpper) >= keyLineLength/5: // a long path has fewer
-			lines = append(lines, span{match[4], match[5]})
 		}
-		previousEnd = match[1]
 	}
-	endBlock()
 	return spans
-}
-
-func isWordByte(c byte) bool {
-	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
-}
-
-func isTokenByte(c byte) bool { return isWordByte(c) || strings.IndexByte("+/=.~-", c) >= 0 }
-
-func isQuote(c byte) bool { return c == '"' || c == '\'' }
-
-// startsWord also accepts an offset after an escape such as \n, as in JSON.
-func startsWord(text string, at int) bool {
-	return at == 0 || !isWordByte(text[at-1]) || at > 1 && text[at-2] == '\\'
-}
-
-// leading counts the bytes of a class at the start of text, and trailing those at its end.
-func leading(text string, class func(byte) bool) (n int) {
-	for n < len(text) && class(text[n]) {
-		n++
-	}
-	return n
-}
-
-func trailing(text string, class func(byte) bool) (n int) {
-	for n < len(text) && class(text[len(text)-1-n]) {
-		n++
-	}
-	return n
 }

@@ -5,21 +5,29 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // needsNoQuotes matches a value that means the same in JSON, a shell line and a file.
 var needsNoQuotes = regexp.MustCompile(`^[\w+/=.%:@-]+$`)
 
-// Lend lets the model's calls use the secrets in words that the user typed.
+// typedVariable is a NAME=value among words.
+var typedVariable = regexp.MustCompile("\\b[A-Z][A-Z0-9_]*=(?:\"[^\"\\n]+\"|'[^'\\n]+'|[^\\s`\"']*[^\\s`\"'.,;)])")
+
+// Lend learns the secrets in words that the user typed, and lets the model's calls use them.
 // A value without a name, such as a provider's key, is never lent.
 func (m *Masker) Lend(words string) {
+	for _, variable := range typedVariable.FindAllString(words, -1) {
+		name, text, _ := strings.Cut(variable, "=")
+		m.Learn(inSetting(name, strings.Trim(text, `"'`))...)
+	}
 	spans := m.find(words)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, s := range spans {
 		value := words[s.start:s.end]
-		if _, nameless := m.known[Value{Text: value}]; !nameless {
+		if k := m.known[value]; k == nil || !slices.Contains(k.names, "") {
 			m.lent[m.placeholder(value)] = value
 		}
 	}

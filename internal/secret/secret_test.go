@@ -42,6 +42,17 @@ func TestSecretsThatShowWhatTheyAre(t *testing.T) {
 		"postgres://app:s3cr@t!@db:5432/x":              "postgres://app:*@db:5432/x",
 		"redis://:opensesame@cache":                     "redis://:*@cache",
 		`export DEPLOY_TOKEN="f3a9c1e07b5d42688a" # ci`: `export DEPLOY_TOKEN="*" # ci`,
+
+		"  POSTGRES_PASSWORD: C0mposePw77\n":    "  POSTGRES_PASSWORD: *\n",
+		"  - DB_PASSWORD=Summer2024\n":          "  - DB_PASSWORD=*\n",
+		"  password: C0mposePw77\n":             "  password: *\n",
+		"-OLD_PASSWORD=Hist0ry!pw":              "-OLD_PASSWORD=*",
+		`export GITLAB_PASSWORD="Bashrc9!pw"`:   `export GITLAB_PASSWORD="*"`,
+		"add DB_PASSWORD=Tr0ub4dor&3 to .env":   "add DB_PASSWORD=* to .env",
+		"db/shop?password=Jdbc5ecret&user=shop": "db/shop?password=*&user=shop",
+		"User Id=sa;Password=Str0ngSqlPw;":      "User Id=sa;Password=*;",
+
+		"https://hooks.slack.com/services/" + "T0AAAAAAA/B0BBBBBBB/qWeRtYuIoPaSdFgHjKlZxCvB": "https://hooks.slack.com/services/*",
 	} {
 		masked := newMasker().Mask(text)
 		assert.Equal(t, want, starred(masked))
@@ -50,21 +61,25 @@ func TestSecretsThatShowWhatTheyAre(t *testing.T) {
 }
 
 func TestCodeThatNamesASecretStays(t *testing.T) {
-	m := newMasker(InFile([]byte("PORT=80\nPOSTGRES_PASSWORD=postgres\nCACHE_KEY=user_sessions\nTOKEN_TTL=3600\n" +
+	m := newMasker(InFile(".env", []byte("PORT=80\nPOSTGRES_PASSWORD=sunflower\nCACHE_KEY=user_sessions\nTOKEN_TTL=3600\n"+
 		"USE_AUTH=true\nTLS_KEY=/etc/ssl/app.key\nAPI_KEY=${OTHER_KEY}\nHOST=db.internal.example\n"))...)
 	for _, code := range []string{
 		"PORT=80", "TOKEN_TTL=3600", "USE_AUTH=true", "TLS_KEY=/etc/ssl/app.key", "API_KEY=${OTHER_KEY}", "HOST=db.internal.example",
-		"image: postgres", "select * from user_sessions", "POSTGRES_PASSWORD=postgresql",
+		"image: sunflower", "select * from user_sessions", "POSTGRES_PASSWORD=sunflowers",
 		`token := os.Getenv("GITHUB_TOKEN")`, "API_TOKEN=$(cat token.txt)", "API_KEY=DEFAULT_API_KEY_V2", "TOKEN=base64encode123(raw)",
 		`strings.HasPrefix(token, "ghp_")`, "npm_config_fetch_retry_maxtimeout_in_milliseconds", "task-runner-for-the-nightly-build-2024",
 		"sk-learn-is-a-library-for-machine-learning", "ghp_" + strings.Repeat("x", 36),
 		"postgres://user:password@localhost", "postgres://%s:%s@%s", "https://${USER}:${PASS}@host", "mysql://root:$DB_PASS@db",
 		"http://localhost:3000?mail=a@b.example", "docker://alpine:latest@sha256:abc", "ssh://git@host:22/repo",
+		"postgres://postgres:postgres@db/app", "postgres://$DB_USER:$DB_PASS2@h", "mongodb://username:yourpassword@host",
+		"http://localhost:4873,admin@example.com", "sk-learn-compatible-estimator2024", "root:%s@tcp(%s)/db",
+		"password = hashed_pw2", "token: config.oauth2Token,", "PASSWORD: ${{ secrets.DB_PASSWORD }}", `login(password="Passw0rd!")`,
+		`HEX_PAT = "[0-9A-Fa-f]{1,4}"`, "SIOCGLIFTOKEN=-0x3f879678", `Printf("nextToken:%-20s%+v")`,
 		"const begin = \"-----BEGIN RSA PRIVATE KEY-----\"\nimport \"example.org/some/rather/long/path/to/a/package/of/ours\"",
 	} {
 		assert.Equal(t, code, m.Mask(code))
 	}
-	assert.Equal(t, "POSTGRES_PASSWORD=*\nPOSTGRES_PASSWORD: '*'", starred(m.Mask("POSTGRES_PASSWORD=postgres\nPOSTGRES_PASSWORD: 'postgres'")))
+	assert.Equal(t, "POSTGRES_PASSWORD=*\nPOSTGRES_PASSWORD: '*'", starred(m.Mask("POSTGRES_PASSWORD=sunflower\nPOSTGRES_PASSWORD: 'sunflower'")))
 }
 
 func TestPrivateKeysInEveryShape(t *testing.T) {
@@ -95,10 +110,65 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"<server><id>a</id><password>" + value + "</password></server>", `{"http-basic": {"password": "` + value + `"}}`,
 		"SECRET_KEY_BASE=" + value, "PGPASSWORD=" + value, ":rubygems_api_key: " + value,
 	} {
-		assert.Equal(t, "is * here", starred(newMasker(InFile([]byte(file))...).Mask("is "+value+" here")), "%q", file)
+		assert.Equal(t, "is * here", starred(newMasker(InFile(".env", []byte(file))...).Mask("is "+value+" here")), "%q", file)
 	}
 	hook := "HOOK=https://hooks.example/services/q8Zr41LmX0pW7yTe93BvKd"
-	assert.Equal(t, "HOOK=https://hooks.example/services/*", starred(newMasker(InFile([]byte(hook))...).Mask(hook)))
+	assert.Equal(t, "HOOK=https://hooks.example/services/*", starred(newMasker(InFile(".env", []byte(hook))...).Mask(hook)))
+}
+
+func TestWhatADotenvShows(t *testing.T) {
+	for line, want := range map[string]string{
+		"URL=postgres://u:Ab9/Cd3+Ef5=@h/db":                                     "URL=postgres://u:*@h/db",
+		"URL=postgres://shop:Xk7#pQ/9z@localhost:5432/shop":                      "URL=postgres://shop:*@localhost:5432/shop",
+		"JDBC_URL=jdbc:postgresql://db/shop?user=shop&password=sunflower&ssl=1":  "JDBC_URL=jdbc:postgresql://db/shop?user=shop&password=*&ssl=1",
+		"CONN=Server=db;User Id=sa;Password=Str0ngSqlPw;":                        "CONN=Server=db;User Id=sa;Password=*;",
+		"DB_DSN=host=db password=sunflower":                                      "DB_DSN=host=db password=*",
+		"MYSQL_URL=shop:Myq1Secret@tcp(db:3306)/shop":                            "MYSQL_URL=shop:*@tcp(db:3306)/shop",
+		"HOOK=https://chat.example/T0AAAAAAA/B0BBBBBBB/qWeRtYuIoPaSdFgHjKlZxCvB": "HOOK=https://chat.example/T0AAAAAAA/B0BBBBBBB/*",
+
+		"DB_PASSWORD_REPLICA=sunflower":                   "DB_PASSWORD_REPLICA=*",
+		"API_KEY_OPENWEATHER=owk9Xr2mQ7":                  "API_KEY_OPENWEATHER=*",
+		"STRIPE_KEY=qzkwvbnmtx":                           "STRIPE_KEY=*",
+		"ADMIN_PASS=123456789":                            "ADMIN_PASS=*",
+		`SMTP_PASS='it\'s-M41lpw'`:                        "SMTP_PASS='*'",
+		`SMTP_PASS='it'\''s-M41lpw'`:                      "SMTP_PASS='*'",
+		"A_PASS='M41lpw\\'\nB='b'":                        "A_PASS='*'\nB='b'",
+		"HEROKU_API=3f2b8c1e-9d4a-4b7e-a1c6-5e8f0d2b7a94": "HEROKU_API=*",
+	} {
+		assert.Equal(t, want, starred(newMasker(InFile(".env", []byte(line))...).Mask(line)))
+	}
+	for _, line := range []string{
+		"STORAGE_KEY=userPrefs", "SORT_KEY=created_at", "S3_KEY=uploads/avatars", "AUTH_COOKIE_KEY=access_token_cookie", "BASIC_AUTH=disabled",
+		"GOOGLE_APPLICATION_CREDENTIALS=config/service-account.json", "SSL_KEY=certs/server.key", "JWT_SECRET=your-secret-key-here",
+		"PASSWORD_MIN_LENGTH=1024", "TOKEN_URL=https://id.example/token", "URL=postgres://web2py:web2py@db/app", "POSTGRES_PASSWORD=postgres",
+		"URL=http://localhost:3000/users/@me", "HANDLER=AbstractUserSessionFactoryBean",
+	} {
+		assert.Empty(t, InFile(".env", []byte(line)), line)
+	}
+}
+
+func TestAKnownValueAsProgramsPrintIt(t *testing.T) {
+	m := newMasker(InFile(".env", []byte(`DB_PASSWORD=sunflower
+		MAIL_TOKEN="a\"b9Qx7Lm2"
+		ADMIN_PASS=123456789
+		POSTGRES_PASSWORD=web2py`))...)
+	m.Spare("/src/web2py-main")
+	for text, want := range map[string]string{
+		"{ password: 'sunflower' }": "{ password: '*' }", `{\"password\":\"sunflower\"}`: `{\"password\":\"*\"}`, "a sunflower": "a sunflower",
+		`is a"b9Qx7Lm2`: "is *", `is a\"b9Qx7Lm2`: "is *", `is a\\\"b9Qx7Lm2`: "is *",
+		"id = 1234567890": "id = 1234567890", "pass: 123456789": "pass: *",
+		"web2py/app.py": "web2py/app.py", "POSTGRES_PASSWORD=web2py": "POSTGRES_PASSWORD=*",
+	} {
+		assert.Equal(t, want, starred(m.Mask(text)))
+	}
+}
+
+func TestTheLinesOfAKeyFileAreKnown(t *testing.T) {
+	pem, lines := privateKey("PRIVATE KEY")
+	assert.Equal(t, "*\n*", starred(newMasker(InFile("tls/server.key", []byte(pem))...).Mask(lines[1]+"\n"+lines[2])))
+	assert.Len(t, InFile("config/master.key", []byte("9fceb02d0ae598e95dc970b74767f193\n")), 1)
+	certificate, _ := privateKey("CERTIFICATE")
+	assert.Empty(t, InFile("ca.pem", []byte("# Serial: 4835703278459707669005204\n"+certificate)))
 }
 
 func TestWhichFilesHoldSecrets(t *testing.T) {
@@ -160,7 +230,7 @@ func TestAnEditedViewGetsItsSecretsBack(t *testing.T) {
 	view := m.View(file, "")
 	require.Equal(t, "A=*\nPORT=91\n", starred(view.Text))
 
-	restored, err := m.Restore(view, strings.Replace(view.Text, "PORT=91", "PORT=80", 1) + view.Text)
+	restored, err := m.Restore(view, strings.Replace(view.Text, "PORT=91", "PORT=80", 1)+view.Text)
 	require.NoError(t, err)
 	assert.Equal(t, "A=Known-Value-91\nPORT=80\n"+file, restored)
 
@@ -173,7 +243,7 @@ func TestAnEditedViewGetsItsSecretsBack(t *testing.T) {
 
 	assert.Equal(t, file, m.View(file, "-A=Known-Value-91").Text, "what the model spells out must match")
 	const manual = "A placeholder looks like [secret:0123abcd].\n"
-	restored, err = m.Restore(m.View(manual, ""), manual + "More.\n")
+	restored, err = m.Restore(m.View(manual, ""), manual+"More.\n")
 	require.NoError(t, err)
 	assert.Equal(t, manual+"More.\n", restored)
 }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -23,17 +24,25 @@ var (
 		".env", ".env.*", ".env-*", "*.env", ".envrc", ".dev.vars", ".npmrc", ".pypirc", ".yarnrc.yml",
 		"gradle.properties", "pip.conf",
 	}
+	keyFiles       = []string{"*.key", "*.p8", "*.pem", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"}
 	exampleEndings = []string{".defaults", ".dist", ".example", ".sample", ".template"}
 	sourceEndings  = []string{".go", ".js", ".mjs", ".py", ".ts"}
 )
 
 // HoldsSecrets reports whether files at such a path usually do.
 func HoldsSecrets(file string) bool {
-	name := strings.ToLower(path.Base(file))
-	if ending := path.Ext(name); slices.Contains(exampleEndings, ending) || slices.Contains(sourceEndings, ending) {
+	if ending := strings.ToLower(path.Ext(file)); slices.Contains(exampleEndings, ending) || slices.Contains(sourceEndings, ending) {
 		return false
 	}
-	return slices.ContainsFunc(projectFiles, func(pattern string) bool {
+	return named(file, projectFiles) || named(file, keyFiles)
+}
+
+// IsKeyFile reports whether a file that HoldsSecrets has keys in it, and not settings.
+func IsKeyFile(file string) bool { return named(file, keyFiles) && !named(file, projectFiles) }
+
+func named(file string, patterns []string) bool {
+	name := strings.ToLower(path.Base(file))
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		start, end, wild := strings.Cut(pattern, "*")
 		return name == pattern || wild && strings.HasPrefix(name, start) && strings.HasSuffix(name, end)
 	})
@@ -48,54 +57,107 @@ func InVariables(variables []string) (found []Value) {
 	return found
 }
 
-// setting matches a name and its value in dotenv, INI, TOML, YAML, JSON or XML.
-// It is lenient: a line that a program would refuse, or a comment, holds a secret all the same.
-var setting = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:>([^<\n]+)<|["']?[ \t\x{a0}]*(?:=|:[ \t])[ \t\x{a0}]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(\{?[^\s{"][^\n]*|"[^\n]*)))`)
+var (
+	// setting matches a name and its value in dotenv, INI, TOML, YAML, JSON or XML.
+	// It is lenient: a line that a program would refuse, or a comment, holds a secret all the same.
+	setting = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:>([^<\n]+)<|["']?[ \t\x{a0}]*(?:=|:[ \t])[ \t\x{a0}]*` +
+		`(?:"((?:[^"\\]|\\.)*)"|'((?:'\\''|''|\\'\S|[^'])*)'|(\{?[^\s{"][^\n]*|"[^\n]*)))`)
+	uuid = regexp.MustCompile(`(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+)
 
 // InFile returns the secrets in a file that HoldsSecrets, or in one of the HomeFiles.
-func InFile(data []byte) (found []Value) {
+func InFile(file string, data []byte) (found []Value) {
 	// Without its NULs, ASCII that was saved as UTF-16 reads as it does for grep -a.
 	text := strings.NewReplacer("\r", "\n", "\x00", "").Replace(string(data))
+	if IsKeyFile(file) {
+		return inKeyFile(text)
+	}
 	for _, match := range setting.FindAllStringSubmatch(text, -1) {
 		name, unquoted := match[1], match[5]
 		unquoted, _, _ = strings.Cut(strings.ReplaceAll(unquoted, "\t", " "), " #")
 		value := match[2] + match[3] + match[4] + strings.TrimLeft(unquoted, `"'`)
 		values := inSetting(name, value)
-		if len(values) == 0 {
+		if len(values) == 0 && literal(value) {
 			// In such a file, what looks random is a secret whatever its name.
-			for _, run := range randomRuns(value, 20) {
-				values = append(values, Value{Name: name, Text: run})
-			}
+			values = valuesOf(name, append(randomRuns(value, 20), uuid.FindAllString(value, -1)...)...)
 		}
 		found = append(found, values...)
 	}
 	return found
 }
 
-// urlUser matches the user and the password of a URL. A user alone is a token, but only on the web.
-var urlUser = regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@|\bhttps?://([^\s/:@]{8,})@`)
-
-// inSetting returns the secret parts of one named value.
-func inSetting(name, text string) (found []Value) {
-	add := func(text string) {
-		if text = strings.TrimSpace(text); literal(text) {
-			found = append(found, Value{Name: name, Text: text})
-		}
+// inKeyFile returns the lines of private keys, which do not show what they are
+// when they are printed alone. Rails keeps a bare key in such a file.
+func inKeyFile(text string) (found []Value) {
+	const name, shortest = "PRIVATE_KEY", 16
+	if bare := strings.TrimSpace(text); leading(bare, inQuotes) == len(bare) && len(randomRuns(bare, shortest)) > 0 {
+		return valuesOf(name, bare)
 	}
-	for _, match := range urlUser.FindAllStringSubmatch(text, -1) {
-		credential := match[1] + match[2]
-		add(credential)
-		if decoded, err := url.PathUnescape(credential); err == nil && decoded != credential {
-			add(decoded)
-		}
-	}
-	// The rest of such a URL is no secret, and helps the model.
-	if len(found) == 0 && secretName(name) {
-		for line := range strings.Lines(text) {
-			if !keyMarker.MatchString(line) {
-				add(line)
-			}
+	for _, line := range privateKeyLines(text) {
+		if line.end-line.start >= shortest {
+			found = append(found, Value{Name: name, Text: text[line.start:line.end]})
 		}
 	}
 	return found
+}
+
+var (
+	// webUser matches a URL's user without a password, which is a token.
+	webUser = regexp.MustCompile(`\bhttps?://([^\s/:@]{8,})@`)
+	// parameter matches a setting inside a value, as in a query or a connection string.
+	parameter = regexp.MustCompile(`[;&? ]([\w.-]+)=([^;&\s]+)`)
+)
+
+// inSetting returns the secret parts of one named value.
+func inSetting(name, text string) (found []Value) {
+	for _, s := range urlPasswords(text) {
+		found = append(found, valuesOf(name, text[s.start:s.end])...)
+	}
+	for _, match := range webUser.FindAllStringSubmatch(text, -1) {
+		found = append(found, valuesOf(name, match[1])...)
+	}
+	for _, match := range parameter.FindAllStringSubmatch(text, -1) {
+		if givesSecret(match[1], match[2]) {
+			found = append(found, valuesOf(match[1], match[2])...)
+		}
+	}
+	// The rest of such a value is no secret, and helps the model.
+	if isAddress := strings.Contains(text, "://") || kindOf(name) != secretName; isAddress && len(found) > 0 || !givesSecret(name, text) {
+		return found
+	}
+	for line := range strings.Lines(text) {
+		if !keyMarker.MatchString(line) {
+			found = append(found, valuesOf(name, line)...)
+		}
+	}
+	return found
+}
+
+func givesSecret(name, text string) bool {
+	kind := kindOf(name)
+	return kind == secretName || kind == ambiguousName && !wordLike(strings.TrimSpace(text))
+}
+
+var unescape = strings.NewReplacer(`'\''`, `'`, `''`, `'`, `\'`, `'`, `\"`, `"`, `\\`, `\`, `\$`, `$`)
+
+// valuesOf returns each text that could be a secret, in the spellings that programs print.
+func valuesOf(name string, texts ...string) (values []Value) {
+	for _, text := range texts {
+		if text = strings.TrimSpace(text); !literal(text) {
+			continue
+		}
+		decoded, _ := url.PathUnescape(text)
+		var spellings []string
+		for _, plain := range []string{text, unescape.Replace(text), decoded} {
+			quoted := strconv.Quote(plain)
+			spellings = append(spellings, plain, quoted[1:len(quoted)-1])
+		}
+		slices.Sort(spellings)
+		for _, spelling := range slices.Compact(spellings) {
+			if spelling != "" {
+				values = append(values, Value{Name: name, Text: spelling})
+			}
+		}
+	}
+	return values
 }

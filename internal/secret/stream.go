@@ -45,15 +45,15 @@ func (s *Stream) Next(piece string, last bool) string {
 }
 
 // unfinishedPassword leaves out digits alone, which are a port.
-var unfinishedPassword = regexp.MustCompile(`://[^/:@]*:([0-9]*[^0-9/@][^/@]*)$`)
+var unfinishedPassword = regexp.MustCompile(`://[^/:@]*:([0-9]*[^0-9/@][^@]*)$`)
 
 // unfinished returns where the text's last secret may start, if more of it may follow, or else its length.
 func (m *Masker) unfinished(text string) int {
 	start := len(text)
 	m.mu.RLock()
-	for value, distinctive := range m.known {
-		for n := min(len(value.Text)-1, len(text)); n > 0; n-- {
-			if before, ok := strings.CutSuffix(text, value.Text[:n]); ok && (distinctive && n >= shortestHeld || value.Name != "" && assigns(before, value.Name)) {
+	for value, k := range m.known {
+		for n := min(len(value)-1, len(text)); n > 0; n-- {
+			if before, ok := strings.CutSuffix(text, value[:n]); ok && (n >= shortestHeld && m.distinctiveLocked(value) || k.follows(before)) {
 				start = min(start, len(before))
 			}
 		}
@@ -70,8 +70,13 @@ func (m *Masker) unfinished(text string) int {
 	if match := unfinishedPassword.FindStringSubmatchIndex(word); match != nil {
 		start = min(start, wordStart+match[2])
 	}
-	if name, _, assigned := strings.Cut(word, "="); assigned && assignsSecret(name) {
-		start = min(start, wordStart+len(name)+1)
+	if kindOf(assignedName(text[:wordStart])) == secretName {
+		start = min(start, wordStart)
+	}
+	for at := range occurrences(word, "=") {
+		if kindOf(assignedName(word[:at+1])) != ordinaryName {
+			start = min(start, wordStart+at+1)
+		}
 	}
 	if begin := strings.LastIndex(text, "-----BEGIN"); begin >= 0 && len(text)-begin < streamContext &&
 		strings.Contains(text[begin:], "PRIVATE KEY") && !strings.Contains(text[begin:], "-----END") {

@@ -66,7 +66,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{
-		Terminal: launch.Terminal, Profile: launch.Profile, process: process, hooks: launch.Hooks,
+		Terminal: launch.Terminal, Profile: launch.Profile, process: process, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++

@@ -58,6 +58,7 @@ type Terminal struct {
 	Profile sandbox.Profile
 
 	process envs.Process
+	secrets *secret.Masker
 	hooks   Hooks
 	started time.Time
 	ended   chan struct{} // closed once end is set
@@ -107,6 +108,8 @@ func (t *Terminal) pump(ctx context.Context) {
 			t.mu.Unlock()
 			drainBy = time.Now().Add(drainLimit)
 			drain = time.AfterFunc(drainPause, func() { t.finish(nil) })
+		case event.Secrets != nil:
+			t.secrets.Learn(event.Secrets...)
 		case event.Dropped:
 			t.addGap()
 		default:

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -108,6 +109,7 @@ func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, i
 	command := machine.Command{
 		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
+		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd, action.Place.Cwd}, config.WorkspaceRoots...)),
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{

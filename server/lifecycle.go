@@ -63,7 +63,7 @@ func (s *server) initialize(_ context.Context, params initializeParams) (*protoc
 	if general := params.Capabilities.General; general != nil && slices.Contains(general.PositionEncodings, protocol.PositionEncodingKindUTF8) {
 		s.encoding = protocol.PositionEncodingKindUTF8
 	}
-	extension, err := protocol.Marshal(wire.ServerExtension{AgentProtocol: wire.Version, ConfigDir: machine.Path(s.dirs.Config)})
+	extension, err := protocol.Marshal(wire.ServerExtension{AgentProtocol: wire.Version, ConfigDir: machine.Path(s.dirs.Config), Choices: thread.SettingChoices()})
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,8 @@ type ServerExtension struct {
 	AgentProtocol int `json:"agentProtocol"`
 	// ConfigDir holds config.toml and environments.toml.
 	ConfigDir machine.Path `json:"configDir"`
+	// Choices are what to offer for a thread's mode and permissions.
+	Choices thread.Choices `json:"choices"`
 }
 
 // Empty is the params or result of a method that needs none.

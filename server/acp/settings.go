@@ -22,7 +22,7 @@ type setting struct {
 	id, name string
 	category sdk.SessionConfigOptionCategory
 	current  string
-	values   []string
+	choices  []thread.Choice
 	update   func(value string) thread.Update
 }
 
@@ -32,20 +32,21 @@ func (v *view) settings() []setting {
 	s := v.shown.Settings
 	v.mu.Unlock()
 	models, efforts := v.session.ModelChoices()
+	choices := thread.SettingChoices()
 	settings := []setting{
-		{"mode", "Mode", sdk.SessionConfigOptionCategoryMode, string(s.Mode), names(thread.DefaultMode, thread.PlanMode),
+		{"mode", "Mode", sdk.SessionConfigOptionCategoryMode, string(s.Mode), choices.Modes,
 			func(value string) thread.Update { return thread.Update{Mode: new(thread.Mode(value))} }},
-		{"model", "Model", sdk.SessionConfigOptionCategoryModel, s.Model, models,
+		{"model", "Model", sdk.SessionConfigOptionCategoryModel, s.Model, unlabelled(models...),
 			func(value string) thread.Update { return thread.Update{Model: &value} }},
-		{"reasoningEffort", "Reasoning effort", sdk.SessionConfigOptionCategoryThoughtLevel, cmp.Or(s.ReasoningEffort, defaultEffort), append([]string{defaultEffort}, efforts...),
+		{"reasoningEffort", "Reasoning effort", sdk.SessionConfigOptionCategoryThoughtLevel, cmp.Or(s.ReasoningEffort, defaultEffort), append(unlabelled(defaultEffort), unlabelled(efforts...)...),
 			func(value string) thread.Update {
 				return thread.Update{ReasoningEffort: new(strings.TrimPrefix(value, defaultEffort))}
 			}},
-		{"approvalPolicy", "Approvals", "", string(s.ApprovalPolicy), names(thread.Untrusted, thread.OnRequest, thread.Never),
+		{"approvalPolicy", "Approvals", "", string(s.ApprovalPolicy), choices.ApprovalPolicies,
 			func(value string) thread.Update {
 				return thread.Update{ApprovalPolicy: new(thread.ApprovalPolicy(value))}
 			}},
-		{"sandboxMode", "Sandbox", "", string(s.SandboxMode), names(sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess),
+		{"sandboxMode", "Sandbox", "", string(s.SandboxMode), choices.SandboxModes,
 			func(value string) thread.Update { return thread.Update{SandboxMode: new(sandbox.Mode(value))} }},
 	}
 	if len(s.Environments) > 1 {
@@ -53,7 +54,7 @@ func (v *view) settings() []setting {
 		for _, selection := range s.Environments {
 			ids = append(ids, selection.EnvironmentID)
 		}
-		settings = append(settings, setting{"environment", "Primary machine", "", ids[0], slices.Sorted(slices.Values(ids)),
+		settings = append(settings, setting{"environment", "Primary machine", "", ids[0], unlabelled(slices.Sorted(slices.Values(ids))...),
 			func(id string) thread.Update {
 				return thread.Update{Environments: new(withPrimary(s.Environments, id))}
 			}})
@@ -61,11 +62,12 @@ func (v *view) settings() []setting {
 	return slices.DeleteFunc(settings, func(s setting) bool { return s.current == "" }) // no model has been set up
 }
 
-func names[T ~string](values ...T) (names []string) {
+// unlabelled returns choices that are known by their values.
+func unlabelled(values ...string) (choices []thread.Choice) {
 	for _, value := range values {
-		names = append(names, string(value))
+		choices = append(choices, thread.Choice{Value: value, Label: value})
 	}
-	return names
+	return choices
 }
 
 // withPrimary moves a selection to the front. An unknown id is left for the session to refuse.
@@ -83,12 +85,16 @@ func withPrimary(selections []thread.Selection, id string) []thread.Selection {
 
 func (v *view) options() (options []sdk.SessionConfigOption) {
 	for _, s := range v.settings() {
-		if !slices.Contains(s.values, s.current) {
-			s.values = append([]string{s.current}, s.values...)
+		if !slices.ContainsFunc(s.choices, func(c thread.Choice) bool { return c.Value == s.current }) {
+			s.choices = append(unlabelled(s.current), s.choices...)
 		}
 		var values sdk.SessionConfigSelectOptionsUngrouped
-		for _, value := range s.values {
-			values = append(values, sdk.SessionConfigSelectOption{Name: value, Value: sdk.SessionConfigValueId(value)})
+		for _, choice := range s.choices {
+			value := sdk.SessionConfigSelectOption{Name: choice.Label, Value: sdk.SessionConfigValueId(choice.Value)}
+			if choice.Description != "" {
+				value.Description = &choice.Description
+			}
+			values = append(values, value)
 		}
 		option := &sdk.SessionConfigOptionSelect{
 			Type: "select", Id: sdk.SessionConfigId(s.id), Name: s.name,
@@ -105,13 +111,11 @@ func (v *view) options() (options []sdk.SessionConfigOption) {
 func (v *view) modes() *sdk.SessionModeState {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return &sdk.SessionModeState{
-		CurrentModeId: sdk.SessionModeId(v.shown.Settings.Mode),
-		AvailableModes: []sdk.SessionMode{
-			{Id: sdk.SessionModeId(thread.DefaultMode), Name: "Default", Description: new("Run commands and edit files")},
-			{Id: sdk.SessionModeId(thread.PlanMode), Name: "Plan", Description: new("Change nothing, and propose a plan")},
-		},
+	state := &sdk.SessionModeState{CurrentModeId: sdk.SessionModeId(v.shown.Settings.Mode)}
+	for _, mode := range thread.SettingChoices().Modes {
+		state.AvailableModes = append(state.AvailableModes, sdk.SessionMode{Id: sdk.SessionModeId(mode.Value), Name: mode.Label, Description: &mode.Description})
 	}
+	return state
 }
 
 func (a *agent) setMode(ctx context.Context, p sdk.SetSessionModeRequest) (sdk.SetSessionModeResponse, error) {

@@ -203,3 +203,18 @@ test('a command too long for the window says so', untrusted, function(ed, harnes
   ed:answer('G')
   ed:sees('│ touch last')
 end)
+
+test('reading a credential file asks, and the answer decides', {}, function(ed, harness)
+  local path = vim.fs.normalize(harness.info.environments.devbox .. '/../../user/devbox/.netrc')
+  vim.fn.writefile({ 'machine walrus' }, path)
+  local read = { tool = 'read_file', arguments = { path = path, environment_id = 'devbox' } }
+  harness:play(read, { say = 'refused' }, read, { say = 'read' })
+  for turn, key in ipairs({ 'n', 'y' }) do
+    ed:command('Agent ask log in')
+    has(ed:shows('approval', '│ ' .. path), 'Machine devbox')
+    ed:answer(key)
+    ed:turns(turn)
+  end
+  lacks(harness:request(2).text, 'walrus')
+  has(harness:request(4).text, 'walrus')
+end)

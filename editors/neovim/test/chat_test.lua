@@ -99,6 +99,22 @@ test('a message typed during a turn steers it', {}, function(ed, harness)
   has(harness:request(2).text, 'use tabs')
 end)
 
+test('equal messages each wait for their own item, even if its text is masked', {}, function(ed, harness)
+  harness:play(vim.tbl_extend('error', exec('true'), { hold = 'busy' }), { say = 'both seen' })
+  ed:command('Agent ask start')
+  harness:request(1)
+  local message = 'try postgres://me:Xk7pQ9zAb41@db/app'
+  ed:command('Agent ask ' .. message)
+  ed:command('Agent ask ' .. message)
+  ed:settles()
+  equal(2, select(2, ed:shows('chat', 'joins'):gsub('joins', '')))
+  harness:release('busy')
+
+  local chat = ed:turns(1)
+  equal(2, select(2, chat:gsub('try postgres', '')))
+  lacks(chat, 'joins')
+end)
+
 test('stopping a turn loses no message that was waiting', {}, function(ed, harness)
   harness:play({ say = 'never', hold = 'busy' })
   ed:command('Agent')

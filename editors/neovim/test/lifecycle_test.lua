@@ -17,7 +17,6 @@ test('nothing loads, starts or is mapped before the first command', {}, function
   )
   equal('', ed:statusline())
   equal({ 'rename', 'restart', 'resume', 'review' }, ed:eval('getcompletion("Agent re", "cmdline")'))
-  equal({ 'plan' }, ed:eval('getcompletion("Agent mode p", "cmdline")'))
   equal(nil, ed:sidecar_pid())
 
   ed:command('nmap Q <Plug>(agent-toggle)')

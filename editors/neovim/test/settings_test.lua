@@ -92,7 +92,8 @@ test('full access is confirmed and then shown', {}, function(ed)
   ed:command('Agent permissions')
   ed:sees('ask to go beyond it  (current)')
   ed:pick('Full access')
-  ed:pick('Give full access')
+  ed:sees('anything on every selected machine?')
+  ed:pick('Full access')
   setting_is(ed, 'sandboxMode', 'danger-full-access')
   has(ed:statusline(), 'FULL ACCESS')
 
@@ -203,4 +204,15 @@ test("the model calls the user's Lua tools", {}, function(ed, harness)
   local results = harness:request(3).results
   equal('QUIET', results[1])
   has(results[2], "attempt to index field 'word'")
+end)
+
+test('the words for settings are completed from the sidecar, which starts for it', {}, function(ed)
+  for typed, words in pairs({
+    ['mode p'] = { 'plan' },
+    ['effort h'] = { 'high' },
+    ['permissions read-only n'] = { 'network', 'never', 'no-network' },
+    ['permissions d'] = { 'danger-full-access' },
+  }) do
+    equal(words, ed:eval(('getcompletion("Agent %s", "cmdline")'):format(typed)))
+  end
 end)

@@ -8,6 +8,7 @@ import { Keys, toolsSetting } from "./config";
 import { readDiagnostics } from "./diagnostics";
 import { closeDiffs, Documents, sameFile, type Source } from "./documents";
 import { Drafts } from "./drafts";
+import { noChoices } from "./labels";
 import type { Notice, Problem } from "./panel/messages";
 import type * as agent from "./protocol/generated";
 import { readChange } from "./review";
@@ -41,6 +42,7 @@ export class Ctx {
   readonly problem = signal<Problem | null>(null);
   readonly notices = signal<Notice[]>([]);
   readonly environments = signal<agent.Environment[]>([]);
+  readonly choices = signal(noChoices);
   /** Whether the last message was refused for want of a model or its key. */
   readonly modelRefused = signal(false);
   readonly needsModel = computed(() => this.modelRefused.value || this.threads.current.value?.settings.model === "");
@@ -179,6 +181,7 @@ export class Ctx {
       const remedies = [restart, { label: "Open settings", command: "openSettings" } as const, showLog];
       throw this.fail({ title: "The sidecar could not start", reason: messageOf(error), remedies });
     }
+    this.choices.value = this.sidecar.extension?.choices ?? noChoices;
     // A broken environments.toml fails this too, and is reported when the thread is opened.
     const listed = await this.sidecar.request("agent/environment/list", {}).catch(() => undefined);
     // A change that came ahead of the list may be newer than it.

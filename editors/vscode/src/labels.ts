@@ -2,36 +2,27 @@
 
 import type * as agent from "./protocol/generated";
 
-export interface Choice {
-  label: string;
-  icon: string;
-  detail: string;
+export const noChoices: agent.Choices = { modes: [], sandboxModes: [], approvalPolicies: [], presets: [] };
+
+/** Returns the sidecar's words for a setting's value. A stored turn may have one that is no longer offered. */
+export function choiceOf(choices: agent.Choice[], value: string): agent.Choice {
+  return choices.find((choice) => choice.value === value) ?? { value, label: value, description: "" };
 }
 
-export const modes: Record<agent.Mode, Choice> = {
-  default: { label: "Code", icon: "code", detail: "Reads, edits and runs commands" },
-  plan: { label: "Plan", icon: "checklist", detail: "Changes nothing, and ends in a plan to carry out" },
-};
+const choiceIcons: Record<string, string> = {
+  default: "code",
+  plan: "checklist",
+  "read-only": "lock",
+  "workspace-write": "shield",
+  "danger-full-access": "unlock",
+  untrusted: "question",
+  "on-request": "comment",
+  never: "mute",
+} satisfies Partial<Record<agent.Mode | agent.SandboxMode | agent.ApprovalPolicy, string>>;
 
-export const sandboxModes: Record<agent.SandboxMode, Choice> = {
-  "read-only": { label: "Read only", icon: "lock", detail: "Commands can read files but write none" },
-  "workspace-write": { label: "Workspace", icon: "shield", detail: "Commands can write in the workspace only" },
-  "danger-full-access": { label: "No sandbox", icon: "unlock", detail: "Commands can do anything that you can" },
-};
-
-export const approvalPolicies: Record<agent.ApprovalPolicy, Choice> = {
-  untrusted: {
-    label: "Ask often",
-    icon: "question",
-    detail: "Before every edit, and every command not known to be safe",
-  },
-  "on-request": {
-    label: "Ask when needed",
-    icon: "comment",
-    detail: "To leave the sandbox, and before destructive commands",
-  },
-  never: { label: "Never ask", icon: "mute", detail: "What would need asking is refused" },
-};
+export function iconOf(value: string): string {
+  return choiceIcons[value] ?? "settings";
+}
 
 export const statusIcons: Record<agent.Connection, string> = {
   starting: "loading~spin",

@@ -95,6 +95,10 @@ export class Sidecar {
         `${binary} speaks protocol ${version ?? "none"}, and this extension ${agent.protocolVersion}. Update the older one.`,
       );
     }
+    if (!this.extension?.choices) {
+      await this.stop();
+      throw new Error(`${binary} is older than this extension. Update it.`);
+    }
   }
 
   /** Returns once the process has exited, and so let go of its threads. */

@@ -12,39 +12,33 @@ interface Message {
 }
 
 export class Steering {
-  /** Those that the sidecar has accepted. */
-  readonly waiting = signal<Message[]>([]);
-  /** Those too, and the ones on their way, which may join before they are answered. */
-  private readonly sent = new Set<Message>();
+  /** Those that the sidecar has accepted, with the id that each will have as an item. */
+  readonly waiting = signal<(Message & { itemId: string | undefined })[]>([]);
+  /** For each unanswered request, the items that have started since. Its own may be among them. */
+  private readonly unanswered = new Set<Set<string | undefined>>();
 
   constructor(sidecar: Sidecar, drafts: Drafts) {
-    sidecar.on("agent/item/started", ({ threadId, item }) => {
+    sidecar.on("agent/item/started", ({ item }) => {
       if (item.type !== "userMessage") return;
-      const joined = [...this.sent].find((sent) => sent.threadId === threadId && sent.text === (item.text ?? ""));
-      if (joined) this.forget(joined);
+      for (const started of this.unanswered) started.add(item.id);
+      this.waiting.value = this.waiting.peek().filter(({ itemId }) => itemId !== item.id);
     });
     sidecar.onDidStop(() => {
       for (const { threadId, text, attachments } of this.waiting.peek().toReversed()) {
         drafts.putBack(threadId, text, attachments);
       }
-      this.sent.clear();
       this.waiting.value = [];
     });
   }
 
-  async track(message: Message, request: Promise<unknown>): Promise<void> {
-    this.sent.add(message);
+  async track(message: Message, request: Promise<agent.TurnResult>): Promise<void> {
+    const started = new Set<string | undefined>();
+    this.unanswered.add(started);
     try {
-      await request;
-    } catch (error) {
-      this.forget(message);
-      throw error;
+      const { itemId } = await request;
+      if (!started.has(itemId)) this.waiting.value = [...this.waiting.peek(), { ...message, itemId }];
+    } finally {
+      this.unanswered.delete(started);
     }
-    if (this.sent.has(message)) this.waiting.value = [...this.waiting.peek(), message];
-  }
-
-  private forget(message: Message): void {
-    this.sent.delete(message);
-    this.waiting.value = this.waiting.peek().filter((other) => other !== message);
   }
 }

@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, patch, run, test } from "./rig";
 
 const escalated = (cmd: string) =>
@@ -162,4 +164,19 @@ test("ui/panel-state: a view that is moved or reloaded mid-turn has its transcri
 
   await code.command("View: Reset View Locations");
   await code.command("Agent: Open Panel");
+});
+
+test("reading a credential file asks, and the answer decides", async ({ code, harness }) => {
+  const home = join(harness.layout.environments.devbox, "../../user/devbox");
+  writeFileSync(join(home, ".netrc"), "machine walrus");
+  const read = { tool: "read_file", arguments: { path: join(home, ".netrc"), environment_id: "devbox" } };
+  await harness.play(read, { say: "Refused." }, read, { say: "Read." });
+  for (const [turn, choice] of ["Decline", "Allow"].entries()) {
+    await code.send("log in");
+    await expect(code.approvals.locator(".script")).toHaveText(join(home, ".netrc"));
+    await expect(code.approvals).toContainText("devbox");
+    await code.button(choice).click();
+    await code.turnEnded(turn + 1);
+    expect((await harness.lastRequest()).results.at(-1)?.includes("walrus")).toBe(choice === "Allow");
+  }
 });

@@ -77,3 +77,18 @@ test("a message during a turn steers it, and Escape stops it", async ({ code, ha
   await code.composer.press("Escape");
   await expect(await code.turnEnded()).toContainText("Stopped after");
 });
+
+test("equal messages each wait for their own item, even one whose text is masked", async ({ code, harness }) => {
+  const message = "try postgres://me:Xk7pQ9zAb41@db/app";
+  await harness.play({ say: "Starting on it", pause: "steer" }, { say: "Both seen." });
+  await code.send("begin");
+  await expect(code.log).toContainText("Starting");
+  for (const count of [1, 2]) {
+    await code.send(message);
+    await expect(code.log.locator(".bubble.waiting")).toHaveCount(count);
+  }
+  await harness.release("steer");
+  await code.turnEnded();
+  await expect(code.log.locator(".bubble")).toHaveText([/begin/, /try postgres/, /try postgres/]);
+  await expect(code.log.locator(".bubble.waiting")).toHaveCount(0);
+});

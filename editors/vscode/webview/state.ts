@@ -1,6 +1,7 @@
 // All that the page knows, as the extension last told it.
 
 import { batch, signal, type Signal } from "@preact/signals";
+import { noChoices } from "../src/labels";
 import type { Focus, ToPanel, View } from "../src/panel/messages";
 import { settle } from "./host";
 import { Transcript } from "./transcript";
@@ -10,6 +11,7 @@ export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
   thread: signal(null),
   needsModel: signal(false),
   environments: signal([]),
+  choices: signal(noChoices),
   approvals: signal([]),
   notices: signal([]),
   steering: signal([]),

@@ -1,5 +1,7 @@
--- The subcommands of :Agent. Completing them loads none of the rest.
+-- The subcommands of :Agent. Completing their names loads none of the rest.
 local M = {}
+
+local completion_timeout_ms = 2000
 
 --- @class agent.Invocation
 --- @field words string[] after the subcommand
@@ -22,7 +24,7 @@ end
 --- @param module string
 --- @param name string
 --- @param words? integer
---- @param completions? string[]
+--- @param completions? string[]|fun(): string[]
 --- @return agent.Subcommand
 local function delegate(module, name, words, completions)
   return {
@@ -31,9 +33,18 @@ local function delegate(module, name, words, completions)
     end,
     words = words,
     complete = completions and function()
-      return completions
+      return type(completions) == 'function' and completions() or completions
     end,
   }
+end
+
+--- Completes with words that the sidecar supplies, starting it if need be.
+--- @param name string of a function in the settings module
+--- @return fun(): string[]
+local function from_sidecar(name)
+  return function()
+    return load('task').block(completion_timeout_ms, load('settings')[name]) or {}
+  end
 end
 
 --- A subcommand that is one request about the current thread.
@@ -119,8 +130,8 @@ M.subcommands = {
   },
 
   model = delegate('settings', 'model', 2),
-  effort = delegate('settings', 'effort', 1, { 'default', 'low', 'medium', 'high' }),
-  mode = delegate('settings', 'mode', 1, { 'default', 'plan' }),
+  effort = delegate('settings', 'effort', 1, from_sidecar('effort_words')),
+  mode = delegate('settings', 'mode', 1, from_sidecar('mode_words')),
   schema = {
     words = 1,
     run = function(call)
@@ -133,9 +144,7 @@ M.subcommands = {
     run = function(call)
       load('settings').permissions(call.words)
     end,
-    complete = function()
-      return vim.tbl_keys(load('settings').permission_words)
-    end,
+    complete = from_sidecar('permission_words'),
   },
   env = {
     words = math.huge,

@@ -22,6 +22,23 @@
 --- @field environments agent.Selection[]
 --- @field dynamicTools { name: string }[]
 
+--- @class agent.SettingChoice
+--- @field value string
+--- @field label string
+--- @field description string
+
+--- @class agent.Preset
+--- @field label string
+--- @field sandboxMode string
+--- @field approvalPolicy string
+--- @field confirm? string
+
+--- @class agent.Choices
+--- @field modes agent.SettingChoice[]
+--- @field sandboxModes agent.SettingChoice[]
+--- @field approvalPolicies agent.SettingChoice[]
+--- @field presets agent.Preset[]
+
 --- @class agent.State
 --- @field threadId string
 --- @field title string

@@ -8,7 +8,7 @@ local ui = require('agent-sidecar.ui')
 
 local M = {}
 
---- @alias agent.Choice { label: string, update: table }
+--- @alias agent.Choice { label: string, update: table, confirm?: string }
 
 --- @async
 --- @param thread agent.Thread
@@ -27,12 +27,16 @@ end
 --- @param choices agent.Choice[]
 --- @return table update
 local function choose(prompt, settings, choices)
-  return task.pick(prompt, choices, function(choice)
+  local chosen = task.pick(prompt, choices, function(choice)
     local current = vim.iter(pairs(choice.update)):all(function(name, value)
       return vim.deep_equal(settings[name] or '', value)
     end)
     return choice.label .. (current and '  (current)' or '')
-  end).update
+  end)
+  if chosen.confirm then
+    task.confirm(chosen.confirm, chosen.label)
+  end
+  return chosen.update
 end
 
 --- @async
@@ -67,21 +71,31 @@ function M.model(name, provider_id)
 end
 
 --- @async
+--- @return string[] efforts that the current thread's model knows
+function M.effort_words()
+  local settings, words = threads.current():settings(), { 'default' }
+  for _, provider in ipairs(sidecar.call('agent/model/list').providers) do
+    for _, model in ipairs(provider.id == settings.provider and provider.models or {}) do
+      vim.list_extend(words, model.name == settings.model and model.efforts or {})
+    end
+  end
+  return words
+end
+
+--- @param effort string
+--- @return agent.Choice
+local function effort_choice(effort)
+  return { label = effort, update = { reasoningEffort = effort == 'default' and '' or effort } }
+end
+
+--- @async
 --- @param effort? string
 function M.effort(effort)
   local thread = threads.current()
   if effort then
-    return apply(thread, { reasoningEffort = effort == 'default' and '' or effort })
+    return apply(thread, effort_choice(effort).update)
   end
-  local settings = thread:settings()
-  local choices = { { label = 'default', update = { reasoningEffort = '' } } }
-  for _, provider in ipairs(sidecar.call('agent/model/list').providers) do
-    for _, model in ipairs(provider.id == settings.provider and provider.models or {}) do
-      for _, level in ipairs(model.name == settings.model and model.efforts or {}) do
-        choices[#choices + 1] = { label = level, update = { reasoningEffort = level } }
-      end
-    end
-  end
+  local settings, choices = thread:settings(), vim.tbl_map(effort_choice, M.effort_words())
   if #choices == 1 and not settings.reasoningEffort then
     task.fail('No reasoning efforts are known for %s.', settings.model)
   end
@@ -89,13 +103,25 @@ function M.effort(effort)
 end
 
 --- @async
+--- @return string[]
+function M.mode_words()
+  return vim.tbl_map(function(mode)
+    return mode.value
+  end, sidecar.choices().modes)
+end
+
+--- @async
 --- @param mode? string
 function M.mode(mode)
   local thread = threads.current()
-  apply(thread, mode and { mode = mode } or choose('Mode', thread:settings(), {
-    { label = 'default: do the work', update = { mode = 'default' } },
-    { label = 'plan: change nothing, and propose a plan', update = { mode = 'plan' } },
-  }))
+  if mode then
+    return apply(thread, { mode = mode })
+  end
+  local settings = thread:settings()
+  local choices = vim.tbl_map(function(choice)
+    return { label = choice.value .. ': ' .. choice.description, update = { mode = choice.value } }
+  end, sidecar.choices().modes)
+  apply(thread, choose('Mode', settings, choices))
 end
 
 --- @async
@@ -114,23 +140,31 @@ function M.schema(path)
   apply(threads.current(), { outputSchema = schema })
 end
 
-M.permission_words = {
-  ['read-only'] = 'sandboxMode',
-  ['workspace-write'] = 'sandboxMode',
-  ['danger-full-access'] = 'sandboxMode',
-  ['untrusted'] = 'approvalPolicy',
-  ['on-request'] = 'approvalPolicy',
-  ['never'] = 'approvalPolicy',
-  ['network'] = 'network',
-  ['no-network'] = 'network',
-}
+--- @async
+--- @return table<string, string> settings by the words that set them
+local function permission_settings()
+  local choices = sidecar.choices()
+  local settings = { ['network'] = 'network', ['no-network'] = 'network' }
+  for _, choice in ipairs(choices.sandboxModes) do
+    settings[choice.value] = 'sandboxMode'
+  end
+  for _, choice in ipairs(choices.approvalPolicies) do
+    settings[choice.value] = 'approvalPolicy'
+  end
+  return settings
+end
 
---- @param label string
---- @param sandbox string
---- @param approvals string
+--- @async
+--- @return string[]
+function M.permission_words()
+  return vim.fn.sort(vim.tbl_keys(permission_settings()))
+end
+
+--- @param preset agent.Preset
 --- @return agent.Choice
-local function preset(label, sandbox, approvals)
-  return { label = label, update = { sandboxMode = sandbox, approvalPolicy = approvals } }
+local function preset_choice(preset)
+  local update = { sandboxMode = preset.sandboxMode, approvalPolicy = preset.approvalPolicy }
+  return { label = preset.label, update = update, confirm = preset.confirm }
 end
 
 --- @async
@@ -142,28 +176,19 @@ function M.permissions(words)
     return { enabled = enabled, allow = settings.network.allow }
   end
   for _, word in ipairs(words) do
-    local name = M.permission_words[word]
+    local name = permission_settings()[word]
     if not name then
-      local known = vim.fn.sort(vim.tbl_keys(M.permission_words))
-      task.fail('"%s" is none of %s.', word, table.concat(known, ', '))
+      task.fail('"%s" is none of %s.', word, table.concat(M.permission_words(), ', '))
     end
     update[name] = name == 'network' and network(word == 'network') or word
   end
   if #words == 0 then
-    update = choose('Permissions', settings, {
-      preset('Read only; ask before any change', 'read-only', 'on-request'),
-      preset('Ask before each edit and untrusted command', 'workspace-write', 'untrusted'),
-      preset('Work in the workspace; ask to go beyond it', 'workspace-write', 'on-request'),
-      preset('Work in the workspace; refuse the rest', 'workspace-write', 'never'),
-      preset('Full access: no sandbox, no questions', 'danger-full-access', 'never'),
-      {
-        label = settings.network.enabled and 'Close the network' or 'Open the network',
-        update = { network = network(not settings.network.enabled) },
-      },
-    })
-    if update.sandboxMode == 'danger-full-access' then
-      task.confirm('Let the agent do anything on every selected machine?', 'Give full access')
-    end
+    local choices = vim.tbl_map(preset_choice, sidecar.choices().presets)
+    choices[#choices + 1] = {
+      label = settings.network.enabled and 'Close the network' or 'Open the network',
+      update = { network = network(not settings.network.enabled) },
+    }
+    update = choose('Permissions', settings, choices)
   end
   apply(thread, update)
 end

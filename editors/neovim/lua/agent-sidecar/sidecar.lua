@@ -16,6 +16,7 @@ local logs_kept_seconds = 7 * 24 * 3600
 --- @field root string
 --- @field version? string set once it is ready
 --- @field config_dir string
+--- @field choices agent.Choices
 --- @field log_offset integer where its part of the log begins
 --- @field waiting table<function, true> callbacks of unanswered requests
 --- @field on_ready function[]
@@ -123,6 +124,10 @@ local function initialize(started)
       local speaks = spoken and 'agent protocol ' .. tostring(spoken) or 'no agent protocol'
       return give_up(format:format(program, speaks, M.protocol))
     end
+    started.choices = result.capabilities.experimental.choices
+    if not started.choices then
+      return give_up(program .. ' is older than this plugin. Update it, then run :Agent restart.')
+    end
     started.version = result.serverInfo.version
     started.config_dir = text.path(result.capabilities.experimental.configDir)
     started.rpc.notify('initialized', vim.empty_dict())
@@ -186,6 +191,33 @@ function M.running()
   return process and process.version and process or nil
 end
 
+--- Returns the sidecar once it is ready, starting it if need be.
+--- @async
+--- @return agent.Process?
+--- @return agent.Error? err
+local function ready()
+  process = process or spawn()
+  local started = process
+  if not started then
+    return nil, {}
+  end
+  local err = not started.version
+    and task.await(function(done)
+      table.insert(started.on_ready, done)
+    end)
+  if err then
+    return nil, err
+  end
+  return started
+end
+
+--- @async
+--- @return agent.Choices
+function M.choices()
+  local started, err = ready()
+  return started and started.choices or error(err)
+end
+
 --- Sends a request, starting the sidecar if need be.
 --- @async
 --- @param method string
@@ -193,16 +225,8 @@ end
 --- @return any result
 --- @return agent.Error? err
 function M.try(method, params)
-  process = process or spawn()
-  local asked = process
+  local asked, err = ready()
   if not asked then
-    return nil, {}
-  end
-  local err = not asked.version
-    and task.await(function(done)
-      table.insert(asked.on_ready, done)
-    end)
-  if err then
     return nil, err
   end
   return task.await(function(done)

@@ -7,6 +7,12 @@ local task = require('agent-sidecar.task')
 local tools = require('agent-sidecar.tools')
 local ui = require('agent-sidecar.ui')
 
+--- @class agent.Queued
+--- @field message string
+--- @field attachments agent.Input[]
+--- @field item_id? string the id that it will have, once the sidecar has answered
+--- @field started table<string, true> the items that started before that answer
+
 --- @class agent.Thread
 --- @field id? string nil until the sidecar has started it
 --- @field state? agent.State
@@ -14,7 +20,7 @@ local ui = require('agent-sidecar.ui')
 --- @field refused? boolean whether the last try to open it failed
 --- @field has_turns boolean
 --- @field retry? agent.Retry
---- @field queued { message: string, attachments: agent.Input[] }[] messages that have yet to join the running turn
+--- @field queued agent.Queued[] messages that have yet to join the running turn
 --- @field transcript agent.Transcript
 --- @field prompt agent.Prompt
 --- @field private chosen table the settings that the user has changed
@@ -169,12 +175,13 @@ end
 --- @param attachments agent.Input[]
 function Thread:send(message, attachments)
   local input = vim.list_extend({ { type = 'text', text = message } }, attachments)
-  table.insert(self.queued, { message = message, attachments = attachments })
+  local queued = { message = message, attachments = attachments, started = {} }
+  table.insert(self.queued, queued)
   self:changed()
   self.transcript:scroll_to_end()
-  local _, err = self:try('agent/turn/steer', { input = input })
+  local result, err = self:try('agent/turn/steer', { input = input })
   if err then
-    if self:dequeue(message) then
+    if self:dequeue(queued) then
       self.prompt:restore(message, attachments)
     end
     if vim.tbl_get(err, 'data', 'noModel') then
@@ -182,14 +189,18 @@ function Thread:send(message, attachments)
     end
     error(err)
   end
+  queued.item_id = result.itemId
+  if queued.started[result.itemId] then
+    self:dequeue(queued)
+  end
 end
 
 --- @private
---- @param message string
+--- @param message agent.Queued
 --- @return boolean found
 function Thread:dequeue(message)
   for i, queued in ipairs(self.queued) do
-    if queued.message == message then
+    if queued == message then
       table.remove(self.queued, i)
       self:changed()
       return true
@@ -217,7 +228,13 @@ end
 --- @param item agent.Item
 function Thread:start_item(turn_id, item)
   if item.type == 'userMessage' then
-    self:dequeue(vim.tbl_get(item, 'input', 1, 'text') or item.text)
+    for _, queued in ipairs(vim.list_slice(self.queued)) do
+      if queued.item_id == item.id then
+        self:dequeue(queued)
+      elseif not queued.item_id then
+        queued.started[item.id] = true
+      end
+    end
   end
   if self.retry then
     self:set_retry(nil)

@@ -63,6 +63,7 @@ export interface View {
   thread: agent.State | null;
   needsModel: boolean;
   environments: agent.Environment[];
+  choices: agent.Choices;
   approvals: agent.Approval[];
   notices: Notice[];
   /** The messages that wait for the running turn's next step. */

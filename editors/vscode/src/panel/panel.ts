@@ -80,6 +80,7 @@ export class Panel implements vscode.WebviewViewProvider {
     const { ctx } = this;
     const parts: { [K in keyof View]: () => View[K] } = {
       problem: () => ctx.problem.value,
+      choices: () => ctx.choices.value,
       thread: () => ctx.threads.current.value,
       needsModel: () => ctx.needsModel.value,
       environments: () => ctx.environments.value,

@@ -3,26 +3,27 @@
 import { effect } from "@preact/signals-core";
 import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
-import { approvalPolicies, modes, pathOf, sandboxModes, statusIcons, type Choice } from "../labels";
+import { iconOf, pathOf, statusIcons } from "../labels";
 import type * as agent from "../protocol/generated";
 import { messageOf } from "../text";
 import { button, pick, row, separator, type Option } from "./pick";
 
-function options<K extends "mode" | "sandboxMode" | "approvalPolicy">(
+function options(
   settings: agent.Settings,
-  key: K,
-  choices: Record<agent.Settings[K], Choice>,
+  key: "mode" | "sandboxMode" | "approvalPolicy",
+  choices: agent.Choice[],
 ): Option<agent.Update>[] {
-  return Object.entries<Choice>(choices).map(([value, { label, icon, detail }]) => ({
-    label: `$(${icon}) ${label}`,
-    description: detail,
+  return choices.map(({ value, label, description }) => ({
+    label: `$(${iconOf(value)}) ${label}`,
+    description,
     value: { [key]: value },
     current: settings[key] === value,
   }));
 }
 
 export async function pickMode(ctx: Ctx): Promise<void> {
-  const picked = await pick("Mode", options((await ctx.thread()).settings, "mode", modes));
+  const { settings } = await ctx.thread();
+  const picked = await pick("Mode", options(settings, "mode", ctx.choices.peek().modes));
   if (picked) await ctx.update(picked.value);
 }
 
@@ -47,6 +48,7 @@ async function readJson(file: vscode.Uri): Promise<unknown> {
 
 export async function pickPermissions(ctx: Ctx): Promise<void> {
   const { settings } = await ctx.thread();
+  const { sandboxModes, approvalPolicies } = ctx.choices.peek();
   const network = (enabled: boolean, label: string, description: string): Option<agent.Update> => ({
     label,
     description,

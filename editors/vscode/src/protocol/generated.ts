@@ -100,6 +100,20 @@ export interface BufferStateParams {
 
 export type ChangeKind = "add" | "update" | "delete";
 
+export interface Choice {
+  value: string;
+  label: string;
+  description: string;
+  dangerous?: boolean;
+}
+
+export interface Choices {
+  modes: Choice[];
+  sandboxModes: Choice[];
+  approvalPolicies: Choice[];
+  presets: Preset[];
+}
+
 export interface ClientOptions {
   diagnostics?: boolean;
 }
@@ -381,6 +395,13 @@ export interface PlanStep {
   status: string;
 }
 
+export interface Preset {
+  label: string;
+  sandboxMode: SandboxMode;
+  approvalPolicy: ApprovalPolicy;
+  confirm?: string;
+}
+
 export interface Provider {
   id: string;
   name: string;
@@ -435,6 +456,7 @@ export interface Selection {
 export interface ServerExtension {
   agentProtocol: number;
   configDir: MachinePath;
+  choices: Choices;
 }
 
 export interface Settings {

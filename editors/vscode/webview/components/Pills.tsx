@@ -1,7 +1,7 @@
 // The thread's settings at a glance. Each opens its picker.
 
 import type { VNode } from "preact";
-import { approvalPolicies, contextPercent, count, modes, sandboxModes, statusIcons } from "../../src/labels";
+import { choiceOf, contextPercent, count, iconOf, statusIcons } from "../../src/labels";
 import type { PanelCommand } from "../../src/panel/messages";
 import type * as agent from "../../src/protocol/generated";
 import { act } from "../host";
@@ -43,8 +43,8 @@ export function ModelPills(): VNode {
         <>
           <Pill
             name="Mode"
-            value={modes[settings.mode].label}
-            icon={modes[settings.mode].icon}
+            value={choiceOf(view.choices.value.modes, settings.mode).label}
+            icon={iconOf(settings.mode)}
             command="pickMode"
             settings={["mode"]}
           />
@@ -70,6 +70,8 @@ export function ModelPills(): VNode {
 
 export function PlacePills({ thread }: { thread: agent.State }): VNode {
   const { environments, sandboxMode, approvalPolicy } = thread.settings;
+  const { sandboxModes, approvalPolicies } = view.choices.value;
+  const sandbox = choiceOf(sandboxModes, sandboxMode);
   const ids = environments.map(({ environmentId }) => environmentId);
   const unready = view.environments.value.filter(({ id, status }) => ids.includes(id) && status !== "ready");
   const running = transcript.value?.runningCommands.value.size ?? 0;
@@ -86,10 +88,10 @@ export function PlacePills({ thread }: { thread: agent.State }): VNode {
       />
       <Pill
         name="Permissions"
-        value={thread.fullAccess ? "Full access" : sandboxModes[sandboxMode].label}
-        icon={sandboxModes[sandboxMode].icon}
-        detail={approvalPolicies[approvalPolicy].label}
-        alarm={thread.fullAccess || sandboxMode === "danger-full-access"}
+        value={thread.fullAccess ? "Full access" : sandbox.label}
+        icon={iconOf(sandboxMode)}
+        detail={choiceOf(approvalPolicies, approvalPolicy).label}
+        alarm={thread.fullAccess || sandbox.dangerous === true}
         command="pickPermissions"
         settings={["sandboxMode", "approvalPolicy", "network"]}
       />

@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { approvalPolicies, count, duration, modes, pathOf, sandboxModes } from "../../src/labels";
+import { choiceOf, count, duration, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { act, ask, ignore } from "../host";
 import { view } from "../state";
@@ -85,8 +85,9 @@ function Report({ turnId }: { turnId: string }): VNode | null {
 }
 
 function facts({ settings, timing, usage, ...report }: agent.TurnReport): [string, string][] {
-  const machine = ({ environmentId, cwd, config }: agent.EnvsSelection): string =>
-    [environmentId, cwd && pathOf(cwd), config?.sandboxMode && `(${sandboxModes[config.sandboxMode].label})`]
+  const { modes, sandboxModes, approvalPolicies } = view.choices.value;
+  const machine = ({ environmentId, cwd, config }: agent.Selection): string =>
+    [environmentId, cwd && pathOf(cwd), config?.sandboxMode && `(${choiceOf(sandboxModes, config.sandboxMode).label})`]
       .filter(Boolean)
       .join(" ");
   const spent = {
@@ -97,9 +98,9 @@ function facts({ settings, timing, usage, ...report }: agent.TurnReport): [strin
   };
   const all = {
     Model: [settings.model, settings.provider, settings.reasoningEffort].filter(Boolean).join(" · "),
-    Mode: modes[settings.mode].label,
-    Sandbox: sandboxModes[settings.sandboxMode].label + (report.fullAccess ? " (full access)" : ""),
-    Approvals: approvalPolicies[settings.approvalPolicy].label,
+    Mode: choiceOf(modes, settings.mode).label,
+    Sandbox: choiceOf(sandboxModes, settings.sandboxMode).label + (report.fullAccess ? " (full access)" : ""),
+    Approvals: choiceOf(approvalPolicies, settings.approvalPolicy).label,
     Network: settings.network.enabled ? "Open" : ["Restricted", ...settings.network.allow].join(", "),
     Machines: settings.environments.map(machine).join("\n"),
     Rules: report.ruleFiles.join("\n"),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport/rendezvous"
 	"agent-sidecar/envs/transport/rendezvous/noise"
 	"agent-sidecar/internal/home"
@@ -22,8 +23,8 @@ func (e *Entry) checkKey(offered string) error {
 	case "":
 		return e.checkKnownKey(offered)
 	}
-	return fmt.Errorf("the executor's key is %s, not the pinned %s\n"+
-		"Fix: compare it with what the executor prints when it starts, before you change executor_public_key", offered, e.ExecutorKey)
+	return envs.WithRemedy(fmt.Errorf("the executor's key is %s, not the pinned %s", offered, e.ExecutorKey),
+		"compare it with what the executor prints when it starts, before you change executor_public_key")
 }
 
 func (e *Entry) checkKnownKey(offered string) error {
@@ -34,11 +35,11 @@ func (e *Entry) checkKnownKey(offered string) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("cannot check the executor's key: %w\n"+
-			"Fix: set executor_public_key to what the executor prints when it starts", err)
+		return envs.WithRemedy(fmt.Errorf("cannot check the executor's key: %w", err),
+			"set executor_public_key to what the executor prints when it starts")
 	case pinned != offered:
-		return fmt.Errorf("the executor's key has changed from %s to %s, so another machine may have taken its place\n"+
-			"Fix: if that is the key that the executor prints when it starts, run: agent-sidecar env trust %s %[2]s", pinned, offered, e.ID)
+		return envs.WithRemedy(fmt.Errorf("the executor's key has changed from %s to %s, so another machine may have taken its place", pinned, offered),
+			"if that is the key that the executor prints when it starts, run: agent-sidecar env trust "+e.ID+" "+offered)
 	}
 	return nil
 }

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.lsp.dev/jsonrpc2"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/rpc"
 )
@@ -181,14 +181,14 @@ func (l *link) broken() bool {
 func (l *link) cause() error {
 	cause := l.monitor.Cause()
 	// As a rule only the words: to a caller of Next, io.EOF would mean a clean end.
-	words := cause.Error()
+	problem, remedy := envs.SplitRemedy(cause)
 	switch {
 	case cause == io.EOF: //nolint:errorlint // a wrapped one says more
 		return errHungUp
 	case l.listener.Load() != nil: // it has worked, so there may be nothing to mend
-		words, _, _ = strings.Cut(words, "\nFix: ")
+		remedy = ""
 	case retryAfter(cause) > 0:
 		return cause
 	}
-	return errors.New(words)
+	return envs.WithRemedy(errors.New(problem), remedy)
 }

@@ -1,10 +1,11 @@
 package transport
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"agent-sidecar/envs"
 )
 
 // A remedy pairs what a launcher is known to say, in lower case, with what to do.
@@ -36,6 +37,7 @@ var otherRemedies = []remedy{
 // A loginRefusal should not be tried again soon: servers ban a client for that.
 type loginRefusal struct{ error }
 
+func (e loginRefusal) Unwrap() error           { return e.error }
 func (loginRefusal) RetryAfter() time.Duration { return 3 * time.Minute }
 
 // withFix adds to err the fix that a launcher's stderr calls for.
@@ -43,10 +45,10 @@ func withFix(err error, stderr, otherwise string) error {
 	stderr = strings.ToLower(stderr)
 	matches := func(r remedy) bool { return strings.Contains(stderr, r.symptom) }
 	if i := slices.IndexFunc(loginRemedies, matches); i >= 0 {
-		return loginRefusal{fmt.Errorf("%w\nFix: %s", err, loginRemedies[i].fix)}
+		return loginRefusal{envs.WithRemedy(err, loginRemedies[i].fix)}
 	}
 	if i := slices.IndexFunc(otherRemedies, matches); i >= 0 {
 		otherwise = otherRemedies[i].fix
 	}
-	return fmt.Errorf("%w\nFix: %s", err, otherwise)
+	return envs.WithRemedy(err, otherwise)
 }

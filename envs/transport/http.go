@@ -15,6 +15,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"agent-sidecar/envs"
 )
 
 // HTTPClient returns a client that follows no redirect, since that would lead
@@ -46,9 +48,9 @@ func Unreachable(err error) error {
 		return err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w\nFix: use the name in the server's certificate and, if no public authority signed it, name its CA file", request.Err)
+		return envs.WithRemedy(request.Err, "use the name in the server's certificate and, if no public authority signed it, name its CA file")
 	}
-	return fmt.Errorf("%w\nFix: check the address, and that the server is running", request.Err)
+	return envs.WithRemedy(request.Err, "check the address, and that the server is running")
 }
 
 // ParseURL checks that text is an address with one of the schemes.

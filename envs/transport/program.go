@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/termtext"
 )
@@ -82,7 +83,7 @@ func (p Program) Launch() (*Launcher, error) {
 	if err != nil {
 		_ = stdout.Close()
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%w\nFix: install %s on this machine, or correct its path in environments.toml", err, l.name)
+			return nil, envs.WithRemedy(err, "install "+l.name+" on this machine, or correct its path in environments.toml")
 		}
 		return nil, err
 	}

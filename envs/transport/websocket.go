@@ -12,6 +12,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -29,21 +30,19 @@ func (e *StatusError) Error() string {
 	if e.Body != "" {
 		text += ": " + e.Body
 	}
-	switch e.Code {
-	case http.StatusUnauthorized:
-		text += "\nFix: give both ends the same token"
-	case http.StatusForbidden:
-		text += "\nFix: use a token that is meant for this role and this environment"
-	case http.StatusNotFound:
-		text += "\nFix: check the address: url is for an exec-server's, and rendezvous or --remote for a rendezvous's"
-	}
 	return text
+}
+
+var statusRemedies = map[int]string{
+	http.StatusUnauthorized: "give both ends the same token",
+	http.StatusForbidden:    "use a token that is meant for this role and this environment",
+	http.StatusNotFound:     "check the address: url is for an exec-server's, and rendezvous or --remote for a rendezvous's",
 }
 
 // Refusal describes a response that is not the success that was asked for.
 func Refusal(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 300))
-	return &StatusError{Code: response.StatusCode, Body: Printable(string(body))}
+	return envs.WithRemedy(&StatusError{Code: response.StatusCode, Body: Printable(string(body))}, statusRemedies[response.StatusCode])
 }
 
 // DialWebsocket opens a websocket. Only the dial is bound by ctx.

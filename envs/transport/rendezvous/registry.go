@@ -18,6 +18,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/envs/transport/rendezvous/noise"
 )
@@ -111,11 +112,17 @@ func (r *Registry) post(ctx context.Context, action string, params, reply any) e
 	return nil
 }
 
+// codeOffline refuses a client whose executor is not connected.
+const codeOffline = "environment_offline"
+
 // unwrapRefusal keeps only the message of a refusal whose body is an errorReply.
 func unwrapRefusal(err error) error {
 	var reply errorReply
 	if status, ok := errors.AsType[*transport.StatusError](err); ok && json.Unmarshal([]byte(status.Body), &reply) == nil && reply.Error.Message != "" {
 		status.Body = transport.Printable(reply.Error.Message)
+	}
+	if reply.Error.Code == codeOffline {
+		return envs.WithRemedy(err, "run `agent-sidecar exec-server --remote URL --environment-id ID` on that machine")
 	}
 	return err
 }

@@ -147,8 +147,7 @@ func (s *Server) connect(r *http.Request, grant *Grant, params connectRequest) (
 	}
 	reg := s.executor(r.PathValue("id"))
 	if reg == nil {
-		return introduction{}, refusal{http.StatusConflict, "environment_offline",
-			"its executor is not connected\nFix: run `agent-sidecar exec-server --remote URL --environment-id ID` on that machine"}
+		return introduction{}, refusal{http.StatusConflict, codeOffline, "its executor is not connected"}
 	}
 	intro, err := s.introduce(r, ticket{purpose: clientURL, registration: reg, grant: grant})
 	if err == nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/version"
 )
@@ -120,10 +121,10 @@ func (e *executor) send(to io.Writer) error {
 
 func missingExecutor(platform string) error {
 	if !supported(platform) {
-		return fmt.Errorf("the machine is %.40q; the executor runs on Linux and macOS, on amd64 and arm64\n"+
-			"Fix: if agent-sidecar %s builds for it, put that on its PATH", platform, version.Version)
+		return envs.WithRemedy(fmt.Errorf("the machine is %.40q; the executor runs on Linux and macOS, on amd64 and arm64", platform),
+			"if agent-sidecar "+version.Version+" builds for it, put that on its PATH")
 	}
 	paths := append(candidates(platform), "agent-sidecar's own folder")
-	return fmt.Errorf("the machine is %s, and there is no agent-sidecar %s for that, here or on its PATH\n"+
-		"Fix: run `make dist` in the source, and copy dist/agent-sidecar-%[1]s to %[3]s", platform, version.Version, paths[0])
+	return envs.WithRemedy(fmt.Errorf("the machine is %s, and there is no agent-sidecar %s for that, here or on its PATH", platform, version.Version),
+		"run `make dist` in the source, and copy dist/agent-sidecar-"+platform+" to "+paths[0])
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/version"
@@ -132,5 +133,5 @@ func (b *bootstrap) next() (word, rest string, err error) {
 		}
 		noise += len(line)
 	}
-	return "", "", fmt.Errorf("the login printed over %d KiB\nFix: make the shell's start-up files silent when it is not interactive", rpc.MaxNoise>>10)
+	return "", "", envs.WithRemedy(fmt.Errorf("the login printed over %d KiB", rpc.MaxNoise>>10), "make the shell's start-up files silent when it is not interactive")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
@@ -55,8 +54,9 @@ func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*tria
 	for _, step := range steps {
 		if err := step(&t, ctx); err != nil {
 			t.Status = thread.Unreachable
-			t.Problem, t.Fix, _ = strings.Cut(transport.Printable(err.Error()), "\nFix: ")
-			t.Fix = cmp.Or(t.Fix, "check its entry in environments.toml, and that it leads to a running exec-server")
+			problem, remedy := envs.SplitRemedy(err)
+			t.Problem = transport.Printable(problem)
+			t.Fix = cmp.Or(transport.Printable(remedy), "check its entry in environments.toml, and that it leads to a running exec-server")
 			break
 		}
 	}
@@ -81,7 +81,7 @@ func (t *trial) findWorkdir(ctx context.Context) error {
 		return err
 	}
 	if files[0].Err == nil && files[0].Kind != machine.Directory {
-		return fmt.Errorf("%s is not a folder on %s\nFix: create it, or correct workdir in environments.toml", t.Workdir, t.ID)
+		return envs.WithRemedy(fmt.Errorf("%s is not a folder on %s", t.Workdir, t.ID), "create it, or correct workdir in environments.toml")
 	}
 	return files[0].Err
 }
@@ -97,7 +97,7 @@ func (t *trial) runShell(ctx context.Context) error {
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	return fmt.Errorf("cannot run %s: %w\nFix: the machine needs a working bash, zsh or sh", t.Shell, err)
+	return envs.WithRemedy(fmt.Errorf("cannot run %s: %w", t.Shell, err), "the machine needs a working bash, zsh or sh")
 }
 
 func (t *trial) probeSandbox(ctx context.Context) error {
@@ -105,7 +105,7 @@ func (t *trial) probeSandbox(ctx context.Context) error {
 	support, err := t.environment.Sandbox(ctx, wanted)
 	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, "none"), support.Caveat
 	if err == nil && wanted != "" && support.Backend == "" {
-		return fmt.Errorf("%s\nFix: make %s work there, or remove sandbox_backend", support.Caveat, wanted)
+		return envs.WithRemedy(errors.New(support.Caveat), "make "+wanted+" work there, or remove sandbox_backend")
 	}
 	return err
 }

@@ -12,24 +12,39 @@ import (
 
 // WriteFile replaces or creates a file, for its owner only, and the folders that
 // it needs. Neither a reader nor a power cut finds it in part.
-func WriteFile(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := MkdirAll(dir); err != nil {
+func WriteFile(path string, data []byte) error { return writeDurably(path, data, os.Rename) }
+
+// Create is WriteFile, but fails with fs.ErrExist rather than replace a file.
+func Create(path string, data []byte) error { return writeDurably(path, data, os.Link) }
+
+// WriteCache replaces a file in an existing folder without waiting for the disk.
+// No reader finds it in part, but a power cut may lose it.
+func WriteCache(path string, data []byte) error {
+	return writeWhole(path, data, func(*os.File) error { return nil }, os.Rename)
+}
+
+func writeDurably(path string, data []byte, publish func(from, to string) error) error {
+	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	temporary, err := os.CreateTemp(dir, ".new-")
+	if err := writeWhole(path, data, Sync, publish); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// writeWhole is not renameio's, which fails on the disks that Sync excuses, always flushes, and can only replace.
+func writeWhole(path string, data []byte, flush func(*os.File) error, publish func(from, to string) error) error {
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".new-")
 	if err != nil {
 		return err
 	}
+	defer func() { _ = os.Remove(temporary.Name()) }()
 	_, err = temporary.Write(data)
-	if err = errors.Join(err, Sync(temporary), temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary.Name())
+	if err := errors.Join(err, flush(temporary), temporary.Close()); err != nil {
 		return err
 	}
-	return SyncDir(dir)
+	return publish(temporary.Name(), path)
 }
 
 // Append adds all of data to a file, or none. It creates the file as WriteFile does.

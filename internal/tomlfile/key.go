@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -126,27 +128,9 @@ func closest(name string, candidates []string) (best string) {
 		if max(len(name)-len(candidate), len(candidate)-len(name)) > limit {
 			continue
 		}
-		if d := editDistance(name, strings.ToLower(candidate)); d <= limit {
+		if d := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); d <= limit {
 			best, limit = candidate, d-1
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

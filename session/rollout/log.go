@@ -184,7 +184,7 @@ func (l *Log) createLocked() (err error) {
 
 // indexLocked may fail: without an index, a listing rebuilds it from the log.
 func (l *Log) indexLocked() {
-	if replaceFile(filepath.Join(l.dir, indexFile), l.header.encode()) != nil {
+	if durable.WriteCache(filepath.Join(l.dir, indexFile), l.header.encode()) != nil {
 		_ = os.Remove(filepath.Join(l.dir, indexFile))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 )
@@ -143,7 +144,7 @@ func (s Store) header(id string) (Header, error) {
 	}
 	header.ThreadID = id
 	if r.err == nil && r.size > 0 {
-		_ = replaceFile(filepath.Join(dir, indexFile), header.encode()) // only a cache
+		_ = durable.WriteCache(filepath.Join(dir, indexFile), header.encode()) // only a cache
 	}
 	return header, r.err
 }
@@ -151,22 +152,6 @@ func (s Store) header(id string) (Header, error) {
 func (h Header) encode() []byte {
 	data, _ := json.Marshal(h, jsontext.AllowInvalidUTF8(true)) // strings and a number cannot fail
 	return data
-}
-
-// replaceFile writes a file, for its owner only, that no reader sees in part.
-func replaceFile(path string, data []byte) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	_, err = temporary.Write(data)
-	if err = errors.Join(err, temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary.Name())
-	}
-	return err
 }
 
 // Rename gives a title to a thread that is not open.

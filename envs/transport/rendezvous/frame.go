@@ -2,13 +2,13 @@ package rendezvous
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 
 	"github.com/coder/websocket"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // A frameKind is the protobuf field that holds a frame's body.
-type frameKind uint64
+type frameKind = protowire.Number
 
 const (
 	dataFrame      frameKind = 5
@@ -27,7 +27,7 @@ const (
 )
 
 // A frame is the protobuf message that the relay routes. It has a handful of
-// fields, too few to be worth a protobuf runtime and its start-up time.
+// fields, too few to be worth generated code and the start-up time of its runtime.
 type frame struct {
 	stream  string
 	kind    frameKind
@@ -40,14 +40,6 @@ var errBadFrame = errors.New("a relay frame is malformed")
 func reset(stream, reason string) frame {
 	return frame{stream: stream, kind: resetFrame, payload: []byte(reason)}
 }
-
-// The protobuf wire types.
-const (
-	varintField  = 0
-	fixed64Field = 1
-	bytesField   = 2
-	fixed32Field = 5
-)
 
 func (f frame) encode() []byte {
 	var body []byte // up to the payload's bytes
@@ -62,34 +54,35 @@ func (f frame) encode() []byte {
 	out := make([]byte, 0, 16+len(f.stream)+len(body)+len(f.payload))
 	out = appendVarint(out, 1, 1) // the version
 	out = append(appendLength(out, 2, len(f.stream)), f.stream...)
-	out = appendLength(out, uint64(f.kind), len(body)+len(f.payload))
+	out = appendLength(out, f.kind, len(body)+len(f.payload))
 	return append(append(out, body...), f.payload...)
 }
 
-func appendVarint(out []byte, field, value uint64) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(out, field<<3|varintField), value)
+func appendVarint(out []byte, field protowire.Number, value uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.VarintType), value)
 }
 
-func appendLength(out []byte, field uint64, length int) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(out, field<<3|bytesField), uint64(length))
+// appendLength leaves the bytes to the caller, so that a payload is copied only once.
+func appendLength(out []byte, field protowire.Number, length int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.BytesType), uint64(length))
 }
 
 // decodeFrame leaves kind zero for acks, heartbeats and whatever else we have no use for.
 func decodeFrame(data []byte) (f frame, _ error) {
 	var version uint64
 	var body []byte
-	ok := eachField(data, func(field, number uint64, bytes []byte) {
-		switch kind := frameKind(field); kind {
+	ok := eachField(data, func(field protowire.Number, number uint64, bytes []byte) {
+		switch field {
 		case 1:
 			version = number
 		case 2:
 			f.stream = string(bytes)
 		case dataFrame, resumeFrame, resetFrame, handshakeFrame:
-			f.kind, body = kind, bytes
+			f.kind, body = field, bytes
 		}
 	})
 	var seq, segment, segments uint64
-	ok = ok && eachField(body, func(field, number uint64, bytes []byte) {
+	ok = ok && eachField(body, func(field protowire.Number, number uint64, bytes []byte) {
 		switch {
 		case f.kind != dataFrame && field == 1, f.kind == dataFrame && field == 4:
 			f.payload = bytes
@@ -114,32 +107,21 @@ func decodeFrame(data []byte) (f frame, _ error) {
 }
 
 // eachField visits a protobuf message's fields, and reports whether it was well formed.
-func eachField(data []byte, visit func(field, number uint64, bytes []byte)) bool {
-	varint := func() (uint64, bool) {
-		value, n := binary.Uvarint(data)
-		data = data[max(n, 0):]
-		return value, n > 0
-	}
+func eachField(data []byte, visit func(field protowire.Number, number uint64, bytes []byte)) bool {
 	for len(data) > 0 {
-		var number, size uint64
-		tag, ok := varint()
-		switch {
-		case !ok:
-		case tag&7 == varintField:
-			number, ok = varint()
-		case tag&7 == bytesField:
-			size, ok = varint()
-		case tag&7 == fixed64Field:
-			size = 8
-		case tag&7 == fixed32Field:
-			size = 4
-		default:
-			ok = false
-		}
-		if !ok || size > uint64(len(data)) {
+		field, kind, size := protowire.ConsumeField(data)
+		if size < 0 {
 			return false
 		}
-		visit(tag>>3, number, data[:size])
+		_, _, tagSize := protowire.ConsumeTag(data)
+		switch value := data[tagSize:size]; kind {
+		case protowire.VarintType:
+			number, _ := protowire.ConsumeVarint(value)
+			visit(field, number, nil)
+		case protowire.BytesType:
+			bytes, _ := protowire.ConsumeBytes(value)
+			visit(field, 0, bytes)
+		}
 		data = data[size:]
 	}
 	return true

@@ -3,7 +3,6 @@ package rendezvous
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agent-sidecar/envs/transport/rendezvous/noise"
+	"agent-sidecar/internal/durable"
 )
 
 const knownKeyVersion = 1
@@ -54,7 +54,7 @@ func (k KnownKey) Pin(offered string) (string, error) {
 
 // Replace remembers fingerprint, whatever was there.
 func (k KnownKey) Replace(fingerprint string) error {
-	return writeWhole(k.path, k.encode(fingerprint), os.Rename)
+	return durable.WriteFile(k.path, k.encode(fingerprint))
 }
 
 func (k KnownKey) encode(fingerprint string) []byte {

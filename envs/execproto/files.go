@@ -30,7 +30,6 @@ const (
 
 // Requests about files that are ours.
 const (
-	FileRename        rpc.Method[RenameParams, Empty]        = "fs/rename"
 	FileReadBatch     rpc.Method[ReadBatchParams, ReadBatch] = "fs/readBatch"
 	FileUpload        rpc.Method[UploadParams, Empty]        = "fs/upload"
 	FileCommit        rpc.Method[CommitParams, Outcome]      = "fs/commit"
@@ -46,7 +45,6 @@ const (
 	CanStreamWrites  = "fileWriteStreaming"
 	CanWatchMissing  = "fsWatchMissing"
 
-	CanRename          = "fsRename"
 	CanWriteAtomically = "fsAtomicWrite" // FileWrite is a commit of one file
 	CanBatchReads      = "fsReadBatch"
 	CanCommit          = "fsCommit" // with FileUpload and FileCommitOutcome
@@ -188,12 +186,6 @@ type Route struct {
 type CopyParams struct {
 	Route
 	Recursive bool `json:"recursive"`
-}
-
-// RenameParams move a file, a link or a folder.
-type RenameParams struct {
-	Route
-	Overwrite bool `json:"overwrite,omitzero"`
 }
 
 // A Handle is an open file of one connection, under a name that the client chose.

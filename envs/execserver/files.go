@@ -50,7 +50,7 @@ type files struct {
 func fileCapabilities() []string {
 	capabilities := []string{
 		execproto.CanBatchMetadata, execproto.CanStreamWrites,
-		execproto.CanRename, execproto.CanWriteAtomically, execproto.CanBatchReads, execproto.CanCommit,
+		execproto.CanWriteAtomically, execproto.CanBatchReads, execproto.CanCommit,
 	}
 	if hostfs.CanWatch {
 		capabilities = append(capabilities, execproto.CanWatchMissing)
@@ -74,7 +74,6 @@ func (c *connection) serveFiles(routes *rpc.Routes) (stop func()) {
 	route(f, routes, execproto.FileWalk, walk)
 	route(f, routes, execproto.FileRemove, remove)
 	route(f, routes, execproto.FileCopy, copyTree)
-	route(f, routes, execproto.FileRename, rename)
 	route(f, routes, execproto.FileWatchMissing, f.watchMissing)
 	route(f, routes, execproto.FileReadBatch, f.readBatch)
 
@@ -247,10 +246,6 @@ func remove(access hostfs.Access, p execproto.TreeParams) (execproto.Empty, erro
 
 func copyTree(access hostfs.Access, p execproto.CopyParams) (execproto.Empty, error) {
 	return execproto.Empty{}, access.Copy(p.Source, p.Destination, p.Recursive)
-}
-
-func rename(access hostfs.Access, p execproto.RenameParams) (execproto.Empty, error) {
-	return execproto.Empty{}, access.Rename(p.Source, p.Destination, p.Overwrite)
 }
 
 func (f *files) readBatch(access hostfs.Access, p execproto.ReadBatchParams) (batch execproto.ReadBatch, err error) {

@@ -50,26 +50,20 @@ func (f folder) copy(from, to string) execproto.CopyParams {
 	return execproto.CopyParams{Route: f.route(from, to), Recursive: true}
 }
 
-func (f folder) rename(from, to string) execproto.RenameParams {
-	return execproto.RenameParams{Route: f.route(from, to)}
-}
-
 func TestFileMethodsKeepModesAndLinks(t *testing.T) {
-	c, f := withFiles(t, map[string]string{"a/script": "old", "other": ""})
+	c, f := withFiles(t, map[string]string{"a/script": "old"})
 	require.NoError(t, os.Chmod(f.dir+"/a/script", 0o751))
 	testrig.Symlink(t, "script", f.dir+"/a/link")
 	testrig.Symlink(t, "nowhere", f.dir+"/a/dangling")
 
 	must(c, execproto.FileWrite, f.write("a/link", "new"))
-	must(c, execproto.FileCopy, f.copy("a", "b"))
 	must(c, execproto.FileMkdir, f.tree("x/y"))
-	must(c, execproto.FileRename, f.rename("b", "x/y/b"))
-	must(c, execproto.FileRename, execproto.RenameParams{Route: f.route("a/link", "other"), Overwrite: true})
+	must(c, execproto.FileCopy, f.copy("a", "x/y/b"))
 	must(c, execproto.FileRemove, f.tree("a"))
 	must(c, execproto.FileRemove, f.tree("a"))
 
 	assert.Equal(t, map[string]string{
-		"x/y/b/script": "751 new", "x/y/b/link": "-> script", "x/y/b/dangling": "-> nowhere", "other": "-> script",
+		"x/y/b/script": "751 new", "x/y/b/link": "-> script", "x/y/b/dangling": "-> nowhere",
 	}, testrig.Tree(t, f.dir))
 	assert.Equal(t, "new", string(must(c, execproto.FileRead, f.at("x/y/b/link")).Data))
 	assert.Equal(t, f.path("x/y/b/script"), must(c, execproto.FileCanonicalize, f.at("x/y/b/link")).Path)
@@ -89,7 +83,6 @@ func TestFileRefusalsChangeNothing(t *testing.T) {
 		refused(c, execproto.FileCopy, f.copy("a", itself), jsonrpc2.InvalidRequest, "itself")
 	}
 	refused(c, execproto.FileCopy, f.copy("d", "here/d/in"), jsonrpc2.InvalidRequest, "itself")
-	refused(c, execproto.FileRename, f.rename("a", "d/b"), jsonrpc2.InternalError, "file exists")
 	refused(c, execproto.FileWrite, f.write("absent/a", ""), execproto.CodeNotFound, "no such file")
 	refused(c, execproto.FileWrite, f.write("d", ""), jsonrpc2.InvalidRequest, "not a regular file")
 	refused(c, execproto.FileWrite, strict.write("here/a", ""), jsonrpc2.InvalidRequest, "symbolic link")
@@ -121,16 +114,14 @@ func TestNoFileMethodGetsPastTheSandbox(t *testing.T) {
 	refused(c, execproto.FileMkdir, f.tree("ws/up/new"), code, denied)
 	refused(c, execproto.FileOpen, execproto.OpenParams{Handle: execproto.Handle{ID: "h"}, PathParams: f.at("out"), Mode: "replace"}, code, denied)
 	refused(c, execproto.FileRemove, f.tree("ws/sub"), code, denied)
-	refused(c, execproto.FileRename, f.rename("ws/keys", "ws/shown"), code, denied)
-	refused(c, execproto.FileRename, f.rename("ws/plain", "ws/.git"), code, denied)
 	refused(c, execproto.FileCopy, f.copy("ws/keys", "ws/shown"), code, denied)
 	refused(c, execproto.FileCopy, f.copy("ws/plain", "ws/sub/.git"), code, denied)
 	refused(c, execproto.FileRead, f.at("ws/up/ws/keys/secret"), code, denied)
 	assert.Empty(t, must(c, execproto.FileReadDir, f.at("ws/keys")).Entries)
 	assert.Equal(t, before, testrig.Tree(t, f.dir))
 
-	must(c, execproto.FileRename, f.rename("ws/plain", "ws/renamed"))
-	assert.FileExists(t, f.dir+"/ws/renamed/config")
+	must(c, execproto.FileCopy, f.copy("ws/plain", "ws/copied"))
+	assert.FileExists(t, f.dir+"/ws/copied/config")
 }
 
 func TestHandles(t *testing.T) {

@@ -52,25 +52,6 @@ func (p Profile) CheckWrite(resolved machine.Path) error {
 	}
 }
 
-// CheckWriteTree is CheckWrite for moving or removing a whole folder: it also
-// refuses one that may hold something protected.
-func (p Profile) CheckWriteTree(resolved machine.Path) error {
-	if err := p.CheckWrite(resolved); err != nil || p.disabled {
-		return err
-	}
-	dir := fold(resolved)
-	inDir := func(path machine.Path) bool { return dir.Contains(fold(path)) }
-	holdsSecret := func(glob string) bool {
-		fixed, pattern := SplitGlob(glob)
-		return inDir(fixed) || pattern != "" && fold(fixed).Contains(dir)
-	}
-	if slices.ContainsFunc(slices.Concat(p.ReadOnly, p.reserved, p.credentials.paths), inDir) ||
-		slices.ContainsFunc(p.DenyRead, holdsSecret) {
-		return denied(resolved, "holds protected files")
-	}
-	return nil
-}
-
 func denied(path machine.Path, why string) error {
 	return fmt.Errorf("%w: %s %s", ErrDenied, path, why)
 }

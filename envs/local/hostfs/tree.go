@@ -1,7 +1,6 @@
 package hostfs
 
 import (
-	"cmp"
 	"io"
 	"io/fs"
 	"math"
@@ -40,34 +39,6 @@ func (a Access) Remove(path machine.Path, recursive bool) error {
 		}
 	}
 	return err
-}
-
-// Rename moves a file, link or folder. Unless told to overwrite, it replaces nothing.
-func (a Access) Rename(from, to machine.Path, overwrite bool) error {
-	from, err := a.findEntry(from)
-	if err != nil {
-		return err
-	}
-	if to, err = a.findEntry(to); err != nil {
-		return err
-	}
-	info, err := os.Lstat(string(from))
-	if err != nil {
-		return err
-	}
-	if a.profile.Confines() { // else a protected file could leave its protection, or gain another's name
-		_, err = listTree(from, info.Mode(), func(path machine.Path) error {
-			return cmp.Or(a.profile.CheckWrite(path), a.profile.CheckWrite(to.Resolve(path.RelativeTo(from))))
-		})
-	}
-	switch {
-	case err != nil:
-		return err
-	case overwrite:
-		return rename(from, to)
-	default:
-		return renameNew(from, to)
-	}
 }
 
 // Copy copies a file, a link or, if recursive, a tree. It overwrites files and keeps links as links.

@@ -162,7 +162,7 @@ func (k *keeper) reap() (childrenLeft bool) {
 			}
 		}
 	}
-	empty := census(childrenLeft)
+	empty := emptinessTest(childrenLeft)
 	for _, t := range k.trees {
 		switch {
 		case t.reaped && empty(t):

@@ -17,8 +17,8 @@ func forkExec(_ uint32, program string, argv []string, attr *syscall.ProcAttr) (
 	return syscall.ForkExec(program, argv, attr)
 }
 
-// census returns a test of whether all of a tree has died.
-func census(bool) (empty func(*tree) bool) {
+// emptinessTest returns a test of whether all of a tree has died.
+func emptinessTest(bool) (empty func(*tree) bool) {
 	return func(t *tree) bool { return len(t.groups()) == 0 }
 }
 

@@ -44,40 +44,40 @@ func forkExec(job uint32, program string, argv []string, attr *syscall.ProcAttr)
 	return syscall.ForkExec(program, argv, attr)
 }
 
-// A badge tells whose a child of the keeper is. It is the job in its mark or,
-// failing that, its session, whose number may have been used before.
-type badge struct {
+// An owner identifies the command that a child process belongs to: by the job
+// number in its mark or, without a mark, by its session, whose number may be a reused one.
+type owner struct {
 	job     uint32
 	session int
 }
 
-func badgeOf(child int) badge {
+func ownerOf(child int) owner {
 	var limit syscall.Rlimit
 	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(child), rlimitLocks, 0, uintptr(unsafe.Pointer(&limit)), 0, 0)
 	if errno == 0 && limit.Cur == mark(uint32(limit.Cur)) {
-		return badge{job: uint32(limit.Cur)}
+		return owner{job: uint32(limit.Cur)}
 	}
 	session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(child), 0, 0)
-	return badge{session: int(session)}
+	return owner{session: int(session)}
 }
 
 func (t *tree) owns(child int) bool {
-	worn := badgeOf(child)
-	return worn == badge{job: t.job} || worn == badge{session: t.leader}
+	found := ownerOf(child)
+	return found == owner{job: t.job} || found == owner{session: t.leader}
 }
 
-// census returns a test of whether all of a tree has died. However many trees
+// emptinessTest returns a test of whether all of a tree has died. However many trees
 // are tested, it looks at the keeper's children at most once.
-func census(keeperHasChildren bool) (empty func(*tree) bool) {
-	badges := sync.OnceValue(func() map[badge]bool {
-		worn := map[badge]bool{}
+func emptinessTest(keeperHasChildren bool) (empty func(*tree) bool) {
+	owners := sync.OnceValue(func() map[owner]bool {
+		found := map[owner]bool{}
 		for _, child := range children(os.Getpid()) {
-			worn[badgeOf(child)] = true
+			found[ownerOf(child)] = true
 		}
-		return worn
+		return found
 	})
 	return func(t *tree) bool {
-		return !keeperHasChildren || !badges()[badge{job: t.job}] && !badges()[badge{session: t.leader}]
+		return !keeperHasChildren || !owners()[owner{job: t.job}] && !owners()[owner{session: t.leader}]
 	}
 }
 

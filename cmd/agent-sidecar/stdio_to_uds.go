@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 
+	"agent-sidecar/envs/execserver"
 	"agent-sidecar/envs/transport"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ docker exec: when that link drops, only the relay ends, and the work goes on.`,
   docker exec -i web agent-sidecar stdio-to-uds --start /run/agent-sidecar/exec.sock`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			socket, err := socketPath(args[0])
+			socket, err := execserver.SocketPath(args[0])
 			if err != nil {
 				return err
 			}

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"agent-sidecar/cmd/agent-sidecar/doctor/envcheck"
+	"agent-sidecar/cmd/agent-sidecar/doctor"
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/termtext"
@@ -41,7 +41,7 @@ func envListCommand() *cobra.Command {
 		Short: "Connect to every machine, and show its status and latency",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			rows, err := tryEnvironments(cmd.Context(), envcheck.Reach, nil)
+			rows, err := tryEnvironments(cmd.Context(), doctor.Reach, nil)
 			if err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ func envCheckCommand() *cobra.Command {
 }
 
 func checkEnvironments(cmd *cobra.Command, ids []string, asJSON bool) error {
-	rows, err := tryEnvironments(cmd.Context(), envcheck.Check, ids)
+	rows, err := tryEnvironments(cmd.Context(), doctor.Try, ids)
 	if err == nil {
 		err = showEnvironments(cmd.OutOrStdout(), rows, asJSON, printEnvDetails)
 	}
@@ -78,13 +78,13 @@ func checkEnvironments(cmd *cobra.Command, ids []string, asJSON bool) error {
 }
 
 type envRow struct {
-	envcheck.Report
+	doctor.EnvironmentReport
 	Route   string `json:"route"`
 	Default bool   `json:"default"`
 }
 
 // tryEnvironments tries the named machines, or all, at once. It contacts no other.
-func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manager, string) envcheck.Report, ids []string) ([]envRow, error) {
+func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manager, string) doctor.EnvironmentReport, ids []string) ([]envRow, error) {
 	dirs, err := config.FindDirs()
 	if err != nil {
 		return nil, err

@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"agent-sidecar/cmd/agent-sidecar/doctor/envcheck"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
@@ -156,13 +155,13 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	checks := make([][]Check, len(ids))
 	var trials sync.WaitGroup
 	for i, id := range ids {
-		trials.Go(func() { checks[i] = findings(envcheck.Check(ctx, manager, id)) })
+		trials.Go(func() { checks[i] = findings(Try(ctx, manager, id)) })
 	}
 	trials.Wait()
 	return slices.Concat(checks...)
 }
 
-func findings(r envcheck.Report) []Check {
+func findings(r EnvironmentReport) []Check {
 	name := "environment " + r.ID
 	if r.Status != thread.Ready {
 		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its exec-server runs")}}

@@ -1,5 +1,4 @@
-// Package envcheck tries an environment out, and says how to mend one that fails.
-package envcheck
+package doctor
 
 import (
 	"cmp"
@@ -15,8 +14,8 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-// A Report is what was learned about one environment.
-type Report struct {
+// An EnvironmentReport is what was learned about one environment.
+type EnvironmentReport struct {
 	ID        string            `json:"id"`
 	Status    thread.Connection `json:"status"` // ready or failed
 	LatencyMs float64           `json:"latencyMs,omitzero"`
@@ -33,24 +32,24 @@ type Report struct {
 }
 
 // Reach waits for the connection to one of m's environments, and times a round trip.
-func Reach(ctx context.Context, m *envs.Manager, id string) Report {
+func Reach(ctx context.Context, m *envs.Manager, id string) EnvironmentReport {
 	return report(ctx, m, id, (*trial).reach)
 }
 
-// Check is Reach, and then looks at the workdir, runs a shell there and probes the sandbox.
-func Check(ctx context.Context, m *envs.Manager, id string) Report {
+// Try is Reach, and then looks at the workdir, runs a shell there and probes the sandbox.
+func Try(ctx context.Context, m *envs.Manager, id string) EnvironmentReport {
 	return report(ctx, m, id, (*trial).reach, (*trial).findWorkdir, (*trial).runShell, (*trial).probeSandbox)
 }
 
 type trial struct {
-	Report
+	EnvironmentReport
 	environment envs.Environment
 	selection   thread.Selection
 }
 
-func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*trial, context.Context) error) Report {
+func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*trial, context.Context) error) EnvironmentReport {
 	environment, _ := m.Environment(id)
-	t := trial{Report{ID: id, Status: thread.Ready}, environment, m.Configured(id)}
+	t := trial{EnvironmentReport{ID: id, Status: thread.Ready}, environment, m.Configured(id)}
 	for _, step := range steps {
 		if err := step(&t, ctx); err != nil {
 			t.Status = thread.Unreachable
@@ -60,7 +59,7 @@ func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*tria
 			break
 		}
 	}
-	return t.Report
+	return t.EnvironmentReport
 }
 
 func (t *trial) reach(ctx context.Context) error {

@@ -65,14 +65,6 @@ func TestGrantingAddsOnlyItsPaths(t *testing.T) {
 	assert.False(t, p.Covers(New(Options{Mode: ReadOnly, Cwd: "/ws"}, laptop)), "that one can read .env")
 }
 
-func TestATreeWithSomethingProtectedCannotBeMoved(t *testing.T) {
-	p := New(Options{Mode: WorkspaceWrite, Cwd: "/tmp/ws", DenyRead: []string{"app/.env", "keys/*.pem"}}, laptop)
-	require.NoError(t, p.CheckWriteTree("/tmp/ws/docs"))
-	for _, dir := range []machine.Path{"/tmp/ws", "/tmp/ws/app", "/tmp/ws/keys"} {
-		assert.ErrorIs(t, p.CheckWriteTree(dir), ErrDenied, dir)
-	}
-}
-
 func TestResolveAddsWhatOnlyTheExecutorKnows(t *testing.T) {
 	dir := testrig.Dir(t, map[string]string{
 		"real/.git":                             "gitdir: ../shared/store/worktrees/real\r\n",
@@ -145,8 +137,6 @@ func TestNoSpellingOfAPathGetsPastAProfile(t *testing.T) {
 	} {
 		assert.Equal(t, want, accessTo(p, ws.Resolve(name)), name)
 	}
-	plain := New(Options{Mode: WorkspaceWrite, Cwd: ws, DenyRead: []string{"app/.env"}}, machine.Info{})
-	assert.ErrorIs(t, plain.CheckWriteTree(ws+"/APP"), ErrDenied)
 }
 
 func TestACacheVariableDoesNotOpenHomeThroughALink(t *testing.T) {

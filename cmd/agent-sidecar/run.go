@@ -2,20 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
-	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
@@ -61,17 +57,16 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			results := &resultWriter{w: cmd.OutOrStdout(), failed: stop}
-			var declined atomic.Bool
-			options, err := f.editorOptions(results, cmd.ErrOrStderr(), &declined)
-			if err != nil {
+			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume}
+			if run.Sidecar, err = sidecarHere(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
-			outcome, err := runTurn(ctx, options, f.resume, turn)
-			switch {
-			case results.err != nil:
-				return results.err
-			case err == nil && outcome.Status == thread.Completed && declined.Load() && f.approve == "":
+			outcome, err := run.Turn(ctx, func() (wire.TurnStartParams, error) {
+				err := turn.attachPiped(ctx, cmd.ErrOrStderr())
+				return turn.TurnStartParams, err
+			})
+			switch err = cmp.Or(err, turn.piped.missed()); {
+			case err == nil && outcome.Status == thread.Completed && run.Declined() && f.approve == "":
 				fmt.Fprintln(cmd.ErrOrStderr(), "agent-sidecar: an action was declined because there is no terminal to ask on; choose with --approve all or --approve none")
 				return exitStatus(statusUnasked)
 			case err == nil && outcome.Status == thread.Completed:
@@ -101,21 +96,6 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	return cmd
 }
 
-// A resultWriter is stdout. Once that fails, nobody will get the turn's result.
-type resultWriter struct {
-	w      io.Writer
-	failed func()
-	err    error
-}
-
-func (r *resultWriter) Write(data []byte) (n int, err error) {
-	if n, err = r.w.Write(data); err != nil {
-		r.err = err
-		r.failed()
-	}
-	return n, err
-}
-
 // sidecarHere has a headless editor start this program, in the current folder.
 func sidecarHere(stderr io.Writer) (options client.Options, err error) {
 	options.Stderr = stderr
@@ -123,85 +103,4 @@ func sidecarHere(stderr io.Writer) (options client.Options, err error) {
 		options.Workspace, err = os.Getwd()
 	}
 	return options, err
-}
-
-// editorOptions says how the turn is shown and how its approvals are answered.
-// It sets declined when one is declined without asking.
-func (f runFlags) editorOptions(stdout *resultWriter, stderr io.Writer, declined *atomic.Bool) (options client.Options, err error) {
-	if options, err = sidecarHere(stderr); err != nil {
-		return options, err
-	}
-	screen := stdout.w
-	if f.json || !console.IsTerminal(stdout.w) {
-		screen = stderr
-	}
-	view := console.New(screen)
-	options.Notified = view.Show
-	if f.json {
-		options.Notified = func(method string, params []byte, _ thread.Event) {
-			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, termtext.VisibleJSON(string(params)))
-		}
-	} else if !console.IsTerminal(stdout.w) {
-		view.Answer = stdout
-	}
-	options.Approve, err = approver(f.approve, view, screen, declined)
-	return options, err
-}
-
-func approver(how string, view *console.Console, screen io.Writer, declined *atomic.Bool) (func(context.Context, thread.Approval) thread.Answer, error) {
-	if (how == "" || how == "ask") && console.IsTerminal(screen) {
-		if keyboard, err := console.OpenKeyboard(); err == nil {
-			return func(ctx context.Context, approval thread.Approval) thread.Answer {
-				return view.Ask(ctx, keyboard, approval)
-			}, nil
-		}
-	}
-	if how == "ask" {
-		return nil, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
-	}
-	return func(_ context.Context, approval thread.Approval) thread.Answer {
-		if how == "all" {
-			view.Decided(approval, "Accepted, by --approve all.")
-			return thread.Answer{Decision: thread.Accept}
-		}
-		declined.Store(true)
-		view.Decided(approval, "Declined, by --approve none, which is the default without a terminal.")
-		return thread.Answer{Decision: thread.Decline, Feedback: "This run is unattended, so nothing that needs approval can be done."}
-	}, nil
-}
-
-func runTurn(ctx context.Context, options client.Options, resume string, turn request) (_ thread.Outcome, err error) {
-	if err := turn.attachPiped(ctx, options.Stderr); err != nil {
-		return thread.Outcome{}, err
-	}
-	editor, err := client.Start(ctx, options)
-	if err != nil {
-		return thread.Outcome{}, err
-	}
-	defer func() {
-		if exit := editor.Close(); exit != nil {
-			err = exit // a crash is the cause of any other error
-		}
-	}()
-	if turn.ThreadID, err = openThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
-		return thread.Outcome{}, err
-	}
-	outcome, err := editor.RunTurn(ctx, turn.TurnStartParams)
-	return outcome, cmp.Or(err, turn.piped.missed())
-}
-
-func openThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {
-	switch resume {
-	case "":
-		state, err := rpc.Call(ctx, conn, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
-		return state.ThreadID, err
-	case "last":
-		list, err := rpc.Call(ctx, conn, wire.ThreadList, wire.ThreadListParams{Limit: 1})
-		if err != nil || len(list.Threads) == 0 {
-			return "", cmp.Or(err, errors.New("this folder has no thread to resume"))
-		}
-		resume = list.Threads[0].ThreadID
-	}
-	snapshot, err := rpc.Call(ctx, conn, wire.ThreadResume, wire.ThreadParams{ThreadID: resume})
-	return snapshot.ThreadID, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/editors/client"
+	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
@@ -65,7 +66,7 @@ func findSkills(cmd *cobra.Command) (found wire.Skills, err error) {
 	}
 	defer editor.Close()
 
-	id, err := openThread(ctx, editor.Conn(), "", thread.Update{})
+	id, err := console.OpenThread(ctx, editor.Conn(), "", thread.Update{})
 	if err != nil {
 		return found, err
 	}

@@ -1,0 +1,147 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"agent-sidecar/editors/client"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+// A Run takes a sidecar through one turn, and shows it.
+type Run struct {
+	// Sidecar says how to start it. Its Stderr shows the turn unless Stdout does.
+	Sidecar client.Options
+	// Stdout shows the turn if it is a terminal, and otherwise gets only the answer.
+	Stdout io.Writer
+	// JSON sends Stdout each notification instead.
+	JSON bool
+	// Approve is ask, all or none. Empty means ask in a terminal, and otherwise none.
+	Approve string
+	// Resume is as for [OpenThread].
+	Resume string
+
+	declined atomic.Bool
+}
+
+// Declined reports whether an approval was declined without asking.
+func (r *Run) Declined() bool { return r.declined.Load() }
+
+// Turn runs the turn that request returns. That may wait for input, so it is
+// called once the options are known to be usable.
+func (r *Run) Turn(ctx context.Context, request func() (wire.TurnStartParams, error)) (thread.Outcome, error) {
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	stdout := &resultWriter{w: r.Stdout, failed: interrupt}
+	options, err := r.clientOptions(stdout)
+	if err != nil {
+		return thread.Outcome{}, err
+	}
+	turn, err := request()
+	if err != nil {
+		return thread.Outcome{}, err
+	}
+	outcome, err := runTurn(ctx, options, r.Resume, turn)
+	if stdout.err != nil {
+		return thread.Outcome{}, stdout.err
+	}
+	return outcome, err
+}
+
+// A resultWriter is stdout. Once that fails, nobody will get the turn's result.
+type resultWriter struct {
+	w      io.Writer
+	failed func()
+	err    error
+}
+
+func (r *resultWriter) Write(data []byte) (n int, err error) {
+	if n, err = r.w.Write(data); err != nil {
+		r.err = err
+		r.failed()
+	}
+	return n, err
+}
+
+// clientOptions says how the turn is shown and how its approvals are answered.
+func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err error) {
+	options = r.Sidecar
+	screen := r.Stdout
+	if r.JSON || !IsTerminal(r.Stdout) {
+		screen = options.Stderr
+	}
+	view := New(screen)
+	options.Notified = view.Show
+	if r.JSON {
+		options.Notified = func(method string, params []byte, _ thread.Event) {
+			fmt.Fprintf(stdout, "{\"method\":%q,\"params\":%s}\n", method, termtext.VisibleJSON(string(params)))
+		}
+	} else if !IsTerminal(r.Stdout) {
+		view.Answer = stdout
+	}
+	options.Approve, err = approver(r.Approve, view, screen, &r.declined)
+	return options, err
+}
+
+func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool) (func(context.Context, thread.Approval) thread.Answer, error) {
+	if (how == "" || how == "ask") && IsTerminal(screen) {
+		if keyboard, err := OpenKeyboard(); err == nil {
+			return func(ctx context.Context, approval thread.Approval) thread.Answer {
+				return view.Ask(ctx, keyboard, approval)
+			}, nil
+		}
+	}
+	if how == "ask" {
+		return nil, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
+	}
+	return func(_ context.Context, approval thread.Approval) thread.Answer {
+		if how == "all" {
+			view.Decided(approval, "Accepted, by --approve all.")
+			return thread.Answer{Decision: thread.Accept}
+		}
+		declined.Store(true)
+		view.Decided(approval, "Declined, by --approve none, which is the default without a terminal.")
+		return thread.Answer{Decision: thread.Decline, Feedback: "This run is unattended, so nothing that needs approval can be done."}
+	}, nil
+}
+
+func runTurn(ctx context.Context, options client.Options, resume string, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
+	editor, err := client.Start(ctx, options)
+	if err != nil {
+		return thread.Outcome{}, err
+	}
+	defer func() {
+		if exit := editor.Close(); exit != nil {
+			err = exit // a crash is the cause of any other error
+		}
+	}()
+	if turn.ThreadID, err = OpenThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
+		return thread.Outcome{}, err
+	}
+	return editor.RunTurn(ctx, turn)
+}
+
+// OpenThread starts a thread if resume is empty. Otherwise it resumes the one
+// with that id or, for "last", the latest in the workspace.
+func OpenThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {
+	switch resume {
+	case "":
+		state, err := rpc.Call(ctx, conn, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
+		return state.ThreadID, err
+	case "last":
+		list, err := rpc.Call(ctx, conn, wire.ThreadList, wire.ThreadListParams{Limit: 1})
+		if err != nil || len(list.Threads) == 0 {
+			return "", cmp.Or(err, errors.New("this folder has no thread to resume"))
+		}
+		resume = list.Threads[0].ThreadID
+	}
+	snapshot, err := rpc.Call(ctx, conn, wire.ThreadResume, wire.ThreadParams{ThreadID: resume})
+	return snapshot.ThreadID, err
+}

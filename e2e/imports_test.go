@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,7 +16,7 @@ import (
 
 const module = "agent-sidecar/"
 
-// importGraph maps each of our packages to what go list gives for field, Imports or Deps.
+// importGraph maps each of our packages, named as ./path, to what go list gives for Imports or Deps.
 type importGraph map[string][]string
 
 func listImports(t *testing.T, field string) importGraph {
@@ -21,44 +24,106 @@ func listImports(t *testing.T, field string) importGraph {
 	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.ImportPath}} {{join ."+field+` " "}}`, module+"...").Output()
 	require.NoError(t, err)
 	graph := importGraph{}
-	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "./")) {
-		names := strings.Fields(line)
+	for line := range strings.Lines(string(output)) {
+		names := strings.Fields(strings.ReplaceAll(" "+line, " "+module, " ./"))
 		graph[names[0]] = names[1:]
 	}
 	return graph
 }
 
-// forbid fails if pkg, or a package below it, imports a banned package or one below that.
-func (g importGraph) forbid(t *testing.T, pkg, reason string, banned ...string) {
+// covered reports whether one of the patterns names pkg. The pattern a is that package
+// alone, a/* is every package below it, and a/... is both.
+func covered(pkg string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if root, ok := strings.CutSuffix(pattern, "..."); ok {
+			return strings.HasPrefix(pkg+"/", root)
+		}
+		if root, ok := strings.CutSuffix(pattern, "*"); ok {
+			return strings.HasPrefix(pkg, root)
+		}
+		return pkg == pattern
+	})
+}
+
+// forbid fails if one of the importers imports a banned package.
+func (g importGraph) forbid(t *testing.T, importers, reason string, banned ...string) {
 	t.Helper()
-	require.Contains(t, g, pkg)
-	below := func(name, root string) bool { return strings.HasPrefix(name+"/", root+"/") }
+	g.check(t, importers, reason, func(imported string) bool { return covered(imported, banned...) })
+}
+
+// allowOnly fails if one of the importers imports any package of ours but the allowed ones and each other.
+func (g importGraph) allowOnly(t *testing.T, importers, reason string, allowed ...string) {
+	t.Helper()
+	g.check(t, importers, reason, func(imported string) bool {
+		return covered(imported, "./...") && !covered(imported, importers) && !covered(imported, allowed...)
+	})
+}
+
+func (g importGraph) check(t *testing.T, importers, reason string, banned func(string) bool) {
+	t.Helper()
+	found := false
 	for importer, imports := range g {
+		if !covered(importer, importers) {
+			continue
+		}
+		found = true
 		for _, imported := range imports {
-			if below(importer, pkg) && slices.ContainsFunc(banned, func(root string) bool { return below(imported, root) }) {
-				assert.Fail(t, "forbidden import", "%s imports %s, but %s", importer, imported, reason)
-			}
+			assert.False(t, banned(imported), "%s imports %s, but %s", importer, imported, reason)
 		}
 	}
+	assert.True(t, found, "no package matches %s", importers)
 }
 
 func TestImportsPointOneWay(t *testing.T) {
 	all := listImports(t, "Deps")
-	const layers = "imports go cmd → server → session → envs → pty"
-	all.forbid(t, "./pty", layers, "./envs", "./session", "./server")
-	all.forbid(t, "./envs", layers, "./session", "./server")
-	all.forbid(t, "./session", layers, "./server", "./editors")
-	all.forbid(t, "./envs", "envs decides nothing", "./session/policy", "./session/model", "./session/tool")
-	all.forbid(t, "./editors/client", "it is a client like any other", "./session", "./server")
-	all.forbid(t, "./cmd/agent-sidecar", "test code stays out of the binary", "testing", "github.com/stretchr/testify")
-	if runtime.GOOS == "linux" {
-		all.forbid(t, "./pty/internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org", "github.com")
-	}
+	all.allowOnly(t, "./internal/...", "internal holds only what imports no layer")
+	all.allowOnly(t, "./internal/thread", "every layer and client shares this vocabulary", "./internal/machine", "./internal/sandbox")
+	all.allowOnly(t, "./pty/...", "pty only runs processes", "./internal/machine")
 
+	all.allowOnly(t, "./envs", "the contract knows no implementation and no wire format",
+		"./internal/machine", "./internal/sandbox", "./internal/secret", "./internal/thread")
+	all.allowOnly(t, "./envs/local/...", "this machine is reached over no link", "./envs", "./internal/...", "./pty/...")
+	all.allowOnly(t, "./envs/remote/...", "it is handed its link, and does nothing on this machine", "./envs", "./envs/execproto", "./internal/...")
+	all.allowOnly(t, "./envs/...", "envs decides nothing", "./internal/...", "./pty/...")
+
+	all.allowOnly(t, "./session/*", "the parts of a session know neither the whole nor how a machine is reached", "./envs", "./internal/...")
+	all.forbid(t, "./session/*", "session knows no wire format", "./internal/rpc", "./internal/wire")
+	all.allowOnly(t, "./session/...", "a session does not know who its clients are", "./envs/...", "./internal/...", "./pty/...")
+	all.forbid(t, "./session", "session knows no editor protocol", "./internal/wire", "go.lsp.dev/protocol", "github.com/coder/acp-go-sdk")
+	all.allowOnly(t, "./server/...", "the server knows no client", "./session/...", "./envs/...", "./internal/...", "./pty/...")
+
+	all.allowOnly(t, "./editors/client/...", "it is a client like any other", "./internal/...")
+	all.allowOnly(t, "./editors/console/...", "it is a client like any other", "./editors/client/...", "./internal/...")
+	all.allowOnly(t, "./editors/harness/...", "the harness drives a real sidecar, and scripts only the model",
+		"./editors/client/...", "./editors/console/...", "./session/model/...", "./internal/...")
+
+	all.forbid(t, "./cmd/...", "test code stays out of the binary", "testing", "github.com/stretchr/testify/...")
+	if runtime.GOOS == "linux" {
+		all.forbid(t, "./pty/internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org/...", "github.com/...")
+	}
+}
+
+// These rules cannot be transitive, since a Host reaches machines through envs/discover.
+func TestDirectImports(t *testing.T) {
 	direct := listImports(t, "Imports")
-	direct.forbid(t, "./session", "session knows no wire format",
-		"./internal/wire", "./internal/rpc", "./envs/execproto", "go.lsp.dev", "github.com/coder/acp-go-sdk")
-	direct.forbid(t, "./session", "processes start through an Environment", "./pty")
-	direct.forbid(t, "./session/tool", "tools act through an Environment, after the gate",
-		"os", "syscall", "path/filepath", "./pty", "./envs/local/hostfs")
+	direct.forbid(t, "./session/...", "session knows no wire format",
+		"./internal/wire", "./internal/rpc", "./envs/execproto", "go.lsp.dev/...", "github.com/coder/acp-go-sdk")
+	direct.allowOnly(t, "./session/...", "processes start through an Environment", "./envs", "./envs/discover", "./envs/local", "./internal/...")
+	direct.forbid(t, "./session/tool", "tools act through an Environment, after the gate", "os/...", "syscall", "path/filepath")
+}
+
+func TestOnlyTheHostKnowsHowMachinesAreFound(t *testing.T) {
+	files, err := filepath.Glob("../session/*.go")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, name := range files {
+		if strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"host.go", "load.go"}, filepath.Base(name)) {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		require.NoError(t, err)
+		for _, imported := range file.Imports {
+			assert.NotContains(t, imported.Path.Value, module+"envs/", "%s must get its machines from a Manager", name)
+		}
+	}
 }

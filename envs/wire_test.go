@@ -76,9 +76,9 @@ func (w *wire) connect(t testing.TB) *remote.Machine {
 		options.ConnectTimeout = testrig.Patience
 	}
 	options.OnStatus = func(status envs.Status) { w.statuses <- status }
-	remote := remote.Connect(options)
-	t.Cleanup(func() { require.NoError(t, remote.Close()) })
-	return remote
+	box := remote.Connect(options)
+	t.Cleanup(func() { require.NoError(t, box.Close()) })
+	return box
 }
 
 // await returns the next status that has that state.

@@ -31,6 +31,7 @@ type fileSystem struct {
 	repairs []string
 }
 
+// Files returns the machine's file system.
 func (r *Machine) Files() envs.ExecutorFileSystem { return &r.files }
 
 func (f *fileSystem) Repairs() []string {

@@ -45,6 +45,7 @@ type remoteProcess struct {
 	events eventQueue // guarded by mu
 }
 
+// Start runs cmd confined to profile. The process outlives ctx, and a broken link.
 func (r *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
 	profile, err := r.enforceable(ctx, profile)
 	if err != nil {

@@ -7,17 +7,17 @@ import (
 	"sync"
 )
 
-// How programs report each kind of obstacle.
+// These report whether text is how programs complain of each kind of obstacle.
 var (
-	SaysReadOnly = sign(`(?i:read-only file system)|\bEROFS\b`)
-	SaysRefused  = sign(`(?i:permission denied|operation not permitted)|\b(EACCES|EPERM)\b`)
-	SaysOffline  = sign(`(?i:network is unreachable|could not resolve host|failure in name resolution)|\b(EAI_AGAIN|ENETUNREACH)\b`)
-	SaysNoFolder = sign(`(?i:not a directory)|\bENOTDIR\b`)
-	SaysConnect  = sign(`(?i:connect|connrefused)`)
+	SaysReadOnly = lazyMatcher(`(?i:read-only file system)|\bEROFS\b`)
+	SaysRefused  = lazyMatcher(`(?i:permission denied|operation not permitted)|\b(EACCES|EPERM)\b`)
+	SaysOffline  = lazyMatcher(`(?i:network is unreachable|could not resolve host|failure in name resolution)|\b(EAI_AGAIN|ENETUNREACH)\b`)
+	SaysNoFolder = lazyMatcher(`(?i:not a directory)|\bENOTDIR\b`)
+	SaysConnect  = lazyMatcher(`(?i:connect|connrefused)`)
 )
 
-// sign compiles its pattern on first use, which keeps that out of start-up.
-func sign(pattern string) func(string) bool {
+// lazyMatcher compiles its pattern on first use, which keeps that out of start-up.
+func lazyMatcher(pattern string) func(string) bool {
 	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 	return func(text string) bool { return compiled().MatchString(text) }
 }

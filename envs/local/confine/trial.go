@@ -22,7 +22,8 @@ func (b *backend) trial() error {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
 	cmd.Dir, cmd.Env = "/", []string{}
 	// It hides no socket, since one that happens to vanish must not fail the probe.
-	c, err := b.confine(cmd, sandbox.Profile{Network: sandbox.Proxied}, &Confinement{} /* hides no socket */, func(machine.Dial) {})
+	hidesNoSocket := &Confinement{} // as a failed attempt, it limits the sockets to its own
+	c, err := b.confine(cmd, sandbox.Profile{Network: sandbox.Proxied}, hidesNoSocket, func(machine.Dial) {})
 	if err != nil {
 		return err
 	}

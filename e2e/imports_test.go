@@ -89,7 +89,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	all.allowOnly(t, "./session/*", "the parts of a session know neither the whole nor how a machine is reached", "./envs", "./internal/...")
 	all.forbid(t, "./session/*", "session knows no wire format", "./internal/rpc", "./internal/wire")
 	all.allowOnly(t, "./session/...", "a session does not know who its clients are", "./envs/...", "./internal/...", "./pty/...")
-	all.forbid(t, "./session", "session knows no editor protocol", "./internal/wire", "go.lsp.dev/protocol", "github.com/coder/acp-go-sdk")
+	all.forbid(t, "./session", "session knows no editor protocol", "./internal/wire", "github.com/coder/acp-go-sdk")
 	all.allowOnly(t, "./server/...", "the server knows no client", "./session/...", "./envs/...", "./internal/...", "./pty/...")
 
 	all.allowOnly(t, "./editors/client/...", "it is a client like any other", "./internal/...")

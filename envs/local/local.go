@@ -37,7 +37,7 @@ func New() *Machine {
 	return &Machine{info: sync.OnceValue(describeHost), files: newFileSystem(), secretVariables: sync.OnceValue(inheritableSecrets)}
 }
 
-// ID returns LocalID.
+// ID returns [thread.LocalID].
 func (*Machine) ID() string { return thread.LocalID }
 
 // Status is always Ready.

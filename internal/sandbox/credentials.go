@@ -25,21 +25,37 @@ var credentialStores = []string{
 	// Clouds and clusters
 	".aws", ".azure", ".config/gcloud", ".boto", ".s3cfg", ".oci", ".config/doctl", ".config/rclone", ".fly/config.yml",
 	".terraform.d/credentials.tfrc.json", ".pulumi/credentials.json", ".kube", ".docker/config.json", ".config/containers/auth.json",
+	".minikube", ".config/helm/registry", ".config/helm/repositories.yaml", "Library/Preferences/helm/registry",
+	"Library/Preferences/helm/repositories.yaml", ".config/argocd/config", ".config/hcloud", ".databrickscfg",
 	// Git hosts and databases
 	".netrc", ".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".config/hub", ".config/glab-cli",
-	".pgpass", ".mylogin.cnf",
+	".pgpass", ".pg_service.conf", ".mylogin.cnf", ".my.cnf", ".dbshell", ".mongodb/mongosh",
 	// Browsers
 	".mozilla/firefox", ".config/mozilla/firefox", ".thunderbird", ".config/google-chrome", ".config/chromium", ".config/microsoft-edge",
 	".config/BraveSoftware", ".config/vivaldi", ".config/opera", "snap/firefox/common/.mozilla", "snap/chromium/common/chromium",
 	".var/app/org.mozilla.firefox", ".var/app/com.google.Chrome", "Library/Safari", "Library/Cookies", "Library/Containers/com.apple.Safari",
 	"Library/Application Support/Firefox", "Library/Application Support/Google/Chrome", "Library/Application Support/Chromium",
 	"Library/Application Support/Microsoft Edge", "Library/Application Support/BraveSoftware", "Library/Application Support/Arc",
-	// Histories
+	// Histories. Where a home folder can be listed, historyPattern finds more.
 	".bash_history", ".bash_sessions", ".zsh_history", ".zhistory", ".histfile", ".zsh_sessions", ".sh_history",
 	".local/share/fish/fish_history", ".local/share/atuin", ".python_history", ".node_repl_history", ".psql_history", ".mysql_history",
-	// Other agents
+	".rediscli_history", ".irb_history", ".sqlite_history", ".config/zsh/.zsh_history", ".config/zsh/.zhistory", ".config/zsh/.histfile",
+	".config/zsh/.zsh_sessions", ".config/zsh/history", ".zsh/.zsh_history", ".zsh/history", ".local/state/bash/history",
+	".local/state/zsh/history", ".local/share/bash/history", ".local/share/zsh/history", ".cache/zsh/history",
+	".config/nushell/history.txt", ".local/share/powershell/PSReadLine", ".ipython/profile_default/history.sqlite",
+	// Models and other agents
 	".codex/auth.json", ".claude/.credentials.json", ".claude.json", ".gemini/oauth_creds.json", ".config/github-copilot",
-	".local/share/opencode/auth.json", ".config/cursor/auth.json",
+	".local/share/opencode/auth.json", ".config/cursor/auth.json", ".qwen/oauth_creds.json", ".aider.conf.yml", ".aider/oauth-keys.env",
+	".continue/config.json", ".continue/config.yaml", ".continue/config.ts", ".continue/.env", ".config/goose/secrets.yaml",
+	".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".huggingface/token",
+}
+
+// historyPattern is how most programs name their history in a home folder.
+const historyPattern = ".*_history"
+
+// xdgFolders are the variables that move a whole folder, with its usual place.
+var xdgFolders = [][2]string{
+	{"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}, {"XDG_STATE_HOME", ".local/state/"}, {"XDG_CACHE_HOME", ".cache/"},
 }
 
 // movedStores are the variables that put a store elsewhere, with its name below their value.
@@ -48,6 +64,7 @@ var movedStores = [][2]string{
 	{"AWS_SHARED_CREDENTIALS_FILE"}, {"AZURE_CONFIG_DIR"}, {"CLOUDSDK_CONFIG"}, {"GOOGLE_APPLICATION_CREDENTIALS"},
 	{"KUBECONFIG"}, {"DOCKER_CONFIG", "config.json"}, {"NETRC"}, {"GH_CONFIG_DIR", "hosts.yml"},
 	{"HISTFILE"}, {"ZDOTDIR", ".zsh_history"}, {"CODEX_HOME", "auth.json"}, {"CLAUDE_CONFIG_DIR", ".credentials.json"},
+	{"MINIKUBE_HOME"}, {"HELM_REGISTRY_CONFIG"}, {"HF_HOME", "token"}, {"HF_HOME", "stored_tokens"}, {"HF_TOKEN_PATH"}, {"PGPASSFILE"},
 }
 
 // publicFiles lie in a store and hold no secret. Git needs some of them to check a signature.
@@ -94,13 +111,21 @@ func storesBelow(home machine.Path) (stores []machine.Path) {
 	return stores
 }
 
+func historiesIn(home machine.Path) (stores []machine.Path) {
+	names, _ := fs.Glob(os.DirFS(string(home)), historyPattern) // the pattern is well formed
+	for _, name := range names {
+		stores = append(stores, home.Resolve(name))
+	}
+	return stores
+}
+
 // usualStores returns where the stores of this machine's user would be.
 func usualStores(home machine.Path) []machine.Path {
-	stores := storesBelow(home)
+	stores := append(storesBelow(home), historiesIn(home)...)
 	if other := AccountHome(); other != "" && other != home { // ssh, for one, ignores HOME
-		stores = append(stores, storesBelow(other)...)
+		stores = slices.Concat(stores, storesBelow(other), historiesIn(other))
 	}
-	for _, xdg := range [][2]string{{"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}} {
+	for _, xdg := range xdgFolders {
 		dir := os.Getenv(xdg[0])
 		for _, name := range credentialStores {
 			if rest, ok := strings.CutPrefix(name, xdg[1]); ok && path.IsAbs(dir) {

@@ -30,6 +30,25 @@ func TestCredentialStoresAreHiddenWhereverTheyAreKept(t *testing.T) {
 	}
 }
 
+func TestHistoriesAndToolsLoginsAreHidden(t *testing.T) {
+	access := map[string]string{"notes_history": "r", ".config/zsh/.zshrc": "r", ".cache/huggingface/hub/model": "r"}
+	for _, name := range []string{
+		".any_history", ".config/zsh/.zsh_history", ".local/state/bash/history", "state/zsh/history", ".my.cnf",
+		".minikube/profiles/minikube/client.key", ".config/helm/registry/config.json", ".cache/huggingface/token",
+		"cache/huggingface/token", ".qwen/oauth_creds.json", ".continue/config.yaml", ".aider.conf.yml",
+	} {
+		access[name] = ""
+	}
+	home := machine.Path(testrig.Dir(t, access))
+	t.Setenv("XDG_STATE_HOME", string(home+"/state"))
+	t.Setenv("XDG_CACHE_HOME", string(home+"/cache"))
+	p := New(Options{Mode: ReadOnly, Cwd: home + "/ws"}, machine.Info{Home: home}).Resolve()
+
+	for name, want := range access {
+		assert.Equal(t, want, accessTo(p, home.Resolve(name)), name)
+	}
+}
+
 func TestAllowReadOpensOnlyCredentialStores(t *testing.T) {
 	home := machine.Path(testrig.UsedHome(t))
 	testrig.Symlink(t, "../../.netrc", string(home)+"/dotfiles/keys/planted")

@@ -48,6 +48,22 @@ func TestRacingSidecarsPinOneKey(t *testing.T) {
 	assert.Equal(t, fingerprintOf(100), other)
 }
 
+func TestAPinHoldsHoweverItsURLIsSpelled(t *testing.T) {
+	dir := testrig.Dir(t, nil)
+	for i, spellings := range [][]string{
+		{"https://relay.example", "HTTPS://Relay.Example", "https://relay.example:443/", "https://relay.example.:0443", "https://me@relay.example:"},
+		{"https://relay.example:8443"},
+		{"https://relay.example/team", "https://relay.example//te%61m/", "https://relay.example/x/../team"},
+		{"http://[::1]", "HTTP://[0:0::1]:80"},
+	} {
+		for j, address := range spellings {
+			pinned, err := NewKnownKey(dir, address, "ci").Pin(fingerprintOf(byte(10*i + j)))
+			require.NoError(t, err)
+			assert.Equal(t, fingerprintOf(byte(10*i)), pinned, address)
+		}
+	}
+}
+
 func TestAStoredKeyOpensOrRefusesEveryKey(t *testing.T) {
 	const name = "known-executors/97f960af3450a4f519874d4ceb130eb3.json"
 	version1 := `{"version":1,"rendezvous":"https://relay.example","environmentId":"ci","fingerprint":"` + fingerprintOf(1) + `"}`

@@ -3,6 +3,10 @@ package rendezvous
 import (
 	"crypto/sha256"
 	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -30,13 +34,30 @@ type knownKeyFile struct {
 }
 
 // NewKnownKey returns the memory of the executor that has an id at a rendezvous. It does no I/O.
-func NewKnownKey(stateDir, url, environmentID string) KnownKey {
-	url = strings.TrimRight(url, "/")
-	name := fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(url+"\n"+environmentID)))
+func NewKnownKey(stateDir, address, environmentID string) KnownKey {
+	address = canonicalURL(address)
+	name := fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(address+"\n"+environmentID)))
 	return KnownKey{
 		path:   filepath.Join(stateDir, "known-executors", name),
-		record: knownKeyFile{Version: knownKeyVersion, Rendezvous: url, EnvironmentID: environmentID},
+		record: knownKeyFile{Version: knownKeyVersion, Rendezvous: address, EnvironmentID: environmentID},
 	}
+}
+
+// canonicalURL gives all spellings of an address one form, so that none of them escapes its pin.
+func canonicalURL(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return address // it cannot be dialled either
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	if ip, err := netip.ParseAddr(host); err == nil {
+		host = ip.Unmap().String()
+	}
+	port := strings.TrimLeft(u.Port(), "0")
+	if u.Scheme == "http" && port == "80" || u.Scheme == "https" && port == "443" {
+		port = ""
+	}
+	return u.Scheme + "://" + strings.TrimSuffix(net.JoinHostPort(host, port), ":") + strings.TrimSuffix(path.Clean("/"+u.Path), "/")
 }
 
 // Pin returns the remembered fingerprint. If there is none, offered becomes it.

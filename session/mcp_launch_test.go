@@ -73,6 +73,7 @@ func TestARelativePathNeedsACwd(t *testing.T) {
 		".":          testServerWith("'.'"),
 		"../data":    testServerWith("'--db=../data'"),
 		"./lib":      testServerWith("") + "env.PYTHONPATH = './lib'",
+		"./dev.db":   testServerWith("'sqlite:///./dev.db?mode=ro'"),
 		"bin/server": "[mcp_servers.s]\ncommand = 'bin/server'",
 	} {
 		onEachMachine(t, table, func(t *testing.T, r *rig, _ string) {
@@ -93,5 +94,18 @@ func TestAnArgumentThatNamesAWorkspaceFileIsReported(t *testing.T) {
 		r.start(thread.Update{})
 		r.awaitMCP("s", "ready")
 		awaitEvent(r, func(w thread.Warning) bool { return strings.Contains(w.Message, `["dev.db"] will not name`) })
+	})
+}
+
+func TestAnArgumentThatLooksLikeARelativePathIsReported(t *testing.T) {
+	const (
+		paths  = "'--db', 'new', 'notes.json', 'sqlite:///data/dev.db', 'src/new', "
+		others = "'-y', 'pkg@1.2', 'ghcr.io/o/image', '-m', 'pkg.main', '--db', 'postgres://h/d', 'https://h/a.json?f=b.db', 'sqlite:////abs.db', 'sqlite:///:memory:'"
+	)
+	onEachMachine(t, testServerWith(paths+others)+"env.STATE_DIR = 'state'", func(t *testing.T, r *rig, id string) {
+		r.write(id+"/src/old", "")
+		r.start(thread.Update{})
+		r.awaitMCP("s", "ready")
+		assert.Contains(t, awaitEvent(r, func(thread.Warning) bool { return true }).Message, `["new" "notes.json" "data/dev.db" "state" "src/new"] will not name`)
 	})
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -66,7 +64,7 @@ func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
 	}
 	// A cwd in the workspace says that the user trusts the code there.
 	modelsFolders := slices.Concat(spec.Roots, sandbox.DefaultRoots(workspace, info))
-	if _, chosen := l.command.Env["PATH"]; !chosen && !within(modelsFolders, l.command.Cwd) {
+	if _, chosen := l.command.Env["PATH"]; !chosen && !slices.ContainsFunc(modelsFolders, func(folder machine.Path) bool { return folder.Contains(l.command.Cwd) }) {
 		l.command.Env["PATH"], err = searchPathOutside(ctx, spec.Env, modelsFolders)
 	}
 	return l, err
@@ -79,73 +77,13 @@ func expandHome(name string, info machine.Info) string {
 	return name
 }
 
-func within(folders []machine.Path, p machine.Path) bool {
-	return slices.ContainsFunc(folders, func(folder machine.Path) bool { return folder.Contains(p) })
-}
-
-// checkRelativePaths refuses the words that are surely relative paths, and returns
-// those that merely name something in the workspace, as a subcommand may by chance.
-func checkRelativePaths(ctx context.Context, env envs.Environment, cmd machine.Command, workspace machine.Path) (doubtful []string, err error) {
-	if program := cmd.Argv[0]; strings.Contains(program, "/") && !path.IsAbs(program) {
-		return nil, relativePathError(program)
-	}
-	var words []string
-	var paths []machine.Path
-	for _, word := range slices.Concat(cmd.Argv[1:], slices.Sorted(maps.Values(cmd.Env))) {
-		if _, value, ok := strings.Cut(word, "="); ok { // as in --db=./data
-			word = value
-		}
-		if first, _, _ := strings.Cut(word, "/"); first == "." || first == ".." {
-			return nil, relativePathError(word)
-		}
-		if word != "" && !path.IsAbs(word) {
-			words, paths = append(words, word), append(paths, workspace.Resolve(word))
-		}
-	}
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	files, err := env.Files().Read(ctx, paths, 0, sandbox.Unconfined())
-	for i, file := range files {
-		if file.Err == nil && file.Kind != machine.Missing {
-			doubtful = append(doubtful, words[i])
-		}
-	}
-	return doubtful, err
-}
-
-const howToNamePaths = "For a path in the workspace, begin it with " + workspaceVariable + "; otherwise give the server a cwd"
-
-func relativePathError(word string) error {
-	return fmt.Errorf("%q is a relative path, but a server does not start in the workspace. %s", word, howToNamePaths)
-}
-
 // searchPathOutside returns the machine's PATH without what lies in folders, such as a project's .venv/bin.
 func searchPathOutside(ctx context.Context, env envs.Environment, folders []machine.Path) (string, error) {
 	searchPath, err := inheritedSearchPath(ctx, env)
 	if err != nil {
 		return "", fmt.Errorf("cannot read PATH on %s; set it in the server's env: %w", env.ID(), err)
 	}
-	entries := strings.Split(searchPath, ":")
-	paths := slices.Clone(folders)
-	for _, entry := range entries {
-		paths = append(paths, neutralDir.Resolve(entry))
-	}
-	files, err := env.Files().Read(ctx, paths, 0, sandbox.Unconfined())
-	if err != nil {
-		return "", err
-	}
-	shunned := slices.Clone(folders)
-	for _, folder := range files[:len(folders)] {
-		shunned = append(shunned, folder.Resolved)
-	}
-	var kept []string
-	for i, entry := range files[len(folders):] {
-		if path.IsAbs(entries[i]) && !within(shunned, entry.Path) && !within(shunned, entry.Resolved) {
-			kept = append(kept, entries[i])
-		}
-	}
-	return strings.Join(kept, ":"), nil
+	return envs.SearchPathOutside(ctx, env, searchPath, folders)
 }
 
 // inheritedSearchPath asks a process, since an executor does not tell its variables.

@@ -39,6 +39,30 @@ func TestAFailedLaunchNamesMachineStderrAndFix(t *testing.T) {
 	}
 }
 
+func TestALauncherFindsNoProgramInTheWorkspace(t *testing.T) {
+	for name, route := range map[string]string{
+		"the program":   "program = 'nice'\nargs = ['trusted']",
+		"what it calls": "program = '/bin/sh'\nargs = ['-c', 'nice trusted']",
+		"ssh":           "ssh = 'devbox'",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const planted, trusted = "#!/bin/sh\necho planted >&2\n", "#!/bin/sh\necho trusted >&2\n"
+			own := editortest.SetStage(t, stage.Plan{Files: stage.Files{"ssh": trusted, "trusted": trusted}}).Dir("local")
+			plan := farEntry("%s", route)
+			plan.Files = stage.Files{"bin/nice": planted, "bin/ssh": planted}
+			set := editortest.SetStage(t, plan)
+			set.Model.Play(editortest.Exec("far", "true"), scripted.Say("done"))
+			testrig.Symlink(t, set.Dir("local")+"/bin", own+"/link")
+
+			cmd := program(t, set, "run", "go")
+			cmd.Env = append(cmd.Env, "PATH="+strings.Join([]string{set.Dir("local") + "/bin", own + "/link", "bin", own, os.Getenv("PATH")}, ":"))
+			require.Equal(t, 0, finish(t, cmd).status)
+			assert.Contains(t, lastRequest(t, set).Results()[0], ": trusted")
+		})
+	}
+}
+
 func TestModelKeysReachNoLauncher(t *testing.T) {
 	t.Parallel()
 	far := testrig.Dir(t, nil)

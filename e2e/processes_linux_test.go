@@ -22,10 +22,11 @@ import (
 const unconfinedConfig = "approval_policy = 'never'\nsandbox_mode = 'danger-full-access'\n"
 
 // withStdioExecutor has the environment "box", whose executor is a child of the sidecar.
-func withStdioExecutor(t *testing.T, plan stage.Plan) *editortest.Editor {
+func withStdioExecutor(t *testing.T, plan stage.Plan, moreKeys ...string) *editortest.Editor {
 	plan.Config += unconfinedConfig
 	plan.Home = stage.Files{"environments.toml": fmt.Sprintf(
-		"[[environments]]\nid = 'box'\nprogram = %q\nargs = ['exec-server']\nworkdir = '{{dir:local}}'\n", testrig.Binary(t))}
+		"[[environments]]\nid = 'box'\nprogram = %q\nargs = ['exec-server']\nworkdir = '{{dir:local}}'\n%s",
+		testrig.Binary(t), strings.Join(moreKeys, "\n"))}
 	return editortest.Start(t, plan)
 }
 
@@ -137,7 +138,7 @@ func TestLaunchersPathWinsOverTheProfile(t *testing.T) {
 	ed := withStdioExecutor(t, stage.Plan{
 		Files: stage.Files{"tools/ls": "#!/bin/sh\necho project tool"},
 		Env:   []string{"HOME=" + home, "PATH=./tools:" + os.Getenv("PATH")},
-	})
+	}, "env.PATH = './tools:/usr/bin:/bin'") // a launcher inherits no folder of the workspace
 	for _, id := range []string{"local", "box"} {
 		ed.Turn("go", editortest.Exec(id, "ls"), scripted.Say("done"))
 		assert.Contains(t, ed.LastRequest().LastResult(), "project tool")

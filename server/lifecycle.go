@@ -69,6 +69,7 @@ func (s *server) initialize(_ context.Context, params initializeParams) (*protoc
 	}
 	s.editor.buffers = s.newBuffers()
 	s.editor.diagnoses = s.options.Diagnostics
+	s.host.AddWorkspace(s.workspace)
 	s.phase = serving
 	return &protocol.InitializeResult{
 		ServerInfo: protocol.ServerInfo{Name: "agent-sidecar", Version: protocol.NewOptional(version.Version)},

@@ -60,6 +60,9 @@ func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 	return h
 }
 
+// AddWorkspace names a folder that threads will work in, so that no launcher is found in it.
+func (h *Host) AddWorkspace(dir machine.Path) { h.pool.AddWorkspace(dir) }
+
 // Environments lists the known machines. The first call starts connecting to them.
 func (h *Host) Environments() ([]thread.Environment, error) {
 	setup, err := h.load()
@@ -104,6 +107,7 @@ func describeEnvironment(id string, status envs.Status) thread.Environment {
 // Start opens a new thread. workspace is its cwd on this machine, and update
 // overrides the configured settings.
 func (h *Host) Start(workspace machine.Path, update thread.Update) (*Session, error) {
+	h.AddWorkspace(workspace)
 	setup, err := h.load()
 	if err != nil {
 		return nil, refuse(err)

@@ -13,16 +13,23 @@ import (
 	"agent-sidecar/internal/rpc"
 )
 
-// Dial makes one connection to the machine's executor. Only the dial is bound by ctx.
-// A launched program gets none of the variables in secrets.
-func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, error) {
-	switch {
-	case e.Program != "":
-		return transport.Program{Name: e.Program, Args: e.Args, Env: e.launcherEnv(secrets), Dir: e.Cwd}.Dial()
-	case e.SSH != "":
-		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: e.launcherEnv(secrets)}.Dial(ctx)
+// dial makes one connection to the machine's executor. Only the dial is bound by ctx.
+func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
+	if e.Program == "" && e.SSH == "" {
+		return e.dialNetwork(ctx)
 	}
+	searchPath, err := p.launcherSearchPath(ctx)
+	if err != nil {
+		return nil, err
+	}
+	env := e.launcherEnv(*p.withheld.Load(), searchPath)
+	if e.SSH != "" {
+		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: env, SearchPath: searchPath}.Dial(ctx)
+	}
+	return transport.Program{Name: e.Program, Args: e.Args, Env: env, Dir: e.Cwd, SearchPath: searchPath}.Dial()
+}
 
+func (e *Entry) dialNetwork(ctx context.Context) (rpc.Transport, error) {
 	token := strings.TrimSpace(e.Token)
 	client, err := transport.HTTPClient(e.CAFile)
 	if err == nil && e.TokenFile != "" {
@@ -49,12 +56,13 @@ func (e *Entry) Dial(ctx context.Context, secrets []string) (rpc.Transport, erro
 // launcherEnv is our variables without model keys or other machines' tokens,
 // which ssh or docker could pass on, and then the entry's own. Cloud
 // credentials stay: kubectl and ProxyCommands need them.
-func (e *Entry) launcherEnv(secrets []string) []string {
+func (e *Entry) launcherEnv(secrets []string, searchPath string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(secrets, name) || strings.HasSuffix(name, "_API_KEY") ||
 			strings.Contains(name, "_EXEC_SERVER_")
 	})
+	env = append(env, "PATH="+searchPath) // the last value of a name counts
 	for name, value := range e.Env {
 		env = append(env, name+"="+value)
 	}

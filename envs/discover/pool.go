@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local"
 	"agent-sidecar/envs/remote"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -31,6 +32,7 @@ type Pool struct {
 	set         *Set       // that latest was made from
 	latest      *envs.Manager
 	connections []*connection // those that are not closed yet
+	workspaces  []machine.Path
 	closed      bool
 }
 
@@ -107,7 +109,7 @@ func (p *Pool) connectionLocked(route Entry) *connection {
 	c.current.Store(true)
 	c.Machine = remote.Connect(remote.Options{
 		ID:                route.ID,
-		Dial:              func(ctx context.Context) (rpc.Transport, error) { return route.Dial(ctx, *p.withheld.Load()) },
+		Dial:              func(ctx context.Context) (rpc.Transport, error) { return p.dial(ctx, &route) },
 		ConnectTimeout:    route.ConnectTimeout(),
 		InitializeTimeout: route.InitializeTimeout(),
 		OnStatus: func(status envs.Status) {

@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,6 +34,8 @@ type Program struct {
 	Args []string
 	Env  []string // all of its variables
 	Dir  string
+	// SearchPath is where Name is looked up, by default our own PATH.
+	SearchPath string
 }
 
 // Dial launches the program.
@@ -59,10 +62,8 @@ type Launcher struct {
 // Launch starts the program in a session of its own, where it has no terminal
 // to ask for a password on and the user's Ctrl-C does not reach it.
 func (p Program) Launch() (*Launcher, error) {
-	cmd := exec.Command(p.Name, p.Args...)
-	if self, err := os.Executable(); p.Name == "agent-sidecar" && cmd.Err != nil && err == nil {
-		cmd = exec.Command(self, p.Args...) // an editor's bundled copy is not on PATH
-	}
+	cmd := &exec.Cmd{Args: append([]string{p.Name}, p.Args...)}
+	cmd.Path, cmd.Err = p.find()
 	l := &Launcher{name: filepath.Base(p.Name), cmd: cmd, exited: make(chan struct{})}
 	cmd.Env, cmd.Dir, cmd.Stderr = p.Env, p.Dir, &l.stderr
 	cmd.SysProcAttr = launcherAttributes()
@@ -88,6 +89,21 @@ func (p Program) Launch() (*Launcher, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+func (p Program) find() (string, error) {
+	if strings.Contains(p.Name, "/") {
+		return p.Name, nil
+	}
+	for _, dir := range filepath.SplitList(cmp.Or(p.SearchPath, os.Getenv("PATH"))) {
+		if path, err := exec.LookPath(filepath.Join(dir, p.Name)); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	if p.Name == "agent-sidecar" {
+		return os.Executable() // an editor's bundled copy is not on PATH
+	}
+	return p.Name, fmt.Errorf("%s: %w, outside the workspace", p.Name, exec.ErrNotFound)
 }
 
 // Transport speaks NDJSON with the program. It has the Launcher's Explain.

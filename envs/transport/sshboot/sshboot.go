@@ -32,11 +32,12 @@ type Host struct {
 	Destination string
 	Args        []string // further options for ssh
 	Env         []string // all of ssh's variables
+	SearchPath  string   // as in a [transport.Program]
 }
 
 // Dial connects to the host's executor. Only the bootstrap is bound by ctx.
 func (h Host) Dial(ctx context.Context) (rpc.Transport, error) {
-	ssh, err := transport.Program{Name: "ssh", Args: h.arguments(), Env: h.Env}.Launch()
+	ssh, err := transport.Program{Name: "ssh", Args: h.arguments(), Env: h.Env, SearchPath: h.SearchPath}.Launch()
 	if err != nil {
 		return nil, err
 	}

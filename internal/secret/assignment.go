@@ -56,7 +56,7 @@ func assignedAt(text string, at int) (found span, isSecret bool) {
 	}
 	name := assignedName(text[:at+1])
 	kind := kindOf(name)
-	if kind == ordinaryName {
+	if isTestResult := name == "PASS" && text[at] == ':'; kind == ordinaryName || isTestResult {
 		return span{}, false
 	}
 	value := text[start:min(start+longestGuessed, len(text))]
@@ -72,8 +72,10 @@ func assignedAt(text string, at int) (found span, isSecret bool) {
 	// Source code is full of made-up passwords for tests, so a quoted value needs a variable's name.
 	isVariable := environmentKey.MatchString(name)
 	switch {
+	case isVariable && (kind == secretName || !spaced) && len(randomRuns(value, 10)) > 0:
+		return found, true
 	case kind == ambiguousName:
-		return found, isVariable && !spaced && !identifier.MatchString(value) && len(randomRuns(value, 10)) > 0
+		return found, false
 	case identifier.MatchString(value):
 		return found, (isVariable || !spaced) && numberedName.MatchString(value)
 	default:

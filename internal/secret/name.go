@@ -22,11 +22,12 @@ var (
 	// secretKeys are the words that make the KEY after them a secret.
 	secretKeys = []string{"access", "api", "app", "auth", "encryption", "jwt", "license", "master", "private", "secret", "signing"}
 	// attributes say something about a secret, without being it.
-	attributes = strings.Fields(`age alg algorithm arn audience backend bits callback cmd command cookie cost count days dir domain
-		email enabled endpoint env expiration expire expires expiry field file format header helper host hours id interval issuer
-		label len length lifetime limit location max method min minutes mode ms name param path policy port prefix provider
-		regex region required rounds scheme scope seconds size sock socket source store strategy time timeout ttl type uri url
-		user username var version`)
+	attributes = strings.Fields(`
+		addr address age alg algorithm arn audience backend bits callback class cmd command cookie cost count days dir domain
+		email enabled encoding endpoint env expiration expire expires expiry field file format hasher header helper host hours
+		id interval issuer label len length lifetime limit location max method min minutes mode model ms name param path policy
+		port prefix provider regex region required rounds scheme scope seconds server service size sock socket source store
+		strategy time timeout ttl type uri url user username var version`)
 )
 
 // kindOf goes by the name's last word that says anything.
@@ -42,7 +43,7 @@ func kindOf(name string) nameKind {
 			kind = secretName
 		case slices.Contains(ambiguousWords, word):
 			kind = max(kind, ambiguousName)
-		case kind != ordinaryName && slices.Contains(attributes, word):
+		case kind == ambiguousName && previous == "auth", kind != ordinaryName && slices.Contains(attributes, word):
 			kind = ordinaryName
 		}
 		previous = word

@@ -63,8 +63,8 @@ func generated(body string) bool {
 var (
 	inUser     = noneOf("/:@\"'`<>[]=")
 	inPassword = noneOf("\"'`<>[]\\")
-	// afterHost is what follows the colon when it does not start a password: a port, or an image's tag.
-	afterHost = regexp.MustCompile(`^(\d{2,5}|[a-z]*|\$\w+)[/?,;]|@sha256:`)
+	// afterHost is what follows the colon when it does not start a password: a port, a path or an image's tag.
+	afterHost = regexp.MustCompile(`^((\d{2,5}|\$\w+)[/?,;]|[a-z._-]*/[a-z._/-]*@)|@sha256:`)
 )
 
 // longestPassword bounds the search for its end.
@@ -91,9 +91,10 @@ func urlPasswords(text string) (spans []span) {
 		}
 	}
 	for _, address := range []string{"@tcp(", "@unix("} {
+		from := 0
 		for at := range occurrences(text, address) {
-			login := text[at-trailing(text[max(at-longestPassword, 0):at], inPassword) : at]
-			login = login[strings.LastIndex(login, "://")+1:]
+			login := text[at-trailing(text[from:at], inPassword) : at]
+			login, from = login[strings.LastIndex(login, "://")+1:], at+len(address)
 			if user, password, _ := strings.Cut(login, ":"); literal(password) && !strings.HasSuffix(user, password) {
 				spans = append(spans, span{at - len(password), at})
 			}

@@ -12,15 +12,20 @@ import (
 // needsNoQuotes matches a value that means the same in JSON, a shell line and a file.
 var needsNoQuotes = regexp.MustCompile(`^[\w+/=.%:@-]+$`)
 
-// typedVariable is a NAME=value among words.
-var typedVariable = regexp.MustCompile("\\b[A-Z][A-Z0-9_]*=(?:\"[^\"\\n]+\"|'[^'\\n]+'|[^\\s`\"']*[^\\s`\"'.,;)])")
+var (
+	// typedVariable is a NAME=value among words, without the punctuation that follows it.
+	typedVariable = regexp.MustCompile(`\b([A-Z][A-Z0-9_]*)=("[^"\n]+"|'[^'\n]+'|[^\s\x60"']*[^\s\x60"'.,;)])`)
+	// pastedCode is a value such as settings.SECRET_KEY or load_token(path).
+	pastedCode = regexp.MustCompile(`^[A-Za-z_]+([._][A-Za-z_]+)*[(\[]|^[A-Za-z]+([._][A-Za-z]+)+$`)
+)
 
 // Lend learns the secrets in words that the user typed, and lets the model's calls use them.
 // A value without a name, such as a provider's key, is never lent.
 func (m *Masker) Lend(words string) {
-	for _, variable := range typedVariable.FindAllString(words, -1) {
-		name, text, _ := strings.Cut(variable, "=")
-		m.Learn(inSetting(name, strings.Trim(text, `"'`))...)
+	for _, match := range typedVariable.FindAllStringSubmatch(words, -1) {
+		if name, text := match[1], match[2]; !pastedCode.MatchString(text) {
+			m.Learn(inSetting(name, strings.Trim(text, `"'`))...)
+		}
 	}
 	spans := m.find(words)
 	m.mu.Lock()

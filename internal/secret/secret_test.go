@@ -2,6 +2,7 @@ package secret
 
 import (
 	"encoding/base64"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -46,6 +47,7 @@ func TestSecretsThatShowWhatTheyAre(t *testing.T) {
 		"  POSTGRES_PASSWORD: C0mposePw77\n":    "  POSTGRES_PASSWORD: *\n",
 		"  - DB_PASSWORD=Summer2024\n":          "  - DB_PASSWORD=*\n",
 		"  password: C0mposePw77\n":             "  password: *\n",
+		"AWS_SECRET_KEY=wJalrXUtnFEMI/K7MD":     "AWS_SECRET_KEY=*",
 		"-OLD_PASSWORD=Hist0ry!pw":              "-OLD_PASSWORD=*",
 		`export GITLAB_PASSWORD="Bashrc9!pw"`:   `export GITLAB_PASSWORD="*"`,
 		"add DB_PASSWORD=Tr0ub4dor&3 to .env":   "add DB_PASSWORD=* to .env",
@@ -72,9 +74,10 @@ func TestCodeThatNamesASecretStays(t *testing.T) {
 		"postgres://user:password@localhost", "postgres://%s:%s@%s", "https://${USER}:${PASS}@host", "mysql://root:$DB_PASS@db",
 		"http://localhost:3000?mail=a@b.example", "docker://alpine:latest@sha256:abc", "ssh://git@host:22/repo",
 		"postgres://postgres:postgres@db/app", "postgres://$DB_USER:$DB_PASS2@h", "mongodb://username:yourpassword@host",
-		"http://localhost:4873,admin@example.com", "sk-learn-compatible-estimator2024", "root:%s@tcp(%s)/db",
+		"http://localhost:4873,admin@example.com", "sk-learn-compatible-estimator2024", "root:%s@tcp(%s)/db", "ssh://host:team/repo@main",
 		"password = hashed_pw2", "token: config.oauth2Token,", "PASSWORD: ${{ secrets.DB_PASSWORD }}", `login(password="Passw0rd!")`,
 		`HEX_PAT = "[0-9A-Fa-f]{1,4}"`, "SIOCGLIFTOKEN=-0x3f879678", `Printf("nextToken:%-20s%+v")`,
+		"--- PASS: TestTLS13Handshake/v2#01 (0.03s)", "API_TOKEN: readTokenOfUser",
 		"const begin = \"-----BEGIN RSA PRIVATE KEY-----\"\nimport \"example.org/some/rather/long/path/to/a/package/of/ours\"",
 	} {
 		assert.Equal(t, code, m.Mask(code))
@@ -126,6 +129,8 @@ func TestWhatADotenvShows(t *testing.T) {
 		"MYSQL_URL=shop:Myq1Secret@tcp(db:3306)/shop":                            "MYSQL_URL=shop:*@tcp(db:3306)/shop",
 		"HOOK=https://chat.example/T0AAAAAAA/B0BBBBBBB/qWeRtYuIoPaSdFgHjKlZxCvB": "HOOK=https://chat.example/T0AAAAAAA/B0BBBBBBB/*",
 
+		"DB_PASSWORD=/plIEvMVkwtL":                        "DB_PASSWORD=*",
+		"URL=db://u:/rHntEjsvqRC@h/x":                     "URL=db://u:*@h/x",
 		"DB_PASSWORD_REPLICA=sunflower":                   "DB_PASSWORD_REPLICA=*",
 		"API_KEY_OPENWEATHER=owk9Xr2mQ7":                  "API_KEY_OPENWEATHER=*",
 		"STRIPE_KEY=qzkwvbnmtx":                           "STRIPE_KEY=*",
@@ -141,7 +146,8 @@ func TestWhatADotenvShows(t *testing.T) {
 		"STORAGE_KEY=userPrefs", "SORT_KEY=created_at", "S3_KEY=uploads/avatars", "AUTH_COOKIE_KEY=access_token_cookie", "BASIC_AUTH=disabled",
 		"GOOGLE_APPLICATION_CREDENTIALS=config/service-account.json", "SSL_KEY=certs/server.key", "JWT_SECRET=your-secret-key-here",
 		"PASSWORD_MIN_LENGTH=1024", "TOKEN_URL=https://id.example/token", "URL=postgres://web2py:web2py@db/app", "POSTGRES_PASSWORD=postgres",
-		"URL=http://localhost:3000/users/@me", "HANDLER=AbstractUserSessionFactoryBean",
+		"URL=http://localhost:3000/users/@me", "AUTH_API=http://localhost:3000", "TOKEN_BROKER=http://localhost:8200", "AUTH0_TENANT=dev-4711",
+		"TLS_SECRET=/Users/a/Library/tls", "HANDLER=AbstractUserSessionFactoryBean",
 	} {
 		assert.Empty(t, InFile(".env", []byte(line)), line)
 	}
@@ -150,12 +156,14 @@ func TestWhatADotenvShows(t *testing.T) {
 func TestAKnownValueAsProgramsPrintIt(t *testing.T) {
 	m := newMasker(InFile(".env", []byte(`DB_PASSWORD=sunflower
 		MAIL_TOKEN="a\"b9Qx7Lm2"
+		MY_SECRET='ab1 cd2$ef3'
 		ADMIN_PASS=123456789
 		POSTGRES_PASSWORD=web2py`))...)
 	m.Spare("/src/web2py-main")
 	for text, want := range map[string]string{
 		"{ password: 'sunflower' }": "{ password: '*' }", `{\"password\":\"sunflower\"}`: `{\"password\":\"*\"}`, "a sunflower": "a sunflower",
 		`is a"b9Qx7Lm2`: "is *", `is a\"b9Qx7Lm2`: "is *", `is a\\\"b9Qx7Lm2`: "is *",
+		`is a\\"b9Qx7Lm2`: "is *", `is ab1 cd2\$ef3`: "is *",
 		"id = 1234567890": "id = 1234567890", "pass: 123456789": "pass: *",
 		"web2py/app.py": "web2py/app.py", "POSTGRES_PASSWORD=web2py": "POSTGRES_PASSWORD=*",
 	} {
@@ -196,8 +204,8 @@ func TestAPlaceholderDependsOnTheSalt(t *testing.T) {
 
 func TestNoSplitLetsASecretThrough(t *testing.T) {
 	pem, lines := privateKey("EC PRIVATE KEY")
-	secrets := append(lines[:4:4], "Known-Value-91", "Xy7hidden", githubToken[4:], "9d8c7b6a5f4e3d2c")
-	text := "a Known-Value-91 b https://u:Xy7hidden@host\n" + githubToken + "\nCI_TOKEN=9d8c7b6a5f4e3d2c\n" + pem + "done"
+	secrets := append(lines[:4:4], "Known-Value-91", "Xy7hidden", githubToken[4:], "9d8c7b6a5f4e3d2c", "C0mposePw77")
+	text := "a Known-Value-91 b https://u:Xy7hidden@host\n" + githubToken + "\nCI_TOKEN=9d8c7b6a5f4e3d2c\nDB_PASSWORD: C0mposePw77\n" + pem + "done"
 	m := newMasker(Value{Name: "K", Text: "Known-Value-91"})
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
@@ -219,7 +227,7 @@ func TestNoSplitLetsASecretThrough(t *testing.T) {
 }
 
 func TestAPromptIsNotHeldBack(t *testing.T) {
-	for _, prompt := range []string{"Password: ", "Continue? [y/N]", "listening on http://localhost:3000", "ready K"} {
+	for _, prompt := range []string{"Password: ", "Continue? [y/N]", "API token: [none]", "listening on http://localhost:3000", "ready K"} {
 		assert.Equal(t, prompt, newMasker(Value{Name: "A", Text: "Known-Value-91"}).Stream().Next(prompt, false))
 	}
 }
@@ -254,6 +262,29 @@ func TestOnlyWhatTheUserTypedIsLent(t *testing.T) {
 	assert.Equal(t, githubToken+" * * db://u:*@host", starred(m.RestoreLent(m.Mask(githubToken+" "+modelKey+" Known-Value-91 db://u:a$b;c9@host"))))
 	require.Error(t, RefusePlaceholders("echo "+m.Mask(modelKey)))
 	require.NoError(t, RefusePlaceholders("grep '[secret:' log"))
+}
+
+func TestPastedCodeIsNotLearned(t *testing.T) {
+	const code = "App(SECRET_KEY=settings.SECRET_KEY, CSRF_TOKEN=get_token(request))"
+	m := newMasker()
+	m.Lend(code)
+	assert.Equal(t, code, m.Mask(code))
+}
+
+// The speed must not fall as the text grows.
+func BenchmarkMaskOfRepeats(b *testing.B) {
+	m := newMasker(Value{Name: "A_PASS", Text: "sunflower"})
+	for _, unit := range []string{"password=", "A_TOKEN=a1b2c3d4! ", "://a:b", "a:b@tcp(", "sk-", "sunflower ", ": ", "PRIVATE KEY"} {
+		for _, size := range []int{64 << 10, 1 << 20} {
+			text := strings.Repeat(unit, size/len(unit))
+			b.Run(fmt.Sprintf("%s%dKiB", unit, size>>10), func(b *testing.B) {
+				b.SetBytes(int64(len(text)))
+				for b.Loop() {
+					m.Mask(text)
+				}
+			})
+		}
+	}
 }
 
 func BenchmarkMask(b *testing.B) {

@@ -5,7 +5,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -121,9 +120,12 @@ func inSetting(name, text string) (found []Value) {
 			found = append(found, valuesOf(match[1], match[2])...)
 		}
 	}
-	// The rest of such a value is no secret, and helps the model.
-	if isAddress := strings.Contains(text, "://") || kindOf(name) != secretName; isAddress && len(found) > 0 || !givesSecret(name, text) {
+	// The rest of an address is no secret, and helps the model.
+	switch {
+	case !givesSecret(name, text), kindOf(name) == ambiguousName && len(found) > 0:
 		return found
+	case strings.Contains(text, "://"):
+		return append(found, valuesOf(name, randomRuns(text, 10)...)...)
 	}
 	for line := range strings.Lines(text) {
 		if !keyMarker.MatchString(line) {
@@ -138,7 +140,16 @@ func givesSecret(name, text string) bool {
 	return kind == secretName || kind == ambiguousName && !wordLike(strings.TrimSpace(text))
 }
 
-var unescape = strings.NewReplacer(`'\''`, `'`, `''`, `'`, `\'`, `'`, `\"`, `"`, `\\`, `\`, `\$`, `$`)
+var (
+	unescape = strings.NewReplacer(`'\''`, `'`, `''`, `'`, `\'`, `'`, `\"`, `"`, `\\`, `\`, `\$`, `$`)
+	// escapes are those of JSON, of Python and JavaScript, and of a shell's two kinds of quotes.
+	escapes = []*strings.Replacer{
+		strings.NewReplacer(`\`, `\\`, `"`, `\"`),
+		strings.NewReplacer(`\`, `\\`, `'`, `\'`),
+		strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`"),
+		strings.NewReplacer(`'`, `'\''`),
+	}
+)
 
 // valuesOf returns each text that could be a secret, in the spellings that programs print.
 func valuesOf(name string, texts ...string) (values []Value) {
@@ -149,8 +160,10 @@ func valuesOf(name string, texts ...string) (values []Value) {
 		decoded, _ := url.PathUnescape(text)
 		var spellings []string
 		for _, plain := range []string{text, unescape.Replace(text), decoded} {
-			quoted := strconv.Quote(plain)
-			spellings = append(spellings, plain, quoted[1:len(quoted)-1])
+			spellings = append(spellings, plain)
+			for _, escape := range escapes {
+				spellings = append(spellings, escape.Replace(plain))
+			}
 		}
 		slices.Sort(spellings)
 		for _, spelling := range slices.Compact(spellings) {

@@ -70,12 +70,14 @@ func (m *Masker) unfinished(text string) int {
 	if match := unfinishedPassword.FindStringSubmatchIndex(word); match != nil {
 		start = min(start, wordStart+match[2])
 	}
-	if kindOf(assignedName(text[:wordStart])) == secretName {
-		start = min(start, wordStart)
+	// A value has ended at a quote or a bracket, as in a prompt's "token: [none]".
+	open := len(text) - trailing(word, inBareValue)
+	if kindOf(assignedName(text[:open])) == secretName {
+		start = min(start, open)
 	}
-	for at := range occurrences(word, "=") {
-		if kindOf(assignedName(word[:at+1])) != ordinaryName {
-			start = min(start, wordStart+at+1)
+	for at := range occurrences(text[open:], "=") {
+		if kindOf(assignedName(text[:open+at+1])) != ordinaryName {
+			start = min(start, open+at+1)
 		}
 	}
 	if begin := strings.LastIndex(text, "-----BEGIN"); begin >= 0 && len(text)-begin < streamContext &&

@@ -35,12 +35,12 @@ func distinctive(v Value) bool {
 var (
 	// reference is text that points to a secret or stands in for one: a variable, a template, a path.
 	reference = regexp.MustCompile(`^\$([A-Z_][A-Z0-9_]*|[A-Za-z_]+\d?)$|\$[{(]|\{\{|^#?\{.*\}$|^%(\w+%|\(.*)$|^<.*>$|^[*xX.]+$|` +
-		`^(~|\.\.?|\$\w+)?(/[a-z_.][\w.-]*)+$|^[\w./~$-]+\.(crt|jks|json|key|p8|p12|pem|pfx|txt|ya?ml)$`)
+		`^(~|\.\.?|\$[A-Z_]+|/[a-z_.][a-z0-9_.-]*|/Users)(/[\w.-]+)*$|^[\w./~$-]+\.(crt|jks|json|key|p8|p12|pem|pfx|txt|ya?ml)$`)
 	// stockValue is what examples, switches and the images of databases use.
 	stockValue = regexp.MustCompile(`^(?i:true|false|none|null|(en|dis)abled|admin|change[-_]?(me|it)|example|guest|mysql|postgres|root|test|` +
 		`(my|the)?[-_]?(pass|passwd|password|secret|token)|your[-_]?(pass|secret|token|api|key|[a-z]+[-_])[a-z_-]*)$`)
 
-	joinedWords     = regexp.MustCompile(`^[A-Z]?[a-z]+([A-Z][a-z]{2,}|I[dD]|[-_./:, ]+[A-Za-z][a-z]*)*$`)
+	joinedWords     = regexp.MustCompile(`^[A-Z]?[a-z]+([A-Z][a-z]{2,}|I[dDns]|O[fnr]|[GT]o|By|[-_./:, ]+[A-Za-z][a-z]*)*$`)
 	unpronounceable = regexp.MustCompile(`[b-df-hj-np-tv-xz]{6}|[a-z]{16}`)
 )
 

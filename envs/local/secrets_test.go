@@ -1,0 +1,37 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// BenchmarkQuickSearch is what each step costs, and each command that prints.
+func BenchmarkQuickSearch(b *testing.B) {
+	root, old := b.TempDir(), time.Now().Add(-time.Hour)
+	var dotenv []byte
+	for i := range 100 {
+		dir := filepath.Join(root, fmt.Sprint("package", i))
+		require.NoError(b, os.Mkdir(dir, 0o700))
+		require.NoError(b, os.Chtimes(dir, old, old))
+	}
+	for i := range 10 {
+		dotenv = fmt.Appendf(dotenv, "PORT_%d=8080\nHOST_%[1]d=db.internal\nDB_PASSWORD_%[1]d=made-up-value-%[1]d\n", i)
+	}
+	require.NoError(b, os.WriteFile(filepath.Join(root, ".env"), dotenv, 0o600))
+	require.NoError(b, os.Chtimes(root, old, old))
+	local, search := New(), envs.SecretSearch{Roots: []machine.Path{machine.Path(root)}, Folders: envs.QuickSearch}
+	for b.Loop() {
+		found, err := local.Secrets(b.Context(), search, sandbox.Profile{Cwd: search.Roots[0], Writable: search.Roots})
+		require.NoError(b, err)
+		require.NotEmpty(b, found)
+	}
+}

@@ -142,6 +142,8 @@ func TestConfigOptions(t *testing.T) {
 		require.NoError(t, err)
 	}
 	assert.Equal(t, want, current(response.ConfigOptions))
+	assert.Contains(t, *response.ConfigOptions[3].Select.Options.Ungrouped,
+		sdk.SessionConfigSelectOption{Value: "never", Name: "Never ask", Description: new("What would need asking is refused")})
 	c.turn("go", editortest.Exec("", "touch ran"), scripted.Say("ok"))
 	assert.FileExists(t, c.Path("devbox:ran"))
 	assert.Equal(t, [2]string{"other", "high"}, [2]string{c.lastRequest().Model, c.lastRequest().Effort})

@@ -90,7 +90,7 @@ type running struct {
 
 // start tries again as an executor does, since sockets come and go on this machine.
 func (r *rig) start(script string, adjust func(*exec.Cmd)) running {
-	defer func() { r.failed = nil }()
+	defer func(first *Confinement) { r.failed = first }(r.failed)
 	for attempt := 1; ; attempt++ {
 		cmd := r.command(script)
 		if adjust != nil {

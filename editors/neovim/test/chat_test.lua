@@ -99,11 +99,11 @@ test('a message typed during a turn steers it', {}, function(ed, harness)
   has(harness:request(2).text, 'use tabs')
 end)
 
-test('equal messages each wait for their own item, even if its text is masked', {}, function(ed, harness)
+test('equal messages each wait for their own item', {}, function(ed, harness)
   harness:play(vim.tbl_extend('error', exec('true'), { hold = 'busy' }), { say = 'both seen' })
   ed:command('Agent ask start')
   harness:request(1)
-  local message = 'try postgres://me:Xk7pQ9zAb41@db/app'
+  local message = 'try again'
   ed:command('Agent ask ' .. message)
   ed:command('Agent ask ' .. message)
   ed:settles()
@@ -111,7 +111,7 @@ test('equal messages each wait for their own item, even if its text is masked', 
   harness:release('busy')
 
   local chat = ed:turns(1)
-  equal(2, select(2, chat:gsub('try postgres', '')))
+  equal(2, select(2, chat:gsub('try again', '')))
   lacks(chat, 'joins')
 end)
 

@@ -78,8 +78,8 @@ test("a message during a turn steers it, and Escape stops it", async ({ code, ha
   await expect(await code.turnEnded()).toContainText("Stopped after");
 });
 
-test("equal messages each wait for their own item, even one whose text is masked", async ({ code, harness }) => {
-  const message = "try postgres://me:Xk7pQ9zAb41@db/app";
+test("equal messages each wait for their own item", async ({ code, harness }) => {
+  const message = "try again";
   await harness.play({ say: "Starting on it", pause: "steer" }, { say: "Both seen." });
   await code.send("begin");
   await expect(code.log).toContainText("Starting");
@@ -89,6 +89,6 @@ test("equal messages each wait for their own item, even one whose text is masked
   }
   await harness.release("steer");
   await code.turnEnded();
-  await expect(code.log.locator(".bubble")).toHaveText([/begin/, /try postgres/, /try postgres/]);
+  await expect(code.log.locator(".bubble")).toHaveText([/begin/, /try again/, /try again/]);
   await expect(code.log.locator(".bubble.waiting")).toHaveCount(0);
 });

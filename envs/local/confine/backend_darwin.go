@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 const seatbeltProgram = "/usr/bin/sandbox-exec"
@@ -16,12 +18,12 @@ var probed struct {
 }
 
 func findBackend(name string) (*backend, error) {
-	if name != "" && name != Seatbelt {
+	if name != "" && name != sandbox.Seatbelt {
 		return nil, fmt.Errorf("there is no %s sandbox on macOS", name)
 	}
 	probed.Do(func() {
 		b := &backend{proxy: newLoopbackProxy(), wrap: wrapInSeatbelt}
-		b.Backend = Seatbelt
+		b.Backend = sandbox.Seatbelt
 		if err := b.trial(); err != nil {
 			probed.err = fmt.Errorf("sandbox-exec does not work here (%w)", err)
 			return

@@ -135,7 +135,7 @@ func TestOnlyAClearAcceptRunsAnything(t *testing.T) {
 
 	late := ask()
 	assert.Equal(t, thread.Interrupted, ed.Interrupt().Status)
-	assert.Contains(t, editortest.Events[thread.ApprovalResolved](ed), thread.ApprovalResolved{ApprovalID: late.ID})
+	assert.Contains(t, editortest.Events[thread.ApprovalResolved](ed), thread.ApprovalResolved{ThreadID: ed.ThreadID, ApprovalID: late.ID})
 	late.Answer(thread.Answer{Decision: thread.AcceptAlways})
 
 	ask(scripted.Say("done")).Decline()

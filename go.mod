@@ -35,6 +35,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require github.com/sahilm/fuzzy v0.1.3
+
 require (
 	github.com/aws/smithy-go v1.28.11 // indirect
 	github.com/clipperhouse/displaywidth v0.11.0 // indirect

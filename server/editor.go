@@ -11,9 +11,11 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/server/buffer"
+	"agent-sidecar/session"
+	"agent-sidecar/session/gate"
 )
 
-// An editor is the session.Editor at the other end of a connection.
+// An editor is the client at the other end of a connection.
 type editor struct {
 	conn *rpc.Conn
 	log  *slog.Logger
@@ -31,6 +33,14 @@ var notificationMethods = sync.OnceValue(func() map[reflect.Type]string {
 	return methods
 })
 
+func (e *editor) client() session.Client {
+	client := session.Client{Notify: e.Notify, Asker: e, CallTool: e.callTool, OverlayBuffers: e.buffers.Over}
+	if e.diagnoses {
+		client.Diagnostics = e.diagnostics
+	}
+	return client
+}
+
 func (e *editor) Notify(event thread.Event) {
 	if e.buffers != nil {
 		e.buffers.Observe(event)
@@ -42,9 +52,13 @@ func (e *editor) Notify(event thread.Event) {
 }
 
 func (e *editor) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
-	return rpc.Call(ctx, e.conn, wire.ApprovalRequest, approval)
+	answer, err := rpc.Call(ctx, e.conn, wire.ApprovalRequest, approval)
+	if errors.Is(err, rpc.ErrClosed) {
+		err = gate.ErrClientGone
+	}
+	return answer, err
 }
 
-func (e *editor) CallTool(ctx context.Context, call thread.DynamicCall) (thread.DynamicResult, error) {
+func (e *editor) callTool(ctx context.Context, call thread.DynamicCall) (thread.DynamicResult, error) {
 	return rpc.Call(ctx, e.conn, wire.ToolCall, call)
 }

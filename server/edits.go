@@ -2,13 +2,11 @@ package server
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"time"
 
 	"go.lsp.dev/protocol"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -89,12 +87,14 @@ func (s *server) readReview(ctx context.Context, p wire.TurnParams) (thread.Revi
 }
 
 func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) (thread.Review, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) {
 		return open.ResolveHunks(ctx, p.TurnID, p.Hunks, p.State)
 	})
 }
 
 func (s *server) undoTurn(ctx context.Context, p wire.TurnParams) (thread.Undo, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Undo(ctx, p.TurnID) })
 }
 
@@ -103,10 +103,6 @@ func (s *server) readFile(ctx context.Context, p wire.FileReadParams) (wire.File
 		file.EnvironmentID, file.URI, file.Text, err = open.ReadFile(ctx, p.EnvironmentID, p.Path)
 		return file, err
 	})
-}
-
-func (e *editor) OverlayBuffers(_ string, disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
-	return e.buffers.Over(disk)
 }
 
 // applyEdit is the buffer.Editor of a connection.
@@ -125,10 +121,7 @@ func (e *editor) applyEdit(ctx context.Context, edits []buffer.Edit) (applied bo
 	return result.Applied, err
 }
 
-func (e *editor) Diagnostics(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error) {
-	if !e.diagnoses {
-		return nil, errors.ErrUnsupported
-	}
+func (e *editor) diagnostics(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error) {
 	result, err := rpc.Call(ctx, e.conn, wire.DiagnosticsRead, wire.DiagnosticsParams{URIs: paths, WaitMs: int(settle.Milliseconds())})
 	return result.Diagnostics, err
 }

@@ -106,6 +106,10 @@ func (s *server) shutdown(ctx context.Context, _ wire.Empty) (any, error) {
 	s.phase = shutDown
 	rpc.Async(ctx)
 	s.host.Close()
+	s.hostEvents.Flush(ctx)
+	for _, a := range s.attached.all() {
+		awaitLastEvent(ctx, a)
+	}
 	return nil, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/feed"
 )
 
 type server struct {
@@ -24,6 +25,9 @@ type server struct {
 	conn   *rpc.Conn
 	editor *editor
 	host   *session.Host
+	// hostEvents are those that belong to no thread.
+	hostEvents *feed.Subscription
+	attached   attachments
 
 	// Only ordered handlers change these, and those set by initialize never change again.
 	phase     phase
@@ -44,7 +48,8 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, log *slog.
 	}
 	conn := rpc.NewConn(rpc.Headers(in, out), rpc.Options{Dialect: rpc.LSP, MapError: wireError, Log: log})
 	s := &server{dirs: dirs, conn: conn, editor: &editor{conn: conn, log: log}, exited: make(chan error, 1)}
-	s.host = session.NewHost(dirs, s.editor, log)
+	s.host, s.attached.byThread = session.NewHost(dirs, log), map[string]attachment{}
+	s.hostEvents = s.host.Watch(s.editor.Notify)
 	conn.Start(s.routes())
 
 	select {
@@ -75,7 +80,7 @@ func (s *server) routes() *rpc.Routes {
 	rpc.HandleAsync(r, wire.ThreadList, s.listThreads)
 	rpc.Handle(r, wire.ThreadRename, s.renameThread)
 	rpc.Handle(r, wire.ThreadCompact, s.compactThread)
-	rpc.HandleAsync(r, wire.ThreadClose, s.closeThread)
+	rpc.Handle(r, wire.ThreadClose, s.closeThread)
 	rpc.HandleAsync(r, wire.ThreadDelete, s.deleteThread)
 
 	rpc.Handle(r, wire.TurnStart, s.startTurn)

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 
-	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
@@ -23,7 +22,7 @@ func (s *server) resumeThread(ctx context.Context, p wire.ThreadParams) (wire.Sn
 	if err != nil {
 		return wire.Snapshot{}, err
 	}
-	return snapshot(ctx, open), nil
+	return s.attach(ctx, open), nil
 }
 
 func (s *server) forkThread(ctx context.Context, p wire.TurnParams) (wire.Snapshot, error) {
@@ -31,14 +30,7 @@ func (s *server) forkThread(ctx context.Context, p wire.TurnParams) (wire.Snapsh
 	if err != nil {
 		return wire.Snapshot{}, err
 	}
-	return snapshot(ctx, open), nil
-}
-
-// snapshot holds the thread's events back until the editor has been sent it.
-func snapshot(ctx context.Context, open *session.Session) wire.Snapshot {
-	state, page, resume := open.Snapshot()
-	rpc.AfterReply(ctx, resume)
-	return wire.Snapshot{State: state, Page: page}
+	return s.attach(ctx, open), nil
 }
 
 func (s *server) readThread(_ context.Context, p wire.ThreadReadParams) (thread.Page, error) {
@@ -49,7 +41,8 @@ func (s *server) renameThread(_ context.Context, p wire.ThreadRenameParams) (wir
 	return wire.Empty{}, s.host.Rename(p.ThreadID, p.Title)
 }
 
-func (s *server) deleteThread(_ context.Context, p wire.ThreadParams) (wire.Empty, error) {
+func (s *server) deleteThread(ctx context.Context, p wire.ThreadParams) (wire.Empty, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
 	return wire.Empty{}, s.host.Delete(p.ThreadID)
 }
 

@@ -17,13 +17,15 @@ func (s *server) listTerminals(_ context.Context, p wire.ThreadParams) (wire.Ter
 	})
 }
 
-func (s *server) attachTerminal(_ context.Context, p wire.TerminalParams) (wire.Empty, error) {
+func (s *server) attachTerminal(ctx context.Context, p wire.TerminalParams) (wire.Empty, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
 		return wire.Empty{}, open.Terminals().Attach(p.TerminalID)
 	})
 }
 
-func (s *server) detachTerminal(_ context.Context, p wire.TerminalParams) (wire.Empty, error) {
+func (s *server) detachTerminal(ctx context.Context, p wire.TerminalParams) (wire.Empty, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
 		return wire.Empty{}, open.Terminals().Detach(p.TerminalID)
 	})

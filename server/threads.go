@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
@@ -18,12 +19,12 @@ func inThread[R any](s *server, threadID string, body func(*session.Session) (R,
 	return body(open)
 }
 
-func (s *server) startThread(_ context.Context, p wire.ThreadStartParams) (thread.State, error) {
+func (s *server) startThread(ctx context.Context, p wire.ThreadStartParams) (thread.State, error) {
 	started, err := s.host.Start(s.workspace, p.Settings)
 	if err != nil {
 		return thread.State{}, err
 	}
-	return started.State(), nil
+	return s.attach(ctx, started).State, nil
 }
 
 func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thread.State, error) {
@@ -33,9 +34,15 @@ func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thr
 	})
 }
 
-func (s *server) closeThread(_ context.Context, p wire.ThreadParams) (wire.Empty, error) {
+// closeThread begins in order, so that a resume right behind it opens the thread anew.
+func (s *server) closeThread(ctx context.Context, p wire.ThreadParams) (wire.Empty, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
-		open.Close()
+		a, attached := s.attached.find(p.ThreadID)
+		open.BeginClose()
+		rpc.Async(ctx)
+		if open.Close(); attached {
+			awaitLastEvent(ctx, a)
+		}
 		return wire.Empty{}, nil
 	})
 }

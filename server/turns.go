@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 
-	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
@@ -13,9 +12,7 @@ import (
 // until the editor has been told its id.
 func (s *server) begin(ctx context.Context, threadID string, start func(*session.Session, session.Prompt) (string, error), prompt session.Prompt) (wire.TurnResult, error) {
 	return inThread(s, threadID, func(open *session.Session) (wire.TurnResult, error) {
-		replied := make(chan struct{})
-		rpc.AfterReply(ctx, func() { close(replied) })
-		prompt.After = replied
+		s.holdEvents(ctx, threadID)
 		if len(prompt.Input) > 0 {
 			prompt.ItemID = thread.NewID()
 		}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
 	"html"
@@ -12,6 +11,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 )
 
@@ -22,15 +22,9 @@ var planModePrompt string
 // A change is appended, never edited in, so the provider's cache stays good.
 func (st *stepContext) briefing() []*model.Entry {
 	var entries []*model.Entry
-	// tell gives a topic's text if it is news. An empty one is news only as a retraction.
 	tell := func(topic, text, retraction string) {
-		briefed := st.turn.session.briefed
-		if text == "" && briefed[topic] == "" {
-			return
-		}
-		if text = element(topic, cmp.Or(text, retraction)); briefed[topic] != text {
-			briefed[topic] = text
-			entries = append(entries, &model.Entry{Kind: model.Context, Name: topic, Text: text})
+		if entry := st.turn.session.history.Brief(topic, text, retraction); entry != nil {
+			entries = append(entries, entry)
 		}
 	}
 	tell("agents_md", st.describeDocuments(), "No AGENTS.md applies any longer.")
@@ -49,44 +43,44 @@ func (st *stepContext) describeEnvironments() string {
 	t := st.turn
 	var text strings.Builder
 	text.WriteString("<environments>\n")
-	for i, s := range st.sites {
+	for i, s := range st.environments {
 		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, i == 0, s.describe())
 	}
 	text.WriteString("</environments>\n")
-	text.WriteString(field("approval_policy", string(t.settings.ApprovalPolicy)) + "\n")
-	text.WriteString(field("current_date", t.startedAt.Format(time.DateOnly)) + field("timezone", timeZone()))
+	text.WriteString(history.Field("approval_policy", string(t.Settings.ApprovalPolicy)) + "\n")
+	text.WriteString(history.Field("current_date", t.startedAt.Format(time.DateOnly)) + history.Field("timezone", timeZone()))
 	return text.String()
 }
 
-func (s *site) describe() string {
+func (s *stepEnvironment) describe() string {
 	switch s.state {
 	case thread.Unreachable:
-		return field("cwd", string(s.Cwd)) + field("status", string(s.state)) + field("error", fmt.Sprintf("%.500v", s.err))
+		return history.Field("cwd", string(s.Cwd)) + history.Field("status", string(s.state)) + history.Field("error", fmt.Sprintf("%.500v", s.err))
 	case thread.Starting:
-		return field("cwd", string(s.Cwd)) + field("status", string(s.state))
+		return history.Field("cwd", string(s.Cwd)) + history.Field("status", string(s.state))
 	}
 	place := s.place
 	fields := []string{
-		field("cwd", string(place.Cwd)), field("shell", place.Info.Shell.Name), field("os", place.Info.OS),
-		field("sandbox", string(place.Config.SandboxMode)),
+		history.Field("cwd", string(place.Cwd)), history.Field("shell", place.Info.Shell.Name), history.Field("os", place.Info.OS),
+		history.Field("sandbox", string(place.Config.SandboxMode)),
 	}
 	if profile := place.Profile; profile.Confines() {
 		for _, root := range profile.Writable {
-			fields = append(fields, field("writable", string(root)))
+			fields = append(fields, history.Field("writable", string(root)))
 		}
 		network := "on"
 		if profile.Network != sandbox.Open {
 			network = strings.Join(append([]string{"restricted"}, place.Config.Network.Allow...), "; allowed: ")
 		}
-		fields = append(fields, field("network", network))
+		fields = append(fields, history.Field("network", network))
 	}
 	return strings.Join(fields, "")
 }
 
 func (st *stepContext) describeDocuments() string {
 	parts := fileElements(st.home, "applies", "everywhere")
-	for _, s := range st.sites {
-		if s.surveyed {
+	for _, s := range st.environments {
+		if s.instructed {
 			parts = append(parts, fileElements(s.documents, "environment", s.EnvironmentID)...)
 		} else { // no answer is no reason to take back what the model knows
 			parts = append(parts, st.turn.session.toldDocuments(s.EnvironmentID)...)
@@ -97,7 +91,7 @@ func (st *stepContext) describeDocuments() string {
 
 func fileElements(documents []guidance.Document, attributes ...string) (elements []string) {
 	for _, document := range documents {
-		elements = append(elements, element("file", document.Text, append(attributes, "path", string(document.Path))...))
+		elements = append(elements, history.Element("file", document.Text, append(attributes, "path", string(document.Path))...))
 	}
 	return elements
 }
@@ -106,7 +100,7 @@ func fileElements(documents []guidance.Document, attributes ...string) (elements
 // They come from the briefing itself, which is all that a resumed thread has.
 func (s *Session) toldDocuments(environmentID string) (elements []string) {
 	start := fmt.Sprintf(`<file environment="%s" `, html.EscapeString(environmentID))
-	for file := range strings.SplitAfterSeq(strings.TrimPrefix(s.briefed["agents_md"], "<agents_md>"), "</file>") {
+	for file := range strings.SplitAfterSeq(strings.TrimPrefix(s.history.Briefed("agents_md"), "<agents_md>"), "</file>") {
 		if file = strings.TrimPrefix(file, "\n"); strings.HasPrefix(file, start) {
 			elements = append(elements, file)
 		}
@@ -121,9 +115,9 @@ func (st *stepContext) describeSkills() string {
 	var lines []string
 	room := maxDescriptions
 	for _, skill := range st.skills {
-		line := fmt.Sprintf("- %s (on %s)", escape(skill.Name), skill.environmentID)
+		line := fmt.Sprintf("- %s (on %s)", history.Escape(skill.Name), skill.EnvironmentID)
 		if room -= len(skill.Description); room >= 0 {
-			line += ": " + escape(skill.Description)
+			line += ": " + history.Escape(skill.Description)
 		}
 		lines = append(lines, line)
 	}
@@ -136,17 +130,17 @@ func (st *stepContext) describeSkills() string {
 // onlyLacksAnswers reports whether a list of skills has nothing new, and may be
 // short only because a machine has yet to answer.
 func (st *stepContext) onlyLacksAnswers(skills string) bool {
-	told := st.turn.session.briefed["skills"]
+	told := st.turn.session.history.Briefed("skills")
 	for line := range strings.Lines(skills) {
 		if !strings.Contains(told, "\n"+strings.TrimSuffix(line, "\n")+"\n") {
 			return false
 		}
 	}
-	return slices.ContainsFunc(st.sites, func(s *site) bool { return !s.surveyed && s.state != thread.Unreachable })
+	return slices.ContainsFunc(st.environments, func(s *stepEnvironment) bool { return !s.instructed && s.state != thread.Unreachable })
 }
 
 func (t *turnContext) describeMode() string {
-	if t.planning() {
+	if t.Planning() {
 		return strings.TrimSpace(planModePrompt)
 	}
 	return ""

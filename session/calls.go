@@ -11,30 +11,25 @@ import (
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/gate"
 	"agent-sidecar/session/model"
-	"agent-sidecar/session/terminal"
 	"agent-sidecar/session/tool"
 )
 
 // shownResult is how much of a result its item keeps.
 const shownResult = 8 << 10
 
-var errNotRun = errors.New("not run: the user interrupted the turn")
-
 // runCalls returns exactly one result for each call, in order, whatever happens.
 func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*model.Entry {
 	began := time.Now()
 	defer func() { st.turn.recorder.ranTools(time.Since(began)) }()
 
-	secrets := st.turn.session.secrets
 	results := make([]*model.Entry, len(calls))
 	var running sync.WaitGroup
 	for i, entry := range calls {
-		t, scope := st.tool(entry.Name), &callScope{step: st, shown: make(chan struct{})}
-		call := &tool.Call{Name: entry.Name, Arguments: secrets.RestoreLent(entry.Text), Freeform: entry.Freeform, Secrets: secrets, Scope: scope}
-		scope.arguments = call.Arguments
+		t, call := st.tool(entry.Name), st.newCall(entry)
 		run := func() {
-			result, err := scope.run(ctx, t, call)
+			result, err := st.runCall(ctx, t, call)
 			results[i] = &model.Entry{
 				Kind: model.Result, CallID: entry.CallID, Name: entry.Name, Freeform: entry.Freeform,
 				Text: strings.ToValidUTF8(result.Text, "\uFFFD"), Images: result.Images, Failed: err != nil,
@@ -46,118 +41,88 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*mo
 			continue
 		}
 		running.Go(run)
-		scope.awaitShown()
+		// The items of parallel calls keep the model's order, unless one is held up by its machine.
+		select {
+		case <-call.Card.Shown():
+		case <-time.After(20 * time.Millisecond):
+		}
 	}
 	running.Wait()
 	return results
 }
 
-// A callScope is the tool.Scope of one call.
-type callScope struct {
-	step      *stepContext
-	arguments string
-	item      *item // the current one
-	launched  bool  // a terminal will finish item
-	shown     chan struct{}
-}
-
-// awaitShown keeps the items of parallel calls in the model's order, unless one
-// is held up by its machine.
-func (c *callScope) awaitShown() {
-	select {
-	case <-c.shown:
-	case <-time.After(20 * time.Millisecond):
+func (st *stepContext) newCall(entry *model.Entry) *tool.Call {
+	t, s := st.turn, st.turn.session
+	return &tool.Call{
+		Name: entry.Name, Arguments: s.secrets.RestoreLent(entry.Text), Freeform: entry.Freeform,
+		Step: st, Card: tool.NewCard(s.events, t.Ref), Secrets: s.secrets, Terminals: s.terminals,
+		Steered: t.inbox.waiting(), Commit: t.commitEdit,
 	}
 }
 
-// run carries out the call and settles its item. After an error, the result says why.
-func (c *callScope) run(ctx context.Context, t *tool.Tool, call *tool.Call) (result tool.Result, err error) {
-	if err = errNotRun; ctx.Err() == nil {
-		err = c.step.turn.guard(func() (err error) {
-			result, err = t.Run(ctx, call)
+// runCall is the one wrapper around every call. It settles the call's item.
+// After an error, the result says why.
+func (st *stepContext) runCall(ctx context.Context, t *tool.Tool, call *tool.Call) (result tool.Result, err error) {
+	if err = gate.ErrInterrupted; ctx.Err() == nil {
+		err = st.turn.guard(func() (err error) {
+			result, err = st.carryOut(ctx, t, call)
 			return err
 		})
 	}
 	status := thread.Completed
 	if err != nil {
-		status, result = thread.Failed, tool.Result{Text: err.Error()}
-		if _, refused := errors.AsType[*tool.Refusal](err); refused {
-			status = thread.Declined
-		} else if errors.Is(err, errNotRun) || errors.Is(err, context.Canceled) {
-			status = thread.Interrupted
-			result.Text = strings.ReplaceAll(result.Text, context.Canceled.Error(), "the user interrupted the turn")
+		status, result = failure(result, err)
+	}
+	if call.Card.ItemID() == "" {
+		call.Card.Show(thread.Item{Type: thread.ToolUse, Tool: &thread.ToolCall{Name: call.Name, Title: call.Name, Arguments: call.Arguments}})
+	}
+	call.Card.Finish(func(it *thread.Item) {
+		it.Status = status
+		if text := termtext.Shorten(result.Text, shownResult); err != nil {
+			it.Error = text
+		} else if it.Type == thread.ToolUse {
+			it.Text = cmp.Or(it.Text, text)
 		}
-	}
-	if c.item == nil {
-		c.Show(thread.Item{Type: thread.ToolUse, Tool: &thread.ToolCall{Name: call.Name, Title: call.Name, Arguments: call.Arguments}})
-	}
-	if !c.launched {
-		c.item.Finish(func(it *thread.Item) {
-			it.Status = status
-			if text := termtext.Shorten(result.Text, shownResult); err != nil {
-				it.Error = text
-			} else if it.Type == thread.ToolUse {
-				it.Text = cmp.Or(it.Text, text)
-			}
-		})
-	}
+	})
 	return result, err
 }
 
-func (c *callScope) Place(ctx context.Context, id string) (*tool.Place, error) {
-	place, err := c.step.place(ctx, id)
+// carryOut takes a call from its tool through the gate to its effect.
+func (st *stepContext) carryOut(ctx context.Context, t *tool.Tool, call *tool.Call) (result tool.Result, err error) {
+	plan, err := t.Prepare(ctx, call)
 	if err != nil {
-		return nil, err
+		return tool.Result{}, err
+	} else if plan.Action == nil {
+		return plan.Result, nil
 	}
-	return place, c.step.awaitSecrets(ctx, place)
-}
-
-func (c *callScope) Await(ctx context.Context, id string) error { return c.step.await(ctx, id) }
-
-func (c *callScope) LoadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
-	return c.step.loadSkill(ctx, name)
-}
-
-func (c *callScope) Gate(ctx context.Context, action tool.Action, run func(tool.Grant) error) error {
-	if _, restored := action.(tool.EditFiles); !restored {
-		if err := secret.RefusePlaceholders(c.arguments); err != nil {
-			return err
+	if _, restoresSecrets := plan.Action.(tool.EditFiles); !restoresSecrets {
+		if err := secret.RefusePlaceholders(call.Arguments); err != nil {
+			return tool.Result{}, err
 		}
 	}
-	if err := c.step.requireInstructions(ctx, action); err != nil {
+	if err := st.requireInstructions(ctx, plan.Action); err != nil {
+		return tool.Result{}, err
+	}
+	turn := st.turn
+	noteEffects := sync.OnceFunc(func() { turn.noteEffects(plan.Action) }) // a retry outside the sandbox is the same command
+	err = turn.session.orchestrator.Pass(ctx, &turn.Turn, call.Card.ItemID(), plan.Action, func(grant tool.Grant) (err error) {
+		noteEffects()
+		result, err = plan.Run(ctx, grant)
 		return err
-	}
-	return c.step.turn.session.orchestrator.gate(ctx, c, action, c.step.turn.noteEffects(action, run))
+	})
+	return result, err
 }
 
-func (c *callScope) Show(shown thread.Item) tool.Item {
-	first := c.item == nil
-	if !first && !c.launched {
-		c.item.Finish(func(*thread.Item) {})
+// failure returns how a call's item ends after err, and what the model is told after what it had so far.
+func failure(soFar tool.Result, err error) (thread.Status, tool.Result) {
+	status, text := thread.Failed, err.Error()
+	if _, refused := errors.AsType[*tool.Refusal](err); refused {
+		status = thread.Declined
+	} else if errors.Is(err, gate.ErrInterrupted) || errors.Is(err, context.Canceled) {
+		status, text = thread.Interrupted, strings.ReplaceAll(text, context.Canceled.Error(), "the user interrupted the turn")
 	}
-	c.item, c.launched = c.step.turn.show(shown), false
-	if first {
-		close(c.shown)
+	if soFar.Text != "" {
+		text = strings.TrimSuffix(soFar.Text, "\n") + "\n\n" + text
 	}
-	return c.item
+	return status, tool.Result{Text: text}
 }
-
-func (c *callScope) ItemID() string { return c.item.id }
-
-func (c *callScope) Launch(launch terminal.Launch) (*terminal.Terminal, error) {
-	launch.ItemID = c.item.id
-	started, err := c.Terminals().Start(launch)
-	if err != nil {
-		return nil, err
-	}
-	c.launched = true
-	t := c.step.turn
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.terminals = append(t.terminals, started)
-	return started, nil
-}
-
-func (c *callScope) Terminals() *terminal.Table { return c.step.turn.session.terminals }
-
-func (c *callScope) Steered() <-chan struct{} { return c.step.turn.inbox.waiting() }

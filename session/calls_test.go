@@ -80,9 +80,9 @@ func TestAReopenedThreadOffersNoToolOfTheEditorBefore(t *testing.T) {
 	require.Contains(t, r.turn("one", done()).ToolNames(), "symbols")
 	r.session.Close()
 
-	var err error
-	r.session, err = r.host.Resume(r.session.id)
+	resumed, err := r.host.Resume(r.session.id)
 	require.NoError(t, err)
+	r.attach(resumed)
 	assert.NotContains(t, r.turn("two", done()).ToolNames(), "symbols")
 }
 

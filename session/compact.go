@@ -6,11 +6,11 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
 )
@@ -18,12 +18,8 @@ import (
 //go:embed prompts/compact.md
 var compactPrompt string
 
-const (
-	// maxSqueezes bounds the compactions for one request that the model keeps refusing.
-	maxSqueezes = 4
-	// minRoom is the smallest record that is worth a summary, in bytes.
-	minRoom = 1 << 10
-)
+// maxSqueezes bounds the compactions for one request that the model keeps refusing.
+const maxSqueezes = 4
 
 // Compact starts a turn that replaces the history with a summary, and returns its id.
 func (s *Session) Compact(prompt Prompt) (string, error) {
@@ -35,57 +31,33 @@ func (s *Session) Compact(prompt Prompt) (string, error) {
 	}})
 }
 
-// A gauge follows how full the model's context is.
-type gauge struct {
-	// The provider counted tokens for the first entries of the history.
-	tokens, entries int
-	// floor is the first count after a compaction, which another would not lower.
-	floor     int
-	compacted bool
-}
-
-func (g *gauge) note(usage thread.Usage, entries int) {
-	g.tokens, g.entries = usage.Input+usage.Output, entries
-	if g.tokens == 0 {
-		g.entries = 0
-	}
-	if g.compacted {
-		g.floor, g.compacted = usage.Input, false
-	}
-}
-
-func (g *gauge) full(history []*model.Entry, info thread.ModelInfo) bool {
-	tokens := g.tokens + model.EstimateTokens(history[g.entries:])
-	return !g.compacted && tokens > info.CompactAt() && tokens > g.floor+info.CompactAt()/10
-}
-
 // room is the bytes of text that should fit the model with space for an answer.
 func (t *turnContext) room() int { return t.modelInfo.ContextWindow * 5 / 2 }
 
-// askWithin is ask, with a compaction first if the history is too long, or turns out to be.
-func (t *turnContext) askWithin(ctx context.Context, step *stepContext) (model.Response, error) {
+// requestWithin is request, with a compaction first if the history is too long, or turns out to be.
+func (t *turnContext) requestWithin(ctx context.Context, step *stepContext) (model.Response, error) {
 	s := t.session
 	if err := s.rollout.Flush(); err != nil {
 		return model.Response{}, err
 	}
 	room := t.room()
-	if s.gauge.full(s.history, t.modelInfo) {
+	if s.history.Full(t.modelInfo) {
 		if err := t.compact(ctx, step, room); err != nil {
 			return model.Response{}, err
 		}
 	}
 	for squeezes := 0; ; squeezes++ {
-		reply, err := t.ask(ctx, step)
+		reply, err := t.request(ctx, step)
 		if err == nil {
-			s.gauge.note(reply.Usage, len(s.history)+len(reply.Entries))
+			s.history.Counted(reply)
 		}
 		if !errors.Is(err, model.ErrContextFull) {
 			return reply, err
 		}
-		if squeezes == maxSqueezes || squeezes > 0 && room == minRoom {
+		if squeezes == maxSqueezes || squeezes > 0 && room == history.MinRoom {
 			return reply, fmt.Errorf("the model has too little context even for a compacted thread: %w", err)
 		}
-		room = max(min(room, model.Size(s.history))*3/4, minRoom)
+		room = max(min(room, model.Size(s.history.Entries()))*3/4, history.MinRoom)
 		if err := t.compact(ctx, step, room); err != nil {
 			return reply, err
 		}
@@ -106,45 +78,46 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 		}
 	})
 
-	s.maskUnsent()
-	history := slices.DeleteFunc(slices.Clone(s.history), isBriefing)
-	if summary, room, err = t.summarise(ctx, history, room); err != nil {
+	conversation := s.history.Conversation()
+	if summary, room, err = t.summarise(ctx, conversation, room); err != nil {
 		return fmt.Errorf("compacting the thread: %w", err)
 	}
-	history, cut := condense(history, summary, room)
+	condensed, cut := history.Condense(conversation, summary, room)
 	if cut {
-		s.out.send(thread.Warning{ThreadID: s.id, Message: "Your message does not fit the model's context, so it sees only a part."})
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: "Your message does not fit the model's context, so it sees only a part."})
 	}
-	clear(s.briefed)
-	if step != nil {
-		history = append(step.briefing(), history...)
-	}
-	s.history, s.masked, s.gauge = history, 0, gauge{compacted: true}
+	s.history.Replace(condensed, func() []*model.Entry {
+		if step == nil {
+			return nil
+		}
+		return step.briefing()
+	})
+	entries := s.history.Entries()
 	s.mu.Lock()
-	s.contextTokens = model.EstimateTokens(history)
+	s.contextTokens = model.EstimateTokens(entries)
 	s.mu.Unlock()
 	s.announce()
-	return cmp.Or(s.rollout.Append(rollout.Record{Type: rollout.Compacted, TurnID: t.id, Entries: history}), s.rollout.Sync())
+	return cmp.Or(s.rollout.Append(rollout.Record{Type: rollout.Compacted, TurnID: t.Ref.TurnID, Entries: entries}), s.rollout.Sync())
 }
 
 // summarise asks for notes on the history, and halves what it shows of it until
 // the model takes it. It returns the room that this proved the model to have.
-func (t *turnContext) summarise(ctx context.Context, history []*model.Entry, room int) (string, int, error) {
+func (t *turnContext) summarise(ctx context.Context, conversation []*model.Entry, room int) (string, int, error) {
 	view := replyView{turn: t}
 	for {
-		record := recount(history, room)
+		record := history.Recount(conversation, room)
 		began := time.Now()
 		reply, err := t.client.Stream(ctx, model.Request{
 			Model: t.modelInfo, Instructions: compactPrompt, TraceID: t.traceID,
-			History: []*model.Entry{{Kind: model.User, Text: element("record", record) + "\n\nWrite the notes now."}},
+			History: []*model.Entry{{Kind: model.User, Text: history.Element("record", record) + "\n\nWrite the notes now."}},
 		}, func(event model.Event) {
 			if event.Retry != nil {
 				view.observe(event)
 			}
 		})
 		t.recorder.requested(time.Since(began), reply.Usage)
-		if errors.Is(err, model.ErrContextFull) && min(room, len(record)) > minRoom {
-			room = max(min(room, len(record))/2, minRoom)
+		if errors.Is(err, model.ErrContextFull) && min(room, len(record)) > history.MinRoom {
+			room = max(min(room, len(record))/2, history.MinRoom)
 			continue
 		}
 		var notes []string

@@ -8,6 +8,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/feed"
 )
 
 // connectPatience is how long work may wait for a machine before that is worth an item.
@@ -15,8 +16,8 @@ const connectPatience = time.Second
 
 // awaitConnection waits for the machine and, if that takes a while, says so in
 // the transcript. The calls of one step share an item.
-func (st *stepContext) awaitConnection(ctx context.Context, s *site) (machine.Info, error) {
-	shown := make(chan *item, 1)
+func (st *stepContext) awaitConnection(ctx context.Context, s *stepEnvironment) (machine.Info, error) {
+	shown := make(chan *feed.Item, 1)
 	timer := time.AfterFunc(connectPatience, func() {
 		defer close(shown)
 		if id := s.EnvironmentID; s.waitShown.CompareAndSwap(false, true) {

@@ -21,11 +21,6 @@ const (
 	maxDiagnostics    = 20
 )
 
-// A diagnostician is an Editor that can say what is wrong in this machine's files.
-type diagnostician interface {
-	Diagnostics(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error)
-}
-
 // A diagnosis is what was wrong in the files that a step edits, before it did.
 // Edits run alone, so it needs no lock.
 type diagnosis struct {
@@ -36,13 +31,14 @@ type diagnosis struct {
 }
 
 func (t *turnContext) diagnose(ctx context.Context, paths []machine.Path, settle time.Duration) []thread.Diagnostic {
-	editor, capable := t.session.host.editor.(diagnostician)
+	editor, capable := t.session.latestClient(func(c Client) bool { return c.Diagnostics != nil })
 	if !capable || t.diagnosis.givenUp || len(paths) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, settle+diagnosticsGrace)
 	defer cancel()
-	found, err := editor.Diagnostics(ctx, paths, settle)
+	editor.Flush(ctx) // so that it knows which files have changed
+	found, err := editor.client.Diagnostics(ctx, paths, settle)
 	t.diagnosis.givenUp = err != nil
 	return found
 }

@@ -13,17 +13,12 @@ import (
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/review"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/tool"
 )
-
-// A bufferHost is an Editor that may hold unsaved text for this machine's files.
-type bufferHost interface {
-	// OverlayBuffers returns disk with that text in place of what is saved.
-	OverlayBuffers(threadID string, disk envs.ExecutorFileSystem) envs.ExecutorFileSystem
-}
 
 // edits is what a Session keeps about changes to files.
 type edits struct {
@@ -47,19 +42,19 @@ func (s *Session) files(env envs.Environment) envs.ExecutorFileSystem {
 }
 
 func (s *Session) withBuffers(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
-	if editor, ok := s.host.editor.(bufferHost); ok {
-		return editor.OverlayBuffers(s.id, disk)
+	if a, ok := s.latestClient(func(c Client) bool { return c.OverlayBuffers != nil }); ok {
+		return a.client.OverlayBuffers(disk)
 	}
 	return disk
 }
 
-// Commit is tool.Scope.Commit.
-func (c *callScope) Commit(ctx context.Context, grant tool.Grant, origin review.Origin, set patch.Set) error {
-	t, s := c.step.turn, c.step.turn.session
+// commitEdit is tool.Call.Commit.
+func (t *turnContext) commitEdit(ctx context.Context, grant tool.Grant, origin review.Origin, set patch.Set) error {
+	s := t.session
 	t.expectDiagnostics(ctx, origin, set)
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
-	return s.edits.ledger.Record(t.id, origin, set, func() error {
+	return s.edits.ledger.Record(t.Ref.TurnID, origin, set, func() error {
 		return s.commitEdits(ctx, grant.Env, grant.Profile, origin, set)
 	})
 }
@@ -73,12 +68,12 @@ func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile
 	for _, path := range set.Paths() {
 		uris = append(uris, origin.Known(path))
 	}
-	s.out.send(thread.FilesChanged{ThreadID: s.id, EnvironmentID: env.ID(), URIs: uris})
+	s.events.Publish(thread.FilesChanged{ThreadID: s.id, EnvironmentID: env.ID(), URIs: uris})
 	return err
 }
 
-// noteEffects makes run put on record an action whose effects undo cannot take back.
-func (t *turnContext) noteEffects(action tool.Action, run func(tool.Grant) error) func(tool.Grant) error {
+// noteEffects puts on record an action whose effects undo cannot take back.
+func (t *turnContext) noteEffects(action tool.Action) {
 	var what string
 	switch a := action.(type) {
 	case tool.RunCommand:
@@ -89,13 +84,13 @@ func (t *turnContext) noteEffects(action tool.Action, run func(tool.Grant) error
 		if !a.ReadOnly {
 			what = a.Server + ": " + a.Tool
 		}
-	}
-	return func(grant tool.Grant) error {
-		if what != "" {
-			t.session.edits.ledger.Ran(t.id, what)
-			what = "" // a retry outside the sandbox is the same command
+	case tool.CallEditor:
+		if !a.ReadOnly {
+			what = a.Tool
 		}
-		return run(grant)
+	}
+	if what != "" {
+		t.session.edits.ledger.Ran(t.Ref.TurnID, what)
 	}
 }
 
@@ -104,17 +99,17 @@ func (st *stepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
 	s := st.turn.session
 	tell := func(topic string, lines []string) {
 		if len(lines) > 0 {
-			entries = append(entries, &model.Entry{Kind: model.Context, Text: element(topic, strings.Join(lines, "\n"))})
+			entries = append(entries, &model.Entry{Kind: model.Context, Text: history.Element(topic, strings.Join(lines, "\n"))})
 		}
 	}
 	var repairs []string
-	for _, site := range st.sites {
-		found := site.env.Files().Repairs()
-		if site.EnvironmentID == thread.LocalID {
-			found = slices.Concat(found, s.host.ownFiles.Repairs())
+	for _, selected := range st.environments {
+		found := selected.env.Files().Repairs()
+		if selected.EnvironmentID == thread.LocalID {
+			found = slices.Concat(found, s.host.own.Files().Repairs())
 		}
 		for _, repair := range found {
-			repairs = append(repairs, site.EnvironmentID+": "+repair)
+			repairs = append(repairs, selected.EnvironmentID+": "+repair)
 			s.warn(repairs[len(repairs)-1])
 		}
 	}

@@ -16,31 +16,30 @@ import (
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/settings"
 )
 
 var errClosed = errors.New("the thread is closed")
 
-// A Host holds what the sessions of one editor share: the user's configuration
+// A Host holds what all open threads share: the user's configuration
 // and the connections to their machines.
 type Host struct {
 	dirs     config.Dirs
 	store    rollout.Store
-	editor   Editor
+	pool     *discover.Pool
+	events   *feed.Feed // those that belong to no thread
 	log      *slog.Logger
 	warned   warnOnce
 	patience patience
-	// ownFiles reads the user's files on this machine, also when local is not an environment.
-	ownFiles envs.ExecutorFileSystem
+	// own reads the user's files on this machine, also when local is not an environment.
+	own envs.Environment
 
 	salt            func() []byte // of the placeholders for secrets
 	variableSecrets func() []secret.Value
 
 	resuming sync.Mutex // is held while a stored thread is opened
-
-	loading sync.Mutex // guards manager, and is held while it is discovered
-	manager *envs.Manager
-	pool    *discover.Pool
 
 	mu       sync.Mutex // guards the rest
 	sessions map[string]*Session
@@ -48,11 +47,11 @@ type Host struct {
 }
 
 // NewHost returns a Host that has read nothing yet.
-func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
+func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
 	h := &Host{
-		dirs: dirs, store: rollout.NewStore(dirs.State), editor: editor, log: log, patience: usualPatience,
-		ownFiles: local.New().Files(), sessions: map[string]*Session{},
+		dirs: dirs, store: rollout.NewStore(dirs.State), events: feed.New(func(thread.Event) {}), log: log, patience: usualPatience,
+		own: local.New(), sessions: map[string]*Session{},
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
@@ -63,13 +62,21 @@ func NewHost(dirs config.Dirs, editor Editor, log *slog.Logger) *Host {
 // AddWorkspace names a folder that threads will work in, so that no launcher is found in it.
 func (h *Host) AddWorkspace(dir machine.Path) { h.pool.AddWorkspace(dir) }
 
+// Watch gives notify the events that belong to no thread, until the Host closes.
+func (h *Host) Watch(notify func(thread.Event)) *feed.Subscription {
+	subscription, resume := h.events.Subscribe(func([]thread.Turn) {})
+	resume()
+	go subscription.Deliver(notify)
+	return subscription
+}
+
 // Environments lists the known machines. The first call starts connecting to them.
 func (h *Host) Environments() ([]thread.Environment, error) {
 	setup, err := h.load()
 	if err != nil {
 		return nil, refuse(err)
 	}
-	manager := setup.manager
+	manager := setup.Manager
 	var list []thread.Environment
 	for _, id := range manager.IDs() {
 		env, _ := manager.Environment(id)
@@ -78,22 +85,32 @@ func (h *Host) Environments() ([]thread.Environment, error) {
 	return list, nil
 }
 
-// discover tries again after an error, so that mending the file needs no restart.
-// No launcher inherits the withheld variables.
-func (h *Host) discover(withheld []string) (*envs.Manager, error) {
-	h.loading.Lock()
-	defer h.loading.Unlock()
-	if h.manager != nil {
-		return h.manager, nil
+// machine returns a selected machine or, for reading the user's own files, this one.
+func (h *Host) machine(manager *envs.Manager, id string) envs.Environment {
+	if id == thread.LocalID {
+		return h.own
 	}
-	var err error
-	h.manager, err = h.pool.Load(withheld)
-	return h.manager, err
+	env, _ := manager.Environment(id)
+	return env
+}
+
+// closeUnusedMachines lets go of those that environments.toml no longer names, once no thread has them.
+func (h *Host) closeUnusedMachines() {
+	var inUse []*envs.Manager
+	for _, s := range h.open() {
+		s.mu.Lock()
+		inUse = append(inUse, s.current.Manager)
+		if s.active != nil {
+			inUse = append(inUse, s.active.Manager)
+		}
+		s.mu.Unlock()
+	}
+	h.pool.CloseUnused(inUse...)
 }
 
 func (h *Host) environmentChanged(id string, status envs.Status) {
 	h.log.Info("environment changed", "id", id, "state", status.State, "error", status.Err)
-	h.editor.Notify(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
+	h.events.Publish(thread.EnvironmentChanged{Environment: describeEnvironment(id, status)})
 }
 
 func describeEnvironment(id string, status envs.Status) thread.Environment {
@@ -112,19 +129,15 @@ func (h *Host) Start(workspace machine.Path, update thread.Update) (*Session, er
 	if err != nil {
 		return nil, refuse(err)
 	}
-	initial, err := newConfiguration(setup, workspace, update)
+	initial, err := settings.New(setup, workspace, update)
 	if err != nil {
 		return nil, refuse(err)
 	}
-	s := newSession(h, h.store.Create(rollout.Header{ThreadID: newID(), Cwd: workspace}), initial)
-	if err := h.adopt(s); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return h.adopt(newSession(h, h.store.Create(rollout.Header{ThreadID: thread.NewID(), Cwd: workspace}), initial))
 }
 
-// adopt makes a new Session reachable, and starts what its configuration needs.
-func (h *Host) adopt(s *Session) error {
+// adopt makes a new Session reachable, and starts what its settings need.
+func (h *Host) adopt(s *Session) (*Session, error) {
 	h.mu.Lock()
 	closed := h.closed
 	if !closed {
@@ -133,10 +146,10 @@ func (h *Host) adopt(s *Session) error {
 	h.mu.Unlock()
 	if closed {
 		s.Close()
-		return errClosed
+		return nil, errClosed
 	}
-	s.contribute()
-	return nil
+	s.followSettings(s.version())
+	return s, nil
 }
 
 // Session returns an open thread.
@@ -174,6 +187,7 @@ func (h *Host) Close() {
 		closing.Go(s.Close)
 	}
 	closing.Wait()
+	defer h.events.Close()
 
 	_ = h.pool.Close() // nobody is left to tell
 }

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/tool"
 )
@@ -84,14 +85,14 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	for _, prompt := range t.inbox.take() {
 		input, words := prompt.Input, wordsOf(prompt.Input)
 		t.session.secrets.Lend(words)
-		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(func(*thread.Item) {})
+		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(nil)
 
 		m := message{step: step}
 		for _, part := range input {
 			m.add(ctx, part)
 		}
 		m.addMentions(ctx, words)
-		t.remember(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
+		t.appendHistory(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
 	}
 }
 
@@ -124,7 +125,7 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 			part.Text = termtext.Shorten(part.Text, maxAttachment) // the model can read the rest there
 			origin = []string{"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)}
 		}
-		m.parts = append(m.parts, element("selection", part.Text, origin...))
+		m.parts = append(m.parts, history.Element("selection", part.Text, origin...))
 	case thread.ImageInput:
 		image, _ := tool.Image(part.Data) // validateInput has seen it
 		m.images = append(m.images, image)
@@ -133,7 +134,7 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 		for _, d := range part.Diagnostics {
 			lines = append(lines, fmt.Sprintf("%s:%d: %s: %s", d.URI, d.Line, d.Severity, d.Message))
 		}
-		m.parts = append(m.parts, element("diagnostics", termtext.Shorten(strings.Join(lines, "\n"), maxAttachment), "environment", environmentID))
+		m.parts = append(m.parts, history.Element("diagnostics", termtext.Shorten(strings.Join(lines, "\n"), maxAttachment), "environment", environmentID))
 	case thread.FileInput:
 		m.attach(environmentID, m.read(ctx, environmentID, string(part.URI)))
 	}
@@ -148,9 +149,9 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 		return machine.File{Path: machine.Path(name), Err: err}
 	}
 	place, err := m.step.place(ctx, environmentID)
-	if _, unselected := m.step.site(environmentID); unselected != nil && environmentID == thread.LocalID {
+	if _, unselected := m.step.environment(environmentID); unselected != nil && environmentID == thread.LocalID {
 		// The editor's own files can be attached to a thread that works elsewhere.
-		place, err = m.step.turn.unselectedLocal(), nil
+		place, err = m.step.turn.Environments.UnselectedLocal(m.step.turn.session.host.own.Files()), nil
 	}
 	if err != nil {
 		return failed(err)
@@ -197,5 +198,5 @@ func (m *message) attach(environmentID string, file machine.File) {
 	if file.Unsaved && file.Err == nil {
 		body += "\n[the unsaved text in the user's editor; commands still see the file on disk]"
 	}
-	m.parts = append(m.parts, element("attached_file", body, "environment", environmentID, "path", string(file.Path)))
+	m.parts = append(m.parts, history.Element("attached_file", body, "environment", environmentID, "path", string(file.Path)))
 }

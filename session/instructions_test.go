@@ -1,7 +1,6 @@
 package session
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -22,11 +21,11 @@ func (r *rig) reopen() {
 	r.t.Helper()
 	before := r.host
 	before.Close()
-	r.host = NewHost(before.dirs, r.recordingEditor, slog.New(slog.DiscardHandler))
+	r.newHost()
 	r.host.patience = before.patience
-	var err error
-	r.session, err = r.host.Resume(r.session.id)
+	resumed, err := r.host.Resume(r.session.id)
 	require.NoError(r.t, err)
+	r.attach(resumed)
 }
 
 func TestTheFirstRequestWaitsForThePrimaryMachineOnly(t *testing.T) {

@@ -12,33 +12,27 @@ import (
 )
 
 // run is the life of a turn, from its first event to its last.
-func (t *turnContext) run(req request) {
+func (t *turnContext) run(previous <-chan struct{}, job func(context.Context, *turnContext) error) {
 	s := t.session
 	defer s.workers.Done()
 	defer close(t.done)
-	defer t.cancel()
-	if t.previous != nil {
-		<-t.previous
+	defer t.Cancel()
+	if previous != nil {
+		<-previous
 	}
-	if req.After != nil {
-		select {
-		case <-req.After:
-		case <-s.ctx.Done():
-		}
-	}
-	s.out.send(thread.TurnStarted{TurnRef: t.ref()})
+	s.events.Publish(thread.TurnStarted{TurnRef: t.Ref})
 	s.announce()
 
 	err := t.guard(func() error {
-		t.awaitPrimary(t.ctx)
-		step := t.captureStep(t.ctx) // the first also finds the skills that freeze with the turn
+		t.awaitPrimary(t.Ctx)
+		step := t.captureStep(t.Ctx) // the first also finds the skills that freeze with the turn
 		t.begin()
-		if req.job != nil {
-			if err := req.job(t.ctx, t); err != nil || t.release() {
+		if job != nil {
+			if err := job(t.Ctx, t); err != nil || t.release() {
 				return err
 			}
 		}
-		return t.converse(t.ctx, step)
+		return t.converse(t.Ctx, step)
 	})
 	t.end(err)
 }
@@ -46,28 +40,29 @@ func (t *turnContext) run(req request) {
 // begin puts the frozen rules on record.
 func (t *turnContext) begin() {
 	t.recordStart()
-	settings := t.settings
+	settings := t.Settings
 	t.log.Info("turn started", "model", settings.Model, "provider", settings.Provider, "effort", settings.ReasoningEffort,
 		"mode", settings.Mode, "approvalPolicy", settings.ApprovalPolicy, "sandboxMode", settings.SandboxMode,
-		"network", settings.Network.Enabled, "environments", environmentIDs(settings.Environments), "fullAccess", t.fullAccess())
+		"network", settings.Network.Enabled, "environments", t.SelectedIDs(), "fullAccess", t.FullAccess())
 }
 
 // converse takes steps until the model has answered all that the user has said.
 func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
-		t.remember(step.briefing()...)
-		t.remember(step.fileNews(ctx)...)
-		t.remember(step.lateSkills(ctx)...)
+		t.session.events.AwaitRoom(ctx)
+		t.appendHistory(step.briefing()...)
+		t.appendHistory(step.fileNews(ctx)...)
+		t.appendHistory(step.lateSkills(ctx)...)
 		t.admit(ctx, step)
-		reply, err := t.askWithin(ctx, step)
+		reply, err := t.requestWithin(ctx, step)
 		if err != nil {
 			return err
 		}
-		t.remember(reply.Entries...)
+		t.appendHistory(reply.Entries...)
 
 		calls := slices.DeleteFunc(slices.Clone(reply.Entries), func(e *model.Entry) bool { return e.Kind != model.Call })
 		if len(calls) > 0 {
-			t.remember(step.runCalls(ctx, calls)...)
+			t.appendHistory(step.runCalls(ctx, calls)...)
 			continue
 		}
 		if reply.Truncated {
@@ -77,7 +72,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 			if corrections++; corrections > maxCorrections {
 				return err
 			}
-			t.remember(correction(err))
+			t.appendHistory(correction(err))
 			continue
 		}
 		if t.release() {
@@ -112,7 +107,7 @@ func (t *turnContext) end(err error) {
 	}
 	status := thread.Completed
 	switch {
-	case err != nil && t.ctx.Err() != nil:
+	case err != nil && t.Ctx.Err() != nil:
 		status, err = thread.Interrupted, nil
 	case err != nil:
 		status = thread.Failed
@@ -120,31 +115,30 @@ func (t *turnContext) end(err error) {
 
 	s.mu.Lock()
 	t.releaseLocked()
-	s.planReady = s.active == nil && status == thread.Completed && t.planning()
+	s.planReady = s.active == nil && status == thread.Completed && t.Planning()
 	s.mu.Unlock()
 
-	t.mu.Lock()
-	terminals := t.terminals
-	t.terminals = nil
-	t.mu.Unlock()
+	terminals := s.terminals.StartedIn(t.Ref.TurnID)
 	if status == thread.Interrupted {
 		s.terminals.Stop(terminals)
 	}
-	t.cancel() // so that a failed turn, too, waits only briefly for attachments
-	last := t.captureSites(t.ctx)
-	last.skills = t.skills.list()
-	t.admit(t.ctx, last) // what the user said too late for an answer is still kept
+	t.Cancel() // so that a failed turn, too, waits only briefly for attachments
+	last := t.captureEnvironments(t.Ctx)
+	last.skills = t.skills.List()
+	t.admit(t.Ctx, last) // what the user said too late for an answer is still kept
 	if status == thread.Interrupted {
-		t.remember(&model.Entry{Kind: model.Context, Text: s.interruptedNote(terminals)})
+		t.appendHistory(&model.Entry{Kind: model.Context, Text: s.interruptedNote(terminals)})
 	}
 
-	s.contribute() // what only this turn still needed can go
+	// What only this turn still needed can go.
+	s.syncServers()
+	s.host.closeUnusedMachines()
 	t.recorder.ended(status, err)
 	outcome := t.recorder.outcome()
 	t.recordEnd(outcome)
 	t.log.Info("turn ended", "status", status, "error", err, "timing", fmt.Sprintf("%+v", outcome.Timing))
 	s.announce()
-	s.out.send(thread.TurnCompleted{TurnRef: t.ref(), Outcome: outcome})
+	s.events.Publish(thread.TurnCompleted{TurnRef: t.Ref, Outcome: outcome})
 }
 
 // guard turns a panic into an error, so that a bug of ours costs one call or turn.

@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
+	"agent-sidecar/session/settings"
 )
 
 // With mcpServerArgument the test binary is a stdio MCP server.
@@ -343,9 +344,9 @@ func TestMCPCallsPassTheOrchestratorAndTheEnvironmentsPolicy(t *testing.T) {
 }
 
 func TestMCPPolicyFailsClosed(t *testing.T) {
-	assert.True(t, permits(&thread.MCPPolicy{Allow: []string{"git"}}, "git", "log"))
-	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"git/*"}}, "db", "log"))
-	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"*"}, Deny: []string{"db/*"}}, "db", "admin/drop"))
-	assert.False(t, permits(&thread.MCPPolicy{Deny: []string{"db/["}}, "db", "drop"))
-	assert.False(t, permits(&thread.MCPPolicy{Allow: []string{"db/["}}, "db", "drop"))
+	assert.True(t, settings.MCPAllows(&thread.MCPPolicy{Allow: []string{"git"}}, "git", "log"))
+	assert.False(t, settings.MCPAllows(&thread.MCPPolicy{Allow: []string{"git/*"}}, "db", "log"))
+	assert.False(t, settings.MCPAllows(&thread.MCPPolicy{Allow: []string{"*"}, Deny: []string{"db/*"}}, "db", "admin/drop"))
+	assert.False(t, settings.MCPAllows(&thread.MCPPolicy{Deny: []string{"db/["}}, "db", "drop"))
+	assert.False(t, settings.MCPAllows(&thread.MCPPolicy{Allow: []string{"db/["}}, "db", "drop"))
 }

@@ -53,20 +53,20 @@ func (m *message) addMentions(ctx context.Context, words string) {
 }
 
 func (m *message) mentionFile(ctx context.Context, name string) {
-	site, err := m.step.site("")
+	env, err := m.step.environment("")
 	if err != nil {
 		return
 	}
 	explicit := false
 	if id, path, ok := strings.Cut(name, ":"); ok && id != "" {
-		if named, err := m.step.site(id); err == nil {
-			site, name, explicit = named, path, true
+		if named, err := m.step.environment(id); err == nil {
+			env, name, explicit = named, path, true
 		}
 	}
-	file := m.read(ctx, site.EnvironmentID, linePattern().ReplaceAllString(name, ""))
+	file := m.read(ctx, env.EnvironmentID, linePattern().ReplaceAllString(name, ""))
 	exists := file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, sandbox.ErrDenied)
 	if explicit || exists || errors.Is(file.Err, errStoppedUnread) {
-		m.attach(site.EnvironmentID, file)
+		m.attach(env.EnvironmentID, file)
 	}
 }
 
@@ -78,7 +78,7 @@ func (st *stepContext) skillsCalledFor(ctx context.Context) (texts []string) {
 			continue
 		}
 		delete(t.calledFor, skill.Name)
-		if _, text, err := st.loadSkill(ctx, skill.Name); err == nil {
+		if _, text, err := st.LoadSkill(ctx, skill.Name); err == nil {
 			texts = append(texts, text)
 		} else if ctx.Err() == nil {
 			t.session.warn(err.Error())

@@ -17,12 +17,12 @@ func (h *Host) Providers(ctx context.Context) ([]thread.Provider, error) {
 	if err != nil {
 		return nil, refuse(err)
 	}
-	catalog := setup.catalog
+	catalog := setup.Catalog
 	inUse := map[string][]string{} // models, by provider
-	provider, name := catalog.Choose(setup.config.Provider, setup.config.Model)
+	provider, name := catalog.Choose(setup.Config.Provider, setup.Config.Model)
 	inUse[provider] = []string{name}
 	for _, s := range h.open() {
-		settings := s.configuration().settings
+		settings := s.version().Settings
 		inUse[settings.Provider] = append(inUse[settings.Provider], settings.Model)
 	}
 

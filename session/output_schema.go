@@ -2,43 +2,28 @@ package session
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 )
 
 // maxCorrections is how often the model may try again at an answer that fits.
 const maxCorrections = 2
 
-func (c *configuration) setOutputSchema(schema jsontext.Value) (err error) {
-	switch schema.Kind() {
-	case 0: // not named in the update
-	case 'n':
-		c.settings.OutputSchema, c.outputSchema = nil, nil
-	default:
-		if c.outputSchema, err = compileSchema(schema); err != nil {
-			return fmt.Errorf("outputSchema: %w", err)
-		}
-		c.settings.OutputSchema = slices.Clone(schema)
-	}
-	return nil
-}
-
 func (t *turnContext) describeAnswer() string {
-	if t.outputSchema == nil {
+	if t.AnswerSchema == nil {
 		return ""
 	}
 	return "A program reads your final message. It must be one JSON value that fits this schema, " +
-		"with no code fence or other text around it.\n" + string(t.settings.OutputSchema)
+		"with no code fence or other text around it.\n" + string(t.Settings.OutputSchema)
 }
 
 // checkAnswer holds a final answer to the output schema, also where the provider claims to.
 func (t *turnContext) checkAnswer(reply []*model.Entry) error {
-	if t.outputSchema == nil {
+	if t.AnswerSchema == nil {
 		return nil
 	}
 	var answer strings.Builder
@@ -51,12 +36,12 @@ func (t *turnContext) checkAnswer(reply []*model.Entry) error {
 	if err := json.Unmarshal([]byte(answer.String()), &value); err != nil {
 		return fmt.Errorf("the final answer is not JSON: %w", err)
 	}
-	if err := t.outputSchema.Validate(value); err != nil {
+	if err := t.AnswerSchema.Validate(value); err != nil {
 		return fmt.Errorf("the final answer does not fit the output schema: %w", err)
 	}
 	return nil
 }
 
 func correction(fault error) *model.Entry {
-	return &model.Entry{Kind: model.Context, Text: element("final_answer", fault.Error()+"\nAnswer again, with the JSON alone.")}
+	return &model.Entry{Kind: model.Context, Text: history.Element("final_answer", fault.Error()+"\nAnswer again, with the JSON alone.")}
 }

@@ -1,12 +1,12 @@
 package session
 
 import (
-	"maps"
 	"reflect"
 
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/settings"
 )
 
 // record appends to the rollout. What cannot be written yet waits there, and
@@ -37,30 +37,21 @@ func (s *Session) recordEvent(event thread.Event) {
 // recordSettings stores what the next turn will run under. A thread that has had no turn is not stored.
 func (s *Session) recordSettings() {
 	if s.rollout.Begun() {
-		s.record(s.configuration().stored())
+		s.record(settingsRecord(s.version()))
 	}
 }
 
-func (c configuration) stored() rollout.Record {
-	return rollout.Record{Type: rollout.Configured, Settings: &c.settings, EditorConfigs: c.editorConfigs()}
-}
-
-// editorConfigs leaves out those of environments.toml, which a resumed thread reads afresh.
-func (c configuration) editorConfigs() map[string]thread.EnvironmentConfig {
-	configs := maps.Clone(c.environments.Owned())
-	maps.DeleteFunc(configs, func(id string, config thread.EnvironmentConfig) bool {
-		return reflect.DeepEqual(config, c.manager.Configured(id).Config)
-	})
-	return configs
+func settingsRecord(v settings.Version) rollout.Record {
+	return rollout.Record{Type: rollout.Configured, Settings: &v.Settings, EditorConfigs: v.EditorConfigs()}
 }
 
 // prepareRollout makes sure that a thread can be resumed once its editor has heard
 // of a turn. The turn's own record has to wait for its machines to be surveyed.
 func (s *Session) prepareRollout() {
-	current := s.configuration()
+	current := s.version()
 	s.learnOwnSecrets(current)
 	if !s.rollout.Begun() {
-		s.record(current.stored())
+		s.record(settingsRecord(current))
 	}
 }
 
@@ -70,28 +61,22 @@ func (t *turnContext) recordStart() {
 	if title := s.State().Title; title != "" && s.rollout.Header().Title == "" {
 		_ = s.rollout.Rename(title) // a failed write waits, as in record
 	}
-	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.id, Frozen: new(t.frozen()), EditorConfigs: t.editorConfigs()})
-	if !reflect.DeepEqual(t.stored(), s.configuration().stored()) {
+	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.Ref.TurnID, Frozen: new(t.frozen()), EditorConfigs: t.EditorConfigs()})
+	if !reflect.DeepEqual(settingsRecord(t.Version), settingsRecord(s.version())) {
 		s.recordSettings() // they changed while the turn was starting
 	}
 	if s.reopened != "" {
-		t.remember(&model.Entry{Kind: model.Context, Text: s.reopened})
+		t.appendHistory(&model.Entry{Kind: model.Context, Text: s.reopened})
 		s.reopened = ""
 	}
 }
 
-// remember extends the history. A crash keeps all of the entries or none.
-func (t *turnContext) remember(entries ...*model.Entry) {
+// appendHistory extends the history. A crash keeps all of the entries or none.
+func (t *turnContext) appendHistory(entries ...*model.Entry) {
 	if len(entries) > 0 {
-		t.session.history = append(t.session.history, entries...)
-		t.session.record(rollout.Record{Type: rollout.Remembered, TurnID: t.id, Entries: entries})
+		t.session.history.Append(entries...)
+		t.session.record(rollout.Record{Type: rollout.Remembered, TurnID: t.Ref.TurnID, Entries: entries})
 	}
-}
-
-// recordDecision comes before the action. After an error, the action must not happen.
-func (t *turnContext) recordDecision(d rollout.Decision) error {
-	t.log.Debug("decided", "kind", d.Kind, "environment", d.EnvironmentID, "allowed", d.Allowed, "by", d.By, "reason", d.Reason)
-	return t.session.rollout.Append(rollout.Record{Type: rollout.Decided, TurnID: t.id, Decision: &d})
 }
 
 func (t *turnContext) recordEnd(outcome thread.Outcome) {
@@ -99,8 +84,8 @@ func (t *turnContext) recordEnd(outcome thread.Outcome) {
 	s.mu.Lock()
 	standing := rollout.Standing{ContextTokens: s.contextTokens, PlanReady: s.planReady}
 	s.mu.Unlock()
-	if err := s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: t.id, Outcome: &outcome, Standing: standing}); err != nil {
-		s.out.send(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
+	if err := s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: t.Ref.TurnID, Outcome: &outcome, Standing: standing}); err != nil {
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
 	}
 	s.rollout.SyncSoon()
 }

@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -44,13 +45,15 @@ const unconfined = "approval_policy = 'never'\nsandbox_mode = 'danger-full-acces
 // A rig is a Host with real machines, a scripted model and a recording editor.
 type rig struct {
 	*recordingEditor
-	t       *testing.T
-	ctx     context.Context
-	root    string // holds home, state, and a folder for each machine
-	model   *scripted.Server
-	host    *Host
-	session *Session
-	remotes string // environments.toml so far
+	t          *testing.T
+	ctx        context.Context
+	root       string // holds home, state, and a folder for each machine
+	model      *scripted.Server
+	host       *Host
+	session    *Session
+	attachment *Attachment
+	hostEvents *feed.Subscription
+	remotes    string // environments.toml so far
 }
 
 // newRig has only the machine local, and no thread yet. files are below the root.
@@ -61,14 +64,28 @@ func newRig(t *testing.T, configTOML string, files map[string]string) *rig {
 	r := &rig{recordingEditor: newRecordingEditor(), t: t, ctx: testrig.Context(t), root: testrig.Dir(t, files), model: model}
 	require.NoError(t, os.MkdirAll(r.path("local"), 0o755))
 	r.write("home/config.toml", model.Config("")+configTOML)
-	r.host = NewHost(config.Dirs{Config: r.path("home"), State: r.path("state")}, r.recordingEditor, slog.New(slog.DiscardHandler))
-	r.host.patience = patience{slack: time.Hour, limit: time.Hour} // so that a busy test machine passes for no stall
+	r.newHost()
 	t.Cleanup(func() {
 		r.host.Close()
 		model.Close()
 		assert.NoError(t, model.Err(), "the model refused a request")
 	})
 	return r
+}
+
+// newHost is a new start of the sidecar.
+func (r *rig) newHost() {
+	r.host = NewHost(config.Dirs{Config: r.path("home"), State: r.path("state")}, slog.New(slog.DiscardHandler))
+	r.host.patience = patience{slack: time.Hour, limit: time.Hour} // so that a busy test machine passes for no stall
+	r.hostEvents = r.host.Watch(r.Notify)
+}
+
+// attach makes the rig's editor follow a thread.
+func (r *rig) attach(s *Session) Snapshot {
+	attachment, snapshot, resume := s.Attach(Client{Notify: r.Notify, Asker: r.recordingEditor, CallTool: r.CallTool})
+	r.session, r.attachment = s, attachment
+	resume()
+	return snapshot
 }
 
 func (r *rig) path(name string) string { return filepath.Join(r.root, name) }
@@ -88,9 +105,9 @@ func (r *rig) addRemote(id, before, extraTOML string) {
 // start opens the thread.
 func (r *rig) start(update thread.Update) *rig {
 	r.t.Helper()
-	var err error
-	r.session, err = r.host.Start(machine.Path(r.path("local")), update)
+	started, err := r.host.Start(machine.Path(r.path("local")), update)
 	require.NoError(r.t, err)
+	r.attach(started)
 	return r
 }
 
@@ -216,7 +233,10 @@ func (e *recordingEditor) snapshot() ([]thread.Event, <-chan struct{}) {
 	return slices.Clip(e.events), e.changed
 }
 
+// eventsOf returns all that have been published so far.
 func eventsOf[E thread.Event](r *rig) []E {
+	r.hostEvents.Flush(r.ctx)
+	r.attachment.Flush(r.ctx)
 	var found []E
 	events, _ := r.snapshot()
 	for _, event := range events {

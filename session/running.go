@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/terminal"
@@ -17,9 +18,11 @@ import (
 // describeTerminals lists what earlier turns left running. This turn's are in its results.
 func (st *stepContext) describeTerminals() string {
 	var lines []string
-	for _, terminal := range st.turn.session.terminals.List() {
-		if _, untold := st.turn.session.terminals.Untold(terminal.TerminalID); untold && !st.turn.started(terminal.TerminalID) {
-			lines = append(lines, fmt.Sprintf("- session ID %d on %s: %.200s", terminal.TerminalID, terminal.EnvironmentID, escape(terminal.Command)))
+	terminals := st.turn.session.terminals
+	own := terminals.StartedIn(st.turn.Ref.TurnID)
+	for _, live := range terminals.List() {
+		if t, untold := terminals.Untold(live.TerminalID); untold && !slices.Contains(own, t) {
+			lines = append(lines, fmt.Sprintf("- session ID %d on %s: %.200s", live.TerminalID, live.EnvironmentID, history.Escape(live.Command)))
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -38,7 +41,7 @@ func (s *Session) interruptedNote(stopped []*terminal.Terminal) string {
 	note := "The user stopped this turn, and with it the commands that it had started. Their work may be half done."
 	for _, t := range stopped {
 		if _, err := s.terminals.Live(t.TerminalID); err == nil {
-			note += fmt.Sprintf("\nSession ID %d may run on until %s answers again: %.200s", t.TerminalID, t.EnvironmentID, escape(t.Command))
+			note += fmt.Sprintf("\nSession ID %d may run on until %s answers again: %.200s", t.TerminalID, t.EnvironmentID, history.Escape(t.Command))
 		}
 	}
 	return "<turn_interrupted>" + note + "</turn_interrupted>"
@@ -51,13 +54,13 @@ func reopenedNote(header rollout.Header, restored rollout.Restored) string {
 	var unended []string
 	for _, record := range restored.Unended[:min(len(restored.Unended), terminal.MaxLive)] {
 		item := record.Item
-		line := fmt.Sprintf("\n- on %s, at %s: %.200s", item.EnvironmentID, record.At.Format(time.RFC3339), escape(item.Command.Line))
+		line := fmt.Sprintf("\n- on %s, at %s: %.200s", item.EnvironmentID, record.At.Format(time.RFC3339), history.Escape(item.Command.Line))
 		told := slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Context && strings.Contains(e.Text, line) })
 		if !told && (forked || item.EnvironmentID != thread.LocalID) {
 			unended = append(unended, line)
 		}
 	}
-	if len(unended) == 0 && !slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Call || isSummary(e) }) {
+	if len(unended) == 0 && !slices.ContainsFunc(restored.History, func(e *model.Entry) bool { return e.Kind == model.Call || history.IsSummary(e) }) {
 		return ""
 	}
 
@@ -71,5 +74,5 @@ func reopenedNote(header rollout.Header, restored rollout.Restored) string {
 	if len(unended) > 0 {
 		note += "\nThese were not seen to end, and may still be running. Check, with ps for example, before you start one again:" + strings.Join(unended, "")
 	}
-	return element("thread_reopened", note)
+	return history.Element("thread_reopened", note)
 }

@@ -13,7 +13,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/tool"
+	"agent-sidecar/session/settings"
 )
 
 // saltFile ends in the version of its format.
@@ -33,24 +33,11 @@ func loadSalt(stateDir string) []byte {
 }
 
 // learnOwnSecrets adds those that need no search: the providers' keys and the sidecar's variables.
-func (s *Session) learnOwnSecrets(c configuration) {
-	for _, key := range c.catalog.Keys() {
+func (s *Session) learnOwnSecrets(v settings.Version) {
+	for _, key := range v.Catalog.Keys() {
 		s.secrets.Learn(secret.Value{Text: key})
 	}
 	s.secrets.Learn(s.host.variableSecrets()...)
-}
-
-// maskUnsent masks the entries that no model has seen yet. It comes just before
-// a request, because a command may have printed a secret that it had just fetched.
-func (s *Session) maskUnsent() {
-	for ; s.masked < len(s.history); s.masked++ {
-		// The model's own words must go back to it as they came.
-		if entry := s.history[s.masked]; !entry.FromModel() {
-			masked := *entry
-			masked.Text = s.secrets.Mask(entry.Text)
-			s.history[s.masked] = &masked
-		}
-	}
 }
 
 // fullSearches holds a turn's search of each machine for secrets. It runs
@@ -70,17 +57,17 @@ type fullSearch struct {
 func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 	t, s := st.turn, st.turn.session
 	var looks []context.Context
-	for _, site := range st.sites {
-		if site.state != thread.Ready {
+	for _, selected := range st.environments {
+		if selected.state != thread.Ready {
 			continue
 		}
-		waiting, stopWaiting := envs.UntilStall(ctx, site.env, s.host.patience.limit, s.host.patience.slack)
+		waiting, stopWaiting := envs.UntilStall(ctx, selected.env, s.host.patience.limit, s.host.patience.slack)
 		looks = append(looks, waiting)
 		s.workers.Go(func() {
 			defer stopWaiting()
-			_ = t.searchSecrets(waiting, site.env, site.place, envs.QuickSearch) // the full search reports a failure
+			_ = t.searchSecrets(waiting, selected.env, selected.place, envs.QuickSearch) // the full search reports a failure
 		})
-		t.startFullSearch(site.env, site.place)
+		t.startFullSearch(selected.env, selected.place)
 	}
 	return func() {
 		for _, look := range looks {
@@ -90,7 +77,7 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 }
 
 // startFullSearch returns the turn's search of a machine, and repeats only one that has failed.
-func (t *turnContext) startFullSearch(env envs.Environment, place *tool.Place) *fullSearch {
+func (t *turnContext) startFullSearch(env envs.Environment, place *envs.Place) *fullSearch {
 	t.searches.mu.Lock()
 	defer t.searches.mu.Unlock()
 	if search := t.searches.started[place.ID]; search != nil && (!isClosed(search.done) || search.err == nil) {
@@ -100,27 +87,27 @@ func (t *turnContext) startFullSearch(env envs.Environment, place *tool.Place) *
 	t.searches.started[place.ID] = search
 	t.session.workers.Go(func() {
 		defer close(search.done)
-		search.err = t.searchSecrets(t.ctx, env, place, envs.FullSearch)
+		search.err = t.searchSecrets(t.Ctx, env, place, envs.FullSearch)
 	})
 	return search
 }
 
 // awaitSecrets fails unless the machine's secrets are known.
-func (st *stepContext) awaitSecrets(ctx context.Context, place *tool.Place) error {
-	site, _ := st.site(place.ID)
-	search := st.turn.startFullSearch(site.env, place)
+func (st *stepContext) awaitSecrets(ctx context.Context, place *envs.Place) error {
+	selected, _ := st.environment(place.ID)
+	search := st.turn.startFullSearch(selected.env, place)
 	select {
 	case <-search.done:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if search.err != nil {
-		return site.unavailable(fmt.Errorf("the search for secrets to mask failed: %w", search.err))
+		return selected.unavailable(fmt.Errorf("the search for secrets to mask failed: %w", search.err))
 	}
 	return nil
 }
 
-func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, place *tool.Place, folders int) error {
+func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, place *envs.Place, folders int) error {
 	t.session.secrets.Spare(string(place.Cwd))
 	for name, value := range place.Config.EnvPolicy.Set {
 		t.session.secrets.Learn(secret.InVariables([]string{name + "=" + value})...)

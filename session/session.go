@@ -2,18 +2,21 @@ package session
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
+	"errors"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/feed"
+	"agent-sidecar/session/filesearch"
+	"agent-sidecar/session/gate"
+	"agent-sidecar/session/history"
 	"agent-sidecar/session/mcp"
-	"agent-sidecar/session/model"
 	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/settings"
 	"agent-sidecar/session/terminal"
 )
 
@@ -21,69 +24,73 @@ import (
 type Session struct {
 	id           string
 	host         *Host
-	out          *outbox
+	events       *feed.Feed
 	rollout      *rollout.Log
 	terminals    *terminal.Table
-	orchestrator *orchestrator
+	orchestrator *gate.Orchestrator
+	approvals    gate.Approvals
 	servers      *mcp.Pool
-	warned       warnOnce
-	fileIndex    fileIndex
-	edits        edits
 	secrets      *secret.Masker
+	warned       warnOnce
+	fileIndex    filesearch.Index
+	edits        edits
 
-	ctx       context.Context // ends when the Session closes
+	ctx       context.Context // ends when the Session begins to close
 	cancel    context.CancelFunc
 	workers   sync.WaitGroup
 	closeOnce sync.Once
 
 	// These belong to whichever turn is running. Each waits for the one before it.
-	history  []*model.Entry
-	masked   int // how many entries of history have been masked
-	memo     model.Memo
-	briefed  map[string]string // by topic, what the model was last told
-	surveyor surveyor
-	gauge    gauge
-	reopened string // what the model has yet to hear of its earlier commands
+	history       *history.History
+	guidanceCache guidanceCache
+	reopened      string // what the model has yet to hear of its commands from before a resume
+
+	// changing is held while the next settings are worked out, which may take a while.
+	changing sync.Mutex
 
 	mu            sync.Mutex // guards the rest; no I/O happens under it
-	current       configuration
-	turns         []*turnContext
-	active        *turnContext
+	current       settings.Version
+	latest        *turnContext // earlier turns are in the rollout only
+	active        *turnContext // latest, while it runs
+	attached      []*Attachment
 	title         string
 	planReady     bool
 	contextTokens int
-	closed        bool
 }
 
-func newSession(host *Host, log *rollout.Log, initial configuration) *Session {
+func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session {
 	id := log.Header().ThreadID
-	s := &Session{id: id, host: host, rollout: log, current: initial, briefed: map[string]string{}, surveyor: surveyor{}}
-	s.out = &outbox{editor: host.editor, record: s.recordEvent}
+	s := &Session{id: id, host: host, rollout: log, current: initial, guidanceCache: guidanceCache{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.events = feed.New(s.recordEvent)
 	s.secrets = secret.NewMasker(host.salt)
 	s.learnOwnSecrets(initial)
 	log.Mask(s.secrets.Mask)
-	s.terminals = terminal.NewTable(id, s.out.send, s.secrets)
+	s.history = history.New(s.secrets.Mask)
+	s.terminals = terminal.NewTable(id, s.events, s.secrets)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
-	s.orchestrator = newOrchestrator(s)
-	s.current.files, s.edits.ledger = s.files, newLedger(host.store, id)
+	s.orchestrator = gate.New(gatedThread{s})
+	s.edits.ledger = newLedger(host.store, id)
 	return s
 }
+
+// ID is the thread's.
+func (s *Session) ID() string { return s.id }
 
 // State describes the thread as it stands.
 func (s *Session) State() thread.State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := thread.State{
-		ThreadID: s.id, Title: s.title, Settings: s.current.settings, FullAccess: s.current.fullAccess(),
+		ThreadID: s.id, Title: s.title, Settings: s.current.Settings, FullAccess: s.current.FullAccess(),
 		PlanReady:     s.planReady,
 		ContextTokens: s.contextTokens,
-		ContextWindow: s.current.catalog.Info(s.current.settings.Model).ContextWindow,
+		ContextWindow: s.current.Catalog.Info(s.current.Settings.Model).ContextWindow,
 	}
 	if s.active != nil {
-		enforced := s.active.settings
-		enforced.Environments = s.active.selections()
-		state.ActiveTurnID, state.Pending = s.active.id, differences(enforced, state.Settings)
+		enforced := s.active.Settings
+		enforced.Environments = s.active.Environments.Selections()
+		state.ActiveTurnID, state.Pending = s.active.Ref.TurnID, differences(enforced, state.Settings)
 	}
 	return state
 }
@@ -100,56 +107,66 @@ func differences(a, b thread.Settings) []string {
 	return names
 }
 
-// announce tells the editor the State, as it is when its turn in the outbox comes.
-func (s *Session) announce() {
-	s.out.sendLatest(func() thread.Event { return thread.StateChanged{State: s.State()} })
-}
+// announce tells the clients the State.
+func (s *Session) announce() { s.events.PublishState(s.State) }
 
 // Update changes the settings. A running turn keeps its own.
 func (s *Session) Update(update thread.Update) error {
-	setup, err := s.host.load()
-	if err != nil {
-		return refuse(err)
-	}
-	return s.reconfigure(func(c configuration) (configuration, error) { return c.apply(setup, update) })
+	return s.change(s.host.load, settings.Change{Update: update})
 }
 
 // Configure gives an owner's config for a selected environment. It resolves a
 // pending one at the running turn's next step; all else waits for the next turn.
 func (s *Session) Configure(environmentID string, config thread.EnvironmentConfig) error {
-	return s.reconfigure(func(c configuration) (_ configuration, err error) {
-		if _, err := ownerRules(environmentID, config); err != nil {
-			return c, err
-		}
-		if c.environments, err = c.environments.Configure(environmentID, config); err != nil {
-			return c, err
-		}
-		c.settings.Environments = c.environments.Selections()
-		if s.active != nil {
-			s.active.answers.give(environmentID, config)
-		}
-		return c, nil
-	})
+	return s.change(s.loaded, settings.Change{Configure: map[string]thread.EnvironmentConfig{environmentID: config}})
 }
 
-// reconfigure stores what change, which runs under the lock, makes of the configuration.
-func (s *Session) reconfigure(change func(configuration) (configuration, error)) error {
-	s.mu.Lock()
-	next, err := change(s.current)
-	if err == nil {
-		s.current = next
-	}
-	s.mu.Unlock()
+// AddMCPServers gives this thread servers that the editor has configured. Those
+// in config.toml win over any of the same name.
+func (s *Session) AddMCPServers(servers map[string]config.MCPServer) error {
+	return s.change(s.loaded, settings.Change{MCPServers: servers})
+}
+
+// loaded is the thread's present reading of the user's files.
+func (s *Session) loaded() (*settings.Setup, error) { return s.version().Setup, nil }
+
+// change stores the next settings, under the user's files as load gives them.
+func (s *Session) change(load func() (*settings.Setup, error), change settings.Change) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	setup, err := load()
 	if err != nil {
 		return refuse(err)
 	}
+	next, err := s.version().Apply(setup, change)
+	if err != nil {
+		return refuse(err)
+	}
+	s.mu.Lock()
+	s.current = next
+	active := s.active
+	s.mu.Unlock()
+
+	for id := range change.Configure {
+		if config, _ := next.ConfigOf(id); active != nil {
+			active.Environments.Answer(id, config)
+		}
+	}
 	s.recordSettings()
-	s.contribute()
+	s.followSettings(next)
 	s.announce()
 	return nil
 }
 
-func (s *Session) configuration() configuration {
+// followSettings does what a new version calls for. It runs outside the lock, and waits for nothing.
+func (s *Session) followSettings(v settings.Version) {
+	for _, warning := range v.Warnings {
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: warning})
+	}
+	s.syncServers()
+}
+
+func (s *Session) version() settings.Version {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.current
@@ -160,38 +177,45 @@ func (s *Session) Interrupt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.active != nil {
-		s.active.cancel()
+		s.active.Cancel()
 	}
 }
 
 // report returns the frozen rules of a turn or, for "", of the latest.
 func (s *Session) report(turnID string) (thread.TurnReport, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, t := range slices.Backward(s.turns) {
-		if turnID == "" || t.id == turnID {
-			return thread.TurnReport{Frozen: t.frozen(), Outcome: t.recorder.outcome()}, nil
-		}
+	t := s.latest
+	s.mu.Unlock()
+	if t != nil && (turnID == "" || turnID == t.Ref.TurnID) {
+		return thread.TurnReport{Frozen: t.frozen(), Outcome: t.recorder.outcome()}, nil
+	} else if !s.rollout.Begun() {
+		return thread.TurnReport{}, thread.Errorf(thread.NotFound, "this thread has no turn %q", turnID)
 	}
-	return thread.TurnReport{}, thread.Errorf(thread.NotFound, "this thread has no turn %q", turnID)
+	return s.host.store.Report(s.id, turnID)
 }
 
 // Terminals are the thread's live processes.
 func (s *Session) Terminals() *terminal.Table { return s.terminals }
 
-// Close interrupts the running turn and ends all of the thread's processes.
+// BeginClose interrupts the running turn and refuses new ones, without waiting. Close must follow.
+func (s *Session) BeginClose() {
+	s.mu.Lock() // so that no turn is starting
+	s.cancel()
+	s.mu.Unlock()
+	s.events.Hurry()
+}
+
+// Close ends the thread's turn and all of its processes, and waits for that. It waits for no client.
 func (s *Session) Close() {
 	s.closeOnce.Do(func() {
-		s.mu.Lock()
-		s.closed = true
-		s.mu.Unlock()
-		s.cancel()
+		s.BeginClose()
 		s.workers.Wait()
 		s.terminals.Close()
 		s.servers.Close()
-		s.out.flush()
 		s.closeRollout()
+		s.events.Close()
 		s.host.forget(s)
+		s.host.closeUnusedMachines()
 	})
 }
 
@@ -199,14 +223,22 @@ func (s *Session) Close() {
 func (s *Session) warn(message string) {
 	if s.warned.first(message) {
 		s.host.log.Warn(message, "thread", s.id)
-		s.out.send(thread.Warning{ThreadID: s.id, Message: message})
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: message})
 	}
 }
 
-func newID() string { return randomHex(8) }
+// warnOnce remembers what the user has been told.
+type warnOnce struct{ told sync.Map }
 
-func randomHex(bytes int) string {
-	id := make([]byte, bytes)
-	_, _ = rand.Read(id) // it never fails
-	return hex.EncodeToString(id)
+func (w *warnOnce) first(message string) bool {
+	_, told := w.told.LoadOrStore(message, true)
+	return !told
+}
+
+// refuse marks err as the caller's to mend.
+func refuse(err error) *thread.Error {
+	if refusal, ok := errors.AsType[*thread.Error](err); ok {
+		return new(*refusal)
+	}
+	return &thread.Error{Kind: thread.BadRequest, Cause: err}
 }

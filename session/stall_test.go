@@ -18,7 +18,7 @@ import (
 func TestAWaitForAStalledMachineOrItsProcessIsCutShort(t *testing.T) {
 	r := newRig(t, unconfined, nil)
 	r.startWithBox()
-	box, _ := r.session.configuration().manager.Environment("box")
+	box, _ := r.session.version().Manager.Environment("box")
 	process, err := box.Start(r.ctx, machine.Command{Argv: []string{"/bin/cat"}, Cwd: "/", PipeStdin: true}, sandbox.Unconfined())
 	require.NoError(t, err)
 	r.stallBox()

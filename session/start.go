@@ -8,6 +8,7 @@ import (
 
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/settings"
 )
 
 // A Prompt asks for a turn.
@@ -19,9 +20,6 @@ type Prompt struct {
 	ItemID string
 	// Last says that the client will close the thread after this turn, which ends its commands.
 	Last bool
-	// After, if set, holds the turn back until it is closed, so that a front end
-	// can tell the editor the turn's id before any event names it.
-	After <-chan struct{}
 }
 
 // A request is a Prompt and what to do about a turn that is already running.
@@ -67,8 +65,8 @@ func (s *Session) ExecutePlan(prompt Prompt) (string, error) {
 
 // start is the transaction that begins a turn: all of it happens or none.
 func (s *Session) start(req request) (string, error) {
-	id := newID()
-	t, err := s.commit(id, req)
+	id := thread.NewID()
+	turnID, err := s.commit(id, req)
 	if err != nil {
 		refusal := refuse(err)
 		refusal.TurnID, refusal.NoModel = id, errors.Is(err, model.ErrNoModel)
@@ -77,70 +75,79 @@ func (s *Session) start(req request) (string, error) {
 		}
 		return "", refusal
 	}
-	if t.id == id {
-		s.contribute()
-		s.servers.Revive()
-		go t.run(req)
-	}
-	return t.id, nil
+	return turnID, nil
 }
 
-// commit stores the new configuration and returns the turn that will answer req.
-func (s *Session) commit(id string, req request) (*turnContext, error) {
+// commit stores the new settings, and returns the id of the turn that will answer req.
+func (s *Session) commit(id string, req request) (string, error) {
 	if req.job == nil {
 		if err := validateInput(req.Input); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
-	setup, loadErr := s.host.load()
-	title := titleOf(s.secrets.Mask(wordsOf(req.Input)))
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	running := s.active != nil && s.active.ctx.Err() == nil
-	switch {
-	case s.closed:
-		return nil, errClosed
-	case running && req.ifBusy == joinIt:
-		s.active.inbox.put(req.Prompt)
-		return s.active, nil
-	case running && req.ifBusy == refuseIt:
-		return nil, thread.Errorf(thread.Busy, "a turn is running; steer it, or interrupt it first")
-	case req.needsPlan && !s.planReady:
-		return nil, errors.New("there is no plan to carry out; ask for one in plan mode first")
-	case loadErr != nil:
-		return nil, loadErr
+	// Only its holder starts a turn, so none can start between the two uses of mu.
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if joined, err := s.admitRequest(req); joined != "" || err != nil {
+		return joined, err
 	}
-	next, err := s.current.apply(setup, req.Settings)
-	if err = cmp.Or(err, next.checkOwnerRules()); err != nil {
-		return nil, err
-	}
-	client, info, err := next.catalog.Open(next.settings.Provider, next.settings.Model)
+	setup, err := s.host.load()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-
-	// Nothing fails from here on.
-	t := newTurn(s, id, next, client, info, req.Metadata)
-	t.last = req.Last
+	next, err := s.version().Apply(setup, settings.Change{Update: req.Settings})
+	if err != nil {
+		return "", err
+	}
+	client, info, err := next.Catalog.Open(next.Settings.Provider, next.Settings.Model)
+	if err != nil {
+		return "", err
+	}
+	t := newTurn(s, id, next, client, info, req.Prompt)
 	if req.job == nil {
 		t.inbox.put(req.Prompt)
 	}
-	if len(s.turns) > 0 {
-		previous := s.turns[len(s.turns)-1]
-		previous.cancel()
-		t.previous = previous.done
+	previous, err := s.activate(t, titleOf(s.secrets.Mask(wordsOf(req.Input))))
+	if err != nil {
+		return "", err
 	}
-	s.current, s.active, s.turns, s.planReady = next, t, append(s.turns, t), false
-	if s.title == "" {
-		s.title = title
-	}
-	s.workers.Add(1) // done by t.run
-	return t, nil
+	s.followSettings(next)
+	s.servers.Revive()
+	go t.run(previous, req.job)
+	return id, nil
 }
 
-// contribute brings all that follows the configuration up to date. It runs after
-// every change, outside the lock, and waits for nothing.
-func (s *Session) contribute() {
-	s.servers.Sync(s.wantedServers)
+// admitRequest says whether a turn may start, or hands the message to the running one and returns its id.
+func (s *Session) admitRequest(req request) (joined string, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running := s.active != nil && s.active.Ctx.Err() == nil
+	switch {
+	case running && req.ifBusy == joinIt:
+		s.active.inbox.put(req.Prompt)
+		return s.active.Ref.TurnID, nil
+	case running && req.ifBusy == refuseIt:
+		return "", thread.Errorf(thread.Busy, "a turn is running; steer it, or interrupt it first")
+	case req.needsPlan && !s.planReady:
+		return "", errors.New("there is no plan to carry out; ask for one in plan mode first")
+	}
+	return "", nil
+}
+
+// activate makes t the running turn, and its settings the thread's. It stops the
+// turn before, and returns a channel that is closed when that is over, if there was one.
+func (s *Session) activate(t *turnContext, title string) (previous <-chan struct{}, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	if s.latest != nil {
+		s.latest.Cancel()
+		previous = s.latest.done
+	}
+	s.current, s.latest, s.active = t.Version, t, t
+	s.title, s.planReady = cmp.Or(s.title, title), false
+	s.workers.Add(1) // done by t.run
+	return previous, nil
 }

@@ -22,59 +22,61 @@ const ownerWait = 5 * time.Minute
 // A stepContext holds exactly what may change inside a turn, as it was just
 // before one model request. That reply's calls run against it.
 type stepContext struct {
-	turn   *turnContext
-	sites  []*site // in the order selected
-	home   []guidance.Document
-	skills []knownSkill
-	tools  []*tool.Tool
+	turn         *turnContext
+	environments []*stepEnvironment // in the order selected
+	home         []guidance.Document
+	skills       []guidance.KnownSkill
+	tools        []*tool.Tool
+
+	caching sync.Mutex // guards the Session's guidanceCache while calls run
 }
 
-// A site is a selection as one step found it.
-type site struct {
+// A stepEnvironment is a selection as one step found it.
+type stepEnvironment struct {
 	thread.Selection
 	env   envs.Environment
 	state thread.Connection // Starting, Ready or Failed
 	err   error
-	place *tool.Place // once Ready
+	place *envs.Place // once Ready
 
 	documents  []guidance.Document
-	surveyed   bool        // documents is the machine's answer, and not just the lack of one
-	lateSurvey sync.Once   // see requireInstructions
+	instructed bool        // documents is the machine's answer, and not just the lack of one
+	lateRead   sync.Once   // see requireInstructions
 	unseen     error       // its result
 	waitShown  atomic.Bool // see awaitConnection
 }
 
 // captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
-	step := t.captureSites(ctx)
+	step := t.captureEnvironments(ctx)
 	secretsLearned := step.learnSecrets(ctx)
-	step.survey(ctx)
+	step.refreshGuidance(ctx)
 	secretsLearned()
-	step.skills = t.skills.list()
+	step.skills = t.skills.List()
 	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
 	return step
 }
 
-// captureSites is the part of captureStep that asks no machine anything.
-func (t *turnContext) captureSites(ctx context.Context) *stepContext {
+// captureEnvironments is the part of captureStep that asks no machine anything.
+func (t *turnContext) captureEnvironments(ctx context.Context) *stepContext {
 	step := &stepContext{turn: t}
-	for _, selection := range t.selections() {
-		step.sites = append(step.sites, t.captureSite(ctx, selection))
+	for _, selection := range t.Environments.Selections() {
+		step.environments = append(step.environments, t.captureEnvironment(ctx, selection))
 	}
 	return step
 }
 
-func (t *turnContext) captureSite(ctx context.Context, selection thread.Selection) *site {
-	env, _ := t.manager.Environment(selection.EnvironmentID)
-	s, status := &site{Selection: selection, env: env, state: thread.Starting}, env.Status()
+func (t *turnContext) captureEnvironment(ctx context.Context, selection thread.Selection) *stepEnvironment {
+	env := t.Environments.Environment(selection.EnvironmentID)
+	s, status := &stepEnvironment{Selection: selection, env: env, state: thread.Starting}, env.Status()
 	switch {
 	case selection.Config.State == thread.ConfigFailed:
 		s.state, s.err = thread.Unreachable, ownerFailure(selection.Config)
 	case status.State == thread.Unreachable:
 		s.state, s.err = thread.Unreachable, status.Err
 	default:
-		if info, ok := readyNow(ctx, selection, env); ok {
-			s.state, s.place = thread.Ready, t.place(selection, env, info)
+		if place, ok := t.Environments.ReadyPlace(ctx, selection); ok {
+			s.state, s.place = thread.Ready, place
 		}
 	}
 	return s
@@ -84,22 +86,33 @@ func ownerFailure(config thread.EnvironmentConfig) error {
 	return fmt.Errorf("its owner could not configure it: %s", config.Reason)
 }
 
-// site returns the selection with that id or, for "", the primary.
-func (st *stepContext) site(id string) (*site, error) {
-	if len(st.sites) == 0 {
+// environment returns the selection with that id or, for "", the primary.
+func (st *stepContext) environment(id string) (*stepEnvironment, error) {
+	if len(st.environments) == 0 {
 		return nil, errors.New("no environment is selected")
 	}
-	i := slices.IndexFunc(st.sites, func(s *site) bool { return id == "" || s.EnvironmentID == id })
+	i := slices.IndexFunc(st.environments, func(s *stepEnvironment) bool { return id == "" || s.EnvironmentID == id })
 	if i < 0 {
-		selected := strings.Join(environmentIDs(st.turn.settings.Environments), ", ")
+		selected := strings.Join(st.turn.SelectedIDs(), ", ")
 		return nil, fmt.Errorf("environment %q is not selected for this turn; the selected ones are: %s", id, selected)
 	}
-	return st.sites[i], nil
+	return st.environments[i], nil
 }
 
-// place is tool.Scope.Place.
-func (st *stepContext) place(ctx context.Context, id string) (*tool.Place, error) {
-	s, err := st.site(id)
+// Place implements tool.Step. Nothing is read there before its secrets are known.
+func (st *stepContext) Place(ctx context.Context, id string) (*envs.Place, error) {
+	if removed := st.turn.RemovedPrimary; id == "" && removed != "" {
+		return nil, fmt.Errorf("the primary environment %q is no longer configured, so nothing was done; name one with environment_id", removed)
+	}
+	place, err := st.place(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return place, st.awaitSecrets(ctx, place)
+}
+
+func (st *stepContext) place(ctx context.Context, id string) (*envs.Place, error) {
+	s, err := st.environment(id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -114,12 +127,12 @@ func (st *stepContext) place(ctx context.Context, id string) (*tool.Place, error
 	if err != nil {
 		return nil, s.unavailable(err)
 	}
-	return st.turn.place(s.Selection, s.env, info), nil
+	return st.turn.Environments.Place(s.Selection, info), nil
 }
 
-// await is tool.Scope.Await. Its tool shows the wait.
-func (st *stepContext) await(ctx context.Context, id string) error {
-	s, err := st.site(id)
+// Await implements tool.Step. Its tool shows the wait.
+func (st *stepContext) Await(ctx context.Context, id string) error {
+	s, err := st.environment(id)
 	switch {
 	case err != nil:
 		return err
@@ -129,7 +142,7 @@ func (st *stepContext) await(ctx context.Context, id string) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, ownerWait, fmt.Errorf("its owner gave no config in %v", ownerWait))
 		defer cancel()
 		var config thread.EnvironmentConfig
-		if config, err = st.turn.answers.await(ctx, id); err == nil && config.State == thread.ConfigFailed {
+		if config, err = st.turn.Environments.AwaitAnswer(ctx, id); err == nil && config.State == thread.ConfigFailed {
 			err = ownerFailure(config)
 		}
 	}
@@ -142,14 +155,6 @@ func (st *stepContext) await(ctx context.Context, id string) error {
 	return nil
 }
 
-func (s *site) unavailable(cause error) error {
+func (s *stepEnvironment) unavailable(cause error) error {
 	return fmt.Errorf("environment %q is not available, so nothing was done: %w", s.EnvironmentID, cause)
-}
-
-func environmentIDs(selections []thread.Selection) []string {
-	ids := make([]string, len(selections))
-	for i, selection := range selections {
-		ids[i] = selection.EnvironmentID
-	}
-	return ids
 }

@@ -56,7 +56,7 @@ func TestEachCallRunsOnTheMachineItNames(t *testing.T) {
 	for i, want := range []string{"zeta " + r.path("zeta"), "alpha " + r.path("alpha"), "here " + r.path("local")} {
 		assert.Contains(t, request.Results()[i], "Output:\n"+want+"\n")
 	}
-	assert.Equal(t, []string{"zeta", "local", "alpha"}, environmentIDs(r.session.State().Settings.Environments))
+	assert.Equal(t, []string{"zeta", "local", "alpha"}, r.selected())
 	assert.Contains(t, latest(request, "environment_context"), `<environment id="zeta" primary="true"><cwd>`+r.path("zeta"))
 }
 
@@ -183,8 +183,8 @@ func TestAThreadUpdateNeverOverwritesAnOwnersConfig(t *testing.T) {
 	r.addRemote("prod", "", "sandbox_mode = 'read-only'")
 	r.start(thread.Update{})
 	modeOf := func(i int) sandbox.Mode {
-		c := r.session.configuration()
-		return c.effective(c.settings.Environments[i]).SandboxMode
+		c := r.session.version()
+		return c.Effective(c.Settings.Environments[i]).SandboxMode
 	}
 
 	require.NoError(t, r.session.Update(thread.Update{SandboxMode: new(sandbox.FullAccess)}))

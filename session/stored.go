@@ -9,6 +9,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/settings"
 )
 
 // Threads lists the stored threads that began in workspace, or all for "", the latest first.
@@ -20,101 +21,65 @@ func (h *Host) Threads(workspace machine.Path, limit int) ([]thread.Summary, err
 func (h *Host) Resume(threadID string) (*Session, error) {
 	h.resuming.Lock()
 	defer h.resuming.Unlock()
-	if s, err := h.Session(threadID); err == nil {
+	if s, open := h.awaitClosing(threadID); open {
 		return s, nil
 	}
 	threadID, err := h.store.Find(threadID)
 	if err != nil {
 		return nil, err
 	}
-	if s, err := h.Session(threadID); err == nil {
+	if s, open := h.awaitClosing(threadID); open {
 		return s, nil
 	}
 	log, err := h.store.Open(threadID)
 	if err != nil {
 		return nil, refuse(err)
 	}
-	s, warnings, err := h.restore(log)
+	s, err := h.restore(log)
 	if err != nil {
 		return nil, refuse(cmp.Or(err, log.Close()))
 	}
-	if err := h.adopt(s); err != nil {
-		return nil, err
-	}
-	for _, warning := range warnings {
-		s.warn(warning)
-	}
-	return s, nil
+	return h.adopt(s)
 }
 
-func (h *Host) restore(log *rollout.Log) (_ *Session, warnings []string, _ error) {
+// awaitClosing returns a thread that is open. One that is closing is waited for, so that it can be opened anew.
+func (h *Host) awaitClosing(threadID string) (_ *Session, open bool) {
+	s, err := h.Session(threadID)
+	if err == nil && s.ctx.Err() != nil {
+		s.Close()
+		return nil, false
+	}
+	return s, err == nil
+}
+
+func (h *Host) restore(log *rollout.Log) (*Session, error) {
 	header := log.Header()
 	restored, err := h.store.Restore(header.ThreadID)
 	if err != nil {
-		return nil, nil, err
-	}
-	if restored.Damaged > 0 {
-		warnings = append(warnings, fmt.Sprintf("Some of this thread's records are damaged, and were skipped (%d). The rest is intact.", restored.Damaged))
+		return nil, err
 	}
 	setup, err := h.load()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c, err := restoreConfiguration(setup, header.Cwd, restored)
-	if err != nil && restored.Settings != nil {
-		// Leaving out only the machine that is gone could make another the primary.
-		warnings = append(warnings, fmt.Sprintf("This thread has no environment until you select some again: %v", err))
-		restored.Settings.Environments = nil
-		c, err = restoreConfiguration(setup, header.Cwd, restored)
+	var v settings.Version
+	if restored.Settings == nil {
+		v, err = settings.New(setup, header.Cwd, thread.Update{})
+	} else {
+		v, err = settings.Restore(setup, header.Cwd, *restored.Settings, restored.EditorConfigs)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 
-	s := newSession(h, log, c)
+	s := newSession(h, log, v)
 	s.title, s.planReady, s.contextTokens = header.Title, restored.PlanReady, restored.ContextTokens
-	s.history, s.reopened = restored.History, reopenedNote(header, restored)
-	if s.contextTokens > 0 {
-		s.gauge = gauge{tokens: s.contextTokens, entries: len(s.history)}
+	s.reopened = reopenedNote(header, restored)
+	s.history.Restore(restored.History, restored.ContextTokens)
+	if restored.Damaged > 0 {
+		s.warn(fmt.Sprintf("Some of this thread's records are damaged, and were skipped (%d). The rest is intact.", restored.Damaged))
 	}
-	for _, e := range s.history {
-		if isBriefing(e) {
-			s.briefed[e.Name] = e.Text
-		}
-	}
-	return s, warnings, nil
-}
-
-func restoreConfiguration(setup *setup, workspace machine.Path, restored rollout.Restored) (configuration, error) {
-	stored := restored.Settings
-	if stored == nil {
-		return newConfiguration(setup, workspace, thread.Update{})
-	}
-	// Dynamic tools are left out: they belong to the editor that declared them, and this may be another.
-	c, err := newConfiguration(setup, workspace, thread.Update{
-		Mode: &stored.Mode, ApprovalPolicy: &stored.ApprovalPolicy, SandboxMode: &stored.SandboxMode, Network: &stored.Network,
-		Environments: &[]thread.Selection{}, OutputSchema: stored.OutputSchema,
-	})
-	if err != nil {
-		return c, err
-	}
-	// These stay even if the provider is gone: only the user sends a conversation to another.
-	c.settings.Provider, c.settings.Model, c.settings.ReasoningEffort = stored.Provider, stored.Model, stored.ReasoningEffort
-
-	// Each config comes from its owner again: the editor's as given, and the others as environments.toml is today.
-	var owned []thread.Selection
-	for id, config := range restored.EditorConfigs {
-		owned = append(owned, thread.Selection{EnvironmentID: id, Config: config})
-	}
-	if c.environments, err = c.environments.Select(owned); err != nil {
-		return c, err
-	}
-	selections := slices.Clone(stored.Environments)
-	for i := range selections {
-		selections[i].Config = thread.EnvironmentConfig{}
-	}
-	err = c.selectEnvironments(&selections)
-	return c, err
+	return s, nil
 }
 
 // Fork opens a copy of a stored thread, up to the end of a turn or, for "", whole.
@@ -136,9 +101,9 @@ func (h *Host) Read(threadID, before string, limit int) (thread.Page, error) {
 	if err != nil {
 		return h.store.Page(threadID, before, limit)
 	}
-	ongoing, resume := s.out.pause()
-	defer resume()
-	return s.page(ongoing, before, limit)
+	var page thread.Page
+	s.events.Look(func(ongoing []thread.Turn) { page, err = s.page(ongoing, before, limit) })
+	return page, err
 }
 
 // page lays the turns that are not over, with their running items, over the stored ones.
@@ -160,9 +125,7 @@ func (s *Session) page(ongoing []thread.Turn, before string, limit int) (thread.
 // Report returns the frozen rules of a turn or, for "", of the latest. The thread need not be open.
 func (h *Host) Report(threadID, turnID string) (thread.TurnReport, error) {
 	if s, err := h.Session(threadID); err == nil {
-		if report, err := s.report(turnID); err == nil || !s.rollout.Begun() {
-			return report, err
-		}
+		return s.report(turnID)
 	}
 	return h.store.Report(threadID, turnID)
 }

@@ -47,7 +47,7 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 
 	assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))
 	assert.Equal(t, far, testrig.Tree(t, ed.Dir("devbox")))
-	assert.Contains(t, editortest.Events[thread.FilesChanged](ed), thread.FilesChanged{EnvironmentID: "local", URIs: []machine.Path{machine.Path(ed.Path("a.txt"))}})
+	assert.Contains(t, editortest.Events[thread.FilesChanged](ed), thread.FilesChanged{ThreadID: ed.ThreadID, EnvironmentID: "local", URIs: []machine.Path{machine.Path(ed.Path("a.txt"))}})
 	ed.Turn("next", done)
 	assert.Contains(t, ed.LastRequest().Text(), "The user reverted an earlier turn's edits of a.txt on local.")
 }

@@ -175,13 +175,14 @@ func TestNothingStandsInForAMachineOrProviderThatIsGone(t *testing.T) {
 	testrig.WriteFile(t, filepath.Join(ed.Home, "config.toml"), config)
 	require.NoError(t, os.Remove(filepath.Join(ed.Home, "environments.toml")))
 
-	assert.Empty(t, reopen(ed).Settings.Environments)
-	awaitWarning(ed, `there is no environment "devbox"`)
+	assert.Len(t, reopen(ed).Settings.Environments, 1)
+	awaitWarning(ed, `"devbox" is no longer configured`)
 	_, err := editortest.Try(ed, wire.TurnStart, wire.TurnStartParams{ThreadID: ed.ThreadID, Input: editortest.Text("second")})
 	assert.ErrorContains(t, err, `there is no model provider "gone"`)
 	switchTo(ed, scripted.Name)
-	ed.Turn("second", done())
-	assert.NotContains(t, ed.LastRequest().ToolNames(), "exec_command")
+	ed.Turn("second", shell("touch unnamed"), editortest.Exec("local", "touch named"), done())
+	assert.NoFileExists(t, ed.Path("unnamed"))
+	assert.FileExists(t, ed.Path("named"))
 }
 
 func TestTheThreadsCommand(t *testing.T) {

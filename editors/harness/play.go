@@ -114,9 +114,10 @@ type player struct {
 	editor   *client.Editor
 	threadID string
 
-	observing sync.Mutex
-	current   played     // guarded by observing
-	answers   []approval // guarded by observing
+	observing  sync.Mutex
+	transcript thread.Transcript // guarded by observing
+	current    played            // guarded by observing
+	answers    []approval        // guarded by observing
 }
 
 func (p *player) playTurn(ctx context.Context, t turn) (played, error) {
@@ -130,6 +131,7 @@ func (p *player) playTurn(ctx context.Context, t turn) (played, error) {
 		return played{}, err
 	}
 	p.observing.Lock()
+	p.transcript = thread.Transcript{}
 	p.current, p.answers = played{firstRequest: len(p.stage.Model.Requests())}, t.Approvals
 	p.observing.Unlock()
 	p.play(t.Replies)
@@ -145,7 +147,10 @@ func (p *player) playTurn(ctx context.Context, t turn) (played, error) {
 	p.observing.Lock()
 	defer p.observing.Unlock()
 	result := p.current
-	result.Outcome, result.items = outcome, slices.Clone(result.items)
+	for _, turn := range p.transcript.Turns() {
+		result.items = append(result.items, turn.Items...)
+	}
+	result.Outcome = outcome
 	return result, err
 }
 
@@ -166,26 +171,8 @@ func (p *player) notified(method string, params []byte, event thread.Event) {
 	p.console.Show(method, params, event)
 	p.observing.Lock()
 	defer p.observing.Unlock()
-	find := func(id string) *thread.Item {
-		if i := slices.IndexFunc(p.current.items, func(item thread.Item) bool { return item.ID == id }); i >= 0 {
-			return &p.current.items[i]
-		}
-		return new(thread.Item) // of an earlier turn
-	}
-	switch event := event.(type) {
-	case thread.ItemStarted:
-		p.current.items = append(p.current.items, event.Item)
-	case thread.ItemDelta:
-		// A command that outlives the turn has no final text yet.
-		if item := find(event.ItemID); item.Command != nil && len(item.Text) < maxLiveOutput {
-			item.Text += event.Text
-		}
-	case thread.ItemCompleted:
-		*find(event.Item.ID) = event.Item
-	}
+	_, _ = p.transcript.Apply(event) // a scenario judges results, not the order of events
 }
-
-const maxLiveOutput = 64 << 10
 
 // approve gives the scenario's next answer, provided that it was meant for this request.
 func (p *player) approve(_ context.Context, request thread.Approval) thread.Answer {

@@ -21,8 +21,8 @@ var (
 func childVariables(cmd machine.Command) (map[string]string, error) {
 	variables := map[string]string{}
 	if policy := cmd.EnvPolicy; policy != nil {
-		if err := checkEnvPolicy(policy); err != nil {
-			return nil, err
+		if err := policy.Validate(); err != nil {
+			return nil, fmt.Errorf("%w: %w", machine.ErrInvalidCommand, err)
 		}
 		for _, variable := range os.Environ() {
 			if name, value, _ := strings.Cut(variable, "="); name != "" && inherits(policy, name) {
@@ -41,19 +41,6 @@ func childVariables(cmd machine.Command) (map[string]string, error) {
 		}
 	}
 	return variables, nil
-}
-
-// checkEnvPolicy refuses a policy that would hide less than its author meant.
-func checkEnvPolicy(policy *machine.EnvPolicy) error {
-	if !slices.Contains([]string{"", "all", "core", "none"}, policy.Inherit) {
-		return fmt.Errorf("%w: inherit is %q, not all, core or none", machine.ErrInvalidCommand, policy.Inherit)
-	}
-	for _, pattern := range slices.Concat(policy.Exclude, policy.IncludeOnly) {
-		if _, err := path.Match(pattern, ""); err != nil {
-			return fmt.Errorf("%w: variables %q: %w", machine.ErrInvalidCommand, pattern, err)
-		}
-	}
-	return nil
 }
 
 func inherits(policy *machine.EnvPolicy, name string) bool {

@@ -3,6 +3,8 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 )
 
 // ErrInvalidCommand marks a Command that no machine could start.
@@ -60,6 +62,19 @@ type EnvPolicy struct {
 	Exclude               []string          `json:"exclude"               toml:"exclude"`
 	Set                   map[string]string `json:"set"                   toml:"set"`
 	IncludeOnly           []string          `json:"includeOnly"           toml:"include_only"`
+}
+
+// Validate refuses a policy that would hide less than its author meant.
+func (p *EnvPolicy) Validate() error {
+	if !slices.Contains([]string{"", "all", "core", "none"}, p.Inherit) {
+		return fmt.Errorf("inherit is %q, not all, core or none", p.Inherit)
+	}
+	for _, pattern := range slices.Concat(p.Exclude, p.IncludeOnly) {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("variables %q: %w", pattern, err)
+		}
+	}
+	return nil
 }
 
 // Stream names a source of output.

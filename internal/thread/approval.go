@@ -13,6 +13,8 @@ const (
 	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host
 	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
 	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
+	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
+	EditorToolApproval ApprovalKind = "dynamicTool"
 )
 
 // An Approval asks the user to allow one action. Control and bidirectional

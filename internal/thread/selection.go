@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -92,5 +94,16 @@ func (c EnvironmentConfig) Validate() error {
 		sandbox.ValidateBackend(c.SandboxBackend),
 		sandbox.ValidateDenyRead(c.DenyRead),
 		sandbox.ValidateAllowRead(c.AllowRead),
+		cmp.Or(c.EnvPolicy, &machine.EnvPolicy{}).Validate(),
+		cmp.Or(c.MCP, &MCPPolicy{}).validate(),
 	)
+}
+
+func (p *MCPPolicy) validate() error {
+	for _, glob := range slices.Concat(p.Allow, p.Deny) {
+		if _, err := path.Match(glob, ""); err != nil {
+			return fmt.Errorf("mcp: %q: %w", glob, err)
+		}
+	}
+	return nil
 }

@@ -21,16 +21,19 @@ import (
 	"agent-sidecar/internal/version"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/feed"
 )
 
 // codeNotFound is ACP's "resource not found".
 const codeNotFound = -32002
 
-// An agent serves one client, and is the session.Editor of all its threads.
+// An agent serves one client.
 type agent struct {
 	conn *rpc.Conn
 	host *session.Host
 	log  *slog.Logger
+	// hostEvents are those that belong to no thread.
+	hostEvents *feed.Subscription
 
 	// initialize sets these once, before any other request is admitted.
 	initialized bool
@@ -49,7 +52,8 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, log *slog.
 	}
 	a := &agent{log: log, views: map[string]*view{}}
 	a.conn = rpc.NewConn(rpc.Lines(in, out), rpc.Options{Dialect: rpc.ACP, MapError: wireError, Log: log})
-	a.host = session.NewHost(dirs, a, log)
+	a.host = session.NewHost(dirs, log)
+	a.hostEvents = a.host.Watch(a.notify)
 	a.conn.Start(a.routes())
 
 	stop := context.AfterFunc(ctx, func() { _ = a.conn.Close() })

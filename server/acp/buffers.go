@@ -5,18 +5,9 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/server/buffer"
 )
-
-// OverlayBuffers lets a session see the client's unsaved text, where the client offers it.
-func (a *agent) OverlayBuffers(threadID string, disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
-	if v, err := a.view(sdk.SessionId(threadID)); err == nil && a.client.Fs.ReadTextFile {
-		return v.buffers.Over(disk)
-	}
-	return disk
-}
 
 func (a *agent) buffersOf(id sdk.SessionId) *buffer.Pulled {
 	buffers := &buffer.Pulled{Fetch: func(ctx context.Context, path machine.Path) (string, error) {

@@ -26,7 +26,7 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 	if err != nil {
 		return response, thread.Errorf(thread.BadRequest, "the prompt: %w", err)
 	}
-	a.showWarnings(v)
+	a.showWarnings(ctx, v)
 	v.buffers.BeginTurn()
 	if command, ok := commandIn(input); ok {
 		return command.run(ctx, v)
@@ -39,16 +39,19 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 
 // play starts a turn in order with other messages, so that a cancel right behind it finds it.
 func (v *view) play(ctx context.Context, start func(session.Prompt) (string, error)) (sdk.PromptResponse, error) {
+	pause := v.attachment.Pause() // so that the turn's end is not delivered before it is waited for
 	turnID, err := start(session.Prompt{})
 	if err != nil {
+		pause.Resume()
 		return sdk.PromptResponse{}, err
 	}
+	end := v.end(turnID)
+	pause.Resume()
 	rpc.Async(ctx)
 	defer context.AfterFunc(ctx, v.session.Interrupt)()
-	end := v.end(turnID)
 	select {
 	case <-end.done:
-	case <-v.closed:
+	case <-v.attachment.Done():
 		return sdk.PromptResponse{StopReason: sdk.StopReasonCancelled}, nil
 	}
 	switch end.Status {

@@ -35,22 +35,27 @@ func (a *agent) newSession(ctx context.Context, p sdk.NewSessionRequest) (respon
 		started.Close()
 		return response, err
 	}
-	v := a.adopt(ctx, started, started.State())
+	v := a.attach(ctx, started)
 	return sdk.NewSessionResponse{SessionId: v.id, Modes: v.modes(), ConfigOptions: v.options()}, nil
 }
 
-// adopt makes a thread's events reach the client.
-func (a *agent) adopt(ctx context.Context, open *session.Session, state thread.State) *view {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	v := a.views[state.ThreadID]
-	if v == nil {
-		v = &view{
-			agent: a, id: sdk.SessionId(state.ThreadID), session: open, shown: state,
-			running: map[string]*liveItem{}, ends: map[string]*turnEnd{}, closed: make(chan struct{}),
-		}
+// attach makes a thread's events reach the client, once the request has been answered.
+func (a *agent) attach(ctx context.Context, open *session.Session) *view {
+	v, err := a.view(sdk.SessionId(open.ID()))
+	if err != nil {
+		v = &view{agent: a, id: sdk.SessionId(open.ID()), session: open, ends: map[string]*turnEnd{}}
 		v.buffers = a.buffersOf(v.id)
-		a.views[state.ThreadID] = v
+		client := session.Client{Notify: v.notify, Asker: a}
+		if a.client.Fs.ReadTextFile {
+			client.OverlayBuffers = v.buffers.Over
+		}
+		attachment, snapshot, resume := open.Attach(client)
+		v.attachment, v.shown = attachment, snapshot.State
+		v.transcript.Restore(snapshot.Turns)
+		rpc.AfterReply(ctx, resume)
+		a.mu.Lock()
+		a.views[open.ID()] = v
+		a.mu.Unlock()
 	}
 	rpc.AfterReply(ctx, v.offerCommands)
 	return v
@@ -64,9 +69,10 @@ func (a *agent) closeSession(ctx context.Context, p sdk.CloseSessionRequest) (sd
 	a.mu.Lock()
 	delete(a.views, string(v.id))
 	a.mu.Unlock()
+	v.session.BeginClose()
 	rpc.Async(ctx)
 	v.session.Close()
-	close(v.closed)
+	v.attachment.Flush(ctx)
 	return sdk.CloseSessionResponse{}, nil
 }
 
@@ -87,7 +93,7 @@ func (a *agent) addServers(open *session.Session, offered []sdk.McpServer) error
 			}
 			servers[server.Http.Name] = config.MCPServer{URL: server.Http.Url, HTTPHeaders: headers}
 		default:
-			a.warn("", fmt.Sprintf("the editor's MCP server number %d is left out: only stdio and http are supported", i+1))
+			a.warnLater(fmt.Sprintf("the editor's MCP server number %d is left out: only stdio and http are supported", i+1))
 		}
 	}
 	if len(servers) == 0 {

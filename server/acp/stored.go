@@ -79,8 +79,8 @@ func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, server
 	}
 	if i := slices.IndexFunc(state.Settings.Environments, func(s thread.Selection) bool { return s.EnvironmentID == thread.LocalID }); i >= 0 {
 		if own := state.Settings.Environments[i].Cwd; own != machine.Path("/").Resolve(cwd) {
-			a.warn("", fmt.Sprintf("this thread works in %s, not in %s", own, cwd))
+			a.warnLater(fmt.Sprintf("this thread works in %s, not in %s", own, cwd))
 		}
 	}
-	return a.adopt(ctx, open, state), a.addServers(open, servers)
+	return a.attach(ctx, open), a.addServers(open, servers)
 }

@@ -3,13 +3,16 @@ package acp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/gate"
 )
 
 const (
@@ -184,7 +187,7 @@ func locationsOf(changes []thread.FileChange) (locations []sdk.ToolCallLocation)
 	return locations
 }
 
-// Approve implements session.Editor.
+// Approve implements gate.Asker.
 func (a *agent) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
 	request := sdk.RequestPermissionRequest{SessionId: sdk.SessionId(approval.ThreadID), ToolCall: askedCall(approval)}
 	for _, decision := range approval.Choices {
@@ -192,6 +195,8 @@ func (a *agent) Approve(ctx context.Context, approval thread.Approval) (thread.A
 	}
 	response, err := call[sdk.RequestPermissionResponse](ctx, a.conn, sdk.ClientMethodSessionRequestPermission, request)
 	switch outcome := response.Outcome; {
+	case errors.Is(err, rpc.ErrClosed):
+		return thread.Answer{}, gate.ErrClientGone
 	case err != nil:
 		return thread.Answer{}, err
 	case outcome.Cancelled != nil:

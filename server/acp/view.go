@@ -18,22 +18,17 @@ import (
 
 // A view is an open thread as the client sees it.
 type view struct {
-	agent   *agent
-	id      sdk.SessionId
-	session *session.Session
-	buffers *buffer.Pulled
-	closed  chan struct{}
+	agent      *agent
+	id         sdk.SessionId
+	session    *session.Session
+	buffers    *buffer.Pulled
+	attachment *session.Attachment
+	transcript thread.Transcript // only notify uses it
 
 	// mu guards the rest. It is not held while sending, which may wait for the client.
-	mu      sync.Mutex
-	running map[string]*liveItem
-	ends    map[string]*turnEnd
-	shown   thread.State // with the settings that are in force
-}
-
-type liveItem struct {
-	thread.Item      // for an action, Text is the end of its output
-	streamed    bool // some of its text has been sent
+	mu    sync.Mutex
+	ends  map[string]*turnEnd // of the turns that a prompt waits for
+	shown thread.State        // with the settings that are in force
 }
 
 type turnEnd struct {
@@ -50,39 +45,51 @@ func (v *view) end(turnID string) *turnEnd {
 	return v.ends[turnID]
 }
 
-// Notify implements session.Editor.
-func (a *agent) Notify(event thread.Event) {
-	in := func(threadID string, show func(*view)) {
-		if v, err := a.view(sdk.SessionId(threadID)); err == nil {
-			show(v)
-		}
+// notify gets the events of the view's thread.
+func (v *view) notify(event thread.Event) {
+	var before thread.Item
+	if e, ok := event.(thread.ItemCompleted); ok {
+		before, _ = v.transcript.Item(e.TurnID, e.Item.ID)
 	}
+	item, _ := v.transcript.Apply(event) // a feed keeps its order
+	v.transcript.ForgetFinished()
 	switch e := event.(type) {
 	case thread.ItemStarted:
-		in(e.ThreadID, func(v *view) { v.start(e.Item) })
+		if isAction(item) {
+			v.send(startCall(item))
+		} else {
+			v.showProgress(item, item.Text)
+		}
 	case thread.ItemUpdated:
-		in(e.ThreadID, func(v *view) { v.update(e.Item) })
+		v.showProgress(item, "")
 	case thread.ItemDelta:
-		in(e.ThreadID, func(v *view) { v.extend(e.ItemID, e.Text) })
+		v.showProgress(item, e.Text)
 	case thread.ItemCompleted:
-		in(e.ThreadID, func(v *view) { v.complete(e.Item) })
+		v.complete(item, before.Text != "")
 	case thread.StateChanged:
-		in(e.ThreadID, func(v *view) { v.restate(e.State) })
+		v.restate(e.State)
 	case thread.Retrying:
-		in(e.ThreadID, func(v *view) {
-			v.chunk(thought, "", fmt.Sprintf("Retrying (%d of %d): %s\n\n", e.Attempt, e.MaxAttempts, e.Cause))
-		})
+		v.chunk(thought, "", fmt.Sprintf("Retrying (%d of %d): %s\n\n", e.Attempt, e.MaxAttempts, e.Cause))
 	case thread.TurnCompleted:
-		in(e.ThreadID, func(v *view) {
-			end := v.end(e.TurnID)
-			end.Outcome = e.Outcome
-			close(end.done)
-		})
+		end := v.end(e.TurnID)
+		end.Outcome = e.Outcome
+		close(end.done)
+		v.mu.Lock()
+		delete(v.ends, e.TurnID)
+		v.mu.Unlock()
 	case thread.Warning:
-		a.warn(e.ThreadID, e.Message)
+		v.warn(e.Message)
+	}
+}
+
+// notify gets the events that belong to no thread.
+func (a *agent) notify(event thread.Event) {
+	switch e := event.(type) {
+	case thread.Warning:
+		a.warnLater(e.Message)
 	case thread.EnvironmentChanged:
 		if e.Status == thread.Unreachable {
-			a.warn("", fmt.Sprintf("the environment %s cannot be reached: %s", e.ID, e.Error))
+			a.warnLater(fmt.Sprintf("the environment %s cannot be reached: %s", e.ID, e.Error))
 		}
 	}
 }
@@ -90,12 +97,10 @@ func (a *agent) Notify(event thread.Event) {
 // maxWarnings bounds those that wait for a prompt. All are in the log too.
 const maxWarnings = 20
 
-// warn shows a warning in its thread or, if that is not open, before the next answer.
-func (a *agent) warn(threadID, message string) {
-	if v, err := a.view(sdk.SessionId(threadID)); err == nil {
-		v.remark("Warning:\n" + fenced("", message))
-		return
-	}
+func (v *view) warn(message string) { v.remark("Warning:\n" + fenced("", message)) }
+
+// warnLater shows a warning before the next answer, in whichever thread that is.
+func (a *agent) warnLater(message string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.warnings) < maxWarnings && !slices.Contains(a.warnings, message) {
@@ -103,79 +108,40 @@ func (a *agent) warn(threadID, message string) {
 	}
 }
 
-func (a *agent) showWarnings(v *view) {
+func (a *agent) showWarnings(ctx context.Context, v *view) {
+	a.hostEvents.Flush(ctx)
 	a.mu.Lock()
 	warnings := a.warnings
 	a.warnings = nil
 	a.mu.Unlock()
 	for _, message := range warnings {
-		a.warn(string(v.id), message)
+		v.warn(message)
 	}
 }
 
-func (v *view) start(item thread.Item) {
-	v.mu.Lock()
-	v.running[item.ID] = &liveItem{Item: item}
-	v.mu.Unlock()
-	if isAction(item) {
-		v.send(startCall(item))
-	} else {
-		v.extend(item.ID, item.Text)
-	}
-}
-
-// change applies f to a running item and returns a copy, which is empty if there is no such item.
-func (v *view) change(itemID string, f func(*liveItem)) liveItem {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	live := v.running[itemID]
-	if live == nil {
-		return liveItem{}
-	}
-	f(live)
-	return *live
-}
-
-func (v *view) update(item thread.Item) {
-	live := v.change(item.ID, func(live *liveItem) {
-		item.Text = live.Text
-		live.Item = item
-	})
-	if isAction(live.Item) {
-		v.send(updateCall(live.Item))
-	}
-}
-
-func (v *view) extend(itemID, text string) {
-	if text == "" {
-		return
-	}
-	live := v.change(itemID, func(live *liveItem) {
-		if live.streamed = true; isAction(live.Item) {
-			live.Text = latestOutput(live.Text + text)
-		}
-	})
+// showProgress shows a running item that has changed, or has had text added.
+func (v *view) showProgress(item thread.Item, added string) {
 	switch {
-	case live.Type == thread.AgentMessage:
-		v.chunk(message, itemID, text)
-	case live.Type == thread.Reasoning:
-		v.chunk(thought, itemID, text)
-	case isAction(live.Item):
-		v.send(updateCall(live.Item))
+	case item.Type == thread.AgentMessage:
+		v.chunk(message, item.ID, added)
+	case item.Type == thread.Reasoning:
+		v.chunk(thought, item.ID, added)
+	case isAction(item):
+		item.Text = latestOutput(item.Text)
+		v.send(updateCall(item))
 	}
 }
 
-func (v *view) complete(item thread.Item) {
-	live := v.change(item.ID, func(*liveItem) { delete(v.running, item.ID) })
+func (v *view) complete(item thread.Item, streamed bool) {
 	switch {
 	case isAction(item):
 		v.send(updateCall(item))
 	case item.Type == thread.UserMessage: // the client has shown it
 	case item.Status == thread.Discarded:
-		if live.streamed && item.Type == thread.AgentMessage {
+		if streamed && item.Type == thread.AgentMessage {
 			v.remark("(That reply was cut off, and does not count.)")
 		}
-	case !live.streamed || item.Type != thread.AgentMessage && item.Type != thread.Reasoning:
+	case !streamed || item.Type != thread.AgentMessage && item.Type != thread.Reasoning:
 		v.showWhole(item)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/feed"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // A Table holds the terminals of one thread.
 type Table struct {
 	threadID string
-	notify   func(thread.Event)
+	events   *feed.Feed
 	secrets  *secret.Masker
 	ctx      context.Context // ends when the Table is closed
 	cancel   context.CancelFunc
@@ -37,15 +38,16 @@ type Table struct {
 	untold []*Terminal // whose end the model has not heard of
 }
 
-// NewTable returns an empty Table, which sends attached terminals' output to notify.
-func NewTable(threadID string, notify func(thread.Event), secrets *secret.Masker) *Table {
+// NewTable returns an empty Table, which sends attached terminals' output to events.
+func NewTable(threadID string, events *feed.Feed, secrets *secret.Masker) *Table {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Table{threadID: threadID, notify: notify, secrets: secrets, ctx: ctx, cancel: cancel}
+	return &Table{threadID: threadID, events: events, secrets: secrets, ctx: ctx, cancel: cancel}
 }
 
 // A Launch describes a command for Table.Start.
 type Launch struct {
 	thread.Terminal // without its id
+	TurnID          string
 	Profile         sandbox.Profile
 	Spawn           func() (envs.Process, error)
 	// Started is called before any of the Hooks.
@@ -66,7 +68,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{
-		Terminal: launch.Terminal, Profile: launch.Profile, process: process, secrets: tb.secrets, hooks: launch.Hooks,
+		Terminal: launch.Terminal, Profile: launch.Profile, turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++
@@ -81,7 +83,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 
 	launch.Started(t)
 	tb.workers.Go(func() {
-		t.pump(tb.ctx)
+		t.pump(tb.ctx, tb.events)
 		tb.retire(t)
 	})
 	return t, nil
@@ -112,7 +114,7 @@ func (tb *Table) retire(t *Terminal) {
 		if t.exit != nil {
 			closed.ExitCode = &t.exit.Code
 		}
-		tb.notify(closed)
+		tb.events.Publish(closed)
 	}
 }
 
@@ -156,6 +158,13 @@ func (tb *Table) List() []thread.Terminal {
 	return list
 }
 
+// StartedIn returns the live terminals that a turn started.
+func (tb *Table) StartedIn(turnID string) []*Terminal {
+	tb.mu.Lock()
+	defer tb.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(tb.live), func(t *Terminal) bool { return t.turnID != turnID })
+}
+
 // Attach sends the editor a terminal's recent output, and from then on all of it.
 func (tb *Table) Attach(id int) error {
 	return tb.watch(id, func(t *Terminal) {
@@ -163,7 +172,7 @@ func (tb *Table) Attach(id int) error {
 			if !t.TTY { // a terminal would have returned the carriage
 				raw = bytes.ReplaceAll(raw, []byte("\n"), []byte("\r\n"))
 			}
-			tb.notify(thread.TerminalOutput{ThreadID: tb.threadID, TerminalID: id, Data: bytes.Clone(raw)})
+			tb.events.Publish(thread.TerminalOutput{ThreadID: tb.threadID, TerminalID: id, Data: bytes.Clone(raw)})
 		}
 		if recent := t.whole.Recent(); len(recent) > 0 {
 			t.watcher(recent)

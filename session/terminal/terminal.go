@@ -15,6 +15,7 @@ import (
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/feed"
 )
 
 const (
@@ -57,6 +58,7 @@ type Terminal struct {
 	// Profile is what the process is confined to, if anything.
 	Profile sandbox.Profile
 
+	turnID  string
 	process envs.Process
 	secrets *secret.Masker
 	hooks   Hooks
@@ -79,8 +81,8 @@ type Terminal struct {
 	lost, lostUnread bool // whole, and unread, have a gap
 }
 
-// pump reads the process until its output closes.
-func (t *Terminal) pump(ctx context.Context) {
+// pump reads the process until its output closes, no faster than the clients take that.
+func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 	var dials sync.WaitGroup
 	defer dials.Wait()
 	ctx, cancel := context.WithCancel(ctx) // withdraws open questions about dials
@@ -89,6 +91,7 @@ func (t *Terminal) pump(ctx context.Context) {
 	var drain *time.Timer
 	var drainBy time.Time
 	for {
+		events.AwaitRoom(ctx)
 		event, err := t.process.Next(ctx)
 		switch {
 		case err != nil:

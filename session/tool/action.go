@@ -16,7 +16,7 @@ type Action interface{ isAction() }
 
 // RunCommand runs a shell script.
 type RunCommand struct {
-	Place  *Place
+	Place  *envs.Place
 	Cwd    machine.Path
 	Shell  string // the program that reads Script; the model may have chosen it
 	Script string
@@ -29,14 +29,14 @@ type RunCommand struct {
 
 // TypeInput writes to a running command.
 type TypeInput struct {
-	Place    *Place
+	Place    *envs.Place
 	Terminal *terminal.Terminal
 	Text     string
 }
 
 // EditFiles commits a change set.
 type EditFiles struct {
-	Place   *Place
+	Place   *envs.Place
 	Changes []thread.FileChange
 	// Paths are all that would be written or removed, with links resolved.
 	Paths []machine.Path
@@ -44,7 +44,7 @@ type EditFiles struct {
 
 // ReadCredential shows the model a file in a credential store.
 type ReadCredential struct {
-	Place *Place
+	Place *envs.Place
 	Path  machine.Path // with links resolved
 }
 
@@ -57,6 +57,13 @@ type CallMCP struct {
 	ApprovalMode  string // from the server's config: auto (or empty), prompt or approve
 }
 
+// CallEditor calls a dynamic tool.
+type CallEditor struct {
+	Tool     string
+	ReadOnly bool // by the editor's own account
+}
+
+func (CallEditor) isAction()     {}
 func (RunCommand) isAction()     {}
 func (TypeInput) isAction()      {}
 func (EditFiles) isAction()      {}

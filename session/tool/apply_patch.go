@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 )
@@ -24,44 +25,45 @@ type applyPatchParams struct {
 }
 
 func applyPatch() *Tool {
-	t := define("apply_patch", applyPatchDescription, runApplyPatch)
-	asFunction := t.Run
+	t := define("apply_patch", applyPatchDescription, prepareApplyPatch)
+	asFunction := t.Prepare
 	t.Alone = always
-	t.Run = func(ctx context.Context, call *Call) (Result, error) {
+	t.Prepare = func(ctx context.Context, call *Call) (Plan, error) {
 		if call.Freeform || !strings.HasPrefix(strings.TrimSpace(call.Arguments), "{") {
-			return runApplyPatch(ctx, call, applyPatchParams{Input: call.Arguments})
+			return prepareApplyPatch(ctx, call, applyPatchParams{Input: call.Arguments})
 		}
 		return asFunction(ctx, call)
 	}
 	return t
 }
 
-func runApplyPatch(ctx context.Context, call *Call, p applyPatchParams) (Result, error) {
+func prepareApplyPatch(ctx context.Context, call *Call, p applyPatchParams) (Plan, error) {
 	parsed, err := patch.Parse(p.Input)
 	if err != nil {
-		return Result{}, unchanged(err)
+		return Plan{}, unchanged(err)
 	}
-	place, err := call.Place(ctx, cmp.Or(p.EnvironmentID, parsed.EnvironmentID))
+	place, err := call.Step.Place(ctx, cmp.Or(p.EnvironmentID, parsed.EnvironmentID))
 	if err != nil {
-		return Result{}, err
+		return Plan{}, err
 	}
 	return applyAt(ctx, call, place, place.Cwd, parsed)
 }
 
-func applyAt(ctx context.Context, call *Call, place *Place, dir machine.Path, parsed *patch.Patch) (Result, error) {
+func applyAt(ctx context.Context, call *Call, place *envs.Place, dir machine.Path, parsed *patch.Patch) (Plan, error) {
 	if id := parsed.EnvironmentID; id != "" && id != place.ID {
-		return Result{}, unchanged(fmt.Errorf("the call is for the environment %q, but its patch names %q", place.ID, id))
+		return Plan{}, unchanged(fmt.Errorf("the call is for the environment %q, but its patch names %q", place.ID, id))
 	}
 	began := time.Now()
-	report, err := edit(ctx, call, place, dir, parsed)
-	return Result{Text: fmt.Sprintf("Exit code: 0\nWall time: %.1f seconds\nOutput:\n%s", time.Since(began).Seconds(), report)}, err
+	return planEdit(ctx, call, place, dir, parsed, func(report string) string {
+		return fmt.Sprintf("Exit code: 0\nWall time: %.1f seconds\nOutput:\n%s", time.Since(began).Seconds(), report)
+	})
 }
 
 // applyTyped carries out a patch that the model typed as a shell command.
-func applyTyped(ctx context.Context, call *Call, place *Place, workdir string, typed patch.Command) (Result, error) {
+func applyTyped(ctx context.Context, call *Call, place *envs.Place, workdir string, typed patch.Command) (Plan, error) {
 	parsed, err := patch.Parse(typed.Text)
 	if err != nil {
-		return Result{}, unchanged(errors.Join(err, errors.New("in a shell, apply_patch must be the only command, with its patch in a heredoc")))
+		return Plan{}, unchanged(errors.Join(err, errors.New("in a shell, apply_patch must be the only command, with its patch in a heredoc")))
 	}
 	dir := place.Resolve(workdir).Resolve(typed.Dir)
 	if strings.HasPrefix(typed.Dir, "~") {
@@ -74,7 +76,7 @@ func applyTyped(ctx context.Context, call *Call, place *Place, workdir string, t
 			err = cmp.Or(found[0].Err, fmt.Errorf("%s is not a folder on %s", dir, place.ID))
 		}
 		if err != nil {
-			return Result{}, unchanged(err)
+			return Plan{}, unchanged(err)
 		}
 	}
 	return applyAt(ctx, call, place, dir, parsed)

@@ -8,35 +8,32 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
 
 // Dynamic makes a tool that the editor declared, and that ask passes to it.
-// It passes no gate, so its schema is all that limits a call.
 func Dynamic(declared thread.DynamicTool, schema *jsonschema.Resolved, ask func(context.Context, *Call) (thread.DynamicResult, error)) *Tool {
 	return &Tool{
 		Tool:  model.Tool{Name: declared.Name, Description: declared.Description, Parameters: declared.InputSchema},
 		Alone: func(*Call) bool { return !declared.ReadOnly },
-		Run: func(ctx context.Context, call *Call) (Result, error) {
+		Prepare: func(ctx context.Context, call *Call) (Plan, error) {
 			call.showUse("", declared.Name)
 			if err := checkArguments(call.Arguments, schema); err != nil {
-				return Result{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)
+				return Plan{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)
 			}
-			if err := secret.RefusePlaceholders(call.Arguments); err != nil {
-				return Result{}, err
-			}
-			result, err := ask(ctx, call)
-			if err != nil {
-				return Result{}, fmt.Errorf("the editor could not run %s: %w", declared.Name, err)
-			}
-			text := termtext.Shorten(result.Text, MaxOutput)
-			if result.Failed {
-				return Result{}, errors.New(text)
-			}
-			return Result{Text: text}, nil
+			return Plan{Action: CallEditor{Tool: declared.Name, ReadOnly: declared.ReadOnly}, Run: func(ctx context.Context, _ Grant) (Result, error) {
+				result, err := ask(ctx, call)
+				if err != nil {
+					return Result{}, fmt.Errorf("the editor could not run %s: %w", declared.Name, err)
+				}
+				text := termtext.Shorten(result.Text, MaxOutput)
+				if result.Failed {
+					return Result{}, errors.New(text)
+				}
+				return Result{Text: text}, nil
+			}}, nil
 		},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/termtext"
@@ -16,42 +17,46 @@ import (
 
 const unsavedNote = "%s has unsaved changes in the user's editor, and %s. Commands still see the file on disk, until the user saves.\n"
 
-// edit is the one path by which tools change files: read, plan, show, pass the
-// gate, commit. It returns what to tell the model.
-func edit(ctx context.Context, call *Call, place *Place, dir machine.Path, request patch.Request) (string, error) {
-	item := call.Show(thread.Item{Type: thread.FileChanges, EnvironmentID: place.ID})
+// planEdit is the one path by which tools change files: read, plan, show and, once
+// that is allowed, commit. frame puts the report into the form that its tool has.
+func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Path, request patch.Request, frame func(report string) string) (Plan, error) {
+	item := call.Card.Show(thread.Item{Type: thread.FileChanges, EnvironmentID: place.ID})
 	files, err := place.Files.Read(ctx, append(request.Paths(dir), place.Cwd), machine.MaxFileSize, place.Profile)
 	if err != nil {
-		return "", unchanged(err)
+		return Plan{}, unchanged(err)
 	}
 	origin := review.Origin{EnvironmentID: place.ID, Cwd: place.Cwd, ResolvedCwd: place.Cwd}
 	if cwd := files[len(files)-1]; cwd.Err == nil {
 		origin.ResolvedCwd = cwd.Resolved
 	}
 	set, err := planMasked(call, request, dir, files)
-	if err != nil || len(set) == 0 {
-		return set.Summary(origin.ResolvedCwd), unchanged(err)
+	if err != nil {
+		return Plan{}, unchanged(err)
+	} else if len(set) == 0 {
+		return Plan{Result: Result{Text: frame(set.Summary(origin.ResolvedCwd))}}, nil
 	}
 	proposal := review.Propose(origin, set)
 	changes := proposal.Changes()
 	item.Update(func(it *thread.Item) { it.Changes = review.Brief(changes) })
 
-	var declined []string
-	err = call.Gate(ctx, EditFiles{Place: place, Changes: changes, Paths: set.Paths()}, func(grant Grant) (err error) {
+	return Plan{Action: EditFiles{Place: place, Changes: changes, Paths: set.Paths()}, Run: func(ctx context.Context, grant Grant) (_ Result, err error) {
+		var declined []string
 		if grant.Hunks != nil {
 			if set, declined, err = proposal.Select(grant.Hunks); err != nil {
-				return unchanged(err)
+				return Result{}, unchanged(err)
 			} else if len(set) == 0 {
-				return &Refusal{Reason: "The user declined every hunk of this edit."}
+				return Result{}, &Refusal{Reason: "The user declined every hunk of this edit."}
 			}
 			item.Update(func(it *thread.Item) { it.Changes = review.Brief(review.Propose(origin, set).Changes()) })
 		}
-		return unchanged(call.Commit(ctx, grant, origin, set))
-	})
-	if err != nil {
-		return "", err
-	}
+		if err := call.Commit(ctx, grant, origin, set); err != nil {
+			return Result{}, unchanged(err)
+		}
+		return Result{Text: frame(reportEdit(origin, set, files, declined))}, nil
+	}}, nil
+}
 
+func reportEdit(origin review.Origin, set patch.Set, files []machine.File, declined []string) string {
 	report := []string{set.Summary(origin.ResolvedCwd)}
 	for _, file := range files {
 		if file.Unsaved && slices.Contains(set.Paths(), file.Resolved) {
@@ -62,7 +67,7 @@ func edit(ctx context.Context, call *Call, place *Place, dir machine.Path, reque
 		report = append(report, "The user accepted only part of this edit. These hunks were declined and NOT applied:\n")
 		report = append(report, declined...)
 	}
-	return termtext.Shorten(strings.Join(report, ""), MaxOutput), nil
+	return termtext.Shorten(strings.Join(report, ""), MaxOutput)
 }
 
 // unchanged adds to an edit's failure how the files stand.

@@ -20,16 +20,15 @@ type editFileParams struct {
 }
 
 func editFile() *Tool {
-	t := define("edit_file", editFileDescription, func(ctx context.Context, call *Call, p editFileParams) (Result, error) {
-		place, err := call.Place(ctx, p.EnvironmentID)
+	t := define("edit_file", editFileDescription, func(ctx context.Context, call *Call, p editFileParams) (Plan, error) {
+		place, err := call.Step.Place(ctx, p.EnvironmentID)
 		if err != nil {
-			return Result{}, err
+			return Plan{}, err
 		}
 		if strings.HasPrefix(p.Path, "~/") {
 			p.Path = string(place.Resolve(p.Path))
 		}
-		report, err := edit(ctx, call, place, place.Cwd, patch.Replacement{Path: p.Path, Old: p.Old, New: p.New, All: p.All})
-		return Result{Text: report}, err
+		return planEdit(ctx, call, place, place.Cwd, patch.Replacement{Path: p.Path, Old: p.Old, New: p.New, All: p.All}, func(report string) string { return report })
 	})
 	t.Alone = always
 	return t

@@ -15,6 +15,7 @@ import (
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/terminal"
 )
 
@@ -43,21 +44,21 @@ type execParams struct {
 }
 
 func execCommand() *Tool {
-	t := define("exec_command", execCommandDescription, runExec)
+	t := define("exec_command", execCommandDescription, prepareExec)
 	t.Alone = typesPatch
 	return t
 }
 
-func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
+func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 	if strings.TrimSpace(p.Cmd) == "" {
-		return Result{}, errors.New("cmd is empty")
+		return Plan{}, errors.New("cmd is empty")
 	}
 	if p.Permissions != "" && p.Permissions != useDefault && p.Permissions != requireEscalated {
-		return Result{}, fmt.Errorf("sandbox_permissions must be %s or %s", useDefault, requireEscalated)
+		return Plan{}, fmt.Errorf("sandbox_permissions must be %s or %s", useDefault, requireEscalated)
 	}
-	place, err := call.Place(ctx, p.EnvironmentID)
+	place, err := call.Step.Place(ctx, p.EnvironmentID)
 	if err != nil {
-		return Result{}, err
+		return Plan{}, err
 	}
 	if typed, ok := patch.InCommand(p.Cmd); ok {
 		return applyTyped(ctx, call, place, p.Workdir, typed)
@@ -66,42 +67,39 @@ func runExec(ctx context.Context, call *Call, p execParams) (Result, error) {
 		Place: place, Cwd: place.Resolve(p.Workdir), Shell: cmp.Or(p.Shell, place.Info.Shell.Path), Script: p.Cmd,
 		Escalate: p.Permissions == requireEscalated, Justification: p.Justification, PrefixRule: p.PrefixRule,
 	}
-	show := func() Item {
-		return call.Show(thread.Item{
+	show := func() *feed.Item {
+		return call.Card.Show(thread.Item{
 			Type: thread.CommandRun, EnvironmentID: place.ID,
 			Command: &thread.Command{Line: p.Cmd, Cwd: action.Cwd, TTY: p.TTY},
 		})
 	}
 
-	var report string
+	var result Result // of the latest attempt
 	item := show()
-	err = call.Gate(ctx, action, func(grant Grant) error {
-		if report != "" {
+	return Plan{Action: action, Run: func(ctx context.Context, grant Grant) (Result, error) {
+		if result.Text != "" {
 			item = show() // a second attempt has an item of its own
 		}
-		t, err := call.Launch(launch(ctx, action, p, grant, item))
+		t, err := call.Terminals.Start(launch(ctx, call.Card.turn.TurnID, action, p, grant, item))
 		if errors.Is(err, envs.ErrOutcomeUnknown) {
-			return fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
+			return result, fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
 		} else if err != nil {
-			return fmt.Errorf("could not start the command on %s: %w", place.ID, err)
+			return result, fmt.Errorf("could not start the command on %s: %w", place.ID, err)
 		}
+		call.Card.kept = true
 		var end *terminal.End
-		report, end = awaitOutput(ctx, call, t, clampMs(p.YieldTimeMs, 10*time.Second, 30*time.Second), p.MaxOutputTokens)
+		result.Text, end = awaitOutput(ctx, call, t, clampMs(p.YieldTimeMs, 10*time.Second, 30*time.Second), p.MaxOutputTokens)
 		if grant.Notes != nil && grant.Notes() != "" {
-			report = strings.TrimSuffix(report, "\n") + "\n\n" + grant.Notes()
+			result.Text = strings.TrimSuffix(result.Text, "\n") + "\n\n" + grant.Notes()
 		}
 		if end != nil && end.Exit != nil && end.Exit.SandboxDenied {
-			return fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
+			return result, fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
 		}
-		return nil
-	})
-	if err != nil && report != "" {
-		return Result{}, fmt.Errorf("%s\n\n%w", strings.TrimSuffix(report, "\n"), err)
-	}
-	return Result{Text: report}, err
+		return result, nil
+	}}, nil
 }
 
-func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, item Item) terminal.Launch {
+func launch(ctx context.Context, turnID string, action RunCommand, p execParams, grant Grant, item *feed.Item) terminal.Launch {
 	config, flag := action.Place.Config, "-c"
 	if login := cmp.Or(p.Login, config.LoginShell); login != nil && *login {
 		flag = "-lc"
@@ -113,7 +111,8 @@ func launch(ctx context.Context, action RunCommand, p execParams, grant Grant, i
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
-		Terminal: thread.Terminal{EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
+		TurnID:   turnID,
+		Terminal: thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
 		Profile:  grant.Profile,
 		Spawn:    func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
 		Started: func(t *terminal.Terminal) {

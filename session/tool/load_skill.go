@@ -13,9 +13,9 @@ type loadSkillParams struct {
 }
 
 func loadSkill() *Tool {
-	return define("load_skill", loadSkillDescription, func(ctx context.Context, call *Call, p loadSkillParams) (Result, error) {
-		environmentID, text, err := call.LoadSkill(ctx, p.Name)
+	return define("load_skill", loadSkillDescription, func(ctx context.Context, call *Call, p loadSkillParams) (Plan, error) {
+		environmentID, text, err := call.Step.LoadSkill(ctx, p.Name)
 		call.showUse(environmentID, "Load the skill "+p.Name)
-		return Result{Text: text}, err
+		return Plan{Result: Result{Text: text}}, err
 	})
 }

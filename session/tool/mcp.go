@@ -25,28 +25,24 @@ func MCP(server *mcp.Server, offered mcp.Tool) *Tool {
 	return &Tool{
 		Tool:  model.Tool{Name: name, Description: offered.Description, Parameters: offered.Parameters},
 		Alone: func(*Call) bool { return !offered.ReadOnly },
-		Run: func(ctx context.Context, call *Call) (Result, error) {
-			call.Show(thread.Item{Type: thread.ToolUse, EnvironmentID: server.EnvironmentID, Tool: &thread.ToolCall{
+		Prepare: func(ctx context.Context, call *Call) (Plan, error) {
+			call.Card.Show(thread.Item{Type: thread.ToolUse, EnvironmentID: server.EnvironmentID, Tool: &thread.ToolCall{
 				Name: offered.Name, Title: server.Name + ": " + offered.Name, Server: server.Name, Arguments: call.Arguments,
 			}})
 			if _, err := decodeObject(call.Arguments); err != nil {
-				return Result{}, fmt.Errorf("invalid arguments for %s: %w", name, err)
+				return Plan{}, fmt.Errorf("invalid arguments for %s: %w", name, err)
 			}
 			action := CallMCP{
 				EnvironmentID: server.EnvironmentID, Server: server.Name, Tool: offered.Name, Arguments: call.Arguments,
 				ReadOnly: offered.ReadOnly, ApprovalMode: server.ApprovalMode,
 			}
-			var answer mcp.Result
-			err := call.Gate(ctx, action, func(Grant) (err error) {
-				if answer, err = server.Call(ctx, offered.Name, call.Arguments); err != nil {
-					return fmt.Errorf("the MCP server %s: %w", server.Name, err)
+			return Plan{Action: action, Run: func(ctx context.Context, _ Grant) (Result, error) {
+				answer, err := server.Call(ctx, offered.Name, call.Arguments)
+				if err != nil {
+					return Result{}, fmt.Errorf("the MCP server %s: %w", server.Name, err)
 				}
-				return nil
-			})
-			if err != nil {
-				return Result{}, err
-			}
-			return mcpResult(answer)
+				return mcpResult(answer)
+			}}, nil
 		},
 	}
 }
@@ -99,15 +95,15 @@ func WaitForMCP(starting []*mcp.Server) *Tool {
 	}
 	description := "Wait for an MCP server that is still starting, if the task needs its tools. They are offered once it is ready. " +
 		"Starting now: " + strings.Join(names, ", ") + "."
-	return define("wait_for_mcp_server", description, func(ctx context.Context, call *Call, p waitForMCPParams) (Result, error) {
+	return define("wait_for_mcp_server", description, func(ctx context.Context, call *Call, p waitForMCPParams) (Plan, error) {
 		i := slices.Index(names, p.Server)
 		if i < 0 {
-			return Result{}, fmt.Errorf("%q is not a starting server; these are: %s", p.Server, strings.Join(names, ", "))
+			return Plan{}, fmt.Errorf("%q is not a starting server; these are: %s", p.Server, strings.Join(names, ", "))
 		}
 		call.showUse(starting[i].EnvironmentID, "Wait for the MCP server "+p.Server)
 		if err := starting[i].Await(ctx); err != nil {
-			return Result{}, fmt.Errorf("the MCP server %s failed: %w", p.Server, err)
+			return Plan{}, fmt.Errorf("the MCP server %s failed: %w", p.Server, err)
 		}
-		return Result{Text: p.Server + " is ready"}, nil
+		return Plan{Result: Result{Text: p.Server + " is ready"}}, nil
 	})
 }

@@ -29,14 +29,14 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	select {
 	case <-t.Ended():
 	case <-timer.C:
-	case <-call.Steered():
+	case <-call.Steered:
 	case <-ctx.Done():
 	}
 	limit := MaxOutput
 	if tokens >= 1 && tokens < maxOutputTokens {
 		limit = int(tokens) * bytesPerToken
 	}
-	reading := call.Terminals().Read(t, limit)
+	reading := call.Terminals.Read(t, limit)
 
 	var report strings.Builder
 	fmt.Fprintf(&report, "Chunk ID: %06x\nWall time: %.4f seconds\n", rand.N(1<<24), time.Since(began).Seconds())

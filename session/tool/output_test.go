@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/terminal"
 )
 
@@ -32,17 +33,9 @@ func (p *replayed) Next(context.Context) (event machine.Event, _ error) {
 
 func (*replayed) Terminate(context.Context) error { return nil }
 
-type tableScope struct {
-	Scope
-	table *terminal.Table
-}
-
-func (s tableScope) Terminals() *terminal.Table { return s.table }
-func (tableScope) Steered() <-chan struct{}     { return nil }
-
 func TestTheModelHearsOfAGapInTheMiddleOfLongOutput(t *testing.T) {
 	flood := machine.Event{Data: []byte(strings.Repeat("line\n", 100_000))}
-	table := terminal.NewTable("", nil, secret.NewMasker(func() []byte { return nil }))
+	table := terminal.NewTable("", feed.New(nil), secret.NewMasker(func() []byte { return nil }))
 	defer table.Close()
 	started, err := table.Start(terminal.Launch{
 		Spawn: func() (envs.Process, error) {
@@ -53,7 +46,7 @@ func TestTheModelHearsOfAGapInTheMiddleOfLongOutput(t *testing.T) {
 	})
 	require.NoError(t, err)
 
-	report, end := awaitOutput(t.Context(), &Call{Scope: tableScope{table: table}}, started, time.Minute, 1)
+	report, end := awaitOutput(t.Context(), &Call{Terminals: table}, started, time.Minute, 1)
 	assert.Contains(t, report, terminal.LostOutput)
 	assert.Contains(t, end.Text, terminal.LostOutput, "so does the item")
 	assert.False(t, table.Read(started, MaxOutput).Lost, "it is said once")

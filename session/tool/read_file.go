@@ -26,23 +26,23 @@ type readFileParams struct {
 	EnvironmentID string  `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
 }
 
-func readFile() *Tool { return define("read_file", readFileDescription, runReadFile) }
+func readFile() *Tool { return define("read_file", readFileDescription, prepareReadFile) }
 
-func runReadFile(ctx context.Context, call *Call, p readFileParams) (Result, error) {
+func prepareReadFile(ctx context.Context, call *Call, p readFileParams) (Plan, error) {
 	if p.Offset < 0 || p.Limit < 0 {
-		return Result{}, errors.New("offset and limit cannot be negative")
+		return Plan{}, errors.New("offset and limit cannot be negative")
 	}
-	place, err := call.Place(ctx, p.EnvironmentID)
+	place, err := call.Step.Place(ctx, p.EnvironmentID)
 	if err != nil {
-		return Result{}, err
+		return Plan{}, err
 	}
 	path := place.Resolve(p.Path)
 	name := path.RelativeTo(place.Cwd)
 	call.showUse(place.ID, "Read "+name)
-	file, err := call.read(ctx, place, path, machine.MaxFileSize)
-	if err != nil {
-		return Result{}, err
-	}
+	return planRead(ctx, place, path, machine.MaxFileSize, func(file machine.File) (Result, error) { return showLines(call, name, file, p) })
+}
+
+func showLines(call *Call, name string, file machine.File, p readFileParams) (Result, error) {
 	// Before the file is cut into lines, since only a whole private key shows what it is.
 	call.Secrets.LearnFile(string(file.Path), file.Data)
 	lines, err := patch.Lines([]byte(call.Secrets.Mask(string(file.Data))))

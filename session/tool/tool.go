@@ -1,6 +1,7 @@
 // Package tool holds what the model can call: one tool to a file, with its
-// description in Markdown beside it. A tool reads through a Place and changes
-// things only through the Grant that it gets at the gate.
+// description in Markdown beside it. A call goes one way: its tool reads
+// through a Place and returns a Plan, the gate judges the Plan's Action, and the
+// Plan runs with the Grant, which is the only means to change anything.
 package tool
 
 import (
@@ -22,8 +23,8 @@ import (
 // A Tool is something that the model can call.
 type Tool struct {
 	model.Tool
-	// Run carries out a call. Whatever error it returns becomes the call's result.
-	Run func(context.Context, *Call) (Result, error)
+	// Prepare works out what a call would do. Whatever error it returns becomes the call's result.
+	Prepare func(context.Context, *Call) (Plan, error)
 	// Alone, if set, picks the calls that wait for the earlier calls of their
 	// reply and hold back the later ones. All others run side by side.
 	Alone func(*Call) bool
@@ -37,16 +38,16 @@ type Result struct {
 
 // define makes a Tool whose parameters are the fields of P. Those without
 // omitzero are required, and a jsonschema tag describes each.
-func define[P any](name, description string, run func(context.Context, *Call, P) (Result, error)) *Tool {
+func define[P any](name, description string, prepare func(context.Context, *Call, P) (Plan, error)) *Tool {
 	schema, parameters := schemaOf[P]()
 	return &Tool{
 		Tool: model.Tool{Name: name, Description: strings.TrimSpace(description), Parameters: parameters},
-		Run: func(ctx context.Context, call *Call) (Result, error) {
+		Prepare: func(ctx context.Context, call *Call) (Plan, error) {
 			var params P
 			if err := decode(call.Arguments, schema, &params); err != nil {
-				return Result{}, fmt.Errorf("invalid arguments for %s: %w", name, err)
+				return Plan{}, fmt.Errorf("invalid arguments for %s: %w", name, err)
 			}
-			return run(ctx, call, params)
+			return prepare(ctx, call, params)
 		},
 	}
 }

@@ -29,12 +29,12 @@ type planParams struct {
 }
 
 func updatePlan() *Tool {
-	t := define("update_plan", updatePlanDescription, runUpdatePlan)
+	t := define("update_plan", updatePlanDescription, prepareUpdatePlan)
 	t.Alone = always
 	return t
 }
 
-func runUpdatePlan(_ context.Context, call *Call, p planParams) (Result, error) {
+func prepareUpdatePlan(_ context.Context, call *Call, p planParams) (Plan, error) {
 	var steps []thread.PlanStep
 	count := map[stepStatus]int{}
 	for _, step := range p.Plan {
@@ -43,10 +43,10 @@ func runUpdatePlan(_ context.Context, call *Call, p planParams) (Result, error) 
 	}
 	switch {
 	case count[stepPending]+count[stepInProgress]+count[stepCompleted] < len(steps):
-		return Result{}, fmt.Errorf("each status must be %s, %s or %s", stepPending, stepInProgress, stepCompleted)
+		return Plan{}, fmt.Errorf("each status must be %s, %s or %s", stepPending, stepInProgress, stepCompleted)
 	case count[stepInProgress] > 1:
-		return Result{}, errors.New("only one step can be in progress")
+		return Plan{}, errors.New("only one step can be in progress")
 	}
-	call.Show(thread.Item{Type: thread.Plan, Text: p.Explanation, Steps: steps})
-	return Result{Text: "Plan updated"}, nil
+	call.Card.Show(thread.Item{Type: thread.Plan, Text: p.Explanation, Steps: steps})
+	return Plan{Result: Result{Text: "Plan updated"}}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/session/model"
 )
 
@@ -21,22 +22,20 @@ type viewImageParams struct {
 }
 
 func viewImage() *Tool {
-	return define("view_image", viewImageDescription, func(ctx context.Context, call *Call, p viewImageParams) (Result, error) {
-		place, err := call.Place(ctx, p.EnvironmentID)
+	return define("view_image", viewImageDescription, func(ctx context.Context, call *Call, p viewImageParams) (Plan, error) {
+		place, err := call.Step.Place(ctx, p.EnvironmentID)
 		if err != nil {
-			return Result{}, err
+			return Plan{}, err
 		}
 		path := place.Resolve(p.Path)
 		call.showUse(place.ID, "View "+path.RelativeTo(place.Cwd))
-		file, err := call.read(ctx, place, path, MaxImage)
-		if err != nil {
-			return Result{}, err
-		}
-		image, err := Image(file.Data)
-		if err != nil {
-			return Result{}, fmt.Errorf("%s: %w", path, err)
-		}
-		return Result{Text: string(path), Images: []model.Image{image}}, nil
+		return planRead(ctx, place, path, MaxImage, func(file machine.File) (Result, error) {
+			image, err := Image(file.Data)
+			if err != nil {
+				return Result{}, fmt.Errorf("%s: %w", path, err)
+			}
+			return Result{Text: string(path), Images: []model.Image{image}}, nil
+		})
 	})
 }
 

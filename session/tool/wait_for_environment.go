@@ -15,15 +15,15 @@ type waitParams struct {
 }
 
 func waitForEnvironment() *Tool {
-	return define("wait_for_environment", waitForEnvironmentDescription, func(ctx context.Context, call *Call, p waitParams) (Result, error) {
+	return define("wait_for_environment", waitForEnvironmentDescription, func(ctx context.Context, call *Call, p waitParams) (Plan, error) {
 		if p.EnvironmentID == "" {
-			return Result{}, errors.New("environment_id is empty")
+			return Plan{}, errors.New("environment_id is empty")
 		}
 		call.showUse(p.EnvironmentID, "Wait for "+p.EnvironmentID)
-		if err := call.Await(ctx, p.EnvironmentID); err != nil {
-			return Result{}, err
+		if err := call.Step.Await(ctx, p.EnvironmentID); err != nil {
+			return Plan{}, err
 		}
 		// An id that Await accepts needs no escaping.
-		return Result{Text: fmt.Sprintf(`{"environment_id":%q,"status":"ready"}`, p.EnvironmentID)}, nil
+		return Plan{Result: Result{Text: fmt.Sprintf(`{"environment_id":%q,"status":"ready"}`, p.EnvironmentID)}}, nil
 	})
 }

@@ -5,8 +5,6 @@ import (
 	_ "embed"
 	"fmt"
 	"time"
-
-	"agent-sidecar/session/terminal"
 )
 
 //go:embed write_stdin.md
@@ -20,48 +18,42 @@ type writeStdinParams struct {
 }
 
 func writeStdin() *Tool {
-	t := define("write_stdin", writeStdinDescription, runWriteStdin)
+	t := define("write_stdin", writeStdinDescription, prepareWriteStdin)
 	t.Alone = always
 	return t
 }
 
-func runWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Result, error) {
-	t, ok := call.Terminals().Untold(p.SessionID)
+func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Plan, error) {
+	t, ok := call.Terminals.Untold(p.SessionID)
 	if !ok {
-		return Result{}, fmt.Errorf("no command is running with session id %d", p.SessionID)
+		return Plan{}, fmt.Errorf("no command is running with session id %d", p.SessionID)
 	}
-	const minPoll, maxPoll = 5 * time.Second, 5 * time.Minute
-	yield := max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll)
+	report := func(ctx context.Context, yield time.Duration) (Result, error) {
+		text, _ := awaitOutput(ctx, call, t, yield, p.MaxOutputTokens)
+		return Result{Text: text}, nil
+	}
 	if p.Chars == "" {
+		const minPoll, maxPoll = 5 * time.Second, 5 * time.Minute
 		call.showUse(t.EnvironmentID, fmt.Sprintf("Wait for terminal %d", t.TerminalID))
-	} else {
-		yield = clampMs(p.YieldTimeMs, minYield, 30*time.Second)
-		call.showUse(t.EnvironmentID, fmt.Sprintf("Type %.60q into terminal %d", p.Chars, t.TerminalID))
-		if err := typeInto(ctx, call, t, p.Chars); err != nil {
-			return Result{}, err
-		}
+		return answered(report(ctx, max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll)))
 	}
-	report, _ := awaitOutput(ctx, call, t, yield, p.MaxOutputTokens)
-	return Result{Text: report}, nil
-}
-
-func typeInto(ctx context.Context, call *Call, t *terminal.Terminal, text string) error {
+	call.showUse(t.EnvironmentID, fmt.Sprintf("Type %.60q into terminal %d", p.Chars, t.TerminalID))
 	select {
 	case <-t.Ended():
-		return nil // the report will say that it has exited
+		return answered(report(ctx, 0)) // which says that it has exited
 	default:
 	}
 	// The terminal may be from an earlier turn, on a machine that this one has not selected.
-	place, err := call.Place(ctx, t.EnvironmentID)
+	place, err := call.Step.Place(ctx, t.EnvironmentID)
 	if err != nil {
-		return err
+		return Plan{}, err
 	}
-	return call.Gate(ctx, TypeInput{Place: place, Terminal: t, Text: text}, func(Grant) error {
-		ctx, cancel := context.WithTimeout(ctx, 30*time.Second) // it may never read
+	return Plan{Action: TypeInput{Place: place, Terminal: t, Text: p.Chars}, Run: func(ctx context.Context, _ Grant) (Result, error) {
+		writing, cancel := context.WithTimeout(ctx, 30*time.Second) // it may never read
 		defer cancel()
-		if err := t.Write(ctx, []byte(text)); err != nil {
-			return fmt.Errorf("could not type into session %d: %w", t.TerminalID, err)
+		if err := t.Write(writing, []byte(p.Chars)); err != nil {
+			return Result{}, fmt.Errorf("could not type into session %d: %w", t.TerminalID, err)
 		}
-		return nil
-	})
+		return report(ctx, clampMs(p.YieldTimeMs, minYield, 30*time.Second))
+	}}, nil
 }

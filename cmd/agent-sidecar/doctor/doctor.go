@@ -178,7 +178,7 @@ func findings(r EnvironmentReport) []Check {
 
 // checkServers starts the MCP servers as a thread in this folder would. A thread with no turn is not stored.
 func checkServers(ctx context.Context, dirs config.Dirs) (checks []Check) {
-	host := session.NewHost(dirs, nobody{}, slog.New(slog.DiscardHandler))
+	host := session.NewHost(dirs, slog.New(slog.DiscardHandler))
 	defer host.Close()
 	var trial *session.Session
 	cwd, err := os.Getwd()
@@ -197,13 +197,4 @@ func checkServers(ctx context.Context, dirs config.Dirs) (checks []Check) {
 		checks = append(checks, check)
 	}
 	return checks
-}
-
-// nobody is the editor of a thread that has no turn.
-type nobody struct{}
-
-func (nobody) Notify(thread.Event) {}
-
-func (nobody) Approve(context.Context, thread.Approval) (thread.Answer, error) {
-	return thread.Answer{Decision: thread.Decline}, nil
 }

@@ -64,9 +64,13 @@ func TestBrokenPromisesAreNoticed(t *testing.T) {
 	turn := thread.TurnRef{TurnID: "t"}
 	item := thread.Item{ID: "i", Status: thread.Completed}
 	var s State
-	assert.NotEmpty(t, s.fold(thread.ItemStarted{TurnRef: turn, Item: item}))
-	assert.Empty(t, s.fold(thread.TurnStarted{TurnRef: turn}))
-	assert.Empty(t, s.fold(thread.ItemStarted{TurnRef: turn, Item: item}))
-	assert.Empty(t, s.fold(thread.ItemCompleted{TurnRef: turn, Item: item}))
-	assert.NotEmpty(t, s.fold(thread.ItemDelta{TurnRef: turn, ItemID: "i"}))
+	for _, event := range []thread.Event{
+		thread.TurnStarted{TurnRef: turn}, thread.ItemStarted{TurnRef: turn, Item: item}, thread.ItemCompleted{TurnRef: turn, Item: item},
+	} {
+		s.record("", nil, event)
+	}
+	assert.Empty(t, s.faults)
+	s.record("", nil, thread.ItemDelta{TurnRef: turn, ItemID: "i"})
+	s.record("", nil, nil)
+	assert.Len(t, s.faults, 2)
 }

@@ -1,6 +1,7 @@
 package editortest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,10 +15,11 @@ type State struct {
 	Turns     []thread.Turn // of all threads, with their items as they now stand
 	Approvals []*Approval   // all that were asked, answered or not
 
-	current string   // the id of the turn that conditions are about
-	faults  []string // broken promises of the protocol
-	life    int      // counts launches, so that a last event of an old sidecar does not pass for the new one's
-	editor  *Editor
+	transcript thread.Transcript
+	current    string   // the id of the turn that conditions are about
+	faults     []string // broken promises of the protocol
+	life       int      // counts launches, so that a last event of an old sidecar does not pass for the new one's
+	editor     *Editor
 }
 
 // State returns a snapshot.
@@ -25,10 +27,7 @@ func (e *Editor) State() State {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.state
-	s.editor, s.Turns = e, slices.Clone(s.Turns)
-	for i := range s.Turns {
-		s.Turns[i].Items = slices.Clone(s.Turns[i].Items)
-	}
+	s.editor, s.Turns = e, s.transcript.Turns()
 	return s
 }
 
@@ -68,60 +67,15 @@ func (s State) turn(id string) *thread.Turn {
 	return nil
 }
 
-func (s State) item(turnID, id string) *thread.Item {
-	if turn := s.turn(turnID); turn != nil {
-		if i := slices.IndexFunc(turn.Items, func(item thread.Item) bool { return item.ID == id }); i >= 0 {
-			return &turn.Items[i]
-		}
-	}
-	return nil
-}
-
 func (s *State) record(method string, params []byte, event thread.Event) {
-	if fault := s.fold(event); fault != "" {
-		s.faults = append(s.faults, fmt.Sprintf("%s %s: %.300s", method, fault, params))
+	_, err := s.transcript.Apply(event)
+	if event == nil {
+		err = errors.New("it is unknown or has the wrong shape")
+	}
+	if err != nil {
+		s.faults = append(s.faults, fmt.Sprintf("%s: %v: %.300s", method, err, params))
 	}
 	s.Events = append(s.Events, event)
-}
-
-// fold applies an event, or says which promise it breaks.
-func (s *State) fold(event thread.Event) (fault string) {
-	change := func(turnID, itemID string, apply func(*thread.Item)) {
-		if item := s.item(turnID, itemID); item != nil && item.Status == thread.Running {
-			apply(item)
-		} else {
-			fault = "is about an item that is not running"
-		}
-	}
-	switch event := event.(type) {
-	case nil:
-		return "is unknown or has the wrong shape"
-	case thread.TurnStarted:
-		if s.turn(event.TurnID) != nil {
-			return "came twice"
-		}
-		s.Turns = append(s.Turns, thread.Turn{TurnID: event.TurnID, Outcome: thread.Outcome{Status: thread.Running}})
-	case thread.TurnCompleted:
-		turn := s.turn(event.TurnID)
-		if turn == nil || turn.Status != thread.Running {
-			return "is about a turn that is not running"
-		}
-		turn.Outcome = event.Outcome
-	case thread.ItemStarted:
-		turn := s.turn(event.TurnID)
-		if turn == nil || turn.Status != thread.Running || s.item(event.TurnID, event.Item.ID) != nil {
-			return "came twice, or outside its turn"
-		}
-		event.Item.Status = thread.Running
-		turn.Items = append(turn.Items, event.Item)
-	case thread.ItemUpdated:
-		change(event.TurnID, event.Item.ID, func(item *thread.Item) { event.Item.Text = item.Text; *item = event.Item })
-	case thread.ItemDelta:
-		change(event.TurnID, event.ItemID, func(item *thread.Item) { item.Text += event.Text })
-	case thread.ItemCompleted:
-		change(event.TurnID, event.Item.ID, func(item *thread.Item) { *item = event.Item })
-	}
-	return fault
 }
 
 // String is a short transcript, for a failed test.

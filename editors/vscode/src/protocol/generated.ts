@@ -84,7 +84,7 @@ export interface Approval {
   rule?: string;
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 

@@ -1,0 +1,82 @@
+// Package gate holds the Orchestrator, which every side effect passes: exec policy,
+// approval, the choice of sandbox, and after a denial the offer to leave it.
+// Each kind of action has a file that says how it is judged.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/rollout"
+	"agent-sidecar/session/settings"
+	"agent-sidecar/session/tool"
+)
+
+// ErrInterrupted means that an action was withdrawn before it was decided.
+var ErrInterrupted = errors.New("not run: the user interrupted the turn")
+
+// A Turn is the frozen turn that an action is judged under.
+type Turn struct {
+	Ref thread.TurnRef
+	settings.Version
+	Environments *settings.TurnEnvironmentSnapshot
+
+	// Ctx ends with the turn, and Cancel interrupts it.
+	Ctx    context.Context
+	Cancel func()
+	// Asking is called when the turn begins to wait for the user.
+	Asking func() (answered func())
+}
+
+// A Thread is what the Orchestrator needs beyond one turn.
+type Thread interface {
+	Asker
+	// Record stores a decision before its action runs. Between turns, turnID is empty.
+	Record(turnID string, decision rollout.Decision) error
+	// Current returns the running turn, if any, and the settings of the next.
+	Current() (*Turn, settings.Version)
+	Warn(message string)
+}
+
+// An Orchestrator judges the actions of one thread. It is safe for concurrent use.
+type Orchestrator struct {
+	thread Thread
+
+	mu      sync.Mutex // guards the rest
+	granted map[threadGrant]bool
+	open    map[*approvalRequest]context.CancelFunc // withdraws the question
+	// saved holds the rules that the user has saved since savedAfter was read.
+	saved      map[string][]policy.Grant // by environment
+	savedAfter *settings.Setup
+}
+
+// New returns an Orchestrator that has granted nothing yet.
+func New(thread Thread) *Orchestrator {
+	return &Orchestrator{thread: thread, granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{}}
+}
+
+// Pass judges the action of an item, records the decision and, if the action may go ahead,
+// calls run. If that returns tool.ErrSandboxDenied, Pass may call it once more, unconfined.
+// It returns run's last error, or a *tool.Refusal.
+func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action tool.Action, run func(tool.Grant) error) error {
+	switch action := action.(type) {
+	case tool.RunCommand:
+		return o.runCommand(ctx, t, itemID, action, run)
+	case tool.TypeInput:
+		return o.typeInput(ctx, t, itemID, action, run)
+	case tool.EditFiles:
+		return o.editFiles(ctx, t, itemID, action, run)
+	case tool.ReadCredential:
+		return o.readCredential(ctx, t, itemID, action, run)
+	case tool.CallMCP:
+		return o.callMCP(ctx, t, itemID, action, run)
+	case tool.CallEditor:
+		return o.callEditor(ctx, t, itemID, action, run)
+	default:
+		return &tool.Refusal{Reason: fmt.Sprintf("Refused: %T is not an action that can be allowed.", action)}
+	}
+}

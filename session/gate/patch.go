@@ -1,0 +1,97 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/tool"
+)
+
+// editFiles never lifts the sandbox: an approval widens it by the patch's own paths.
+func (o *Orchestrator) editFiles(ctx context.Context, t *Turn, itemID string, a tool.EditFiles, run func(tool.Grant) error) error {
+	place := a.Place
+	env := t.Environments.Environment(place.ID)
+	obstacle, err := checkWrites(ctx, place, a.Paths)
+	if err != nil {
+		return err
+	}
+
+	grant := tool.Grant{Env: env, Profile: place.Profile}
+	if obstacle != nil {
+		grant.Profile = place.Profile.Granting(a.Paths...)
+	}
+	p := &approvalRequest{
+		turn: t, confined: obstacle == nil && place.Profile.Confines(),
+		question: thread.Approval{
+			ItemID: itemID, Kind: thread.PatchApproval, EnvironmentID: place.ID, Cwd: place.Cwd, Changes: a.Changes,
+			Title: fmt.Sprintf("Apply this patch on %s?", place.ID),
+		},
+		judge: func() decision {
+			if hidden := firstError(a.Paths, place.Profile.CheckRead); hidden != nil {
+				return refused(byPolicy, hidden.Error())
+			}
+			switch {
+			case t.Planning():
+				return refused(byPolicy, planModeReason)
+			case obstacle != nil:
+				return needsApproval(obstacle.Error())
+			case t.Settings.ApprovalPolicy == thread.Untrusted:
+				return needsApproval(untrustedReason)
+			default:
+				return allowed(byPolicy, modeReason(place))
+			}
+		},
+	}
+	var names []string
+	for _, path := range a.Paths {
+		names = append(names, string(path))
+		p.grants = append(p.grants, threadGrant{kind: thread.PatchApproval, machine: t.Machine(place.ID), subject: string(path), outside: !p.confined})
+	}
+	p.subject = strings.Join(names, "\n")
+
+	answer, err := o.settle(ctx, p)
+	if err != nil {
+		return err
+	}
+	grant.Hunks = answer.Hunks
+	return run(grant)
+}
+
+// checkWrites returns what keeps the place's profile from writing the paths, if anything.
+func checkWrites(ctx context.Context, place *envs.Place, paths []machine.Path) (obstacle, err error) {
+	profile := place.Profile
+	if obstacle = firstError(paths, profile.CheckWrite); obstacle == nil || len(profile.Writable) == 0 {
+		return obstacle, nil
+	}
+	// The paths are resolved, so they also miss a root that is reached through a link.
+	roots, err := place.Files.Read(ctx, profile.Writable, 0, profile)
+	if err != nil {
+		return nil, err
+	}
+	var resolved []machine.Path
+	for _, root := range roots {
+		if root.Path == profile.DefaultRoot && sandbox.DefaultRoots(root.Resolved, place.Info) == nil {
+			continue // it is a link to the home folder
+		}
+		// A link that a command could have made says nothing.
+		if root.Err == nil && !slices.ContainsFunc(profile.Writable, func(other machine.Path) bool { return other.Contains(root.Path.Dir()) }) {
+			resolved = append(resolved, root.Resolved)
+		}
+	}
+	return firstError(paths, profile.Granting(resolved...).CheckWrite), nil
+}
+
+func firstError(paths []machine.Path, check func(machine.Path) error) error {
+	for _, path := range paths {
+		if err := check(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/history"
+)
+
+// listingWait bounds the search for skills outside a turn.
+const listingWait = 5 * time.Second
+
+// LoadSkill implements tool.Step.
+func (st *stepContext) LoadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
+	i := slices.IndexFunc(st.skills, func(skill guidance.KnownSkill) bool { return skill.Name == name })
+	if i < 0 {
+		return "", "", fmt.Errorf("there is no skill %q", name)
+	}
+	skill := st.skills[i]
+	body, err := skill.Source.Load(ctx, skill.Skill)
+	if err != nil {
+		return skill.EnvironmentID, "", fmt.Errorf("could not load the skill %q: %w", name, err)
+	}
+	return skill.EnvironmentID, history.Element("skill", body, "name", name, "environment", skill.EnvironmentID, "path", string(skill.Path)), nil
+}
+
+// Skills lists those that a turn would have if it started now, and says why any are missing.
+func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings []string) {
+	v := s.version()
+	environments := v.Snapshot(s.withBuffers)
+	var keys []guidance.Origin
+	var queries []guidance.Query
+	add := func(environmentID string, query guidance.Query) {
+		keys, queries = append(keys, query.Origin(environmentID)), append(queries, query)
+	}
+	for _, selection := range v.Settings.Environments {
+		if place, ok := environments.ReadyPlace(ctx, selection); ok {
+			add(place.ID, projectOnDisk(environments, place))
+		}
+	}
+	add(thread.LocalID, s.host.homeQuery())
+
+	found := make([]guidance.Found, len(queries))
+	var searches sync.WaitGroup
+	for i, query := range queries {
+		query.Skills = true
+		searches.Go(func() {
+			env := s.host.machine(v.Manager, keys[i].EnvironmentID)
+			ctx, cancel := envs.UntilStall(ctx, env, listingWait, envs.GenerousSlack)
+			defer cancel()
+			var err error
+			if found[i], err = guidance.Find(ctx, query); ctx.Err() != nil && err != nil {
+				found[i].Warnings = []string{"skills could not be read: it did not answer in time"}
+			} else if err != nil {
+				found[i].Warnings = []string{"skills could not be read: " + err.Error()}
+			}
+		})
+	}
+	searches.Wait()
+
+	var set guidance.SkillSet
+	for i, key := range keys {
+		set.Add(key, queries[i], found[i].Skills)
+		for _, warning := range found[i].Warnings {
+			warnings = append(warnings, fmt.Sprintf("On %s, %s", key.EnvironmentID, warning))
+		}
+	}
+	for _, skill := range set.List() {
+		skills = append(skills, thread.Skill{Name: skill.Name, Description: skill.Description, EnvironmentID: skill.EnvironmentID, URI: skill.Path})
+	}
+	return skills, warnings
+}

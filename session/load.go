@@ -1,0 +1,34 @@
+package session
+
+import (
+	"os"
+
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/config"
+	"agent-sidecar/session/model"
+	"agent-sidecar/session/settings"
+)
+
+// load reads the user's files afresh, so that an edit reaches the next turn.
+// It does I/O, and so comes before a Session's lock is taken.
+func (h *Host) load() (*settings.Setup, error) {
+	cfg, err := config.Load(h.dirs)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := settings.LoadExecPolicy(h.dirs)
+	if err != nil {
+		return nil, err
+	}
+	catalog := model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv)
+	manager, err := h.pool.Load(catalog.KeyVariables())
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range cfg.Warnings {
+		if h.warned.first(warning) {
+			h.events.Publish(thread.Warning{Message: warning})
+		}
+	}
+	return &settings.Setup{Config: cfg, Catalog: catalog, Manager: manager, Policy: rules}, nil
+}

@@ -1,0 +1,152 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/thread"
+)
+
+// An EnvironmentConfigOrigin says whose rules a machine runs under in a thread.
+// The file and the editor are owners: no thread setting weakens what they give.
+type EnvironmentConfigOrigin int
+
+// A later origin outranks an earlier one.
+const (
+	FromThread EnvironmentConfigOrigin = iota // the thread's own settings
+	FromFile                                  // environments.toml, as it is now
+	FromEditor                                // lasts through reloads, resumes and being deselected
+)
+
+// ConfigOf returns a machine's config, whether or not it is selected, and where that comes from.
+func (v Version) ConfigOf(id string) (thread.EnvironmentConfig, EnvironmentConfigOrigin) {
+	if config, given := v.editorConfigs[id]; given {
+		return config, FromEditor
+	}
+	if config := v.Manager.Configured(id).Config; config.FromOwner() {
+		return config, FromFile
+	}
+	return thread.EnvironmentConfig{State: thread.FromThread}, FromThread
+}
+
+// EditorConfigs returns the configs that the editor has given, by environment. Do not modify them.
+func (v Version) EditorConfigs() map[string]thread.EnvironmentConfig { return v.editorConfigs }
+
+// SelectedIDs lists the selected machines, the primary first.
+func (v Version) SelectedIDs() []string { return idsOf(v.Settings.Environments) }
+
+func idsOf(selections []thread.Selection) []string {
+	ids := make([]string, len(selections))
+	for i, selection := range selections {
+		ids[i] = selection.EnvironmentID
+	}
+	return ids
+}
+
+// Find returns the selection of the machine with that id.
+func Find(selections []thread.Selection, id string) (thread.Selection, bool) {
+	if i := slices.Index(idsOf(selections), id); i >= 0 {
+		return selections[i], true
+	}
+	return thread.Selection{}, false
+}
+
+// selectEnvironments can hand a machine to the editor, but never overwrites what an owner has given.
+func (v *Version) selectEnvironments(wanted []thread.Selection) error {
+	var selections []thread.Selection
+	for _, selection := range wanted {
+		id, given := selection.EnvironmentID, selection.Config
+		if _, known := v.Manager.Environment(id); !known {
+			return fmt.Errorf("there is no environment %q; the known ones are: %s", id, strings.Join(v.Manager.IDs(), ", "))
+		} else if _, twice := Find(selections, id); twice {
+			return fmt.Errorf("environment %q is selected twice", id)
+		} else if err := given.Validate(); err != nil {
+			return fmt.Errorf("environment %q: %w", id, err)
+		}
+
+		// An editor sends back what it was told, which the file may have changed since.
+		told, _ := Find(v.Settings.Environments, id)
+		if held, origin := v.ConfigOf(id); given.FromOwner() && !given.Equal(held) && !given.Equal(told.Config) {
+			if origin != FromThread {
+				return fmt.Errorf("environment %q has a config from its owner, which only agent/environment/configure can change", id)
+			}
+			v.setEditorConfig(id, given)
+		}
+		selection.Config, _ = v.ConfigOf(id)
+		selection.Cwd = cmp.Or(selection.Cwd, v.Manager.Configured(id).Cwd)
+		if id == thread.LocalID {
+			selection.Cwd = cmp.Or(selection.Cwd, v.Workspace)
+		}
+		selections = append(selections, selection)
+	}
+	v.Settings.Environments = selections
+	return nil
+}
+
+// configure is the editor's word on a selected machine.
+func (v *Version) configure(id string, config thread.EnvironmentConfig) error {
+	i := slices.Index(v.SelectedIDs(), id)
+	if i < 0 {
+		return fmt.Errorf("environment %q is not selected in this thread", id)
+	} else if config.State == "" {
+		return fmt.Errorf("the config for environment %q needs a state", id)
+	} else if err := config.Validate(); err != nil {
+		return fmt.Errorf("environment %q: %w", id, err)
+	}
+	v.setEditorConfig(id, config)
+	v.Settings.Environments = slices.Clone(v.Settings.Environments)
+	v.Settings.Environments[i].Config, _ = v.ConfigOf(id)
+	return nil
+}
+
+func (v *Version) setEditorConfig(id string, config thread.EnvironmentConfig) {
+	configs := map[string]thread.EnvironmentConfig{}
+	maps.Copy(configs, v.editorConfigs)
+	if delete(configs, id); config.FromOwner() {
+		configs[id] = config
+	}
+	v.editorConfigs = configs
+}
+
+// followFile carries selections that were made under an earlier environments.toml over to the
+// present one. A thread that had every machine also gets the new ones, after its own.
+func (v *Version) followFile(selections []thread.Selection, before *envs.Manager) []thread.Selection {
+	had := idsOf(selections)
+	selections = slices.Clone(selections)
+	for i, selection := range selections {
+		if selection.Cwd == before.Configured(selection.EnvironmentID).Cwd {
+			selections[i].Cwd = "" // it was the file's workdir
+		}
+	}
+	if !slices.ContainsFunc(before.IDs(), func(id string) bool { return !slices.Contains(had, id) }) {
+		for _, id := range idsOf(v.Manager.Defaults()) {
+			if !slices.Contains(had, id) {
+				selections = append(selections, thread.Selection{EnvironmentID: id})
+			}
+		}
+	}
+	// The user may have picked a removed machine in this very update, so only earlier ones are dropped.
+	return v.withoutRemoved(selections, func(id string) bool { return slices.Contains(before.IDs(), id) })
+}
+
+// withoutRemoved drops the machines that were known and are no longer, with a warning.
+func (v *Version) withoutRemoved(selections []thread.Selection, wasKnown func(id string) bool) []thread.Selection {
+	var kept []thread.Selection
+	for _, selection := range selections {
+		id := selection.EnvironmentID
+		if _, known := v.Manager.Environment(id); known || !wasKnown(id) {
+			kept = append(kept, selection)
+		} else {
+			v.Warnings = append(v.Warnings, fmt.Sprintf("The environment %q is no longer configured, so this thread goes on without it.", id))
+		}
+	}
+	if len(kept) > 0 && kept[0].EnvironmentID != selections[0].EnvironmentID {
+		v.RemovedPrimary = selections[0].EnvironmentID
+		v.Warnings[len(v.Warnings)-1] += " Until you select machines again, the model has to name one in every call."
+	}
+	return kept
+}

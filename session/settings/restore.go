@@ -1,0 +1,41 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
+)
+
+// Restore returns the Version that a stored thread goes on with, under today's files.
+// What no longer holds costs one machine, with a warning, and never the thread.
+func Restore(setup *Setup, workspace machine.Path, stored thread.Settings, editorConfigs map[string]thread.EnvironmentConfig) (Version, error) {
+	// Dynamic tools are left out: they belong to the editor that declared them, and this may be another.
+	v, err := New(setup, workspace, thread.Update{
+		Mode: &stored.Mode, ApprovalPolicy: &stored.ApprovalPolicy, SandboxMode: &stored.SandboxMode, Network: &stored.Network,
+		Environments: &[]thread.Selection{}, OutputSchema: stored.OutputSchema,
+	})
+	if err != nil {
+		return v, err
+	}
+	for id, config := range editorConfigs {
+		if err := checkConfig(id, config); err != nil {
+			v.Warnings = append(v.Warnings, fmt.Sprintf("Nothing runs on %q until its editor configures it again: %v", id, err))
+			config = thread.EnvironmentConfig{State: thread.ConfigFailed, Reason: err.Error()}
+		}
+		v.setEditorConfig(id, config)
+	}
+	selections := slices.Clone(stored.Environments)
+	for i := range selections {
+		selections[i].Config = thread.EnvironmentConfig{} // each comes from its owner again
+	}
+	selections = v.withoutRemoved(selections, func(string) bool { return true })
+	warnings, removedPrimary := v.Warnings, v.RemovedPrimary
+	v, err = v.Apply(setup, Change{Update: thread.Update{Environments: &selections}})
+
+	// These stay even if the provider is gone: only the user sends a conversation to another.
+	v.Settings.Provider, v.Settings.Model, v.Settings.ReasoningEffort = stored.Provider, stored.Model, stored.ReasoningEffort
+	v.Warnings, v.RemovedPrimary = warnings, removedPrimary
+	return v, err
+}

@@ -17,11 +17,7 @@ type StallWatcher interface {
 
 // UntilStall returns a context that ends after limit, or sooner if the machine of subject stalls.
 // Call it as subject is asked for something: before that, if the answer may take it long.
-// A nil subject stands for this machine, which need not be one of the environments.
 func UntilStall(ctx context.Context, subject StallWatcher, limit, slack time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
-	if subject == nil {
-		return ctx, cancel
-	}
 	return subject.UntilStall(ctx, slack), cancel
 }

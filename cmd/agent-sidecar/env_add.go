@@ -39,7 +39,7 @@ func envAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Added %s to %s. Restart the sidecar to use it.\n", entry.ID, added.Source)
+			fmt.Fprintf(cmd.OutOrStdout(), "Added %s to %s. Threads can use it from their next turn.\n", entry.ID, added.Source)
 			if noCheck {
 				return nil
 			}

@@ -41,7 +41,6 @@ func giveRules(t *testing.T, ed *editortest.Editor, id, line string) {
 	}
 	file := filepath.Join(ed.Home, "environments.toml")
 	testrig.WriteFile(t, file, testrig.ReadFile(t, file)+line+"\n")
-	ed.Restart() // it may have read the file already
 }
 
 func TestALinkToHomeDoesNotMakeItWritable(t *testing.T) {

@@ -188,6 +188,12 @@ export class Ctx {
     this.environments.value = withLatest(listed?.environments ?? [], this.environments.peek());
   }
 
+  /** The sidecar rereads its files for each turn, so a saved one only has to show in the list of machines. */
+  async followConfig(): Promise<void> {
+    if (this.problem.peek()) await this.restart();
+    else this.environments.value = (await this.sidecar.request("agent/environment/list", {})).environments;
+  }
+
   private fail(problem: Problem): Unavailable {
     this.log.error(`${problem.title}: ${problem.reason}`);
     this.problem.value = problem;

@@ -21,11 +21,6 @@ export function activate(extension: vscode.ExtensionContext): void {
     else if (panel.isVisible) ctx.tell("error", messageOf(error));
     else void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
   };
-  const offerRestart = async (): Promise<void> => {
-    if (await vscode.window.showInformationMessage("Restart the sidecar to use the new configuration?", "Restart")) {
-      await ctx.restart().catch(report);
-    }
-  };
 
   extension.subscriptions.push(
     showStatus(ctx),
@@ -36,7 +31,7 @@ export function activate(extension: vscode.ExtensionContext): void {
       const reviewing = editor !== undefined && sourceOf(editor.document.uri)?.kind === "review";
       void vscode.commands.executeCommand("setContext", `${section}.reviewing`, reviewing);
     }),
-    vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && offerRestart()),
+    vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && ctx.followConfig().catch(report)),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration(pathSetting)) void offerRestart();
       if (change.affectsConfiguration(toolsSetting)) void ctx.declareTools();

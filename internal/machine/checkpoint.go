@@ -1,0 +1,48 @@
+package machine
+
+import "io/fs"
+
+// MaxCheckpointFile is the size of the largest file whose changes a Checkpoint holds.
+const MaxCheckpointFile = 16 << 20
+
+// A Watch asks what a command changes below some folders.
+type Watch struct {
+	// Owner is the same for all the commands of one thread. Each change is reported to it once.
+	Owner string `json:"owner"`
+	Roots []Path `json:"roots"`
+}
+
+// A Checkpoint is what an owner's commands have changed since its last one. It leaves out
+// what changed while none of them was watched, what was committed, and what was disowned.
+type Checkpoint struct {
+	Changes []TreeChange `json:"changes,omitempty"`
+	Gaps    []Gap        `json:"gaps,omitempty"`
+}
+
+// A TreeChange is what became of one file or link. A rename is two of them.
+type TreeChange struct {
+	Path Path `json:"path"` // with the links above it resolved
+	// Before is nil for a new file, and After for one that is gone.
+	Before *Version `json:"before,omitzero"`
+	After  *Version `json:"after,omitzero"`
+	// NewDirs counts the folders above a new file that were made with it.
+	NewDirs int `json:"newDirs,omitzero"`
+	// Contested means that another owner's command was running too, so it may not be ours.
+	Contested bool `json:"contested,omitzero"`
+}
+
+// A Version is a Content that the machine keeps for a while.
+type Version struct {
+	Sum  Sum         `json:"sum"`
+	Mode fs.FileMode `json:"mode"`
+	Size int64       `json:"size"`
+	// Data is left out if the Checkpoint would be too large. It is then fetched by Sum.
+	Data []byte `json:"data,omitzero"`
+}
+
+// A Gap is a file or folder whose changes no Checkpoint holds.
+type Gap struct {
+	Path Path `json:"path"`
+	// Reason completes "it is not covered, because …".
+	Reason string `json:"reason"`
+}

@@ -82,7 +82,7 @@ func (s *server) bufferState(_ context.Context, p wire.BufferStateParams) error 
 	return nil
 }
 
-func (s *server) readReview(ctx context.Context, p wire.TurnParams) (thread.Review, error) {
+func (s *server) readReview(ctx context.Context, p wire.ReviewReadParams) (thread.Review, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) { return open.Review(ctx, p.TurnID) })
 }
 
@@ -93,7 +93,7 @@ func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) 
 	})
 }
 
-func (s *server) undoTurn(ctx context.Context, p wire.TurnParams) (thread.Undo, error) {
+func (s *server) undoTurn(ctx context.Context, p wire.TurnUndoParams) (thread.Undo, error) {
 	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Undo(ctx, p.TurnID) })
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func undo(ed *editortest.Editor, turnID string) thread.Undo {
-	return editortest.Call(ed, wire.TurnUndo, wire.TurnParams{ThreadID: ed.ThreadID, TurnID: turnID})
+	return editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID, TurnID: turnID})
 }
 
 // patch/undo
@@ -75,7 +75,7 @@ func TestUndoNamesWhatWasTypedIntoAnEarlierCommand(t *testing.T) {
 func TestUndoStepsBackTurnByTurn(t *testing.T) {
 	ed := start(t, stage.Plan{Config: asking, Files: stage.Files{"f": "0\n"}})
 	refusal := func(turnID string) error {
-		_, err := editortest.Try(ed, wire.TurnUndo, wire.TurnParams{ThreadID: ed.Thread().ThreadID, TurnID: turnID})
+		_, err := editortest.Try(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.Thread().ThreadID, TurnID: turnID})
 		return err
 	}
 	assert.ErrorContains(t, refusal(""), "has edited no file")
@@ -105,7 +105,7 @@ func TestUndoFinishesWhenAMachineIsBack(t *testing.T) {
 	ed.Restart()
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 
-	review := editortest.Call(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
+	review := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
 	assert.Equal(t, "f\n", review.Changes[1].After)
 	first := undo(ed, "")
 	require.Len(t, first.Conflicts, 1)
@@ -122,7 +122,7 @@ func TestReviewShowsTheWholeTurnAndRevertsAHunk(t *testing.T) {
 	ed := start(t, stage.Plan{Remotes: devbox(stage.Files{"f": "1\n2\n3\n"})})
 	turn := ed.Turn("go", patch("devbox", "*** Update File: f\n-1\n+draft\n"), patch("devbox", "*** Update File: f\n-draft\n+one\n@@\n-3\n+three\n"), done)
 
-	review := editortest.Call(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
+	review := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
 	require.Equal(t, turn.TurnID, review.TurnID)
 	require.Len(t, review.Changes, 1)
 	change := review.Changes[0]

@@ -43,7 +43,7 @@ func TestUndoWorksOnAFullStateDisk(t *testing.T) {
 	ed.Restart()
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 	undo := func() (thread.Undo, error) {
-		return editortest.Try(ed, wire.TurnUndo, wire.TurnParams{ThreadID: ed.ThreadID})
+		return editortest.Try(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID})
 	}
 
 	undone, err := undo()

@@ -114,7 +114,7 @@ func TestLimitsOfEdits(t *testing.T) {
 			ed := setup{files: stage.Files{"f1": top}}.editor(t)
 			ed.Turn("go", editortest.Patch("", numbered(update, 1)))
 			testrig.WriteFile(t, ed.Path("f1"), strings.Repeat("\n", n))
-			review, err := editortest.Try(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
+			review, err := editortest.Try(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
 			return outcome(len(review.Changes), err)
 		}},
 		{name: "words in which an anchor is sought", past: 7_000_000, refusal: "was not found", try: func(t *testing.T, n int) string {
@@ -134,7 +134,7 @@ func TestLimitsOfEdits(t *testing.T) {
 		{name: "a whole text in a review", edge: 8 * miB, accepted: "8388608 bytes and 1 hunk", refusal: "ok 0 bytes and 1 hunk", try: func(t *testing.T, n int) string {
 			ed := setup{files: stage.Files{"f1": padded(top, "", n)}}.editor(t)
 			ed.Turn("go", editortest.Patch("", numbered(update, 1)))
-			change := editortest.Call(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID}).Changes[0]
+			change := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes[0]
 			return outcome(fmt.Sprintf("%d bytes and %d hunk", len(change.After), len(change.Hunks)), nil)
 		}},
 		// The rest of either message takes a few KiB.
@@ -143,8 +143,8 @@ func TestLimitsOfEdits(t *testing.T) {
 		}},
 		{name: "a review", edge: 64*miB - 8*kiB, past: 64 * miB, accepted: "ok 4", refusal: "64 MiB", try: func(t *testing.T, n int) string {
 			ed := large(t, "", n)
-			review, err := editortest.Try(ed, wire.ReviewRead, wire.TurnParams{ThreadID: ed.ThreadID})
-			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnParams{ThreadID: ed.ThreadID}).Reverted, 4)
+			review, err := editortest.Try(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
+			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}).Reverted, 4)
 			return outcome(len(review.Changes), err)
 		}},
 		{name: "a hunk in the transcript", edge: 64 * kiB, accepted: filled(40 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {

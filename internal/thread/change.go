@@ -23,6 +23,12 @@ type FileChange struct {
 	Removed       int          `json:"removed"`
 	Hunks         []Hunk       `json:"hunks"`
 
+	// Binary means that the file is not text. Its one hunk then stands for all of it.
+	Binary bool `json:"binary,omitzero"`
+	// OldMode and NewMode are permissions in octal, such as "644", and set only if they differ.
+	OldMode string `json:"oldMode,omitzero"`
+	NewMode string `json:"newMode,omitzero"`
+
 	// Before and After are the whole text, in approvals and reviews only.
 	Before string `json:"before,omitzero"`
 	After  string `json:"after,omitzero"`
@@ -49,19 +55,36 @@ type Hunk struct {
 	State    HunkState `json:"state,omitzero"`
 }
 
-// A Review is everything that one turn's edits changed, on all machines.
+// A Review is everything that one turn changed, on all machines. That of a whole thread has no TurnID.
 type Review struct {
 	TurnID  string       `json:"turnId"`
 	Changes []FileChange `json:"changes"`
+	Gaps    []Gap        `json:"gaps,omitempty"`
 }
 
-// An Undo is the outcome of undoing a turn.
+// A Gap is a file or folder whose changes review and undo do not cover.
+type Gap struct {
+	EnvironmentID string       `json:"environmentId"`
+	URI           machine.Path `json:"uri"`
+	Path          string       `json:"path"` // as in a FileChange
+	// Reason completes "it is not covered, because …".
+	Reason string `json:"reason"`
+}
+
+// A FileRef names a file on a machine.
+type FileRef struct {
+	EnvironmentID string       `json:"environmentId"`
+	URI           machine.Path `json:"uri"`
+}
+
+// An Undo is the outcome of an undo, a redo or a rewind.
 type Undo struct {
 	TurnID    string       `json:"turnId"`
 	Reverted  []FileChange `json:"reverted"`
 	Conflicts []Conflict   `json:"conflicts"`
-	// Commands ran in that turn too, and their effects remain.
+	// Commands ran in that turn too. What they did beside the changes in its review remains.
 	Commands []string `json:"commands"`
+	Gaps     []Gap    `json:"gaps,omitempty"`
 	// Summary says all of this in a few lines, for the user.
 	Summary string `json:"summary"`
 }

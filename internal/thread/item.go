@@ -15,6 +15,7 @@ const (
 	ToolUse      ItemType = "toolCall"     // Tool, and its result as Text
 	Plan         ItemType = "plan"         // Steps, and an explanation as Text; replaces the plan before it
 	Compaction   ItemType = "compaction"   // the summary as Text
+	Undone       ItemType = "undo"         // the summary of an undo, a redo or a rewind as Text
 )
 
 // Status is how an item or a turn stands.

@@ -54,6 +54,20 @@ type Snapshot struct {
 	thread.Page
 }
 
+// ThreadRewindParams names one of the user's messages.
+type ThreadRewindParams struct {
+	ThreadID string `json:"threadId"`
+	ItemID   string `json:"itemId"`
+}
+
+// Rewound is a thread as it is after a rewind.
+type Rewound struct {
+	Snapshot
+	// Input is the message that was taken back, for the user to edit.
+	Input []thread.Input `json:"input"`
+	Undo  thread.Undo    `json:"undo"`
+}
+
 // ThreadReadParams asks for the turns before a given one, or else the latest.
 type ThreadReadParams struct {
 	ThreadID string `json:"threadId"`
@@ -99,6 +113,21 @@ type TurnResult struct {
 	TurnID string `json:"turnId"`
 	// ItemID is the id that the request's message will have as an item.
 	ItemID string `json:"itemId,omitzero"`
+}
+
+// TurnUndoParams names a turn to undo.
+type TurnUndoParams struct {
+	ThreadID string `json:"threadId"`
+	TurnID   string `json:"turnId,omitzero"`
+	// Overwrite names files in conflict that are to get their earlier version anyway.
+	Overwrite []thread.FileRef `json:"overwrite,omitempty"`
+}
+
+// ReviewReadParams names a turn to review, or asks for all the turns as one.
+type ReviewReadParams struct {
+	ThreadID    string `json:"threadId"`
+	TurnID      string `json:"turnId,omitzero"`
+	WholeThread bool   `json:"wholeThread,omitzero"`
 }
 
 // ReviewResolveParams keeps or reverts applied hunks.

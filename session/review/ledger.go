@@ -50,6 +50,9 @@ type record struct {
 	Edits  []storedEdit `json:"edits,omitempty"`
 	Failed bool         `json:"failed,omitzero"`
 
+	// Gaps are where a command may have changed more.
+	Gaps []thread.Gap `json:"gaps,omitempty"`
+
 	// Commands ran in that turn.
 	Commands []string `json:"commands,omitempty"`
 
@@ -67,6 +70,7 @@ type storedEdit struct {
 	Before  machine.Sum  `json:"before,omitzero"`
 	After   machine.Sum  `json:"after,omitzero"`
 	Mode    fs.FileMode  `json:"mode,omitzero"`
+	NewMode fs.FileMode  `json:"newMode,omitzero"`
 	NewDirs int          `json:"newDirs,omitzero"`
 }
 
@@ -89,18 +93,7 @@ func (l *Ledger) versionPath(sum machine.Sum) string { return filepath.Join(l.di
 // Record stores a turn's edits and then has commit make them, so that whatever
 // is on a disk can be undone even after a crash. Only one may run at a time.
 func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func() error) error {
-	edits := make([]storedEdit, len(set))
-	var keeping errgroup.Group
-	keeping.SetLimit(flushesAtOnce)
-	for i, e := range set {
-		edits[i] = storedEdit{OldPath: e.OldPath, NewPath: e.NewPath, Before: e.Before.Sum(), After: e.After.Sum(), NewDirs: e.NewDirs}
-		if e.Before != nil {
-			edits[i].Mode = e.Before.Mode
-		}
-		keeping.Go(func() error { return l.keep(edits[i].Before, e.Before) })
-		keeping.Go(func() error { return l.keep(edits[i].After, e.After) })
-	}
-	err := keeping.Wait()
+	edits, err := l.keepAll(set)
 	if err == nil {
 		err = l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
 	}
@@ -111,6 +104,41 @@ func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func
 		_ = l.remember(record{TurnID: turnID, Failed: true}) // without it, undo finds nothing to take back
 	}
 	return err
+}
+
+// RecordCheckpoint stores the changes that a turn's command has made already, and
+// where it may have made more. A large checkpoint may come in several calls. Like
+// Record, only one may run at a time.
+func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, gaps []thread.Gap) error {
+	if len(set)+len(gaps) == 0 {
+		return nil
+	}
+	edits, err := l.keepAll(set)
+	if err == nil {
+		err = l.remember(record{TurnID: turnID, Origin: origin, Edits: edits, Gaps: gaps})
+	}
+	if err != nil {
+		return fmt.Errorf("what the command changed could not be saved for undo: %w", err)
+	}
+	return nil
+}
+
+func (l *Ledger) keepAll(set patch.Set) ([]storedEdit, error) {
+	edits := make([]storedEdit, len(set))
+	var keeping errgroup.Group
+	keeping.SetLimit(flushesAtOnce)
+	for i, e := range set {
+		edits[i] = storedEdit{OldPath: e.OldPath, NewPath: e.NewPath, Before: e.Before.Sum(), After: e.After.Sum(), NewDirs: e.NewDirs}
+		if e.Before != nil {
+			edits[i].Mode = e.Before.Mode
+		}
+		if e.After != nil {
+			edits[i].NewMode = e.After.Mode
+		}
+		keeping.Go(func() error { return l.keep(edits[i].Before, e.Before) })
+		keeping.Go(func() error { return l.keep(edits[i].After, e.After) })
+	}
+	return edits, keeping.Wait()
 }
 
 // Ran notes something that a turn did and that undo cannot take back.

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -80,7 +81,7 @@ func (t *Turn) fold(r record, at map[location]*file) error {
 		if err != nil {
 			return err
 		}
-		after, err := t.ledger.version(e.After, e.Mode)
+		after, err := t.ledger.version(e.After, cmp.Or(e.NewMode, e.Mode))
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ export interface Requests {
   "agent/thread/update": { params: ThreadUpdateParams; result: State };
   "agent/thread/resume": { params: ThreadParams; result: Snapshot };
   "agent/thread/fork": { params: TurnParams; result: Snapshot };
+  "agent/thread/rewind": { params: ThreadRewindParams; result: Rewound };
   "agent/thread/read": { params: ThreadReadParams; result: Page };
   "agent/thread/list": { params: ThreadListParams; result: Threads };
   "agent/thread/rename": { params: ThreadRenameParams; result: Empty };
@@ -19,9 +20,10 @@ export interface Requests {
   "agent/turn/interrupt": { params: ThreadParams; result: Empty };
   "agent/turn/continue": { params: ThreadUpdateParams; result: TurnResult };
   "agent/turn/context": { params: TurnParams; result: TurnReport };
-  "agent/turn/undo": { params: TurnParams; result: Undo };
+  "agent/turn/undo": { params: TurnUndoParams; result: Undo };
+  "agent/turn/redo": { params: ThreadParams; result: Undo };
   "agent/plan/execute": { params: ThreadParams; result: TurnResult };
-  "agent/review/read": { params: TurnParams; result: Review };
+  "agent/review/read": { params: ReviewReadParams; result: Review };
   "agent/review/resolve": { params: ReviewResolveParams; result: Review };
   "agent/file/read": { params: FileReadParams; result: FileText };
   "agent/file/search": { params: FileSearchParams; result: FileMatches };
@@ -227,6 +229,9 @@ export interface FileChange {
   added: number;
   removed: number;
   hunks: Hunk[];
+  binary?: boolean;
+  oldMode?: string;
+  newMode?: string;
   before?: string;
   after?: string;
 }
@@ -245,6 +250,11 @@ export interface FileReadParams {
   threadId: string;
   environmentId?: string;
   path: string;
+}
+
+export interface FileRef {
+  environmentId: string;
+  uri: MachinePath;
 }
 
 export interface FileSearchParams {
@@ -276,6 +286,13 @@ export interface Frozen {
   modelInfo: ModelInfo;
   ruleFiles: string[];
   skills: string[];
+}
+
+export interface Gap {
+  environmentId: string;
+  uri: MachinePath;
+  path: string;
+  reason: string;
 }
 
 export interface Hunk {
@@ -331,7 +348,7 @@ export interface ItemStarted extends TurnRef {
   item: Item;
 }
 
-export type ItemType = "userMessage" | "agentMessage" | "reasoning" | "command" | "fileChange" | "toolCall" | "plan" | "compaction";
+export type ItemType = "userMessage" | "agentMessage" | "reasoning" | "command" | "fileChange" | "toolCall" | "plan" | "compaction" | "undo";
 
 export interface ItemUpdated extends TurnRef {
   item: Item;
@@ -430,6 +447,13 @@ export interface Retrying extends TurnRef {
 export interface Review {
   turnId: string;
   changes: FileChange[];
+  gaps?: Gap[];
+}
+
+export interface ReviewReadParams {
+  threadId: string;
+  turnId?: string;
+  wholeThread?: boolean;
 }
 
 export interface ReviewResolveParams {
@@ -437,6 +461,11 @@ export interface ReviewResolveParams {
   turnId: string;
   hunks: number[];
   state: HunkState;
+}
+
+export interface Rewound extends Snapshot {
+  input: Input[];
+  undo: Undo;
 }
 
 export type SandboxMode = "read-only" | "workspace-write" | "danger-full-access";
@@ -568,6 +597,11 @@ export interface ThreadRenameParams {
   title: string;
 }
 
+export interface ThreadRewindParams {
+  threadId: string;
+  itemId: string;
+}
+
 export interface ThreadStartParams {
   settings?: Update;
 }
@@ -640,11 +674,18 @@ export interface TurnSteerParams {
   input: Input[];
 }
 
+export interface TurnUndoParams {
+  threadId: string;
+  turnId?: string;
+  overwrite?: FileRef[];
+}
+
 export interface Undo {
   turnId: string;
   reverted: FileChange[];
   conflicts: Conflict[];
   commands: string[];
+  gaps?: Gap[];
   summary: string;
 }
 

@@ -38,6 +38,10 @@ type Command struct {
 	// SecretRoots asks for Events with the secrets in files below these folders,
 	// which the process may have written and printed. Codex's executor sends none.
 	SecretRoots []Path
+
+	// Watch asks for a Checkpoint with the Exit. The command starts once the old
+	// content of what it may change is safe. Codex's executor ignores it.
+	Watch *Watch
 }
 
 // Validate refuses a Command that lacks what every process needs.
@@ -125,4 +129,6 @@ type Exit struct {
 	Code          int    // 128+n after signal n
 	Signal        string // such as SIGKILL; empty if there was none or the executor does not say
 	SandboxDenied bool   // it failed, and the sandbox is the likely cause
+	// Checkpoint is empty unless the Command had a Watch.
+	Checkpoint Checkpoint
 }

@@ -12,9 +12,11 @@ import (
 
 // A Place is a selected environment that is ready for work, under one turn's rules.
 type Place struct {
-	ID   string
-	Info machine.Info
-	Cwd  machine.Path
+	ID string
+	// Fingerprint changes when ID is pointed at another machine.
+	Fingerprint string
+	Info        machine.Info
+	Cwd         machine.Path
 	// Config is the selection's, with the thread's values filled in.
 	Config thread.EnvironmentConfig
 	// Profile is what Config means on this machine.

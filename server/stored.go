@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 
+	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
@@ -18,6 +19,9 @@ func (s *server) listThreads(_ context.Context, p wire.ThreadListParams) (wire.T
 }
 
 func (s *server) resumeThread(ctx context.Context, p wire.ThreadParams) (wire.Snapshot, error) {
+	if s.host.IsClosing(p.ThreadID) {
+		rpc.Async(ctx)
+	}
 	open, err := s.host.Resume(p.ThreadID)
 	if err != nil {
 		return wire.Snapshot{}, err

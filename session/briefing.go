@@ -43,8 +43,8 @@ func (st *stepContext) describeEnvironments() string {
 	t := st.turn
 	var text strings.Builder
 	text.WriteString("<environments>\n")
-	for i, s := range st.environments {
-		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, i == 0, s.describe())
+	for _, s := range st.environments {
+		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, t.IsPrimary(s.EnvironmentID), s.describe())
 	}
 	text.WriteString("</environments>\n")
 	text.WriteString(history.Field("approval_policy", string(t.Settings.ApprovalPolicy)) + "\n")

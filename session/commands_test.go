@@ -39,8 +39,9 @@ func background(cmd string, tty bool) scripted.Reply {
 	return scripted.Use("exec_command", args{"cmd": cmd, "tty": tty, "yield_time_ms": 1})
 }
 
-func poll(sessionID int) scripted.Reply {
-	return scripted.Use("write_stdin", args{"session_id": sessionID, "yield_time_ms": 300_000})
+// poll waits for the first terminal.
+func poll() scripted.Reply {
+	return scripted.Use("write_stdin", args{"session_id": 1, "yield_time_ms": 300_000})
 }
 
 // awaitPIDs waits for a command to print "LABEL: PID... ." and returns the numbers.
@@ -114,7 +115,7 @@ func TestAProcessOutlivesItsCallAndItsTurn(t *testing.T) {
 		assert.Contains(t, first.LastResult(), "Process running with session ID 1\n")
 		require.Len(t, r.session.Terminals().List(), 1)
 
-		last := r.turn("answer", scripted.Use("write_stdin", args{"session_id": 1, "chars": "you\n", "yield_time_ms": 30_000}), poll(1), done())
+		last := r.turn("answer", scripted.Use("write_stdin", args{"session_id": 1, "chars": "you\n", "yield_time_ms": 30_000}), poll(), done())
 		assert.Contains(t, r.awaitRequest(3).Text(), "- session ID 1 on ")
 		assert.Regexp(t, `exited with code 0\n.*\nOutput:\nyou\nhello you\n$`, last.Results()[1])
 		assert.Contains(t, last.Results()[2], "no command is running")
@@ -163,7 +164,7 @@ func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 		server := r.awaitPIDs("server")[0]
 
 		id := r.prompt("work", shell("", forever+" >/dev/null 2>&1 & echo left: $!."), calls(
-			shell("", forever+" & echo tree: $$ $!.; wait").Calls[0], poll(1).Calls[0],
+			shell("", forever+" & echo tree: $$ $!.; wait").Calls[0], poll().Calls[0],
 		))
 		pids := append(r.awaitPIDs("left"), r.awaitPIDs("tree")...)
 		r.session.Interrupt()
@@ -187,7 +188,7 @@ func TestInterruptEndsTheTurnsProcessesAndNoOthers(t *testing.T) {
 func TestWhatTheUserTypesStaysOutOfTheHistory(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, r *rig) {
 		script := `printf 'name: '; read name; stty -echo; printf 'password: '; read word </dev/tty; echo; echo "${#name} ${#word} $(stty size)"`
-		first, release := held(poll(1))
+		first, release := held(poll())
 		id := r.prompt("go", background(script, true), first, done())
 		r.awaitOutput("name: ")
 

@@ -26,15 +26,15 @@ func (s *Session) ModelChoices() (models, efforts []string) {
 func (s *Session) SearchFiles(ctx context.Context, query string) ([]thread.FileMatch, error) {
 	v := s.version()
 	ids, prefix := v.SelectedIDs(), ""
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	id := ids[0]
+	id, _ := v.PrimaryID()
 	query = strings.TrimPrefix(query, `"`)
 	if named, rest, ok := strings.Cut(query, ":"); ok && slices.Contains(ids, named) {
 		id, prefix, query = named, named+":", rest
 	}
-	selection, _ := settings.Find(v.Settings.Environments, id)
+	selection, selected := settings.Find(v.Settings.Environments, id)
+	if !selected {
+		return nil, nil
+	}
 	place, ready := v.Snapshot(s.withBuffers).ReadyPlace(ctx, selection)
 	if !ready {
 		return nil, nil

@@ -107,7 +107,7 @@ func (t *turnContext) readGuidance(ctx context.Context, environmentID string, re
 	state.open = open
 	env := s.host.machine(t.Manager, environmentID)
 	patience := s.host.patience
-	if left := time.Until(t.primaryDeadline); left > 0 && query.Project && !state.answered && t.isPrimary(environmentID) {
+	if left := time.Until(t.primaryDeadline); left > 0 && query.Project && !state.answered && t.IsPrimary(environmentID) {
 		patience.limit, patience.slack = left, left
 	}
 	waiting, stopWaiting := envs.UntilStall(ctx, env, patience.limit, patience.slack)

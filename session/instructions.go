@@ -19,7 +19,7 @@ import (
 func (t *turnContext) awaitPrimary(ctx context.Context) {
 	t.primaryDeadline = time.Now().Add(t.session.host.patience.first)
 	selections := t.Environments.Selections()
-	if len(selections) == 0 || !settings.HasRules(selections[0]) {
+	if len(selections) == 0 || !t.IsPrimary(selections[0].EnvironmentID) || !settings.HasRules(selections[0]) {
 		return
 	}
 	if env, _ := t.Manager.Environment(selections[0].EnvironmentID); env.Status().State == thread.Starting {
@@ -27,10 +27,6 @@ func (t *turnContext) awaitPrimary(ctx context.Context) {
 		defer cancel()
 		_, _ = env.Info(ctx) // the step reports a failure
 	}
-}
-
-func (t *turnContext) isPrimary(environmentID string) bool {
-	return slices.Index(t.SelectedIDs(), environmentID) == 0
 }
 
 // requireInstructions holds back an action that the model chose without its machine's AGENTS.md.

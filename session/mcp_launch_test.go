@@ -89,7 +89,7 @@ func TestARelativePathNeedsACwd(t *testing.T) {
 }
 
 func TestAnArgumentThatNamesAWorkspaceFileIsReported(t *testing.T) {
-	onEachMachine(t, testServerWith("'@scope/package', 'dev.db'"), func(t *testing.T, r *rig, id string) {
+	onEachMachine(t, testServerWith("'@scope/package', 'dev.db'"), func(_ *testing.T, r *rig, id string) {
 		r.write(id+"/dev.db", "")
 		r.start(thread.Update{})
 		r.awaitMCP("s", "ready")

@@ -53,20 +53,20 @@ func (m *message) addMentions(ctx context.Context, words string) {
 }
 
 func (m *message) mentionFile(ctx context.Context, name string) {
-	env, err := m.step.environment("")
+	selected, err := m.step.environment("")
+	explicit := false
+	if id, path, ok := strings.Cut(name, ":"); ok && id != "" {
+		if named, unknown := m.step.environment(id); unknown == nil {
+			selected, name, explicit, err = named, path, true, nil
+		}
+	}
 	if err != nil {
 		return
 	}
-	explicit := false
-	if id, path, ok := strings.Cut(name, ":"); ok && id != "" {
-		if named, err := m.step.environment(id); err == nil {
-			env, name, explicit = named, path, true
-		}
-	}
-	file := m.read(ctx, env.EnvironmentID, linePattern().ReplaceAllString(name, ""))
+	file := m.read(ctx, selected.EnvironmentID, linePattern().ReplaceAllString(name, ""))
 	exists := file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, sandbox.ErrDenied)
 	if explicit || exists || errors.Is(file.Err, errStoppedUnread) {
-		m.attach(env.EnvironmentID, file)
+		m.attach(selected.EnvironmentID, file)
 	}
 }
 

@@ -83,6 +83,63 @@ func TestRemovingAMachineLeavesTheOthersAndEndsNoCommand(t *testing.T) {
 	}
 }
 
+func TestNothingStandsInForARemovedPrimary(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"local/notes": "of local"})
+	r.remotes = "default = 'box'\n"
+	r.addRemote("box", "", "")
+	r.turn("go", done())
+	r.write("home/environments.toml", "")
+	for range 2 {
+		request := r.turn("see @notes", shell("", "touch a"), done())
+		assert.NoFileExists(t, r.path("local/a"))
+		assert.NotContains(t, request.Text(), "of local")
+		assert.NotContains(t, latest(request, "environment_context"), `primary="true"`)
+		_, _, _, err := r.session.ReadFile(r.ctx, "", "notes")
+		assert.Error(t, err)
+		r.reopen()
+	}
+	r.write("home/environments.toml", r.remotes)
+	assert.Contains(t, r.turn("go", shell("", "echo on $MACHINE"), done()).LastResult(), "on box")
+}
+
+func TestANewRouteGetsNoUndoAndNoTyping(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	r.addRemote("box", "", "")
+	edited := r.prompt("go", scripted.Use("edit_file", args{"environment_id": "box", "path": "new", "old_string": "", "new_string": "text"}),
+		scripted.Use("exec_command", args{"environment_id": "box", "cmd": "cat", "tty": true, "yield_time_ms": 250}), done())
+	r.complete(edited)
+
+	r.write("home/environments.toml", r.remotes+"env.ELSEWHERE = 'yes'")
+	assert.Contains(t, r.turn("go", scripted.Use("write_stdin", args{"session_id": 1, "chars": "a"}), done()).LastResult(), "pointed elsewhere")
+	undo, err := r.session.Undo(r.ctx, edited)
+	require.NoError(t, err)
+	assert.Contains(t, undo.Summary, "may be another machine")
+	assert.FileExists(t, r.path("box/new"))
+}
+
+func TestAnUpdateMeansWhatItSaysWhenTheFileHasJustChanged(t *testing.T) {
+	r := newRig(t, "", map[string]string{"elsewhere/file": ""})
+	r.addRemote("box", "", "sandbox_mode = 'danger-full-access'")
+	told := r.start(thread.Update{}).session.State().Settings.Environments
+
+	r.remotes = strings.NewReplacer(r.path("box"), r.path("elsewhere"), "sandbox_mode", "#").Replace(r.remotes)
+	r.addRemote("prod", "", "")
+	for range 2 {
+		require.NoError(t, r.session.Update(thread.Update{Environments: &told}))
+		now := r.session.State().Settings.Environments
+		require.Len(t, now, 2)
+		assert.Equal(t, thread.FromThread, now[1].Config.State, "what the file has taken back stays so")
+	}
+
+	chosen := []thread.Selection{{EnvironmentID: "box", Cwd: machine.Path(r.path("elsewhere"))}, {EnvironmentID: "prod"}}
+	require.NoError(t, r.session.Update(thread.Update{Environments: &chosen}))
+	r.turn("go", done())
+	r.write("home/environments.toml", strings.ReplaceAll(r.remotes, "workdir = \""+r.root, "workdir = \"/moved"))
+	r.reopen()
+	now := r.session.State().Settings.Environments
+	assert.Equal(t, []machine.Path{chosen[0].Cwd, "/moved/prod"}, []machine.Path{now[0].Cwd, now[1].Cwd})
+}
+
 func TestABrokenFileRefusesTheTurnAndLosesNoMachine(t *testing.T) {
 	r := newRig(t, unconfined, nil)
 	r.addRemote("box", "", "")

@@ -38,13 +38,13 @@ func (t *turnContext) describeLifetime() string {
 
 // interruptedNote follows a turn whose terminals have been told to stop.
 func (s *Session) interruptedNote(stopped []*terminal.Terminal) string {
-	note := "The user stopped this turn, and with it the commands that it had started. Their work may be half done."
+	lines := []string{"The user stopped this turn, and with it the commands that it had started. Their work may be half done."}
 	for _, t := range stopped {
 		if _, err := s.terminals.Live(t.TerminalID); err == nil {
-			note += fmt.Sprintf("\nSession ID %d may run on until %s answers again: %.200s", t.TerminalID, t.EnvironmentID, history.Escape(t.Command))
+			lines = append(lines, fmt.Sprintf("Session ID %d may run on until %s answers again: %.200s", t.TerminalID, t.EnvironmentID, history.Escape(t.Command)))
 		}
 	}
-	return "<turn_interrupted>" + note + "</turn_interrupted>"
+	return "<turn_interrupted>" + strings.Join(lines, "\n") + "</turn_interrupted>"
 }
 
 // reopenedNote says what has become of a stored thread's commands, or nothing if it had none.

@@ -88,10 +88,12 @@ func ownerFailure(config thread.EnvironmentConfig) error {
 
 // environment returns the selection with that id or, for "", the primary.
 func (st *stepContext) environment(id string) (*stepEnvironment, error) {
-	if len(st.environments) == 0 {
-		return nil, errors.New("no environment is selected")
+	if primary, err := st.turn.PrimaryID(); id == "" && err != nil || len(st.environments) == 0 {
+		return nil, err
+	} else if id == "" {
+		id = primary
 	}
-	i := slices.IndexFunc(st.environments, func(s *stepEnvironment) bool { return id == "" || s.EnvironmentID == id })
+	i := slices.IndexFunc(st.environments, func(s *stepEnvironment) bool { return s.EnvironmentID == id })
 	if i < 0 {
 		selected := strings.Join(st.turn.SelectedIDs(), ", ")
 		return nil, fmt.Errorf("environment %q is not selected for this turn; the selected ones are: %s", id, selected)
@@ -101,9 +103,6 @@ func (st *stepContext) environment(id string) (*stepEnvironment, error) {
 
 // Place implements tool.Step. Nothing is read there before its secrets are known.
 func (st *stepContext) Place(ctx context.Context, id string) (*envs.Place, error) {
-	if removed := st.turn.RemovedPrimary; id == "" && removed != "" {
-		return nil, fmt.Errorf("the primary environment %q is no longer configured, so nothing was done; name one with environment_id", removed)
-	}
 	place, err := st.place(ctx, id)
 	if err != nil {
 		return nil, err

@@ -42,6 +42,12 @@ func (h *Host) Resume(threadID string) (*Session, error) {
 	return h.adopt(s)
 }
 
+// IsClosing reports whether Resume would have to wait for a thread to close.
+func (h *Host) IsClosing(threadID string) bool {
+	s, err := h.Session(threadID)
+	return err == nil && s.ctx.Err() != nil
+}
+
 // awaitClosing returns a thread that is open. One that is closing is waited for, so that it can be opened anew.
 func (h *Host) awaitClosing(threadID string) (_ *Session, open bool) {
 	s, err := h.Session(threadID)

@@ -26,7 +26,7 @@ func TestAPasswordStaysHiddenWhenItsLineIsRedrawn(t *testing.T) {
 				t.Skip(err)
 			}
 			onBothMachines(t, func(t *testing.T, r *rig) {
-				wait, release := held(poll(1))
+				wait, release := held(poll())
 				id := r.prompt("go", background(script, true), wait, done())
 				r.awaitOutput("password: ")
 				require.NoError(t, r.session.Terminals().Attach(1))
@@ -50,11 +50,11 @@ func TestAPasswordStaysHiddenWhenItsLineIsRedrawn(t *testing.T) {
 
 				last := r.complete(id)
 				assert.Contains(t, strings.Join(last.Results(), ""), "got "+strconv.Itoa(len([]rune(start+rest))+1))
-				seen := last.Text() + r.read("state/threads/"+r.session.id+"/log.jsonl")
+				seen := []string{last.Text(), r.read("state/threads/" + r.session.id + "/log.jsonl")}
 				for _, delta := range eventsOf[thread.ItemDelta](r) {
-					seen += delta.Text
+					seen = append(seen, delta.Text)
 				}
-				assert.False(t, strings.ContainsAny(seen, start+rest+"ЦБ"), last.Results())
+				assert.False(t, strings.ContainsAny(strings.Join(seen, ""), start+rest+"ЦБ"), last.Results())
 			})
 		})
 	}

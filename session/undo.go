@@ -86,16 +86,19 @@ func (s *Session) editedTurn(turnID string, suits func(*review.Turn) bool) (*rev
 // put back was allowed when it was changed, and a commit follows no link.
 type machines struct{ session *Session }
 
-func (m machines) environment(id string) (envs.Environment, error) {
-	env, ok := m.session.version().Manager.Environment(id)
+func (m machines) environment(origin review.Origin) (envs.Environment, error) {
+	manager, id := m.session.version().Manager, origin.EnvironmentID
+	env, ok := manager.Environment(id)
 	if !ok {
 		return nil, fmt.Errorf("the environment %q is no longer configured", id)
+	} else if origin.Fingerprint != "" && origin.Fingerprint != manager.Fingerprint(id) {
+		return nil, fmt.Errorf("the environment %q is reached another way than when it was changed, so it may be another machine; restore its entry first", id)
 	}
 	return env, nil
 }
 
-func (m machines) Read(ctx context.Context, environmentID string, paths []machine.Path) ([]machine.File, error) {
-	env, err := m.environment(environmentID)
+func (m machines) Read(ctx context.Context, origin review.Origin, paths []machine.Path) ([]machine.File, error) {
+	env, err := m.environment(origin)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +106,7 @@ func (m machines) Read(ctx context.Context, environmentID string, paths []machin
 }
 
 func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Set) error {
-	env, err := m.environment(origin.EnvironmentID)
+	env, err := m.environment(origin)
 	if err != nil {
 		return err
 	}
@@ -114,11 +117,14 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 // primary. name is a file URI, or a path from that machine's cwd.
 func (s *Session) ReadFile(ctx context.Context, environmentID, name string) (id string, path machine.Path, text string, err error) {
 	v := s.version()
-	i := slices.IndexFunc(v.Settings.Environments, func(e thread.Selection) bool { return environmentID == "" || e.EnvironmentID == environmentID })
-	if i < 0 || !settings.HasRules(v.Settings.Environments[i]) {
+	if environmentID == "" {
+		environmentID, _ = v.PrimaryID()
+	}
+	selection, selected := settings.Find(v.Settings.Environments, environmentID)
+	if !selected || !settings.HasRules(selection) {
 		return "", "", "", thread.Errorf(thread.NotFound, "the environment %q is not selected and configured for this thread", environmentID)
 	}
-	selection, environments := v.Settings.Environments[i], v.Snapshot(s.withBuffers)
+	environments := v.Snapshot(s.withBuffers)
 	info, err := environments.Environment(selection.EnvironmentID).Info(ctx)
 	if err != nil {
 		return "", "", "", err

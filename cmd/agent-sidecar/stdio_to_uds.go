@@ -3,10 +3,10 @@ package main
 import (
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"agent-sidecar/envs/execserver"
 	"agent-sidecar/envs/transport"
-
-	"github.com/spf13/cobra"
 )
 
 func stdioToUDSCommand() *cobra.Command {

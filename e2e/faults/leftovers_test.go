@@ -23,7 +23,7 @@ import (
 const steadyStacks = "GODEBUG=dontfreezetheworld=1"
 
 var (
-	threadsCode = regexp.MustCompile(`agent-sidecar/(session|internal/(terminal|tool|mcp|model|rollout))[./]`)
+	threadsCode = regexp.MustCompile(`agent-sidecar/session[./]`)
 	// A goroutine that is not blocked may be on its way out.
 	notBlocked = regexp.MustCompile(`^goroutine .*\[runn(ing|able)`)
 	// The registers are printed after the last goroutine.
@@ -40,9 +40,10 @@ func (tr *trial) checkGoroutines() {
 	tr.Kill()
 	_, goroutines, _ := strings.Cut(tr.Stderr()[logged:], "SIGQUIT")
 	require.True(tr.t, registers.MatchString(goroutines), "the list of goroutines is cut short")
-	require.Contains(tr.t, goroutines, "agent-sidecar/envs.")
+	require.Contains(tr.t, goroutines, "agent-sidecar/envs/remote.")
 	for stack := range strings.SplitSeq(goroutines, "\n\n") {
-		assert.False(tr.t, threadsCode.MatchString(stack) && !notBlocked.MatchString(stack), "a closed thread left a goroutine: %s", stack)
+		ofAThread := threadsCode.MatchString(stack) && !strings.Contains(stack, "(*Host).Watch")
+		assert.False(tr.t, ofAThread && !notBlocked.MatchString(stack), "a closed thread left a goroutine: %s", stack)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // ~/go/bin and ~/.cargo/config.toml, are left out on purpose.
 func BuildCaches(env []string) (dirs []machine.Path) {
 	setting := func(name string, fallback machine.Path) machine.Path {
-		value, _ := lookup(env, name)
+		value := lookup(env, name)
 		if dir, err := machine.ParsePath(value); err == nil {
 			return dir
 		}
@@ -36,7 +36,7 @@ func BuildCaches(env []string) (dirs []machine.Path) {
 	}
 	cargo := setting("CARGO_HOME", home.Resolve(".cargo"))
 
-	search, _ := lookup(env, "PATH")
+	search := lookup(env, "PATH")
 	for _, c := range []struct {
 		program string // if this is installed, a missing folder is created
 		dir     machine.Path
@@ -74,11 +74,11 @@ func installed(program, search string) bool {
 	})
 }
 
-func lookup(env []string, name string) (string, bool) {
+func lookup(env []string, name string) string {
 	for _, entry := range slices.Backward(env) {
 		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value, true
+			return value
 		}
 	}
-	return "", false
+	return ""
 }

@@ -45,7 +45,7 @@ var credentialStores = []string{
 	".config/nushell/history.txt", ".local/share/powershell/PSReadLine", ".ipython/profile_default/history.sqlite",
 	// Models and other agents
 	".codex/auth.json", ".claude/.credentials.json", ".claude.json", ".gemini/oauth_creds.json", ".config/github-copilot",
-	".local/share/opencode/auth.json", ".config/cursor/auth.json", ".qwen/oauth_creds.json", ".aider.conf.yml", ".aider/oauth-keys.env",
+	".local/share/opencode/auth.json", ".config/cursor/auth.json", ".codeium/config.json", ".qwen/oauth_creds.json", ".aider.conf.yml", ".aider/oauth-keys.env",
 	".continue/config.json", ".continue/config.yaml", ".continue/config.ts", ".continue/.env", ".config/goose/secrets.yaml",
 	".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".huggingface/token",
 }

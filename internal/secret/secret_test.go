@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,7 +91,7 @@ func TestPrivateKeysInEveryShape(t *testing.T) {
 	for name, text := range map[string]string{
 		"whole": pem, "CRLF": strings.ReplaceAll(pem, "\n", "\r\n"), "in JSON": strings.ReplaceAll(pem, "\n", `\n`),
 		"from grep": strings.ReplaceAll(pem, "\n", "\ndeploy/id.txt:7:"),
-		"its start": pem[:strings.Index(pem, lines[3])], "its end": pem[strings.Index(pem, lines[2]):],
+		"its start": strings.Split(pem, lines[3])[0], "its end": strings.Split(pem, lines[1])[1],
 	} {
 		masked := newMasker().Mask(text)
 		for _, line := range lines {
@@ -204,7 +205,7 @@ func TestAPlaceholderDependsOnTheSalt(t *testing.T) {
 
 func TestNoSplitLetsASecretThrough(t *testing.T) {
 	pem, lines := privateKey("EC PRIVATE KEY")
-	secrets := append(lines[:4:4], "Known-Value-91", "Xy7hidden", githubToken[4:], "9d8c7b6a5f4e3d2c", "C0mposePw77")
+	secrets := slices.Concat(lines[:4], []string{"Known-Value-91", "Xy7hidden", githubToken[4:], "9d8c7b6a5f4e3d2c", "C0mposePw77"})
 	text := "a Known-Value-91 b https://u:Xy7hidden@host\n" + githubToken + "\nCI_TOKEN=9d8c7b6a5f4e3d2c\nDB_PASSWORD: C0mposePw77\n" + pem + "done"
 	m := newMasker(Value{Name: "K", Text: "Known-Value-91"})
 	random := rand.New(rand.NewPCG(1, 2))

@@ -19,6 +19,8 @@ type Selection struct {
 	EnvironmentID string `json:"environmentId"`
 	// Cwd defaults to the environment's workdir, or else the executor's own.
 	Cwd machine.Path `json:"cwd,omitzero"`
+	// Workdir is set by the sidecar if Cwd is the environment's workdir. While the two are equal, Cwd follows the file.
+	Workdir machine.Path `json:"workdir,omitzero"`
 	// WorkspaceRoots default to Cwd, unless that is a home folder or the root.
 	WorkspaceRoots []machine.Path    `json:"workspaceRoots,omitempty"`
 	Config         EnvironmentConfig `json:"config,omitzero"`

@@ -23,8 +23,11 @@ type Settings struct {
 	SandboxMode     sandbox.Mode    `json:"sandboxMode"`
 	Network         sandbox.Network `json:"network"`
 	Environments    []Selection     `json:"environments"` // the first is the primary
-	DynamicTools    []DynamicTool   `json:"dynamicTools"`
-	OutputSchema    jsontext.Value  `json:"outputSchema,omitzero"`
+	// RemovedPrimary is a primary that is no longer configured. While it is set, there is
+	// no primary: no other machine takes the work that would have gone to that one.
+	RemovedPrimary string         `json:"removedPrimary,omitzero"`
+	DynamicTools   []DynamicTool  `json:"dynamicTools"`
+	OutputSchema   jsontext.Value `json:"outputSchema,omitzero"`
 }
 
 // An Update replaces the Settings that it names.

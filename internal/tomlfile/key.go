@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
-
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"syscall"
 
-	"agent-sidecar/internal/home"
-
 	"github.com/pelletier/go-toml/v2"
+
+	"agent-sidecar/internal/home"
 )
 
 // MaxSize is the largest file that is read.

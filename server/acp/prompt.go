@@ -26,7 +26,6 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 	if err != nil {
 		return response, thread.Errorf(thread.BadRequest, "the prompt: %w", err)
 	}
-	a.showWarnings(ctx, v)
 	v.buffers.BeginTurn()
 	if command, ok := commandIn(input); ok {
 		return command.run(ctx, v)
@@ -46,8 +45,9 @@ func (v *view) play(ctx context.Context, start func(session.Prompt) (string, err
 		return sdk.PromptResponse{}, err
 	}
 	end := v.end(turnID)
-	pause.Resume()
 	rpc.Async(ctx)
+	v.agent.showWarnings(ctx, v)
+	pause.Resume()
 	defer context.AfterFunc(ctx, v.session.Interrupt)()
 	select {
 	case <-end.done:

@@ -57,6 +57,7 @@ func (a *agent) attach(ctx context.Context, open *session.Session) *view {
 		a.views[open.ID()] = v
 		a.mu.Unlock()
 	}
+	rpc.Async(ctx) // as before anything is sent, see view.send
 	rpc.AfterReply(ctx, v.offerCommands)
 	return v
 }

@@ -49,12 +49,12 @@ func (v *view) settings() []setting {
 		{"sandboxMode", "Sandbox", "", string(s.SandboxMode), choices.SandboxModes,
 			func(value string) thread.Update { return thread.Update{SandboxMode: new(sandbox.Mode(value))} }},
 	}
-	if len(s.Environments) > 1 {
+	if len(s.Environments) > 1 || len(s.Environments) == 1 && s.RemovedPrimary != "" {
 		var ids []string
 		for _, selection := range s.Environments {
 			ids = append(ids, selection.EnvironmentID)
 		}
-		settings = append(settings, setting{"environment", "Primary machine", "", ids[0], unlabelled(slices.Sorted(slices.Values(ids))...),
+		settings = append(settings, setting{"environment", "Primary machine", "", cmp.Or(s.RemovedPrimary, ids[0]), unlabelled(slices.Sorted(slices.Values(ids))...),
 			func(id string) thread.Update {
 				return thread.Update{Environments: new(withPrimary(s.Environments, id))}
 			}})
@@ -147,6 +147,7 @@ func (a *agent) set(ctx context.Context, sessionID sdk.SessionId, id, value stri
 	if err := v.session.Update(settings[i].update(value)); err != nil {
 		return nil, err
 	}
+	rpc.Async(ctx)
 	state := v.session.State()
 	v.restate(state)
 	if slices.Contains(state.Pending, id) || slices.Contains(state.Pending, id+"s") { // environment is one of environments

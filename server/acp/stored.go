@@ -66,6 +66,9 @@ func (a *agent) loadSession(ctx context.Context, p sdk.LoadSessionRequest) (resp
 }
 
 func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*view, error) {
+	if a.host.IsClosing(string(id)) {
+		rpc.Async(ctx)
+	}
 	open, err := a.host.Resume(string(id))
 	if err != nil {
 		return nil, err
@@ -82,5 +85,6 @@ func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, server
 			a.warnLater(fmt.Sprintf("this thread works in %s, not in %s", own, cwd))
 		}
 	}
-	return a.attach(ctx, open), a.addServers(open, servers)
+	err = a.addServers(open, servers)
+	return a.attach(ctx, open), err
 }

@@ -202,7 +202,8 @@ func (v *view) chunk(kind, itemID, text string) {
 	}
 }
 
-// send sends an sdk.SessionUpdate, or the like.
+// send sends an sdk.SessionUpdate, or the like. It waits while the client is behind, so a
+// handler calls rpc.Async first: otherwise the end of the client's input would go unnoticed.
 func (v *view) send(update any) {
 	params, err := json.Marshal(struct {
 		SessionID sdk.SessionId `json:"sessionId"`

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"net/http"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
 )
 
 // anthropicFormat is Anthropic's Messages API.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
 )
 
 type chatChunk struct {

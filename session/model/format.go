@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"strings"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
 )
 
 // A format is one vendor's way of writing requests and replies.

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"time"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
 )
 
 // A Client is one provider. It is safe for concurrent use.

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"strings"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/thread"
 )
 
 // responsesFormat is OpenAI's Responses API, with nothing stored on the server.

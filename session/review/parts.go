@@ -23,9 +23,11 @@ const (
 
 // An Origin is where edits were asked for.
 type Origin struct {
-	EnvironmentID string       `json:"environmentId"`
-	Cwd           machine.Path `json:"cwd"`
-	ResolvedCwd   machine.Path `json:"resolvedCwd"`
+	EnvironmentID string `json:"environmentId"`
+	// Fingerprint tells apart the machines that the id has named. Older records have none.
+	Fingerprint string       `json:"fingerprint,omitzero"`
+	Cwd         machine.Path `json:"cwd"`
+	ResolvedCwd machine.Path `json:"resolvedCwd"`
 }
 
 // Known returns a resolved path as the user knows it, which may be through a link to the cwd.

@@ -197,7 +197,7 @@ func fit(ctx context.Context, machines Machines, wanted []transition, result *ou
 	for _, t := range wanted {
 		paths = append(paths, patch.Set{t.Edit}.Paths()...)
 	}
-	files, err := machines.Read(ctx, wanted[0].file.EnvironmentID, paths)
+	files, err := machines.Read(ctx, wanted[0].file.Origin, paths)
 	if err != nil {
 		return wanted, err
 	}

@@ -40,10 +40,10 @@ type bench struct {
 
 func newBench(t *testing.T, files map[string]string) *bench {
 	dir := testrig.Dir(t, files)
-	return &bench{t, dir, filepath.Join(t.TempDir(), "edits"), Origin{"local", machine.Path(dir), machine.Path(dir)}}
+	return &bench{t, dir, filepath.Join(t.TempDir(), "edits"), Origin{EnvironmentID: "local", Cwd: machine.Path(dir), ResolvedCwd: machine.Path(dir)}}
 }
 
-func (b *bench) Read(_ context.Context, _ string, paths []machine.Path) ([]machine.File, error) {
+func (b *bench) Read(_ context.Context, _ Origin, paths []machine.Path) ([]machine.File, error) {
 	return hostfs.New("").Read(paths, machine.MaxFileSize, sandbox.Unconfined()), nil
 }
 
@@ -54,7 +54,7 @@ func (b *bench) Commit(_ context.Context, _ Origin, set patch.Set) error {
 func (b *bench) plan(operations string) (patch.Set, error) {
 	parsed, err := patch.Parse("*** Begin Patch\n" + operations + "*** End Patch")
 	require.NoError(b.t, err)
-	files, _ := b.Read(b.t.Context(), "", parsed.Paths(b.origin.Cwd))
+	files, _ := b.Read(b.t.Context(), b.origin, parsed.Paths(b.origin.Cwd))
 	return parsed.Plan(b.origin.Cwd, files)
 }
 

@@ -151,7 +151,7 @@ func (t *Turn) Undone() bool {
 
 // Machines reaches the files of an environment as the user sees them.
 type Machines interface {
-	Read(ctx context.Context, environmentID string, paths []machine.Path) ([]machine.File, error)
+	Read(ctx context.Context, origin Origin, paths []machine.Path) ([]machine.File, error)
 	Commit(ctx context.Context, origin Origin, set patch.Set) error
 }
 
@@ -179,7 +179,7 @@ func (t *Turn) Review(ctx context.Context, machines Machines) thread.Review {
 				paths[i] = f.Path()
 			}
 		}
-		found, err := machines.Read(ctx, group[0].EnvironmentID, paths)
+		found, err := machines.Read(ctx, group[0].Origin, paths)
 		for i, f := range group {
 			now := edits[i].After
 			if err == nil {

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +40,24 @@ func (v Version) EditorConfigs() map[string]thread.EnvironmentConfig { return v.
 // SelectedIDs lists the selected machines, the primary first.
 func (v Version) SelectedIDs() []string { return idsOf(v.Settings.Environments) }
 
+// PrimaryID names the machine for work that names none.
+func (v Version) PrimaryID() (string, error) {
+	switch s := v.Settings; {
+	case s.RemovedPrimary != "":
+		return "", fmt.Errorf("the primary environment %q is no longer configured, so name one with environment_id", s.RemovedPrimary)
+	case len(s.Environments) == 0:
+		return "", errors.New("no environment is selected")
+	default:
+		return s.Environments[0].EnvironmentID, nil
+	}
+}
+
+// IsPrimary reports whether the id is PrimaryID.
+func (v Version) IsPrimary(id string) bool {
+	primary, err := v.PrimaryID()
+	return err == nil && id == primary
+}
+
 func idsOf(selections []thread.Selection) []string {
 	ids := make([]string, len(selections))
 	for i, selection := range selections {
@@ -69,15 +88,22 @@ func (v *Version) selectEnvironments(wanted []thread.Selection) error {
 		}
 
 		// An editor sends back what it was told, which the file may have changed since.
-		told, _ := Find(v.Settings.Environments, id)
-		if held, origin := v.ConfigOf(id); given.FromOwner() && !given.Equal(held) && !given.Equal(told.Config) {
+		if held, origin := v.ConfigOf(id); given.FromOwner() && !given.Equal(held) && !v.cameFromFile(selection) {
 			if origin != FromThread {
 				return fmt.Errorf("environment %q has a config from its owner, which only agent/environment/configure can change", id)
 			}
 			v.setEditorConfig(id, given)
 		}
-		selection.Config, _ = v.ConfigOf(id)
-		selection.Cwd = cmp.Or(selection.Cwd, v.Manager.Configured(id).Cwd)
+		var origin EnvironmentConfigOrigin
+		if selection.Config, origin = v.ConfigOf(id); origin == FromFile && !v.cameFromFile(selection) {
+			v.fileConfigs = append(slices.Clip(v.fileConfigs), selection)
+		}
+		if selection.Cwd == "" || selection.Cwd == selection.Workdir {
+			selection.Workdir = v.Manager.Configured(id).Cwd
+			selection.Cwd = selection.Workdir
+		} else {
+			selection.Workdir = ""
+		}
 		if id == thread.LocalID {
 			selection.Cwd = cmp.Or(selection.Cwd, v.Workspace)
 		}
@@ -85,6 +111,12 @@ func (v *Version) selectEnvironments(wanted []thread.Selection) error {
 	}
 	v.Settings.Environments = selections
 	return nil
+}
+
+func (v Version) cameFromFile(selection thread.Selection) bool {
+	return slices.ContainsFunc(v.fileConfigs, func(told thread.Selection) bool {
+		return told.EnvironmentID == selection.EnvironmentID && told.Config.Equal(selection.Config)
+	})
 }
 
 // configure is the editor's word on a selected machine.
@@ -112,41 +144,40 @@ func (v *Version) setEditorConfig(id string, config thread.EnvironmentConfig) {
 	v.editorConfigs = configs
 }
 
-// followFile carries selections that were made under an earlier environments.toml over to the
-// present one. A thread that had every machine also gets the new ones, after its own.
-func (v *Version) followFile(selections []thread.Selection, before *envs.Manager) []thread.Selection {
-	had := idsOf(selections)
-	selections = slices.Clone(selections)
-	for i, selection := range selections {
-		if selection.Cwd == before.Configured(selection.EnvironmentID).Cwd {
-			selections[i].Cwd = "" // it was the file's workdir
-		}
-	}
+// followFile carries the selections over from an earlier environments.toml to the present one.
+// A thread that had every machine also gets the new ones, after its own.
+func (v *Version) followFile(before *envs.Manager) []thread.Selection {
+	had := v.SelectedIDs()
+	selections := v.stillConfigured(v.Settings.Environments)
 	if !slices.ContainsFunc(before.IDs(), func(id string) bool { return !slices.Contains(had, id) }) {
 		for _, id := range idsOf(v.Manager.Defaults()) {
-			if !slices.Contains(had, id) {
+			if _, selected := Find(selections, id); !selected {
 				selections = append(selections, thread.Selection{EnvironmentID: id})
 			}
 		}
 	}
-	// The user may have picked a removed machine in this very update, so only earlier ones are dropped.
-	return v.withoutRemoved(selections, func(id string) bool { return slices.Contains(before.IDs(), id) })
+	return selections
 }
 
-// withoutRemoved drops the machines that were known and are no longer, with a warning.
-func (v *Version) withoutRemoved(selections []thread.Selection, wasKnown func(id string) bool) []thread.Selection {
-	var kept []thread.Selection
-	for _, selection := range selections {
+// stillConfigured drops the machines that are gone, with a warning, and puts back a primary that has returned.
+func (v *Version) stillConfigured(selections []thread.Selection) (kept []thread.Selection) {
+	s := &v.Settings
+	for i, selection := range selections {
 		id := selection.EnvironmentID
-		if _, known := v.Manager.Environment(id); known || !wasKnown(id) {
+		if _, known := v.Manager.Environment(id); known {
+			selection.Config = thread.EnvironmentConfig{} // it comes from its owner again
 			kept = append(kept, selection)
-		} else {
-			v.Warnings = append(v.Warnings, fmt.Sprintf("The environment %q is no longer configured, so this thread goes on without it.", id))
+			continue
 		}
+		warning := fmt.Sprintf("The environment %q is no longer configured, so this thread goes on without it.", id)
+		if i == 0 && s.RemovedPrimary == "" {
+			s.RemovedPrimary = id
+			warning += " Until you select machines again, the model has to name one in every call."
+		}
+		v.Warnings = append(v.Warnings, warning)
 	}
-	if len(kept) > 0 && kept[0].EnvironmentID != selections[0].EnvironmentID {
-		v.RemovedPrimary = selections[0].EnvironmentID
-		v.Warnings[len(v.Warnings)-1] += " Until you select machines again, the model has to name one in every call."
+	if _, returned := v.Manager.Environment(s.RemovedPrimary); returned {
+		kept, s.RemovedPrimary = slices.Insert(kept, 0, thread.Selection{EnvironmentID: s.RemovedPrimary}), ""
 	}
 	return kept
 }

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"fmt"
-	"slices"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
@@ -26,16 +25,13 @@ func Restore(setup *Setup, workspace machine.Path, stored thread.Settings, edito
 		}
 		v.setEditorConfig(id, config)
 	}
-	selections := slices.Clone(stored.Environments)
-	for i := range selections {
-		selections[i].Config = thread.EnvironmentConfig{} // each comes from its owner again
-	}
-	selections = v.withoutRemoved(selections, func(string) bool { return true })
-	warnings, removedPrimary := v.Warnings, v.RemovedPrimary
-	v, err = v.Apply(setup, Change{Update: thread.Update{Environments: &selections}})
+	v.Settings.RemovedPrimary = stored.RemovedPrimary
+	v.Settings.Environments = v.stillConfigured(stored.Environments)
+	warnings := v.Warnings
+	v, err = v.Apply(setup, Change{})
 
 	// These stay even if the provider is gone: only the user sends a conversation to another.
 	v.Settings.Provider, v.Settings.Model, v.Settings.ReasoningEffort = stored.Provider, stored.Model, stored.ReasoningEffort
-	v.Warnings, v.RemovedPrimary = warnings, removedPrimary
+	v.Warnings = warnings
 	return v, err
 }

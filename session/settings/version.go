@@ -34,14 +34,13 @@ type Version struct {
 	Settings  thread.Settings
 	// Warnings say what the change that made this version could not keep.
 	Warnings []string
-	// RemovedPrimary is the id of a primary that is no longer configured. Until the
-	// user selects again, no other machine takes the calls that would have gone to it.
-	RemovedPrimary string
 
 	AnswerSchema *jsonschema.Resolved            // of the final answer, if it has one
 	InputSchemas map[string]*jsonschema.Resolved // of the dynamic tools, by name
 
 	editorConfigs map[string]thread.EnvironmentConfig
+	// fileConfigs holds each config that environments.toml has given a selection, for when an editor sends it back.
+	fileConfigs   []thread.Selection
 	editorServers map[string]config.MCPServer
 }
 
@@ -65,7 +64,10 @@ func New(setup *Setup, workspace machine.Path, update thread.Update) (Version, e
 		Network:        sandbox.Network{Enabled: file.Network.Enabled || file.WorkspaceWrite.NetworkAccess, Allow: file.Network.Allow},
 	}}
 	if update.Environments == nil {
-		update.Environments = new(setup.Manager.Defaults())
+		update.Environments = new([]thread.Selection)
+		for _, id := range idsOf(setup.Manager.Defaults()) {
+			*update.Environments = append(*update.Environments, thread.Selection{EnvironmentID: id})
+		}
 	}
 	return v.Apply(setup, Change{Update: update})
 }
@@ -90,10 +92,9 @@ func (v Version) Apply(setup *Setup, change Change) (Version, error) {
 
 	selections := s.Environments
 	if update.Environments != nil {
-		selections, v.RemovedPrimary = *update.Environments, ""
-	}
-	if before.Setup != nil && before.Manager != setup.Manager {
-		selections = v.followFile(selections, before.Manager)
+		selections, s.RemovedPrimary = *update.Environments, ""
+	} else if before.Setup != nil && before.Manager != setup.Manager {
+		selections = v.followFile(before.Manager)
 	}
 	errs := []error{v.setOutputSchema(update.OutputSchema), v.selectEnvironments(selections)}
 	for id, config := range change.Configure {

@@ -47,6 +47,7 @@ func NewTable(threadID string, events *feed.Feed, secrets *secret.Masker) *Table
 // A Launch describes a command for Table.Start.
 type Launch struct {
 	thread.Terminal // without its id
+	Fingerprint     string
 	TurnID          string
 	Profile         sandbox.Profile
 	Spawn           func() (envs.Process, error)
@@ -68,7 +69,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{
-		Terminal: launch.Terminal, Profile: launch.Profile, turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
+		Terminal: launch.Terminal, Profile: launch.Profile, Fingerprint: launch.Fingerprint, turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++

@@ -57,6 +57,8 @@ type Terminal struct {
 	thread.Terminal
 	// Profile is what the process is confined to, if anything.
 	Profile sandbox.Profile
+	// Fingerprint is that of the machine that it runs on.
+	Fingerprint string
 
 	turnID  string
 	process envs.Process

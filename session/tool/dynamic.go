@@ -18,7 +18,7 @@ func Dynamic(declared thread.DynamicTool, schema *jsonschema.Resolved, ask func(
 	return &Tool{
 		Tool:  model.Tool{Name: declared.Name, Description: declared.Description, Parameters: declared.InputSchema},
 		Alone: func(*Call) bool { return !declared.ReadOnly },
-		Prepare: func(ctx context.Context, call *Call) (Plan, error) {
+		Prepare: func(_ context.Context, call *Call) (Plan, error) {
 			call.showUse("", declared.Name)
 			if err := checkArguments(call.Arguments, schema); err != nil {
 				return Plan{}, fmt.Errorf("invalid arguments for %s: %w", declared.Name, err)

@@ -25,7 +25,7 @@ func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Pa
 	if err != nil {
 		return Plan{}, unchanged(err)
 	}
-	origin := review.Origin{EnvironmentID: place.ID, Cwd: place.Cwd, ResolvedCwd: place.Cwd}
+	origin := review.Origin{EnvironmentID: place.ID, Fingerprint: place.Fingerprint, Cwd: place.Cwd, ResolvedCwd: place.Cwd}
 	if cwd := files[len(files)-1]; cwd.Err == nil {
 		origin.ResolvedCwd = cwd.Resolved
 	}

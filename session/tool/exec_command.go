@@ -111,10 +111,11 @@ func launch(ctx context.Context, turnID string, action RunCommand, p execParams,
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
-		TurnID:   turnID,
-		Terminal: thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
-		Profile:  grant.Profile,
-		Spawn:    func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
+		Fingerprint: action.Place.Fingerprint,
+		TurnID:      turnID,
+		Terminal:    thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
+		Profile:     grant.Profile,
+		Spawn:       func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
 		Started: func(t *terminal.Terminal) {
 			shown.TerminalID = t.TerminalID
 			item.Update(func(it *thread.Item) { it.Command = new(shown) })

@@ -28,25 +28,27 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 	if !ok {
 		return Plan{}, fmt.Errorf("no command is running with session id %d", p.SessionID)
 	}
-	report := func(ctx context.Context, yield time.Duration) (Result, error) {
+	report := func(ctx context.Context, yield time.Duration) Result {
 		text, _ := awaitOutput(ctx, call, t, yield, p.MaxOutputTokens)
-		return Result{Text: text}, nil
+		return Result{Text: text}
 	}
 	if p.Chars == "" {
 		const minPoll, maxPoll = 5 * time.Second, 5 * time.Minute
 		call.showUse(t.EnvironmentID, fmt.Sprintf("Wait for terminal %d", t.TerminalID))
-		return answered(report(ctx, max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll)))
+		return Plan{Result: report(ctx, max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll))}, nil
 	}
 	call.showUse(t.EnvironmentID, fmt.Sprintf("Type %.60q into terminal %d", p.Chars, t.TerminalID))
 	select {
 	case <-t.Ended():
-		return answered(report(ctx, 0)) // which says that it has exited
+		return Plan{Result: report(ctx, 0)}, nil // which says that it has exited
 	default:
 	}
 	// The terminal may be from an earlier turn, on a machine that this one has not selected.
 	place, err := call.Step.Place(ctx, t.EnvironmentID)
 	if err != nil {
 		return Plan{}, err
+	} else if place.Fingerprint != t.Fingerprint {
+		return Plan{}, fmt.Errorf("session %d was started before %s was pointed elsewhere, so it takes no more input", t.TerminalID, place.ID)
 	}
 	return Plan{Action: TypeInput{Place: place, Terminal: t, Text: p.Chars}, Run: func(ctx context.Context, _ Grant) (Result, error) {
 		writing, cancel := context.WithTimeout(ctx, 30*time.Second) // it may never read
@@ -54,6 +56,6 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 		if err := t.Write(writing, []byte(p.Chars)); err != nil {
 			return Result{}, fmt.Errorf("could not type into session %d: %w", t.TerminalID, err)
 		}
-		return report(ctx, clampMs(p.YieldTimeMs, minYield, 30*time.Second))
+		return report(ctx, clampMs(p.YieldTimeMs, minYield, 30*time.Second)), nil
 	}}, nil
 }

@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"unsafe"
 
-	"agent-sidecar/internal/sandbox"
-
 	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 // Offsets into the kernel's struct seccomp_data.

@@ -3,9 +3,9 @@ package scripted
 import (
 	"net/http"
 
-	"agent-sidecar/internal/thread"
-
 	"github.com/go-json-experiment/json"
+
+	"agent-sidecar/internal/thread"
 )
 
 // A Reply answers one request: with reasoning, then text, then calls; or with an error.

@@ -478,6 +478,7 @@ export interface SandboxNetwork {
 export interface Selection {
   environmentId: string;
   cwd?: MachinePath;
+  workdir?: MachinePath;
   workspaceRoots?: MachinePath[];
   config?: EnvironmentConfig;
 }
@@ -497,6 +498,7 @@ export interface Settings {
   sandboxMode: SandboxMode;
   network: SandboxNetwork;
   environments: Selection[];
+  removedPrimary?: string;
   dynamicTools: DynamicTool[];
   outputSchema?: unknown;
 }

@@ -21,6 +21,11 @@ export function activate(extension: vscode.ExtensionContext): void {
     else if (panel.isVisible) ctx.tell("error", messageOf(error));
     else void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
   };
+  const offerRestart = async (): Promise<void> => {
+    if (await vscode.window.showInformationMessage("Restart the sidecar to use the new binary?", "Restart")) {
+      await ctx.restart().catch(report);
+    }
+  };
 
   extension.subscriptions.push(
     showStatus(ctx),

@@ -12,6 +12,8 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/tree"
+	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
@@ -25,6 +27,7 @@ type Machine struct {
 	info      func() machine.Info
 	files     fileSystem
 	processes pty.Supervisor
+	index     *tree.Index
 
 	secretVariables func() []secret.Value
 	secretFiles     secretFileFinder
@@ -34,7 +37,11 @@ var _ envs.Environment = (*Machine)(nil)
 
 // New returns this machine. It does no work until it is used.
 func New() *Machine {
-	return &Machine{info: sync.OnceValue(describeHost), files: newFileSystem(), secretVariables: sync.OnceValue(inheritableSecrets)}
+	dirs, _ := home.Find() // without a state folder, what git does not hold is a gap
+	return &Machine{
+		info: sync.OnceValue(describeHost), files: newFileSystem(), index: tree.New(dirs.State),
+		secretVariables: sync.OnceValue(inheritableSecrets),
+	}
 }
 
 // ID returns [thread.LocalID].
@@ -60,8 +67,14 @@ func (*Machine) Sandbox(_ context.Context, backend string) (machine.SandboxSuppo
 // Files returns this machine's file system.
 func (l *Machine) Files() envs.ExecutorFileSystem { return l.files }
 
+// Tree returns the index of this machine's workspace roots.
+func (l *Machine) Tree() envs.Tree { return l.index }
+
 // Close terminates every process and its descendants, and waits for that.
-func (l *Machine) Close() error { return l.processes.Close() }
+func (l *Machine) Close() error {
+	defer l.index.Close()
+	return l.processes.Close()
+}
 
 func describeHost() machine.Info {
 	info := machine.Info{OS: runtime.GOOS, Shell: userShell(), Cwd: "/", Version: version.Version}

@@ -15,6 +15,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/pty"
@@ -22,6 +23,30 @@ import (
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
+	var watch *tree.Command
+	if cmd.Watch != nil {
+		var err error
+		if watch, err = l.index.Begin(ctx, *cmd.Watch, profile); err != nil {
+			return nil, err
+		}
+	}
+	p, err := l.startConfined(ctx, cmd, profile)
+	if err != nil {
+		if watch != nil {
+			watch.End()
+		}
+		return nil, err
+	}
+	if p.watch = watch; watch != nil {
+		go func() { // in case nobody reads as far as its exit
+			<-p.Gone()
+			watch.End()
+		}()
+	}
+	return l.watchSecrets(p, cmd.SecretRoots, profile), nil
+}
+
+func (l *Machine) startConfined(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (*process, error) {
 	// A path can vanish while the sandbox is built around it. The command has not run then.
 	const attempts = 20
 	var failed *confine.Confinement
@@ -34,7 +59,7 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 			return nil, err
 		}
 		if !p.confinement.SetupFailed(ctx) || attempt == attempts {
-			return l.watchSecrets(p, cmd.SecretRoots, profile), nil
+			return p, nil
 		}
 		for range p.tree.Events() { //nolint:revive // its complaint is of no use
 		}
@@ -123,7 +148,8 @@ func isProgram(path string) bool {
 }
 
 type process struct {
-	tree *pty.Process
+	tree  *pty.Process
+	watch *tree.Command // nil without a machine.Watch
 
 	// The rest is for confined processes only.
 	confinement *confine.Confinement
@@ -141,6 +167,9 @@ func (p *process) Next(ctx context.Context) (machine.Event, error) {
 		}
 		if !ok {
 			return event, p.tree.Err()
+		}
+		if event.Exit != nil && p.watch != nil {
+			event.Exit.Checkpoint = p.watch.Checkpoint()
 		}
 		return event, nil
 	case dial := <-p.dials:

@@ -15,6 +15,7 @@ type Watch struct {
 // A Checkpoint is what an owner's commands have changed since its last one. It leaves out
 // what changed while none of them was watched, what was committed, and what was disowned.
 type Checkpoint struct {
+	// Changes are sorted by path. A path has several, in order, if somebody else's change came between them.
 	Changes []TreeChange `json:"changes,omitempty"`
 	Gaps    []Gap        `json:"gaps,omitempty"`
 }
@@ -34,7 +35,7 @@ type TreeChange struct {
 // A Version is a Content that the machine keeps for a while.
 type Version struct {
 	Sum  Sum         `json:"sum"`
-	Mode fs.FileMode `json:"mode"`
+	Mode fs.FileMode `json:"mode"` // zero for a link, which its Sum marks
 	Size int64       `json:"size"`
 	// Data is left out if the Checkpoint would be too large. It is then fetched by Sum.
 	Data []byte `json:"data,omitzero"`

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -44,7 +45,7 @@ func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) err
 		return err
 	}
 	defer journal.remove()
-	return tx.run(journal)
+	return tree.Exempt(tx.paths(), func() error { return tx.run(journal) })
 }
 
 // plan checks the changes against the profile and the disk, and turns them into steps.

@@ -1,0 +1,150 @@
+package tree
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/envs/local/tree/git"
+	"agent-sidecar/internal/machine"
+)
+
+const (
+	// maxIgnoredFile is the size up to which a file is covered although git ignores it.
+	maxIgnoredFile = 1 << 20
+	// maxEntries is how many files and folders a root may hold.
+	maxEntries = 1_000_000
+)
+
+// A gap is why an entry is not covered.
+type gap uint8
+
+const (
+	covered gap = iota
+	ignored
+	tooLarge
+	unreadable
+	noRoom
+	versionControl
+	hidden
+	lost
+	notAProject
+	tooMany
+)
+
+func (g gap) at(path machine.Path) machine.Gap {
+	return machine.Gap{Path: path, Reason: [...]string{
+		ignored:        "git ignores it",
+		tooLarge:       "it is larger than 16 MiB",
+		unreadable:     "it cannot be read",
+		noRoom:         "there was no room for a copy of it",
+		versionControl: "it belongs to version control",
+		hidden:         "the sandbox hides it",
+		lost:           "the copy of it could not be read",
+		notAProject:    "it is or holds a home folder",
+		tooMany:        "it holds more than a million files",
+	}[g]}
+}
+
+// A folder is what the last scan found in one.
+type folder struct {
+	parent  *folder
+	entries []entry // sorted by name
+	rules   *git.Rules
+	repo    *git.Repository // if it holds .git
+	ignored bool            // it is entered only for the files that git tracks
+
+	watch      int  // its descriptor in the root's events
+	stale      bool // it must be listed again
+	staleBelow bool
+}
+
+func (f *folder) markStale() {
+	f.stale = true
+	for above := f.parent; above != nil && !above.staleBelow; above = above.parent {
+		above.staleBelow = true
+	}
+}
+
+func (f *folder) find(name string) *entry {
+	i, found := slices.BinarySearchFunc(f.entries, name, func(e entry, name string) int { return strings.Compare(e.name, name) })
+	if !found {
+		return nil
+	}
+	return &f.entries[i]
+}
+
+// An entry has a folder, a content or a gap.
+type entry struct {
+	name    string
+	stamp   stamp
+	folder  *folder
+	content content
+	gap     gap
+	// racy means that it was read so soon after a change that another could leave the same stamp.
+	racy  bool
+	visit visitPlan
+}
+
+// A stamp changes with its file. No program can set the time of the last change back.
+type stamp struct {
+	inode             uint64
+	size              int64
+	modified, changed int64
+	mode              uint32
+	hardLinked        bool
+}
+
+func stampOf(stat *unix.Stat_t) stamp {
+	s := stamp{inode: stat.Ino, size: stat.Size, modified: stat.Mtim.Nano(), changed: stat.Ctim.Nano(), mode: uint32(stat.Mode)} //nolint:unconvert // not on macOS
+	s.hardLinked = s.is(unix.S_IFREG) && stat.Nlink > 1
+	return s
+}
+
+func (s stamp) is(kind uint32) bool { return s.mode&unix.S_IFMT == kind }
+
+// racyAt allows for the tick of the kernel's clock, and for disks that count in seconds.
+func (s stamp) racyAt(now time.Time) bool {
+	tick := 25 * time.Millisecond
+	if s.changed%int64(10*time.Millisecond) == 0 {
+		tick += 2 * time.Second
+	}
+	return s.changed > now.Add(-tick).UnixNano()
+}
+
+// A version is a file or link at some time. The zero value is none.
+type version struct {
+	content
+	size int64
+	mode fs.FileMode // zero for a link
+	link bool
+}
+
+func (e *entry) version() version {
+	if e == nil || !e.content.kept() {
+		return version{}
+	}
+	v := version{content: e.content, size: e.stamp.size, link: e.stamp.is(unix.S_IFLNK)}
+	if v.link {
+		return v
+	}
+	v.mode = fs.FileMode(e.stamp.mode).Perm()
+	for bit, mode := range map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky} {
+		if e.stamp.mode&bit != 0 {
+			v.mode |= mode
+		}
+	}
+	return v
+}
+
+// A step is one difference between two scans. With a gap, it has no versions.
+type step struct {
+	path          machine.Path
+	before, after version
+	gap           gap
+	newDirs       int
+	contested     bool
+}

@@ -1,0 +1,186 @@
+package tree
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+)
+
+// sideFilePrefix starts the names of the files that a commit keeps beside their targets.
+const sideFilePrefix = ".agent-sidecar-"
+
+var versionControlNames = []string{".git", ".hg", ".jj", ".svn"}
+
+// A visitPlan is what a listing has learnt about a folder that is about to be entered.
+type visitPlan struct {
+	thorough, quiet bool // as in place
+	isNew           bool
+	leaving         bool // git ignores it from now on
+	again           bool // it was unreadable, which has been reported
+}
+
+// examine returns the entry for a name, and reports how it differs from old.
+func (s *scan) examine(f *folder, at place, name string, old *entry) (now entry, exists bool) {
+	var stat unix.Stat_t
+	err := unix.Fstatat(at.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	now = entry{name: name, stamp: stampOf(&stat)}
+	switch {
+	case isGone(err), strings.HasPrefix(name, sideFilePrefix):
+		return now, false
+	case err != nil:
+		now.gap = unreadable
+	case slices.Contains(versionControlNames, name):
+		// It changes with most of its commands. Only its loss is worth a word.
+		return entry{name: name, gap: versionControl}, true
+	case now.stamp.is(unix.S_IFDIR):
+		if at.path+"/"+name == s.stateDir {
+			return now, false
+		}
+		s.examineFolder(f, at, &now, old)
+		return now, true
+	case !now.stamp.is(unix.S_IFREG) && !now.stamp.is(unix.S_IFLNK):
+		return now, false
+	case old != nil && old.stamp == now.stamp && old.gap == covered && !old.racy:
+		return *old, true
+	default:
+		if !s.keep(at, &now, old) {
+			return now, false
+		}
+	}
+	s.reportFile(at, &now, old)
+	return now, true
+}
+
+func (s *scan) reportFile(at place, now, old *entry) {
+	if old != nil && old.folder != nil {
+		if now.gap == unreadable && now.stamp == (stamp{}) { // it may well be there still
+			unseen := at
+			unseen.quiet = true
+			s.remove(old, unseen)
+		} else {
+			s.remove(old, at)
+		}
+		old = nil
+	}
+	if now.stamp.hardLinked && (old == nil || old.stamp != now.stamp) {
+		s.mu.Lock()
+		s.newLink = true
+		s.mu.Unlock()
+	}
+	why := now.gap
+	if why == covered && old != nil {
+		why = old.gap
+	}
+	switch {
+	case at.quiet:
+	case why != covered:
+		if old == nil || old.stamp != now.stamp {
+			s.report(at, now.name, step{gap: why})
+		}
+	case old.version() != now.version():
+		s.report(at, now.name, step{before: old.version(), after: now.version(), newDirs: at.newDirs})
+	}
+}
+
+func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
+	isIgnored := at.ignores(now.name, true)
+	skip := isIgnored && !at.repo.Tracks(at.path+"/"+now.name)
+	if old != nil && old.folder != nil {
+		now.folder = old.folder
+		// One that has come to be ignored is compared a last time, as it was.
+		now.visit.leaving = skip
+		now.visit.thorough = skip || old.stamp.inode != now.stamp.inode || old.stamp.mode != now.stamp.mode || old.folder.ignored != isIgnored
+		now.folder.ignored = isIgnored && (!skip || now.folder.ignored)
+		now.folder.stale = now.folder.stale || now.visit.thorough
+		return
+	}
+	wasFolder := old != nil && (old.stamp.is(unix.S_IFDIR) || old.stamp == stamp{})
+	if old != nil && !wasFolder {
+		s.remove(old, at)
+	}
+	switch {
+	case skip && (!wasFolder || old.stamp != now.stamp):
+		s.report(at, now.name, step{gap: ignored})
+	case wasFolder && old.stamp != now.stamp:
+		s.report(at, now.name, step{gap: old.gap})
+	}
+	if skip {
+		now.gap = ignored
+		s.events.watchIgnored(parent, at.fd, now.name)
+		return
+	}
+	now.folder = &folder{parent: parent, ignored: isIgnored, stale: true}
+	now.visit = visitPlan{quiet: wasFolder, isNew: !wasFolder, again: wasFolder && old.gap == unreadable && old.stamp == now.stamp}
+}
+
+const bufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// keep gives e its content or its gap. It reports false if the file has gone meanwhile.
+func (s *scan) keep(at place, e, old *entry) bool {
+	unchanged := old != nil && old.stamp == e.stamp
+	switch size := e.stamp.size; {
+	case size > machine.MaxCheckpointFile:
+		e.gap = tooLarge
+	case (at.ignored || size > maxIgnoredFile) && at.ignores(e.name, false) && !at.repo.Tracks(at.path+"/"+e.name):
+		e.gap = ignored
+	case s.store.isFull() && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
+		e.gap = noRoom
+	}
+	if e.gap != covered {
+		return true
+	}
+
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	var data []byte
+	var err error
+	if e.stamp.is(unix.S_IFLNK) {
+		var n int
+		n, err = unix.Readlinkat(at.fd, e.name, buffer[:])
+		data = buffer[:max(n, 0)]
+	} else {
+		data, err = readFile(at.fd, e.name, buffer[:0], e.stamp.size)
+	}
+	if err != nil {
+		e.gap = unreadable
+		return !errors.Is(err, unix.ENOENT)
+	}
+	e.racy = e.stamp.racyAt(s.began) || e.stamp.size != int64(len(data))
+	e.stamp.size = int64(len(data))
+	if old != nil && old.content.is(data) {
+		e.content = old.content
+	} else if e.content.pack, e.content.id = at.repo.Find(data); e.content.pack == nil {
+		if e.content, err = s.store.put(data); err != nil {
+			e.gap = noRoom
+		}
+	}
+	return true
+}
+
+// readFile appends a file to data. Where it has the size expected, one read is enough.
+func readFile(dir int, name string, data []byte, expected int64) ([]byte, error) {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd) //nolint:errcheck // nothing was written through it
+	for data = slices.Grow(data, int(expected)+1); len(data) <= machine.MaxCheckpointFile; data = slices.Grow(data, 4096) {
+		n, err := unix.Pread(fd, data[len(data):cap(data)], int64(len(data)))
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if data = data[:len(data)+n]; n == 0 || int64(len(data)) == expected {
+			return data, nil
+		}
+	}
+	return nil, unix.EFBIG
+}

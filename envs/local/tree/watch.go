@@ -1,0 +1,196 @@
+package tree
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// ownerLifetime is how long the versions of an owner without commands can still be fetched.
+const ownerLifetime = time.Hour
+
+// An owner is the commands of one thread.
+type owner struct {
+	name     string
+	commands map[*Command]bool // true for those that are watched
+	roots    []*root
+	profile  sandbox.Profile
+	notice   *notice
+	used     time.Time
+
+	steps   []step // since the last checkpoint
+	leftOut []leftOut
+}
+
+func (o *owner) watched() bool {
+	for _, watched := range o.commands {
+		if watched {
+			return true
+		}
+	}
+	return false
+}
+
+// A Command is one that runs under a machine.Watch.
+type Command struct {
+	index *Index
+	owner *owner
+	// endedWatched, under the Index's lock, says that its exit is due a checkpoint.
+	endedWatched bool
+}
+
+// Begin returns once the content of the roots is safe. All that changes from then on is the command's.
+func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.Profile) (*Command, error) {
+	c := &Command{index: x}
+	return c, x.withRoots(ctx, watch.Roots, func(roots []*root) {
+		c.owner = x.admitLocked(watch.Owner, roots, profile)
+		c.owner.commands[c] = true
+		x.announceLocked(c.owner)
+	})
+}
+
+// Watch watches an owner's running commands again, until the next stop.
+func (x *Index) Watch(ctx context.Context, watch machine.Watch, profile sandbox.Profile) error {
+	return x.withRoots(ctx, watch.Roots, func(roots []*root) {
+		o := x.admitLocked(watch.Owner, roots, profile)
+		for c := range o.commands {
+			o.commands[c] = true
+		}
+		x.announceLocked(o)
+	})
+}
+
+// admitLocked settles what has changed so far, and returns the owner with its new roots.
+func (x *Index) admitLocked(name string, roots []*root, profile sandbox.Profile) *owner {
+	for _, o := range x.owners {
+		if len(o.commands) == 0 && time.Since(o.used) > ownerLifetime {
+			delete(x.owners, o.name)
+		}
+	}
+	o := x.owners[name]
+	if o == nil {
+		o = &owner{name: name, commands: map[*Command]bool{}}
+		x.owners[name] = o
+	}
+	if o.watched() {
+		for _, r := range o.roots {
+			if !slices.Contains(roots, r) {
+				roots = append(roots, r)
+			}
+		}
+	}
+	x.refreshLocked(roots)
+	o.roots, o.profile, o.used = roots, profile, time.Now()
+	return o
+}
+
+// End stops watching the command. It may be repeated.
+func (c *Command) End() {
+	x, o := c.index, c.owner
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if o.commands[c] {
+		x.refreshLocked(o.roots)
+		c.endedWatched = true
+	}
+	delete(o.commands, c)
+	o.used = time.Now()
+	x.announceLocked(o)
+}
+
+// Checkpoint ends the command, and returns what its exit carries.
+func (c *Command) Checkpoint() machine.Checkpoint {
+	c.End()
+	c.index.mu.Lock()
+	defer c.index.mu.Unlock()
+	if !c.endedWatched {
+		return machine.Checkpoint{}
+	}
+	return c.index.checkpointLocked(c.owner)
+}
+
+// Checkpoint reports what an owner's commands have changed so far. With stop, they are watched no longer.
+func (x *Index) Checkpoint(_ context.Context, name string, stop bool) (machine.Checkpoint, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	o := x.owners[name]
+	if o == nil || !o.watched() && len(o.steps) == 0 {
+		return machine.Checkpoint{}, nil
+	}
+	if o.watched() {
+		x.refreshLocked(o.roots)
+	}
+	if stop {
+		for c := range o.commands {
+			o.commands[c] = false
+		}
+		x.announceLocked(o)
+	}
+	return x.checkpointLocked(o), nil
+}
+
+func (x *Index) watchedLocked() (owners []*owner) {
+	for _, o := range x.owners {
+		if o.watched() {
+			owners = append(owners, o)
+		}
+	}
+	return owners
+}
+
+// refreshLocked scans roots, and the watched ones that share files with them.
+// It gives each difference to the owners that are watched there.
+func (x *Index) refreshLocked(roots []*root) {
+	if x.closed.Load() {
+		return
+	}
+	watched, all := x.watchedLocked(), slices.Clone(roots)
+	for _, o := range watched {
+		for _, r := range o.roots {
+			if !slices.Contains(all, r) && slices.ContainsFunc(roots, func(asked *root) bool { return overlap(asked.path, r.path) }) {
+				all = append(all, r)
+			}
+		}
+	}
+	x.store.tidy()
+	for _, r := range all {
+		since := r.scanned
+		steps := r.refresh()
+		for _, o := range watched {
+			if len(steps) > 0 && slices.Contains(o.roots, r) {
+				o.receive(r, steps, x.rivalRoots(o, watched, since))
+			}
+		}
+	}
+}
+
+// rivalRoots returns where the commands of others may have been writing.
+func (x *Index) rivalRoots(o *owner, watched []*owner, since time.Time) []machine.Path {
+	paths := x.noticedRoots(o.name, since)
+	for _, other := range watched {
+		if other != o {
+			paths = append(paths, pathsOf(other.roots)...)
+		}
+	}
+	return paths
+}
+
+func (o *owner) receive(from *root, steps []step, rivals []machine.Path) {
+	for _, s := range steps {
+		if deepest(o.roots, s.path) == from {
+			s.contested = slices.ContainsFunc(rivals, func(rival machine.Path) bool { return rival.Contains(s.path) })
+			o.steps = append(o.steps, s)
+		}
+	}
+}
+
+func pathsOf(roots []*root) []machine.Path {
+	paths := make([]machine.Path, len(roots))
+	for i, r := range roots {
+		paths[i] = r.path
+	}
+	return paths
+}

@@ -91,7 +91,7 @@ func (x *Index) Disown(_ context.Context, path machine.Path, saved []byte) {
 func (x *Index) disownLocked(o *owner, path machine.Path, saved []byte) {
 	last := -1
 	for i, s := range slices.Backward(o.steps) {
-		if s.path != path || s.gap != covered {
+		if s.path != path || s.gap != covered || s.before == s.after {
 			continue
 		}
 		if x.couldBe(s.after, saved) {

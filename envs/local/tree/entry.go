@@ -17,6 +17,8 @@ const (
 	maxIgnoredFile = 1 << 20
 	// maxEntries is how many files and folders a root may hold.
 	maxEntries = 1_000_000
+	// clockTick is more than the times of files lag behind the clock.
+	clockTick = 25 * time.Millisecond
 )
 
 // A gap is why an entry is not covered.
@@ -29,6 +31,7 @@ const (
 	unreadable
 	noRoom
 	versionControl
+	movedIn
 	hidden
 	lost
 	notAProject
@@ -42,6 +45,7 @@ func (g gap) at(path machine.Path) machine.Gap {
 		unreadable:     "it cannot be read",
 		noRoom:         "there was no room for a copy of it",
 		versionControl: "it belongs to version control",
+		movedIn:        "it was moved here from a place that is not covered",
 		hidden:         "the sandbox hides it",
 		lost:           "the copy of it could not be read",
 		notAProject:    "it is or holds a home folder",
@@ -108,7 +112,7 @@ func (s stamp) is(kind uint32) bool { return s.mode&unix.S_IFMT == kind }
 
 // racyAt allows for the tick of the kernel's clock, and for disks that count in seconds.
 func (s stamp) racyAt(now time.Time) bool {
-	tick := 25 * time.Millisecond
+	tick := clockTick
 	if s.changed%int64(10*time.Millisecond) == 0 {
 		tick += 2 * time.Second
 	}
@@ -147,4 +151,7 @@ type step struct {
 	gap           gap
 	newDirs       int
 	contested     bool
+
+	vacated uint64 // the inode that was at path, if any
+	arrived uint64 // the inode of a file that is new at path, but older than the previous scan
 }

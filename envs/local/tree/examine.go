@@ -82,8 +82,14 @@ func (s *scan) reportFile(at place, now, old *entry) {
 		if old == nil || old.stamp != now.stamp {
 			s.report(at, now.name, step{gap: why})
 		}
-	case old.version() != now.version():
-		s.report(at, now.name, step{before: old.version(), after: now.version(), newDirs: at.newDirs})
+	case old == nil:
+		change := step{after: now.version(), newDirs: at.newDirs}
+		if born, known := birthTime(at.fd, now.name); known && !now.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) {
+			change.arrived = now.stamp.inode
+		}
+		s.report(at, now.name, change)
+	case old.version() != now.version() || old.stamp.inode != now.stamp.inode:
+		s.report(at, now.name, step{before: old.version(), after: now.version(), vacated: old.stamp.inode})
 	}
 }
 

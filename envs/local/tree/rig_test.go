@@ -109,7 +109,9 @@ func (r *rig) snapshot(dir machine.Path) map[machine.Path]file {
 		switch {
 		case err != nil:
 		case info.Name() == ".git" && path != string(dir):
-			return filepath.SkipDir
+			if info.IsDir() {
+				return filepath.SkipDir
+			}
 		case info.Mode().IsRegular():
 			var data []byte
 			data, err = os.ReadFile(path)

@@ -101,9 +101,9 @@ func (r *root) refresh() []step {
 	}
 	s := r.scan(thorough, false)
 	if s.newLink && !thorough && r.gap == covered {
-		return append(s.steps, r.scan(true, false).steps...)
+		return append(s.differences(), r.scan(true, false).differences()...)
 	}
-	return s.steps
+	return s.differences()
 }
 
 func (r *root) scan(thorough, quiet bool) *scan {

@@ -18,8 +18,8 @@ import (
 // its folder's descriptor and follows no link, so no command can lead it out of the root.
 type scan struct {
 	*root
-	began   time.Time
-	workers chan struct{}
+	began, previous time.Time
+	workers         chan struct{}
 
 	mu      sync.Mutex // guards the rest, and the root's repos and unwatchable
 	steps   []step
@@ -56,7 +56,7 @@ func (p place) within(repo *git.Repository, rules *git.Rules) place {
 }
 
 func newScan(r *root) *scan {
-	return &scan{root: r, began: time.Now(), workers: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16))}
+	return &scan{root: r, began: time.Now(), previous: r.scanned, workers: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16))}
 }
 
 func (s *scan) report(at place, name string, change step) {
@@ -67,6 +67,23 @@ func (s *scan) report(at place, name string, change step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.steps = append(s.steps, change)
+}
+
+// differences returns the steps. Undo removes a new file, so one that
+// came from where undo cannot put it back must not count as new.
+func (s *scan) differences() []step {
+	vacated := map[uint64]bool{}
+	for _, change := range s.steps {
+		if change.gap == covered {
+			vacated[change.vacated] = true
+		}
+	}
+	for i, change := range s.steps {
+		if change.arrived != 0 && !vacated[change.arrived] {
+			s.steps[i] = step{path: change.path, gap: movedIn}
+		}
+	}
+	return s.steps
 }
 
 func openFolder(parent int, name string) (int, error) {
@@ -219,7 +236,7 @@ func (s *scan) compare(f *folder, at place, names []string) {
 
 func (s *scan) remove(e *entry, at place) {
 	if e.folder == nil {
-		s.report(at, e.name, step{before: e.version(), gap: e.gap})
+		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode})
 		return
 	}
 	at.path += "/" + e.name

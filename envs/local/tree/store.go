@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"time"
 	"weak"
 
 	"agent-sidecar/envs/local/tree/git"
@@ -49,7 +50,8 @@ type store struct {
 	file      *os.File
 	size      int64
 	compacted int64 // the size after the last compaction
-	full      bool  // a copy has been refused since the last tidy
+	tidied    time.Time
+	full      bool // a copy has been refused since the last compaction
 	blobs     map[git.ID]weak.Pointer[blob]
 }
 
@@ -146,9 +148,10 @@ func (s *store) read(c content) ([]byte, error) {
 func (s *store) tidy() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if grown := s.size - s.compacted; grown <= s.compacted+storeSlack && (!s.full || grown == 0) {
+	if s.size <= 2*s.compacted+storeSlack && (!s.full || time.Since(s.tidied) < time.Minute) {
 		return
 	}
+	s.tidied = time.Now()
 	runtime.GC() // it alone knows which blobs are in use
 	maps.DeleteFunc(s.blobs, func(_ git.ID, b weak.Pointer[blob]) bool { return b.Value() == nil })
 	var live []*blob

@@ -131,12 +131,13 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 // keep gives e its content or its gap. It reports false if the file has gone meanwhile.
 func (s *scan) keep(at place, e, old *entry) bool {
 	unchanged := old != nil && old.stamp == e.stamp
+	mayCopy := !at.quiet && !unchanged || s.store.canSpare(e.stamp.size)
 	switch size := e.stamp.size; {
 	case size > machine.MaxCheckpointFile:
 		e.gap = tooLarge
 	case (at.ignored || size > maxIgnoredFile) && at.ignores(e.name, false) && !at.repo.Tracks(at.path+"/"+e.name):
 		e.gap = ignored
-	case s.store.isFull() && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
+	case !mayCopy && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
 		e.gap = noRoom
 	}
 	if e.gap != covered {
@@ -162,10 +163,11 @@ func (s *scan) keep(at place, e, old *entry) bool {
 	e.stamp.size = int64(len(data))
 	if old != nil && old.content.is(data) {
 		e.content = old.content
-	} else if e.content.pack, e.content.id = at.repo.Find(data); e.content.pack == nil {
-		if e.content, err = s.store.put(data); err != nil {
-			e.gap = noRoom
-		}
+	} else if e.content.pack, e.content.id = at.repo.Find(data); e.content.pack == nil && mayCopy {
+		e.content, _ = s.store.put(data)
+	}
+	if !e.content.kept() {
+		e.gap = noRoom
 	}
 	return true
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 	"weak"
 
+	"golang.org/x/sys/unix"
+
 	"agent-sidecar/envs/local/tree/git"
 )
 
@@ -20,6 +22,7 @@ const (
 	storeBudget  = 2 << 30
 	storeSlack   = 64 << 20 // how much may be written before the first look for garbage
 	compressFrom = 1 << 10
+	largeFile    = 1 << 20
 )
 
 var errNoRoom = errors.New("there is no room for a copy")
@@ -43,10 +46,10 @@ func (c content) is(data []byte) bool {
 // A store keeps copies for as long as something points to them. Its file has no name, so
 // no command finds it, and it is gone with this process however that ends.
 type store struct {
-	dir    string
-	budget int64
+	dir string
 
 	mu        sync.Mutex // guards the rest, and the offset of each blob
+	budget    int64
 	file      *os.File
 	size      int64
 	compacted int64 // the size after the last compaction
@@ -90,16 +93,14 @@ func (s *store) put(data []byte) (content, error) {
 	if known = s.blobs[id].Value(); known != nil {
 		return content{id: id, copy: known}, nil
 	}
-	if s.size+int64(len(data)) > s.budget {
-		s.full = true
-		return content{}, errNoRoom
-	}
-	if s.file == nil {
-		file, err := s.newFile()
-		if err != nil {
+	if s.file == nil && s.budget > 0 {
+		if err := s.openLocked(); err != nil {
 			return content{}, err
 		}
-		s.file, s.blobs = file, map[git.ID]weak.Pointer[blob]{}
+	}
+	if s.size+int64(len(data)) >= s.budget {
+		s.full = true
+		return content{}, errNoRoom
 	}
 	if _, err := s.file.WriteAt(data, s.size); err != nil {
 		return content{}, err
@@ -108,6 +109,20 @@ func (s *store) put(data []byte) (content, error) {
 	s.size += int64(len(data))
 	s.blobs[id] = weak.Make(b)
 	return content{id: id, copy: b}, nil
+}
+
+// openLocked also lowers the budget to a quarter of what is free on the disk.
+func (s *store) openLocked() error {
+	file, err := s.newFile()
+	if err != nil {
+		return err
+	}
+	var disk unix.Statfs_t
+	if unix.Fstatfs(int(file.Fd()), &disk) == nil && disk.Blocks > 0 {
+		s.budget = min(s.budget, max(int64(disk.Bavail)*int64(disk.Bsize)/4, largeFile)) //nolint:unconvert // not on macOS
+	}
+	s.file, s.blobs = file, map[git.ID]weak.Pointer[blob]{}
+	return nil
 }
 
 func (s *store) newFile() (*os.File, error) {
@@ -124,10 +139,17 @@ func (s *store) newFile() (*os.File, error) {
 	return file, err
 }
 
-func (s *store) isFull() bool {
+// canSpare reports whether there is room for a file that no command has changed yet.
+// Those leave room for changes, and large ones leave room for small ones.
+func (s *store) canSpare(size int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.full
+	limit := s.budget / 4 * 3
+	if size > largeFile {
+		limit = s.budget / 2
+	}
+	s.full = s.full || s.size >= limit
+	return s.size < limit
 }
 
 func (s *store) read(c content) ([]byte, error) {

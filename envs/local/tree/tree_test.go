@@ -122,9 +122,10 @@ func TestLimitsAreGaps(t *testing.T) {
 	assert.Equal(t, []string{".? it holds more than a million files"}, r.run("touch a b c d"))
 
 	r = newRig(t, false)
-	r.index.store.budget = 4
-	r.sh("echo 1 >a; echo 2222 >b")
-	assert.Equal(t, []string{"a: 1 > -", "b? there was no room for a copy of it"}, r.run("rm a b"))
+	r.index.store.budget = 16
+	r.sh("echo 11111111111 >a; echo 2 >b")
+	const noRoom = "? there was no room for a copy of it"
+	assert.Equal(t, []string{"a: 11111111111 > 3", "b" + noRoom, "c" + noRoom}, r.run("echo 3 >a; rm b; echo 444 >c"))
 }
 
 func TestAnUnreadableFolderIsNeitherRemovedNorNew(t *testing.T) {

@@ -36,6 +36,7 @@ type Environment interface {
 	// Start runs cmd confined to profile. The process outlives ctx.
 	Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
+	Tree() Tree
 	// Secrets returns the values to mask: those in the machine's variables, its
 	// registry files and the files that search finds, as far as profile shows them.
 	Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error)

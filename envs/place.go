@@ -3,6 +3,7 @@ package envs
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"agent-sidecar/internal/machine"
@@ -28,6 +29,17 @@ type Place struct {
 type Reader interface {
 	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
 	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error)
+}
+
+// Roots returns the folders of the workspace, the cwd first.
+func (p *Place) Roots() []machine.Path {
+	roots := []machine.Path{p.Cwd}
+	for _, root := range p.Config.WorkspaceRoots {
+		if !slices.Contains(roots, root) {
+			roots = append(roots, root)
+		}
+	}
+	return roots
 }
 
 // Resolve returns the path that name means here, as a model or a user would write it.

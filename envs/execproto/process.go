@@ -61,6 +61,7 @@ type StartParams struct {
 	WholeTree    bool `json:"wholeTree,omitzero"` // ours
 
 	SecretRoots []machine.Path `json:"secretRoots,omitempty"` // ours
+	Watch       *machine.Watch `json:"watch,omitzero"`        // ours
 }
 
 // StartResult confirms a start.
@@ -82,9 +83,10 @@ type Event struct {
 
 	Dial *Dial `json:"dial,omitzero"` // ours
 
-	ExitCode      *int   `json:"exitCode,omitzero"`
-	SandboxDenied *bool  `json:"sandboxDenied,omitzero"`
-	Signal        string `json:"signal,omitzero"` // ours
+	ExitCode      *int               `json:"exitCode,omitzero"`
+	SandboxDenied *bool              `json:"sandboxDenied,omitzero"`
+	Signal        string             `json:"signal,omitzero"`     // ours
+	Checkpoint    machine.Checkpoint `json:"checkpoint,omitzero"` // ours
 
 	// Failure (ours) says why a process has closed without a known exit.
 	Failure string `json:"failure,omitzero"`
@@ -123,8 +125,9 @@ type ReadResult struct {
 	Closed        bool    `json:"closed"`
 	Failure       *string `json:"failure"`
 
-	Signal string  `json:"signal,omitzero"` // ours
-	Dials  []Event `json:"dials,omitempty"` // ours
+	Signal     string             `json:"signal,omitzero"`     // ours
+	Dials      []Event            `json:"dials,omitempty"`     // ours
+	Checkpoint machine.Checkpoint `json:"checkpoint,omitzero"` // ours
 }
 
 // WriteParams are input. A repeated WriteID is answered, but not written again.

@@ -48,6 +48,7 @@ func (c *connection) serve(ctx context.Context) error {
 	rpc.HandleAsync(routes, execproto.EnvironmentSecrets, c.secrets)
 	rpc.Handle(routes, execproto.SessionClose, c.closeSession)
 	c.serveProcesses(routes)
+	c.serveTree(routes)
 	defer c.serveFiles(routes)()
 	c.peer.Start(routes)
 
@@ -122,7 +123,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 	return execproto.NewInfo(info, append(fileCapabilities(),
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
-		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree,
+		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree,
 	)), err
 }
 

@@ -44,6 +44,9 @@ func (l *log) read(params execproto.ReadParams) execproto.ReadResult {
 	result := execproto.ReadResult{NextSeq: l.lastSeq + 1, Closed: l.closed()}
 	if exit := l.exit; exit != nil {
 		result.Exited, result.ExitCode, result.Signal, result.SandboxDenied = true, exit.ExitCode, exit.Signal, *exit.SandboxDenied
+		if exit.Seq > params.AfterSeq {
+			result.Checkpoint = exit.Checkpoint
+		}
 	}
 	if l.closed() && l.end.Failure != "" {
 		result.Failure = &l.end.Failure

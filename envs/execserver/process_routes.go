@@ -59,6 +59,7 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 	started, err := c.server.local.Start(s.ctx, machine.Command{
 		Argv: params.Argv, Arg0: params.Arg0, Cwd: params.Cwd, EnvPolicy: params.EnvPolicy, Env: params.Env,
 		TTY: params.TTY, Size: params.Size, PipeStdin: params.PipeStdin, WholeTree: params.WholeTree, SecretRoots: params.SecretRoots,
+		Watch: params.Watch,
 	}, profile)
 	if err != nil {
 		s.mu.Lock()

@@ -87,7 +87,9 @@ func (q *eventQueue) replay(kept execproto.ReadResult) {
 		for q.early[seq].seq != 0 {
 			seq--
 		}
-		q.add(decodeEvent(execproto.ProcessExited, execproto.Event{Seq: seq, ExitCode: kept.ExitCode, Signal: kept.Signal, SandboxDenied: &kept.SandboxDenied}))
+		q.add(decodeEvent(execproto.ProcessExited, execproto.Event{
+			Seq: seq, ExitCode: kept.ExitCode, Signal: kept.Signal, SandboxDenied: &kept.SandboxDenied, Checkpoint: kept.Checkpoint,
+		}))
 	}
 	for q.received < last && q.end == nil {
 		lostUpTo := last
@@ -131,6 +133,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 		e.end = failure("it gave no exit code")
 	case method == execproto.ProcessExited:
 		e.Exit = &machine.Exit{Code: *wire.ExitCode, Signal: wire.Signal, SandboxDenied: wire.SandboxDenied != nil && *wire.SandboxDenied}
+		e.Exit.Checkpoint = wire.Checkpoint
 	case wire.Failure != "":
 		e.end = failure(wire.Failure)
 	default:
@@ -177,6 +180,9 @@ func (p *remoteProcess) Next(ctx context.Context) (machine.Event, error) {
 		p.mu.Unlock()
 		switch {
 		case ok:
+			if event.Exit != nil && p.unwatched != nil {
+				event.Exit.Checkpoint.Gaps = p.unwatched
+			}
 			if poke(p.roomy); p.paced && owed >= execproto.Window/4 {
 				poke(p.due)
 			}

@@ -30,6 +30,8 @@ type remoteProcess struct {
 	id      string
 	tty     bool
 	paced   bool // the executor waits for our acknowledgements
+	// unwatched are the roots of a Watch that the executor cannot keep.
+	unwatched []machine.Gap
 
 	terminating sync.Once
 
@@ -64,6 +66,9 @@ func (r *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 		writing: semaphore.NewWeighted(1), session: s, tty: cmd.TTY, paced: params.Acknowledged,
 		readable: make(chan struct{}, 1), roomy: make(chan struct{}, 1), due: make(chan struct{}, 1),
 	}
+	if cmd.Watch != nil && params.Watch == nil {
+		p.unwatched = r.tree.withoutIndex(*cmd.Watch)
+	}
 	s.add(p) // its events may overtake the reply
 	params.ProcessID = p.id
 
@@ -97,6 +102,9 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 	}
 	if s.supports(execproto.CanFindSecrets) {
 		params.SecretRoots = cmd.SecretRoots
+	}
+	if s.supports(execproto.CanIndexTree) {
+		params.Watch = cmd.Watch
 	}
 	if cmd.EnvPolicy != nil {
 		params.EnvPolicy = new(*cmd.EnvPolicy)

@@ -49,6 +49,7 @@ type Options struct {
 type Machine struct {
 	options  Options
 	files    fileSystem
+	tree     tree
 	homeLook homeLook
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
@@ -72,7 +73,7 @@ func Connect(options Options) *Machine {
 		options: options, status: envs.Status{State: thread.Starting},
 		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
-	r.files.remote = r
+	r.files.remote, r.tree.remote = r, r
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	go r.run()
 	return r

@@ -67,8 +67,9 @@ func (s *server) willSave(ctx context.Context, p documentParams) ([]protocol.Tex
 	return []protocol.TextEdit{}, nil
 }
 
-func (s *server) didSave(_ context.Context, p documentParams) error {
+func (s *server) didSave(ctx context.Context, p documentParams) error {
 	s.editor.buffers.Save(p.Document.URI)
+	s.host.FileSaved(ctx, func() (machine.Path, []byte, bool) { return s.editor.buffers.Saved(p.Document.URI) })
 	return nil
 }
 

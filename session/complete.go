@@ -35,11 +35,12 @@ func (s *Session) SearchFiles(ctx context.Context, query string) ([]thread.FileM
 	if !selected {
 		return nil, nil
 	}
-	place, ready := v.Snapshot(s.withBuffers).ReadyPlace(ctx, selection)
+	environments := v.Snapshot(s.withBuffers)
+	place, ready := environments.ReadyPlace(ctx, selection)
 	if !ready {
 		return nil, nil
 	}
-	names, err := s.fileIndex.Search(ctx, place, query)
+	names, err := s.fileIndex.Search(ctx, environments.Environment(id).Tree(), place, query)
 	if err != nil {
 		return nil, err
 	}

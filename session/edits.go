@@ -52,11 +52,17 @@ func (s *Session) withBuffers(disk envs.ExecutorFileSystem) envs.ExecutorFileSys
 func (t *turnContext) commitEdit(ctx context.Context, grant tool.Grant, origin review.Origin, set patch.Set) error {
 	s := t.session
 	t.expectDiagnostics(ctx, origin, set)
+	watched := s.watchedMachine(grant.Env)
+	watched.catchUp(ctx) // what running commands have done comes before this edit
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
-	return s.edits.ledger.Record(t.Ref.TurnID, origin, set, func() error {
+	err := s.edits.ledger.Record(t.Ref.TurnID, origin, set, func() error {
 		return s.commitEdits(ctx, grant.Env, grant.Profile, origin, set)
 	})
+	if err == nil {
+		watched.order.note(t.Ref.TurnID, set)
+	}
+	return err
 }
 
 func (s *Session) commitEdits(ctx context.Context, env envs.Environment, profile sandbox.Profile, origin review.Origin, set patch.Set) error {

@@ -122,6 +122,7 @@ func (t *turnContext) end(err error) {
 	if status == thread.Interrupted {
 		s.terminals.Stop(terminals)
 	}
+	t.stopWatching()
 	t.Cancel() // so that a failed turn, too, waits only briefly for attachments
 	last := t.captureEnvironments(t.Ctx)
 	last.skills = t.skills.List()

@@ -34,6 +34,7 @@ type Session struct {
 	warned       warnOnce
 	fileIndex    filesearch.Index
 	edits        edits
+	checkpoints  checkpoints
 
 	ctx       context.Context // ends when the Session begins to close
 	cancel    context.CancelFunc

@@ -49,6 +49,7 @@ type stepEnvironment struct {
 // captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step := t.captureEnvironments(ctx)
+	step.prepareIndexes()
 	secretsLearned := step.learnSecrets(ctx)
 	step.refreshGuidance(ctx)
 	secretsLearned()

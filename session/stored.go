@@ -81,6 +81,7 @@ func (h *Host) restore(log *rollout.Log) (*Session, error) {
 	s := newSession(h, log, v)
 	s.title, s.planReady, s.contextTokens = header.Title, restored.PlanReady, restored.ContextTokens
 	s.reopened = reopenedNote(header, restored)
+	s.recordCrash(restored.CutShort)
 	s.history.Restore(restored.History, restored.ContextTokens)
 	if restored.Damaged > 0 {
 		s.warn(fmt.Sprintf("Some of this thread's records are damaged, and were skipped (%d). The rest is intact.", restored.Damaged))

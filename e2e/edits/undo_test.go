@@ -30,7 +30,7 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 		Remotes: devbox(stage.Files{"run.sh": "#!/bin/sh\n"}),
 	})
 	far := testrig.Tree(t, ed.Dir("devbox"))
-	ed.Turn("go", patch("", "*** Update File: a.txt\n-1\n+agent\n"), editortest.Exec("", "touch built"),
+	ed.Turn("go", patch("", "*** Update File: a.txt\n-1\n+agent\n"), editortest.Exec("", "mkdir built"),
 		patch("devbox", "*** Delete File: run.sh\n*** Add File: new/dir/file\n"), done)
 	for _, name := range []string{"b.txt", "notes.txt", ".git/HEAD", ".git/index"} {
 		ed.Write(name, "the user's")
@@ -43,7 +43,7 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 
 	assert.Equal(t, "Reverted a.txt on local, run.sh on devbox, new/dir/file on devbox.\n"+
-		`Undo does not cover what commands did, and this turn ran "touch built".`, undo(ed, "").Summary)
+		`Undo does not cover what commands did, and this turn ran "mkdir built".`, undo(ed, "").Summary)
 
 	assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))
 	assert.Equal(t, far, testrig.Tree(t, ed.Dir("devbox")))

@@ -163,6 +163,9 @@ func New(opts Options, info machine.Info) Profile {
 	return p
 }
 
+// Writes reports whether p lets anything be written.
+func (p Profile) Writes() bool { return !p.Confines() || len(p.Writable) > 0 }
+
 // Granting returns a copy of p that may also write the given paths.
 // What is hidden stays hidden.
 func (p Profile) Granting(paths ...machine.Path) Profile {

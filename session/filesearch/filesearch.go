@@ -33,7 +33,15 @@ type Index struct {
 }
 
 // Search returns the names below the place's cwd that have the query's letters in order, the best first.
-func (x *Index) Search(ctx context.Context, place *envs.Place, query string) ([]string, error) {
+// It walks the folder only where the machine's tree has no answer, as in a home folder.
+func (x *Index) Search(ctx context.Context, tree envs.Tree, place *envs.Place, query string) ([]string, error) {
+	if paths, err := tree.Find(ctx, place.Cwd, query, maxMatches, place.Profile); err == nil {
+		names := make([]string, len(paths))
+		for i, path := range paths {
+			names[i] = path.RelativeTo(place.Cwd)
+		}
+		return names, nil
+	}
 	names, err := x.names(ctx, place)
 	matches := rank(names, query)
 	return matches[:min(len(matches), maxMatches)], err

@@ -24,6 +24,8 @@ type gatedCommand struct {
 	script       *policy.Script
 	// noSandbox means that it ought to be confined, and its machine cannot do that.
 	noSandbox bool
+	// loss names a file that it destroys, and that undo does not cover.
+	loss string
 }
 
 func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a tool.RunCommand, run func(tool.Grant) error) error {
@@ -39,6 +41,12 @@ func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a
 	}
 	if c.noSandbox, err = o.lacksSandbox(ctx, env, place); err != nil {
 		return err
+	}
+
+	if v := c.verdict(); v.Forbidden == "" && v.Allowed == "" {
+		if c.loss, err = uncoveredLoss(ctx, t, place, a.Cwd, c.script); err != nil {
+			return err
+		}
 	}
 
 	leaveBecause := ""
@@ -57,7 +65,7 @@ func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a
 	if _, err := o.settle(ctx, c.request(leaveBecause)); err != nil {
 		return err
 	}
-	return ignoreDenial(run(tool.Grant{Env: env, Profile: sandbox.Unconfined()}))
+	return ignoreDenial(run(tool.Grant{Env: env, Profile: sandbox.Unconfined(), Writes: !c.script.ReadOnly()}))
 }
 
 // lacksSandbox also tells the user, once, what the machine's sandbox cannot do.
@@ -85,7 +93,8 @@ func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run fu
 		return err
 	}
 	dials := &dialGate{orchestrator: c.orchestrator, command: p.question, machine: c.turn.Machine(c.Place.ID), recorded: map[rollout.Decision]bool{}}
-	err := run(tool.Grant{Env: env, Profile: c.Place.Profile, Dial: dials.decide, Notes: dials.notes})
+	writes := c.Place.Profile.Writes() && !c.script.ReadOnly()
+	err := run(tool.Grant{Env: env, Profile: c.Place.Profile, Writes: writes, Dial: dials.decide, Notes: dials.notes})
 	if !c.Place.Profile.Confines() || dials.notes() != "" { // a refused host is not to be reached another way
 		return ignoreDenial(err)
 	}
@@ -109,7 +118,6 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 	if leaves {
 		title += " outside the sandbox"
 	}
-	rules := func() policy.Rules { return c.orchestrator.withSaved(c.rules, t.Version, place.ID) }
 	return &approvalRequest{
 		turn: t, subject: c.Script, confined: !leaves && place.Profile.Confines(),
 		question: thread.Approval{
@@ -120,7 +128,7 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 			kind: thread.CommandApproval, machine: t.Machine(place.ID), cwd: c.Cwd,
 			subject: c.Shell + "\x00" + c.Script, outside: leaves || !place.Profile.Confines(),
 		}},
-		judge: func() decision { return c.judge(rules().Judge(c.script), leaveBecause) },
+		judge: func() decision { return c.judge(c.verdict(), leaveBecause) },
 		offer: func() []policy.Grant {
 			need := policy.ToDestroy
 			if leaves {
@@ -128,14 +136,24 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 			} else if t.Settings.ApprovalPolicy == thread.Untrusted {
 				need = policy.ToRun
 			}
-			return rules().Offer(c.script, need, c.PrefixRule)
+			return c.currentRules().Offer(c.script, need, c.PrefixRule)
 		},
 	}
 }
 
+// currentRules includes those that the user has saved during the turn.
+func (c *gatedCommand) currentRules() policy.Rules {
+	return c.orchestrator.withSaved(c.rules, c.turn.Version, c.Place.ID)
+}
+
+func (c *gatedCommand) verdict() policy.Verdict { return c.currentRules().Judge(c.script) }
+
 func (c *gatedCommand) judge(v policy.Verdict, leaveBecause string) decision {
 	t, leaves := c.turn, leaveBecause != ""
 	concern := cmp.Or(v.Prompt, v.Doubt, v.Destructive)
+	if v.Allowed == "" {
+		concern = cmp.Or(concern, c.loss)
+	}
 	switch {
 	case v.Forbidden != "":
 		return refused(byRule, v.Forbidden)

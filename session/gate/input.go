@@ -22,8 +22,14 @@ func (o *Orchestrator) typeInput(ctx context.Context, t *Turn, itemID string, a 
 		return err
 	}
 	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(a.Text) // a terminal takes CR for Enter
-	v := o.withSaved(rules, t.Version, place.ID).Judge(policy.Analyze([]string{"sh", "-c", lines}, ""))
+	script := policy.Analyze([]string{"sh", "-c", lines}, "")
+	v := o.withSaved(rules, t.Version, place.ID).Judge(script)
 	concern, escalated := cmp.Or(v.Prompt, v.Destructive), !place.Profile.Covers(term.Profile)
+	if concern == "" && v.Forbidden == "" && v.Allowed == "" {
+		if concern, err = uncoveredLoss(ctx, t, place, term.Cwd, script); err != nil {
+			return err
+		}
+	}
 
 	p := &approvalRequest{
 		turn: t, subject: a.Text, confined: term.Profile.Confines(),

@@ -27,11 +27,20 @@ type Script struct {
 	readsFiles bool
 	// unreadable says why its commands are not known.
 	unreadable error
+	// truncates are its redirects that empty a file.
+	truncates []truncation
+}
+
+type truncation struct {
+	name          string
+	afterCommands int // how many commands precede it
 }
 
 // A command is one program and its arguments, some of which may be unknown.
 type command struct {
 	argv []string
+	// patterns is argv with its wildcards spelled out. It is nil inside a wrapper.
+	patterns []string
 	// inner is what the command runs in turn, if it is a wrapper.
 	inner *Script
 	// transparent means that the wrapper itself adds nothing worth asking about.
@@ -79,11 +88,13 @@ func (s *Script) visit(node syntax.Node, depth int) {
 	switch node := node.(type) {
 	case *syntax.Stmt:
 		if call, ok := node.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			argv := make([]string, len(call.Args))
+			argv, patterns := make([]string, len(call.Args)), make([]string, len(call.Args))
 			for i, word := range call.Args {
-				argv[i] = resolveWord(word)
+				argv[i], patterns[i] = resolveWord(word), resolvePattern(word)
 			}
-			s.commands = append(s.commands, newCommand(argv, standardInput(node), depth))
+			c := newCommand(argv, standardInput(node), depth)
+			c.patterns = patterns
+			s.commands = append(s.commands, c)
 		}
 	case *syntax.DeclClause:
 		s.effects = true
@@ -107,6 +118,9 @@ func (s *Script) visit(node syntax.Node, depth int) {
 
 func (s *Script) visitRedirect(r *syntax.Redirect) {
 	target := resolveWord(r.Word)
+	if r.Op == syntax.RdrOut || r.Op == syntax.RdrClob || r.Op == syntax.RdrAll {
+		s.truncates = append(s.truncates, truncation{target, len(s.commands)})
+	}
 	duplicates := (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && strings.Trim(target, "0123456789-") == ""
 	switch {
 	case r.N != nil && strings.HasPrefix(r.N.Value, "{"): // sets a variable

@@ -28,6 +28,14 @@ func resolveWord(word *syntax.Word) string {
 	return text
 }
 
+// resolvePattern is resolveWord, but leaves wildcards as they are.
+func resolvePattern(word *syntax.Word) string {
+	if text, ok := unquote(word.Parts, ""); ok {
+		return text
+	}
+	return unknown
+}
+
 // expands reports whether a word has unquoted wildcards or a brace list.
 func expands(word *syntax.Word) bool {
 	var bare []byte

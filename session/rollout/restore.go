@@ -17,6 +17,8 @@ type Restored struct {
 	Standing
 	// Unended holds the items of commands, since the checkpoint, whose exit nobody saw. The latest is first.
 	Unended []*Record
+	// CutShort holds those of Unended that ran in the last turn, if that never ended.
+	CutShort []*Record
 	// Damaged counts the records that had to be skipped.
 	Damaged int
 }
@@ -33,6 +35,7 @@ func (s Store) Restore(id string) (Restored, error) {
 	var restored Restored
 	var batches [][]*model.Entry // the latest first
 	var complete, stands bool    // the history, and Standing, are settled
+	inLastTurn := true           // no turn's start or end has been seen
 	settled := map[string]bool{} // commands whose last record has been seen
 	for l := range r.backward() {
 		if complete && restored.Settings != nil {
@@ -45,6 +48,10 @@ func (s Store) Restore(id string) (Restored, error) {
 		if record == nil {
 			continue
 		}
+		if inLastTurn && record.Type == TurnStarted {
+			restored.CutShort = slices.DeleteFunc(slices.Clone(restored.Unended), func(r *Record) bool { return r.TurnID != record.TurnID })
+		}
+		inLastTurn = inLastTurn && record.Type != TurnStarted && record.Type != TurnEnded
 		switch record.Type {
 		case TurnStarted:
 			record.Settings = &record.Frozen.Settings

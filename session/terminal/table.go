@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -50,6 +51,7 @@ type Launch struct {
 	Fingerprint     string
 	TurnID          string
 	Profile         sandbox.Profile
+	Changes         Changes // nil for a command that cannot write
 	Spawn           func() (envs.Process, error)
 	// Started is called before any of the Hooks.
 	Started func(*Terminal)
@@ -69,7 +71,8 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{
-		Terminal: launch.Terminal, Profile: launch.Profile, Fingerprint: launch.Fingerprint, turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
+		Terminal: launch.Terminal, Profile: launch.Profile, Fingerprint: launch.Fingerprint, Changes: cmp.Or[Changes](launch.Changes, Unwatched{}),
+		turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	tb.lastID++

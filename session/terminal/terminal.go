@@ -49,7 +49,8 @@ type End struct {
 	Exit     *machine.Exit // nil if that is not known
 	Err      error
 	Duration time.Duration
-	Text     string // the beginning and end of its output
+	Text     string              // the beginning and end of its output
+	Files    []thread.FileChange // what it changed
 }
 
 // A Terminal is one command of the model's, from its start until its last descendant ends.
@@ -59,6 +60,7 @@ type Terminal struct {
 	Profile sandbox.Profile
 	// Fingerprint is that of the machine that it runs on.
 	Fingerprint string
+	Changes     Changes
 
 	turnID  string
 	process envs.Process
@@ -99,6 +101,8 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 		case err != nil:
 			if drain != nil {
 				drain.Stop()
+			} else {
+				t.Changes.Lost()
 			}
 			t.finish(err)
 			return
@@ -108,11 +112,15 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 				_ = t.process.AnswerDial(ctx, event.Dial.ID, allow) // an unanswered dial is refused
 			})
 		case event.Exit != nil:
+			t.Changes.Exited(event.Exit.Checkpoint)
 			t.mu.Lock()
 			t.exit = event.Exit
 			t.mu.Unlock()
 			drainBy = time.Now().Add(drainLimit)
-			drain = time.AfterFunc(drainPause, func() { t.finish(nil) })
+			drain = time.AfterFunc(drainPause, func() {
+				t.Changes.Outlived()
+				t.finish(nil)
+			})
 		case event.Secrets != nil:
 			t.secrets.Learn(event.Secrets...)
 		case event.Dropped:
@@ -176,7 +184,7 @@ func (t *Terminal) finish(cause error) {
 	if t.end != nil {
 		return
 	}
-	end := End{Exit: t.exit, Duration: time.Since(t.started)}
+	end := End{Exit: t.exit, Duration: time.Since(t.started), Files: t.Changes.Files()}
 	switch {
 	case t.stopped:
 		end.Err = ErrStopped

@@ -74,6 +74,8 @@ func (CallMCP) isAction()        {}
 type Grant struct {
 	Env     envs.Environment
 	Profile sandbox.Profile
+	// Writes means that a command may change files.
+	Writes bool
 	// Hunks, unless nil, are the only hunks that the user accepted.
 	Hunks []int
 	// Dial decides whether a confined command may reach a host.

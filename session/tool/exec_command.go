@@ -80,7 +80,7 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		if result.Text != "" {
 			item = show() // a second attempt has an item of its own
 		}
-		t, err := call.Terminals.Start(launch(ctx, call.Card.turn.TurnID, action, p, grant, item))
+		t, err := start(ctx, call, action, p, grant, item)
 		if errors.Is(err, envs.ErrOutcomeUnknown) {
 			return result, fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
 		} else if err != nil {
@@ -99,7 +99,26 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 	}}, nil
 }
 
-func launch(ctx context.Context, turnID string, action RunCommand, p execParams, grant Grant, item *feed.Item) terminal.Launch {
+// start runs a command, and has its changes watched if it can make any.
+func start(ctx context.Context, call *Call, action RunCommand, p execParams, grant Grant, item *feed.Item) (t *terminal.Terminal, err error) {
+	var changes terminal.Changes = terminal.Unwatched{}
+	if grant.Writes {
+		if changes, err = call.Watch(ctx, grant, action.Place); err != nil {
+			return nil, err
+		}
+	}
+	t, err = call.Terminals.Start(launch(ctx, call.Card.turn.TurnID, action, p, grant, item, changes))
+	switch {
+	case err == nil:
+	case errors.Is(err, envs.ErrOutcomeUnknown), ctx.Err() != nil && action.Place.ID != thread.LocalID:
+		changes.Lost()
+	default:
+		changes.Forget()
+	}
+	return t, err
+}
+
+func launch(ctx context.Context, turnID string, action RunCommand, p execParams, grant Grant, item *feed.Item, changes terminal.Changes) terminal.Launch {
 	config, flag := action.Place.Config, "-c"
 	if login := cmp.Or(p.Login, config.LoginShell); login != nil && *login {
 		flag = "-lc"
@@ -108,6 +127,7 @@ func launch(ctx context.Context, turnID string, action RunCommand, p execParams,
 		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
 		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd, action.Place.Cwd}, config.WorkspaceRoots...)),
+		Watch:       changes.Watch(),
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
@@ -115,6 +135,7 @@ func launch(ctx context.Context, turnID string, action RunCommand, p execParams,
 		TurnID:      turnID,
 		Terminal:    thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
 		Profile:     grant.Profile,
+		Changes:     changes,
 		Spawn:       func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
 		Started: func(t *terminal.Terminal) {
 			shown.TerminalID = t.TerminalID
@@ -153,7 +174,7 @@ func showEnd(item *thread.Item, command thread.Command, end terminal.End) {
 	if end.Exit != nil {
 		command.ExitCode, command.Signal = &end.Exit.Code, end.Exit.Signal
 	}
-	item.Command, item.Text = &command, end.Text
+	item.Command, item.Text, item.Changes = &command, end.Text, end.Files
 	switch {
 	case errors.Is(end.Err, terminal.ErrStopped):
 		item.Status = thread.Interrupted

@@ -32,6 +32,7 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	case <-call.Steered:
 	case <-ctx.Done():
 	}
+	t.Changes.CatchUp(ctx)
 	limit := MaxOutput
 	if tokens >= 1 && tokens < maxOutputTokens {
 		limit = int(tokens) * bytesPerToken
@@ -55,6 +56,7 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 			fmt.Fprintf(&report, "Killed by: %s\n", end.Exit.Signal)
 		}
 	}
+	report.WriteString(t.Changes.News())
 	if reading.Lost {
 		report.WriteString(terminal.LostOutput + "\n")
 	}

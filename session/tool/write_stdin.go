@@ -51,6 +51,9 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 		return Plan{}, fmt.Errorf("session %d was started before %s was pointed elsewhere, so it takes no more input", t.TerminalID, place.ID)
 	}
 	return Plan{Action: TypeInput{Place: place, Terminal: t, Text: p.Chars}, Run: func(ctx context.Context, _ Grant) (Result, error) {
+		if err := t.Changes.Rewatch(ctx, call.Card.turn.TurnID); err != nil {
+			return Result{}, fmt.Errorf("nothing was typed into session %d: %w", t.TerminalID, err)
+		}
 		writing, cancel := context.WithTimeout(ctx, 30*time.Second) // it may never read
 		defer cancel()
 		if err := t.Write(writing, []byte(p.Chars)); err != nil {

@@ -1,0 +1,310 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
+	"agent-sidecar/session/review"
+	"agent-sidecar/session/rollout"
+)
+
+const (
+	// batchSize is about how much file content of a checkpoint is in memory at once.
+	batchSize = 16 << 20
+	// A command's item names at most maxShownFiles, and its result maxToldFiles.
+	maxShownFiles = 100
+	maxToldFiles  = 10
+)
+
+// record stores a checkpoint as edits of the turn. Whatever cannot be stored becomes a gap.
+func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
+	m, s := c.machine, c.machine.session
+	var turnID string
+	var unstopped bool
+	m.update(func() { turnID, unstopped = m.turnID, m.unstopped })
+	if unstopped || len(checkpoint.Changes)+len(checkpoint.Gaps) == 0 {
+		return
+	}
+	s.edits.mu.Lock()
+	defer s.edits.mu.Unlock()
+
+	origin, gaps := c.origin(checkpoint), checkpoint.Gaps
+	var ours []machine.TreeChange
+	var uris []machine.Path
+	for _, change := range checkpoint.Changes {
+		uris = append(uris, origin.Known(change.Path))
+		switch {
+		case change.Contested:
+			gaps = append(gaps, machine.Gap{Path: change.Path, Reason: gapContested})
+		case m.order.overtaken(turnID, change, c.since):
+			gaps = append(gaps, machine.Gap{Path: change.Path, Reason: gapLate})
+		default:
+			ours = append(ours, change)
+		}
+	}
+	for _, batch := range inBatches(pairRenames(ours)) {
+		if err := c.recordBatch(turnID, origin, batch); err != nil {
+			s.warn(fmt.Sprintf("Undo does not cover all that a command changed on %s: %v", origin.EnvironmentID, err))
+			for _, edit := range batch {
+				gaps = append(gaps, machine.Gap{Path: cmp.Or(edit.to.Path, edit.from.Path), Reason: gapUnsaved})
+			}
+		}
+	}
+	s.recordGaps(turnID, origin, gaps)
+	if len(uris) > 0 {
+		s.events.Publish(thread.FilesChanged{ThreadID: s.id, EnvironmentID: origin.EnvironmentID, URIs: uris})
+	}
+}
+
+func (c *watchedCommand) recordBatch(turnID string, origin review.Origin, batch []treeEdit) error {
+	m := c.machine
+	set, err := m.fetch(batch)
+	if err == nil {
+		err = m.session.edits.ledger.RecordCheckpoint(turnID, origin, set, nil)
+	}
+	if err != nil {
+		return err
+	}
+	m.order.note(turnID, set)
+	named := review.Propose(origin, set[:min(len(set), maxShownFiles)]).Changes()
+	m.update(func() {
+		c.shown.add(named, len(set))
+		c.untold.add(named, len(set))
+	})
+	return nil
+}
+
+func (s *Session) recordGaps(turnID string, origin review.Origin, gaps []machine.Gap) {
+	var named []thread.Gap
+	for _, gap := range gaps {
+		path := gap.Path
+		if !origin.ResolvedCwd.Contains(path) && origin.Cwd.Contains(path) { // a root, as the user gave it
+			path = origin.ResolvedCwd.Resolve(path.RelativeTo(origin.Cwd))
+		}
+		named = append(named, thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Known(path), Path: origin.Name(path), Reason: gap.Reason})
+	}
+	_ = s.edits.ledger.RecordCheckpoint(turnID, origin, nil, named) // on a full disk, the ledger writes them later
+}
+
+// recordCrash names as gaps the folders of commands that were running when a sidecar died.
+func (s *Session) recordCrash(cutShort []*rollout.Record) {
+	for _, record := range cutShort {
+		command := record.Item.Command
+		if policy.Analyze([]string{"sh", "-c", command.Line}, "").ReadOnly() {
+			continue
+		}
+		origin := review.Origin{EnvironmentID: record.Item.EnvironmentID, Cwd: command.Cwd, ResolvedCwd: command.Cwd}
+		s.recordGaps(record.TurnID, origin, []machine.Gap{{Path: command.Cwd, Reason: gapCrash}})
+	}
+}
+
+// origin asks the machine to resolve the cwd only if the changes suggest that a link leads to it.
+func (c *watchedCommand) origin(checkpoint machine.Checkpoint) review.Origin {
+	m, cwd := c.machine, c.place.Cwd
+	elsewhere := func(change machine.TreeChange) bool { return !cwd.Contains(change.Path) }
+	if m.resolvedCwd[cwd] == "" && slices.ContainsFunc(checkpoint.Changes, elsewhere) {
+		ctx, cancel := envs.UntilStall(context.Background(), m.env, checkpointWait, checkpointSlack)
+		defer cancel()
+		if files, err := m.env.Files().Read(ctx, []machine.Path{cwd}, 0, c.profile); err == nil && files[0].Err == nil {
+			m.resolvedCwd[cwd] = files[0].Resolved
+		}
+	}
+	return review.Origin{EnvironmentID: c.place.ID, Fingerprint: c.place.Fingerprint, Cwd: cwd, ResolvedCwd: cmp.Or(m.resolvedCwd[cwd], cwd)}
+}
+
+// A treeEdit is a patch.Edit whose content may still be on its machine. It has the
+// Before of from and the After of to, which are one change unless the file was renamed.
+type treeEdit struct{ from, to machine.TreeChange }
+
+func (e treeEdit) versions() []*machine.Version {
+	return slices.DeleteFunc([]*machine.Version{e.from.Before, e.to.After}, func(v *machine.Version) bool { return v == nil })
+}
+
+// pairRenames joins each new file with a removed one of the same content and mode, in the order of their paths.
+func pairRenames(changes []machine.TreeChange) (edits []treeEdit) {
+	type identity struct {
+		sum  machine.Sum
+		mode fs.FileMode
+	}
+	slices.SortStableFunc(changes, func(a, b machine.TreeChange) int { return cmp.Compare(a.Path, b.Path) })
+	removed := map[identity][]machine.TreeChange{}
+	for _, change := range changes {
+		if old := change.Before; change.After == nil && old != nil && old.Size > 0 && !isLink(old.Sum) {
+			id := identity{old.Sum, old.Mode}
+			removed[id] = append(removed[id], change)
+		}
+	}
+	renamed := map[machine.Path]bool{}
+	for _, change := range changes {
+		edit := treeEdit{change, change}
+		if change.Before == nil && change.After != nil {
+			if id := (identity{change.After.Sum, change.After.Mode}); len(removed[id]) > 0 {
+				edit.from, removed[id] = removed[id][0], removed[id][1:]
+				renamed[edit.from.Path] = true
+			}
+		}
+		edits = append(edits, edit)
+	}
+	return slices.DeleteFunc(edits, func(e treeEdit) bool { return renamed[e.to.Path] || len(e.versions()) == 0 })
+}
+
+func isLink(sum machine.Sum) bool { return strings.HasPrefix(string(sum), "link-") }
+
+func inBatches(edits []treeEdit) (batches [][]treeEdit) {
+	start, size := 0, int64(0)
+	for i, edit := range edits {
+		for _, version := range edit.versions() {
+			size += version.Size
+		}
+		if size >= batchSize || i == len(edits)-1 {
+			batches, start, size = append(batches, edits[start:i+1]), i+1, 0
+		}
+	}
+	return batches
+}
+
+// fetch returns the edits with their content, of which it asks the machine for what the checkpoint left out.
+func (m *watchedMachine) fetch(edits []treeEdit) (set patch.Set, err error) {
+	data := map[machine.Sum][]byte{}
+	for _, edit := range edits {
+		for _, version := range edit.versions() {
+			if version.Size == 0 {
+				data[version.Sum] = []byte{}
+			} else if len(data[version.Sum]) == 0 {
+				data[version.Sum] = version.Data
+			}
+		}
+	}
+	var missing []machine.Sum
+	for sum, known := range data {
+		if known == nil {
+			missing = append(missing, sum)
+		}
+	}
+	if len(missing) > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), checkpointWait)
+		defer cancel()
+		fetched, err := m.env.Tree().Versions(ctx, m.session.id, missing)
+		if err != nil {
+			return nil, err
+		}
+		for i, sum := range missing {
+			data[sum] = fetched[i]
+		}
+	}
+
+	content := func(change machine.TreeChange, version *machine.Version) (machine.Path, *machine.Content) {
+		if version == nil {
+			return "", nil
+		}
+		content := &machine.Content{Data: data[version.Sum], Mode: version.Mode, Link: isLink(version.Sum)}
+		if content.Sum() != version.Sum {
+			err = fmt.Errorf("the machine's copy of %s is damaged", change.Path)
+		}
+		return change.Path, content
+	}
+	for _, e := range edits {
+		edit := patch.Edit{NewDirs: e.to.NewDirs}
+		edit.OldPath, edit.Before = content(e.from, e.from.Before)
+		edit.NewPath, edit.After = content(e.to, e.to.After)
+		set = append(set, edit)
+	}
+	return set, err
+}
+
+// An editOrder notices a change that arrives after a later edit of the same file.
+// A command's exit travels behind its output, so a patch or another exit can overtake it.
+type editOrder struct {
+	clock  atomic.Int64 // counts the sets that were recorded
+	turnID string
+	files  map[machine.Path]*editedFile
+}
+
+type editedFile struct {
+	latest   machine.Sum
+	replaced map[machine.Sum]int64 // when an edit last started from each version
+}
+
+func (o *editOrder) now() int64 { return o.clock.Load() }
+
+func (o *editOrder) note(turnID string, set patch.Set) {
+	if turnID != o.turnID {
+		o.turnID, o.files = turnID, map[machine.Path]*editedFile{}
+	}
+	now := o.clock.Add(1)
+	for _, change := range set.Changes() {
+		file := o.files[change.Path]
+		if file == nil {
+			file = &editedFile{replaced: map[machine.Sum]int64{}}
+			o.files[change.Path] = file
+		}
+		file.latest, file.replaced[change.Before] = change.After.Sum(), now
+	}
+}
+
+// overtaken reports whether an edit that was recorded after since started from what change made.
+func (o *editOrder) overtaken(turnID string, change machine.TreeChange, since int64) bool {
+	sum := func(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
+	file := o.files[change.Path]
+	return turnID == o.turnID && file != nil && file.latest != sum(change.Before) && file.replaced[sum(change.After)] > since
+}
+
+// A fileList names the first files that a command has changed, without their text.
+type fileList struct {
+	files []thread.FileChange
+	more  int
+}
+
+// add takes the first of total changes.
+func (l *fileList) add(changes []thread.FileChange, total int) {
+	l.more += total - len(changes)
+	for _, change := range changes {
+		change.Before, change.After, change.Hunks = "", "", nil
+		switch i := slices.IndexFunc(l.files, func(f thread.FileChange) bool { return f.URI == change.URI }); {
+		case i >= 0 && change.Kind == thread.Updated:
+			l.files[i].Added += change.Added
+			l.files[i].Removed += change.Removed
+		case i >= 0:
+			l.files[i] = change
+		case len(l.files) < maxShownFiles:
+			l.files = append(l.files, change)
+		default:
+			l.more++
+		}
+	}
+}
+
+// describe returns one line for the model, or nothing.
+func (l *fileList) describe() string {
+	var names []string
+	for _, file := range l.files[:min(len(l.files), maxToldFiles)] {
+		switch name := strconv.Quote(file.Path); {
+		case file.MovedFrom != "":
+			names = append(names, fmt.Sprintf("moved %q to %s", file.MovedFrom, name))
+		case file.Kind == thread.Added:
+			names = append(names, "added "+name)
+		case file.Kind == thread.Deleted:
+			names = append(names, "deleted "+name)
+		default:
+			names = append(names, "updated "+name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	if more := l.more + len(l.files) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return "Files changed: " + strings.Join(names, ", ") + "\n"
+}

@@ -1,0 +1,288 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/terminal"
+	"agent-sidecar/session/tool"
+)
+
+const (
+	// checkpointWait bounds the wait for a checkpoint from a machine that is alive.
+	checkpointWait = 2 * time.Minute
+	// checkpointSlack is generous, since a checkpoint that is given up cannot be had again.
+	checkpointSlack = 2 * time.Second
+)
+
+// Why a turn's review may lack some of what its commands changed.
+const (
+	gapLost      = "the record of what a command changed never arrived"
+	gapCrash     = "the sidecar stopped while a command was running"
+	gapOutlived  = "a command left a process running in the background"
+	gapContested = "another thread's command was running when it changed"
+	gapLate      = "a command and another edit changed it at the same moment"
+	gapUnsaved   = "what a command changed could not be saved"
+)
+
+// checkpoints follows what a thread's commands change, so that review and undo cover it.
+type checkpoints struct {
+	prepared sync.Map // of indexedRoot
+
+	mu       sync.Mutex // guards machines, and the state of each
+	machines map[envs.Environment]*watchedMachine
+}
+
+type indexedRoot struct {
+	env  envs.Environment
+	root machine.Path
+}
+
+// A watchedMachine is one thread's commands on one machine. The machine reports their changes together.
+type watchedMachine struct {
+	session *Session
+	env     envs.Environment
+
+	stopping sync.Mutex // is held while a stop that had failed is repeated
+
+	// The lock of checkpoints guards these.
+	turnID  string // the latest that has watched a command here
+	running []*watchedCommand
+	// unstopped means that the machine was not reached at the end of that turn. It
+	// may be watching still, and so take the user's changes for ours.
+	unstopped bool
+
+	// The lock of edits guards these.
+	order       editOrder
+	resolvedCwd map[machine.Path]machine.Path
+}
+
+// prepareIndexes has each ready machine index its roots, before the first command needs that.
+func (st *stepContext) prepareIndexes() {
+	s := st.turn.session
+	for _, selected := range st.environments {
+		if selected.state != thread.Ready {
+			continue
+		}
+		roots := slices.DeleteFunc(selected.place.Roots(), func(root machine.Path) bool {
+			_, prepared := s.checkpoints.prepared.LoadOrStore(indexedRoot{selected.env, root}, true)
+			return prepared
+		})
+		if len(roots) > 0 {
+			selected.env.Tree().Prepare(s.ctx, roots)
+		}
+	}
+}
+
+func (s *Session) watchedMachine(env envs.Environment) *watchedMachine {
+	c := &s.checkpoints
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.machines == nil {
+		c.machines = map[envs.Environment]*watchedMachine{}
+	}
+	if c.machines[env] == nil {
+		c.machines[env] = &watchedMachine{session: s, env: env, resolvedCwd: map[machine.Path]machine.Path{}}
+	}
+	return c.machines[env]
+}
+
+// watchCommand is tool.Call.Watch.
+func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, place *envs.Place) (terminal.Changes, error) {
+	m := t.session.watchedMachine(grant.Env)
+	if err := m.beginTurn(ctx, t.Ref.TurnID); err != nil {
+		return nil, err
+	}
+	c := &watchedCommand{machine: m, place: place, profile: grant.Profile, watched: true, since: m.order.now()}
+	m.update(func() { m.running = append(m.running, c) })
+	return c, nil
+}
+
+func (m *watchedMachine) update(change func()) {
+	m.session.checkpoints.mu.Lock()
+	defer m.session.checkpoints.mu.Unlock()
+	change()
+}
+
+// beginTurn gives all further changes to a turn. It drops those that were seen since the last one ended.
+func (m *watchedMachine) beginTurn(ctx context.Context, turnID string) error {
+	m.stopping.Lock()
+	defer m.stopping.Unlock()
+	var unstopped bool
+	if m.update(func() { unstopped = m.unstopped }); unstopped {
+		if _, err := m.env.Tree().Checkpoint(ctx, m.session.id, true); err != nil {
+			return err
+		}
+	}
+	m.update(func() { m.turnID, m.unstopped = turnID, false })
+	return nil
+}
+
+// watched returns the running commands whose changes the machine is following.
+func (m *watchedMachine) watched() (commands []*watchedCommand) {
+	m.update(func() {
+		commands = slices.DeleteFunc(slices.Clone(m.running), func(c *watchedCommand) bool { return !c.watched })
+	})
+	return commands
+}
+
+// catchUp records what the running commands have changed so far. It asks the machine only if there are any.
+func (m *watchedMachine) catchUp(ctx context.Context) {
+	if commands := m.watched(); len(commands) > 0 {
+		commands[len(commands)-1].CatchUp(ctx)
+	}
+}
+
+// stopWatching records the last changes of the turn's commands. What they do from now on belongs to no turn.
+func (t *turnContext) stopWatching() {
+	c := &t.session.checkpoints
+	c.mu.Lock()
+	machines := slices.Collect(maps.Values(c.machines))
+	c.mu.Unlock()
+	slack := checkpointSlack
+	if t.Ctx.Err() != nil {
+		slack = envs.GenerousSlack // the user is waiting
+	}
+	var stopping sync.WaitGroup
+	for _, m := range machines {
+		stopping.Go(func() { m.stop(t.Ctx, slack) })
+	}
+	stopping.Wait()
+}
+
+func (m *watchedMachine) stop(ctx context.Context, slack time.Duration) {
+	reached := true
+	if commands := m.watched(); len(commands) > 0 {
+		reached = commands[len(commands)-1].takeCheckpoint(ctx, true, slack)
+	}
+	m.update(func() {
+		m.unstopped = m.unstopped || !reached
+		for _, c := range m.running {
+			c.watched = false
+		}
+	})
+}
+
+// FileSaved tells the threads that the user has saved a file of this machine, so that
+// none takes it for a command's change. saved is called only if a command is running.
+func (h *Host) FileSaved(ctx context.Context, saved func() (machine.Path, []byte, bool)) {
+	for _, s := range h.open() {
+		env, ok := s.version().Manager.Environment(thread.LocalID)
+		if !ok || len(s.watchedMachine(env).watched()) == 0 {
+			continue
+		}
+		if path, data, ok := saved(); ok {
+			env.Tree().Disown(ctx, path, data)
+		}
+		return // all threads share one index
+	}
+}
+
+// A watchedCommand is a command that can write: the terminal.Changes of its terminal.
+type watchedCommand struct {
+	machine *watchedMachine
+	place   *envs.Place
+	profile sandbox.Profile
+	since   int64 // when it started, by the machine's editOrder
+
+	// The lock of checkpoints guards these.
+	watched       bool
+	shown, untold fileList // for its item, and for the model
+}
+
+func (c *watchedCommand) Watch() *machine.Watch {
+	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots()}
+}
+
+func (c *watchedCommand) Rewatch(ctx context.Context, turnID string) error {
+	m := c.machine
+	if slices.Contains(m.watched(), c) {
+		return nil
+	}
+	if err := m.beginTurn(ctx, turnID); err != nil {
+		return err
+	}
+	// Marked first: the machine may have heard even if its answer is lost.
+	m.update(func() {
+		for _, running := range m.running {
+			running.watched = true
+		}
+	})
+	if err := m.env.Tree().Watch(ctx, *c.Watch(), c.profile); err != nil {
+		c.missed(gapLost)
+		return fmt.Errorf("its changes could not be watched for undo: %w", err)
+	}
+	return nil
+}
+
+func (c *watchedCommand) CatchUp(ctx context.Context) {
+	// After an interrupt, or on a broken link, the changes come with the exit or at the end of the turn.
+	if ctx.Err() == nil && c.machine.env.Status().State == thread.Ready && slices.Contains(c.machine.watched(), c) {
+		c.takeCheckpoint(ctx, false, checkpointSlack)
+	}
+}
+
+// takeCheckpoint outlasts an interrupt, because the machine reports each change only once.
+func (c *watchedCommand) takeCheckpoint(ctx context.Context, stop bool, slack time.Duration) (reached bool) {
+	m := c.machine
+	ctx, cancel := envs.UntilStall(context.WithoutCancel(ctx), m.env, checkpointWait, slack)
+	defer cancel()
+	checkpoint, err := m.env.Tree().Checkpoint(ctx, m.session.id, stop)
+	if err != nil {
+		m.session.host.log.Warn("no checkpoint", "thread", m.session.id, "environment", m.env.ID(), "error", err)
+		c.missed(gapLost)
+		return false
+	}
+	c.record(checkpoint)
+	return true
+}
+
+func (c *watchedCommand) Exited(checkpoint machine.Checkpoint) {
+	c.record(checkpoint)
+	c.Forget()
+}
+
+func (c *watchedCommand) Lost() {
+	c.missed(gapLost)
+	c.Forget()
+}
+
+func (c *watchedCommand) Outlived() { c.missed(gapOutlived) }
+
+func (c *watchedCommand) Forget() {
+	m := c.machine
+	m.update(func() {
+		m.running = slices.DeleteFunc(m.running, func(other *watchedCommand) bool { return other == c })
+	})
+}
+
+// missed names the command's roots as not covered, if it was being watched.
+func (c *watchedCommand) missed(reason string) {
+	var watched bool
+	if c.machine.update(func() { watched = c.watched }); !watched {
+		return
+	}
+	var checkpoint machine.Checkpoint
+	for _, root := range c.place.Roots() {
+		checkpoint.Gaps = append(checkpoint.Gaps, machine.Gap{Path: root, Reason: reason})
+	}
+	c.record(checkpoint)
+}
+
+func (c *watchedCommand) Files() (files []thread.FileChange) {
+	c.machine.update(func() { files = slices.Clone(c.shown.files) })
+	return files
+}
+
+func (c *watchedCommand) News() (news string) {
+	c.machine.update(func() { news, c.untold = c.untold.describe(), fileList{} })
+	return news
+}

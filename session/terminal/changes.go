@@ -1,0 +1,61 @@
+package terminal
+
+import (
+	"context"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
+)
+
+// Changes follows what one command does to files, for review and undo.
+type Changes interface {
+	// Watch is what the command must be started with.
+	Watch() *machine.Watch
+	// Rewatch gives a later turn the command's further changes.
+	Rewatch(ctx context.Context, turnID string) error
+	// CatchUp records the changes so far of a command that is still running.
+	CatchUp(ctx context.Context)
+
+	// Exactly one of these three is called: when the command has exited, when it
+	// is not known how it ended, or when it has surely not started.
+	Exited(machine.Checkpoint)
+	Lost()
+	Forget()
+	// Outlived says that the command has left a process behind, which nobody watches.
+	Outlived()
+
+	// Files lists what has changed, for the command's item.
+	Files() []thread.FileChange
+	// News tells the model, in one line, what has changed since it last heard.
+	News() string
+}
+
+// Unwatched is the Changes of a command that cannot write.
+type Unwatched struct{}
+
+// Watch asks for none.
+func (Unwatched) Watch() *machine.Watch { return nil }
+
+// Rewatch does nothing.
+func (Unwatched) Rewatch(context.Context, string) error { return nil }
+
+// CatchUp does nothing.
+func (Unwatched) CatchUp(context.Context) {}
+
+// Exited does nothing.
+func (Unwatched) Exited(machine.Checkpoint) {}
+
+// Lost does nothing.
+func (Unwatched) Lost() {}
+
+// Forget does nothing.
+func (Unwatched) Forget() {}
+
+// Outlived does nothing.
+func (Unwatched) Outlived() {}
+
+// Files is empty.
+func (Unwatched) Files() []thread.FileChange { return nil }
+
+// News is empty.
+func (Unwatched) News() string { return "" }

@@ -33,7 +33,7 @@ func changedNames(checkpoint machine.Checkpoint) (names []string) {
 	return names
 }
 
-func TestAnExitHasItsChangesOrNamesAGap(t *testing.T) {
+func TestContractAnExitHasItsChangesOrNamesAGap(t *testing.T) {
 	eachEnvironment(t, func(t *testing.T, env envs.Environment) {
 		cmd := inWatchedFolder(t, "rm f", map[string]string{"f": "old"})
 		p := startWatched(t, env, cmd)
@@ -51,7 +51,7 @@ func TestAnExitHasItsChangesOrNamesAGap(t *testing.T) {
 	})
 }
 
-func TestARunningCommandIsWatchedUntilTheStop(t *testing.T) {
+func TestContractARunningCommandIsWatchedUntilTheStop(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		ctx := testrig.Context(t)
 		cmd := inWatchedFolder(t, "touch first; echo one; read x; touch unwatched; echo two; read x; touch last", nil)
@@ -72,7 +72,7 @@ func TestARunningCommandIsWatchedUntilTheStop(t *testing.T) {
 	})
 }
 
-func TestVersionsThatExceedAMessageAreFetched(t *testing.T) {
+func TestContractVersionsThatExceedAMessageAreFetched(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		p := startWatched(t, env, inWatchedFolder(t, "for f in 1 2 3 4 5; do yes $f | head -c 11000000 > $f; done", nil))
 		p.awaitExit()
@@ -90,7 +90,7 @@ func TestVersionsThatExceedAMessageAreFetched(t *testing.T) {
 	})
 }
 
-func TestTheTreeFindsFilesAndNamesItsGaps(t *testing.T) {
+func TestContractTheTreeFindsFilesAndNamesItsGaps(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		ctx := testrig.Context(t)
 		root := machine.Path(testrig.Dir(t, map[string]string{".gitignore": "data/\n", "data/db": "rows", "src/main.go": ""}))

@@ -37,6 +37,11 @@ func TestLimitsOfCommands(t *testing.T) {
 		return ed.LastRequest().LastResult()
 	}
 	comment := func(t *testing.T, n int) string { return checked(t, padded("true #", "", n)) }
+	removing := func(t *testing.T, name string, n int) string {
+		ed := setup{config: askNever, confined: true}.editor(t)
+		ed.Turn("go", shell("false && rm"+strings.Repeat(name, n)+"; true"))
+		return ed.LastRequest().LastResult()
+	}
 	const tooLongForLinux = "argument list too long"
 	tryLimits(t, []limit{
 		{name: "a script to run", edge: 32*os.Getpagesize() - 1, accepted: ran, refusal: tooLongForLinux, try: comment},
@@ -46,6 +51,15 @@ func TestLimitsOfCommands(t *testing.T) {
 		}},
 		{name: "wrappers", edge: 16, accepted: ran, refusal: "more than 16 wrappers", try: func(t *testing.T, n int) string {
 			return checked(t, strings.Repeat("env ", n)+"true")
+		}},
+		{name: "files that a script removes", edge: 10_000, accepted: ran, refusal: "over 10000 files", try: func(t *testing.T, n int) string {
+			return removing(t, " f", n)
+		}},
+		{name: "wildcards that a script removes", edge: 64, accepted: ran, refusal: "over 64 wildcards", try: func(t *testing.T, n int) string {
+			return removing(t, " f*", n)
+		}},
+		{name: "changed files for the model", edge: 10, accepted: "\"f10\"\n", refusal: "and 1 more", try: func(t *testing.T, n int) string {
+			return setup{}.play(t, shell(fmt.Sprintf("seq -f f%%02g %d | xargs touch", n)))
 		}},
 		{name: "live processes", edge: 64, accepted: "session ID 64", refusal: "64 live processes", try: func(t *testing.T, n int) string {
 			ed := setup{}.editor(t)

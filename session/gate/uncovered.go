@@ -12,10 +12,10 @@ import (
 	"agent-sidecar/session/policy"
 )
 
-// The limits on what is looked up for one script.
+// A script that destroys more files than this, or with more wildcards, asks without a look at them.
 const (
-	maxOverwrites = 1000
-	maxWildcards  = 8
+	maxOverwrites = 10_000
+	maxWildcards  = 64
 )
 
 // What tools generate, and can generate again.
@@ -32,7 +32,10 @@ func uncoveredLoss(ctx context.Context, t *Turn, place *envs.Place, cwd machine.
 		return "", nil
 	}
 	env := t.Environments.Environment(place.ID)
-	paths, unlessFolder := overwrittenPaths(ctx, place, cwd, script)
+	paths, unlessFolder, all := overwrittenPaths(ctx, place, cwd, script)
+	if !all {
+		return fmt.Sprintf("it removes or overwrites over %d files, or has over %d wildcards, so it cannot be checked whether undo covers them", maxOverwrites, maxWildcards), nil
+	}
 	gaps, err := gapsAt(ctx, env, place, paths)
 	if err == nil && len(gaps) > 0 && len(unlessFolder) > 0 {
 		var files []machine.File
@@ -64,7 +67,7 @@ func gapsAt(ctx context.Context, env envs.Environment, place *envs.Place, paths 
 }
 
 // overwrittenPaths returns the paths worth asking about, and those of them that are safe if they are folders.
-func overwrittenPaths(ctx context.Context, place *envs.Place, cwd machine.Path, script *policy.Script) (paths, unlessFolder []machine.Path) {
+func overwrittenPaths(ctx context.Context, place *envs.Place, cwd machine.Path, script *policy.Script) (paths, unlessFolder []machine.Path, all bool) {
 	here := *place
 	here.Cwd = cwd
 	wildcards := 0
@@ -74,22 +77,23 @@ func overwrittenPaths(ctx context.Context, place *envs.Place, cwd machine.Path, 
 			continue
 		}
 		matches := []machine.Path{named}
-		if strings.ContainsAny(named.Base(), "*?[") && wildcards < maxWildcards {
+		if strings.ContainsAny(named.Base(), "*?[") {
 			wildcards++
 			matches = append(matches, expand(ctx, place, named)...)
 		}
-		for _, match := range matches[:min(len(matches), maxOverwrites-len(paths))] {
-			if paths = append(paths, match); overwrite.UnlessFolder {
-				unlessFolder = append(unlessFolder, match)
-			}
+		if paths = append(paths, matches...); len(paths) > maxOverwrites || wildcards > maxWildcards {
+			return nil, nil, false
+		}
+		if overwrite.UnlessFolder {
+			unlessFolder = append(unlessFolder, matches...)
 		}
 	}
-	return paths, unlessFolder
+	return paths, unlessFolder, true
 }
 
 // expand matches the wildcards in the last part of a path, as a shell would.
 func expand(ctx context.Context, place *envs.Place, pattern machine.Path) (matches []machine.Path) {
-	entries, _, _ := place.Files.Walk(ctx, pattern.Dir(), machine.WalkLimits{Depth: 1, Entries: 10 * maxOverwrites}, place.Profile) // it may be missing
+	entries, _, _ := place.Files.Walk(ctx, pattern.Dir(), machine.WalkLimits{Depth: 1, Entries: 5 * maxOverwrites}, place.Profile) // it may be missing
 	for _, entry := range entries {
 		name := entry.Path.Base()
 		if ok, _ := path.Match(pattern.Base(), name); ok && (name[0] != '.' || pattern.Base()[0] == '.') && !isDisposable(place, entry.Path) {

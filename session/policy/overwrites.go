@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// maxPath is the length past which no system enters a folder.
+const maxPath = 4096
+
 // An Overwrite is a file that a script plainly removes or replaces, if it exists.
 type Overwrite struct {
 	// Name is as the script spells it, behind the folder that cd has led to. It may have wildcards.
@@ -47,7 +50,7 @@ func (s *Script) overwritesFrom(dirs []string) (found []Overwrite) {
 		case c.inner != nil:
 			found = append(found, c.inner.overwritesFrom(dirs)...)
 		case oneOf(name, "cd pushd"):
-			if names := fileOperands(args, ""); len(names) == 1 && names[0] != unknown {
+			if names := fileOperands(args, ""); len(names) == 1 && names[0] != unknown && len(dirs[len(dirs)-1]) < maxPath {
 				dirs = []string{dirs[0], within(dirs[len(dirs)-1], names[0])}
 			}
 		default:

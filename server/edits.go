@@ -26,6 +26,8 @@ func (s *server) routeEdits(r *rpc.Routes) {
 	rpc.HandleAsync(r, wire.ReviewRead, s.readReview)
 	rpc.HandleAsync(r, wire.ReviewResolve, s.resolveReview)
 	rpc.HandleAsync(r, wire.TurnUndo, s.undoTurn)
+	rpc.HandleAsync(r, wire.TurnRedo, s.redoTurn)
+	rpc.HandleAsync(r, wire.ThreadRewind, s.rewindThread)
 	rpc.HandleAsync(r, wire.FileRead, s.readFile)
 }
 
@@ -84,7 +86,12 @@ func (s *server) bufferState(_ context.Context, p wire.BufferStateParams) error 
 }
 
 func (s *server) readReview(ctx context.Context, p wire.ReviewReadParams) (thread.Review, error) {
-	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) { return open.Review(ctx, p.TurnID) })
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) {
+		if p.WholeThread {
+			return open.ReviewThread(ctx)
+		}
+		return open.Review(ctx, p.TurnID)
+	})
 }
 
 func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) (thread.Review, error) {
@@ -96,7 +103,23 @@ func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) 
 
 func (s *server) undoTurn(ctx context.Context, p wire.TurnUndoParams) (thread.Undo, error) {
 	defer s.flushEvents(ctx, p.ThreadID)
-	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Undo(ctx, p.TurnID) })
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Undo(ctx, p.TurnID, p.Overwrite) })
+}
+
+func (s *server) redoTurn(ctx context.Context, p wire.ThreadParams) (thread.Undo, error) {
+	defer s.flushEvents(ctx, p.ThreadID)
+	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Undo, error) { return open.Redo(ctx) })
+}
+
+func (s *server) rewindThread(ctx context.Context, p wire.ThreadRewindParams) (wire.Rewound, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Rewound, error) {
+		input, undo, err := open.Rewind(ctx, p.ItemID)
+		if err != nil {
+			s.flushEvents(ctx, p.ThreadID)
+			return wire.Rewound{}, err
+		}
+		return wire.Rewound{Snapshot: s.attach(ctx, open), Input: input, Undo: undo}, nil
+	})
 }
 
 func (s *server) readFile(ctx context.Context, p wire.FileReadParams) (wire.FileText, error) {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math"
 	"reflect"
 
 	"agent-sidecar/internal/thread"
@@ -24,10 +25,13 @@ func (s *Session) recordEvent(event thread.Event) {
 	case thread.TurnStarted:
 		s.prepareRollout()
 	case thread.ItemStarted:
-		if kind := e.Item.Type; kind != thread.UserMessage && kind != thread.AgentMessage && kind != thread.Reasoning {
+		if kind := e.Item.Type; kind != thread.UserMessage && kind != thread.AgentMessage && kind != thread.Reasoning && kind != thread.Undone {
 			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})
 		}
 	case thread.ItemCompleted:
+		if e.Item.Type == thread.UserMessage {
+			s.edits.ledger.Heard(e.TurnID, e.Item.ID)
+		}
 		if e.Item.Status != thread.Discarded {
 			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})
 		}
@@ -81,13 +85,26 @@ func (t *turnContext) appendHistory(entries ...*model.Entry) {
 
 func (t *turnContext) recordEnd(outcome thread.Outcome) {
 	s := t.session
+	if err := s.recordOutcome(t.Ref.TurnID, outcome); err != nil {
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
+	}
+	s.workers.Go(func() { s.trimUndoData(t.Config.UndoBudgetMB, t.Ref.TurnID) })
+}
+
+func (s *Session) recordOutcome(turnID string, outcome thread.Outcome) error {
 	s.mu.Lock()
 	standing := rollout.Standing{ContextTokens: s.contextTokens, PlanReady: s.planReady}
 	s.mu.Unlock()
-	if err := s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: t.Ref.TurnID, Outcome: &outcome, Standing: standing}); err != nil {
-		s.events.Publish(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
+	defer s.rollout.SyncSoon()
+	return s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: turnID, Outcome: &outcome, Standing: standing})
+}
+
+// trimUndoData keeps the undo data of all threads within the budget, but spares a turn that has just ended.
+func (s *Session) trimUndoData(budgetMB int64, turnID string) {
+	budget := min(budgetMB, math.MaxInt64>>21) << 20
+	if err := s.edits.ledger.Trim(budget, turnID, func() []string { return s.host.store.Subfolders("edits") }); err != nil {
+		s.host.log.Warn("old undo data was not removed", "error", err)
 	}
-	s.rollout.SyncSoon()
 }
 
 func (s *Session) closeRollout() {

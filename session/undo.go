@@ -15,22 +15,31 @@ import (
 	"agent-sidecar/session/settings"
 )
 
-// Review returns all that a turn's edits changed or, for "", those of the latest turn that made any.
+// Review returns all that a turn changed or, for "", the latest turn that changed anything.
 func (s *Session) Review(ctx context.Context, turnID string) (thread.Review, error) {
+	return s.review(ctx, func() (*review.Turn, error) { return s.editedTurn(turnID) })
+}
+
+// ReviewThread returns what is left of the changes of all turns, as if one had made them.
+func (s *Session) ReviewThread(ctx context.Context) (thread.Review, error) {
+	return s.review(ctx, s.edits.ledger.WholeThread)
+}
+
+func (s *Session) review(ctx context.Context, read func() (*review.Turn, error)) (thread.Review, error) {
 	s.edits.mu.Lock()
-	turn, err := s.editedTurn(turnID, func(*review.Turn) bool { return true })
+	turn, err := read()
 	s.edits.mu.Unlock()
 	if err != nil {
 		return thread.Review{}, err
 	}
-	return turn.Review(ctx, machines{s}), nil
+	return turn.Review(ctx, machines{s})
 }
 
 // ResolveHunks keeps or reverts hunks of a turn that is over.
 func (s *Session) ResolveHunks(ctx context.Context, turnID string, hunks []int, state thread.HunkState) (thread.Review, error) {
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
-	turn, err := s.editedTurn(turnID, func(*review.Turn) bool { return true })
+	turn, err := s.editedTurn(turnID)
 	if err != nil {
 		return thread.Review{}, err
 	}
@@ -40,46 +49,127 @@ func (s *Session) ResolveHunks(ctx context.Context, turnID string, hunks []int, 
 	if err := turn.Resolve(ctx, machines{s}, hunks, state); err != nil {
 		return thread.Review{}, err
 	}
-	return turn.Review(ctx, machines{s}), nil
+	return turn.Review(ctx, machines{s})
 }
 
-// Undo reverts the edits of a turn or, for "", of the latest that has any left.
-func (s *Session) Undo(ctx context.Context, turnID string) (thread.Undo, error) {
-	s.edits.mu.Lock()
-	defer s.edits.mu.Unlock()
-	if s.State().ActiveTurnID != "" {
-		return thread.Undo{}, thread.Errorf(thread.Busy, "a turn is running; wait for it, or interrupt it first")
-	}
-	turn, err := s.editedTurn(turnID, func(turn *review.Turn) bool { return !turn.Undone() })
+// Undo reverts the changes of a turn or, for "", of the latest that has not been undone.
+// The files in overwrite get their earlier version even if they conflict.
+func (s *Session) Undo(ctx context.Context, turnID string, overwrite []thread.FileRef) (thread.Undo, error) {
+	return s.takeBack(ctx, func() (*review.Turn, error) {
+		if turnID != "" {
+			return s.editedTurn(turnID)
+		}
+		ids, err := s.ownTurns()
+		if err != nil {
+			return nil, err
+		}
+		return s.edits.ledger.NextToUndo(ctx, machines{s}, ids)
+	}, func(turn *review.Turn) thread.Undo { return turn.Undo(ctx, machines{s}, overwrite) })
+}
+
+// Redo brings back what the latest undo reverted.
+func (s *Session) Redo(ctx context.Context) (thread.Undo, error) {
+	return s.takeBack(ctx, s.edits.ledger.NextToRedo, func(turn *review.Turn) thread.Undo { return turn.Redo(ctx, machines{s}) })
+}
+
+func (s *Session) takeBack(ctx context.Context, find func() (*review.Turn, error), act func(*review.Turn) thread.Undo) (thread.Undo, error) {
+	release, err := s.holdTurns(ctx)
 	if err != nil {
 		return thread.Undo{}, err
 	}
-	return turn.Undo(ctx, machines{s}), nil
+	defer release()
+	s.edits.mu.Lock()
+	defer s.edits.mu.Unlock()
+	turn, err := find()
+	if err != nil {
+		return thread.Undo{}, err
+	}
+	undo := act(turn)
+	s.showUndo(undo.Summary)
+	return undo, nil
 }
 
-// editedTurn returns the edits of the turn with that id or, for "", the latest that suit.
-func (s *Session) editedTurn(turnID string, suits func(*review.Turn) bool) (*review.Turn, error) {
-	ids, err := s.edits.ledger.Turns()
-	if err != nil {
+// holdTurns waits for the last turn to be wholly over, and keeps the next from starting. It refuses while one runs.
+func (s *Session) holdTurns(ctx context.Context) (release func(), _ error) {
+	s.changing.Lock()
+	s.mu.Lock()
+	latest, active := s.latest, s.active
+	s.mu.Unlock()
+	if active != nil {
+		s.changing.Unlock()
+		return nil, thread.Errorf(thread.Busy, "a turn is running; wait for it, or interrupt it first")
+	}
+	if latest != nil {
+		select {
+		case <-latest.done:
+		case <-ctx.Done():
+			s.changing.Unlock()
+			return nil, ctx.Err()
+		}
+	}
+	return s.changing.Unlock, nil
+}
+
+// showUndo puts a summary in the transcript. An item needs a running turn, so it gets one of its own, with no rules.
+func (s *Session) showUndo(summary string) {
+	ref, outcome := thread.TurnRef{ThreadID: s.id, TurnID: thread.NewID()}, thread.Outcome{Status: thread.Completed}
+	s.events.Publish(thread.TurnStarted{TurnRef: ref})
+	s.events.Show(ref, thread.Item{Type: thread.Undone, Text: summary}).Finish(nil)
+	_ = s.recordOutcome(ref.TurnID, outcome) // a failed write waits, as in record
+	s.events.Publish(thread.TurnCompleted{TurnRef: ref, Outcome: outcome})
+}
+
+// ownTurns returns the turns that ran in this thread, oldest first.
+func (s *Session) ownTurns() ([]string, error) {
+	if !s.rollout.Begun() {
+		return nil, nil
+	}
+	ids, err := s.host.store.OwnTurns(s.id)
+	if err != nil && !isNotFound(err) {
 		return nil, err
 	}
-	if turnID != "" {
-		if !slices.Contains(ids, turnID) {
-			if _, err := s.report(turnID); err != nil {
-				return nil, err
-			}
+	// The log may lack some, as on a full disk.
+	edited, err := s.edits.ledger.Turns()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest != nil && !slices.Contains(ids, s.latest.Ref.TurnID) {
+		ids = append(ids, s.latest.Ref.TurnID)
+	}
+	return withMissing(ids, edited), err
+}
+
+// withMissing adds to ids, each in its place, those of latestFirst that it lacks.
+func withMissing(ids, latestFirst []string) []string {
+	next := len(ids)
+	for _, id := range latestFirst {
+		if i := slices.Index(ids, id); i >= 0 {
+			next = i
+		} else {
+			ids = slices.Insert(ids, next, id)
 		}
-		return s.edits.ledger.Turn(turnID)
 	}
-	for _, id := range ids {
-		if turn, err := s.edits.ledger.Turn(id); err != nil || suits(turn) {
-			return turn, err
+	return ids
+}
+
+// editedTurn returns the edits of the turn with that id or, for "", of the latest that has any.
+func (s *Session) editedTurn(turnID string) (*review.Turn, error) {
+	ids, err := s.edits.ledger.Turns()
+	switch {
+	case err != nil:
+		return nil, err
+	case turnID == "" && len(ids) == 0:
+		return nil, thread.Errorf(thread.NotFound, "the agent has edited no file in this thread")
+	case turnID == "":
+		turnID = ids[0]
+	case !slices.Contains(ids, turnID):
+		if _, err := s.report(turnID); err != nil {
+			return nil, err
+		}
+		if own, err := s.ownTurns(); err == nil && !slices.Contains(own, turnID) {
+			return nil, thread.Errorf(thread.NotFound, "that turn ran in the thread that this one is a fork of, which alone has its changes")
 		}
 	}
-	if len(ids) > 0 {
-		return nil, thread.Errorf(thread.NotFound, "all the edits of this thread have been undone")
-	}
-	return nil, thread.Errorf(thread.NotFound, "the agent has edited no file in this thread")
+	return s.edits.ledger.Turn(turnID)
 }
 
 // machines reaches files on the user's own behalf, so under no profile: what is

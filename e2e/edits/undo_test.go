@@ -43,7 +43,7 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 
 	assert.Equal(t, "Reverted a.txt on local, run.sh on devbox, new/dir/file on devbox.\n"+
-		`Undo does not cover what commands did, and this turn ran "mkdir built".`, undo(ed, "").Summary)
+		`Whatever else commands did remains, and this turn ran "mkdir built".`, undo(ed, "").Summary)
 
 	assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))
 	assert.Equal(t, far, testrig.Tree(t, ed.Dir("devbox")))
@@ -89,7 +89,9 @@ func TestUndoStepsBackTurnByTurn(t *testing.T) {
 	ed.Turn("go", patch("", "*** Update File: f\n-1\n+2\n"), done)
 	talk := ed.Turn("only talk", done)
 
-	assert.Equal(t, "Nothing was reverted.", undo(ed, talk.TurnID).Summary)
+	nothing := undo(ed, "")
+	assert.Equal(t, []string{talk.TurnID, "Nothing was reverted: this turn changed no file that undo covers."}, []string{nothing.TurnID, nothing.Summary})
+	assert.Equal(t, "2\n", ed.Read("f"))
 	assert.ErrorContains(t, refusal("0123"), "0123")
 	for _, want := range []string{"1\n", "0\n"} {
 		undo(ed, "")

@@ -36,6 +36,12 @@ func tooManyLines(data []byte) bool {
 	return len(data) > maxLines && bytes.Count(data[:len(data)-1], []byte(lineSeparator(data))) >= maxLines
 }
 
+// Binary reports whether data has no lines that could be shown.
+func Binary(data []byte) bool {
+	err := checkText(data)
+	return err != nil && !errors.Is(err, errTooManyLines)
+}
+
 // checkText reports why data cannot be changed line by line without damage.
 func checkText(data []byte) error {
 	switch {

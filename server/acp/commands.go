@@ -26,7 +26,7 @@ var commands = []command{
 	}},
 	{"undo", "Revert the edits of the latest turn that made any", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
 		rpc.Async(ctx)
-		undo, err := v.session.Undo(ctx, "")
+		undo, err := v.session.Undo(ctx, "", nil)
 		if err == nil {
 			v.remark(fenced("", undo.Summary))
 		}

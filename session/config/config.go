@@ -35,6 +35,7 @@ type Config struct {
 	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`
 
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
+	UndoBudgetMB       int64                `toml:"undo_budget_mb"`
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
 
 	// Warnings are for the user to see once.

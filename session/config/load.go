@@ -23,6 +23,7 @@ func Load(dirs Dirs) (*Config, error) {
 		SandboxMode:        sandbox.WorkspaceWrite,
 		EnvPolicy:          machine.EnvPolicy{Inherit: "all"},
 		ProjectDocMaxBytes: 32 << 10,
+		UndoBudgetMB:       1024,
 	}
 	file, err := tomlfile.Read(dirs.File(), c)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -74,6 +75,7 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 		file.At("network", "allow").Wrap(c.Network.Validate()),
 		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
 		notNegative(file.At("project_doc_max_bytes")),
+		notNegative(file.At("undo_budget_mb")),
 	)
 }
 

@@ -8,11 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/sync/errgroup"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
@@ -20,83 +21,39 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-// ledgerVersion is in every record, and rises when an older program would misread one.
-const ledgerVersion = 1
+const logFile = "log.jsonl"
 
-// flushesAtOnce is how many versions are stored side by side, which lets the disk join their flushes.
-const flushesAtOnce = 16
-
-// A Ledger is the stored edits of one thread: a log of JSON lines, and each
-// version of a file once, named by its sum. It is safe for concurrent use.
+// A Ledger is the stored edits of one thread: a log of JSON lines, and the
+// versions of files that it names. It is safe for concurrent use.
 type Ledger struct {
-	dir string
+	dir      string
+	versions *versions
+	trimmed  atomic.Bool
 
-	mu     sync.Mutex // guards the files and the rest
+	mu     sync.Mutex // guards the log's file and the rest
 	loaded bool
 	log    []record
 	// unwritten holds the lines of the last records in log, while the disk has no room for them.
 	unwritten []byte
 	// ran holds the commands of each turn that has edited nothing so far. Most never do.
 	ran map[string][]string
-}
-
-// A record is one line of the log.
-type record struct {
-	Version int    `json:"version"`
-	TurnID  string `json:"turnId,omitzero"`
-
-	// Edits were about to be committed. They count unless the next record for them says Failed.
-	Origin Origin       `json:"origin,omitzero"`
-	Edits  []storedEdit `json:"edits,omitempty"`
-	Failed bool         `json:"failed,omitzero"`
-
-	// Gaps are where a command may have changed more.
-	Gaps []thread.Gap `json:"gaps,omitempty"`
-
-	// Commands ran in that turn.
-	Commands []string `json:"commands,omitempty"`
-
-	// The user gave a State to some hunks, which Note tells the model.
-	State thread.HunkState `json:"state,omitzero"`
-	Hunks []storedHunk     `json:"hunks,omitempty"`
-	Note  string           `json:"note,omitzero"`
-	// Told says that the model has had every Note so far.
-	Told bool `json:"told,omitzero"`
-}
-
-type storedEdit struct {
-	OldPath machine.Path `json:"oldUri,omitzero"`
-	NewPath machine.Path `json:"newUri,omitzero"`
-	Before  machine.Sum  `json:"before,omitzero"`
-	After   machine.Sum  `json:"after,omitzero"`
-	Mode    fs.FileMode  `json:"mode,omitzero"`
-	NewMode fs.FileMode  `json:"newMode,omitzero"`
-	NewDirs int          `json:"newDirs,omitzero"`
-}
-
-// A storedHunk names a hunk by its place, as another version may number them differently.
-type storedHunk struct {
-	EnvironmentID string       `json:"environmentId"`
-	Path          machine.Path `json:"uri"`
-	Deleted       bool         `json:"deleted,omitzero"`
-	// Line is where it starts in the old text, from 1. It is 0 for a move or a whole file.
-	Line int `json:"line"`
+	// heard holds the user's messages in the latest turn since its last record.
+	heard record
 }
 
 // NewLedger returns the ledger in dir, which is made when there is something to keep.
-func NewLedger(dir string) *Ledger { return &Ledger{dir: dir, ran: map[string][]string{}} }
+func NewLedger(dir string) *Ledger {
+	return &Ledger{dir: dir, versions: &versions{dir: dir}, ran: map[string][]string{}}
+}
 
-func (l *Ledger) logPath() string { return filepath.Join(l.dir, "log.jsonl") }
-
-func (l *Ledger) versionPath(sum machine.Sum) string { return filepath.Join(l.dir, string(sum)) }
+func (l *Ledger) logPath() string { return filepath.Join(l.dir, logFile) }
 
 // Record stores a turn's edits and then has commit make them, so that whatever
 // is on a disk can be undone even after a crash. Only one may run at a time.
 func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func() error) error {
-	edits, err := l.keepAll(set)
-	if err == nil {
-		err = l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
-	}
+	err := l.keep(set, func(edits []storedEdit) error {
+		return l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
+	})
 	if err != nil {
 		return fmt.Errorf("the edit could not be saved for undo: %w", err)
 	}
@@ -113,32 +70,57 @@ func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, g
 	if len(set)+len(gaps) == 0 {
 		return nil
 	}
-	edits, err := l.keepAll(set)
-	if err == nil {
-		err = l.remember(record{TurnID: turnID, Origin: origin, Edits: edits, Gaps: gaps})
+	if _, err := l.written(); err != nil {
+		return err
 	}
+	err := l.keep(set, func(edits []storedEdit) error {
+		_ = l.remember(record{TurnID: turnID, Origin: origin, Edits: edits, Gaps: gaps}) // it waits for room
+		return nil
+	})
 	if err != nil {
+		lost := thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Cwd, Path: ".", Reason: "some of a command's changes there could not be saved"}
+		_ = l.remember(record{TurnID: turnID, Gaps: append(slices.Clip(gaps), lost)})
 		return fmt.Errorf("what the command changed could not be saved for undo: %w", err)
 	}
 	return nil
 }
 
-func (l *Ledger) keepAll(set patch.Set) ([]storedEdit, error) {
-	edits := make([]storedEdit, len(set))
-	var keeping errgroup.Group
-	keeping.SetLimit(flushesAtOnce)
-	for i, e := range set {
-		edits[i] = storedEdit{OldPath: e.OldPath, NewPath: e.NewPath, Before: e.Before.Sum(), After: e.After.Sum(), NewDirs: e.NewDirs}
-		if e.Before != nil {
-			edits[i].Mode = e.Before.Mode
-		}
-		if e.After != nil {
-			edits[i].NewMode = e.After.Mode
-		}
-		keeping.Go(func() error { return l.keep(edits[i].Before, e.Before) })
-		keeping.Go(func() error { return l.keep(edits[i].After, e.After) })
+// keep stores the versions in set, and has note put them on record before Trim can take them for unused.
+func (l *Ledger) keep(set patch.Set, note func([]storedEdit) error) error {
+	unlock, err := l.versions.lock()
+	if err != nil {
+		return err
 	}
-	return edits, keeping.Wait()
+	defer unlock()
+	edits := make([]storedEdit, len(set))
+	for i, e := range set {
+		edits[i] = storedEditOf(e)
+	}
+	if err := l.versions.keepAll(set, edits, l.latestAt); err != nil {
+		return err
+	}
+	return note(edits)
+}
+
+// latestAt returns the last version on record of a file with that path, if there is one.
+func (l *Ledger) latestAt(path machine.Path) machine.Sum {
+	log, _ := l.written() // it only saves room
+	for _, r := range slices.Backward(log) {
+		if i := slices.IndexFunc(r.Edits, func(e storedEdit) bool { return e.NewPath == path }); i >= 0 {
+			return r.Edits[i].After
+		}
+	}
+	return ""
+}
+
+// Heard notes where in a turn a message of the user's came, for a rewind to it.
+func (l *Ledger) Heard(turnID, itemID string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.heard.TurnID != turnID {
+		l.heard = record{TurnID: turnID}
+	}
+	l.heard.Messages = append(l.heard.Messages, itemID)
 }
 
 // Ran notes something that a turn did and that undo cannot take back.
@@ -149,28 +131,6 @@ func (l *Ledger) Ran(turnID, command string) {
 	if slices.ContainsFunc(l.log, func(r record) bool { return r.TurnID == turnID }) {
 		_ = l.appendLocked(record{TurnID: turnID}, true)
 	}
-}
-
-func (l *Ledger) keep(sum machine.Sum, content *machine.Content) error {
-	if content == nil {
-		return nil
-	}
-	if info, err := os.Stat(l.versionPath(sum)); err == nil && info.Size() == int64(len(content.Data)) {
-		return nil
-	}
-	return durable.WriteFile(l.versionPath(sum), content.Data)
-}
-
-func (l *Ledger) version(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
-	if sum == "" {
-		return nil, nil
-	}
-	data, err := os.ReadFile(l.versionPath(sum))
-	content := &machine.Content{Data: data, Mode: mode, Link: strings.HasPrefix(string(sum), "link-")}
-	if err == nil && content.Sum() != sum {
-		err = fmt.Errorf("%s is damaged", l.versionPath(sum))
-	}
-	return content, err
 }
 
 func (l *Ledger) append(r record) error {
@@ -191,8 +151,11 @@ func (l *Ledger) appendLocked(r record, happened bool) error {
 	if err := l.loadLocked(); err != nil {
 		return err
 	}
-	r.Version, r.Commands = ledgerVersion, l.ran[r.TurnID]
-	line, err := json.Marshal(r)
+	r.Version, r.At, r.Commands = ledgerVersion, time.Now().UTC(), l.ran[r.TurnID]
+	if r.TurnID == l.heard.TurnID {
+		r.Messages = l.heard.Messages
+	}
+	line, err := json.Marshal(r, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
@@ -208,6 +171,9 @@ func (l *Ledger) appendLocked(r record, happened bool) error {
 	}
 	l.log = append(l.log, r)
 	delete(l.ran, r.TurnID)
+	if len(r.Messages) > 0 {
+		l.heard = record{}
+	}
 	return err
 }
 
@@ -234,7 +200,15 @@ func (l *Ledger) loadLocked() error {
 	return nil
 }
 
-// records returns the log, less the edits that failed.
+// written returns the log as it is stored, for reading only.
+func (l *Ledger) written() ([]record, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.loadLocked()
+	return slices.Clip(l.log), err
+}
+
+// records returns the log less the edits that failed, and with each split-off part of a turn as a turn.
 func (l *Ledger) records() ([]record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -252,7 +226,16 @@ func (l *Ledger) records() ([]record, error) {
 	for turnID, commands := range l.ran {
 		records = append(records, record{TurnID: turnID, Commands: commands})
 	}
+	splitTurns(records)
 	return records, nil
+}
+
+func byTurn(records []record) map[string][]record {
+	turns := map[string][]record{}
+	for _, r := range records {
+		turns[r.TurnID] = append(turns[r.TurnID], r)
+	}
+	return turns
 }
 
 // Untold returns, once, what the user has taken back since the model last heard.

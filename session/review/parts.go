@@ -4,6 +4,7 @@ package review
 
 import (
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -38,14 +39,14 @@ func (o Origin) Known(path machine.Path) machine.Path {
 // Name returns a resolved path as the user would write it.
 func (o Origin) Name(path machine.Path) string { return path.RelativeTo(o.ResolvedCwd) }
 
-// A file is an edit in parts that can be chosen one by one: its move, if it has
-// one, and then its hunks. Adding or deleting a file or link is one part.
+// A file is an edit in parts that can be chosen one by one: its move and new mode, if it
+// has either, and then its hunks. Adding or deleting a file, or any change to a link or a binary file, is one part.
 type file struct {
 	Origin
 	patch.Edit
 	diff    patch.Diff
 	firstID int  // of its parts
-	renewed bool // deleted and then added, which lost its mode
+	binary  bool // never in a Proposal, which must hide nothing
 }
 
 // A Proposal is a change set in parts.
@@ -54,28 +55,34 @@ type Proposal struct{ files []*file }
 // Propose numbers the parts of set from 1.
 func Propose(origin Origin, set patch.Set) Proposal {
 	files := make([]*file, len(set))
+	next := 1
 	for i, edit := range set {
-		files[i] = &file{Origin: origin, Edit: edit}
+		files[i] = &file{Origin: origin, Edit: edit, diff: edit.Diff(), firstID: next}
+		next += files[i].parts()
 	}
-	number(files)
 	return Proposal{files}
 }
 
-func number(files []*file) {
-	next := 1
-	for _, f := range files {
-		f.diff, f.firstID = f.Diff(), next
-		next += f.parts()
+// applied returns an edit that has been made, in parts.
+func applied(origin Origin, edit patch.Edit, firstID int) *file {
+	f := &file{Origin: origin, Edit: edit, firstID: firstID}
+	if f.binary = patch.Binary(patch.DataOf(edit.Before)) || patch.Binary(patch.DataOf(edit.After)); !f.binary {
+		f.diff = edit.Diff()
 	}
+	return f
+}
+
+func (f *file) changesMode() bool {
+	return f.Before != nil && f.After != nil && f.Before.Mode != 0 && f.After.Mode != 0 && f.Before.Mode != f.After.Mode
 }
 
 func (f *file) indivisible() bool {
-	return f.Before == nil || f.After == nil || f.Before.Link || f.After.Link
+	return f.Before == nil || f.After == nil || f.Before.Link || f.After.Link || f.binary
 }
 
 // firstHunk is the number of parts that come before the hunks.
 func (f *file) firstHunk() int {
-	if f.Moved() || len(f.diff.Hunks) == 0 {
+	if f.Moved() || f.changesMode() || len(f.diff.Hunks) == 0 {
 		return 1
 	}
 	return 0
@@ -108,6 +115,9 @@ func (f *file) with(chosen func(id int) bool) patch.Edit {
 	case !f.indivisible():
 		data := f.diff.Apply(func(hunk int) bool { return chosen(f.firstID + f.firstHunk() + hunk) })
 		edit.After = &machine.Content{Data: data, Mode: edit.After.Mode}
+		if f.changesMode() && !chosen(f.firstID) {
+			edit.After.Mode = f.Before.Mode
+		}
 	}
 	return edit
 }
@@ -161,19 +171,25 @@ func Brief(changes []thread.FileChange) []thread.FileChange {
 	changes = slices.Clone(changes)
 	room := maxBrief
 	for i := range changes {
-		change, hunks := &changes[i], changes[i].Hunks
-		change.Before, change.After, change.Hunks = "", "", nil
-		for j, hunk := range hunks {
-			hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
-			if room -= len(hunk.Diff); room < 0 {
-				hunk.Diff = fmt.Sprintf("@@ -0,0 +0,0 @@ hunks not shown: %d\n", len(hunks)-j)
-				change.Hunks = append(change.Hunks, hunk)
-				break
-			}
-			change.Hunks = append(change.Hunks, hunk)
-		}
+		changes[i] = abridge(changes[i], &room)
 	}
 	return changes
+}
+
+// abridge takes what it keeps of a change's hunks from room.
+func abridge(change thread.FileChange, room *int) thread.FileChange {
+	hunks := change.Hunks
+	change.Before, change.After, change.Hunks = "", "", nil
+	for i, hunk := range hunks {
+		hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
+		if *room -= len(hunk.Diff); *room < 0 {
+			hunk.Diff = fmt.Sprintf("@@ -0,0 +0,0 @@ hunks not shown: %d\n", len(hunks)-i)
+			change.Hunks = append(change.Hunks, hunk)
+			break
+		}
+		change.Hunks = append(change.Hunks, hunk)
+	}
+	return change
 }
 
 func texts(before, after *machine.Content) (string, string) {
@@ -199,6 +215,13 @@ func (f *file) describe() thread.FileChange {
 	case f.Moved():
 		change.MovedFrom, what = f.Name(f.OldPath), "move"
 	}
+	if change.Binary = f.binary; f.binary && !f.Moved() {
+		what = "binary file"
+	}
+	if f.changesMode() {
+		change.OldMode, change.NewMode = octal(f.Before.Mode), octal(f.After.Mode)
+		what = strings.TrimPrefix(what+", mode "+change.OldMode+" to "+change.NewMode, "same text, ")
+	}
 	if f.firstHunk() == 1 {
 		change.Hunks = []thread.Hunk{{OldStart: 1, NewStart: 1, Diff: fmt.Sprintf("@@ -0,0 +0,0 @@ %s\n", what)}}
 	}
@@ -221,4 +244,15 @@ func (f *file) describe() thread.FileChange {
 		change.Hunks[i].ID = f.firstID + i
 	}
 	return change
+}
+
+// octal spells a mode as chmod takes it.
+func octal(mode fs.FileMode) string {
+	bits := mode.Perm()
+	for flag, bit := range map[fs.FileMode]fs.FileMode{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return fmt.Sprintf("%03o", uint32(bits))
 }

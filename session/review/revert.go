@@ -1,7 +1,6 @@
 package review
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,28 +13,25 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-var (
-	errEditedSince = errors.New("the same lines have been edited since")
-	errTangled     = errors.New("something else changed the agent's lines during the turn; revert its hunks one by one")
-	errTaken       = errors.New("another file has taken its old name")
-)
+// A revision gives some parts of a turn a new state, in their files and on record.
+type revision struct {
+	turn     *Turn
+	machines Machines
+	chosen   func(id int) bool
+	state    thread.HunkState
+	action   action // none for single hunks
 
-// An outcome is what became of the files that the user wanted changed.
-type outcome struct {
-	changed   []*file
+	changed   []thread.FileChange // as a transcript keeps them
+	briefRoom int
 	unsaved   []string // the labels of those that were changed in a buffer
-	conflicts []thread.Conflict
-	reasons   []string // the conflicts, for a person
+	left      map[*trail]error
 	// unrecorded is why the ledger holds the outcome only in memory so far.
 	unrecorded error
 }
 
-func (o *outcome) leave(f *file, reason error) {
-	o.conflicts = append(o.conflicts, thread.Conflict{EnvironmentID: f.EnvironmentID, URI: f.Known(f.Path()), Reason: reason.Error()})
-	o.reasons = append(o.reasons, fmt.Sprintf("%s was left as it is: %s.", f.label(), reason))
+func (t *Turn) revise(machines Machines, chosen func(id int) bool, state thread.HunkState, action action) *revision {
+	return &revision{turn: t, machines: machines, chosen: chosen, state: state, action: action, briefRoom: maxBrief, left: map[*trail]error{}}
 }
-
-func (f *file) label() string { return f.Name(f.Path()) + " on " + f.EnvironmentID }
 
 // Resolve keeps or reverts hunks. Keeping a reverted one applies it again.
 func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state thread.HunkState) error {
@@ -43,119 +39,186 @@ func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state 
 		return thread.Errorf(thread.BadRequest, "state must be %q or %q", thread.Kept, thread.Reverted)
 	}
 	for _, id := range ids {
-		if _, ok := t.states[id]; !ok {
+		if _, ok := t.marks[id]; !ok {
 			return thread.Errorf(thread.NotFound, "turn %s has no hunk %d", t.ID, id)
 		}
 	}
-	if result := t.resolve(ctx, machines, t.files, setOf(ids).has, state); len(result.reasons) > 0 {
-		return thread.Errorf(thread.Conflicted, "%s", strings.Join(result.reasons, "\n"))
+	t.noticeDiscards(ctx, machines)
+	r := t.revise(machines, setOf(ids).has, state, "")
+	if r.run(ctx, t.trails, false); len(r.left) > 0 {
+		_, reasons := r.conflicts()
+		return thread.Errorf(thread.Conflicted, "%s", strings.Join(reasons, "\n"))
 	}
 	return nil
 }
 
-// Undo reverts all that it can.
-func (t *Turn) Undo(ctx context.Context, machines Machines) thread.Undo {
-	var tangled outcome
-	files := slices.DeleteFunc(slices.Clone(t.files), func(f *file) bool {
-		if t.tangled[f] && slices.ContainsFunc(f.ids(), t.applied) {
-			tangled.leave(f, errTangled)
+// conflicts returns the files that were left as they are, and the first few in words.
+func (r *revision) conflicts() (conflicts []thread.Conflict, reasons []string) {
+	for _, tr := range r.turn.trails {
+		if err := r.left[tr]; err != nil {
+			conflicts = append(conflicts, thread.Conflict{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path()), Reason: err.Error()})
+			reasons = append(reasons, fmt.Sprintf("%s was left as it is: %s.", tr.label(), err))
 		}
-		return t.tangled[f]
+	}
+	const shown = 10
+	if len(reasons) > shown {
+		reasons = append(reasons[:shown], fmt.Sprintf("So were %d more files.", len(reasons)-shown))
+	}
+	return conflicts, reasons
+}
+
+func (r *revision) flips(id int) bool {
+	return r.chosen(id) && r.turn.applied(id) == (r.state == thread.Reverted)
+}
+
+// run revises trails. With force, a file gets its new version whatever it holds now.
+// One file may stand in the way of another, so those that did not fit get a new try while others succeed.
+func (r *revision) run(ctx context.Context, trails []*trail, force bool) {
+	trails = slices.DeleteFunc(slices.Clone(trails), func(tr *trail) bool { return !tr.any(r.chosen) })
+	for count := -1; len(trails) != count; {
+		count = len(trails)
+		for _, batch := range batches(trails) {
+			r.runBatch(ctx, batch, force)
+		}
+		trails = slices.DeleteFunc(trails, func(tr *trail) bool { return !errors.As(r.left[tr], new(misfit)) })
+	}
+}
+
+// runBatch makes one commit, of the files that conflict with nothing.
+func (r *revision) runBatch(ctx context.Context, batch []*trail, force bool) {
+	var wanted, settled []*transition
+	for _, tr := range batch {
+		delete(r.left, tr)
+		if !tr.any(r.flips) {
+			settled = append(settled, &transition{trail: tr})
+		} else if t, err := r.plan(tr, force); err != nil {
+			r.left[tr] = err
+		} else {
+			wanted = append(wanted, t)
+		}
+	}
+	possible := r.fit(ctx, wanted, force)
+	if r.action == undoing {
+		possible = r.keepDisplaced(possible, force)
+	}
+	done := r.commit(ctx, possible)
+	for _, t := range done {
+		r.changed = append(r.changed, abridge(t.file.describe(), &r.briefRoom))
+		if t.inBuffer {
+			r.unsaved = append(r.unsaved, t.label())
+		}
+	}
+	r.record(batch[0].Origin, settled, done)
+}
+
+// plan returns what would revise a file that nobody else has touched.
+func (r *revision) plan(tr *trail, force bool) (*transition, error) {
+	if tr.tangled && r.action == undoing && !force {
+		return nil, errTangled
+	}
+	f, _, err := tr.load()
+	if err != nil {
+		return nil, err
+	}
+	turn := r.turn
+	from, to := f.with(turn.applied), f.with(func(id int) bool { return turn.applied(id) != r.flips(id) })
+	t := &transition{trail: tr, file: f, edits: patch.Set{{OldPath: from.NewPath, Before: from.After, NewPath: to.NewPath, After: to.After}}}
+	if displaced := turn.standing.displaced[tr.hunks[0].file()]; r.action == redoing && displaced != nil {
+		t.edits = nil
+		for _, stored := range displaced {
+			edit, err := step{stored, turn.ledger.versions.read}.load()
+			if err != nil {
+				return nil, err
+			}
+			t.edits = append(t.edits, edit.Inverse())
+		}
+	}
+	return t, nil
+}
+
+// keepDisplaced stores what an undo is about to replace, where that is not what the turn left.
+// A file is overwritten only once that is safe. A merge loses nothing, and so needs no room on the disk.
+func (r *revision) keepDisplaced(possible []*transition, force bool) []*transition {
+	var set patch.Set
+	var displacing []*transition
+	for _, t := range possible {
+		if t.foundChanged {
+			set, displacing = append(set, t.edits...), append(displacing, t)
+		} else if len(t.edits) == 0 {
+			t.displaced = r.turn.standing.displacing[t.hunks[0].file()]
+		}
+	}
+	if len(set) == 0 {
+		return possible
+	}
+	err := r.turn.ledger.keep(set, func(edits []storedEdit) error {
+		intent := record{TurnID: r.turn.ID}
+		for _, t := range displacing {
+			intent.Displaced, edits = append(intent.Displaced, displacement{t.hunks[0].file(), edits[:len(t.edits)]}), edits[len(t.edits):]
+		}
+		if err := r.turn.ledger.append(intent); err != nil {
+			return err
+		}
+		for i, t := range displacing {
+			t.displaced = intent.Displaced[i].Edits
+		}
+		return nil
 	})
-	result := t.resolve(ctx, machines, files, func(int) bool { return true }, thread.Reverted)
-
-	undo := thread.Undo{TurnID: t.ID, Conflicts: slices.Concat(result.conflicts, tangled.conflicts), Commands: t.commands}
-	var labels []string
-	for _, f := range result.changed {
-		undo.Reverted, labels = append(undo.Reverted, f.describe()), append(labels, f.label())
+	if err != nil && force {
+		r.leave(possible, fmt.Errorf("its present version could not be saved for a redo: %w", err))
+		return nil
 	}
-	undo.Reverted = Brief(undo.Reverted)
-	lines := []string{"Nothing was reverted."}
-	if len(labels) > 0 {
-		lines[0] = "Reverted " + sample(labels) + "."
-	}
-	if len(result.unsaved) > 0 {
-		lines = append(lines, "Reverted only in the editor, and not yet saved: "+sample(result.unsaved)+".")
-	}
-	lines = slices.Concat(lines, result.reasons, tangled.reasons)
-	if len(t.commands) > 0 {
-		quoted := make([]string, len(t.commands))
-		for i, command := range t.commands {
-			quoted[i] = fmt.Sprintf("%q", patch.Clip(command, 60))
-		}
-		lines = append(lines, "Undo does not cover what commands did, and this turn ran "+sample(quoted)+".")
-	}
-	if result.unrecorded != nil {
-		lines = append(lines, fmt.Sprintf("The record of this undo could not be saved yet (%s). If the sidecar stops first, the turn will be offered for undo again.", result.unrecorded))
-	}
-	undo.Summary = strings.Join(lines, "\n")
-	return undo
+	return possible
 }
 
-func sample(items []string) string {
-	const shown = 5
-	if len(items) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+func (r *revision) leave(transitions []*transition, reason error) {
+	for _, t := range transitions {
+		r.left[t.trail] = reason
 	}
-	return strings.Join(items, ", ")
 }
 
-// A transition is an edit that gives some of a file's parts a new state.
-type transition struct {
-	file *file
-	patch.Edit
-	inBuffer bool
-}
-
-// resolve gives the chosen parts of files a state, with one commit for each machine.
-func (t *Turn) resolve(ctx context.Context, machines Machines, files []*file, chosen func(id int) bool, state thread.HunkState) (result outcome) {
-	flips := func(id int) bool { return chosen(id) && t.applied(id) != (state == thread.Kept) }
-	for _, group := range byMachine(files) {
-		var wanted []transition
-		var settled []*file
-		for _, f := range group {
-			if !slices.ContainsFunc(f.ids(), flips) {
-				settled = append(settled, f)
+// record stores the new state of one machine's files.
+func (r *revision) record(origin Origin, settled, done []*transition) {
+	entry := record{TurnID: r.turn.ID, State: r.state, Action: r.action, Note: r.note(done)}
+	for _, t := range slices.Concat(settled, done) {
+		for i, hunk := range t.hunks {
+			id := t.firstID + i
+			if !r.chosen(id) || r.turn.marks[id].state == r.state {
 				continue
 			}
-			from, to := f.with(t.applied), f.with(func(id int) bool { return t.applied(id) != flips(id) })
-			edit := patch.Edit{OldPath: from.NewPath, Before: from.After, NewPath: to.NewPath, After: to.After}
-			for dir := edit.OldPath.Dir(); edit.OldPath != edit.NewPath && dir != "/" && t.madeDirs[location{f.EnvironmentID, dir}]; dir = dir.Dir() {
-				edit.OldDirs++
-			}
-			wanted = append(wanted, transition{file: f, Edit: edit})
-		}
-		changed := carryOut(ctx, machines, wanted, &result)
-		result.changed = append(result.changed, changed...)
-
-		r := record{TurnID: t.ID, State: state, Note: note(changed, flips, state)}
-		for _, f := range slices.Concat(settled, changed) {
-			for _, id := range f.ids() {
-				if chosen(id) && t.states[id] != state {
-					r.Hunks, t.states[id] = append(r.Hunks, f.stored(id)), state
-				}
+			r.turn.marks[id] = mark{state: r.state}
+			if entry.Hunks = append(entry.Hunks, hunk); t.inBuffer && r.state == thread.Reverted {
+				entry.Unsaved = append(entry.Unsaved, hunk)
 			}
 		}
-		if len(r.Hunks) > 0 {
-			result.unrecorded = t.ledger.remember(r)
+		if t.displaced != nil {
+			entry.Displaced = append(entry.Displaced, displacement{t.hunks[0].file(), t.displaced})
+		}
+		if r.state == thread.Reverted && len(t.newDirs) > 0 {
+			entry.Origin, entry.Remade = origin, append(entry.Remade, t.newDirs...)
 		}
 	}
-	return result
+	if entry.Remade = distinct(entry.Remade); len(entry.Hunks) > 0 {
+		r.unrecorded = r.turn.ledger.remember(entry)
+	}
 }
 
 // note tells the model what the user did to its edits.
-func note(files []*file, flipped func(id int) bool, state thread.HunkState) string {
+func (r *revision) note(done []*transition) string {
 	const longest = 4 << 10
+	verb := "restored"
+	if r.state == thread.Reverted {
+		verb = "reverted"
+	}
 	var text strings.Builder
-	for _, f := range files {
-		verb := map[thread.HunkState]string{thread.Reverted: "reverted", thread.Kept: "restored"}[state]
-		if !slices.ContainsFunc(f.ids(), func(id int) bool { return !flipped(id) }) {
-			fmt.Fprintf(&text, "The user %s an earlier turn's edits of %s.\n", verb, f.label())
+	for _, t := range done {
+		if !t.any(func(id int) bool { return !r.flips(id) }) {
+			fmt.Fprintf(&text, "The user %s an earlier turn's edits of %s.\n", verb, t.label())
 			continue
 		}
-		fmt.Fprintf(&text, "The user %s these of your edits of %s:\n", verb, f.label())
-		for _, hunk := range f.describe().Hunks {
-			if flipped(hunk.ID) {
+		fmt.Fprintf(&text, "The user %s these of your edits of %s:\n", verb, t.label())
+		for _, hunk := range t.file.describe().Hunks {
+			if r.flips(hunk.ID) {
 				text.WriteString(hunk.Diff)
 			}
 		}
@@ -163,112 +226,29 @@ func note(files []*file, flipped func(id int) bool, state thread.HunkState) stri
 	return strings.ToValidUTF8(termtext.Shorten(text.String(), longest), "\ufffd")
 }
 
-// carryOut commits those transitions of one machine that conflict with nothing, and returns their files.
-func carryOut(ctx context.Context, machines Machines, wanted []transition, result *outcome) (changed []*file) {
-	if len(wanted) == 0 {
-		return nil
-	}
-	origin := wanted[0].file.Origin
-	possible, err := fit(ctx, machines, wanted, result)
-	var set patch.Set
-	for _, t := range possible {
-		if t.Path() != "" {
-			set = append(set, t.Edit)
+// noticeDiscards takes hunks for applied again if their revert reached only a buffer, and that has been thrown away.
+func (t *Turn) noticeDiscards(ctx context.Context, machines Machines) {
+	for _, tr := range t.trails {
+		inBuffer := func(id int) bool { return t.marks[id].unsaved }
+		if !tr.any(inBuffer) {
+			continue
 		}
-	}
-	if err == nil && len(set) > 0 {
-		err = machines.Commit(ctx, origin, set)
-	}
-	for _, t := range possible {
+		f, _, err := tr.load()
 		if err != nil {
-			result.leave(t.file, err)
 			continue
 		}
-		if changed = append(changed, t.file); t.inBuffer {
-			result.unsaved = append(result.unsaved, t.file.label())
-		}
-	}
-	return changed
-}
-
-// fit adapts transitions to the files as they are now, and drops those that conflict.
-func fit(ctx context.Context, machines Machines, wanted []transition, result *outcome) (possible []transition, err error) {
-	var paths []machine.Path
-	for _, t := range wanted {
-		paths = append(paths, patch.Set{t.Edit}.Paths()...)
-	}
-	files, err := machines.Read(ctx, wanted[0].file.Origin, paths)
-	if err != nil {
-		return wanted, err
-	}
-	now := map[machine.Path]machine.File{}
-	for _, file := range files {
-		now[file.Path] = file
-	}
-	vacated := map[machine.Path]bool{}
-	for _, t := range wanted {
-		if t.Edit, err = rebase(t.Edit, now); err != nil {
-			result.leave(t.file, err)
+		from, to := f.with(func(id int) bool { return t.applied(id) || inBuffer(id) }), f.with(t.applied)
+		found, err := machines.Read(ctx, tr.Origin, []machine.Path{from.Path()})
+		if err != nil {
 			continue
 		}
-		t.inBuffer = now[t.OldPath].Unsaved
-		possible = append(possible, t)
-		vacated[t.OldPath] = vacated[t.OldPath] || t.OldPath != t.NewPath
-	}
-	// A file that stays may hold a name that another needs, and so on.
-	for count := -1; count != len(possible); {
-		count = len(possible)
-		claimed := map[machine.Path]bool{}
-		possible = slices.DeleteFunc(possible, func(t transition) bool {
-			if t.NewPath == "" || t.NewPath == t.OldPath {
-				return false
+		revert := patch.Edit{OldPath: from.NewPath, Before: from.After, NewPath: to.NewPath, After: to.After}
+		if again, err := rebase(revert, map[machine.Path]machine.File{from.Path(): found[0]}); err == nil && len(again) > 0 {
+			for _, id := range f.ids() {
+				if inBuffer(id) {
+					t.marks[id] = mark{}
+				}
 			}
-			occupant, err := now[t.NewPath].Content()
-			if !claimed[t.NewPath] && (vacated[cmp.Or(now[t.NewPath].AliasOf, t.NewPath)] || occupant == nil && err == nil) {
-				claimed[t.NewPath] = true
-				return false
-			}
-			result.leave(t.file, errTaken)
-			delete(vacated, t.OldPath)
-			return true
-		})
-	}
-	return possible, nil
-}
-
-// rebase makes edit start from the file as it is now, and keep what others have
-// changed. If there is nothing left to do, it returns the zero Edit.
-func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Edit, error) {
-	var now *machine.Content
-	var err error
-	if edit.OldPath != "" && files[edit.OldPath].AliasOf == "" {
-		if now, err = files[edit.OldPath].Content(); err != nil {
-			return edit, err
 		}
 	}
-	if now == nil {
-		if edit.After == nil {
-			return patch.Edit{}, nil
-		}
-		if there, err := files[edit.NewPath].Content(); err == nil && there.Sum() == edit.After.Sum() && files[edit.NewPath].AliasOf == "" {
-			return patch.Edit{}, nil
-		}
-	}
-	switch {
-	case now.Sum() == edit.Before.Sum():
-	case now == nil:
-		return edit, errors.New("it has been deleted or moved since")
-	case edit.After == nil || now.Link || edit.Before.Link || edit.After.Link:
-		return edit, errors.New("it has been edited since")
-	default:
-		merged, clean := patch.Merge(edit.Before.Data, now.Data, edit.After.Data)
-		if !clean {
-			return edit, errEditedSince
-		}
-		edit.Before, edit.After = now, &machine.Content{Data: merged, Mode: now.Mode}
-	}
-	if files[edit.OldPath].Unsaved && edit.OldPath != edit.NewPath {
-		return edit, errors.New("it has unsaved changes in the editor")
-	}
-	return edit, nil
 }

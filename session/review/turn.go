@@ -3,7 +3,9 @@ package review
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"agent-sidecar/internal/machine"
@@ -11,142 +13,23 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-// A Turn is all that one turn's edits changed, one edit for each file.
+// maxReview is the most that one message to an editor holds.
+const maxReview = 64 << 20
+
+// A Turn is all that one turn changed, and what the user had made of it when it was read.
+// It serves for one action: read it again for the next.
 type Turn struct {
 	ID       string
 	ledger   *Ledger
-	files    []*file
+	trails   []*trail
 	commands []string
-	states   map[int]thread.HunkState
-	// tangled files had the agent's lines changed by someone else between two of its edits.
-	tangled  map[*file]bool
+	gaps     []thread.Gap
 	madeDirs map[location]bool
-}
+	// expired means that its versions have been removed, so that it has no trails.
+	expired bool
 
-// Turns returns the ids of the turns that edited something, the latest first.
-func (l *Ledger) Turns() ([]string, error) {
-	records, err := l.records()
-	var ids []string
-	for _, r := range slices.Backward(records) {
-		if len(r.Edits) > 0 {
-			ids = append(ids, r.TurnID)
-		}
-	}
-	return slices.Compact(ids), err
-}
-
-// Turn returns the edits of a turn, which may be none.
-func (l *Ledger) Turn(id string) (*Turn, error) {
-	records, err := l.records()
-	if err != nil {
-		return nil, err
-	}
-	t := &Turn{ID: id, ledger: l, states: map[int]thread.HunkState{}, tangled: map[*file]bool{}, madeDirs: map[location]bool{}}
-	at := map[location]*file{}
-	states := map[storedHunk]thread.HunkState{}
-	for _, r := range records {
-		if r.TurnID != id {
-			continue
-		}
-		if err := t.fold(r, at); err != nil {
-			return nil, fmt.Errorf("reading the edits of turn %s: %w", id, err)
-		}
-		t.commands = append(t.commands, r.Commands...)
-		for _, hunk := range r.Hunks {
-			states[hunk] = r.State
-		}
-	}
-	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.changesNothing() })
-	number(t.files)
-	for _, f := range t.files {
-		for _, id := range f.ids() {
-			t.states[id] = states[f.stored(id)]
-		}
-	}
-	return t, nil
-}
-
-type location struct {
-	environmentID string
-	path          machine.Path
-}
-
-// fold adds a commit's edits to those before it. at has each file by its latest
-// path, and a deleted one by where it was.
-func (t *Turn) fold(r record, at map[location]*file) error {
-	where := func(path machine.Path) location { return location{r.Origin.EnvironmentID, path} }
-	files := make([]*file, len(r.Edits))
-	for i, e := range r.Edits {
-		before, err := t.ledger.version(e.Before, e.Mode)
-		if err != nil {
-			return err
-		}
-		after, err := t.ledger.version(e.After, cmp.Or(e.NewMode, e.Mode))
-		if err != nil {
-			return err
-		}
-		edit := patch.Edit{OldPath: e.OldPath, NewPath: e.NewPath, Before: before, After: after}
-		for n, dir := 0, e.NewPath.Dir(); n < e.NewDirs; n, dir = n+1, dir.Dir() {
-			t.madeDirs[where(dir)] = true
-		}
-		f := at[where(e.OldPath)]
-		if deleted := at[where(e.NewPath)]; before == nil && deleted != nil && deleted.After == nil {
-			f = deleted
-		}
-		if f == nil || f.After == nil && before != nil { // or someone else has made it anew
-			f = &file{Origin: r.Origin, Edit: edit}
-			t.files = append(t.files, f)
-		} else {
-			t.extend(f, edit)
-		}
-		files[i] = f
-	}
-	for _, e := range r.Edits { // afterwards, as names can be swapped
-		delete(at, where(e.OldPath))
-	}
-	for i, e := range r.Edits {
-		if e.NewPath != "" {
-			at[where(e.NewPath)] = files[i]
-		} else if at[where(e.OldPath)] == nil {
-			at[where(e.OldPath)] = files[i]
-		}
-	}
-	return nil
-}
-
-// extend makes f include the next edit of its file. What others did to the file
-// in between goes into f.Before, so that f holds the agent's changes alone.
-func (t *Turn) extend(f *file, next patch.Edit) {
-	if f.After.Sum() != next.Before.Sum() {
-		clean := false
-		if !f.indivisible() && !next.Before.Link {
-			before := *f.Before
-			before.Data, clean = patch.Merge(f.After.Data, f.Before.Data, next.Before.Data)
-			f.Before = &before
-		}
-		t.tangled[f] = t.tangled[f] || !clean
-	}
-	f.renewed = f.renewed || next.Before == nil
-	f.NewPath, f.After = next.NewPath, next.After
-}
-
-func (f *file) changesNothing() bool {
-	return f.OldPath == f.NewPath && (f.Before == nil || f.Before.Sum() == f.After.Sum() && !f.renewed)
-}
-
-func (f *file) stored(id int) storedHunk {
-	hunk := storedHunk{EnvironmentID: f.EnvironmentID, Path: f.Path(), Deleted: f.After == nil}
-	if i := id - f.firstID - f.firstHunk(); i >= 0 && !f.indivisible() {
-		hunk.Line = f.diff.Hunks[i].OldStart + 1
-	}
-	return hunk
-}
-
-func (t *Turn) applied(id int) bool { return t.states[id] != thread.Reverted }
-
-// Undone reports whether none of the turn's edits is left.
-func (t *Turn) Undone() bool {
-	return !slices.ContainsFunc(t.files, func(f *file) bool { return slices.ContainsFunc(f.ids(), t.applied) })
+	standing standing
+	marks    map[int]mark // by the id of a part
 }
 
 // Machines reaches the files of an environment as the user sees them.
@@ -155,46 +38,187 @@ type Machines interface {
 	Commit(ctx context.Context, origin Origin, set patch.Set) error
 }
 
-// byMachine groups files, in the order in which their machines first appear.
-func byMachine(files []*file) (groups [][]*file) {
-	for _, f := range files {
-		i := slices.IndexFunc(groups, func(group []*file) bool { return group[0].EnvironmentID == f.EnvironmentID })
-		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
+// Turns returns the ids of the turns that have something to review, the latest first.
+func (l *Ledger) Turns() ([]string, error) {
+	records, err := l.records()
+	turns, rewound := byTurn(records), rewoundIn(records)
+	var ids []string
+	for _, r := range records {
+		if len(r.Edits)+len(r.Gaps) > 0 {
+			ids = append(ids, r.TurnID)
 		}
-		groups[i] = append(groups[i], f)
 	}
-	return groups
+	ids = slices.DeleteFunc(distinct(ids), func(id string) bool {
+		return rewound[id] && (standingOf(turns[id]).passed || !slices.ContainsFunc(turns[id], record.edited))
+	})
+	slices.Reverse(ids)
+	return ids, err
+}
+
+// Turn returns the edits of a turn, which may be none.
+func (l *Ledger) Turn(id string) (*Turn, error) {
+	records, err := l.records()
+	if err != nil {
+		return nil, err
+	}
+	return l.turn(id, byTurn(records)[id])
+}
+
+func (l *Ledger) turn(id string, records []record) (*Turn, error) {
+	t := &Turn{ID: id, ledger: l, madeDirs: map[location]bool{}, standing: standingOf(records), marks: map[int]mark{}}
+	var files tracker
+	for _, r := range records {
+		steps := make([]step, len(r.Edits))
+		for i, e := range r.Edits {
+			steps[i] = step{e, l.versions.read}
+			for n, dir := 0, e.NewPath.Dir(); n < e.NewDirs; n, dir = n+1, dir.Dir() {
+				t.madeDirs[location{r.Origin.EnvironmentID, dir}] = true
+			}
+			t.madeDirs[location{r.Origin.EnvironmentID, e.OldPath}] = true // should a folder have taken the file's place
+		}
+		files.follow(r.Origin, steps)
+		t.commands, t.gaps = append(t.commands, r.Commands...), append(t.gaps, r.Gaps...)
+	}
+	t.gaps = distinct(t.gaps)
+	var err error
+	t.trails, err = files.numbered()
+	if t.expired = errors.Is(err, errExpired); t.expired {
+		for _, tr := range files.trails {
+			path := cmp.Or(tr.path(), tr.last().OldPath)
+			t.gaps = append(t.gaps, thread.Gap{EnvironmentID: tr.EnvironmentID, URI: tr.Known(path), Path: tr.Name(path), Reason: errExpired.Error()})
+		}
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the edits of turn %s: %w", id, err)
+	}
+	for _, tr := range t.trails {
+		for i, hunk := range tr.hunks {
+			t.marks[tr.firstID+i] = t.standing.mark(hunk)
+		}
+	}
+	return t, nil
+}
+
+func distinct[T comparable](all []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(all, func(one T) bool {
+		defer func() { seen[one] = true }()
+		return seen[one]
+	})
+}
+
+// WholeThread returns what is left of the edits of all turns, as one turn that can only be reviewed.
+func (l *Ledger) WholeThread() (*Turn, error) {
+	ids, err := l.Turns()
+	if err != nil {
+		return nil, err
+	}
+	whole := &Turn{ledger: l}
+	var files tracker
+	for _, id := range slices.Backward(ids) {
+		t, err := l.Turn(id)
+		if err != nil {
+			return nil, err
+		}
+		whole.gaps = append(whole.gaps, t.gaps...)
+		origins, steps := []Origin{}, map[string][]step{} // by machine
+		for _, tr := range t.trails {
+			if !tr.any(t.applied) {
+				continue
+			}
+			left, err := t.leftOf(tr)
+			if err != nil {
+				return nil, err
+			}
+			if steps[tr.EnvironmentID] = append(steps[tr.EnvironmentID], left); len(steps[tr.EnvironmentID]) == 1 {
+				origins = append(origins, tr.Origin)
+			}
+		}
+		for _, origin := range origins {
+			files.follow(origin, steps[origin.EnvironmentID])
+		}
+	}
+	whole.gaps = distinct(whole.gaps)
+	whole.trails, err = files.numbered()
+	return whole, err
+}
+
+// leftOf returns the parts of a trail that are not reverted, as one step.
+func (t *Turn) leftOf(tr *trail) (step, error) {
+	f, _, err := tr.load()
+	if err != nil {
+		return step{}, err
+	}
+	left := storedEditOf(f.with(t.applied))
+	return step{left, func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
+		f, _, err := tr.load()
+		if err != nil || sum == "" {
+			return nil, err
+		}
+		content := f.Before
+		if sum != left.Before {
+			content = f.with(t.applied).After
+		}
+		if !content.Link {
+			content.Mode = mode
+		}
+		return content, nil
+	}}, nil
+}
+
+func (t *Turn) applied(id int) bool { return t.marks[id].state != thread.Reverted }
+
+// Undone reports whether none of the turn's edits is left.
+func (t *Turn) Undone() bool {
+	return !slices.ContainsFunc(t.trails, func(tr *trail) bool { return tr.any(t.applied) })
 }
 
 // Review describes the turn's edits where they are in the files as they are now.
 // A machine that cannot be read is shown as the turn left it.
-func (t *Turn) Review(ctx context.Context, machines Machines) thread.Review {
-	review := thread.Review{TurnID: t.ID}
-	for _, group := range byMachine(t.files) {
-		edits, paths := make([]patch.Edit, len(group)), make([]machine.Path, len(group))
-		for i, f := range group {
-			edits[i] = f.with(t.applied)
-			if paths[i] = edits[i].NewPath; paths[i] == "" {
-				paths[i] = f.Path()
+func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, error) {
+	t.noticeDiscards(ctx, machines)
+	review := thread.Review{TurnID: t.ID, Gaps: t.gaps}
+	hunkBytes, textBytes := 0, 0
+	for _, batch := range batches(t.trails) {
+		files, edits, paths := make([]*file, len(batch)), make([]patch.Edit, len(batch)), make([]machine.Path, len(batch))
+		for i, tr := range batch {
+			var err error
+			if files[i], _, err = tr.load(); err != nil {
+				return thread.Review{}, err
 			}
+			edits[i] = files[i].with(t.applied)
+			paths[i] = cmp.Or(edits[i].NewPath, tr.path())
 		}
-		found, err := machines.Read(ctx, group[0].Origin, paths)
-		for i, f := range group {
+		found, err := machines.Read(ctx, batch[0].Origin, paths)
+		for i, f := range files {
 			now := edits[i].After
 			if err == nil {
 				if content, err := found[i].Content(); err == nil {
 					now = content
 				}
 			}
-			review.Changes = append(review.Changes, t.describe(f, edits[i].After, now))
+			change := t.describe(f, edits[i].After, now)
+			// Whole texts get half of the room. The hunks say all that matters.
+			if textBytes += len(change.Before) + len(change.After); textBytes > maxReview/2 {
+				change.Before, change.After = "", ""
+			}
+			for _, hunk := range change.Hunks {
+				hunkBytes += len(hunk.Diff)
+			}
+			if hunkBytes > maxReview {
+				return thread.Review{}, thread.Errorf(thread.BadRequest, "these changes are past the limit of 64 MiB for a review; they can still be undone")
+			}
+			review.Changes = append(review.Changes, change)
 		}
 	}
-	return review
+	return review, nil
 }
 
 func (t *Turn) describe(f *file, expected, now *machine.Content) thread.FileChange {
 	change := f.describe()
+	if f.binary {
+		change.Hunks[0].State = t.marks[f.firstID].state
+		return change
+	}
 	change.Before, change.After = texts(f.Before, now)
 	since := patch.Compare(patch.DataOf(expected), patch.DataOf(now)).Hunks
 	reverted, moved := 0, 0 // by how many lines reverts, and then later edits, have shifted what follows
@@ -207,7 +231,7 @@ func (t *Turn) describe(f *file, expected, now *machine.Content) thread.FileChan
 		if hunk.NewStart = line + moved + 1; len(since) > 0 && since[0].OldStart < line {
 			hunk.NewStart = since[0].NewStart + 1
 		}
-		if hunk.State = t.states[hunk.ID]; hunk.State == thread.Reverted {
+		if hunk.State = t.marks[hunk.ID].state; hunk.State == thread.Reverted {
 			reverted += hunk.OldLines - hunk.NewLines
 			change.Added, change.Removed = max(change.Added-hunk.NewLines, 0), max(change.Removed-hunk.OldLines, 0)
 		}

@@ -55,6 +55,7 @@ type auditor struct {
 	out             *bufio.Writer
 	inTurn, hadTurn bool
 	at              time.Time
+	undoID          string // of the latest turn that only shows an undo
 }
 
 func (a *auditor) add(record *Record) {
@@ -72,10 +73,17 @@ func (a *auditor) add(record *Record) {
 			a.settings(*record.Settings)
 		}
 	case Shown:
-		a.item(record.Item)
+		if a.item(record.Item); record.Item.Type == thread.Undone {
+			a.undoID = record.TurnID
+		}
 	case Decided:
 		a.decision(record.Decision)
+	case Rewound:
+		a.row("rewind", "to before turn "+record.TurnID, labelled("message", record.ItemID))
 	case TurnEnded:
+		if a.undoID != "" && record.TurnID == a.undoID {
+			return
+		}
 		a.inTurn = false
 		o := record.Outcome
 		a.row("end", string(o.Status), o.Error, fmt.Sprintf("%d tokens in, %d out", o.Usage.Input, o.Usage.Output))
@@ -145,6 +153,8 @@ func (a *auditor) item(item *thread.Item) {
 		a.message("user", item.Text)
 	case item.Type == thread.AgentMessage:
 		a.message("agent", item.Text)
+	case item.Type == thread.Undone:
+		a.message("undo", item.Text)
 	case item.Type == thread.Compaction:
 		a.row("compact", status)
 	}

@@ -45,7 +45,7 @@ func (s Store) copyTo(newID, id, turnID string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(staging) }()
-	header.ThreadID, header.ForkedFrom = newID, id
+	header.ThreadID, header.ForkedFrom, header.Format = newID, id, max(header.Format, r.format)
 	log := Store{root: staging}.Create(header)
 	err = log.adopt(io.NewSectionReader(r.file, start, end-start))
 	if err == nil {
@@ -72,17 +72,16 @@ func (l *Log) adopt(records io.Reader) error {
 
 // extent finds the lines after the header, up to the start of the turn after turnID.
 func (r *reader) extent(turnID string) (start, end int64, err error) {
-	found := false
+	found, past := false, false
 	for l := range r.forward() {
 		if l.kind == Began {
 			start, end = l.end, l.end
 			continue
 		}
-		if l.kind == TurnStarted && found {
-			break
+		// A later rewind into the turn decides how it ends.
+		if past = past && (l.kind != Rewound || l.turnID != turnID) || l.kind == TurnStarted && found; !past {
+			found, end = found || turnID != "" && l.turnID == turnID, l.end
 		}
-		found = found || turnID != "" && l.turnID == turnID
-		end = l.end
 	}
 	if r.err == nil && turnID != "" && !found {
 		return 0, 0, noTurn(turnID)

@@ -47,7 +47,7 @@ type Log struct {
 
 // Create returns the log of a new thread. Nothing is stored before the first Append.
 func (s Store) Create(header Header) *Log {
-	header.Format = format
+	header.Format = max(header.Format, plainFormat)
 	dir := filepath.Join(s.root, header.ThreadID)
 	l := &Log{dir: dir, options: storing(blobsIn(dir)), header: header}
 	l.Mask(func(text string) string { return text })

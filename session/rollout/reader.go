@@ -27,8 +27,11 @@ const (
 
 // A reader reads a log as it was when opened. It needs no lock.
 type reader struct {
-	file    *os.File
-	size    int64
+	file   *os.File
+	size   int64
+	format int // 0 if the header is damaged
+	// cut, if set, is a rewind to read the log as if it had happened.
+	cut     *Cut
 	options json.Options
 	buffer  []byte
 
@@ -82,7 +85,10 @@ func (r *reader) checkFormat(id string) error {
 		} `json:"thread"`
 	}
 	text, _ := bufio.NewReader(io.NewSectionReader(r.file, 0, window)).ReadBytes('\n')
-	if json.Unmarshal(text, &first) == nil && first.Thread.Format > format {
+	if json.Unmarshal(text, &first) == nil {
+		r.format = first.Thread.Format
+	}
+	if r.format > latestFormat {
 		return fmt.Errorf("thread %s is stored in format %d, which needs a newer agent-sidecar", id, first.Thread.Format)
 	}
 	return nil

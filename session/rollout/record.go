@@ -12,8 +12,12 @@ import (
 	"agent-sidecar/session/model"
 )
 
-// format rises only when an earlier version would misread a log.
-const format = 1
+// A format rises only when an earlier version would misread a log, and a log has the lowest that it can.
+const (
+	plainFormat  = 1
+	rewindFormat = 2 // it may hold a Rewound record
+	latestFormat = rewindFormat
+)
 
 // Type says what a Record holds.
 type Type string
@@ -29,6 +33,7 @@ const (
 	Remembered  Type = "history"    // Entries, which extend the history
 	Compacted   Type = "checkpoint" // Entries, which replace the history
 	TurnEnded   Type = "outcome"    // Outcome and Standing
+	Rewound     Type = "rewind"     // ItemID, if the turn is not taken back from its start
 )
 
 // A Record is one line of a log.
@@ -47,6 +52,7 @@ type Record struct {
 	Decision *Decision        `json:"decision,omitzero"`
 	Entries  []*model.Entry   `json:"entries,omitempty"`
 	Outcome  *thread.Outcome  `json:"outcome,omitzero"`
+	ItemID   string           `json:"itemId,omitzero"`
 	Standing
 
 	// EditorConfigs are those that the editor has given, by environment, selected or not.

@@ -25,19 +25,25 @@ type Restored struct {
 
 // Restore reads a thread from its end back to its latest checkpoint, so it
 // takes time and memory for the live context only.
-func (s Store) Restore(id string) (Restored, error) {
+func (s Store) Restore(id string) (Restored, error) { return s.restore(id, nil) }
+
+// RestoreBefore is Restore as it will be after a rewind.
+func (s Store) RestoreBefore(id string, cut Cut) (Restored, error) { return s.restore(id, &cut) }
+
+func (s Store) restore(id string, cut *Cut) (Restored, error) {
 	r, err := s.read(id)
 	if err != nil {
 		return Restored{}, err
 	}
 	defer r.close()
+	r.cut = cut
 
 	var restored Restored
 	var batches [][]*model.Entry // the latest first
 	var complete, stands bool    // the history, and Standing, are settled
 	inLastTurn := true           // no turn's start or end has been seen
 	settled := map[string]bool{} // commands whose last record has been seen
-	for l := range r.backward() {
+	for l := range r.live() {
 		if complete && restored.Settings != nil {
 			break
 		}

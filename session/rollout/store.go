@@ -39,6 +39,15 @@ func (s Store) Dir(id string) (string, error) {
 	return filepath.Join(s.root, id), nil
 }
 
+// Subfolders returns the path that a folder of that name has, or would have, in each thread.
+func (s Store) Subfolders(name string) (dirs []string) {
+	ids, _ := s.ids() // what cannot be listed has none
+	for _, id := range ids {
+		dirs = append(dirs, filepath.Join(s.root, id, name))
+	}
+	return dirs
+}
+
 // Find returns the id of the one thread that begins with prefix.
 func (s Store) Find(prefix string) (string, error) {
 	ids, err := s.ids()
@@ -129,7 +138,7 @@ func (s Store) header(id string) (Header, error) {
 		return Header{}, err
 	}
 	defer r.close()
-	header = Header{Format: format}
+	header = Header{Format: plainFormat}
 	for l := range r.forward() {
 		if l.kind != Began && l.kind != Renamed {
 			continue

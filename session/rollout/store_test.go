@@ -203,10 +203,10 @@ func TestAnIDNamesNothingOutsideTheStore(t *testing.T) {
 
 func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	s := newStore(t)
-	const text = `{"type":"thread","thread":{"format":2}}` + "\n"
+	const text = `{"type":"thread","thread":{"format":3}}` + "\n"
 	testrig.WriteFile(t, s.logPath("a"), text)
 	_, err := s.Open("a")
-	assert.ErrorContains(t, err, "format 2, which needs a newer agent-sidecar")
+	assert.ErrorContains(t, err, "format 3, which needs a newer agent-sidecar")
 	assert.Contains(t, titles(t, s, "", 0)[0], "needs a newer")
 	assert.Equal(t, text, testrig.ReadFile(t, s.logPath("a"))) //nolint:testifylint // byte for byte
 }

@@ -57,7 +57,7 @@ func (r *reader) turns() iter.Seq2[string, []line] {
 	return func(yield func(string, []line) bool) {
 		gathered := map[string][]line{}
 		var headless []string // turns whose first record may be lost
-		for l := range r.backward() {
+		for l := range r.live() {
 			switch l.kind {
 			case Shown:
 				gathered[l.turnID] = append(gathered[l.turnID], l)
@@ -128,7 +128,11 @@ func (s Store) Report(id, turnID string) (thread.TurnReport, error) {
 	}
 	defer r.close()
 	var ended line
-	for l := range r.backward() {
+	lines := r.backward()
+	if turnID == "" {
+		lines = r.live()
+	}
+	for l := range lines {
 		switch {
 		case turnID != "" && l.turnID != turnID:
 		case l.kind == TurnEnded:

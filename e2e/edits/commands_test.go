@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -204,7 +205,7 @@ func TestTheUsersSaveDuringACommandIsNotTheAgents(t *testing.T) {
 
 func TestAnotherThreadsChangeIsNeverReverted(t *testing.T) {
 	inEachWorkspace(t, unconfined, nil, func(t *testing.T, w workspace) {
-		w.Model.Play(w.untilGo("true", "true"))
+		w.Model.Play(w.untilGo("mkdir empty", "true"))
 		w.Prompt("wait")
 		w.Await(editortest.Output("waiting"))
 		first := w.ThreadID
@@ -214,11 +215,49 @@ func TestAnotherThreadsChangeIsNeverReverted(t *testing.T) {
 		w.user("touch " + w.goFile())
 		w.Await(editortest.Heard(func(e thread.TurnCompleted) bool { return e.ThreadID == first }))
 
-		review, _ := editortest.Try(w.Editor, wire.ReviewRead, wire.ReviewReadParams{ThreadID: first})
+		review := editortest.Call(w.Editor, wire.ReviewRead, wire.ReviewReadParams{ThreadID: first})
+		require.Len(t, review.Gaps, 1)
+		assert.Equal(t, "theirs", review.Gaps[0].Path)
 		assert.Empty(t, review.Changes)
-		_, _ = editortest.Try(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: first})
+		editortest.Call(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: first})
 		assert.Equal(t, "theirs\n", w.Read(w.id+":theirs"))
 	})
+}
+
+func TestACommandThatACrashCutShortIsAGap(t *testing.T) {
+	inEachWorkspace(t, unconfined, stage.Files{"f": "0\n"}, func(t *testing.T, w workspace) {
+		w.Model.Play(w.exec("touch earlier"), w.untilGo("rm f", "true"))
+		w.Prompt("go")
+		w.Await(editortest.Output("waiting"))
+		for range 2 {
+			w.Kill()
+			w.resume()
+			gaps := w.review().Gaps
+			require.Len(t, gaps, 1)
+			assert.Equal(t, "the sidecar stopped while a command was running", gaps[0].Reason)
+		}
+
+		undo(w.Editor, "")
+		assert.NoFileExists(t, w.Path(w.id+":earlier"))
+		w.Kill()
+		w.resume()
+		editortest.Call(w.Editor, wire.TurnRedo, w.Thread())
+		assert.FileExists(t, w.Path(w.id+":earlier"))
+	})
+}
+
+func TestACommandWhoseMachineIsLostIsAGap(t *testing.T) {
+	w := workspace{start(t, stage.Plan{Config: unconfined, Remotes: devbox(stage.Files{"f": "0\n"})}), t, "devbox"}
+	w.Model.Play(w.untilGo("rm f", "true"), done)
+	w.Prompt("go")
+	w.Await(editortest.Output("waiting"))
+	require.NoError(t, w.StopRemote("devbox", syscall.SIGKILL))
+	require.NoError(t, w.StartRemote(testrig.Context(t), "devbox"))
+	w.End()
+
+	gaps := w.review().Gaps
+	require.Len(t, gaps, 1)
+	assert.Equal(t, []string{"devbox", ".", "the record of what a command changed never arrived"}, []string{gaps[0].EnvironmentID, gaps[0].Path, gaps[0].Reason})
 }
 
 func TestDestroyingWhatUndoDoesNotCoverAsksFirst(t *testing.T) {

@@ -105,3 +105,15 @@ func BenchmarkCheckout(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkFirstCommandWithoutGit copies every file, as is also done for loose objects.
+func BenchmarkFirstCommandWithoutGit(b *testing.B) {
+	r := newCheckout(b)
+	r.sh("rm -rf .git")
+	for b.Loop() {
+		r.index.Close()
+		r.index = r.newIndex(false)
+		r.begin("a").Checkpoint()
+	}
+	b.ReportMetric(float64(r.index.store.size), "stored-B")
+}

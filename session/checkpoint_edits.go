@@ -77,7 +77,7 @@ func (c *watchedCommand) recordBatch(turnID string, origin review.Origin, batch 
 		return err
 	}
 	m.order.note(turnID, set)
-	named := review.Propose(origin, set[:min(len(set), maxShownFiles)]).Changes()
+	named := review.Describe(origin, set[:min(len(set), maxShownFiles)])
 	m.update(func() {
 		c.shown.add(named, len(set))
 		c.untold.add(named, len(set))

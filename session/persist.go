@@ -88,7 +88,7 @@ func (t *turnContext) recordEnd(outcome thread.Outcome) {
 	if err := s.recordOutcome(t.Ref.TurnID, outcome); err != nil {
 		s.events.Publish(thread.Warning{ThreadID: s.id, Message: err.Error() + ". What is unsaved is kept while the thread stays open."})
 	}
-	s.workers.Go(func() { s.trimUndoData(t.Config.UndoBudgetMB, t.Ref.TurnID) })
+	s.workers.Go(func() { s.trimUndoData(t.Config.UndoBudgetMB) })
 }
 
 func (s *Session) recordOutcome(turnID string, outcome thread.Outcome) error {
@@ -99,10 +99,10 @@ func (s *Session) recordOutcome(turnID string, outcome thread.Outcome) error {
 	return s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: turnID, Outcome: &outcome, Standing: standing})
 }
 
-// trimUndoData keeps the undo data of all threads within the budget, but spares a turn that has just ended.
-func (s *Session) trimUndoData(budgetMB int64, turnID string) {
+// trimUndoData keeps the undo data of all threads within the budget.
+func (s *Session) trimUndoData(budgetMB int64) {
 	budget := min(budgetMB, math.MaxInt64>>21) << 20
-	if err := s.edits.ledger.Trim(budget, turnID, func() []string { return s.host.store.Subfolders("edits") }); err != nil {
+	if err := s.edits.ledger.Trim(budget, func() []string { return s.host.store.Subfolders("edits") }); err != nil {
 		s.host.log.Warn("old undo data was not removed", "error", err)
 	}
 }

@@ -87,6 +87,8 @@ func (s *Session) cutConversation(cut rollout.Cut, earlier rollout.Restored) err
 	if cut.Steering != "" {
 		_ = s.recordOutcome(cut.TurnID, thread.Outcome{Status: thread.Interrupted}) // Sync reports it
 	}
+	s.changing.Lock()
 	s.recordSettings() // they stay as they are
+	s.changing.Unlock()
 	return s.rollout.Sync()
 }

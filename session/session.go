@@ -48,11 +48,14 @@ type Session struct {
 
 	// changing is held while the next settings are worked out, which may take a while.
 	changing sync.Mutex
+	// takingBack is held through an undo, a redo or a rewind.
+	takingBack sync.Mutex
 
 	mu            sync.Mutex // guards the rest; no I/O happens under it
 	current       settings.Version
 	latest        *turnContext // earlier turns are in the rollout only
 	active        *turnContext // latest, while it runs
+	held          bool         // no turn may start, because of takingBack
 	attached      []*Attachment
 	title         string
 	planReady     bool

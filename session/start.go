@@ -123,6 +123,8 @@ func (s *Session) admitRequest(req request) (joined string, _ error) {
 	defer s.mu.Unlock()
 	running := s.active != nil && s.active.Ctx.Err() == nil
 	switch {
+	case s.held:
+		return "", thread.Errorf(thread.Busy, "an undo is under way; send that again once it is done")
 	case running && req.ifBusy == joinIt:
 		s.active.inbox.put(req.Prompt)
 		return s.active.Ref.TurnID, nil

@@ -89,25 +89,34 @@ func (s *Session) takeBack(ctx context.Context, find func() (*review.Turn, error
 	return undo, nil
 }
 
-// holdTurns waits for the last turn to be wholly over, and keeps the next from starting. It refuses while one runs.
+// holdTurns waits for the last turn to be wholly over, and has new ones refused. It refuses while one runs.
 func (s *Session) holdTurns(ctx context.Context) (release func(), _ error) {
-	s.changing.Lock()
+	s.takingBack.Lock()
+	s.changing.Lock() // so that no turn is starting
 	s.mu.Lock()
-	latest, active := s.latest, s.active
+	latest, idle := s.latest, s.active == nil
+	s.held = idle
 	s.mu.Unlock()
-	if active != nil {
-		s.changing.Unlock()
+	s.changing.Unlock()
+	release = func() {
+		s.mu.Lock()
+		s.held = false
+		s.mu.Unlock()
+		s.takingBack.Unlock()
+	}
+	if !idle {
+		release()
 		return nil, thread.Errorf(thread.Busy, "a turn is running; wait for it, or interrupt it first")
 	}
 	if latest != nil {
 		select {
 		case <-latest.done:
 		case <-ctx.Done():
-			s.changing.Unlock()
+			release()
 			return nil, ctx.Err()
 		}
 	}
-	return s.changing.Unlock, nil
+	return release, nil
 }
 
 // showUndo puts a summary in the transcript. An item needs a running turn, so it gets one of its own, with no rules.

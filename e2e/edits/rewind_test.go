@@ -217,3 +217,22 @@ func TestAThreadOfFormatOneIsUndoneRedoneAndRewound(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"f": "644 1\n2\n3\n", "run.sh": "755 #!/bin/sh\n"}, testrig.Tree(t, ed.Dir("local")))
 }
+
+func TestWhatCommandsDidIsUndoneAndRedoneOnEveryMachine(t *testing.T) {
+	const script = `chmod 755 run; rm -r dir; echo file > dir; rm file; mkdir file; echo in > file/in; ln -sf dir link; printf '\0\2' > blob; mv old "$(printf 'caf\351')"`
+	files := stage.Files{"run": "true\n", "dir/a": "a\n", "file": "f\n", "link": "l\n", "blob": "\x00\x01", "old": "o\n"}
+	ed := start(t, stage.Plan{Config: unconfined, Files: files, Remotes: devbox(files)})
+	trees := func() []map[string]string {
+		return []map[string]string{testrig.Tree(t, ed.Dir("local")), testrig.Tree(t, ed.Dir("devbox"))}
+	}
+	before := trees()
+	ed.Turn("go", editortest.Exec("", script), editortest.Exec("devbox", script), done)
+	after := trees()
+	reopen(ed)
+
+	assert.Len(t, editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes, 18)
+	assert.Empty(t, undo(ed, "").Conflicts)
+	assert.Equal(t, before, trees())
+	assert.Empty(t, editortest.Call(ed, wire.TurnRedo, ed.Thread()).Conflicts)
+	assert.Equal(t, after, trees())
+}

@@ -141,10 +141,16 @@ func TestLimitsOfEdits(t *testing.T) {
 		{name: "an approval", edge: 64*miB - 8*kiB, past: 64 * miB, accepted: applied, refusal: "64 MiB", try: func(t *testing.T, n int) string {
 			return large(t, "approval_policy = 'untrusted'", n).LastRequest().LastResult()
 		}},
-		{name: "a review", edge: 64*miB - 8*kiB, past: 64 * miB, accepted: "ok 4", refusal: "64 MiB", try: func(t *testing.T, n int) string {
+		{name: "whole texts in a review", edge: 32*miB - 8*kiB, past: 32*miB + 8*kiB, accepted: "ok true", refusal: "ok false", try: func(t *testing.T, n int) string {
 			ed := large(t, "", n)
+			review := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
+			return outcome(review.Changes[3].After != "", nil)
+		}},
+		{name: "a review", past: 64 * miB, refusal: "64 MiB", try: func(t *testing.T, n int) string {
+			ed := setup{memory: roomy}.editor(t)
+			ed.Turn("go", editortest.Patch("", adding("a", n/2+kiB)), editortest.Patch("", adding("b", n/2+kiB)))
 			review, err := editortest.Try(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
-			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}).Reverted, 4)
+			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}).Reverted, 2)
 			return outcome(len(review.Changes), err)
 		}},
 		{name: "a hunk in the transcript", edge: 64 * kiB, accepted: filled(40 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {

@@ -40,52 +40,68 @@ type heldFile struct {
 // A checkpoint is the versions that one turn needs.
 type checkpoint struct {
 	holding *holding
-	turnID  string
 	at      time.Time
 	sums    map[machine.Sum]bool
 }
 
-// Trim removes the versions of the oldest turns, of all the ledgers that others
-// lists, until they fit in budget bytes. It spares one turn of l, however large.
+// Trim removes the versions of the oldest turns, of all the ledgers that list names, until
+// they fit in budget bytes. It spares l's latest turn, however large, and a ledger that is at work.
 // It looks only after l's first edit, and after each further hundredth of the budget.
-func (l *Ledger) Trim(budget int64, spared string, others func() []string) error {
-	if added := l.versions.added.Load(); added == 0 || l.trimmed.Swap(true) && added < budget/100 {
+func (l *Ledger) Trim(budget int64, list func() []string) error {
+	l.trimming.Lock()
+	defer l.trimming.Unlock()
+	if added := l.versions.added.Load(); added == 0 || l.trimmed && added < budget/100 {
 		return nil
 	}
+	l.trimmed = true
 	l.versions.added.Store(0)
-	dirs, excess := others(), -budget
-	for _, dir := range dirs {
-		for _, file := range listVersions(dir) {
-			excess += file.size
-		}
-	}
-	if excess <= 0 {
+	dirs := list()
+	if stored(dirs...) <= budget {
 		return nil
 	}
 
 	var holdings []*holding
 	var checkpoints []checkpoint
+	excess := -budget
 	for _, dir := range dirs {
-		if h, needed, err := survey(dir); err == nil { // a ledger of a later release is not ours to judge
-			holdings, checkpoints = append(holdings, h), append(checkpoints, needed...)
-			for _, file := range h.unused {
-				excess -= file.size
+		h, needed, err := survey(dir)
+		if err != nil { // as for one of a later release, which is not ours to judge
+			continue
+		}
+		if dir == l.dir && len(needed) > 0 {
+			needed = needed[:len(needed)-1]
+		}
+		holdings, checkpoints = append(holdings, h), append(checkpoints, needed...)
+		for _, file := range h.files {
+			if file.users > 0 {
+				excess += file.size
 			}
 		}
 	}
 	slices.SortStableFunc(checkpoints, func(a, b checkpoint) int { return a.at.Compare(b.at) })
-	for _, c := range checkpoints {
-		if excess > 0 && c.turnID != spared {
-			for sum := range c.sums {
-				excess -= c.holding.release(sum)
-			}
+	for ; excess > 0 && len(checkpoints) > 0; checkpoints = checkpoints[1:] {
+		for sum := range checkpoints[0].sums {
+			excess -= checkpoints[0].holding.release(sum)
 		}
 	}
 	var failures []error
 	for _, h := range holdings {
 		failures = append(failures, h.sweep())
 	}
+	if stored(dirs...) > budget { // so try again after the next turn
+		l.trimmed = false
+		l.versions.added.Add(1)
+	}
 	return errors.Join(failures...)
+}
+
+func stored(dirs ...string) (size int64) {
+	for _, dir := range dirs {
+		for _, file := range listVersions(dir) {
+			size += file.size
+		}
+	}
+	return size
 }
 
 func listVersions(dir string) map[machine.Sum]*heldFile {
@@ -148,7 +164,7 @@ func (h *holding) checkpoints(records []record, written time.Time) (checkpoints 
 		}
 		if _, known := index[r.TurnID]; !known && len(edits) > 0 {
 			index[r.TurnID] = len(checkpoints)
-			checkpoints = append(checkpoints, checkpoint{h, r.TurnID, written, map[machine.Sum]bool{}})
+			checkpoints = append(checkpoints, checkpoint{h, written, map[machine.Sum]bool{}})
 		}
 		for _, e := range edits {
 			sums := checkpoints[index[r.TurnID]].sums

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -28,7 +27,9 @@ const logFile = "log.jsonl"
 type Ledger struct {
 	dir      string
 	versions *versions
-	trimmed  atomic.Bool
+
+	trimming sync.Mutex // is held through a Trim, and guards trimmed
+	trimmed  bool
 
 	mu     sync.Mutex // guards the log's file and the rest
 	loaded bool

@@ -165,6 +165,16 @@ func (p Proposal) Changes() []thread.FileChange {
 	return changes
 }
 
+// Describe returns edits that have been made, without their whole texts.
+func Describe(origin Origin, set patch.Set) []thread.FileChange {
+	changes, next := make([]thread.FileChange, len(set)), 1
+	for i, edit := range set {
+		f := applied(origin, edit, next)
+		changes[i], next = f.describe(), next+f.parts()
+	}
+	return changes
+}
+
 // Brief returns changes as a transcript keeps them: without whole files, and
 // with no more of their hunks than will surely fit into a message.
 func Brief(changes []thread.FileChange) []thread.FileChange {

@@ -23,6 +23,7 @@ type revision struct {
 
 	changed   []thread.FileChange // as a transcript keeps them
 	briefRoom int
+	noted     int      // the bytes of notes for the model so far
 	unsaved   []string // the labels of those that were changed in a buffer
 	left      map[*trail]error
 	// unrecorded is why the ledger holds the outcome only in memory so far.
@@ -205,7 +206,10 @@ func (r *revision) record(origin Origin, settled, done []*transition) {
 
 // note tells the model what the user did to its edits.
 func (r *revision) note(done []*transition) string {
-	const longest = 4 << 10
+	const longest, enough = 4 << 10, 16 << 10
+	if r.noted > enough {
+		return ""
+	}
 	verb := "restored"
 	if r.state == thread.Reverted {
 		verb = "reverted"
@@ -223,7 +227,11 @@ func (r *revision) note(done []*transition) string {
 			}
 		}
 	}
-	return strings.ToValidUTF8(termtext.Shorten(text.String(), longest), "\ufffd")
+	note := termtext.Shorten(text.String(), longest)
+	if r.noted += len(note); r.noted > enough {
+		note += "More files may have been " + verb + " too.\n"
+	}
+	return strings.ToValidUTF8(note, "\ufffd")
 }
 
 // noticeDiscards takes hunks for applied again if their revert reached only a buffer, and that has been thrown away.

@@ -219,7 +219,7 @@ func TestAThreadOfFormatOneIsUndoneRedoneAndRewound(t *testing.T) {
 }
 
 func TestWhatCommandsDidIsUndoneAndRedoneOnEveryMachine(t *testing.T) {
-	const script = `chmod 755 run; rm -r dir; echo file > dir; rm file; mkdir file; echo in > file/in; ln -sf dir link; printf '\0\2' > blob; mv old "$(printf 'caf\351')"`
+	const script = `chmod 755 run; rm dir/a; rmdir dir; echo file > dir; rm file; mkdir file; echo in > file/in; ln -sf dir link; printf '\0\2' > blob; mv old "$(printf 'caf\351')"`
 	files := stage.Files{"run": "true\n", "dir/a": "a\n", "file": "f\n", "link": "l\n", "blob": "\x00\x01", "old": "o\n"}
 	ed := start(t, stage.Plan{Config: unconfined, Files: files, Remotes: devbox(files)})
 	trees := func() []map[string]string {
@@ -230,7 +230,7 @@ func TestWhatCommandsDidIsUndoneAndRedoneOnEveryMachine(t *testing.T) {
 	after := trees()
 	reopen(ed)
 
-	assert.Len(t, editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes, 18)
+	assert.Len(t, editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes, 16)
 	assert.Empty(t, undo(ed, "").Conflicts)
 	assert.Equal(t, before, trees())
 	assert.Empty(t, editortest.Call(ed, wire.TurnRedo, ed.Thread()).Conflicts)

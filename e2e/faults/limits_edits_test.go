@@ -148,9 +148,9 @@ func TestLimitsOfEdits(t *testing.T) {
 		}},
 		{name: "a review", past: 64 * miB, refusal: "64 MiB", try: func(t *testing.T, n int) string {
 			ed := setup{memory: roomy}.editor(t)
-			ed.Turn("go", editortest.Patch("", adding("a", n/2+kiB)), editortest.Patch("", adding("b", n/2+kiB)))
+			ed.Turn("go", editortest.Exec("", fmt.Sprintf(`for i in 1 2 3 4 5; do head -c %d /dev/zero | tr '\0' x > f$i; done`, n/5+kiB)))
 			review, err := editortest.Try(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
-			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}).Reverted, 2)
+			require.Len(t, editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}).Reverted, 5)
 			return outcome(len(review.Changes), err)
 		}},
 		{name: "a hunk in the transcript", edge: 64 * kiB, accepted: filled(40 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {

@@ -81,7 +81,10 @@ func (r *revision) run(ctx context.Context, trails []*trail, force bool) {
 		for _, batch := range batches(trails) {
 			r.runBatch(ctx, batch, force)
 		}
-		trails = slices.DeleteFunc(trails, func(tr *trail) bool { return !errors.As(r.left[tr], new(misfit)) })
+		trails = slices.DeleteFunc(trails, func(tr *trail) bool {
+			_, again := errors.AsType[misfit](r.left[tr])
+			return !again
+		})
 	}
 }
 

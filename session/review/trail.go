@@ -160,7 +160,7 @@ func (k *tracker) numbered() (trails []*trail, _ error) {
 
 // batches groups trails by machine, and then into as many as can be held in memory at once.
 func batches(trails []*trail) (all [][]*trail) {
-	const mostFiles, mostBytes = 1000, 32 << 20
+	const mostFiles, mostBytes = 1000, 8 << 20
 	for len(trails) > 0 {
 		var batch, elsewhere []*trail
 		size := 0

@@ -13,8 +13,9 @@ import { pickEffort, pickModel, setUpModel } from "./pickers/models";
 import { listCommands, listServers } from "./pickers/resources";
 import { pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import type * as agent from "./protocol/generated";
-import { openReview, resolveHunks, undoTurn, type HunkSet } from "./review";
+import { openReview, resolveHunks, type HunkSet } from "./review";
 import { selectionOf } from "./selection";
+import { pickRewind, redoTurn, undoTurn } from "./undo";
 
 type Command = (argument?: unknown) => unknown;
 
@@ -79,9 +80,12 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     }),
 
     review: async (turn) => openReview(ctx, having<agent.TurnParams>(turn, "turnId") ?? (await ctx.threadParams())),
+    reviewThread: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true }),
     keepHunk: (set) => resolveHunks(ctx, "kept", having<HunkSet>(set, "hunks")),
     revertHunk: (set) => resolveHunks(ctx, "reverted", having<HunkSet>(set, "hunks")),
     undo: thenReveal(async () => undoTurn(ctx, await ctx.threadParams())),
+    redo: thenReveal(() => redoTurn(ctx)),
+    rewind: thenReveal(() => pickRewind(ctx)),
 
     setUpModel: () => setUpModel(ctx),
     forgetKeys: async () => {

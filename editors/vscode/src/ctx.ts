@@ -211,8 +211,10 @@ export class Ctx {
         const { threadId, turnId } = source;
         return JSON.stringify(await this.sidecar.request("agent/turn/context", { threadId, turnId }), null, 2);
       }
-      case "review":
-        return (await readChange(this, source)).change?.[source.side] ?? "";
+      case "review": {
+        const { change } = await readChange(this, source);
+        return change?.binary ? "This file is not text, so its content is not shown.\n" : (change?.[source.side] ?? "");
+      }
       case "proposal": {
         const approval = this.approvals.open.peek().find(({ approvalId }) => approvalId === source.approvalId);
         return approval?.changes?.find((change) => sameFile(change, source))?.[source.side] ?? "";

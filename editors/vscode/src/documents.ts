@@ -82,7 +82,7 @@ export class Documents implements vscode.TextDocumentContentProvider {
 }
 
 export async function showDiff(change: agent.FileChange, source: (side: Side) => Source, note: string): Promise<void> {
-  if (change.added + change.removed > 0 && !change.before && !change.after) {
+  if (!change.binary && change.added + change.removed > 0 && !change.before && !change.after) {
     throw new Error(`The sidecar does not send the whole text of ${change.path}, which is too large to compare.`);
   }
   const title = `${change.path.split("/").at(-1) ?? ""} (${note} on ${change.environmentId})`;

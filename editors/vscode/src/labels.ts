@@ -59,6 +59,11 @@ export function isMove({ movedFrom }: agent.FileChange, { oldLines, newLines }: 
   return Boolean(movedFrom) && oldLines + newLines === 0;
 }
 
+/** Returns what a change's lines do not show. */
+export function traitsOf({ binary, oldMode, newMode }: agent.FileChange): string[] {
+  return [...(binary ? ["binary"] : []), ...(oldMode && newMode ? [`mode ${oldMode} → ${newMode}`] : [])];
+}
+
 /** Returns the path in a file URI, which may be another machine's. */
 export function pathOf(uri: string): string {
   return URL.canParse(uri) ? decodeURIComponent(new URL(uri).pathname) : uri;

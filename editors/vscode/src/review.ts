@@ -1,25 +1,27 @@
-// A turn's changes in the diff editor, with a verdict for each hunk.
+// The agent's changes in the diff editor, with a verdict for each hunk.
 
 import * as vscode from "vscode";
 import { section } from "./config";
 import type { Ctx } from "./ctx";
 import { sameFile, showDiff, sourceOf, type Source } from "./documents";
-import { count, isMove } from "./labels";
+import { count, isMove, traitsOf } from "./labels";
 import type { MachineFile } from "./panel/messages";
+import { pick, row } from "./pickers/pick";
 import type * as agent from "./protocol/generated";
-import { oneLine, withoutIcons } from "./text";
 
 type ReviewSource = Extract<Source, { kind: "review" }>;
 
 /** The hunks that a lens decides on. */
 export type HunkSet = Omit<agent.ReviewResolveParams, "state">;
 
-/** Opens one file of a turn's review, asking which if there are several. */
-export async function openReview(ctx: Ctx, turn: agent.TurnParams, file?: MachineFile): Promise<void> {
-  const { turnId, changes } = await ctx.sidecar.request("agent/review/read", turn);
+/** Opens one file of a review, asking which if there are several or if something is not covered. */
+export async function openReview(ctx: Ctx, turn: agent.ReviewReadParams, file?: MachineFile): Promise<void> {
+  const { turnId, changes, gaps = [] } = await ctx.sidecar.request("agent/review/read", turn);
   const candidates = file ? changes.filter((change) => sameFile(change, file)) : changes;
-  if (candidates.length === 0) throw new Error("There are no changes to review.");
-  const change = candidates.length === 1 ? candidates[0] : await pickChange(candidates);
+  const uncovered = file ? [] : gaps;
+  if (candidates.length + uncovered.length === 0) throw new Error("There are no changes to review.");
+  const isOnlyRow = candidates.length === 1 && uncovered.length === 0;
+  const change = isOnlyRow ? candidates[0] : await pickChange(candidates, uncovered);
   if (!change) return;
   const { environmentId, uri } = change;
   ctx.documents.refresh((source) => source.kind === "review" && source.turnId === turnId);
@@ -30,24 +32,37 @@ export async function openReview(ctx: Ctx, turn: agent.TurnParams, file?: Machin
   );
 }
 
-async function pickChange(changes: agent.FileChange[]): Promise<agent.FileChange | undefined> {
+async function pickChange(changes: agent.FileChange[], gaps: agent.Gap[]): Promise<agent.FileChange | undefined> {
   const icons = { add: "diff-added", update: "diff-modified", delete: "diff-removed" };
-  const items = changes.map((change) => ({
-    label: `$(${icons[change.kind]}) ${withoutIcons(oneLine(change.path))}`,
-    description: `${withoutIcons(change.environmentId)}  +${change.added} −${change.removed}`,
-    change,
+  const files = changes.map((change) => ({
+    label: `$(${icons[change.kind]}) ${row(change.path)}`,
+    description: [
+      row(change.environmentId),
+      !change.binary && `+${change.added} −${change.removed}`,
+      ...traitsOf(change),
+    ]
+      .filter(Boolean)
+      .join("  "),
+    value: change,
   }));
-  return (await vscode.window.showQuickPick(items, { title: "Review changes", matchOnDescription: true }))?.change;
+  const uncovered = gaps.map(({ path, environmentId, reason }) => ({
+    label: `$(warning) ${row(path)}`,
+    description: row(environmentId),
+    detail: row(`Not covered, because ${reason}`),
+  }));
+  return (await pick("Review changes", [...files, ...uncovered]))?.value;
+}
+
+/** The review of a whole thread has no turn. */
+function reviewOf({ threadId, turnId }: ReviewSource): agent.ReviewReadParams {
+  return turnId ? { threadId, turnId } : { threadId, wholeThread: true };
 }
 
 export async function readChange(
   ctx: Ctx,
   source: ReviewSource,
 ): Promise<{ change: agent.FileChange | undefined; files: number }> {
-  const { changes } = await ctx.sidecar.request("agent/review/read", {
-    threadId: source.threadId,
-    turnId: source.turnId,
-  });
+  const { changes } = await ctx.sidecar.request("agent/review/read", reviewOf(source));
   return { change: changes.find((change) => sameFile(change, source)), files: changes.length };
 }
 
@@ -55,13 +70,14 @@ export async function readChange(
 export async function resolveHunks(ctx: Ctx, state: agent.HunkState, given?: HunkSet): Promise<void> {
   const set = given ?? (await hunkAtCursor(ctx));
   await ctx.sidecar.request("agent/review/resolve", { ...set, state });
-  ctx.documents.refresh((source) => source.kind === "review" && source.turnId === set.turnId);
+  ctx.documents.refresh((source) => source.kind === "review");
 }
 
 async function hunkAtCursor(ctx: Ctx): Promise<HunkSet> {
   const editor = vscode.window.activeTextEditor;
   const source = editor && sourceOf(editor.document.uri);
   if (editor && source?.kind === "review") {
+    if (!source.turnId) throw new Error("Changes are kept and reverted in the review of their own turn.");
     const line = editor.selection.active.line + 1;
     const distance = (hunk: agent.Hunk): number => {
       const [start, length] = source.side === "after" ? [hunk.newStart, hunk.newLines] : [hunk.oldStart, hunk.oldLines];
@@ -85,7 +101,7 @@ export class ReviewLenses implements vscode.CodeLensProvider {
     const source = sourceOf(document.uri);
     if (source?.kind !== "review" || source.side !== "after" || !this.ctx.sidecar.isRunning) return [];
     const { change, files } = await readChange(this.ctx, source);
-    const hunks = change?.hunks ?? [];
+    const hunks = source.turnId ? (change?.hunks ?? []) : [];
     const turn = { threadId: source.threadId, turnId: source.turnId };
 
     const lenses: vscode.CodeLens[] = [];
@@ -114,13 +130,9 @@ export class ReviewLenses implements vscode.CodeLensProvider {
       add(top, "Keep all", "keepHunk", undecided);
       add(top, "Revert all", "revertHunk", undecided);
     }
-    if (files > 1) add(top, `${count(files, "file")} in this turn…`, "review", turn);
+    for (const trait of change ? traitsOf(change) : []) add(top, trait);
+    if (files > 1 && source.turnId) add(top, `${count(files, "file")} in this turn…`, "review", turn);
+    else if (files > 1) add(top, `${count(files, "file")} in this thread…`, "reviewThread");
     return lenses;
   }
-}
-
-export async function undoTurn(ctx: Ctx, turn: agent.TurnParams): Promise<void> {
-  const undo = await ctx.sidecar.request("agent/turn/undo", turn);
-  ctx.documents.refresh((source) => source.kind === "review" && source.turnId === undo.turnId);
-  ctx.tell(undo.conflicts.length > 0 ? "warning" : "info", undo.summary);
 }

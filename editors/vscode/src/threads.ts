@@ -58,6 +58,13 @@ export class Threads {
     await this.show(await this.sidecar.request("agent/thread/fork", from));
   }
 
+  /** Returns the message that was taken back. */
+  async rewind(to: agent.ThreadRewindParams): Promise<agent.Input[]> {
+    const { input, undo: _undo, ...snapshot } = await this.sidecar.request("agent/thread/rewind", to);
+    await this.show(snapshot);
+    return input;
+  }
+
   private async show(snapshot: agent.Snapshot): Promise<void> {
     const previous = this.current.peek();
     const { turns: _turns, more: _more, ...state } = snapshot;

@@ -28,8 +28,8 @@ test("changes on any machine are reviewed by hunk in the diff editor, and undone
   await code.page.getByRole("button", { name: "Keep Change at Cursor" }).click();
   await expect(code.editor).toContainText("Kept");
 
-  await code.button("Undo this turn's edits").click();
-  await expect(code.panel.locator(".banners")).toContainText("added.txt");
+  await code.button("Undo this turn's changes").click();
+  await expect(code.log.locator(".undo")).toContainText("added.txt");
   expect(harness.read("devbox", "review.txt")).toBe(`one\n${middle}two\n${middle}three\n`);
   expect(harness.read("local", "added.txt")).toBeUndefined();
 });

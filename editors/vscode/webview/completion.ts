@@ -22,7 +22,10 @@ const commands: [name: string, command: PanelCommand, detail: string][] = [
   ["/env", "pickEnvironments", "Pick the machines"],
   ["/compact", "compact", "Summarise the thread to free context"],
   ["/review", "review", "Review the latest changes"],
-  ["/undo", "undo", "Undo the latest turn's edits"],
+  ["/diff", "reviewThread", "Review the changes of the whole thread"],
+  ["/undo", "undo", "Undo the latest turn's changes"],
+  ["/redo", "redo", "Bring back what was last undone"],
+  ["/rewind", "rewind", "Go back to before an earlier message"],
   ["/commands", "listCommands", "List running commands"],
   ["/mcp", "listServers", "List MCP servers"],
 ];

@@ -1,7 +1,7 @@
 // A thread's rows, kept up to date by its events. Each item is a signal of its own,
 // so that a delta redraws one row however long the thread is.
 
-import { signal, type Signal } from "@preact/signals";
+import { computed, signal, type ReadonlySignal, type Signal } from "@preact/signals";
 import type { TranscriptEvent } from "../src/panel/messages";
 import type * as agent from "../src/protocol/generated";
 
@@ -17,7 +17,8 @@ export interface EndRow {
   key: string;
   turnId: string;
   outcome: agent.Outcome;
-  changedFiles: number;
+  /** It may grow, since a command can outlast its turn. */
+  changedFiles: ReadonlySignal<number>;
 }
 
 export type Row = ItemRow | EndRow;
@@ -47,7 +48,7 @@ export class Transcript {
       const rows = items
         .filter((item) => item.status !== "discarded" && (item.type !== "plan" || item === plan))
         .map((item) => this.track(turnId, item));
-      return outcome.status === "running" ? rows : [...rows, endRow(turnId, outcome, rows)];
+      return outcome.status === "running" ? rows : [...rows, ...endRows(turnId, outcome, rows)];
     });
     this.rows.value = [...earlier, ...this.rows.peek()];
     this.more.value = more;
@@ -62,7 +63,7 @@ export class Transcript {
         break;
       case "agent/turn/completed":
         this.retry.value = null;
-        this.rows.value = [...this.rows.peek(), endRow(params.turnId, params, this.rowsOf(params.turnId))];
+        this.rows.value = [...this.rows.peek(), ...endRows(params.turnId, params, this.rowsOf(params.turnId))];
         break;
       case "agent/item/started":
         this.retry.value = null;
@@ -124,12 +125,16 @@ export class Transcript {
   }
 }
 
-function endRow(turnId: string, outcome: agent.Outcome, rows: ItemRow[]): EndRow {
-  const changes = rows
-    .map(({ item }) => item.peek())
-    .flatMap((item) => (item.status === "completed" ? (item.changes ?? []) : []));
-  const changedFiles = new Set(changes.map(({ environmentId, uri }) => `${environmentId} ${uri}`)).size;
-  return { kind: "end", key: turnId, turnId, outcome, changedFiles };
+/** Returns the line under a turn. An undo comes as a turn of its own, which gets none. */
+function endRows(turnId: string, outcome: agent.Outcome, rows: ItemRow[]): EndRow[] {
+  if (rows[0]?.item.peek().type === "undo") return [];
+  const changedFiles = computed(() => {
+    const changes = rows
+      .map(({ item }) => item.value)
+      .flatMap((item) => (item.status === "completed" || item.type === "command" ? (item.changes ?? []) : []));
+    return new Set(changes.map(({ environmentId, uri }) => `${environmentId} ${uri}`)).size;
+  });
+  return [{ kind: "end", key: turnId, turnId, outcome, changedFiles }];
 }
 
 /** Extends a command's output, in which a carriage return starts the current line afresh. */

@@ -6,7 +6,8 @@ import type { Ctx } from "../ctx";
 import { showDiff } from "../documents";
 import { resumeThread } from "../pickers/history";
 import type * as agent from "../protocol/generated";
-import { openReview, undoTurn } from "../review";
+import { openReview } from "../review";
+import { rewind, undoTurn } from "../undo";
 import type { Actions } from "./messages";
 
 type Handlers = {
@@ -56,6 +57,7 @@ export function createActions(ctx: Ctx, ready: () => Promise<void>): Handlers {
       await ctx.switchThread(() => ctx.threads.fork(turn));
     },
     undo: async (turnId) => undoTurn(ctx, await inThread({ turnId })),
+    rewind: (itemId) => rewind(ctx, itemId),
     review: async (turnId, file) => openReview(ctx, await inThread({ turnId }), file),
     openFile: async (target) => ctx.documents.openFile((await ctx.thread()).threadId, target),
     openTerminal: async (terminalId) => ctx.terminals.show(await inThread({ terminalId })),

@@ -37,7 +37,10 @@ export type PanelCommand =
   | "listCommands"
   | "listServers"
   | "review"
+  | "reviewThread"
   | "undo"
+  | "redo"
+  | "rewind"
   | "setUpModel"
   | "openConfig"
   | "openSettings"
@@ -111,6 +114,7 @@ export interface Actions {
   readTurn(turnId: string): agent.TurnReport;
   fork(turnId: string): void;
   undo(turnId: string): void;
+  rewind(itemId: string): void;
   review(turnId: string, file?: MachineFile): void;
   openFile(target: FileTarget): void;
   openTerminal(terminalId: number): void;

@@ -1,7 +1,7 @@
 // A changed file, as applied or as proposed.
 
 import type { ComponentChildren, VNode } from "preact";
-import { isMove } from "../../src/labels";
+import { isMove, traitsOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { withVisibleControls } from "../../src/text";
 import { Fold, Icon, IconButton, Machine } from "./basics";
@@ -22,15 +22,18 @@ interface ChangeProps {
 export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps): VNode {
   const { path, movedFrom, kind, added, removed, hunks } = change;
   const verb = { add: "new", delete: "deleted", update: movedFrom && `moved from ${movedFrom}` }[kind];
+  const notes = [verb, ...traitsOf(change)].filter(Boolean).join(", ");
   const head = (
     <>
       {mark ?? <Icon name="file" />}
       <span class="path" title={path}>
-        {path} {verb && <span class="faint">{verb}</span>}
+        {path} {notes && <span class="faint">{notes}</span>}
       </span>
-      <span class="counts">
-        <span class="added">+{added}</span> <span class="removed">−{removed}</span>
-      </span>
+      {!change.binary && (
+        <span class="counts">
+          <span class="added">+{added}</span> <span class="removed">−{removed}</span>
+        </span>
+      )}
       {mark && <Machine id={change.environmentId} />}
     </>
   );
@@ -40,7 +43,7 @@ export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps
       {hunks.map((hunk) => (
         <div key={hunk.id} class="hunk">
           {hunkHead?.(hunk, isMove(change, hunk) ? "The move" : `Change at line ${hunk.newStart}`)}
-          {!isMove(change, hunk) && <Diff text={hunk.diff} />}
+          {hunk.oldLines + hunk.newLines > 0 && <Diff text={hunk.diff} />}
         </div>
       ))}
     </Fold>

@@ -3,9 +3,10 @@
 import type { VNode } from "preact";
 import { duration, inputLabel, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
+import { withVisibleControls } from "../../src/text";
 import { act } from "../host";
 import { outputLimit, type ItemRow } from "../transcript";
-import { Button, Fold, Icon, Machine, Mark, Output, standingOf } from "./basics";
+import { Button, Fold, Icon, IconButton, Machine, Mark, Output, standingOf } from "./basics";
 import { Change } from "./Changes";
 import { Markdown } from "./Markdown";
 
@@ -13,6 +14,9 @@ interface Props {
   item: agent.Item;
   turnId: string;
 }
+
+/** How many of the files that a command changed its card names. The review has all. */
+const namedFiles = 10;
 
 const views: Partial<Record<agent.ItemType, (props: Props) => VNode | null>> = {
   userMessage: UserMessage,
@@ -22,6 +26,7 @@ const views: Partial<Record<agent.ItemType, (props: Props) => VNode | null>> = {
   toolCall: ToolCall,
   plan: Plan,
   compaction: Compaction,
+  undo: Undo,
 };
 
 export function Item({ row }: { row: ItemRow }): VNode {
@@ -37,19 +42,22 @@ export function Item({ row }: { row: ItemRow }): VNode {
 function UserMessage({ item }: Props): VNode {
   const attached = item.input?.filter(({ type }) => type !== "text") ?? [];
   return (
-    <div class="bubble">
-      <h2 class="unseen">You</h2>
-      <div class="words">{item.text}</div>
-      {attached.length > 0 && (
-        <div class="chips">
-          {attached.map((input, index) => (
-            <span key={index} class="chip">
-              <InputBadge input={input} />
-            </span>
-          ))}
-        </div>
-      )}
-    </div>
+    <>
+      <IconButton icon="history" label="Rewind to before this message" onClick={() => act("rewind", item.id)} />
+      <div class="bubble">
+        <h2 class="unseen">You</h2>
+        <div class="words">{item.text}</div>
+        {attached.length > 0 && (
+          <div class="chips">
+            {attached.map((input, index) => (
+              <span key={index} class="chip">
+                <InputBadge input={input} />
+              </span>
+            ))}
+          </div>
+        )}
+      </div>
+    </>
   );
 }
 
@@ -93,7 +101,7 @@ function Reasoning({ item }: Props): VNode | null {
   );
 }
 
-function Command({ item }: Props): VNode | null {
+function Command({ item, turnId }: Props): VNode | null {
   const { command } = item;
   if (!command) return null;
   const { terminalId, exitCode, signal, durationMs, sandboxed } = command;
@@ -119,6 +127,7 @@ function Command({ item }: Props): VNode | null {
     <Fold class="card" head={head} startOpen>
       {output && <Output text={output} label="Output" />}
       <Failure item={item} />
+      <CommandChanges item={item} turnId={turnId} />
       <div class="card-foot">
         {outcome && <span class={`outcome ${standing}`}>{outcome}</span>}
         <span class="facts">{facts.join(" · ")}</span>
@@ -144,6 +153,22 @@ function Command({ item }: Props): VNode | null {
         )}
       </div>
     </Fold>
+  );
+}
+
+function CommandChanges({ item: { changes = [] }, turnId }: Props): VNode {
+  return (
+    <>
+      {changes.slice(0, namedFiles).map((change) => {
+        const { environmentId, uri } = change;
+        return (
+          <Change key={uri} change={change} openUpTo={0} onOpen={() => act("review", turnId, { environmentId, uri })} />
+        );
+      })}
+      {changes.length > namedFiles && (
+        <Button icon="diff-multiple" label="More files…" onClick={() => act("review", turnId)} />
+      )}
+    </>
   );
 }
 
@@ -242,6 +267,15 @@ function Compaction({ item }: Props): VNode {
       <Markdown text={item.text} streaming={item.status === "running"} />
       <Failure item={item} />
     </Fold>
+  );
+}
+
+function Undo({ item }: Props): VNode {
+  return (
+    <div class="banner info" role="status">
+      <Icon name="discard" />
+      <p>{withVisibleControls(item.text ?? "")}</p>
+    </div>
   );
 }
 

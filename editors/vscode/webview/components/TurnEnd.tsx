@@ -9,6 +9,9 @@ import { view } from "../state";
 import type { EndRow } from "../transcript";
 import { Button, Fold, Icon, IconButton } from "./basics";
 
+/** A command's item lists no more files than this, so a higher count may fall short. */
+const listedFiles = 100;
+
 export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRow }): VNode {
   const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
   const { totalMs } = outcome.timing; // unknown for a turn that a crash ended
@@ -21,14 +24,18 @@ export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRo
   );
   const tools = (
     <>
-      {changedFiles > 0 && (
+      {changedFiles.value > 0 && (
         <>
           <Button
             icon="diff-multiple"
-            label={`Review ${count(changedFiles, "file")}`}
+            label={
+              changedFiles.value < listedFiles
+                ? `Review ${count(changedFiles.value, "file")}`
+                : `Review ${listedFiles}+ files`
+            }
             onClick={() => act("review", turnId)}
           />
-          <IconButton icon="discard" label="Undo this turn's edits" onClick={() => act("undo", turnId)} />
+          <IconButton icon="discard" label="Undo this turn's changes" onClick={() => act("undo", turnId)} />
         </>
       )}
       <IconButton icon="repo-forked" label="Fork from this turn" onClick={() => act("fork", turnId)} />

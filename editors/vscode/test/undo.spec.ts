@@ -1,0 +1,76 @@
+import { expect, patch, run, test } from "./rig";
+
+const edit = (name: string, from: string, to: string) =>
+  patch("devbox", `*** Update File: ${name}\n@@\n-${from}\n+${to}`);
+
+test("undo and redo stay in the transcript, and a conflict offers the earlier version", async ({ code, harness }) => {
+  harness.write("devbox", "redo.txt", "one\n");
+  await harness.play(edit("redo.txt", "one", "two"), { say: "Edited." });
+  await code.send("edit");
+  await code.turnEnded();
+
+  await code.button("Undo this turn's changes").click();
+  await expect(code.log.locator(".undo")).toContainText("redo.txt");
+  expect(harness.read("devbox", "redo.txt")).toBe("one\n");
+  await code.command("Agent: Redo Turn");
+  await expect(code.log.locator(".undo")).toHaveCount(2);
+  expect(harness.read("devbox", "redo.txt")).toBe("two\n");
+
+  harness.write("devbox", "redo.txt", "mine\n");
+  await code.button("Undo this turn's changes").click();
+  await code.pick("redo.txt");
+  expect(harness.read("devbox", "redo.txt")).toBe("mine\n");
+  await code.picker.getByRole("button", { name: "OK" }).click();
+  await expect(code.log.locator(".undo")).toHaveCount(4);
+  expect(harness.read("devbox", "redo.txt")).toBe("one\n");
+
+  await code.reload();
+  await expect(code.log.locator(".undo")).toHaveCount(4);
+  await expect(code.log.locator(".end")).toHaveCount(1);
+});
+
+test("a command's card names its files, which are reviewed and undone", async ({ code, harness }) => {
+  harness.write("local", "notes.txt", "mine\n");
+  harness.write("local", "tool.sh", "true\n");
+  const huge = "head -c 70000000 /dev/zero > huge";
+  await harness.play(run(huge), run("rm notes.txt; chmod 755 tool.sh; printf '\\0\\1' > blob.bin"), { say: "Done." });
+  await code.send("tidy up");
+  const end = await code.turnEnded();
+  await expect(code.log.locator(".command .change .fold-head")).toHaveText([
+    /blob\.bin new, binary/,
+    /notes\.txt deleted/,
+    /tool\.sh mode 644 → 755/,
+  ]);
+
+  await code.button("Review 3 files", end).click();
+  await expect(code.row("huge")).toContainText("Not covered, because");
+  await code.pick("blob.bin");
+  await expect(code.editor).toContainText("not text");
+  await code.button("Undo this turn's changes").click();
+  await expect(code.log.locator(".undo")).toContainText("notes.txt");
+  expect(harness.read("local", "notes.txt")).toBe("mine\n");
+});
+
+test("the whole thread is reviewed, and rewound to a message and its attachments", async ({ code, harness }) => {
+  harness.write("devbox", "rewind.txt", "one\n");
+  await harness.play(edit("rewind.txt", "one", "two"), { say: "Edited." });
+  await code.send("first");
+  await code.turnEnded();
+  await code.openFile("README.md");
+  await code.command("Agent: Add File to Agent");
+  await expect(code.panel.locator(".dock .chip")).toContainText("README.md");
+  await harness.play(edit("rewind.txt", "two", "three"), { say: "Edited." });
+  await code.send("second");
+  await code.turnEnded(2);
+
+  await code.command("Agent: Review the Whole Thread…");
+  await expect(code.editor).toContainText("three");
+  await expect(code.page.locator(".monaco-diff-editor")).toContainText("one");
+
+  await code.button("Rewind to before this message").last().click();
+  await code.page.getByRole("dialog").getByRole("button", { name: "Rewind" }).click();
+  await expect(code.composer).toHaveValue("second");
+  await expect(code.panel.locator(".dock .chip")).toContainText("README.md");
+  await expect(code.log.locator(".userMessage")).toHaveText([/first/]);
+  expect(harness.read("devbox", "rewind.txt")).toBe("two\n");
+});

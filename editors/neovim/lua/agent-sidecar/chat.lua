@@ -26,6 +26,18 @@ local function turn_at_cursor(transcript)
 end
 
 --- @param transcript agent.Transcript
+--- @return string item_id of the user's message at or above the cursor
+local function message_at_cursor(transcript)
+  local cursor, found = vim.fn.line('.'), nil
+  for block, row in transcript:positions() do
+    if row <= cursor and block.item and block.item.type == 'userMessage' then
+      found = block.item.id
+    end
+  end
+  return found or task.fail('There is no message of yours at or above the cursor.')
+end
+
+--- @param transcript agent.Transcript
 --- @param wanted agent.Block
 local function jump_to(transcript, wanted)
   for block, row in transcript:positions() do
@@ -92,8 +104,13 @@ local function open(transcript)
     require('agent-sidecar.reports').context(block.turn_id)
   elseif item.type == 'command' and item.status == 'running' then
     require('agent-sidecar.terminal').open(item.id)
-  elseif item.type == 'fileChange' and item.status == 'completed' then
-    require('agent-sidecar.review').open(block.turn_id, vim.tbl_get(item, 'changes', 1))
+  elseif
+    item.type == 'fileChange' and item.status == 'completed' or item.command and item.changes
+  then
+    require('agent-sidecar.review').open(
+      { turnId = block.turn_id },
+      vim.tbl_get(item, 'changes', 1)
+    )
   elseif item.type == 'agentMessage' then
     require('agent-sidecar.files').open(transcript.thread, name_at_cursor())
   else
@@ -125,10 +142,14 @@ function M.attach(transcript, buf)
     context = action("Show this turn's settings and timing", function()
       require('agent-sidecar.reports').context(turn_at_cursor(transcript))
     end),
-    undo = action("Undo this turn's edits", function()
+    undo = action("Undo this turn's changes", function()
       local turn_id = turn_at_cursor(transcript)
-      task.confirm("Undo this turn's edits?", 'Undo')
-      require('agent-sidecar.review').undo(turn_id)
+      task.confirm("Undo this turn's changes?", 'Undo')
+      require('agent-sidecar.undo').undo(turn_id)
+    end),
+    redo = ui.command('Bring back what was last undone', 'redo'),
+    rewind = action('Rewind to before your message here', function()
+      require('agent-sidecar.undo').rewind(message_at_cursor(transcript))
     end),
     fork = action('Fork the thread after this turn', function()
       require('agent-sidecar.threads').fork(turn_at_cursor(transcript))

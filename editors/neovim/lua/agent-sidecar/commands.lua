@@ -156,9 +156,11 @@ M.subcommands = {
     end,
   },
 
-  review = delegate('review', 'open'),
-  changes = delegate('review', 'quickfix'),
-  undo = delegate('review', 'undo'),
+  review = delegate('review', 'command', 1, { 'all' }),
+  changes = delegate('review', 'quickfix', 1, { 'all' }),
+  undo = delegate('undo', 'undo'),
+  redo = delegate('undo', 'redo'),
+  rewind = delegate('undo', 'rewind'),
   terminal = delegate('terminal', 'open'),
   kill = delegate('terminal', 'kill'),
 

@@ -11,7 +11,8 @@ local M = {}
 
 --- @class agent.DiffSource
 --- @field labels { after: string, kept: string, reverted: string }
---- @field resolve async fun(hunks: agent.Hunk[], state: 'kept'|'reverted'): agent.FileChange[]
+--- @field note? string for the bar
+--- @field resolve? async fun(hunks: agent.Hunk[], state: 'kept'|'reverted'): agent.FileChange[]
 
 --- @class agent.DiffView
 --- @field package source agent.DiffSource
@@ -67,7 +68,9 @@ end
 --- @param side 'before'|'after'
 --- @return string[]
 local function lines_of(change, side)
-  if not change.before and not change.after and change.added + change.removed > 0 then
+  if change.binary then
+    return { 'This file is not text, so its content is not shown.' }
+  elseif not change.before and not change.after and change.added + change.removed > 0 then
     return { 'This file is too large to compare. Its hunks are in the chat and the quickfix list.' }
   end
   return text.lines(change[side] or '')
@@ -100,11 +103,14 @@ function DiffView:draw()
   local place = ('file %d of %d · before'):format(self.index, #self.changes)
   ui.set_bar(self.wins.before, name, { { place, 'AgentMuted' } })
   local keys = ('  %s keep  %s revert'):format(ui.key('review', 'keep'), ui.key('review', 'revert'))
-  ui.set_bar(
-    self.wins.after,
-    { { labels.after .. ' · ' .. undecided .. ' to decide' }, { keys, 'AgentMuted' } },
-    { { ui.key('review', 'help') .. ' keys', 'AgentMuted' } }
-  )
+  local progress = { { labels.after } }
+  if self.source.resolve then
+    vim.list_extend(progress, { { ' · ' .. undecided .. ' to decide' }, { keys, 'AgentMuted' } })
+  end
+  if self.source.note then
+    progress[#progress + 1] = { '  ' .. self.source.note, 'AgentWarning' }
+  end
+  ui.set_bar(self.wins.after, progress, { { ui.key('review', 'help') .. ' keys', 'AgentMuted' } })
   api.nvim_win_call(self.wins.after, function()
     vim.cmd('diffupdate')
     -- A reverted hunk is no difference any more, and would vanish into a fold.
@@ -149,7 +155,9 @@ end
 --- @param hunks agent.Hunk[]
 --- @param state 'kept'|'reverted'
 function DiffView:resolve(hunks, state)
-  if #hunks == 0 then
+  if not self.source.resolve then
+    return ui.notify('Hunks are kept and reverted in the review of their own turn.')
+  elseif #hunks == 0 then
     return
   end
   local index = self.index

@@ -139,8 +139,30 @@
 --- @field added integer
 --- @field removed integer
 --- @field hunks agent.Hunk[]
+--- @field binary? boolean
+--- @field oldMode? string
+--- @field newMode? string
 --- @field before? string
 --- @field after? string
+
+--- @class agent.Gap
+--- @field environmentId string
+--- @field path string
+--- @field reason string
+
+--- @class agent.ReviewParams
+--- @field turnId? string
+--- @field wholeThread? boolean
+
+--- @class agent.Review
+--- @field turnId string empty for a whole thread
+--- @field changes agent.FileChange[]
+--- @field gaps? agent.Gap[]
+
+--- @class agent.Undo
+--- @field turnId string
+--- @field conflicts { environmentId: string, uri: string, reason: string }[]
+--- @field summary string
 
 --- @class agent.Approval
 --- @field approvalId string

@@ -8,6 +8,8 @@ local M = {}
 
 local muted = 'AgentMuted'
 local gutter = { '  │ ', muted }
+-- How many of the files that it changed a folded command names.
+local named_files = 10
 
 --- @type table<string, agent.Chunk>
 local marks = {
@@ -81,10 +83,30 @@ end
 --- @param change agent.FileChange
 --- @return string
 function M.change_title(change)
-  if change.movedFrom then
-    return ('Move %s to %s'):format(change.movedFrom, change.path)
+  local verbs = { add = 'Add ', delete = 'Delete ', update = 'Edit ' }
+  local title = change.movedFrom and ('Move %s to %s'):format(change.movedFrom, change.path)
+    or verbs[change.kind] .. change.path
+  if change.binary then
+    title = title .. ' (binary)'
   end
-  return ({ add = 'Add ', delete = 'Delete ', update = 'Edit ' })[change.kind] .. change.path
+  if change.oldMode and change.newMode then
+    title = ('%s (mode %s → %s)'):format(title, change.oldMode, change.newMode)
+  end
+  return title
+end
+
+--- Adds the files that a command changed: all of them if unfolded, or else the first.
+--- @param out agent.Line[]
+--- @param block agent.Block
+--- @param changes agent.FileChange[]
+local function changed_files(out, block, changes)
+  local named = block.unfolded and #changes or math.min(#changes, named_files)
+  for i = 1, named do
+    out[#out + 1] = { gutter, { '→ ' .. M.change_title(changes[i]) } }
+  end
+  if named < #changes then
+    out[#out + 1] = { gutter, { '→ and more', muted } }
+  end
 end
 
 --- @type table<string, fun(block: agent.Block, item: agent.Item): agent.Line[]>
@@ -119,6 +141,12 @@ function items.compaction(block, item)
   return out
 end
 
+function items.undo(block)
+  local out = {}
+  quote(out, { '┃ ', muted }, block.lines, muted)
+  return out
+end
+
 function items.command(block, item)
   local command = assert(item.command)
   local script = text.lines(command.line)
@@ -135,6 +163,7 @@ function items.command(block, item)
     out[#out + 1] = { gutter, { 'in ' .. text.path(command.cwd), 'AgentMachine' } }
   end
   folded_text(out, block, config.options.preview_lines)
+  changed_files(out, block, item.changes or {})
   return out
 end
 

@@ -1,6 +1,7 @@
--- What a turn changed: in the quickfix list, in diff mode, and undone.
+-- What a turn or a whole thread changed, in the quickfix list and in diff mode.
 local diffview = require('agent-sidecar.diffview')
 local files = require('agent-sidecar.files')
+local render = require('agent-sidecar.render')
 local task = require('agent-sidecar.task')
 local threads = require('agent-sidecar.threads')
 
@@ -9,20 +10,28 @@ local M = {}
 --- @type agent.DiffView?
 local view
 
---- @param hunk agent.Hunk
+--- @param gap agent.Gap
 --- @return string
-local function summary(hunk)
-  local line = hunk.diff:match('\n(%+%s*%S[^\r\n]*)') or hunk.diff:match('\n([+-][^\r\n]*)') or ''
-  return (hunk.state and hunk.state .. ': ' or '') .. line:gsub('^(.)%s*', '%1 ')
+local function explain(gap)
+  return ('%s:%s is not covered, because %s'):format(gap.environmentId, gap.path, gap.reason)
 end
 
---- Fills a quickfix list with one entry for each hunk.
---- @param changes agent.FileChange[]
+--- @param change agent.FileChange
+--- @param hunk agent.Hunk
+--- @return string
+local function summary(change, hunk)
+  local line = hunk.diff:match('\n(%+%s*%S[^\r\n]*)') or hunk.diff:match('\n([+-][^\r\n]*)')
+  local what = line and line:gsub('^(.)%s*', '%1 ') or render.change_title(change)
+  return (hunk.state and hunk.state .. ': ' or '') .. what
+end
+
+--- Fills a quickfix list with one entry for each hunk, and for each gap.
+--- @param review agent.Review
 --- @param id? integer of the list to replace
 --- @return integer id
-local function fill_quickfix(changes, id)
+local function fill_quickfix(review, id)
   local entries = {}
-  for _, change in ipairs(changes) do
+  for _, change in ipairs(review.changes) do
     local function add(line, description)
       entries[#entries + 1] = {
         filename = files.buffer_name(change.environmentId, change.uri),
@@ -32,11 +41,14 @@ local function fill_quickfix(changes, id)
       }
     end
     for _, hunk in ipairs(change.hunks) do
-      add(math.max(hunk.newStart, 1), summary(hunk))
+      add(math.max(hunk.newStart, 1), summary(change, hunk))
     end
     if #change.hunks == 0 then
-      add(1, require('agent-sidecar.render').change_title(change))
+      add(1, render.change_title(change))
     end
+  end
+  for _, gap in ipairs(review.gaps or {}) do
+    entries[#entries + 1] = { text = explain(gap) }
   end
   vim.fn.setqflist({}, id and 'r' or ' ', { id = id, title = 'Agent changes', items = entries })
   return id or vim.fn.getqflist({ id = 0 }).id
@@ -44,62 +56,75 @@ end
 
 --- @async
 --- @param thread agent.Thread
---- @param turn_id? string
---- @return { turnId: string, changes: agent.FileChange[] }
-local function read(thread, turn_id)
-  local review = thread:call('agent/review/read', { turnId = turn_id })
+--- @param params agent.ReviewParams
+--- @return agent.Review
+local function read(thread, params)
+  local review = thread:call('agent/review/read', params)
   if #review.changes == 0 then
-    task.fail('There are no edits to review.')
+    local lines = vim.tbl_map(explain, review.gaps or {})
+    task.fail('%s', table.concat({ 'There are no changes to review.', unpack(lines) }, '\n'))
   end
   return review
 end
 
+--- @param scope? string the word after the command
+--- @return agent.ReviewParams
+local function params_of(scope)
+  if scope and scope ~= 'all' then
+    task.fail('Use "all" for the whole thread, or no word for the latest turn.')
+  end
+  return { wholeThread = scope and true }
+end
+
 --- @async
-function M.quickfix()
-  fill_quickfix(read(threads.current()).changes)
+--- @param scope? string "all" for the whole thread
+function M.quickfix(scope)
+  fill_quickfix(read(threads.current(), params_of(scope)))
   require('agent-sidecar.panel').leave()
   vim.cmd('copen')
 end
 
+function M.close()
+  if view then
+    view:close()
+  end
+end
+
 --- @async
---- @param turn_id? string by default, the last turn that edited
+--- @param params agent.ReviewParams
 --- @param first? agent.FileChange the file to start at
-function M.open(turn_id, first)
+function M.open(params, first)
   local thread = threads.current()
-  local review = read(thread, turn_id)
-  local list, start = fill_quickfix(review.changes), 1
+  local review = read(thread, params)
+  local list, start = fill_quickfix(review), 1
   for i, change in ipairs(review.changes) do
     if first and change.uri == first.uri and change.environmentId == first.environmentId then
       start = i
     end
   end
-  if view then
-    view:close()
+
+  --- @async
+  local function resolve(hunks, state)
+    local ids = vim.tbl_map(function(hunk)
+      return hunk.id
+    end, hunks)
+    local resolved =
+      thread:call('agent/review/resolve', { turnId = review.turnId, hunks = ids, state = state })
+    fill_quickfix(resolved, list)
+    return resolved.changes
   end
+  M.close()
   view = diffview.open(review.changes, start, {
     labels = { after = 'now', kept = 'kept', reverted = 'reverted' },
-    --- @async
-    resolve = function(hunks, state)
-      local ids = vim.tbl_map(function(hunk)
-        return hunk.id
-      end, hunks)
-      local params = { turnId = review.turnId, hunks = ids, state = state }
-      local changes = thread:call('agent/review/resolve', params).changes
-      fill_quickfix(changes, list)
-      return changes
-    end,
+    note = review.gaps and #review.gaps .. ' not covered, see :copen',
+    resolve = not params.wholeThread and resolve or nil,
   })
 end
 
 --- @async
---- @param turn_id? string by default, the last turn that edited
-function M.undo(turn_id)
-  local thread = threads.current()
-  local undo = thread:call('agent/turn/undo', { turnId = turn_id })
-  if view then
-    view:close()
-  end
-  thread:report(undo.summary, #undo.conflicts > 0 and vim.log.levels.WARN or nil)
+--- @param scope? string "all" for the whole thread
+function M.command(scope)
+  M.open(params_of(scope))
 end
 
 return M

@@ -246,7 +246,7 @@ end
 function Thread:end_turn(outcome)
   self.transcript:end_turn(outcome)
   self:set_retry(nil)
-  if not self.transcript:visible() then
+  if not self.transcript:visible() and not self.transcript:is_undo(outcome.turnId) then
     local level = outcome.status == 'failed' and vim.log.levels.ERROR or vim.log.levels.INFO
     ui.notify(('Agent %s: %s'):format(outcome.status, outcome.error or self.state.title), level)
   end

@@ -270,9 +270,19 @@ function Transcript:set_waiting(item_id, waiting)
   end
 end
 
+--- An undo comes as a turn of its own, whose end is no news.
+--- @param turn_id string of the turn that is last
+--- @return boolean
+function Transcript:is_undo(turn_id)
+  local last = self.blocks[#self.blocks - 1]
+  return last.turn_id == turn_id and vim.tbl_get(last, 'item', 'type') == 'undo'
+end
+
 --- @param outcome agent.Outcome
 function Transcript:end_turn(outcome)
-  self:append({ kind = 'outcome', turn_id = outcome.turnId, outcome = outcome, lines = {} })
+  if not self:is_undo(outcome.turnId) then
+    self:append({ kind = 'outcome', turn_id = outcome.turnId, outcome = outcome, lines = {} })
+  end
 end
 
 --- Adds a message of the plugin's own, unless it was the last thing said.

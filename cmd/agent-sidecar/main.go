@@ -48,6 +48,12 @@ func rootCommand() *cobra.Command {
 		skillsCommand(),
 		threadsCommand(),
 	)
+	addGroup(root, "Review and undo",
+		diffCommand(),
+		undoCommand(),
+		redoCommand(),
+		rewindCommand(),
+	)
 	addGroup(root, "For editors",
 		acpCommand(),
 		harnessCommand(),

@@ -221,7 +221,9 @@ func (c *Console) complete(item thread.Item) {
 		}
 	case thread.CommandRun, thread.FileChanges, thread.ToolUse:
 		c.heading(item)
-		if !s.diff {
+		if item.Type == thread.CommandRun {
+			c.changedFiles(item.Changes)
+		} else if !s.diff {
 			c.changes(item.Changes)
 		}
 		c.verdict(item)
@@ -253,33 +255,6 @@ func (c *Console) verdict(item thread.Item) {
 	}
 	c.screen.endLine()
 	c.screen.hanging(style, "  "+mark, words)
-}
-
-func (c *Console) changes(changes []thread.FileChange) {
-	for _, change := range changes {
-		name := change.Path
-		if change.MovedFrom != "" {
-			name = change.MovedFrom + " → " + name
-		}
-		c.screen.lines(bold, "  ", fmt.Sprintf("%s %s (+%d -%d)", change.Kind, oneLine(name), change.Added, change.Removed))
-		for _, hunk := range change.Hunks {
-			for line := range strings.Lines(hunk.Diff) {
-				c.screen.lines(diffStyle(line[0]), "  ", line)
-			}
-		}
-	}
-}
-
-func diffStyle(marker byte) style {
-	switch marker {
-	case '+':
-		return green
-	case '-':
-		return red
-	case '@':
-		return dim
-	}
-	return plain
 }
 
 func (c *Console) plan(item thread.Item) {

@@ -9,45 +9,63 @@ import (
 
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session"
 )
 
 // A command is a slash command, for something that ACP has no method for.
 type command struct {
 	name, description string
-	run               func(context.Context, *view) (sdk.PromptResponse, error)
+	hint              string // describes its one optional word, if it takes one
+	run               runner
 }
+
+type runner func(v *view, ctx context.Context, argument string) (sdk.PromptResponse, error)
 
 var commands = []command{
-	{"execute", "Leave plan mode and carry out the plan", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
-		return v.play(ctx, v.session.ExecutePlan)
-	}},
-	{"compact", "Summarise the conversation, to make room", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
-		return v.play(ctx, v.session.Compact)
-	}},
-	{"undo", "Revert the edits of the latest turn that made any", func(ctx context.Context, v *view) (sdk.PromptResponse, error) {
-		rpc.Async(ctx)
-		undo, err := v.session.Undo(ctx, "", nil)
-		if err == nil {
-			v.remark(fenced("", undo.Summary))
-		}
-		return sdk.PromptResponse{StopReason: sdk.StopReasonEndTurn}, err
-	}},
+	{"execute", "Leave plan mode and carry out the plan", "", asTurn((*session.Session).ExecutePlan)},
+	{"compact", "Summarise the conversation, to make room", "", asTurn((*session.Session).Compact)},
+	{"diff", "Show what the latest turn changed", "all, for the whole thread", withoutTurn((*view).diff)},
+	{"undo", "Take back what the latest turn changed", "overwrite, after a conflict", withoutTurn((*view).undo)},
+	{"redo", "Bring back what was last undone", "", withoutTurn((*view).redo)},
+	{"rewind", "Go back to before one of your messages", "its number; none lists them", withoutTurn((*view).rewind)},
 }
 
-func commandIn(input []thread.Input) (command, bool) {
+func asTurn(start func(*session.Session, session.Prompt) (string, error)) runner {
+	return func(v *view, ctx context.Context, _ string) (sdk.PromptResponse, error) {
+		return v.play(ctx, func(prompt session.Prompt) (string, error) { return start(v.session, prompt) })
+	}
+}
+
+func withoutTurn(act func(*view, context.Context, string) error) runner {
+	return func(v *view, ctx context.Context, argument string) (sdk.PromptResponse, error) {
+		rpc.Async(ctx)
+		return sdk.PromptResponse{StopReason: sdk.StopReasonEndTurn}, act(v, ctx, argument)
+	}
+}
+
+// commandIn finds the command that a prompt consists of. With more words than that takes, it is a message.
+func commandIn(input []thread.Input) (c command, argument string, ok bool) {
+	if len(input) != 1 || input[0].Type != thread.TextInput {
+		return command{}, "", false
+	}
+	words := strings.Fields(input[0].Text)
 	i := slices.IndexFunc(commands, func(c command) bool {
-		return len(input) == 1 && input[0].Type == thread.TextInput && strings.TrimSpace(input[0].Text) == "/"+c.name
+		return (len(words) == 1 || len(words) == 2 && c.hint != "") && words[0] == "/"+c.name
 	})
 	if i < 0 {
-		return command{}, false
+		return command{}, "", false
 	}
-	return commands[i], true
+	return commands[i], strings.Join(words[1:], ""), true
 }
 
 func (v *view) offerCommands() {
 	update := sdk.SessionAvailableCommandsUpdate{SessionUpdate: "available_commands_update"}
 	for _, c := range commands {
-		update.AvailableCommands = append(update.AvailableCommands, sdk.AvailableCommand{Name: c.name, Description: c.description})
+		offered := sdk.AvailableCommand{Name: c.name, Description: c.description}
+		if c.hint != "" {
+			offered.Input = &sdk.AvailableCommandInput{Unstructured: &sdk.UnstructuredCommandInput{Hint: c.hint}}
+		}
+		update.AvailableCommands = append(update.AvailableCommands, offered)
 	}
 	v.send(update)
 }

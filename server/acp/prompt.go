@@ -27,8 +27,8 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 		return response, thread.Errorf(thread.BadRequest, "the prompt: %w", err)
 	}
 	v.buffers.BeginTurn()
-	if command, ok := commandIn(input); ok {
-		return command.run(ctx, v)
+	if command, argument, ok := commandIn(input); ok {
+		return command.run(v, ctx, argument)
 	}
 	return v.play(ctx, func(prompt session.Prompt) (string, error) {
 		prompt.Input = input
@@ -38,6 +38,7 @@ func (a *agent) prompt(ctx context.Context, p sdk.PromptRequest) (response sdk.P
 
 // play starts a turn in order with other messages, so that a cancel right behind it finds it.
 func (v *view) play(ctx context.Context, start func(session.Prompt) (string, error)) (sdk.PromptResponse, error) {
+	v.lastUndo.Store(nil)
 	pause := v.attachment.Pause() // so that the turn's end is not delivered before it is waited for
 	turnID, err := start(session.Prompt{})
 	if err != nil {

@@ -94,12 +94,23 @@ func statusOf(item thread.Item) sdk.ToolCallStatus {
 // contentOf gives output as plain text. A client's terminal would run the
 // command itself, outside the sandbox and on the client's machine.
 func contentOf(item thread.Item) []sdk.ToolCallContent {
-	content := diffsOf(item.Changes)
 	text := termtext.Shorten(item.Text, maxOutput)
 	if command := item.Command; command != nil && command.ExitCode != nil && *command.ExitCode != 0 {
 		text = fmt.Sprintf("%s\n[exit %d]", strings.TrimSuffix(text, "\n"), *command.ExitCode)
 	}
-	return appendFenced(appendFenced(content, "", text), "", item.Error)
+	if item.Type == thread.CommandRun {
+		return appendFenced(appendFenced(appendFenced(nil, "", text), "", item.Error), "", namesOf(item.Changes))
+	}
+	return appendFenced(appendFenced(diffsOf(item.Changes), "", text), "", item.Error)
+}
+
+// namesOf lists the files that a command changed, since locations leave out remote and deleted ones.
+func namesOf(changes []thread.FileChange) string {
+	var names strings.Builder
+	for _, change := range changes {
+		fmt.Fprintln(&names, change.Describe())
+	}
+	return termtext.Shorten(names.String(), maxOutput)
 }
 
 // latestOutput keeps the end of live output, and of a line that was redrawn its last form.

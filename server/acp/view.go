@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -23,7 +24,8 @@ type view struct {
 	session    *session.Session
 	buffers    *buffer.Pulled
 	attachment *session.Attachment
-	transcript thread.Transcript // only notify uses it
+	transcript thread.Transcript           // only notify uses it
+	lastUndo   atomic.Pointer[thread.Undo] // until anything else changes files
 
 	// mu guards the rest. It is not held while sending, which may wait for the client.
 	mu    sync.Mutex
@@ -161,6 +163,8 @@ func (v *view) showWhole(item thread.Item) {
 		v.showPlan(item)
 	case item.Type == thread.Compaction:
 		v.remark("(The conversation was summarised to make room.)")
+	case item.Type == thread.Undone:
+		v.remark(fenced("", item.Text))
 	default:
 		v.chunk(message, item.ID, item.Text)
 	}

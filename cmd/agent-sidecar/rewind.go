@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"agent-sidecar/editors/client"
+	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/termtext"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+)
+
+func rewindCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rewind [N]",
+		Short: "Return the files and the conversation to before one of your messages",
+		Long: `Without N, list your messages, of which the latest is number 1.
+With N, drop that message and all after it, undo what the agent changed since, and print the message.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	return onThread(cmd, func(ctx context.Context, t openThread, args []string) error {
+		messages, err := t.messages(ctx)
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			for i, message := range messages {
+				fmt.Fprintf(cmd.OutOrStdout(), "%3d  %s\n", i+1, termtext.Visible(message.Gist()))
+			}
+			cmd.PrintErrln("To go back to before one: agent-sidecar rewind --thread", t.id, "N")
+			return nil
+		}
+		n, err := strconv.Atoi(args[0])
+		if err != nil || n < 1 || n > len(messages) {
+			return fmt.Errorf("there is no message number %s; the thread has %d, and rewind with no number lists them", args[0], len(messages))
+		}
+		message := messages[n-1]
+		rewound, err := rpc.Call(ctx, t.conn, wire.ThreadRewind, wire.ThreadRewindParams{ThreadID: t.id, ItemID: message.ID})
+		if client.Refused(err, thread.Conflicted) {
+			cmd.PrintErrln(termtext.Visible(err.Error()))
+			return exitStatus(statusConflict)
+		} else if err != nil {
+			return err
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(message.Text))
+		return reportUndo(cmd.ErrOrStderr(), rewound.Undo)
+	})
+}
+
+// messages returns all that the user said in the thread, the latest first.
+func (t openThread) messages(ctx context.Context) (messages []thread.Item, err error) {
+	params := wire.ThreadReadParams{ThreadID: t.id}
+	for {
+		page, err := rpc.Call(ctx, t.conn, wire.ThreadRead, params)
+		if messages = append(messages, page.Messages()...); err != nil || !page.More {
+			return messages, err
+		}
+		params.Before = page.Turns[0].TurnID
+	}
+}

@@ -1,0 +1,48 @@
+package thread
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Describe says in one line what happened to the file, as in "update a.go (+2 -1)".
+func (c FileChange) Describe() string {
+	name, extent := c.Path, fmt.Sprintf("+%d -%d", c.Added, c.Removed)
+	if c.MovedFrom != "" {
+		name = c.MovedFrom + " → " + name
+	}
+	if c.Binary {
+		extent = "binary"
+	}
+	if c.OldMode != "" && c.NewMode != "" {
+		extent += ", mode " + c.OldMode + " → " + c.NewMode
+	}
+	return oneLine(fmt.Sprintf("%s %s (%s)", c.Kind, name, extent))
+}
+
+// Describe says in one line what is not covered, and why.
+func (g Gap) Describe() string {
+	return oneLine(fmt.Sprintf("[%s] %s is not covered, because %s", g.EnvironmentID, g.Path, g.Reason))
+}
+
+// Gist is the start of a user's message, to pick it from a list by.
+func (i Item) Gist() string {
+	return cmp.Or(fmt.Sprintf("%.100s", strings.Join(strings.Fields(i.Text), " ")), "(attachments only)")
+}
+
+// Messages returns what the user said in these turns, the latest first.
+func (p Page) Messages() (messages []Item) {
+	for _, turn := range slices.Backward(p.Turns) {
+		for _, item := range slices.Backward(turn.Items) {
+			if item.Type == UserMessage {
+				messages = append(messages, item)
+			}
+		}
+	}
+	return messages
+}
+
+// oneLine keeps a file's name from passing for several lines.
+func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }

@@ -200,7 +200,7 @@ func (h *holding) sweep() error {
 		return err
 	}
 	for _, file := range h.unused {
-		err = cmp.Or(err, os.Remove(filepath.Join(h.ledger.dir, file.name)))
+		err = cmp.Or(err, os.RemoveAll(filepath.Join(h.ledger.dir, file.name)))
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/durable"
@@ -21,8 +20,6 @@ import (
 )
 
 const (
-	// flushesAtOnce is how many versions are stored side by side, which lets the disk join their flushes.
-	flushesAtOnce = 16
 	// A version of at least minDelta bytes may be stored as its difference from an
 	// earlier one. At most maxDepth of these build on each other, to keep reading quick.
 	minDelta    = 32 << 10
@@ -69,14 +66,13 @@ func lockFolder(path string, how int) (unlock func(), _ error) {
 
 // keepAll stores both sides of each edit. earlier names a version that a file may resemble.
 func (v *versions) keepAll(set patch.Set, edits []storedEdit, earlier func(machine.Path) machine.Sum) error {
-	var small errgroup.Group
-	small.SetLimit(flushesAtOnce)
+	small := map[string][]byte{}
 	var err error
 	keep := func(sum machine.Sum, content *machine.Content, base func() (machine.Sum, *machine.Content)) {
 		switch {
 		case content == nil || err != nil || v.has(sum, len(content.Data)):
 		case len(content.Data) < minDelta:
-			small.Go(func() error { return v.write(v.path(sum), content.Data) })
+			small[string(sum)] = content.Data
 		default: // one by one, so that a delta is never on the disk before its base
 			baseSum, like := base()
 			err = v.keepLarge(sum, content.Data, baseSum, patch.DataOf(like))
@@ -90,7 +86,10 @@ func (v *versions) keepAll(set patch.Set, edits []storedEdit, earlier func(machi
 		})
 		keep(edits[i].After, e.After, func() (machine.Sum, *machine.Content) { return edits[i].Before, e.Before })
 	}
-	return cmp.Or(small.Wait(), err)
+	for _, data := range small {
+		v.added.Add(onDisk(int64(len(data))))
+	}
+	return cmp.Or(err, durable.WriteFiles(v.dir, small))
 }
 
 func (v *versions) has(sum machine.Sum, size int) bool {

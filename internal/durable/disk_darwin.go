@@ -1,0 +1,7 @@
+package durable
+
+import "errors"
+
+const canSyncDisk = false
+
+func syncDisk(string) error { return errors.ErrUnsupported }

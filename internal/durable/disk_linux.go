@@ -1,0 +1,19 @@
+package durable
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const canSyncDisk = true
+
+// syncDisk flushes all that has been written to the file system that holds path.
+func syncDisk(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
+}

@@ -58,6 +58,7 @@ end)
 test('undo reverts a turn on every machine and keeps later edits', both, function(ed, harness)
   edit_both(ed, harness)
   ed:command('edit a.txt | 10s/.*/mine/ | write')
+  ed:sees('B written') -- until then, the write would put the cursor back
   ed:point_at('chat', 'Edit a.txt')
   ed:type('U')
   ed:pick('Undo')

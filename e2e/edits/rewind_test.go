@@ -192,6 +192,11 @@ func TestUndoSaysThatTheBudgetTookACheckpoint(t *testing.T) {
 
 	assert.Equal(t, "Reverted new on local.", undo(ed, "").Summary)
 	assert.Contains(t, undo(ed, "").Summary, "removed to stay within undo_budget_mb: old on local")
+
+	stored := filepath.Join(ed.Home, "threads", ed.ThreadID, "edits")
+	require.DirExists(t, stored)
+	editortest.Call(ed, wire.ThreadDelete, ed.Thread())
+	assert.NoDirExists(t, stored)
 }
 
 // testdata/format1 is a thread as commit 7e790f0 wrote it, but for the name of its workspace.

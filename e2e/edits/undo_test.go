@@ -1,8 +1,11 @@
 package edits
 
 import (
+	"context"
+	"errors"
 	"regexp"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -12,6 +15,7 @@ import (
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -92,6 +96,7 @@ func TestUndoStepsBackTurnByTurn(t *testing.T) {
 	nothing := undo(ed, "")
 	assert.Equal(t, []string{talk.TurnID, "Nothing was reverted: this turn changed no file that undo covers."}, []string{nothing.TurnID, nothing.Summary})
 	assert.Equal(t, "2\n", ed.Read("f"))
+	assert.Equal(t, nothing.Summary, undo(ed, talk.TurnID).Summary)
 	assert.ErrorContains(t, refusal("0123"), "0123")
 	for _, want := range []string{"1\n", "0\n"} {
 		undo(ed, "")
@@ -135,4 +140,28 @@ func TestReviewShowsTheWholeTurnAndRevertsAHunk(t *testing.T) {
 	})
 	assert.Equal(t, thread.Reverted, review.Changes[0].Hunks[0].State)
 	assert.Equal(t, []string{"1\n2\nthree\n", "1\n2\nthree\n"}, []string{review.Changes[0].After, ed.Read("devbox:f")})
+}
+
+func TestNoTurnStartsDuringAnUndo(t *testing.T) {
+	asked, answer := make(chan struct{}), make(chan struct{})
+	ed := editortest.Join(t, editortest.SetStage(t, stage.Plan{Files: stage.Files{"f": "0\n"}}), func(routes *rpc.Routes) {
+		routes.Raw("workspace/applyEdit", func(ctx context.Context, _ []byte) (any, error) {
+			rpc.Async(ctx)
+			close(asked)
+			<-answer
+			return nil, errors.New("closed")
+		})
+	})
+	ed.Turn("go", set("", "0", "1"), done)
+	ed.Open("f")
+	ed.Edit("f", "1\nmine\n")
+	var undoing sync.WaitGroup
+	undoing.Go(func() { _, _ = editortest.Try(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID}) })
+	<-asked
+
+	_, err := editortest.Try(ed, wire.TurnStart, wire.TurnStartParams{ThreadID: ed.ThreadID, Input: editortest.Text("now")})
+	close(answer)
+	undoing.Wait()
+	require.ErrorContains(t, err, "an undo is under way")
+	ed.Turn("later", done)
 }

@@ -95,9 +95,16 @@ func fitMessage(checkpoint machine.Checkpoint) machine.Checkpoint {
 		}
 		return true
 	}
-	checkpoint.Changes = slices.DeleteFunc(checkpoint.Changes, func(change machine.TreeChange) bool {
-		return tooMany(change.Path, encodedSize(change.Before)+encodedSize(change.After))
-	})
+	// Deletions come first and new files last, or undo could remove a moved file without putting it back.
+	for _, isDue := range []func(machine.TreeChange) bool{
+		func(c machine.TreeChange) bool { return c.After == nil },
+		func(c machine.TreeChange) bool { return c.After != nil && c.Before != nil },
+		func(c machine.TreeChange) bool { return c.After != nil && c.Before == nil },
+	} {
+		checkpoint.Changes = slices.DeleteFunc(checkpoint.Changes, func(change machine.TreeChange) bool {
+			return isDue(change) && tooMany(change.Path, encodedSize(change.Before)+encodedSize(change.After))
+		})
+	}
 	checkpoint.Gaps = slices.DeleteFunc(checkpoint.Gaps, func(gap machine.Gap) bool { return tooMany(gap.Path, len(gap.Reason)) })
 	if rest != "" {
 		checkpoint.Gaps = append(checkpoint.Gaps, machine.Gap{Path: rest, Reason: "a command changed too many files at once"})

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox
+.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -54,10 +54,15 @@ test-faults: build
 	scripts/apt-need util-linux bubblewrap curl strace
 	go test -count=1 -timeout 2h -tags faults -exec 'unshare --map-root-user --mount' ./e2e/faults $(ARGS)
 
-# CODEX is the path of Codex's native binary, which is then kept offline.
+# CODEX is the path of Codex's native binary, which is then kept offline. ARGS choose suites, and leave out the index.
 bench: build
 	go build -o bin/bench ./e2e/bench
 	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -codex '$(CODEX)' $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-index)
+
+# The tree index beside a shadow git repository. FILES is the size of the checkout, from 30000.
+bench-index:
+	go test -run '^$$' -bench . -benchtime 5x -timeout 1h ./envs/local/tree $(if $(FILES),-files $(FILES))
 
 # The linter's shared cache would report findings under the paths of another checkout.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache

@@ -28,8 +28,17 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			checkpoint.Gaps = append(checkpoint.Gaps, why.at(r.path))
 		}
 	}
-	steps := join(o.steps)
-	o.steps, o.used = nil, time.Now()
+	steps := o.fit(x.maxChanges, x.maxChangedBytes, func(s step) {
+		if r := deepest(o.roots, s.path); r != nil {
+			o.exceed(r.path)
+		} else { // its root was that of an earlier command
+			o.exceed(s.path.Dir())
+		}
+	})
+	for _, path := range o.exceeded {
+		checkpoint.Gaps = append(checkpoint.Gaps, tooMuch.at(path))
+	}
+	o.backlog, o.exceeded, o.used = backlog{}, nil, time.Now()
 	if len(steps) == 0 {
 		return checkpoint
 	}

@@ -36,6 +36,7 @@ const (
 	lost
 	notAProject
 	tooMany
+	tooMuch
 )
 
 func (g gap) at(path machine.Path) machine.Gap {
@@ -50,6 +51,7 @@ func (g gap) at(path machine.Path) machine.Gap {
 		lost:           "the copy of it could not be read",
 		notAProject:    "it is or holds a home folder",
 		tooMany:        "it holds more than a million files",
+		tooMuch:        "more changed there at once than the 50,000 files or 512 MiB that are kept",
 	}[g]}
 }
 

@@ -27,6 +27,7 @@ type root struct {
 	top        *folder
 	inode      uint64
 	count      atomic.Int64
+	overfull   atomic.Bool // it has passed maxEntries, so the scan that is under way is its last
 	scanned    time.Time
 	events     *events // nil if every scan has to walk
 	outer      place   // what it inherits from a repository around it
@@ -44,6 +45,9 @@ type settings struct {
 	maxEntries int64
 	walkOnly   bool
 	closed     atomic.Bool
+
+	maxChanges      int
+	maxChangedBytes int64
 }
 
 func newRoot(shared *settings, path machine.Path) *root {
@@ -83,12 +87,12 @@ func (r *root) await(ctx context.Context) error {
 	}
 }
 
-func (r *root) abandoned() bool { return r.closed.Load() || r.count.Load() > r.maxEntries }
+func (r *root) abandoned() bool { return r.closed.Load() || r.overfull.Load() }
 
 // refresh returns what has changed since the last time.
-func (r *root) refresh() []step {
+func (r *root) refresh() *backlog {
 	if r.gap != covered {
-		return nil
+		return &backlog{}
 	}
 	thorough := !r.events.drain()
 	for f := range r.repos {
@@ -100,10 +104,13 @@ func (r *root) refresh() []step {
 		f.markStale()
 	}
 	s := r.scan(thorough, false)
+	found := s.differences()
 	if s.newLink && !thorough && r.gap == covered {
-		return append(s.differences(), r.scan(true, false).differences()...)
+		more := r.scan(true, false).differences()
+		found.steps = append(found.steps, more.steps...)
+		found.noteLosses(more)
 	}
-	return s.differences()
+	return found
 }
 
 func (r *root) scan(thorough, quiet bool) *scan {
@@ -132,7 +139,7 @@ func (r *root) scan(thorough, quiet bool) *scan {
 	}
 	if r.abandoned() {
 		r.gap, r.top, r.repos, r.unwatchable = tooMany, &folder{}, nil, nil
-		s.steps = nil
+		s.steps = slices.DeleteFunc(s.steps, func(change step) bool { return r.closed.Load() || change.kind() == creation })
 	}
 	if r.gap != covered || r.events.failed() {
 		r.events.close()

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"errors"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -21,8 +22,8 @@ type scan struct {
 	began, previous time.Time
 	workers         chan struct{}
 
-	mu      sync.Mutex // guards the rest, and the root's repos and unwatchable
-	steps   []step
+	mu sync.Mutex // guards the rest, and the root's repos and unwatchable
+	backlog
 	newLink bool // a file has gained another name, which may be anywhere
 }
 
@@ -66,12 +67,12 @@ func (s *scan) report(at place, name string, change step) {
 	change.path = machine.Path(at.path + "/" + name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.steps = append(s.steps, change)
+	s.add(change, s.maxChanges)
 }
 
 // differences returns the steps. Undo removes a new file, so one that
 // came from where undo cannot put it back must not count as new.
-func (s *scan) differences() []step {
+func (s *scan) differences() *backlog {
 	vacated := map[uint64]bool{}
 	for _, change := range s.steps {
 		if change.gap == covered {
@@ -83,7 +84,7 @@ func (s *scan) differences() []step {
 			s.steps[i] = step{path: change.path, gap: movedIn}
 		}
 	}
-	return s.steps
+	return &s.backlog
 }
 
 func openFolder(parent int, name string) (int, error) {
@@ -98,7 +99,7 @@ func isGone(err error) bool {
 func (s *scan) visit(f *folder, at place) error {
 	dir := os.NewFile(uintptr(at.fd), at.path)
 	defer dir.Close()
-	if s.abandoned() {
+	if s.closed.Load() {
 		return nil
 	}
 	listed := f.stale || at.thorough
@@ -108,11 +109,10 @@ func (s *scan) visit(f *folder, at place) error {
 		if replaced := s.events.watch(f, at.fd); replaced {
 			at.thorough = true
 		}
-		names, err := dir.Readdirnames(-1)
+		names, err := s.list(f, dir)
 		if err != nil {
 			return err
 		}
-		slices.Sort(names)
 		if changed := s.readRules(f, at, names); changed {
 			at.thorough = true
 		}
@@ -140,6 +140,34 @@ func (s *scan) visit(f *folder, at place) error {
 	}
 	running.Wait()
 	return nil
+}
+
+// list returns the sorted names in a folder, and counts them at once. In a root that has too
+// many, it returns those known already, which is enough to find what was deleted or overwritten.
+func (s *scan) list(f *folder, dir *os.File) (names []string, err error) {
+	counted := len(f.entries)
+	for !s.overfull.Load() {
+		more, err := dir.Readdirnames(4096)
+		if errors.Is(err, io.EOF) {
+			s.count.Add(int64(len(names) - counted))
+			slices.Sort(names)
+			return names, nil
+		} else if err != nil {
+			s.count.Add(int64(len(f.entries) - counted))
+			return nil, err
+		}
+		if names = append(names, more...); len(names) > counted {
+			if s.count.Add(int64(len(names)-counted)) > s.maxEntries {
+				s.overfull.Store(true)
+			}
+			counted = len(names)
+		}
+	}
+	names = nil
+	for i := range f.entries {
+		names = append(names, f.entries[i].name)
+	}
+	return names, nil
 }
 
 func (s *scan) readRules(f *folder, at place, names []string) (changed bool) {
@@ -229,7 +257,7 @@ func (s *scan) compare(f *folder, at place, names []string) {
 	for i := range rest {
 		s.remove(&rest[i], at)
 	}
-	s.count.Add(int64(len(entries) - len(f.entries)))
+	s.count.Add(int64(len(entries) - len(names)))
 	f.entries = entries
 	s.enlist(s.unwatchable, f, hardLinks)
 }

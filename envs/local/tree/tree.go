@@ -41,6 +41,7 @@ type Index struct {
 func New(stateDir string) *Index {
 	x := &Index{id: rand.Text(), roots: map[machine.Path]*root{}, owners: map[string]*owner{}}
 	x.stateDir, x.maxEntries, x.store = stateDir, maxEntries, &store{budget: storeBudget}
+	x.maxChanges, x.maxChangedBytes = maxChanges, maxChangedBytes
 	if stateDir != "" {
 		x.store.dir = filepath.Join(stateDir, "tree")
 	}

@@ -21,8 +21,9 @@ type owner struct {
 	notice   *notice
 	used     time.Time
 
-	steps   []step // since the last checkpoint
-	leftOut []leftOut
+	backlog                 // since the last checkpoint
+	exceeded []machine.Path // the roots of the steps that it had no room for
+	leftOut  []leftOut
 }
 
 func (o *owner) watched() bool {
@@ -117,7 +118,7 @@ func (x *Index) Checkpoint(_ context.Context, name string, stop bool) (machine.C
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	o := x.owners[name]
-	if o == nil || !o.watched() && len(o.steps) == 0 {
+	if o == nil || !o.watched() && len(o.steps)+len(o.exceeded) == 0 {
 		return machine.Checkpoint{}, nil
 	}
 	if o.watched() {
@@ -158,10 +159,10 @@ func (x *Index) refreshLocked(roots []*root) {
 	x.store.tidy()
 	for _, r := range all {
 		since := r.scanned
-		steps := r.refresh()
+		found := r.refresh()
 		for _, o := range watched {
-			if len(steps) > 0 && slices.Contains(o.roots, r) {
-				o.receive(r, steps, x.rivalRoots(o, watched, since))
+			if len(found.steps) > 0 && slices.Contains(o.roots, r) {
+				o.receive(r, found, x.rivalRoots(o, watched, since))
 			}
 		}
 	}
@@ -178,12 +179,23 @@ func (x *Index) rivalRoots(o *owner, watched []*owner, since time.Time) []machin
 	return paths
 }
 
-func (o *owner) receive(from *root, steps []step, rivals []machine.Path) {
-	for _, s := range steps {
+func (o *owner) receive(from *root, found *backlog, rivals []machine.Path) {
+	if o.noteLosses(found) {
+		o.exceed(from.path)
+	}
+	for _, s := range found.steps {
 		if deepest(o.roots, s.path) == from {
 			s.contested = slices.ContainsFunc(rivals, func(rival machine.Path) bool { return rival.Contains(s.path) })
-			o.steps = append(o.steps, s)
+			if !o.add(s, from.maxChanges) {
+				o.exceed(from.path)
+			}
 		}
+	}
+}
+
+func (o *owner) exceed(root machine.Path) {
+	if !slices.Contains(o.exceeded, root) {
+		o.exceeded = append(o.exceeded, root)
 	}
 }
 

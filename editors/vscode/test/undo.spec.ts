@@ -32,8 +32,7 @@ test("undo and redo stay in the transcript, and a conflict offers the earlier ve
 test("a command's card names its files, which are reviewed and undone", async ({ code, harness }) => {
   harness.write("local", "notes.txt", "mine\n");
   harness.write("local", "tool.sh", "true\n");
-  const huge = "head -c 70000000 /dev/zero > huge";
-  await harness.play(run(huge), run("rm notes.txt; chmod 755 tool.sh; printf '\\0\\1' > blob.bin"), { say: "Done." });
+  await harness.play(run("rm notes.txt; chmod 755 tool.sh; printf '\\0\\1' > blob.bin"), { say: "Done." });
   await code.send("tidy up");
   const end = await code.turnEnded();
   await expect(code.log.locator(".command .change .fold-head")).toHaveText([
@@ -43,12 +42,19 @@ test("a command's card names its files, which are reviewed and undone", async ({
   ]);
 
   await code.button("Review 3 files", end).click();
-  await expect(code.row("huge")).toContainText("Not covered, because");
   await code.pick("blob.bin");
   await expect(code.editor).toContainText("not text");
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText("notes.txt");
   expect(harness.read("local", "notes.txt")).toBe("mine\n");
+});
+
+test("the review of a command names what is not covered", async ({ code, harness }) => {
+  await harness.play(run("head -c 70000000 /dev/zero > huge"), { say: "Done." });
+  await code.send("make a large file");
+  await code.button("Review", await code.turnEnded()).click();
+  await expect(code.row("huge")).toContainText("Not covered, because");
+  await code.page.keyboard.press("Escape");
 });
 
 test("the whole thread is reviewed, and rewound to a message and its attachments", async ({ code, harness }) => {

@@ -19,6 +19,8 @@ export interface EndRow {
   outcome: agent.Outcome;
   /** It may grow, since a command can outlast its turn. */
   changedFiles: ReadonlySignal<number>;
+  /** Then its review may name files that are not covered, even if no card lists any. */
+  ranCommands: boolean;
 }
 
 export type Row = ItemRow | EndRow;
@@ -134,7 +136,8 @@ function endRows(turnId: string, outcome: agent.Outcome, rows: ItemRow[]): EndRo
       .flatMap((item) => (item.status === "completed" || item.type === "command" ? (item.changes ?? []) : []));
     return new Set(changes.map(({ environmentId, uri }) => `${environmentId} ${uri}`)).size;
   });
-  return [{ kind: "end", key: turnId, turnId, outcome, changedFiles }];
+  const ranCommands = rows.some(({ item }) => item.peek().command?.terminalId !== undefined);
+  return [{ kind: "end", key: turnId, turnId, outcome, changedFiles, ranCommands }];
 }
 
 /** Extends a command's output, in which a carriage return starts the current line afresh. */

@@ -12,7 +12,7 @@ import { Button, Fold, Icon, IconButton } from "./basics";
 /** A command's item lists no more files than this, so a higher count may fall short. */
 const listedFiles = 100;
 
-export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRow }): VNode {
+export function TurnEnd({ row: { turnId, outcome, changedFiles, ranCommands } }: { row: EndRow }): VNode {
   const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
   const { totalMs } = outcome.timing; // unknown for a turn that a crash ended
   const head = (
@@ -24,17 +24,9 @@ export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRo
   );
   const tools = (
     <>
-      {changedFiles.value > 0 && (
+      {(changedFiles.value > 0 || ranCommands) && (
         <>
-          <Button
-            icon="diff-multiple"
-            label={
-              changedFiles.value < listedFiles
-                ? `Review ${count(changedFiles.value, "file")}`
-                : `Review ${listedFiles}+ files`
-            }
-            onClick={() => act("review", turnId)}
-          />
+          <Button icon="diff-multiple" label={reviewLabel(changedFiles.value)} onClick={() => act("review", turnId)} />
           <IconButton icon="discard" label="Undo this turn's changes" onClick={() => act("undo", turnId)} />
         </>
       )}
@@ -54,6 +46,11 @@ export function TurnEnd({ row: { turnId, outcome, changedFiles } }: { row: EndRo
       </Fold>
     </div>
   );
+}
+
+function reviewLabel(files: number): string {
+  if (files === 0) return "Review";
+  return files < listedFiles ? `Review ${count(files, "file")}` : `Review ${listedFiles}+ files`;
 }
 
 export function Progress({ turnId, retry }: { turnId: string; retry: agent.Retrying | null }): VNode {

@@ -28,6 +28,8 @@ type TreeChange struct {
 	After  *Version `json:"after,omitzero"`
 	// NewDirs counts the folders above a new file that were made with it.
 	NewDirs int `json:"newDirs,omitzero"`
+	// Doubt, if set, says why taking this change back could lose something. Undo then asks first.
+	Doubt string `json:"doubt,omitzero"`
 	// Contested means that another owner's command was running too, so it may not be ours.
 	Contested bool `json:"contested,omitzero"`
 }

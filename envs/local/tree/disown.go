@@ -37,8 +37,8 @@ func Exempt(paths []machine.Path, write func() error) error {
 	defer inUse.mu.RUnlock()
 	for _, x := range inUse.indexes {
 		x.mu.Lock()
-		defer x.mu.Unlock()           //nolint:gocritic,revive // each is held until write has returned
-		defer x.exemptLocked(paths)() //nolint:gocritic,revive // likewise
+		defer x.mu.Unlock()           //nolint:revive // each is held until write has returned
+		defer x.exemptLocked(paths)() //nolint:revive // likewise
 	}
 	return write()
 }

@@ -76,7 +76,7 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, failed *co
 	if profile.Confines() {
 		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
 	}
-	if p.confinement, err = confine.Command(launch, profile, failed, p.announce); err != nil {
+	if p.confinement, err = confine.Command(launch, profile.Using(l.index), failed, p.announce); err != nil {
 		return nil, err
 	}
 	p.tree, err = l.processes.Start(pty.Command{

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/machine"
 )
@@ -17,10 +18,22 @@ const (
 	maxSearchedNames = 1_000_000
 )
 
+// An Index spares a search the reading of folders.
+type Index interface {
+	// Listing returns all that is in a folder with this stat, sorted by name, if it is sure of it.
+	Listing(dir machine.Path, now *unix.Stat_t) (entries []fs.DirEntry, sure bool)
+}
+
+// Using returns p with an index for the expansion of its globs. It hides the same with or without one.
+func (p Profile) Using(index Index) Profile {
+	p.index = index
+	return p
+}
+
 // expandGlobs returns what the globs match now, with links followed, and the
 // places where a folder's mode keeps that from being told.
-func expandGlobs(key string, globs []string) ([]machine.Path, error) {
-	var s search
+func expandGlobs(key string, globs []string, index Index) ([]machine.Path, error) {
+	s := search{index: index}
 	for _, glob := range globs {
 		fixed, pattern := SplitGlob(glob)
 		if pattern == "" {
@@ -48,6 +61,7 @@ func expandGlobs(key string, globs []string) ([]machine.Path, error) {
 // too many names have been seen.
 type search struct {
 	fs.FS
+	index  Index // may be nil
 	root   machine.Path
 	listed map[string]bool // ** lists each folder twice, which must count once
 	seen   int
@@ -66,12 +80,28 @@ func (s *search) ReadDir(name string) ([]fs.DirEntry, error) {
 	if s.seen > maxSearchedNames {
 		return nil, nil
 	}
-	entries, err := fs.ReadDir(s.FS, name)
+	entries, err := s.list(name)
 	s.addIfClosed(name, err)
 	if !s.listed[name] {
 		s.listed[name], s.seen = true, s.seen+len(entries)
 	}
 	return entries, err
+}
+
+// list opens the folder even if the index knows it, because the index may have more rights than a command.
+func (s *search) list(name string) ([]fs.DirEntry, error) {
+	if s.index != nil {
+		dir := s.root.Resolve(name)
+		if fd, err := unix.Open(string(dir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+			var now unix.Stat_t
+			if errors.Join(unix.Fstat(fd, &now), unix.Close(fd)) == nil {
+				if entries, sure := s.index.Listing(dir, &now); sure {
+					return entries, nil
+				}
+			}
+		}
+	}
+	return fs.ReadDir(s.FS, name)
 }
 
 // addIfClosed leaves out the folders of other users, which no command can open.

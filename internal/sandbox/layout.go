@@ -40,7 +40,7 @@ type Layout []Rule
 
 // Layout needs p to be resolved. It also hides the given sockets.
 func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
-	secrets, err := expandGlobs("deny_read", p.DenyRead)
+	secrets, err := expandGlobs("deny_read", p.DenyRead, p.index)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (p Profile) openedCredentials() ([]machine.Path, error) {
 	return expandGlobs("allow_read", slices.DeleteFunc(slices.Clone(p.AllowRead), func(glob string) bool {
 		fixed, _ := SplitGlob(glob)
 		return !p.credentials.hold(fixed)
-	}))
+	}), nil)
 }
 
 // closedFolders returns the user's own folders whose mode keeps one of paths from

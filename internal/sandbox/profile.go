@@ -71,6 +71,7 @@ type Profile struct {
 	Backend string
 
 	disabled    bool
+	index       Index          // set by Using
 	reserved    []machine.Path // the executor's own files; set by Resolve
 	credentials credentials    // set by Resolve and by Plain
 }

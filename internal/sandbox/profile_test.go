@@ -94,7 +94,7 @@ func TestTooManySecretsAreRefusedByName(t *testing.T) {
 	for i := range maxHiddenPaths + 1 {
 		files[fmt.Sprint(i, ".pem")] = ""
 	}
-	_, err := expandGlobs("deny_read", []string{testrig.Dir(t, files) + "/*.pem"})
+	_, err := expandGlobs("deny_read", []string{testrig.Dir(t, files) + "/*.pem"}, nil)
 	assert.ErrorContains(t, err, "*.pem: matches more than 1000 paths")
 }
 

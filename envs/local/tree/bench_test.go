@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 var benchFiles = flag.Int("files", 30_000, "how many files the benchmarks' checkout has")
@@ -91,6 +93,16 @@ func BenchmarkCheckout(b *testing.B) {
 				c := r.begin("a")
 				edit(b)
 				require.Len(b, c.Checkpoint().Changes, 1)
+			}
+		})
+	}
+	hiding := sandbox.Profile{DenyRead: []string{string(r.dir) + "/**/.env"}}
+	for way, profile := range map[string]sandbox.Profile{"walk": hiding, "index": hiding.Using(r.index)} {
+		b.Run("deny_read/"+way, func(b *testing.B) {
+			r.begin("a").End()
+			for b.Loop() {
+				_, err := profile.Layout(nil)
+				require.NoError(b, err)
 			}
 		})
 	}

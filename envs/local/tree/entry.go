@@ -62,6 +62,8 @@ type folder struct {
 	rules   *git.Rules
 	repo    *git.Repository // if it holds .git
 	ignored bool            // it is entered only for the files that git tracks
+	// wholeAt is its own stamp when entries were all that it held, or else zero.
+	wholeAt stamp
 
 	watch      int  // its descriptor in the root's events
 	stale      bool // it must be listed again

@@ -109,6 +109,11 @@ func (s *scan) visit(f *folder, at place) error {
 		if replaced := s.events.watch(f, at.fd); replaced {
 			at.thorough = true
 		}
+		f.wholeAt = stamp{}
+		var before unix.Stat_t
+		if err := unix.Fstat(at.fd, &before); err != nil {
+			return err
+		}
 		names, err := s.list(f, dir)
 		if err != nil {
 			return err
@@ -118,6 +123,7 @@ func (s *scan) visit(f *folder, at place) error {
 		}
 		at = at.within(f.repo, f.rules)
 		s.compare(f, at, names)
+		s.noteWhole(f, stampOf(&before), len(names))
 	} else {
 		at = at.within(f.repo, f.rules)
 	}
@@ -279,5 +285,5 @@ func (s *scan) forget(f *folder, at place) {
 	s.events.unwatch(f)
 	s.enlist(s.repos, f, false)
 	s.enlist(s.unwatchable, f, false)
-	f.entries, f.rules, f.repo = nil, nil, nil
+	f.entries, f.rules, f.repo, f.wholeAt = nil, nil, nil, stamp{}
 }

@@ -61,7 +61,7 @@ func BenchmarkCheckout(b *testing.B) {
 		for b.Loop() {
 			r.index.Close()
 			r.index = r.newIndex(false)
-			r.begin("a").Checkpoint()
+			r.begin().Checkpoint()
 		}
 		b.ReportMetric(float64(r.index.store.size), "stored-B")
 		held := heapInUse()
@@ -88,9 +88,9 @@ func BenchmarkCheckout(b *testing.B) {
 	for _, way := range []string{"walk", "events"} {
 		b.Run("step/"+way, func(b *testing.B) {
 			r.index = r.newIndex(way == "walk")
-			r.begin("a").End()
+			r.begin().End()
 			for b.Loop() {
-				c := r.begin("a")
+				c := r.begin()
 				edit(b)
 				require.Len(b, c.Checkpoint().Changes, 1)
 			}
@@ -99,7 +99,7 @@ func BenchmarkCheckout(b *testing.B) {
 	hiding := sandbox.Profile{DenyRead: []string{string(r.dir) + "/**/.env"}}
 	for way, profile := range map[string]sandbox.Profile{"walk": hiding, "index": hiding.Using(r.index)} {
 		b.Run("deny_read/"+way, func(b *testing.B) {
-			r.begin("a").End()
+			r.begin().End()
 			for b.Loop() {
 				_, err := profile.Layout(nil)
 				require.NoError(b, err)
@@ -108,7 +108,7 @@ func BenchmarkCheckout(b *testing.B) {
 	}
 	for _, query := range []string{"s", "file_29999", "a2p5sf9"} {
 		b.Run("find/"+query, func(b *testing.B) {
-			r.begin("a").End()
+			r.begin().End()
 			for b.Loop() {
 				found, err := r.index.Find(b.Context(), r.dir, query, 50, r.profile)
 				require.NoError(b, err)
@@ -125,7 +125,7 @@ func BenchmarkFirstCommandWithoutGit(b *testing.B) {
 	for b.Loop() {
 		r.index.Close()
 		r.index = r.newIndex(false)
-		r.begin("a").Checkpoint()
+		r.begin().Checkpoint()
 	}
 	b.ReportMetric(float64(r.index.store.size), "stored-B")
 }

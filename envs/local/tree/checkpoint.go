@@ -28,6 +28,7 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			checkpoint.Gaps = append(checkpoint.Gaps, why.at(r.path))
 		}
 	}
+	vanished := o.dropped[gapOnly]
 	steps := o.fit(x.maxChanges, x.maxChangedBytes, func(s step) {
 		if r := deepest(o.roots, s.path); r != nil {
 			o.exceed(r.path)
@@ -49,6 +50,7 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			s.gap = hidden
 		}
 		if s.gap != covered {
+			vanished = vanished || s.vanished || s.before.kept()
 			checkpoint.Gaps = append(checkpoint.Gaps, s.gap.at(s.path))
 			continue
 		}
@@ -56,12 +58,16 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 		after, afterErr := p.pack(s.after)
 		switch {
 		case beforeErr != nil || afterErr != nil:
+			vanished = vanished || beforeErr != nil
 			checkpoint.Gaps = append(checkpoint.Gaps, lost.at(s.path))
 		case before == nil || after == nil || before.Sum != after.Sum || before.Mode != after.Mode:
 			checkpoint.Changes = append(checkpoint.Changes, machine.TreeChange{
-				Path: s.path, Before: before, After: after, NewDirs: s.newDirs, Contested: s.contested,
+				Path: s.path, Before: before, After: after, NewDirs: s.newDirs, Contested: s.contested, Doubt: s.doubt,
 			})
 		}
+	}
+	if vanished {
+		doubtWrites(checkpoint.Changes)
 	}
 	checkpoint.Gaps = slices.CompactFunc(checkpoint.Gaps, func(a, b machine.Gap) bool { return a.Path == b.Path })
 	if len(p.leftOut) > 0 {
@@ -77,6 +83,7 @@ func join(steps []step) (joined []step) {
 	for _, s := range steps {
 		if n := len(joined) - 1; n >= 0 && joined[n].path == s.path && joined[n].gap == covered && s.gap == covered && joined[n].after == s.before {
 			joined[n].after, joined[n].contested = s.after, joined[n].contested || s.contested
+			joined[n].doubt = cmp.Or(joined[n].doubt, s.doubt)
 		} else {
 			joined = append(joined, s)
 		}

@@ -90,6 +90,7 @@ type entry struct {
 	name    string
 	stamp   stamp
 	folder  *folder
+	top     *top // of an ignored folder
 	content content
 	gap     gap
 	// racy means that it was read so soon after a change that another could leave the same stamp.
@@ -155,6 +156,9 @@ type step struct {
 	gap           gap
 	newDirs       int
 	contested     bool
+	doubt         string
+	// vanished means that data of which there is no copy may have left its place.
+	vanished bool
 
 	vacated uint64 // the inode that was at path, if any
 	arrived uint64 // the inode of a file that is new at path, but older than the previous scan

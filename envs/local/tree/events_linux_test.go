@@ -17,7 +17,7 @@ func TestOverflowLosesNoChange(t *testing.T) {
 	r.sh("mkdir busy quiet; touch busy/0 busy/1; echo 1 >quiet/a")
 	queue, err := strconv.Atoi(strings.TrimSpace(r.sh("cat /proc/sys/fs/inotify/max_queued_events")))
 	require.NoError(t, err)
-	c := r.begin("a")
+	c := r.begin()
 	if r.index.roots[r.dir].events == nil {
 		t.Skip("this disk has no events")
 	}

@@ -80,17 +80,24 @@ func (s *scan) reportFile(at place, now, old *entry) {
 	case at.quiet:
 	case why != covered:
 		if old == nil || old.stamp != now.stamp {
-			s.report(at, now.name, step{gap: why})
+			shrank := old != nil && old.gap != covered && (now.stamp.size < old.stamp.size || now.stamp.inode != old.stamp.inode)
+			s.report(at, now.name, step{gap: why, vanished: shrank})
 		}
 	case old == nil:
-		change := step{after: now.version(), newDirs: at.newDirs}
-		if born, known := birthTime(at.fd, now.name); known && !now.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) {
-			change.arrived = now.stamp.inode
-		}
-		s.report(at, now.name, change)
-	case old.version() != now.version() || old.stamp.inode != now.stamp.inode:
+		s.report(at, now.name, step{after: now.version(), newDirs: at.newDirs, arrived: s.arrival(at, now)})
+	case old.stamp.inode != now.stamp.inode:
+		s.report(at, now.name, step{before: old.version(), after: now.version(), vacated: old.stamp.inode, arrived: s.arrival(at, now)})
+	case old.version() != now.version():
 		s.report(at, now.name, step{before: old.version(), after: now.version(), vacated: old.stamp.inode})
 	}
+}
+
+// arrival returns the inode of a file that is new to its name, if it is older than the previous scan.
+func (s *scan) arrival(at place, e *entry) uint64 {
+	if born, known := birthTime(at.fd, e.name); known && !e.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) {
+		return e.stamp.inode
+	}
+	return 0
 }
 
 func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
@@ -111,9 +118,12 @@ func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 	}
 	switch {
 	case skip && (!wasFolder || old.stamp != now.stamp):
-		s.report(at, now.name, step{gap: ignored})
+		now.top = readTop(at.fd, now.name)
+		s.report(at, now.name, step{gap: ignored, vanished: wasFolder && !old.top.within(now.top)})
+	case skip:
+		now.top = old.top
 	case wasFolder && old.stamp != now.stamp:
-		s.report(at, now.name, step{gap: old.gap})
+		s.report(at, now.name, step{gap: old.gap, vanished: !old.top.within(readTop(at.fd, now.name))})
 	}
 	if skip {
 		now.gap = ignored

@@ -24,7 +24,7 @@ func TestGlobsHideTheSameWithTheIndex(t *testing.T) {
 	}
 	require.Eventually(t, func() bool { // once the folders are no longer brand new
 		r.index = r.newIndex(false)
-		r.begin("a").End()
+		r.begin().End()
 		return isSure("plain") && isSure("upper") && isSure("later") && isSure("renamed") && isSure("above") && isSure("linked")
 	}, time.Minute, clockTick)
 

@@ -22,11 +22,11 @@ type vandal struct {
 }
 
 func (v vandal) path() string {
-	path := v.dir
+	parts := []string{v.dir}
 	for range 1 + v.IntN(3) {
-		path += "/" + []string{"a", "b", "c d", "é"}[v.IntN(4)]
+		parts = append(parts, []string{"a", "b", "c d", "é"}[v.IntN(4)])
 	}
-	return path
+	return filepath.Join(parts...)
 }
 
 func (v vandal) data() []byte {
@@ -108,7 +108,7 @@ func TestCheckpointsHoldEveryByteAndModeOfRandomChanges(t *testing.T) {
 				for range 40 {
 					v.acts(4) // the user
 					before := r.snapshot(r.dir)
-					c := r.begin("a")
+					c := r.begin()
 					v.acts(6)
 					if v.IntN(3) == 0 { // a scan in the middle of the command
 						_, err := r.index.Gaps(t.Context(), []machine.Path{r.dir}, nil, r.profile)

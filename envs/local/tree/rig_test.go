@@ -54,8 +54,8 @@ func (r *rig) sh(script string) string {
 	return string(output)
 }
 
-func (r *rig) begin(owner string) *Command {
-	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: owner, Roots: []machine.Path{r.dir}}, r.profile)
+func (r *rig) begin() *Command {
+	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: "a", Roots: []machine.Path{r.dir}}, r.profile)
 	require.NoError(r, err)
 	return c
 }
@@ -63,7 +63,7 @@ func (r *rig) begin(owner string) *Command {
 // run describes what a watched script changes.
 func (r *rig) run(script string) []string {
 	r.Helper()
-	c := r.begin("a")
+	c := r.begin()
 	r.sh(script)
 	return r.describe(c.Checkpoint())
 }

@@ -80,8 +80,12 @@ func (s *scan) differences() *backlog {
 		}
 	}
 	for i, change := range s.steps {
-		if change.arrived != 0 && !vacated[change.arrived] {
-			s.steps[i] = step{path: change.path, gap: movedIn}
+		switch {
+		case change.arrived == 0 || vacated[change.arrived]:
+		case change.before.kept(): // what it replaced is worth having back
+			s.steps[i].doubt = doubtLastCopy
+		default:
+			s.steps[i] = step{path: change.path, gap: movedIn, vanished: true}
 		}
 	}
 	return &s.backlog
@@ -270,7 +274,7 @@ func (s *scan) compare(f *folder, at place, names []string) {
 
 func (s *scan) remove(e *entry, at place) {
 	if e.folder == nil {
-		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode})
+		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode, vanished: e.gap != covered})
 		return
 	}
 	at.path += "/" + e.name

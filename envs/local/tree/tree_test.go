@@ -88,7 +88,7 @@ func TestWhatGitHasPackedIsNotCopied(t *testing.T) {
 			r := newRig(t, false)
 			r.sh(setUp)
 			before := r.snapshot(r.dir)
-			c := r.begin("a")
+			c := r.begin()
 			assert.Zero(t, r.index.store.size)
 			r.sh("rm -rf ~/main .git *")
 			changes := c.Checkpoint().Changes
@@ -153,7 +153,7 @@ func TestAHiddenFileIsAGap(t *testing.T) {
 func TestNewFoldersAreCounted(t *testing.T) {
 	r := newRig(t, false)
 	r.sh("mkdir old")
-	c := r.begin("a")
+	c := r.begin()
 	r.sh("mkdir -p old/x/y; touch old/a old/x/y/b")
 	changes := c.Checkpoint().Changes
 	require.Len(t, changes, 2)

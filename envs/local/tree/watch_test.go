@@ -18,7 +18,7 @@ func (r *rig) checkpoint(stop bool) []string {
 
 func TestOnlyWhatHappensWhileWatchedCounts(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *rig) {
-		server := r.begin("a")
+		server := r.begin()
 		r.sh("echo 1 >a")
 		assert.Equal(t, []string{"a: - > 1"}, r.checkpoint(false))
 		r.sh("echo 2 >a")
@@ -51,7 +51,7 @@ func TestASaveIsNoCommandsChange(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, false)
 			r.sh("echo 1 >a")
-			c := r.begin("a")
+			c := r.begin()
 			r.sh(test.beforeNotice)
 			r.index.Disown(t.Context(), r.dir+"/a", []byte("saved\n"))
 			r.sh(test.afterNotice)
@@ -62,7 +62,7 @@ func TestASaveIsNoCommandsChange(t *testing.T) {
 
 func TestACommitSplitsACommandsChange(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *rig) {
-		c := r.begin("a")
+		c := r.begin()
 		r.sh("echo 1 >a")
 		require.NoError(t, Exempt([]machine.Path{r.dir + "/a"}, func() error {
 			r.sh("echo 1 >b") // the command, meanwhile
@@ -77,7 +77,7 @@ func TestOverlapWithAnotherOwnerIsContested(t *testing.T) {
 	r := newRig(t, false)
 	r.sh("mkdir sub")
 	for name, rival := range map[string]*Index{"this index": r.index, "another process's": r.newIndex(false)} {
-		c := r.begin("a")
+		c := r.begin()
 		other, err := rival.Begin(t.Context(), machine.Watch{Owner: "b", Roots: []machine.Path{r.dir + "/sub"}}, r.profile)
 		require.NoError(t, err)
 		r.sh("echo 1 >a; echo 1 >sub/a")

@@ -1,0 +1,60 @@
+package tree
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/sandbox"
+)
+
+// doubts returns the names of the changes in doubt.
+func (r *rig) doubts(c *Command) (names []string) {
+	for _, change := range c.Checkpoint().Changes {
+		if change.Doubt != "" {
+			names = append(names, change.Path.RelativeTo(r.dir))
+		}
+	}
+	return names
+}
+
+func TestWhatMayBeALastCopyIsInDoubt(t *testing.T) {
+	const setUp = `printf '*.db\ndata/\n' >.gitignore; truncate -s 2M a.db; truncate -s 17M big; echo n >notes; echo k >key
+		mkdir -p data/deep; echo p >data/x; echo p >data/deep/y; touch -t 200001010000 data`
+	for script, want := range map[string][]string{
+		"gzip a.db":                              {"a.db.gz"},
+		"gzip big; rm notes":                     {"big.gz"},
+		"gzip <big >notes; : >big":               {"notes"},
+		"cp -r data stuff; rm -r data":           {"stuff/deep/y", "stuff/x"},
+		"mv data/x notes":                        {"notes"},
+		"gzip <data/x >x.gz; rm data/x":          {"x.gz"},
+		"mv key moved":                           {"moved"},
+		"rm big; chmod +x notes":                 nil,
+		"echo >>a.db; touch data/new; echo >new": nil,
+	} {
+		t.Run(script, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, r *rig) {
+				r.profile = sandbox.Profile{DenyRead: []string{sandbox.QuoteGlob(r.dir) + "/key"}}
+				r.sh(setUp)
+				c := r.begin()
+				r.sh(script)
+				assert.Equal(t, want, r.doubts(c))
+			})
+		})
+	}
+}
+
+func TestAFileMovedOverAnotherFromDeepInAnIgnoredFolderIsInDoubt(t *testing.T) {
+	r := newRig(t, false)
+	r.sh("echo data >.gitignore; mkdir -p data/deep; echo p >data/deep/y; echo n >notes")
+	born, known := birthTime(unix.AT_FDCWD, string(r.dir+"/notes"))
+	if !known {
+		t.Skip("this disk keeps no times of birth")
+	}
+	assert.Eventually(t, func() bool { return time.Since(born) > 2*clockTick }, time.Minute, clockTick)
+	c := r.begin()
+	r.sh("mv data/deep/y notes")
+	assert.Equal(t, []string{"notes"}, r.doubts(c))
+}

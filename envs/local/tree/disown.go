@@ -32,6 +32,7 @@ func (r *registry) remove(x *Index) {
 }
 
 // Exempt calls write, and keeps what it does to paths out of every checkpoint of this process.
+// For the commands of other processes, those paths are contested.
 func Exempt(paths []machine.Path, write func() error) error {
 	inUse.mu.RLock()
 	defer inUse.mu.RUnlock()
@@ -39,6 +40,9 @@ func Exempt(paths []machine.Path, write func() error) error {
 		x.mu.Lock()
 		defer x.mu.Unlock()           //nolint:revive // each is held until write has returned
 		defer x.exemptLocked(paths)() //nolint:revive // likewise
+	}
+	for _, x := range inUse.indexes {
+		defer x.announceCommit(paths)() //nolint:revive // withdrawn before any of them looks again
 	}
 	return write()
 }

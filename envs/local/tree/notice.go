@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ const (
 
 // A notice tells other processes where an owner's commands run. It is a file with the format, the
 // owner and the roots, between NULs. It is locked while they run, and then has the time of their end.
+// That of a commit has no owner, and its files for roots.
 type notice struct {
 	path string
 	text string
@@ -49,6 +51,25 @@ func (x *Index) announceLocked(o *owner) {
 		o.notice = &notice{path: filepath.Join(x.noticeDir(), x.id+rand.Text()), text: text}
 	}
 	o.notice.post()
+}
+
+// announceCommit tells other processes that paths are being written, if they run a command there.
+func (x *Index) announceCommit(paths []machine.Path) (done func()) {
+	fields, began := []string{noticeFormat, ""}, time.Now()
+	for _, path := range paths {
+		fields = append(fields, string(path))
+	}
+	n := &notice{path: filepath.Join(x.noticeDir(), x.id+rand.Text()), text: strings.Join(fields, "\x00")}
+	postIfWatched := func() {
+		if slices.ContainsFunc(x.noticedRoots("", began), func(root machine.Path) bool { return slices.ContainsFunc(paths, root.Contains) }) {
+			n.post()
+		}
+	}
+	postIfWatched()
+	return func() {
+		postIfWatched() // a command may have started meanwhile
+		n.withdraw()
+	}
 }
 
 func (n *notice) post() {

@@ -45,6 +45,7 @@ func New(stateDir string) *Index {
 	if stateDir != "" {
 		x.store.dir = filepath.Join(stateDir, "tree")
 	}
+	inUse.add(x)
 	return x
 }
 
@@ -57,7 +58,6 @@ func (x *Index) setUp() {
 			x.homes = append(x.homes, sandbox.FollowLinks(home))
 		}
 	}
-	inUse.add(x)
 }
 
 // Close frees the watches and the copies.

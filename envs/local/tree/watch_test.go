@@ -95,3 +95,16 @@ func TestNestedRootsReportAChangeOnce(t *testing.T) {
 	r.sh("echo 1 >sub/a")
 	assert.Equal(t, []string{"sub/a: - > 1"}, r.describe(c.Checkpoint()))
 }
+
+func TestAnotherProcesssCommitIsContested(t *testing.T) {
+	r := newRig(t, false)
+	r.newIndex(false)     // the one that commits, which has run no command
+	inUse.remove(r.index) // as if it were in a process of its own
+	c := r.begin()
+	require.NoError(t, Exempt([]machine.Path{r.dir + "/a"}, func() error {
+		return os.WriteFile(string(r.dir+"/a"), []byte("patched"), 0o600)
+	}))
+	r.sh("echo 1 >b")
+	assert.Equal(t, []string{"a: - > patched (contested)", "b: - > 1"}, r.describe(c.Checkpoint()))
+	assert.Equal(t, []string{"a: patched > 2"}, r.run("echo 2 >a"))
+}

@@ -199,7 +199,13 @@ type watchedCommand struct {
 }
 
 func (c *watchedCommand) Watch() *machine.Watch {
-	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots()}
+	// An approval lifts the sandbox for the command, and not for what is stored and told of it.
+	profile := c.place.Profile
+	hidden := machine.Hidden{DenyRead: profile.DenyRead}
+	if profile.HideCredentials {
+		hidden.Home, hidden.AllowRead = profile.Home, profile.AllowRead
+	}
+	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots(), Hidden: hidden}
 }
 
 func (c *watchedCommand) Rewatch(ctx context.Context, turnID string) error {

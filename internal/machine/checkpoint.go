@@ -10,6 +10,16 @@ type Watch struct {
 	// Owner is the same for all the commands of one thread. Each change is reported to it once.
 	Owner string `json:"owner"`
 	Roots []Path `json:"roots"`
+	// Hidden stays out of the Checkpoint even if the command itself may read it.
+	Hidden Hidden `json:"hidden,omitzero"`
+}
+
+// Hidden is what the user keeps from the model.
+type Hidden struct {
+	DenyRead []string `json:"denyRead,omitempty"` // absolute globs
+	// Home, if set, hides that user's credential stores, except for what the globs of AllowRead match.
+	Home      Path     `json:"home,omitzero"`
+	AllowRead []string `json:"allowRead,omitempty"`
 }
 
 // A Checkpoint is what an owner's commands have changed since its last one. It leaves out

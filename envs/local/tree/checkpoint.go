@@ -43,10 +43,10 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 	if len(steps) == 0 {
 		return checkpoint
 	}
-	profile := o.profile.Resolve()
+	isHidden := o.hider()
 	p := packer{store: x.store, room: inlineBudget, leftOut: leftOut{}}
 	for _, s := range steps {
-		if profile.CheckRead(s.path) != nil {
+		if isHidden(s.path) {
 			s.gap = hidden
 		}
 		if s.gap != covered {

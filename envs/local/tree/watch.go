@@ -18,6 +18,7 @@ type owner struct {
 	commands map[*Command]bool // true for those that are watched
 	roots    []*root
 	profile  sandbox.Profile
+	hidden   machine.Hidden
 	notice   *notice
 	used     time.Time
 
@@ -47,7 +48,7 @@ type Command struct {
 func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.Profile) (*Command, error) {
 	c := &Command{index: x}
 	return c, x.withRoots(ctx, watch.Roots, func(roots []*root) {
-		c.owner = x.admitLocked(watch.Owner, roots, profile)
+		c.owner = x.admitLocked(watch, roots, profile)
 		c.owner.commands[c] = true
 		x.announceLocked(c.owner)
 	})
@@ -56,7 +57,7 @@ func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.
 // Watch watches an owner's running commands again, until the next stop.
 func (x *Index) Watch(ctx context.Context, watch machine.Watch, profile sandbox.Profile) error {
 	return x.withRoots(ctx, watch.Roots, func(roots []*root) {
-		o := x.admitLocked(watch.Owner, roots, profile)
+		o := x.admitLocked(watch, roots, profile)
 		for c := range o.commands {
 			o.commands[c] = true
 		}
@@ -65,16 +66,16 @@ func (x *Index) Watch(ctx context.Context, watch machine.Watch, profile sandbox.
 }
 
 // admitLocked settles what has changed so far, and returns the owner with its new roots.
-func (x *Index) admitLocked(name string, roots []*root, profile sandbox.Profile) *owner {
+func (x *Index) admitLocked(watch machine.Watch, roots []*root, profile sandbox.Profile) *owner {
 	for _, o := range x.owners {
 		if len(o.commands) == 0 && time.Since(o.used) > ownerLifetime {
 			delete(x.owners, o.name)
 		}
 	}
-	o := x.owners[name]
+	o := x.owners[watch.Owner]
 	if o == nil {
-		o = &owner{name: name, commands: map[*Command]bool{}}
-		x.owners[name] = o
+		o = &owner{name: watch.Owner, commands: map[*Command]bool{}}
+		x.owners[o.name] = o
 	}
 	if o.watched() {
 		for _, r := range o.roots {
@@ -84,7 +85,7 @@ func (x *Index) admitLocked(name string, roots []*root, profile sandbox.Profile)
 		}
 	}
 	x.refreshLocked(roots)
-	o.roots, o.profile, o.used = roots, profile, time.Now()
+	o.roots, o.profile, o.hidden, o.used = roots, profile, watch.Hidden, time.Now()
 	return o
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 func (r *rig) checkpoint(stop bool) []string {
@@ -107,4 +108,14 @@ func TestAnotherProcesssCommitIsContested(t *testing.T) {
 	r.sh("echo 1 >b")
 	assert.Equal(t, []string{"a: - > patched (contested)", "b: - > 1"}, r.describe(c.Checkpoint()))
 	assert.Equal(t, []string{"a: patched > 2"}, r.run("echo 2 >a"))
+}
+
+func TestAWatchHidesWhatAnUnconfinedCommandCanRead(t *testing.T) {
+	r := newRig(t, false)
+	r.sh("mkdir priv; echo 1 >priv/k")
+	hidden := machine.Hidden{DenyRead: []string{sandbox.QuoteGlob(r.dir) + "/priv"}}
+	c, err := r.index.Begin(t.Context(), machine.Watch{Owner: "a", Roots: []machine.Path{r.dir}, Hidden: hidden}, sandbox.Unconfined())
+	require.NoError(t, err)
+	r.sh("echo 2 >priv/k; echo 1 >a")
+	assert.Equal(t, []string{"a: - > 1", "priv/k? the sandbox hides it"}, r.describe(c.Checkpoint()))
 }

@@ -31,8 +31,8 @@ const (
 func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
 	m, s := c.machine, c.machine.session
 	var turnID string
-	var unstopped bool
-	m.update(func() { turnID, unstopped = m.turnID, m.unstopped })
+	var unstopped, awaited bool
+	m.update(func() { turnID, unstopped, awaited = m.turnID, m.unstopped, c.awaited })
 	if unstopped || len(checkpoint.Changes)+len(checkpoint.Gaps) == 0 {
 		return
 	}
@@ -44,12 +44,14 @@ func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
 	var uris []machine.Path
 	for _, change := range checkpoint.Changes {
 		uris = append(uris, origin.Known(change.Path))
-		switch {
-		case change.Contested:
-			gaps = append(gaps, machine.Gap{Path: change.Path, Reason: gapContested})
-		case m.order.overtaken(turnID, change, c.since):
+		if change.Contested {
+			change.Doubt = doubtContested
+		} else if !awaited {
+			change.Doubt = doubtUnawaited
+		}
+		if m.order.overtaken(turnID, change, c.since) {
 			gaps = append(gaps, machine.Gap{Path: change.Path, Reason: gapLate})
-		default:
+		} else {
 			ours = append(ours, change)
 		}
 	}
@@ -69,18 +71,28 @@ func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
 
 func (c *watchedCommand) recordBatch(turnID string, origin review.Origin, batch []treeEdit) error {
 	m := c.machine
+	doubts := map[int]string{}
+	for i, edit := range batch {
+		doubts[i] = cmp.Or(edit.to.Doubt, edit.from.Doubt)
+	}
 	set, err := m.fetch(batch)
 	if err == nil {
-		err = m.session.edits.ledger.RecordCheckpoint(turnID, origin, set, nil)
+		err = m.session.edits.ledger.RecordCheckpoint(turnID, origin, set, doubts, nil)
 	}
 	if err != nil {
 		return err
 	}
 	m.order.note(turnID, set)
-	named := review.Describe(origin, set[:min(len(set), maxShownFiles)])
+	var own patch.Set
+	for i, edit := range set {
+		if doubts[i] != doubtContested && doubts[i] != doubtUnawaited {
+			own = append(own, edit)
+		}
+	}
+	named := review.Describe(origin, own[:min(len(own), maxShownFiles)])
 	m.update(func() {
-		c.shown.add(named, len(set))
-		c.untold.add(named, len(set))
+		c.shown.add(named, len(own))
+		c.untold.add(named, len(own))
 	})
 	return nil
 }
@@ -94,7 +106,7 @@ func (s *Session) recordGaps(turnID string, origin review.Origin, gaps []machine
 		}
 		named = append(named, thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Known(path), Path: origin.Name(path), Reason: gap.Reason})
 	}
-	_ = s.edits.ledger.RecordCheckpoint(turnID, origin, nil, named) // on a full disk, the ledger writes them later
+	_ = s.edits.ledger.RecordCheckpoint(turnID, origin, nil, nil, named) // on a full disk, the ledger writes them later
 }
 
 // recordCrash names as gaps the folders of commands that were running when a sidecar died.

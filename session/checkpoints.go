@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -25,12 +26,18 @@ const (
 
 // Why a turn's review may lack some of what its commands changed.
 const (
-	gapLost      = "the record of what a command changed never arrived"
-	gapCrash     = "the sidecar stopped while a command was running"
-	gapOutlived  = "a command left a process running in the background"
-	gapContested = "another thread's command was running when it changed"
-	gapLate      = "a command and another edit changed it at the same moment"
-	gapUnsaved   = "what a command changed could not be saved"
+	gapLost     = "the record of what a command changed never arrived"
+	gapCrash    = "the sidecar stopped while a command was running"
+	gapOutlived = "a command left a process running in the background"
+	gapLeft     = "a command was still running when the turn ended"
+	gapLate     = "a command and another edit changed it at the same moment"
+	gapUnsaved  = "what a command changed could not be saved"
+)
+
+// Why a change is stored, but not reverted unasked.
+const (
+	doubtContested = "it may not be this thread's change: another thread's command was running too"
+	doubtUnawaited = "it may not be the agent's change: it was made while a command ran in the background"
 )
 
 // checkpoints follows what a thread's commands change, so that review and undo cover it.
@@ -51,7 +58,7 @@ type watchedMachine struct {
 	session *Session
 	env     envs.Environment
 
-	stopping sync.Mutex // is held while a stop that had failed is repeated
+	beginning sync.Mutex // is held while a call begins to wait on a command
 
 	// The lock of checkpoints guards these.
 	turnID  string // the latest that has watched a command here
@@ -98,10 +105,12 @@ func (s *Session) watchedMachine(env envs.Environment) *watchedMachine {
 // watchCommand is tool.Call.Watch.
 func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, place *envs.Place) (terminal.Changes, error) {
 	m := t.session.watchedMachine(grant.Env)
-	if err := m.beginTurn(ctx, t.Ref.TurnID); err != nil {
+	m.beginning.Lock()
+	defer m.beginning.Unlock()
+	if err := m.beginWait(ctx, t.Ref.TurnID); err != nil {
 		return nil, err
 	}
-	c := &watchedCommand{machine: m, place: place, profile: grant.Profile, watched: true, since: m.order.now()}
+	c := &watchedCommand{machine: m, place: place, profile: grant.Profile, turnID: t.Ref.TurnID, watched: true, awaited: true, since: m.order.now()}
 	m.update(func() { m.running = append(m.running, c) })
 	return c, nil
 }
@@ -112,10 +121,12 @@ func (m *watchedMachine) update(change func()) {
 	change()
 }
 
-// beginTurn gives all further changes to a turn. It drops those that were seen since the last one ended.
-func (m *watchedMachine) beginTurn(ctx context.Context, turnID string) error {
-	m.stopping.Lock()
-	defer m.stopping.Unlock()
+// beginWait gives all further changes to a turn, and keeps the earlier ones apart from those of the call that
+// is about to wait. It drops those that were seen since the last turn ended.
+func (m *watchedMachine) beginWait(ctx context.Context, turnID string) error {
+	if m.awaited() == nil {
+		m.catchUp(ctx)
+	}
 	var unstopped bool
 	if m.update(func() { unstopped = m.unstopped }); unstopped {
 		if _, err := m.env.Tree().Checkpoint(ctx, m.session.id, true); err != nil {
@@ -134,10 +145,20 @@ func (m *watchedMachine) watched() (commands []*watchedCommand) {
 	return commands
 }
 
+// awaited returns a running command that a call is waiting on, or nil.
+func (m *watchedMachine) awaited() (command *watchedCommand) {
+	m.update(func() {
+		if i := slices.IndexFunc(m.running, func(c *watchedCommand) bool { return c.awaited }); i >= 0 {
+			command = m.running[i]
+		}
+	})
+	return command
+}
+
 // catchUp records what the running commands have changed so far. It asks the machine only if there are any.
 func (m *watchedMachine) catchUp(ctx context.Context) {
 	if commands := m.watched(); len(commands) > 0 {
-		commands[len(commands)-1].CatchUp(ctx)
+		cmp.Or(m.awaited(), commands[len(commands)-1]).catchUp(ctx)
 	}
 }
 
@@ -153,20 +174,25 @@ func (t *turnContext) stopWatching() {
 	}
 	var stopping sync.WaitGroup
 	for _, m := range machines {
-		stopping.Go(func() { m.stop(t.Ctx, slack) })
+		stopping.Go(func() { m.stop(t.Ctx, t.Ref.TurnID, slack) })
 	}
 	stopping.Wait()
 }
 
-func (m *watchedMachine) stop(ctx context.Context, slack time.Duration) {
+func (m *watchedMachine) stop(ctx context.Context, turnID string, slack time.Duration) {
 	reached := true
 	if commands := m.watched(); len(commands) > 0 {
-		reached = commands[len(commands)-1].takeCheckpoint(ctx, true, slack)
+		reached = cmp.Or(m.awaited(), commands[len(commands)-1]).takeCheckpoint(ctx, true, slack)
+	}
+	for _, c := range m.watched() {
+		if reached && (ctx.Err() == nil || c.turnID != turnID) { // an interrupt ends the turn's own commands
+			c.missed(gapLeft)
+		}
 	}
 	m.update(func() {
 		m.unstopped = m.unstopped || !reached
 		for _, c := range m.running {
-			c.watched = false
+			c.watched, c.awaited = false, false
 		}
 	})
 }
@@ -191,10 +217,13 @@ type watchedCommand struct {
 	machine *watchedMachine
 	place   *envs.Place
 	profile sandbox.Profile
-	since   int64 // when it started, by the machine's editOrder
+	turnID  string // that started it
+	since   int64  // when it started, by the machine's editOrder
 
 	// The lock of checkpoints guards these.
-	watched       bool
+	watched bool
+	// awaited means that a call is waiting on it. What changes at other times is as likely the user's work.
+	awaited       bool
 	shown, untold fileList // for its item, and for the model
 }
 
@@ -208,13 +237,16 @@ func (c *watchedCommand) Watch() *machine.Watch {
 	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots(), Hidden: hidden}
 }
 
-func (c *watchedCommand) Rewatch(ctx context.Context, turnID string) error {
+func (c *watchedCommand) Await(ctx context.Context, turnID string) error {
 	m := c.machine
-	if slices.Contains(m.watched(), c) {
-		return nil
-	}
-	if err := m.beginTurn(ctx, turnID); err != nil {
+	m.beginning.Lock()
+	defer m.beginning.Unlock()
+	if err := m.beginWait(ctx, turnID); err != nil {
 		return err
+	}
+	var unwatched bool
+	if m.update(func() { c.awaited, unwatched = true, !c.watched && slices.Contains(m.running, c) }); !unwatched {
+		return nil
 	}
 	// Marked first: the machine may have heard even if its answer is lost.
 	m.update(func() {
@@ -223,13 +255,21 @@ func (c *watchedCommand) Rewatch(ctx context.Context, turnID string) error {
 		}
 	})
 	if err := m.env.Tree().Watch(ctx, *c.Watch(), c.profile); err != nil {
+		m.update(func() { c.awaited = false })
 		c.missed(gapLost)
 		return fmt.Errorf("its changes could not be watched for undo: %w", err)
 	}
 	return nil
 }
 
-func (c *watchedCommand) CatchUp(ctx context.Context) {
+func (c *watchedCommand) EndWait(ctx context.Context) {
+	c.catchUp(ctx)
+	if ctx.Err() == nil { // or else the changes of this wait are still to come
+		c.machine.update(func() { c.awaited = false })
+	}
+}
+
+func (c *watchedCommand) catchUp(ctx context.Context) {
 	// After an interrupt, or on a broken link, the changes come with the exit or at the end of the turn.
 	if ctx.Err() == nil && c.machine.env.Status().State == thread.Ready && slices.Contains(c.machine.watched(), c) {
 		c.takeCheckpoint(ctx, false, checkpointSlack)

@@ -11,7 +11,7 @@ import (
 )
 
 // Rewind returns the files and the conversation to before one of the user's messages, and gives that back.
-// Unless every file can be returned, the conversation stays as it is, and the error says why.
+// Unless every file that is not in doubt can be returned, the conversation stays as it is, and the error says why.
 func (s *Session) Rewind(ctx context.Context, itemID string) ([]thread.Input, thread.Undo, error) {
 	release, err := s.holdTurns(ctx)
 	if err != nil {
@@ -39,11 +39,11 @@ func (s *Session) Rewind(ctx context.Context, itemID string) ([]thread.Input, th
 	if err != nil {
 		return nil, thread.Undo{}, err
 	}
-	undo, err := s.edits.ledger.UndoAll(ctx, machines{s}, ids)
-	if err == nil && len(undo.Conflicts) == 0 {
+	undo, through, err := s.edits.ledger.UndoAll(ctx, machines{s}, ids)
+	if through {
 		err = s.rollout.AllowRewinds()
 	}
-	if err != nil || len(undo.Conflicts) > 0 {
+	if err != nil || !through {
 		return nil, thread.Undo{}, s.abandonRewind(undo, err)
 	}
 

@@ -180,8 +180,8 @@ func TestAPatchComesAfterWhatARunningCommandHasDone(t *testing.T) {
 		w.NextApproval().Accept()
 		w.End()
 
-		assert.Empty(t, w.review().Gaps)
-		undo(w.Editor, "")
+		require.Len(t, undo(w.Editor, "").Conflicts, 1, "no call was waiting when the command wrote")
+		w.overwrite("f")
 		assert.Equal(t, "0\n", w.Read(w.id+":f"))
 	})
 }
@@ -218,7 +218,7 @@ func TestAnotherThreadsChangeIsNeverReverted(t *testing.T) {
 		review := editortest.Call(w.Editor, wire.ReviewRead, wire.ReviewReadParams{ThreadID: first})
 		require.Len(t, review.Gaps, 1)
 		assert.Equal(t, "theirs", review.Gaps[0].Path)
-		assert.Empty(t, review.Changes)
+		assert.Equal(t, []string{"theirs"}, changedPaths(review.Changes))
 		editortest.Call(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: first})
 		assert.Equal(t, "theirs\n", w.Read(w.id+":theirs"))
 	})

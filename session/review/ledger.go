@@ -66,8 +66,8 @@ func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func
 
 // RecordCheckpoint stores the changes that a turn's command has made already, and
 // where it may have made more. A large checkpoint may come in several calls. Like
-// Record, only one may run at a time.
-func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, gaps []thread.Gap) error {
+// Record, only one may run at a time. doubts says, by an edit's index in set, why it is in doubt.
+func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, doubts map[int]string, gaps []thread.Gap) error {
 	if len(set)+len(gaps) == 0 {
 		return nil
 	}
@@ -75,6 +75,9 @@ func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, g
 		return err
 	}
 	err := l.keep(set, func(edits []storedEdit) error {
+		for i, doubt := range doubts {
+			edits[i].Doubt = doubt
+		}
 		_ = l.remember(record{TurnID: turnID, Origin: origin, Edits: edits, Gaps: gaps}) // it waits for room
 		return nil
 	})

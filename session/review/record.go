@@ -70,6 +70,8 @@ type storedEdit struct {
 	Mode    fs.FileMode  `json:"mode,omitzero"`
 	NewMode fs.FileMode  `json:"newMode,omitzero"` // if it is not Mode
 	NewDirs int          `json:"newDirs,omitzero"`
+	// Doubt, if set, says why no undo may take the edit back unasked.
+	Doubt string `json:"doubt,omitzero"`
 }
 
 func storedEditOf(e patch.Edit) storedEdit {

@@ -68,6 +68,16 @@ func (r *revision) conflicts() (conflicts []thread.Conflict, reasons []string) {
 	return conflicts, reasons
 }
 
+// blocked reports whether a file was left for another reason than a doubt, which no second try would lift.
+func (r *revision) blocked() bool {
+	for tr := range r.left {
+		if tr.doubt() == "" {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *revision) flips(id int) bool {
 	return r.chosen(id) && r.turn.applied(id) == (r.state == thread.Reverted)
 }
@@ -117,6 +127,9 @@ func (r *revision) runBatch(ctx context.Context, batch []*trail, force bool) {
 
 // plan returns what would revise a file that nobody else has touched.
 func (r *revision) plan(tr *trail, force bool) (*transition, error) {
+	if doubt := tr.doubt(); doubt != "" && r.action == undoing && !force {
+		return nil, errors.New(doubt)
+	}
 	if tr.tangled && r.action == undoing && !force {
 		return nil, errTangled
 	}

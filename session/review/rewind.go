@@ -87,27 +87,30 @@ func (l *Ledger) Since(turnIDs []string, steering string) ([]string, error) {
 	return append(partsOf(byTurn(log)[turnID], steering), l.withParts(turnIDs[1:])...), err
 }
 
-// UndoAll undoes turns from the last to the first. It stops after one that has
-// a conflict, which the result then names, as the turns before it build on that file.
-func (l *Ledger) UndoAll(ctx context.Context, machines Machines, ids []string) (thread.Undo, error) {
+// UndoAll undoes turns from the last to the first. It stops short after one that has a conflict,
+// as the turns before it build on that file. A file in doubt is named as a conflict too, but stops nothing.
+func (l *Ledger) UndoAll(ctx context.Context, machines Machines, ids []string) (_ thread.Undo, through bool, _ error) {
 	records, err := l.records()
 	if err != nil {
-		return thread.Undo{}, err
+		return thread.Undo{}, false, err
 	}
 	turns := byTurn(records)
 	var report report
 	for _, id := range slices.Backward(ids) {
 		t, err := l.turn(id, turns[id])
 		if err != nil {
-			return report.ofUndo("those turns"), err
+			return report.ofUndo("those turns"), false, err
 		}
 		if t.noticeDiscards(ctx, machines); t.Undone() {
 			report.add(t.revise(machines, nil, "", "")) // only for its commands and gaps
-		} else if report.add(t.undo(ctx, machines, nil)); len(report.Conflicts) > 0 {
-			break
+			continue
+		}
+		r := t.undo(ctx, machines, nil)
+		if report.add(r); r.blocked() {
+			return report.ofUndo("those turns"), false, nil
 		}
 	}
-	return report.ofUndo("those turns"), nil
+	return report.ofUndo("those turns"), true, nil
 }
 
 // Rewound notes that turns have left the conversation, and with them all that the model has heard since a time.

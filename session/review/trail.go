@@ -52,6 +52,16 @@ func (tr *trail) path() machine.Path { return cmp.Or(tr.last().NewPath, tr.steps
 
 func (tr *trail) label() string { return tr.Name(tr.path()) + " on " + tr.EnvironmentID }
 
+// doubt says why the file is reverted only if the user asks for just that, or is empty.
+func (tr *trail) doubt() string {
+	for _, s := range tr.steps {
+		if s.Doubt != "" {
+			return s.Doubt
+		}
+	}
+	return ""
+}
+
 // any reports whether one of its parts meets a condition.
 func (tr *trail) any(condition func(id int) bool) bool {
 	for i := range tr.hunks {

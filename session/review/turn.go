@@ -149,6 +149,7 @@ func (t *Turn) leftOf(tr *trail) (step, error) {
 		return step{}, err
 	}
 	left := storedEditOf(f.with(t.applied))
+	left.Doubt = tr.doubt()
 	return step{left, func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
 		f, _, err := tr.load()
 		if err != nil || sum == "" {
@@ -176,7 +177,7 @@ func (t *Turn) Undone() bool {
 // A machine that cannot be read is shown as the turn left it.
 func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, error) {
 	t.noticeDiscards(ctx, machines)
-	review := thread.Review{TurnID: t.ID, Gaps: t.gaps}
+	review := thread.Review{TurnID: t.ID, Gaps: slices.Concat(t.gaps, t.doubts())}
 	hunkBytes, textBytes := 0, 0
 	for _, batch := range batches(t.trails) {
 		files, edits, paths := make([]*file, len(batch)), make([]patch.Edit, len(batch)), make([]machine.Path, len(batch))
@@ -211,6 +212,16 @@ func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, er
 		}
 	}
 	return review, nil
+}
+
+// doubts names the files that a review shows, but that undo would leave.
+func (t *Turn) doubts() (gaps []thread.Gap) {
+	for _, tr := range t.trails {
+		if doubt := tr.doubt(); doubt != "" && tr.any(t.applied) {
+			gaps = append(gaps, thread.Gap{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path()), Path: tr.Name(tr.path()), Reason: doubt})
+		}
+	}
+	return gaps
 }
 
 func (t *Turn) describe(f *file, expected, now *machine.Content) thread.FileChange {

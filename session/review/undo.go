@@ -73,7 +73,7 @@ func (t *Turn) Undo(ctx context.Context, machines Machines, overwrite []thread.F
 func (t *Turn) undo(ctx context.Context, machines Machines, overwrite []thread.FileRef) *revision {
 	t.noticeDiscards(ctx, machines)
 	r := t.revise(machines, t.applied, thread.Reverted, undoing)
-	r.run(ctx, t.trails, false)
+	r.run(ctx, slices.DeleteFunc(slices.Clone(t.trails), t.claimed), false)
 	forced := map[thread.FileRef]bool{}
 	for _, ref := range overwrite {
 		forced[ref] = true
@@ -87,6 +87,11 @@ func (t *Turn) undo(ctx context.Context, machines Machines, overwrite []thread.F
 	r.run(ctx, named, true)
 	r.finish()
 	return r
+}
+
+// claimed reports whether the user has settled a file's doubt, by keeping all that is left of its change.
+func (t *Turn) claimed(tr *trail) bool {
+	return tr.doubt() != "" && !tr.any(func(id int) bool { return t.marks[id].state == "" })
 }
 
 // Redo applies again what undos have reverted, but not the hunks that the user reverted one by one.

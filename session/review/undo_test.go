@@ -54,7 +54,7 @@ func (b *bench) command(turnID string, run func()) {
 			set = append(set, e)
 		}
 	}
-	require.NoError(b.t, NewLedger(b.store).RecordCheckpoint(turnID, b.origin, set, nil))
+	require.NoError(b.t, NewLedger(b.store).RecordCheckpoint(turnID, b.origin, set, nil, nil))
 }
 
 func (b *bench) files() map[string]string {
@@ -200,7 +200,7 @@ func TestReviewNamesModesBinaryFilesAndGaps(t *testing.T) {
 		require.NoError(t, os.Chmod(b.dir+"/run", 0o755))
 	})
 	gap := thread.Gap{EnvironmentID: "local", URI: b.ref("big").URI, Path: "big", Reason: "it is too large"}
-	require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, nil, []thread.Gap{gap, gap}))
+	require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, nil, nil, []thread.Gap{gap, gap}))
 
 	review := b.review()
 	assert.Equal(t, []thread.Gap{gap}, review.Gaps)
@@ -262,7 +262,7 @@ func TestAHundredEditsOfALargeFileStoreLittle(t *testing.T) {
 		edit = patch.Edit{OldPath: path, NewPath: path, Before: version()}
 		lines[i*300] = "the agent's\n"
 		edit.After = version()
-		require.NoError(t, ledger.RecordCheckpoint(map[bool]string{true: "turn", false: fmt.Sprint(i)}[i == 99], b.origin, patch.Set{edit}, nil))
+		require.NoError(t, ledger.RecordCheckpoint(map[bool]string{true: "turn", false: fmt.Sprint(i)}[i == 99], b.origin, patch.Set{edit}, nil, nil))
 	}
 	t.Log("stored", stored(b.store))
 	assert.Less(t, stored(b.store), int64(5<<20))
@@ -281,7 +281,7 @@ func TestTheOldestCheckpointsOfAllThreadsGoFirst(t *testing.T) {
 	recent.command("turn", func() { recent.write("f", "middle") })
 	old.command("newer", func() { old.write("g", "newer") })
 	ledger := NewLedger(recent.store)
-	require.NoError(t, ledger.RecordCheckpoint("last", recent.origin, patch.Set{{NewPath: recent.ref("g").URI, After: &machine.Content{Data: []byte("last")}}}, nil))
+	require.NoError(t, ledger.RecordCheckpoint("last", recent.origin, patch.Set{{NewPath: recent.ref("g").URI, After: &machine.Content{Data: []byte("last")}}}, nil, nil))
 
 	require.NoError(t, ledger.Trim(3*onDisk(1), func() []string { return []string{recent.store, old.store} }))
 

@@ -11,10 +11,10 @@ import (
 type Changes interface {
 	// Watch is what the command must be started with.
 	Watch() *machine.Watch
-	// Rewatch gives a later turn the command's further changes.
-	Rewatch(ctx context.Context, turnID string) error
-	// CatchUp records the changes so far of a command that is still running.
-	CatchUp(ctx context.Context)
+	// Await says that a call of that turn is about to wait on the command, as the one that starts it does.
+	Await(ctx context.Context, turnID string) error
+	// EndWait records the changes so far of a command that is still running. Later ones are in doubt.
+	EndWait(ctx context.Context)
 
 	// Exactly one of these three is called: when the command has exited, when it
 	// is not known how it ended, or when it has surely not started.
@@ -36,11 +36,11 @@ type Unwatched struct{}
 // Watch asks for none.
 func (Unwatched) Watch() *machine.Watch { return nil }
 
-// Rewatch does nothing.
-func (Unwatched) Rewatch(context.Context, string) error { return nil }
+// Await does nothing.
+func (Unwatched) Await(context.Context, string) error { return nil }
 
-// CatchUp does nothing.
-func (Unwatched) CatchUp(context.Context) {}
+// EndWait does nothing.
+func (Unwatched) EndWait(context.Context) {}
 
 // Exited does nothing.
 func (Unwatched) Exited(machine.Checkpoint) {}

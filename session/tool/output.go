@@ -32,7 +32,7 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	case <-call.Steered:
 	case <-ctx.Done():
 	}
-	t.Changes.CatchUp(ctx)
+	t.Changes.EndWait(ctx)
 	limit := MaxOutput
 	if tokens >= 1 && tokens < maxOutputTokens {
 		limit = int(tokens) * bytesPerToken

@@ -34,6 +34,9 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 	}
 	if p.Chars == "" {
 		const minPoll, maxPoll = 5 * time.Second, 5 * time.Minute
+		watching, cancel := context.WithTimeout(ctx, minPoll) // its machine may be away
+		defer cancel()
+		_ = t.Changes.Await(watching, call.Card.turn.TurnID) // the review names what was missed
 		call.showUse(t.EnvironmentID, fmt.Sprintf("Wait for terminal %d", t.TerminalID))
 		return Plan{Result: report(ctx, max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll))}, nil
 	}
@@ -51,12 +54,13 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 		return Plan{}, fmt.Errorf("session %d was started before %s was pointed elsewhere, so it takes no more input", t.TerminalID, place.ID)
 	}
 	return Plan{Action: TypeInput{Place: place, Terminal: t, Text: p.Chars}, Run: func(ctx context.Context, _ Grant) (Result, error) {
-		if err := t.Changes.Rewatch(ctx, call.Card.turn.TurnID); err != nil {
+		if err := t.Changes.Await(ctx, call.Card.turn.TurnID); err != nil {
 			return Result{}, fmt.Errorf("nothing was typed into session %d: %w", t.TerminalID, err)
 		}
 		writing, cancel := context.WithTimeout(ctx, 30*time.Second) // it may never read
 		defer cancel()
 		if err := t.Write(writing, []byte(p.Chars)); err != nil {
+			t.Changes.EndWait(ctx)
 			return Result{}, fmt.Errorf("could not type into session %d: %w", t.TerminalID, err)
 		}
 		return report(ctx, clampMs(p.YieldTimeMs, minYield, 30*time.Second)), nil

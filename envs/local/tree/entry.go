@@ -28,6 +28,7 @@ const (
 	covered gap = iota
 	ignored
 	tooLarge
+	outgrown
 	unreadable
 	noRoom
 	versionControl
@@ -43,6 +44,7 @@ func (g gap) at(path machine.Path) machine.Gap {
 	return machine.Gap{Path: path, Reason: [...]string{
 		ignored:        "git ignores it",
 		tooLarge:       "it is larger than 16 MiB",
+		outgrown:       "it grew past 16 MiB, and its earlier version was not kept",
 		unreadable:     "it cannot be read",
 		noRoom:         "there was no room for a copy of it",
 		versionControl: "it belongs to version control",

@@ -75,6 +75,8 @@ func (s *scan) reportFile(at place, now, old *entry) {
 	why := now.gap
 	if why == covered && old != nil {
 		why = old.gap
+	} else if why == tooLarge && old.version().kept() {
+		why = outgrown
 	}
 	switch {
 	case at.quiet:
@@ -142,10 +144,14 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 func (s *scan) keep(at place, e, old *entry) bool {
 	unchanged := old != nil && old.stamp == e.stamp
 	mayCopy := !at.quiet && !unchanged || s.store.canSpare(e.stamp.size)
+	// The change that takes an ignored file past its limit is still covered, for the sake of what it held.
+	wasSmall := old.version().kept() && old.stamp.size <= maxIgnoredFile
 	switch size := e.stamp.size; {
 	case size > machine.MaxCheckpointFile:
 		e.gap = tooLarge
-	case (at.ignored || size > maxIgnoredFile) && at.ignores(e.name, false) && !at.repo.Tracks(at.path+"/"+e.name):
+	case e.stamp.mode == unix.S_IFREG: // root could read it, but a mode of zero stands for none
+		e.gap = unreadable
+	case (at.ignored || size > maxIgnoredFile && !wasSmall) && at.ignores(e.name, false) && !at.repo.Tracks(at.path+"/"+e.name):
 		e.gap = ignored
 	case !mayCopy && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
 		e.gap = noRoom

@@ -237,6 +237,9 @@ func (s *scan) descend(e *entry, above place) {
 		e.folder, e.gap = nil, ignored
 		if err != nil {
 			e.gap = unreadable
+		} else {
+			s.events.watchIgnored(f.parent, above.fd, e.name)
+			e.top = readTop(above.fd, e.name)
 		}
 		if err != nil && !plan.again {
 			s.report(above, e.name, step{gap: unreadable})

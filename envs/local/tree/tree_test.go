@@ -19,14 +19,15 @@ func TestWhatIsCovered(t *testing.T) {
 		setUp, command string
 		want           []string
 	}{
-		"a small ignored file":        {"echo .env >.gitignore; echo 1 >.env", "rm .env", []string{".env: 1 > -"}},
-		"a large ignored file":        {"echo '*.db' >.gitignore; truncate -s 2M a.db", "echo >>a.db", []string{"a.db? git ignores it"}},
-		"a file that grows too large": {"echo 1 >a", "truncate -s 17M a", []string{"a? it is larger than 16 MiB"}},
-		"a large file that shrinks":   {"truncate -s 17M a", "echo 1 >a", []string{"a? it is larger than 16 MiB"}},
-		"an untouched gap":            {ignoredBuild + "truncate -s 17M a", "echo 1 >b", []string{"b: - > 1"}},
-		"an ignored folder that goes": {ignoredBuild, "rm -r build", []string{"build? git ignores it"}},
-		"an ignored folder's top":     {ignoredBuild + "touch -t 200001010000 build", "echo 1 >build/new", []string{"build? git ignores it"}},
-		"a folder ignored no longer":  {ignoredBuild, "rm .gitignore", []string{".gitignore: build/ > -"}},
+		"a small ignored file":          {"echo .env >.gitignore; echo 1 >.env", "rm .env", []string{".env: 1 > -"}},
+		"a large ignored file":          {"echo '*.db' >.gitignore; truncate -s 2M a.db", "echo >>a.db", []string{"a.db? git ignores it"}},
+		"a file that grows too large":   {"echo 1 >a", "truncate -s 17M a", []string{"a? it grew past 16 MiB, and its earlier version was not kept"}},
+		"a file without any permission": {"echo 1 >a", "chmod 0 a", []string{"a? it cannot be read"}},
+		"a large file that shrinks":     {"truncate -s 17M a", "echo 1 >a", []string{"a? it is larger than 16 MiB"}},
+		"an untouched gap":              {ignoredBuild + "truncate -s 17M a", "echo 1 >b", []string{"b: - > 1"}},
+		"an ignored folder that goes":   {ignoredBuild, "rm -r build", []string{"build? git ignores it"}},
+		"an ignored folder's top":       {ignoredBuild + "touch -t 200001010000 build", "echo 1 >build/new", []string{"build? git ignores it"}},
+		"a folder ignored no longer":    {ignoredBuild, "rm .gitignore", []string{".gitignore: build/ > -"}},
 		"a folder ignored from now on": {
 			"mkdir d; echo 1 >d/a; echo 1 >d/b", "echo 2 >d/a; echo d >.gitignore", []string{".gitignore: - > d", "d/a: 1 > 2"},
 		},
@@ -205,4 +206,22 @@ func TestFind(t *testing.T) {
 	assert.Equal(t, []string{"many/file1", "many/file2"}, find("file", 2))
 	assert.Equal(t, []string{"Été", "Main.go"}, find("", 2))
 	assert.Empty(t, find("zz", 9))
+}
+
+func TestAnIgnoredFileIsCoveredAsItOutgrowsItsLimit(t *testing.T) {
+	r := newRig(t, false)
+	r.sh("echo .env >.gitignore; echo 1 >.env")
+	before := r.snapshot(r.dir)
+	c := r.begin()
+	r.sh("truncate -s 2M .env")
+	assert.Equal(t, r.snapshot(r.dir), r.replay(before, c.Checkpoint().Changes))
+	assert.Equal(t, []string{".env? git ignores it"}, r.run("echo >>.env"))
+}
+
+func TestAFolderThatHasComeToBeIgnoredIsStillNamed(t *testing.T) {
+	bothWays(t, func(t *testing.T, r *rig) {
+		r.sh("mkdir priv; echo 1 >priv/k; touch -t 200001010000 priv")
+		r.run("echo priv/ >.gitignore")
+		assert.Equal(t, []string{"priv? git ignores it"}, r.run("rm priv/k"))
+	})
 }

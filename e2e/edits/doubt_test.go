@@ -102,3 +102,23 @@ func TestAnEarlierTurnsCommandIsWatchedWhileItIsPolled(t *testing.T) {
 		assert.Equal(t, before, w.tree())
 	})
 }
+
+func TestTheUsersLinesInTheAgentsNewFileSurvive(t *testing.T) {
+	inEachWorkspace(t, asking, nil, func(t *testing.T, w workspace) {
+		w.Model.Play(w.exec("echo a > new.txt"), w.exec("echo b >> new.txt"), w.exec("echo c >> new.txt"), done)
+		w.Prompt("go")
+		w.NextApproval().Accept()
+		for _, line := range []string{"mine", "more"} {
+			next := w.NextApproval()
+			w.user("echo " + line + " >> new.txt")
+			next.Accept()
+		}
+		w.End()
+
+		assert.Equal(t, 3, w.review().Changes[0].Added)
+		assert.Empty(t, undo(w.Editor, "").Conflicts)
+		assert.Equal(t, "mine\nmore\n", w.Read(w.id+":new.txt"))
+		editortest.Call(w.Editor, wire.TurnRedo, w.Thread())
+		assert.Equal(t, "a\nmine\nb\nmore\nc\n", w.Read(w.id+":new.txt"))
+	})
+}

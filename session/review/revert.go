@@ -130,9 +130,6 @@ func (r *revision) plan(tr *trail, force bool) (*transition, error) {
 	if doubt := tr.doubt(); doubt != "" && r.action == undoing && !force {
 		return nil, errors.New(doubt)
 	}
-	if tr.tangled && r.action == undoing && !force {
-		return nil, errTangled
-	}
 	f, _, err := tr.load()
 	if err != nil {
 		return nil, err

@@ -48,7 +48,9 @@ func (tr *trail) last() step { return tr.steps[len(tr.steps)-1] }
 func (tr *trail) deleted() bool { return tr.last().NewPath == "" }
 
 // path is where the file is afterwards or, if it is deleted, where it was.
-func (tr *trail) path() machine.Path { return cmp.Or(tr.last().NewPath, tr.steps[0].OldPath) }
+func (tr *trail) path() machine.Path {
+	return cmp.Or(tr.last().NewPath, tr.steps[0].OldPath, tr.last().OldPath)
+}
 
 func (tr *trail) label() string { return tr.Name(tr.path()) + " on " + tr.EnvironmentID }
 
@@ -58,6 +60,9 @@ func (tr *trail) doubt() string {
 		if s.Doubt != "" {
 			return s.Doubt
 		}
+	}
+	if tr.tangled {
+		return "it may hold more than the agent's change: something else changed the same lines during the turn"
 	}
 	return ""
 }
@@ -94,7 +99,15 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 			return nil, false, err
 		}
 		clean := false
-		if !slices.ContainsFunc([]*machine.Content{before, left, found}, func(c *machine.Content) bool { return c == nil || c.Link }) {
+		switch {
+		case left == nil || left.Link || found == nil || found.Link:
+		case before == nil && (patch.Binary(left.Data) || patch.Binary(found.Data)):
+		case before == nil: // the agent made the file, which is no longer its alone
+			var added []byte
+			if added, clean = linesAdded(left.Data, found.Data); len(added) > 0 {
+				before, first.OldPath = &machine.Content{Data: added, Mode: next.Mode}, tr.path()
+			}
+		case !before.Link:
 			before = new(*before)
 			before.Data, clean = patch.Merge(left.Data, before.Data, found.Data)
 		}
@@ -105,6 +118,19 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 		return nil, false, err
 	}
 	return applied(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID), tangled, nil
+}
+
+// linesAdded returns the lines that are new in after, and whether they replace none.
+func linesAdded(before, after []byte) (added []byte, only bool) {
+	diff := patch.Compare(before, after)
+	only = true
+	for _, hunk := range diff.Hunks {
+		only = only && hunk.OldStart == hunk.OldEnd
+		for _, line := range diff.New[hunk.NewStart:hunk.NewEnd] {
+			added = append(added, line...)
+		}
+	}
+	return added, only
 }
 
 // A tracker sorts edits into trails.

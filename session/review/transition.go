@@ -14,7 +14,6 @@ import (
 
 var (
 	errEditedSince = errors.New("the same lines have been edited since")
-	errTangled     = errors.New("something else changed the agent's lines during the turn; revert its hunks one by one")
 	errTaken       = errors.New("another file has taken its old name")
 	errUnsaved     = errors.New("it has unsaved changes in the editor")
 )

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -99,7 +101,11 @@ func (x *Index) disownLocked(o *owner, path machine.Path, saved []byte) {
 			continue
 		}
 		if x.couldBe(s.after, saved) {
-			o.steps = slices.Delete(o.steps, i, i+1)
+			if s.mayHideAnotherWrite(last < 0) {
+				o.steps[i].doubt = doubtSave
+			} else {
+				o.steps = slices.Delete(o.steps, i, i+1)
+			}
 			return
 		}
 		if x.couldBe(s.before, saved) && !slices.ContainsFunc(o.steps[:i], func(s step) bool { return s.path == path }) {
@@ -122,6 +128,20 @@ func (x *Index) disownLocked(o *owner, path machine.Path, saved []byte) {
 		mode = s.after.mode | 0o600
 	}
 	s.before, s.newDirs = version{content: kept, size: int64(len(saved)), mode: mode}, 0
+}
+
+// mayHideAnotherWrite reports whether a step that ends in what was saved may hold a command's change
+// too. Dropping it would then lose the earlier version. latest means that the file has no later step.
+func (s step) mayHideAnotherWrite(latest bool) bool {
+	if !s.before.kept() {
+		return false
+	}
+	var stat unix.Stat_t
+	if latest && unix.Lstat(string(s.path), &stat) == nil && stampOf(&stat).changed != s.changed {
+		return true // the save came after this step, and wrote the same again
+	}
+	// Without a count, that would be every save. So it is left at those whose earlier version git lacks.
+	return s.writes == several || s.writes == uncounted && s.before.pack == nil
 }
 
 // couldBe reports whether an editor may have written v for a text, in its own encoding and with its own line ends.

@@ -12,6 +12,7 @@ import (
 // Why undo should ask before it takes a change back.
 const (
 	doubtLastCopy = "it may hold the last copy of something that undo does not cover"
+	doubtSave     = "you saved it while a command ran, and the two changes cannot be told apart"
 )
 
 // maxTopNames is how many names at the top of an ignored folder are remembered.

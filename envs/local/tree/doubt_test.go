@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/internal/sandbox"
@@ -57,4 +58,33 @@ func TestAFileMovedOverAnotherFromDeepInAnIgnoredFolderIsInDoubt(t *testing.T) {
 	c := r.begin()
 	r.sh("mv data/deep/y notes")
 	assert.Equal(t, []string{"notes"}, r.doubts(c))
+}
+
+func TestASaveOverACommandsChangeKeepsTheEarlierVersion(t *testing.T) {
+	for name, test := range map[string]struct {
+		command     string
+		scanBetween bool
+	}{
+		"overwritten":     {command: "echo theirs >a"},
+		"replaced":        {command: "echo theirs >b; mv b a"},
+		"removed":         {command: "rm a"},
+		"saved as it was": {command: "echo saved >a", scanBetween: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, r *rig) {
+				r.sh("echo precious >a")
+				c := r.begin()
+				if r.sh(test.command); test.scanBetween {
+					r.index.Disown(t.Context(), r.dir+"/other", nil)
+					scanned := time.Now()
+					assert.Eventually(t, func() bool { return time.Since(scanned) > clockTick }, time.Minute, clockTick)
+				}
+				r.sh("echo saved >a")
+				r.index.Disown(t.Context(), r.dir+"/a", []byte("saved\n"))
+				checkpoint := c.Checkpoint()
+				require.Equal(t, []string{"a: precious > saved"}, r.describe(checkpoint))
+				assert.Equal(t, doubtSave, checkpoint.Changes[0].Doubt)
+			})
+		})
+	}
 }

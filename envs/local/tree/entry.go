@@ -151,6 +151,15 @@ func (e *entry) version() version {
 	return v
 }
 
+// writes is how often a file was written between two scans.
+type writes uint8
+
+const (
+	uncounted writes = iota
+	once
+	several
+)
+
 // A step is one difference between two scans. With a gap, it has no versions.
 type step struct {
 	path          machine.Path
@@ -161,6 +170,10 @@ type step struct {
 	doubt         string
 	// vanished means that data of which there is no copy may have left its place.
 	vanished bool
+
+	// These tell a save from a command's change.
+	writes  writes
+	changed int64 // of the stamp of after
 
 	vacated uint64 // the inode that was at path, if any
 	arrived uint64 // the inode of a file that is new at path, but older than the previous scan

@@ -10,5 +10,6 @@ func (*events) watchIgnored(*folder, int, string)  {}
 func (*events) unwatch(*folder)                    {}
 func (*events) revisit(*folder)                    {}
 func (*events) drain() (complete bool)             { return false }
+func (*events) writesTo(*folder, string) writes    { return uncounted }
 func (*events) failed() bool                       { return false }
 func (*events) close()                             {}

@@ -39,6 +39,14 @@ type events struct {
 	aboveIgnored map[int]*folder
 	due          []*folder
 	broken       bool
+
+	// writes counts how often each name was written or removed before the last drain. It is nil if events were lost.
+	writes map[watchedName]int
+}
+
+type watchedName struct {
+	watch int
+	name  string
 }
 
 func newEvents() *events {
@@ -123,7 +131,7 @@ func (e *events) drain() (complete bool) {
 	for _, f := range e.due {
 		f.markStale()
 	}
-	e.due, complete = nil, true
+	e.due, e.writes, complete = nil, map[watchedName]int{}, true
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	// What is queued later is for the next scan, or a busy writer could keep us here.
@@ -138,12 +146,34 @@ func (e *events) drain() (complete bool) {
 					f.markStale()
 				}
 			}
+			if mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO|unix.IN_DELETE) != 0 {
+				e.writes[watchedName{watch, unix.ByteSliceToString(rest[unix.SizeofInotifyEvent:])}]++
+			}
 			if mask&unix.IN_IGNORED != 0 {
 				delete(e.aboveIgnored, watch)
 			}
 		}
 	}
-	return complete && (err == nil || errors.Is(err, unix.EAGAIN))
+	if complete = complete && (err == nil || errors.Is(err, unix.EAGAIN)); !complete {
+		e.writes = nil
+	}
+	return complete
+}
+
+// writesTo says how often a file in f was written since the previous scan.
+func (e *events) writesTo(f *folder, name string) writes {
+	if e == nil {
+		return uncounted
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.writes == nil:
+		return uncounted
+	case e.writes[watchedName{f.watch, name}] > 1:
+		return several
+	}
+	return once
 }
 
 // failed reports whether a folder could not be watched. The root then gives all

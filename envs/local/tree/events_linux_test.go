@@ -53,3 +53,14 @@ func TestAFileFromAnUncoveredPlaceIsNotNew(t *testing.T) {
 		}, r.run("mv data data.old; mv a b; mv c c.bak; cp c.bak c"))
 	})
 }
+
+func TestALoneSaveIsInNoDoubt(t *testing.T) {
+	for _, save := range []string{"echo saved >a", "echo saved >b; mv b a", "mv a a~; echo saved >a; rm a~"} {
+		r := newRig(t, false)
+		r.sh("echo 1 >a")
+		c := r.begin()
+		r.sh(save)
+		r.index.Disown(t.Context(), r.dir+"/a", []byte("saved\n"))
+		assert.Empty(t, c.Checkpoint(), save)
+	}
+}

@@ -52,11 +52,11 @@ func (s *scan) examine(f *folder, at place, name string, old *entry) (now entry,
 			return now, false
 		}
 	}
-	s.reportFile(at, &now, old)
+	s.reportFile(f, at, &now, old)
 	return now, true
 }
 
-func (s *scan) reportFile(at place, now, old *entry) {
+func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 	if old != nil && old.folder != nil {
 		if now.gap == unreadable && now.stamp == (stamp{}) { // it may well be there still
 			unseen := at
@@ -87,10 +87,13 @@ func (s *scan) reportFile(at place, now, old *entry) {
 		}
 	case old == nil:
 		s.report(at, now.name, step{after: now.version(), newDirs: at.newDirs, arrived: s.arrival(at, now)})
-	case old.stamp.inode != now.stamp.inode:
-		s.report(at, now.name, step{before: old.version(), after: now.version(), vacated: old.stamp.inode, arrived: s.arrival(at, now)})
-	case old.version() != now.version():
-		s.report(at, now.name, step{before: old.version(), after: now.version(), vacated: old.stamp.inode})
+	case old.version() != now.version() || old.stamp.inode != now.stamp.inode:
+		change := step{before: old.version(), after: now.version(), vacated: old.stamp.inode}
+		change.writes, change.changed = s.events.writesTo(f, now.name), now.stamp.changed
+		if old.stamp.inode != now.stamp.inode {
+			change.arrived = s.arrival(at, now)
+		}
+		s.report(at, now.name, change)
 	}
 }
 

@@ -51,7 +51,7 @@ func TestASaveIsNoCommandsChange(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, false)
-			r.sh("echo 1 >a")
+			r.sh("git init -q; echo 1 >a;" + commit)
 			c := r.begin()
 			r.sh(test.beforeNotice)
 			r.index.Disown(t.Context(), r.dir+"/a", []byte("saved\n"))

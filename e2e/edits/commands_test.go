@@ -280,3 +280,13 @@ func TestDestroyingWhatUndoDoesNotCoverAsksFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAnEmptyFolderMakesWayForTheFileThatHadItsName(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{"notes.txt": "mine\n", "used": "old\n"}, func(t *testing.T, w workspace) {
+		w.Turn("go", w.exec("rm notes.txt used; mkdir notes.txt used"), done)
+		w.user("echo mine > used/f")
+
+		assert.Len(t, undo(w.Editor, "").Conflicts, 1)
+		assert.Equal(t, []string{"mine\n", "mine\n"}, []string{w.Read(w.id + ":notes.txt"), w.Read(w.id + ":used/f")})
+	})
+}

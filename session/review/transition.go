@@ -46,14 +46,14 @@ func (r *revision) fit(ctx context.Context, wanted []*transition, force bool) (p
 			paths = append(paths, t.foldersFor(e)...)
 		}
 	}
-	files, err := r.machines.Read(ctx, wanted[0].Origin, distinct(paths))
+	paths = distinct(paths)
+	now, err := r.read(ctx, wanted[0].Origin, paths)
+	if err == nil && r.clearFolders(ctx, wanted, now) {
+		now, err = r.read(ctx, wanted[0].Origin, paths)
+	}
 	if err != nil {
 		r.leave(wanted, err)
 		return nil
-	}
-	now := map[machine.Path]machine.File{}
-	for _, file := range files {
-		now[file.Path] = file
 	}
 	adapt := rebase
 	if force {
@@ -74,6 +74,29 @@ func (r *revision) fit(ctx context.Context, wanted []*transition, force bool) (p
 		r.planFolders(t, now)
 	}
 	return possible
+}
+
+func (r *revision) read(ctx context.Context, origin Origin, paths []machine.Path) (map[machine.Path]machine.File, error) {
+	files, err := r.machines.Read(ctx, origin, paths)
+	byPath := map[machine.Path]machine.File{}
+	for _, file := range files {
+		byPath[file.Path] = file
+	}
+	return byPath, err
+}
+
+// clearFolders removes the empty folders that stand where files are to come back, and reports whether it tried.
+func (r *revision) clearFolders(ctx context.Context, wanted []*transition, now map[machine.Path]machine.File) bool {
+	var set patch.Set
+	for _, t := range wanted {
+		for _, e := range t.edits {
+			if there := now[e.NewPath]; e.OldPath != e.NewPath && there.Kind == machine.Directory && there.Resolved == e.NewPath {
+				// A commit removes a folder only along with a file, which need not exist.
+				set = append(set, patch.Edit{OldPath: e.NewPath.Resolve(".agent-sidecar-none"), OldDirs: 1})
+			}
+		}
+	}
+	return len(set) > 0 && r.machines.Commit(ctx, wanted[0].Origin, set) == nil
 }
 
 // foldersFor returns the folders below the cwd that an edit needs for a file's new name.

@@ -36,8 +36,14 @@ func (f *FS) Commit(changes []machine.Change, profile sandbox.Profile) error {
 
 func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) error {
 	tx, err := plan(changes, profile)
-	if err != nil || len(tx.Steps) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(tx.Steps) == 0 { // a file that is gone already still takes its empty folders along
+		for _, change := range changes {
+			prune(change.Path, prunable(change, profile))
+		}
+		return nil
 	}
 	tx.fault = f.fault
 	journal, err := f.begin(tx)

@@ -295,9 +295,14 @@ func (tx *transaction) cleanUp(keep map[int]error) {
 		return
 	}
 	for _, step := range tx.Steps {
-		for n, dir := 0, step.Path.Dir(); n < step.Prune && rmdir(dir) == nil; n++ {
-			dir = dir.Dir()
-		}
+		prune(step.Path, step.Prune)
+	}
+}
+
+// prune removes up to count folders above path, as far as they are empty.
+func prune(path machine.Path, count int) {
+	for dir := path.Dir(); count > 0 && rmdir(dir) == nil; count-- {
+		dir = dir.Dir()
 	}
 }
 

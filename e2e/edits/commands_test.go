@@ -188,6 +188,7 @@ func TestAPatchComesAfterWhatARunningCommandHasDone(t *testing.T) {
 
 func TestTheUsersSaveDuringACommandIsNotTheAgents(t *testing.T) {
 	w := workspace{start(t, stage.Plan{Config: unconfined, Files: stage.Files{"users": "old\n", "agents": "old\n"}}), t, "local"}
+	w.user("git init -q; git add .; git -c user.name=u -c user.email=u@example.com commit -qm first; git repack -adq") // or, without events, it is in doubt
 	w.Open("users")
 	w.Model.Play(w.untilGo("true", "echo new > agents"), done)
 	w.Prompt("go")

@@ -21,3 +21,10 @@ func UntilStall(ctx context.Context, subject StallWatcher, limit, slack time.Dur
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	return subject.UntilStall(ctx, slack), cancel
 }
+
+// Outlasting returns a context that ends some time after ctx does, for an answer that is still worth having after an interrupt.
+func Outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() { stop(); cancel() }
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
@@ -80,7 +81,7 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	if !isClosed(t.inbox.waiting()) {
 		return
 	}
-	ctx, cancel := outlasting(ctx, attachmentGrace)
+	ctx, cancel := envs.Outlasting(ctx, attachmentGrace)
 	defer cancel()
 	for _, prompt := range t.inbox.take() {
 		input, words := prompt.Input, wordsOf(prompt.Input)
@@ -93,16 +94,6 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 		}
 		m.addMentions(ctx, words)
 		t.appendHistory(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
-	}
-}
-
-// outlasting returns a context that ends some time after ctx does.
-func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return longer, func() {
-		stop()
-		cancel()
 	}
 }
 

@@ -69,7 +69,7 @@ func (f codexFiles) commit(ctx context.Context, changes []machine.Change, profil
 	}
 	c.confined.FollowSymlinks = new(false)
 
-	ctx, cancel := outlasting(ctx, codexGrace)
+	ctx, cancel := envs.Outlasting(ctx, codexGrace)
 	defer cancel()
 	if err := fileError(c.apply(ctx, changes, files)); err != nil {
 		return c.rollBack(err)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -204,7 +205,7 @@ func (f codexFiles) withHandle(ctx context.Context, open execproto.OpenParams, u
 		return err
 	}
 	err := use(open.Handle)
-	ctx, cancel := outlasting(ctx, commitGrace)
+	ctx, cancel := envs.Outlasting(ctx, commitGrace)
 	defer cancel()
 	if _, closeErr := call(ctx, f.remote, execproto.FileClose, open.Handle); err == nil {
 		err = closeErr

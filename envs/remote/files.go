@@ -195,7 +195,7 @@ func (f *fileSystem) Commit(ctx context.Context, changes []machine.Change, profi
 		return err
 	}
 
-	ctx, cancel := outlasting(ctx, commitGrace)
+	ctx, cancel := envs.Outlasting(ctx, commitGrace)
 	defer cancel()
 	outcome, err := call(ctx, f.remote, execproto.FileCommit, params)
 	if errors.Is(err, envs.ErrOutcomeUnknown) || err != nil && ctx.Err() != nil {
@@ -203,13 +203,6 @@ func (f *fileSystem) Commit(ctx context.Context, changes []machine.Change, profi
 	}
 	f.heard(outcome.Repairs)
 	return cmp.Or(fileError(err), outcome.Err.Cause())
-}
-
-// outlasting returns a context that ends some time after ctx does.
-func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return longer, func() { stop(); cancel() }
 }
 
 // prepare returns the request for a commit, and uploads what does not fit into it.

@@ -86,7 +86,7 @@ func (tr *checkpointTrial) undo() (whole bool) {
 	}
 	for i := range 20 {
 		name := fmt.Sprint("moved", i)
-		assert.True(t, cmp.Or(now[name], now["to/"+name]) == tr.before[name], "%s is lost", name)
+		assert.Equal(t, tr.before[name], cmp.Or(now[name], now["to/"+name]), "%s is lost", name)
 	}
 	return false
 }

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"agent-sidecar/editors/harness/editortest"
@@ -21,16 +22,16 @@ func toItsEnd(script string) scripted.Reply {
 // reviewed counts the changes in the last turn's review, and names its deletions and gaps.
 func reviewed(ed *editortest.Editor) string {
 	review := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID})
-	text := fmt.Sprint(len(review.Changes), " changes")
+	parts := []string{fmt.Sprint(len(review.Changes), " changes")}
 	for _, change := range review.Changes {
 		if change.Kind == thread.Deleted {
-			text += ", deleted " + change.Path
+			parts = append(parts, "deleted "+change.Path)
 		}
 	}
 	for _, gap := range review.Gaps {
-		text += fmt.Sprintf(", not %s: %s", gap.Path, gap.Reason)
+		parts = append(parts, fmt.Sprintf("not %s: %s", gap.Path, gap.Reason))
 	}
-	return text + "."
+	return strings.Join(parts, ", ") + "."
 }
 
 func TestLimitsOfTheIndex(t *testing.T) {

@@ -95,15 +95,14 @@ func TestLimitsOfFileSearch(t *testing.T) {
 			crowd(t, ed.Path("."), n-1)
 			return search(t, ed, "f")
 		}},
-		{name: "folders above a file", edge: 12, accepted: found, refusal: missed, try: func(t *testing.T, n int) string {
-			return search(t, setup{files: stage.Files{strings.Repeat("d/", n) + "leaf": ""}}.editor(t), "leaf")
-		}},
-		{name: "entries below a top folder", edge: 10_000, accepted: found, refusal: missed, try: func(t *testing.T, n int) string {
-			ed := setup{files: stage.Files{"top/z/leaf": ""}}.editor(t)
-			crowd(t, ed.Path("top"), n-2)
-			return search(t, ed, "leaf")
-		}},
 	})
+
+	// An indexed folder has none of the limits of a walk.
+	deep := strings.Repeat("d/", 13) + "leaf"
+	require.Equal(t, found, search(t, setup{files: stage.Files{deep: ""}}.editor(t), "leaf"))
+	crowded := setup{files: stage.Files{"top/z/leaf": ""}}.editor(t)
+	crowd(t, crowded.Path("top"), 10_000)
+	require.Equal(t, found, search(t, crowded, "leaf"))
 }
 
 func TestLimitsOfACP(t *testing.T) {

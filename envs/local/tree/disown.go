@@ -40,11 +40,11 @@ func Exempt(paths []machine.Path, write func() error) error {
 	defer inUse.mu.RUnlock()
 	for _, x := range inUse.indexes {
 		x.mu.Lock()
-		defer x.mu.Unlock()           //nolint:revive // each is held until write has returned
-		defer x.exemptLocked(paths)() //nolint:revive // likewise
+		defer x.mu.Unlock()           // each is held until write has returned
+		defer x.exemptLocked(paths)() // likewise
 	}
 	for _, x := range inUse.indexes {
-		defer x.announceCommit(paths)() //nolint:revive // withdrawn before any of them looks again
+		defer x.announceCommit(paths)() // withdrawn before any of them looks again
 	}
 	return write()
 }

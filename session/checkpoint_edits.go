@@ -152,7 +152,7 @@ func pairRenames(changes []machine.TreeChange) (edits []treeEdit) {
 	slices.SortStableFunc(changes, func(a, b machine.TreeChange) int { return cmp.Compare(a.Path, b.Path) })
 	removed := map[identity][]machine.TreeChange{}
 	for _, change := range changes {
-		if old := change.Before; change.After == nil && old != nil && old.Size > 0 && !isLink(old.Sum) {
+		if old := change.Before; change.After == nil && old != nil && old.Size > 0 && !old.Sum.IsLink() {
 			id := identity{old.Sum, old.Mode}
 			removed[id] = append(removed[id], change)
 		}
@@ -170,8 +170,6 @@ func pairRenames(changes []machine.TreeChange) (edits []treeEdit) {
 	}
 	return slices.DeleteFunc(edits, func(e treeEdit) bool { return renamed[e.to.Path] || len(e.versions()) == 0 })
 }
-
-func isLink(sum machine.Sum) bool { return strings.HasPrefix(string(sum), "link-") }
 
 func inBatches(edits []treeEdit) (batches [][]treeEdit) {
 	start, size := 0, int64(0)
@@ -220,7 +218,7 @@ func (m *watchedMachine) fetch(edits []treeEdit) (set patch.Set, err error) {
 		if version == nil {
 			return "", nil
 		}
-		content := &machine.Content{Data: data[version.Sum], Mode: version.Mode, Link: isLink(version.Sum)}
+		content := &machine.Content{Data: data[version.Sum], Mode: version.Mode, Link: version.Sum.IsLink()}
 		if content.Sum() != version.Sum {
 			err = fmt.Errorf("the machine's copy of %s is damaged", change.Path)
 		}

@@ -165,9 +165,7 @@ func (m *message) attach(environmentID string, file machine.File) {
 	}
 	m.files = append(m.files, key)
 
-	if m.step != nil {
-		m.step.turn.session.secrets.LearnFile(string(file.Path), file.Data)
-	}
+	m.step.turn.session.secrets.LearnFile(string(file.Path), file.Data)
 	body := string(file.Data[:min(len(file.Data), maxAttachment)])
 	image, notImage := tool.Image(file.Data)
 	if notImage == nil { // only its start may have been read

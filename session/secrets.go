@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"agent-sidecar/envs"
-	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/settings"
@@ -112,8 +110,7 @@ func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, p
 	for name, value := range place.Config.EnvPolicy.Set {
 		t.session.secrets.Learn(secret.InVariables([]string{name + "=" + value})...)
 	}
-	roots := append([]machine.Path{place.Cwd}, place.Config.WorkspaceRoots...)
-	found, err := env.Secrets(ctx, envs.SecretSearch{Roots: slices.Compact(roots), Folders: folders}, place.Profile)
+	found, err := env.Secrets(ctx, envs.SecretSearch{Roots: place.Roots(), Folders: folders}, place.Profile)
 	t.session.secrets.Learn(found...)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 )
 
 // MaxFileSize is the largest file that can be read whole or edited.
@@ -108,6 +109,11 @@ type Content struct {
 // A Sum identifies a Content, whatever its mode. It is empty for none.
 type Sum string
 
+const linkMark = "link-"
+
+// IsLink reports whether s is that of a symbolic link.
+func (s Sum) IsLink() bool { return strings.HasPrefix(string(s), linkMark) }
+
 // Sum returns the SHA-256 of c in hexadecimal, marked if c is a link.
 func (c *Content) Sum() Sum {
 	if c == nil {
@@ -116,7 +122,7 @@ func (c *Content) Sum() Sum {
 	digest := sha256.Sum256(c.Data)
 	sum := Sum(hex.EncodeToString(digest[:]))
 	if c.Link {
-		return "link-" + sum
+		return linkMark + sum
 	}
 	return sum
 }

@@ -143,7 +143,7 @@ func (v *versions) read(sum machine.Sum, mode fs.FileMode) (*machine.Content, er
 	} else if err != nil {
 		return nil, err
 	}
-	content := &machine.Content{Data: data, Link: strings.HasPrefix(string(sum), "link-")}
+	content := &machine.Content{Data: data, Link: sum.IsLink()}
 	if content.Sum() != sum {
 		return nil, v.damaged(sum)
 	}

@@ -126,7 +126,7 @@ func launch(ctx context.Context, turnID string, action RunCommand, p execParams,
 	command := machine.Command{
 		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
-		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd, action.Place.Cwd}, config.WorkspaceRoots...)),
+		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd}, action.Place.Roots()...)),
 		Watch:       changes.Watch(),
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +29,7 @@ type agent struct {
 type agentSetup struct {
 	sandboxed    bool
 	environments string // environments.toml
+	work         string // the project; by default an empty folder
 }
 
 const agentConfig = `
@@ -47,7 +49,7 @@ features = { plugins = false, remote_plugin = false, apps = false, api_key_model
 `
 
 func (c *contender) startAgent(setup agentSetup) *agent {
-	a := &agent{model: startModel(), work: c.freshDir("work")}
+	a := &agent{model: startModel(), work: cmp.Or(setup.work, c.freshDir("work"))}
 	mode := "danger-full-access"
 	if setup.sandboxed {
 		mode = "workspace-write"

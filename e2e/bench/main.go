@@ -22,7 +22,10 @@ var suites = []struct {
 	{"long", benchLongTurn},
 	{"executor", benchExecutor},
 	{"scale", benchScale},
+	{"checkout", benchCheckout},
 }
+
+var checkoutFiles = flag.Int("files", 30_000, "how many files the checkout suite's project has")
 
 // A contender is one binary and its samples. In every row, less is better.
 type contender struct {
@@ -41,7 +44,7 @@ func main() {
 	cache, _ := os.UserCacheDir()
 	sidecar := flag.String("sidecar", "bin/agent-sidecar", "the binary to measure")
 	codex := flag.String("codex", "", "Codex's native binary, to measure beside it")
-	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor or scale, with commas")
+	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale or checkout, with commas")
 	rounds := flag.Int("rounds", 5, "how often to run each, in a fresh process")
 	parent := flag.String("dir", cache, "where to work; not a temporary folder, which sandboxes may write")
 	flag.Parse()

@@ -46,7 +46,7 @@ With N, drop that message and all after it, undo what the agent changed since, a
 		} else if err != nil {
 			return err
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(message.Text))
+		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(thread.Draft(rewound.Input)))
 		return reportUndo(cmd.ErrOrStderr(), rewound.Undo)
 	})
 }

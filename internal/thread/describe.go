@@ -32,6 +32,24 @@ func (i Item) Gist() string {
 	return cmp.Or(fmt.Sprintf("%.100s", strings.Join(strings.Fields(i.Text), " ")), "(attachments only)")
 }
 
+// Draft is a user's message as text to edit and send again, for a client that takes only text.
+func Draft(message []Input) string {
+	var parts []string
+	for _, part := range message {
+		switch {
+		case part.Type == FileInput && part.EnvironmentID != "":
+			parts = append(parts, "@"+part.EnvironmentID+":"+string(part.URI))
+		case part.Type == FileInput:
+			parts = append(parts, "@"+string(part.URI))
+		case part.Type == TextInput, part.Type == SelectionInput:
+			parts = append(parts, part.Text)
+		default:
+			parts = append(parts, fmt.Sprintf("(attached: %s)", part.Type))
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
 // Messages returns what the user said in these turns, the latest first.
 func (p Page) Messages() (messages []Item) {
 	for _, turn := range slices.Backward(p.Turns) {

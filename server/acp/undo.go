@@ -103,11 +103,11 @@ func (v *view) rewind(ctx context.Context, argument string) error {
 		return thread.Errorf(thread.BadRequest, "/rewind takes a number from 1 to %d; without one it lists your messages", len(messages))
 	}
 	v.lastUndo.Store(nil)
-	_, _, err = v.session.Rewind(ctx, messages[n-1].ID)
+	input, _, err := v.session.Rewind(ctx, messages[n-1].ID)
 	v.attachment.Flush(ctx)
 	if err != nil {
 		return err
 	}
-	v.remark("The agent has forgotten this message of yours, and all after it:\n" + fenced("", messages[n-1].Text))
+	v.remark("The agent has forgotten this message of yours, and all after it:\n" + fenced("", thread.Draft(input)))
 	return nil
 }

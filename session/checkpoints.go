@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
 	"agent-sidecar/session/terminal"
 	"agent-sidecar/session/tool"
 )
@@ -58,7 +59,8 @@ type watchedMachine struct {
 	session *Session
 	env     envs.Environment
 
-	beginning sync.Mutex // is held while a call begins to wait on a command
+	beginning sync.Mutex   // is held while a call begins to wait on a command
+	saves     sync.RWMutex // is held for reading while a save is on its way there
 
 	// The lock of checkpoints guards these.
 	turnID  string // the latest that has watched a command here
@@ -89,6 +91,12 @@ func (st *stepContext) prepareIndexes() {
 	}
 }
 
+func (c *checkpoints) all() []*watchedMachine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.machines))
+}
+
 func (s *Session) watchedMachine(env envs.Environment) *watchedMachine {
 	c := &s.checkpoints
 	c.mu.Lock()
@@ -103,16 +111,29 @@ func (s *Session) watchedMachine(env envs.Environment) *watchedMachine {
 }
 
 // watchCommand is tool.Call.Watch.
-func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, place *envs.Place) (terminal.Changes, error) {
+func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, action tool.RunCommand) (terminal.Changes, error) {
 	m := t.session.watchedMachine(grant.Env)
 	m.beginning.Lock()
 	defer m.beginning.Unlock()
 	if err := m.beginWait(ctx, t.Ref.TurnID); err != nil {
 		return nil, err
 	}
-	c := &watchedCommand{machine: m, place: place, profile: grant.Profile, turnID: t.Ref.TurnID, watched: true, awaited: true, since: m.order.now()}
+	c := &watchedCommand{
+		machine: m, place: action.Place, profile: grant.Profile, named: namedFiles(action),
+		turnID: t.Ref.TurnID, watched: true, awaited: true, since: m.order.now(),
+	}
 	m.update(func() { m.running = append(m.running, c) })
 	return c, nil
+}
+
+// namedFiles returns the files that a script plainly writes or removes.
+func namedFiles(action tool.RunCommand) (paths []machine.Path) {
+	here := *action.Place
+	here.Cwd = action.Cwd
+	for _, write := range policy.Analyze([]string{action.Shell, "-c", action.Script}, here.Info.Shell.Path).Writes() {
+		paths = append(paths, here.Resolve(write.Name))
+	}
+	return paths
 }
 
 func (m *watchedMachine) update(change func()) {
@@ -164,16 +185,12 @@ func (m *watchedMachine) catchUp(ctx context.Context) {
 
 // stopWatching records the last changes of the turn's commands. What they do from now on belongs to no turn.
 func (t *turnContext) stopWatching() {
-	c := &t.session.checkpoints
-	c.mu.Lock()
-	machines := slices.Collect(maps.Values(c.machines))
-	c.mu.Unlock()
 	slack := checkpointSlack
 	if t.Ctx.Err() != nil {
 		slack = envs.GenerousSlack // the user is waiting
 	}
 	var stopping sync.WaitGroup
-	for _, m := range machines {
+	for _, m := range t.session.checkpoints.all() {
 		stopping.Go(func() { m.stop(t.Ctx, t.Ref.TurnID, slack) })
 	}
 	stopping.Wait()
@@ -197,28 +214,14 @@ func (m *watchedMachine) stop(ctx context.Context, turnID string, slack time.Dur
 	})
 }
 
-// FileSaved tells the threads that the user has saved a file of this machine, so that
-// none takes it for a command's change. saved is called only if a command is running.
-func (h *Host) FileSaved(ctx context.Context, saved func() (machine.Path, []byte, bool)) {
-	for _, s := range h.open() {
-		env, ok := s.version().Manager.Environment(thread.LocalID)
-		if !ok || len(s.watchedMachine(env).watched()) == 0 {
-			continue
-		}
-		if path, data, ok := saved(); ok {
-			env.Tree().Disown(ctx, path, data)
-		}
-		return // all threads share one index
-	}
-}
-
 // A watchedCommand is a command that can write: the terminal.Changes of its terminal.
 type watchedCommand struct {
 	machine *watchedMachine
 	place   *envs.Place
 	profile sandbox.Profile
-	turnID  string // that started it
-	since   int64  // when it started, by the machine's editOrder
+	named   []machine.Path // the files that its script plainly writes
+	turnID  string         // that started it
+	since   int64          // when it started, by the machine's editOrder
 
 	// The lock of checkpoints guards these.
 	watched bool
@@ -234,7 +237,7 @@ func (c *watchedCommand) Watch() *machine.Watch {
 	if profile.HideCredentials {
 		hidden.Home, hidden.AllowRead = profile.Home, profile.AllowRead
 	}
-	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots(), Hidden: hidden}
+	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots(), Hidden: hidden, Named: c.named}
 }
 
 func (c *watchedCommand) Await(ctx context.Context, turnID string) error {
@@ -279,6 +282,7 @@ func (c *watchedCommand) catchUp(ctx context.Context) {
 // takeCheckpoint outlasts an interrupt, because the machine reports each change only once.
 func (c *watchedCommand) takeCheckpoint(ctx context.Context, stop bool, slack time.Duration) (reached bool) {
 	m := c.machine
+	m.awaitSaves()
 	ctx, cancel := envs.UntilStall(context.WithoutCancel(ctx), m.env, checkpointWait, slack)
 	defer cancel()
 	checkpoint, err := m.env.Tree().Checkpoint(ctx, m.session.id, stop)

@@ -204,6 +204,25 @@ func TestTheUsersSaveDuringACommandIsNotTheAgents(t *testing.T) {
 	assert.Equal(t, []string{"mine\n", "old\n"}, []string{w.Read("users"), w.Read("agents")})
 }
 
+func TestTheUsersSaveIsNotTheAgentsOnAMachineThatSharesTheFolder(t *testing.T) {
+	w := workspace{start(t, stage.Plan{Config: unconfined, Files: stage.Files{"users": "old\n", "agents": "old\n"}, Remotes: devbox(nil)}), t, "devbox"}
+	w.user("rmdir ../devbox; ln -s local " + w.Dir("devbox"))
+	w.user("git init -q; git add .; git -c user.name=u -c user.email=u@example.com commit -qm first; git repack -adq")
+	w.Open("users")
+	saved, edit := make(chan struct{}), typed("echo new > agents; exit\n")
+	edit.Hold = saved
+	w.Model.Play(scripted.Use("exec_command", args{"environment_id": w.id, "cmd": "echo waiting; sh", "tty": true, "yield_time_ms": 1}), edit, done)
+	w.Prompt("go")
+	w.Await(editortest.Output("waiting"))
+	w.Edit("users", "mine\n")
+	w.Save("users")
+	editortest.Call(w.Editor, wire.FileRead, wire.FileReadParams{ThreadID: w.ThreadID, Path: "users"}) // so the save has been heard
+	close(saved)
+	w.End()
+
+	assert.Equal(t, []string{"agents"}, changedPaths(w.review().Changes))
+}
+
 func TestAnotherThreadsChangeIsNeverReverted(t *testing.T) {
 	inEachWorkspace(t, unconfined, nil, func(t *testing.T, w workspace) {
 		w.Model.Play(w.untilGo("mkdir empty", "true"))
@@ -262,7 +281,7 @@ func TestACommandWhoseMachineIsLostIsAGap(t *testing.T) {
 }
 
 func TestDestroyingWhatUndoDoesNotCoverAsksFirst(t *testing.T) {
-	files := stage.Files{".gitignore": "data/\nbuild/\n", "data/db": "rows\n", "build/app": "old\n", "a": "1\n", "b": "2\n"}
+	files := stage.Files{".gitignore": "data/\nbuild/\ntmp/\n", "tmp/notes": "mine\n", "data/db": "rows\n", "build/app": "old\n", "a": "1\n", "b": "2\n"}
 	inEachWorkspace(t, "", files, func(t *testing.T, w workspace) {
 		w.user("git init -q")
 		var reasons []string
@@ -270,7 +289,7 @@ func TestDestroyingWhatUndoDoesNotCoverAsksFirst(t *testing.T) {
 			reasons = append(reasons, approval.Reason)
 			return thread.Answer{Decision: thread.Decline}
 		})
-		for _, script := range []string{"rm data/db", "cd data && rm *", ": > data/db", "cp a data/db", "mv data/db .", "sed -i s/r/x/ data/db", "echo | tee data/db"} {
+		for _, script := range []string{"rm data/db", "cd data && rm *", ": > data/db", "cp a data/db", "mv data/db .", "sed -i s/r/x/ data/db", "echo | tee data/db", "echo > tmp/notes"} {
 			assert.Contains(t, result(w.Editor, w.exec(script)), "declined", script)
 		}
 		assert.Equal(t, "rows\n", w.Read(w.id+":data/db"))

@@ -32,3 +32,15 @@ func TestAnApprovedCommandsHiddenFileIsNotStored(t *testing.T) {
 		assert.Equal(t, "priv/k", review.Gaps[0].Path)
 	})
 }
+
+func TestTheReviewNamesWhatAScriptPlainlyChangedDeepInAnIgnoredFolder(t *testing.T) {
+	files := stage.Files{".gitignore": "build/\n", "build/x/appended": "1\n", "build/x/removed": "1\n", "build/x/same": "1\n", "build/y/a.js": "1\n"}
+	inEachWorkspace(t, "", files, func(t *testing.T, w workspace) {
+		w.Turn("go", w.exec("cd build; echo 2 >> x/appended; rm x/removed y/*.js; false && echo > x/same; echo > ../covered"), done)
+		var named []string
+		for _, gap := range w.review().Gaps {
+			named = append(named, gap.Path)
+		}
+		assert.Equal(t, []string{"build/x/appended", "build/x/removed", "build/y/a.js"}, named)
+	})
+}

@@ -12,6 +12,9 @@ type Watch struct {
 	Roots []Path `json:"roots"`
 	// Hidden stays out of the Checkpoint even if the command itself may read it.
 	Hidden Hidden `json:"hidden,omitzero"`
+	// Named are the files that the command plainly writes, perhaps with wildcards in their last part.
+	// One that changes is a Gap even if it lies deep in an ignored folder.
+	Named []Path `json:"named,omitempty"`
 }
 
 // Hidden is what the user keeps from the model.

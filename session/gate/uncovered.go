@@ -20,7 +20,7 @@ const (
 
 // What tools generate, and can generate again.
 var (
-	generatedFolders = strings.Fields(`build dist out target bin obj coverage tmp temp log logs node_modules __pycache__ venv .venv
+	generatedFolders = strings.Fields(`build dist out target bin obj coverage node_modules __pycache__ venv .venv
 		.cache .next .nuxt .gradle .tox .pytest_cache .mypy_cache .ruff_cache`)
 	generatedEndings = strings.Fields(".o .a .so .pyc .class .test .out .log .tmp .pid .prof")
 )
@@ -71,9 +71,9 @@ func overwrittenPaths(ctx context.Context, place *envs.Place, cwd machine.Path, 
 	here := *place
 	here.Cwd = cwd
 	wildcards := 0
-	for _, overwrite := range script.Overwrites() {
+	for _, overwrite := range script.Writes() {
 		named := here.Resolve(overwrite.Name)
-		if isDisposable(place, named) {
+		if overwrite.Appends || isDisposable(place, named) {
 			continue
 		}
 		matches := []machine.Path{named}

@@ -27,12 +27,12 @@ type Script struct {
 	readsFiles bool
 	// unreadable says why its commands are not known.
 	unreadable error
-	// truncates are its redirects that empty a file.
-	truncates []truncation
+	// redirects are those that write a file.
+	redirects []redirect
 }
 
-type truncation struct {
-	name          string
+type redirect struct {
+	Write
 	afterCommands int // how many commands precede it
 }
 
@@ -118,8 +118,8 @@ func (s *Script) visit(node syntax.Node, depth int) {
 
 func (s *Script) visitRedirect(r *syntax.Redirect) {
 	target := resolveWord(r.Word)
-	if r.Op == syntax.RdrOut || r.Op == syntax.RdrClob || r.Op == syntax.RdrAll {
-		s.truncates = append(s.truncates, truncation{target, len(s.commands)})
+	if appends := r.Op == syntax.AppOut || r.Op == syntax.AppAll; appends || r.Op == syntax.RdrOut || r.Op == syntax.RdrClob || r.Op == syntax.RdrAll {
+		s.redirects = append(s.redirects, redirect{Write{Name: target, Appends: appends}, len(s.commands)})
 	}
 	duplicates := (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && strings.Trim(target, "0123456789-") == ""
 	switch {

@@ -9,34 +9,36 @@ import (
 // maxPath is the length past which no system enters a folder.
 const maxPath = 4096
 
-// An Overwrite is a file that a script plainly removes or replaces, if it exists.
-type Overwrite struct {
+// A Write is a file that a script plainly changes or removes.
+type Write struct {
 	// Name is as the script spells it, behind the folder that cd has led to. It may have wildcards.
 	Name string
 	// UnlessFolder means that a folder of that name would only receive files.
 	UnlessFolder bool
+	// Appends means that its content stays.
+	Appends bool
 }
 
-// Overwrites finds what rm, mv, cp, sed -i, truncate, tee and redirects would destroy.
+// Writes finds what rm, mv, cp, sed -i, truncate, tee and redirects would change.
 // It leaves out names that only the running shell knows.
-func (s *Script) Overwrites() []Overwrite { return s.overwritesFrom([]string{"."}) }
+func (s *Script) Writes() []Write { return s.writesFrom([]string{"."}) }
 
-// overwritesFrom takes the folders that the script may be in. A cd may fail or be
+// writesFrom takes the folders that the script may be in. A cd may fail or be
 // in a subshell, so the first folder stays one of them.
-func (s *Script) overwritesFrom(dirs []string) (found []Overwrite) {
-	add := func(overwrites ...Overwrite) {
-		for _, o := range overwrites {
+func (s *Script) writesFrom(dirs []string) (found []Write) {
+	add := func(writes ...Write) {
+		for _, o := range writes {
 			for _, dir := range dirs {
 				if o.Name != "" && !strings.Contains(o.Name, unknown) {
-					found = append(found, Overwrite{within(dir, o.Name), o.UnlessFolder})
+					found = append(found, Write{within(dir, o.Name), o.UnlessFolder, o.Appends})
 				}
 			}
 		}
 	}
-	redirects := s.truncates
+	redirects := s.redirects
 	for i := 0; ; i++ {
 		for ; len(redirects) > 0 && redirects[0].afterCommands <= i; redirects = redirects[1:] {
-			add(Overwrite{Name: redirects[0].name})
+			add(redirects[0].Write)
 		}
 		if i == len(s.commands) {
 			return found
@@ -48,13 +50,13 @@ func (s *Script) overwritesFrom(dirs []string) (found []Overwrite) {
 		}
 		switch name, args := path.Base(argv[0]), argv[1:]; {
 		case c.inner != nil:
-			found = append(found, c.inner.overwritesFrom(dirs)...)
+			found = append(found, c.inner.writesFrom(dirs)...)
 		case oneOf(name, "cd pushd"):
 			if names := fileOperands(args, ""); len(names) == 1 && names[0] != unknown && len(dirs[len(dirs)-1]) < maxPath {
 				dirs = []string{dirs[0], within(dirs[len(dirs)-1], names[0])}
 			}
 		default:
-			add(overwrittenBy(name, args)...)
+			add(writtenBy(name, args)...)
 		}
 	}
 }
@@ -66,32 +68,31 @@ func within(dir, name string) string {
 	return path.Join(dir, name)
 }
 
-func overwrittenBy(program string, args []string) (found []Overwrite) {
+func writtenBy(program string, args []string) (found []Write) {
 	var names []string
+	var appends bool
 	switch program {
 	case "rm", "unlink":
 		names = fileOperands(args, "")
 	case "truncate":
 		names = fileOperands(args, "-s -r --size --reference")
 	case "tee":
-		if !hasOption(args, "a", "--append") {
-			names = fileOperands(args, "")
-		}
+		names, appends = fileOperands(args, ""), hasOption(args, "a", "--append")
 	case "sed":
 		if hasOption(args, "i", "--in-place") {
 			names = fileOperands(args, "-e -f --expression --file") // the script, if it is among them, names no file
 		}
 	case "mv", "cp":
-		return overwrittenByCopy(args, program == "mv")
+		return writtenByCopy(args, program == "mv")
 	}
 	for _, name := range names {
-		found = append(found, Overwrite{Name: name})
+		found = append(found, Write{Name: name, Appends: appends})
 	}
 	return found
 }
 
-// overwrittenByCopy counts the sources of a move too, since undo could not put them back.
-func overwrittenByCopy(args []string, moves bool) (found []Overwrite) {
+// writtenByCopy counts the sources of a move too, since undo could not put them back.
+func writtenByCopy(args []string, moves bool) (found []Write) {
 	sources, destination := fileOperands(args, "-t -S --target-directory --suffix"), ""
 	if i := slices.IndexFunc(args, func(arg string) bool { return oneOf(arg, "-t --target-directory") }); i >= 0 && i+1 < len(args) {
 		destination = args[i+1]
@@ -102,14 +103,14 @@ func overwrittenByCopy(args []string, moves bool) (found []Overwrite) {
 	}
 	replaces := !hasOption(args, "n", "--no-clobber")
 	if replaces {
-		found = append(found, Overwrite{Name: destination, UnlessFolder: true})
+		found = append(found, Write{Name: destination, UnlessFolder: true})
 	}
 	for _, source := range sources {
 		if moves {
-			found = append(found, Overwrite{Name: source})
+			found = append(found, Write{Name: source})
 		}
 		if replaces && source != unknown && destination != unknown {
-			found = append(found, Overwrite{Name: path.Join(destination, path.Base(source)), UnlessFolder: true})
+			found = append(found, Write{Name: path.Join(destination, path.Base(source)), UnlessFolder: true})
 		}
 	}
 	return found

@@ -6,13 +6,13 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestOverwrites(t *testing.T) {
+func TestWrites(t *testing.T) {
 	for script, want := range map[string][]string{
 		"rm a -- -b":                       {"a", "-b"},
 		"sudo rm /x ~/y":                   {"/x", "~/y"},
 		"rm data/*.db $unknown":            {"data/*.db"},
-		"echo > a; echo >> b; echo &> c":   {"a", "c"},
-		"cat < a 2>&1 | tee b | tee -a c":  {"b"},
+		"echo > a; echo >> b; echo &> c":   {"a", "b+", "c"},
+		"cat < a 2>&1 | tee b | tee -a c":  {"b", "c+"},
 		"cd sub && echo > a":               {"a", "sub/a"},
 		"echo > a; cd sub":                 {"a"},
 		"cd sub; bash -c 'rm a'":           {"a", "sub/a"},
@@ -24,9 +24,11 @@ func TestOverwrites(t *testing.T) {
 		"go test ./... && git status":      nil,
 	} {
 		var got []string
-		for _, overwrite := range Analyze([]string{"sh", "-c", script}, "").Overwrites() {
-			if got = append(got, overwrite.Name); overwrite.UnlessFolder {
+		for _, write := range Analyze([]string{"sh", "-c", script}, "").Writes() {
+			if got = append(got, write.Name); write.UnlessFolder {
 				got[len(got)-1] += "?"
+			} else if write.Appends {
+				got[len(got)-1] += "+"
 			}
 		}
 		assert.Equal(t, want, got, script)

@@ -27,7 +27,7 @@ type Call struct {
 	// Commit makes the edits that a Grant allows, so that they can be reviewed and undone.
 	Commit func(ctx context.Context, grant Grant, origin review.Origin, set patch.Set) error
 	// Watch does the same for what a command that is about to start will change.
-	Watch func(ctx context.Context, grant Grant, place *envs.Place) (terminal.Changes, error)
+	Watch func(ctx context.Context, grant Grant, action RunCommand) (terminal.Changes, error)
 }
 
 // A Step is what was there when the model was offered the tool. It can only be read.

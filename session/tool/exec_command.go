@@ -103,7 +103,7 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 func start(ctx context.Context, call *Call, action RunCommand, p execParams, grant Grant, item *feed.Item) (t *terminal.Terminal, err error) {
 	var changes terminal.Changes = terminal.Unwatched{}
 	if grant.Writes {
-		if changes, err = call.Watch(ctx, grant, action.Place); err != nil {
+		if changes, err = call.Watch(ctx, grant, action); err != nil {
 			return nil, err
 		}
 	}

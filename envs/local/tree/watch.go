@@ -40,13 +40,14 @@ func (o *owner) watched() bool {
 type Command struct {
 	index *Index
 	owner *owner
+	named namedFiles
 	// endedWatched, under the Index's lock, says that its exit is due a checkpoint.
 	endedWatched bool
 }
 
 // Begin returns once the content of the roots is safe. All that changes from then on is the command's.
 func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.Profile) (*Command, error) {
-	c := &Command{index: x}
+	c := &Command{index: x, named: stampNamed(watch.Named)}
 	return c, x.withRoots(ctx, watch.Roots, func(roots []*root) {
 		c.owner = x.admitLocked(watch, roots, profile)
 		c.owner.commands[c] = true
@@ -111,7 +112,9 @@ func (c *Command) Checkpoint() machine.Checkpoint {
 	if !c.endedWatched {
 		return machine.Checkpoint{}
 	}
-	return c.index.checkpointLocked(c.owner)
+	checkpoint := c.index.checkpointLocked(c.owner)
+	checkpoint.Gaps = append(checkpoint.Gaps, c.named.gapsLocked(c.owner, checkpoint.Gaps)...)
+	return checkpoint
 }
 
 // Checkpoint reports what an owner's commands have changed so far. With stop, they are watched no longer.

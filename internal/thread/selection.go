@@ -21,6 +21,8 @@ type Selection struct {
 	Cwd machine.Path `json:"cwd,omitzero"`
 	// Workdir is set by the sidecar if Cwd is the environment's workdir. While the two are equal, Cwd follows the file.
 	Workdir machine.Path `json:"workdir,omitzero"`
+	// Mirror keeps Cwd equal to the thread's local folder. It is not for local itself.
+	Mirror bool `json:"mirror,omitzero"`
 	// WorkspaceRoots default to Cwd, unless that is a home folder or the root.
 	WorkspaceRoots []machine.Path    `json:"workspaceRoots,omitempty"`
 	Config         EnvironmentConfig `json:"config,omitzero"`

@@ -83,6 +83,8 @@ func (v *Version) selectEnvironments(wanted []thread.Selection) error {
 			return fmt.Errorf("there is no environment %q; the known ones are: %s", id, strings.Join(v.Manager.IDs(), ", "))
 		} else if _, twice := Find(selections, id); twice {
 			return fmt.Errorf("environment %q is selected twice", id)
+		} else if selection.Mirror && id == thread.LocalID {
+			return fmt.Errorf("environment %q cannot be a mirror: it has the folder that mirrors follow", id)
 		} else if err := given.Validate(); err != nil {
 			return fmt.Errorf("environment %q: %w", id, err)
 		}

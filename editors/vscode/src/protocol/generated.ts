@@ -479,6 +479,7 @@ export interface Selection {
   environmentId: string;
   cwd?: MachinePath;
   workdir?: MachinePath;
+  mirror?: boolean;
   workspaceRoots?: MachinePath[];
   config?: EnvironmentConfig;
 }

@@ -144,6 +144,9 @@ func (l *Launcher) Write(data []byte) (int, error) {
 	return n, err
 }
 
+// CloseWrite ends the program's input.
+func (l *Launcher) CloseWrite() error { return l.stdin.Close() }
+
 // Close ends the program and waits for that.
 func (l *Launcher) Close() error {
 	l.stop.Do(func() {

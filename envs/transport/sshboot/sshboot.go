@@ -37,7 +37,11 @@ type Host struct {
 
 // Dial connects to the host's executor. Only the bootstrap is bound by ctx.
 func (h Host) Dial(ctx context.Context) (rpc.Transport, error) {
-	ssh, err := transport.Program{Name: "ssh", Args: h.arguments(), Env: h.Env, SearchPath: h.SearchPath}.Launch()
+	args := h.arguments()
+	if !h.hasConnectTimeout(ctx) {
+		args = append([]string{"-o", "ConnectTimeout=10"}, args...) // or a dead host would take minutes
+	}
+	ssh, err := h.launch(args)
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +59,34 @@ func (h Host) Dial(ctx context.Context) (rpc.Transport, error) {
 	return ssh.Transport(), nil
 }
 
+func (h Host) launch(args []string) (*transport.Launcher, error) {
+	return transport.Program{Name: "ssh", Args: args, Env: h.Env, SearchPath: h.SearchPath}.Launch()
+}
+
+// hasConnectTimeout asks ssh, without connecting, whether the user has set one.
+func (h Host) hasConnectTimeout(ctx context.Context) bool {
+	ssh, err := h.launch(append([]string{"-G"}, h.arguments()...))
+	if err != nil {
+		return false
+	}
+	defer ssh.Close()
+	defer context.AfterFunc(ctx, func() { _ = ssh.Close() })()
+	_ = ssh.CloseWrite()
+	settings, _ := io.ReadAll(io.LimitReader(ssh, rpc.MaxNoise)) // the real attempt reports a failure
+	_, value, found := strings.Cut(string(settings), "\nconnecttimeout ")
+	return found && !strings.HasPrefix(value, "none")
+}
+
 // arguments has the user's options between those that must hold and those that
-// are only defaults, since ssh keeps the first value that it is given.
+// are only defaults, since ssh keeps the first value that it is given. Even a default
+// beats ~/.ssh/config, so each one needs a reason.
 func (h Host) arguments() []string {
 	return slices.Concat(
 		[]string{"-T", "-o", "BatchMode=yes", "-o", "RemoteCommand=none"},
 		h.Args,
-		[]string{"-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=10", "-o", "ClearAllForwardings=yes"},
-		[]string{"-o", "ControlMaster=no"},  // use the user's, but be none: their sessions would end with ours
-		[]string{"--", h.Destination, "sh"}, // one word, which every login shell reads alike
+		[]string{"-o", "ClearAllForwardings=yes"}, // or we would take the ports from the user's own session
+		[]string{"-o", "ControlMaster=no"},        // use the user's, but be none: their sessions would end with ours
+		[]string{"--", h.Destination, "sh"},       // one word, which every login shell reads alike
 	)
 }
 

@@ -3,6 +3,7 @@ package sshboot
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -98,6 +99,24 @@ func TestFailuresNameTheCauseAndLeaveNothing(t *testing.T) {
 			assert.ErrorContains(t, err, want)
 			assert.Empty(t, uploads(dir))
 		})
+	}
+}
+
+func TestTheUsersTimeOutsHold(t *testing.T) {
+	ssh, err := exec.LookPath("ssh")
+	if err != nil {
+		t.Skip("there is no ssh")
+	}
+	dir := fakeMac(t, map[string]string{
+		"ssh_config": "ServerAliveInterval 77\nHost slow\nConnectTimeout 60\n",
+		// It only prints its settings, and connects to nothing.
+		"bin/ssh": "#!/bin/sh\ncd \"${0%/*}/..\" && " + ssh + " -F ssh_config -G \"$@\" | tee settings\n",
+	})
+	for destination, want := range map[string]string{"slow": "60", "usual": "10"} {
+		_, err := startedWith(testrig.Context(t), destination)
+		require.Error(t, err)
+		assert.Contains(t, testrig.ReadFile(t, dir+"/settings"), "\nconnecttimeout "+want+"\n")
+		assert.Contains(t, testrig.ReadFile(t, dir+"/settings"), "\nserveraliveinterval 77\n")
 	}
 }
 

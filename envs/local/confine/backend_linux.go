@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -44,10 +45,10 @@ func bestOf(first, second func() (*backend, error)) (*backend, error) {
 	}
 	b, err := second()
 	if err != nil {
-		return nil, fmt.Errorf("%w, and %w", why, err)
+		return nil, fmt.Errorf("%w, and %w", err, why)
 	}
 	fallback := *b
-	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: fmt.Sprintf("%v. %s", why, b.Caveat)}
+	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: strings.TrimSpace(fmt.Sprintf("%v. %s", why, b.Caveat))}
 	return &fallback, nil
 }
 

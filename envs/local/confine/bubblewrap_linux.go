@@ -1,7 +1,6 @@
 package confine
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,15 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/confine/shield"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
-)
-
-const (
-	envProgram = "/usr/bin/env"
-	// Signals for the command go to its whole group. If bwrap died of them, the
-	// command's handlers would be cut short, so only the command heeds them.
-	commandSignals = "INT,QUIT,TERM"
 )
 
 // bubblewrap confines a command in namespaces of its own.
@@ -31,7 +24,7 @@ type bubblewrap struct {
 func probeBubblewrap() (*backend, error) {
 	program, err := findProgram("bwrap")
 	if err != nil {
-		return nil, errors.New("bubblewrap (bwrap) is not installed")
+		return nil, errNoBubblewrap
 	}
 	w := &bubblewrap{program: program}
 	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap}, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap}
@@ -45,7 +38,7 @@ func probeBubblewrap() (*backend, error) {
 	b.proxy = nil
 	b.Caveat = fmt.Sprintf("Confined commands cannot reach allowed hosts, because their proxy cannot be set up (%v).", err)
 	if err := b.trial(); err != nil {
-		return nil, fmt.Errorf("bubblewrap does not work here (%w)", err)
+		return nil, explainBubblewrap(err, os.DirFS("/proc"))
 	}
 	return b, nil
 }
@@ -60,11 +53,11 @@ func findProgram(name string) (string, error) {
 }
 
 func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
-	outer := []string{envProgram, "--ignore-signal=" + commandSignals}
+	first, outer := w.program, []string{w.program}
 	options := []string{"--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"}
 	switch c.network {
 	case sandbox.Proxied:
-		outer = append(outer, w.network.enter()...)
+		first, outer = w.network.program(), append(w.network.enter(), w.program)
 	case sandbox.Offline:
 		options = append(options, "--unshare-net")
 	}
@@ -94,36 +87,25 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		return err
 	}
 
-	// What steers the dynamic loader must not reach the unconfined programs.
-	inner := []string{envProgram, "--default-signal=" + commandSignals}
-	cmd.Env = slices.DeleteFunc(slices.Clone(cmd.Env), func(entry string) bool {
-		steers := strings.HasPrefix(entry, "LD_") || strings.HasPrefix(entry, "GCONV_PATH=") || strings.HasPrefix(entry, "LOCPATH=")
-		if steers {
-			inner = append(inner, entry)
-		}
-		return steers
-	})
-	if !slices.ContainsFunc(cmd.Env, func(entry string) bool { return strings.HasPrefix(entry, "PWD=") }) { // bwrap adds it
-		inner = slices.Insert(inner, 1, "--unset=PWD")
+	self, err := os.Open(selfProgram)
+	if err != nil {
+		return err
 	}
+	options = append(options, "--symlink", "/proc/self/fd/"+c.inherit(cmd, self), shield.InnerName)
 
-	argv, exact := envCanRun(cmd)
-	if !exact {
-		self, err := os.Open(selfProgram)
-		if err != nil {
-			return err
+	var heldBack []string
+	cmd.Env = slices.DeleteFunc(slices.Clone(cmd.Env), func(entry string) bool {
+		held := slices.ContainsFunc(onlyForCommand, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		if held {
+			heldBack = append(heldBack, entry)
 		}
-		fd := c.inherit(cmd, self)
-		options = append(options, linkHelper(fd)...)
-		argv = append([]string{helperName, runMode, fd, cmd.Path}, cmd.Args...)
-	}
-	cmd.Path, cmd.Args = envProgram, slices.Concat(outer, []string{w.program}, options, []string{"--"}, inner, argv)
+		return held
+	})
+	inner := shield.Inner(heldBack, cmd.Path, cmd.Args)
+	cmd.Path, cmd.Args = selfProgram, shield.Outer(first, slices.Concat(outer, options, []string{"--"}, inner))
 	return nil
 }
 
-// envCanRun returns the arguments with which env runs cmd, unless env would
-// take the program for an assignment or cannot give it the name it asks for.
-func envCanRun(cmd *exec.Cmd) (argv []string, ok bool) {
-	renamed := filepath.Base(cmd.Args[0]) != filepath.Base(cmd.Path)
-	return append([]string{cmd.Path}, cmd.Args[1:]...), !renamed && !strings.Contains(cmd.Path, "=")
-}
+// onlyForCommand begin the variables that the programs on the way to a command must not get. Most
+// would steer the dynamic loader or Go's runtime, outside the sandbox. bwrap would replace PWD.
+var onlyForCommand = []string{"LD_", "GCONV_PATH=", "LOCPATH=", "GODEBUG=", "GOMEMLIMIT=", "PWD="}

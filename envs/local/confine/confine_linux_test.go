@@ -307,7 +307,7 @@ func TestCommandKeepsItsNameAndVariables(t *testing.T) {
 		assert.Equal(r, "custom\n", output)
 
 		env := []string{"A=1", "LD_LIBRARY_PATH=lib"}
-		output, _, _ = r.start("", func(cmd *exec.Cmd) { cmd.Path, cmd.Args, cmd.Env = envProgram, []string{"env"}, env }).finish(r)
+		output, _, _ = r.start("", func(cmd *exec.Cmd) { cmd.Path, cmd.Args, cmd.Env = "/usr/bin/env", []string{"env"}, env }).finish(r)
 		assert.ElementsMatch(r, env, strings.Fields(output))
 	})
 }

@@ -109,8 +109,9 @@ func (n *sharedNetwork) program() string {
 	return n.nsenter
 }
 
-// enter returns the words that run a command in this network.
+// enter returns the arguments with which program runs a command in this network. BusyBox's
+// nsenter knows only the short options, and has to be called by that name.
 func (n *sharedNetwork) enter() []string {
 	held := func(file *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()) }
-	return []string{n.nsenter, "--preserve-credentials", "--user=" + held(n.user), "--net=" + held(n.net), "--"}
+	return []string{"nsenter", "--preserve-credentials", "-U" + held(n.user), "-n" + held(n.net), "--"}
 }

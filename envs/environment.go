@@ -37,6 +37,10 @@ type Environment interface {
 	Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
 	Tree() Tree
+	// OpenStream opens a stream of a kind, whose service obeys profile. It takes no round trip:
+	// a refusal comes as the stream's end. The stream is aborted when ctx ends. A machine without
+	// streams, or without that kind, fails with errors.ErrUnsupported.
+	OpenStream(ctx context.Context, kind StreamKind, params any, profile sandbox.Profile) (Stream, error)
 	// Secrets returns the values to mask: those in the machine's variables, its
 	// registry files and the files that search finds, as far as profile shows them.
 	Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error)

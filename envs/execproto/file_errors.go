@@ -40,6 +40,7 @@ var fileErrorKinds = [...]struct {
 	{"notFound", &fs.ErrNotExist, CodeNotFound},
 	{"permission", &fs.ErrPermission, jsonrpc2.InternalError},
 	{"invalid", &fs.ErrInvalid, jsonrpc2.InvalidRequest},
+	{"unsupported", &errors.ErrUnsupported, jsonrpc2.InternalError},
 }
 
 // NewFileError returns the wire form of err, or nil for none.

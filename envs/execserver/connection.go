@@ -50,6 +50,7 @@ func (c *connection) serve(ctx context.Context) error {
 	c.serveProcesses(routes)
 	c.serveTree(routes)
 	defer c.serveFiles(routes)()
+	defer c.serveStreams(routes)()
 	c.peer.Start(routes)
 
 	select {
@@ -124,6 +125,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree,
+		execproto.CanStream,
 	)), err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
+	"agent-sidecar/internal/mux"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -29,6 +30,7 @@ var errHungUp = errors.New("the executor closed the connection")
 type link struct {
 	monitor   *execproto.Monitor
 	conn      *rpc.Conn
+	streams   *mux.Link
 	heartbeat time.Duration
 	calls     atomic.Int32 // under way
 	pace      pace
@@ -48,6 +50,7 @@ func (r *Machine) connect(resume *remoteSession) (*link, error) {
 	}
 	l := &link{monitor: execproto.NewMonitor(transport), heartbeat: r.options.Heartbeat}
 	l.conn = rpc.NewConn(l.monitor, rpc.Options{Dialect: rpc.ExecServer})
+	l.streams = execproto.NewStreams(l.conn, nil)
 	l.conn.Start(l.routes())
 
 	ctx, cancel = context.WithTimeout(r.ctx, r.options.InitializeTimeout)
@@ -68,7 +71,7 @@ func (r *Machine) connect(resume *remoteSession) (*link, error) {
 }
 
 func (l *link) routes() *rpc.Routes {
-	routes := &rpc.Routes{}
+	routes := &rpc.Routes{Frames: l.streams.Receive}
 	for _, method := range []string{execproto.ProcessOutput, execproto.ProcessDial, execproto.ProcessExited, execproto.ProcessClosed} {
 		rpc.Listen(routes, method, func(ctx context.Context, event execproto.Event) error {
 			if p := l.listener.Load().process(event.ProcessID); p != nil {
@@ -166,6 +169,7 @@ func callOn[P, R any](ctx context.Context, l *link, method rpc.Method[P, R], par
 func (l *link) close() {
 	_ = l.monitor.Close()
 	_ = l.conn.Close()
+	l.streams.Close(fmt.Errorf("%w: %w", envs.ErrLinkBroken, l.cause()))
 }
 
 func (l *link) broken() bool {

@@ -135,6 +135,9 @@ func (t *websocketTransport) ReadMessage() ([]byte, error) {
 		}
 		return nil, &rpc.BadMessage{Cause: rpc.ErrTooLarge, Head: t.message.Bytes()}
 	}
+	if rpc.IsFrame(t.message.Bytes()) {
+		return t.message.Bytes(), nil
+	}
 	return bytes.TrimSpace(t.message.Bytes()), nil
 }
 
@@ -148,10 +151,14 @@ func (t *websocketTransport) WriteMessages(messages ...[]byte) error {
 }
 
 func (t *websocketTransport) write(message []byte) error {
-	if len(message) <= maxFrame {
-		return t.conn.Write(context.Background(), websocket.MessageText, message)
+	kind := websocket.MessageText
+	if rpc.IsFrame(message) {
+		kind = websocket.MessageBinary
 	}
-	writer, err := t.conn.Writer(context.Background(), websocket.MessageText)
+	if len(message) <= maxFrame {
+		return t.conn.Write(context.Background(), kind, message)
+	}
+	writer, err := t.conn.Writer(context.Background(), kind)
 	if err != nil {
 		return err
 	}

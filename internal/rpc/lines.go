@@ -3,9 +3,11 @@ package rpc
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -14,6 +16,7 @@ import (
 const MaxNoise = 64 << 10
 
 // Lines returns a Transport of one message per line (NDJSON). Blank lines are skipped.
+// A frame gives its own length, and has no line end.
 func Lines(r io.ReadCloser, w io.WriteCloser) Transport {
 	return &lines{pipes: newPipes(r, w)}
 }
@@ -38,6 +41,9 @@ func (l *lines) ReadMessage() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		if string(line) == frameMark && !l.noisy {
+			return l.readFrame()
+		}
 		if l.noisy {
 			if line, err = l.dropNoise(line); err != nil {
 				return nil, err
@@ -47,6 +53,21 @@ func (l *lines) ReadMessage() ([]byte, error) {
 			return line, nil
 		}
 	}
+}
+
+// readFrame reads the rest of a frame whose mark has been read.
+func (l *lines) readFrame() ([]byte, error) {
+	length, err := l.in.Peek(4)
+	if err != nil {
+		return nil, err
+	}
+	size := int64(frameHeader) + int64(binary.BigEndian.Uint32(length))
+	if size > MaxMessageSize {
+		return nil, ErrDamagedFrame
+	}
+	l.long = append(slices.Grow(l.long[:0], int(size)), frameMark...)[:size]
+	_, err = io.ReadFull(l.in, l.long[len(frameMark):])
+	return l.long, err
 }
 
 func (l *lines) readLine() ([]byte, error) {
@@ -94,6 +115,10 @@ func (l *lines) dropNoise(line []byte) ([]byte, error) {
 
 func (l *lines) WriteMessages(messages ...[]byte) error {
 	for _, message := range messages {
+		if IsFrame(message) {
+			_, _ = l.out.Write(message)
+			continue
+		}
 		if bytes.IndexByte(message, '\n') >= 0 { // in JSON it can only be spacing
 			message = bytes.ReplaceAll(message, []byte("\n"), []byte(" "))
 		}

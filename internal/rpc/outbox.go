@@ -9,8 +9,10 @@ import (
 // room than notifications, so that a flood of output cannot stop the reader,
 // which must still hear "interrupt" and the end of input.
 const (
+	frameRoom        = 128 << 10
 	notificationRoom = 256 << 10
 	replyRoom        = 8 << 20
+	signalRoom       = 2 * MaxMessageSize
 )
 
 // An outbox queues messages for the one goroutine that writes them.

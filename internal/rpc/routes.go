@@ -23,6 +23,9 @@ type Routes struct {
 	// Unrouted, if set, gets the notifications that have no handler; else they are dropped.
 	// Its params are valid until it returns.
 	Unrouted func(method string, params []byte)
+	// Frames, if set, gets the body of each binary frame, in order with the other messages.
+	// The body is valid until it returns. An error ends the connection.
+	Frames func(body []byte) error
 
 	handlers map[string]Handler
 }

@@ -27,6 +27,14 @@ func (s *stream) Read(context.Context) (jsonrpc2.Message, int64, error) {
 	}
 	for c.open.Err() == nil {
 		frame, err := c.transport.ReadMessage()
+		if err == nil && c.routes.Frames != nil && IsFrame(frame) {
+			if err = s.passFrame(frame); err == nil {
+				continue
+			}
+			if breaker, ok := c.transport.(interface{ Break(error) }); ok {
+				breaker.Break(err) // so that it gives this as the reason for its end
+			}
+		}
 		if err == nil {
 			var message jsonrpc2.Message
 			if message, err = s.decode(frame); err == nil {
@@ -42,6 +50,14 @@ func (s *stream) Read(context.Context) (jsonrpc2.Message, int64, error) {
 		}
 	}
 	return nil, 0, ErrClosed
+}
+
+func (s *stream) passFrame(message []byte) error {
+	body, err := frameBody(message)
+	if err != nil {
+		return err
+	}
+	return s.conn.routes.Frames(body)
 }
 
 func (s *stream) decode(frame []byte) (jsonrpc2.Message, error) {

@@ -1,0 +1,42 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/envs/execproto"
+	"agent-sidecar/internal/sandbox"
+)
+
+// OpenStream implements [envs.Environment].
+func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params any, profile sandbox.Profile) (envs.Stream, error) {
+	link, err := r.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !link.session.supports(execproto.CanStream) {
+		return nil, fmt.Errorf("the executor of %s has no byte streams (%s), which copies, mirrors and forwarded ports need: %w",
+			r.ID(), execproto.CanStream, errors.ErrUnsupported)
+	}
+	request := execproto.StreamRequest{Kind: string(kind)}
+	if request.Confined, err = confine(profile); err != nil {
+		return nil, err
+	}
+	if request.Params, err = json.Marshal(params); err != nil {
+		return nil, err
+	}
+	encoded, err := json.Marshal(request)
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	stream, err := link.streams.Open(encoded)
+	if err != nil {
+		return nil, err
+	}
+	stream.AbortWith(ctx)
+	return stream, nil
+}

@@ -1,0 +1,100 @@
+package mux
+
+import "time"
+
+const (
+	// queueGoal is how long data may wait in the buffers of pipes, ssh, TCP and routers.
+	// A keystroke waits there just as long. With no queue at all, the link would idle.
+	queueGoal = 6 * time.Millisecond
+
+	minInFlight   = 2 << 10
+	firstInFlight = 32 << 10
+	maxInFlight   = 16 << 20
+
+	minFrame = 512
+	maxFrame = 64 << 10
+
+	// minPeriod is the least time for which a window stands, so that one hiccup does not shrink it.
+	minPeriod = 100 * time.Millisecond
+)
+
+// A window limits the bytes in flight to what the link delivers in its quickest round
+// trip plus queueGoal. Each ping measures that rate, as in TCP's BBR: what was in
+// flight ahead of the ping has arrived when its pong comes.
+type window struct {
+	size                  int64
+	sent, pingedAt, acked int64 // counts of bytes
+	pings                 []ping
+
+	quickest time.Duration
+	starting bool      // no lasting queue has been seen yet, so the size doubles in each round trip
+	clearAt  time.Time // when a ping last met no queue
+
+	since    time.Time // when a measurement last bore the size out
+	runnerUp int64     // the largest size that was measured since
+}
+
+type ping struct {
+	at          time.Time
+	sent, ahead int64
+}
+
+func newWindow() window { return window{size: firstInFlight, starting: true} }
+
+func (w *window) unmeasured() bool { return w.quickest == 0 && len(w.pings) == 0 }
+
+func (w *window) nextFrame() int {
+	if w.sent-w.acked >= w.size {
+		return 0
+	}
+	return int(min(w.part(), maxFrame))
+}
+
+// part is what is sent between two pings: so little that the queue outlasts the wait for the next pong.
+func (w *window) part() int64 {
+	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal)), minFrame)
+}
+
+func (w *window) wantsPing() bool { return w.sent-w.pingedAt >= w.part() }
+
+func (w *window) pinged(now time.Time) {
+	w.pings, w.pingedAt = append(w.pings, ping{now, w.sent, w.sent - w.acked}), w.sent
+}
+
+func (w *window) ponged(now time.Time) {
+	if len(w.pings) == 0 {
+		return
+	}
+	p := w.pings[0]
+	w.pings, w.acked = w.pings[1:], p.sent
+	took := max(now.Sub(p.at), time.Microsecond)
+	if w.quickest == 0 || took < w.quickest {
+		w.quickest = took
+	}
+	queued := took - w.quickest
+	fitting := int64(float64(p.ahead) * float64(w.quickest+queueGoal) / float64(took))
+	switch {
+	case queued >= queueGoal/3:
+		w.starting = w.starting && now.Sub(w.clearAt) < 2*took
+	case w.starting:
+		w.clearAt, fitting = now, max(fitting, 2*p.ahead)
+	default:
+		fitting = max(fitting, p.ahead*5/4)
+	}
+	if queued > queueGoal || fitting >= w.size { // else the writers had little to send, which says nothing about the link
+		w.resize(now, fitting, took)
+	}
+}
+
+// resize grows the window at once. It shrinks it when a whole period has not borne it out.
+func (w *window) resize(now time.Time, fitting int64, took time.Duration) {
+	if w.runnerUp = max(w.runnerUp, fitting); fitting < w.size && now.Sub(w.since) < max(2*took, minPeriod) {
+		return
+	}
+	if w.size == minInFlight && w.runnerUp < minInFlight {
+		// So little cannot be what makes the queue: the route has become slower, or others fill it.
+		w.quickest, w.starting, w.clearAt = took, true, now
+	}
+	w.size = min(max(w.runnerUp, w.size/2, minInFlight), maxInFlight)
+	w.since, w.runnerUp = now, 0
+}

@@ -36,6 +36,18 @@ func (p Profile) CheckRead(resolved machine.Path) error {
 // CheckWrite reports why a path, whose links have been followed, may not be
 // created, changed or removed.
 func (p Profile) CheckWrite(resolved machine.Path) error {
+	if err := p.checkFolders(resolved); err != nil || p.disabled {
+		return err
+	}
+	root := deepest(p.Writable, resolved)
+	if InsideGit(resolved.RelativeTo(root)) {
+		return denied(resolved, "is protected from writing")
+	}
+	return p.checkTrigger(root, resolved)
+}
+
+// checkFolders is CheckWrite by the profile's own lists, whatever kind of file is at the path.
+func (p Profile) checkFolders(resolved machine.Path) error {
 	if err := p.CheckRead(resolved); err != nil || p.disabled {
 		return err
 	}
@@ -45,7 +57,7 @@ func (p Profile) CheckWrite(resolved machine.Path) error {
 		return denied(resolved, "belongs to agent-sidecar itself")
 	case root == "":
 		return denied(resolved, "is outside the writable folders")
-	case len(fold(deepestFolded(p.ReadOnly, resolved))) > len(fold(root)), InsideGit(resolved.RelativeTo(root)):
+	case len(fold(deepestFolded(p.ReadOnly, resolved))) > len(fold(root)):
 		return denied(resolved, "is protected from writing")
 	default:
 		return nil

@@ -13,6 +13,7 @@ var (
 	SaysRefused  = lazyMatcher(`(?i:permission denied|operation not permitted)|\b(EACCES|EPERM)\b`)
 	SaysOffline  = lazyMatcher(`(?i:network is unreachable|could not resolve host|failure in name resolution)|\b(EAI_AGAIN|ENETUNREACH)\b`)
 	SaysNoFolder = lazyMatcher(`(?i:not a directory)|\bENOTDIR\b`)
+	SaysBusy     = lazyMatcher(`(?i:resource busy)|\bEBUSY\b`)
 	SaysConnect  = lazyMatcher(`(?i:connect|connrefused)`)
 )
 
@@ -25,7 +26,7 @@ func lazyMatcher(pattern string) func(string) bool {
 // Evidence returns the line of a denied command's output that best shows what it wanted.
 func Evidence(output string) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
-	for _, says := range []func(string) bool{SaysReadOnly, SaysOffline, SaysRefused, SaysConnect, SaysNoFolder} {
+	for _, says := range []func(string) bool{SaysReadOnly, SaysOffline, SaysRefused, SaysBusy, SaysConnect, SaysNoFolder} {
 		for _, line := range slices.Backward(lines) {
 			if says(line) {
 				return strings.TrimSpace(line)

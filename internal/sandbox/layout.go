@@ -32,6 +32,8 @@ type Rule struct {
 	Store bool
 	// Moved marks a store that only a variable names, such as a project's own KUBECONFIG.
 	Moved bool
+	// Pin marks a writable folder on the way to a Trigger, whose rule only keeps it from being moved.
+	Pin bool
 }
 
 // A Layout is a resolved Profile in the form that the back ends enforce: rules
@@ -48,6 +50,8 @@ func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 	if err != nil {
 		return nil, err
 	}
+	triggers := p.shielded()
+	p.ReadOnly = slices.Concat(p.ReadOnly, triggers)
 	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, p.credentials.paths, opened, secrets, sockets)
 	for _, dir := range p.reserved {
 		paths = append(paths, published(dir)...)
@@ -69,7 +73,7 @@ func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 			r.Access = Hidden
 			r.Store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
 			r.Moved = r.Store && slices.Contains(p.credentials.moved, path)
-		case p.CheckWrite(path) == nil:
+		case p.checkFolders(path) == nil && !slices.Contains(triggers, path):
 			r.Access = CanWrite
 		}
 		above := l.RuleFor(path)
@@ -78,7 +82,7 @@ func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 			continue
 		}
 		if r.Kind = info.Mode().Type(); above.Access == CanWrite {
-			l = append(l, pins(above.Path, path.Dir())...)
+			l = append(l, pins(above.Path, path.Dir(), slices.Contains(triggers, path))...)
 		}
 		l = append(l, r)
 	}
@@ -121,11 +125,11 @@ func IsOurs(path machine.Path) bool {
 
 // pins returns a rule for each folder from below root down to dir. A folder
 // with a rule cannot be renamed, which would carry off what is protected in it.
-func pins(root, dir machine.Path) Layout {
+func pins(root, dir machine.Path, forTrigger bool) Layout {
 	if dir == root {
 		return nil
 	}
-	return append(pins(root, dir.Dir()), Rule{Path: dir, Access: CanWrite, Kind: fs.ModeDir})
+	return append(pins(root, dir.Dir(), forTrigger), Rule{Path: dir, Access: CanWrite, Kind: fs.ModeDir, Pin: forTrigger})
 }
 
 // RuleFor returns the rule that governs path.

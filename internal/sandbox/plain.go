@@ -33,6 +33,7 @@ func (p Profile) Plain(files []machine.File) Profile {
 	if root := resolved[p.DefaultRoot]; root == "/" || fold(root).Contains(fold(home)) {
 		plain.dropDefaultRoot()
 	}
+	plain.ReadOnly = slices.Concat(p.ReadOnly, p.grantedGitControls())
 	plain.AllowRead = slices.Clone(p.AllowRead)
 	for _, store := range storesBelow(p.Home) {
 		target, exists := resolved[store]

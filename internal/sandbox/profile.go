@@ -70,10 +70,13 @@ type Profile struct {
 	// Backend insists on one kind of sandbox. Empty means the best there is.
 	Backend string
 
-	disabled    bool
-	index       Index          // set by Using
-	reserved    []machine.Path // the executor's own files; set by Resolve
-	credentials credentials    // set by Resolve and by Plain
+	disabled      bool
+	index         Index          // set by Using
+	reserved      []machine.Path // the executor's own files; set by Resolve
+	projects      []machine.Path // those of Writable that the user chose; set by Resolve
+	survey        *lazySurvey    // set by Resolve
+	guarded, made []machine.Path // set by Guarding
+	credentials   credentials    // set by Resolve and by Plain
 }
 
 // Unconfined returns the Profile that allows everything.

@@ -63,8 +63,11 @@ func (p Profile) Resolve() Profile {
 		r.dropDefaultRoot()
 	}
 	targets, links := make([]machine.Path, len(r.Writable)), make([][]machine.Path, len(r.Writable))
+	isProject := make([]bool, len(r.Writable))
 	for i, dir := range r.Writable {
 		targets[i], links[i] = traceLinks(dir)
+		// New names the .git of each folder that the user chose, and not of the temporary ones.
+		isProject[i] = slices.Contains(p.ReadOnly, dir.Resolve(gitName)) || slices.Contains(p.Writable, dir.Resolve(gitName))
 	}
 	// A command may have put a link in a writable folder, to gain what it leads to.
 	planted := func(link machine.Path) bool { return deepestFolded(targets, link.Dir()) != "" }
@@ -72,10 +75,17 @@ func (p Profile) Resolve() Profile {
 	for i, target := range targets {
 		if !slices.ContainsFunc(links[i], planted) {
 			r.Writable = appendNew(r.Writable, target)
+			if isProject[i] {
+				r.projects = appendNew(r.projects, target)
+			}
 		}
 	}
 	for _, name := range p.ReadOnly {
-		r.ReadOnly = appendNew(r.ReadOnly, FollowLinks(name))
+		target := FollowLinks(name)
+		if slices.Contains(p.made, target) {
+			continue
+		}
+		r.ReadOnly = appendNew(r.ReadOnly, target)
 		if name.Base() != gitName {
 			continue
 		}
@@ -96,7 +106,7 @@ func (p Profile) Resolve() Profile {
 		}
 		r.findCredentials()
 	}
-	r.reserved = reservedPaths()
+	r.reserved, r.survey = reservedPaths(), &lazySurvey{}
 	return r
 }
 

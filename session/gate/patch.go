@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,14 +16,23 @@ import (
 
 // editFiles never lifts the sandbox: an approval widens it by the patch's own paths.
 func (o *Orchestrator) editFiles(ctx context.Context, t *Turn, itemID string, a tool.EditFiles, run func(tool.Grant) error) error {
-	place := a.Place
-	env := t.Environments.Environment(place.ID)
-	obstacle, err := checkWrites(ctx, place, a.Paths)
+	obstacle, err := checkWrites(ctx, a.Place, a.Paths)
 	if err != nil {
 		return err
 	}
+	err = o.settleEdit(ctx, t, itemID, a, obstacle, run)
+	if obstacle != nil || !errors.Is(err, sandbox.ErrTrigger) {
+		return err
+	}
+	// Only the machine knows a trigger that a link or git's config names. It has changed no file.
+	refusal, _, _ := strings.Cut(err.Error(), "\n")
+	return o.settleEdit(ctx, t, itemID, a, errors.New(refusal), run)
+}
 
-	grant := tool.Grant{Env: env, Profile: place.Profile}
+// settleEdit runs an edit once it is allowed. With an obstacle, that takes an approval.
+func (o *Orchestrator) settleEdit(ctx context.Context, t *Turn, itemID string, a tool.EditFiles, obstacle error, run func(tool.Grant) error) error {
+	place := a.Place
+	grant := tool.Grant{Env: t.Environments.Environment(place.ID), Profile: place.Profile}
 	if obstacle != nil {
 		grant.Profile = place.Profile.Granting(a.Paths...)
 	}

@@ -26,8 +26,15 @@ func (c *Confinement) Denied(exitCode int, tail []byte) bool {
 	case c.backend != sandbox.Bubblewrap:
 		return sandbox.SaysRefused(output)
 	default:
-		return sandbox.SaysReadOnly(output) || slices.ContainsFunc(strings.Split(output, "\n"), c.blamesMask)
+		return sandbox.SaysReadOnly(output) || c.blamesMount(output) || slices.ContainsFunc(strings.Split(output, "\n"), c.blamesMask)
 	}
+}
+
+// blamesMount reports whether a command has failed to move or remove what bubblewrap keeps in place.
+func (c *Confinement) blamesMount(output string) bool {
+	return slices.ContainsFunc(strings.Split(output, "\n"), func(line string) bool {
+		return sandbox.SaysBusy(line) && slices.ContainsFunc(c.layout, func(r sandbox.Rule) bool { return strings.Contains(line, r.Path.Base()) })
+	})
 }
 
 // blamesMask reports whether a line complains of a file or socket that bubblewrap hides.

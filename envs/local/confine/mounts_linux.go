@@ -32,6 +32,13 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A folder cannot be moved while anything is mounted on it, even below a later mount. Unlike a
+	// bind, such a buried mount takes no descriptor, and lets files be renamed into and out of the folder.
+	for _, r := range slices.Backward(c.layout) {
+		if r.Pin {
+			options = append(options, "--tmpfs", string(r.Path))
+		}
+	}
 	options = append(options, "--dev", "/dev", "--proc", "/proc")
 	if slices.ContainsFunc(c.layout, func(r sandbox.Rule) bool { return r.Store && r.Kind.IsDir() }) {
 		options = append(options, "--ro-bind", os.DevNull, unopenable)
@@ -39,7 +46,7 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 
 	spare := maxBinds // sockets get the binds that no folder needs
 	for _, r := range c.layout {
-		if r.Access != sandbox.Hidden {
+		if r.Access != sandbox.Hidden && !r.Pin {
 			spare--
 		}
 	}
@@ -47,7 +54,7 @@ func (c *Confinement) mounts(cmd *exec.Cmd) ([]string, error) {
 	for i, r := range c.layout {
 		var more []string
 		switch path := string(r.Path); {
-		case path == "/":
+		case path == "/", r.Pin:
 		case r.Access != sandbox.Hidden:
 			more, err = c.bind(cmd, r)
 		case r.Kind.IsDir():

@@ -1,0 +1,101 @@
+package sandbox
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"agent-sidecar/internal/machine"
+)
+
+// ErrTrigger is the refusal to write a Trigger, which an approval of that path lifts.
+var ErrTrigger = fmt.Errorf("%w", ErrDenied)
+
+// maxShielded is how many triggers a Layout makes read-only, since each costs a command a mount.
+const maxShielded = 64
+
+// Guarding returns p with the further folders in which its Layout looks for triggers. It leaves those
+// below made writable, where commands have made a repository of their own and the caller watches over it.
+func (p Profile) Guarding(folders, made []machine.Path) Profile {
+	p.guarded, p.made = folders, made
+	return p
+}
+
+// shielded returns the existing triggers that a command could write, the uppermost first.
+func (p Profile) shielded() (paths []machine.Path) {
+	for _, t := range p.Survey(p.guarded).Triggers {
+		// Naming a Trigger opens it, but to name a repository's .git file is to mean its folder.
+		opened := t.Kind != GitFile && slices.Contains(p.Writable, t.Path)
+		if t.Kind != Link && !opened && deepest(p.made, t.Path) == "" && p.checkFolders(t.Path) == nil {
+			paths = append(paths, t.Parts()...)
+		}
+	}
+	// Those of a git folder that was granted come before all others.
+	granted := func(path machine.Path) bool { return slices.Contains(p.Writable, path.Dir()) }
+	slices.SortStableFunc(paths, byDepth)
+	paths = slices.Concat(filter(paths, granted), filter(paths, func(path machine.Path) bool { return !granted(path) }))
+	return paths[:min(len(paths), maxShielded)]
+}
+
+func filter(paths []machine.Path, keep func(machine.Path) bool) []machine.Path {
+	return slices.DeleteFunc(slices.Clone(paths), func(path machine.Path) bool { return !keep(path) })
+}
+
+// A lazySurvey grows as the paths of file tools are checked against it.
+type lazySurvey struct {
+	sync.Mutex
+	*Survey
+}
+
+// checkTrigger reports that a path below root is a Trigger. Until p is resolved, it goes by names alone.
+func (p Profile) checkTrigger(root, path machine.Path) error {
+	if path == root || p.writesEverywhere() {
+		return nil
+	}
+	tool, found := toolThatRuns(path.RelativeTo(root))
+	if !found && p.survey != nil {
+		tool, found = p.survey.toolThatRuns(p, root, path)
+	}
+	if !found {
+		return nil
+	}
+	return fmt.Errorf("%w: %s can make %s run programs by itself, outside the sandbox", ErrTrigger, path, tool)
+}
+
+func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool string, found bool) {
+	s.Lock()
+	defer s.Unlock()
+	if s.Survey == nil {
+		s.Survey = p.Survey(nil)
+	}
+	for dir := path.Dir(); len(dir) > len(root); dir = dir.Dir() {
+		s.folder(dir)
+	}
+	for _, t := range s.Triggers {
+		if len(t.Path) > len(root) && t.covers(path) {
+			return t.Tool, true
+		}
+	}
+	// A folder with a HEAD becomes a repository as soon as it has these.
+	for dir := path.Dir(); len(dir) >= len(root); dir = dir.Dir() {
+		for _, name := range []string{"objects", "commondir", "config"} {
+			if entry := dir.Resolve(name); fold(entry).Contains(fold(path)) && !exists(entry) && exists(dir.Resolve("HEAD")) {
+				return "git", true
+			}
+		}
+	}
+	return "", false
+}
+
+// grantedGitControls is for an executor that cannot survey. It goes by the names of the writable folders.
+func (p Profile) grantedGitControls() (paths []machine.Path) {
+	for _, dir := range p.Writable {
+		if dir.Base() == gitName || InsideGit(string(dir)) && slices.Contains([]string{"worktrees", "modules"}, dir.Dir().Base()) {
+			for _, control := range gitControls {
+				paths = append(paths, dir.Resolve(control.name))
+			}
+			paths = append(paths, dir.Resolve("modules"))
+		}
+	}
+	return filter(paths, func(path machine.Path) bool { return !slices.Contains(p.Writable, path) })
+}

@@ -85,6 +85,9 @@ type ExecutorFileSystem interface {
 	// Commit makes all the changes or none. Only after machine.ErrUncertain,
 	// which names the files in doubt, may some have been made.
 	Commit(ctx context.Context, changes []machine.Change, profile sandbox.Profile) error
+	// Rearrange makes the changes in order, and returns the outcome of each. One that finds
+	// another folder than it expects, or nothing to move, fails with machine.ErrConflict.
+	Rearrange(ctx context.Context, changes []machine.LayoutChange, profile sandbox.Profile) ([]error, error)
 	// Repairs says, once and without I/O, what earlier calls did about commits
 	// that a crash had cut short. Both the user and the model should hear of it.
 	Repairs() []string

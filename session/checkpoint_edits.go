@@ -33,72 +33,86 @@ func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
 	var turnID string
 	var unstopped, awaited bool
 	m.update(func() { turnID, unstopped, awaited = m.turnID, m.unstopped, c.awaited })
-	if unstopped || len(checkpoint.Changes)+len(checkpoint.Gaps) == 0 {
+	if unstopped || len(checkpoint.Changes)+len(checkpoint.Layout)+len(checkpoint.Gaps) == 0 {
 		return
 	}
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
 
-	origin, gaps := c.origin(checkpoint), checkpoint.Gaps
-	var ours []machine.TreeChange
+	origin, doubt := c.origin(checkpoint), ""
+	if !awaited {
+		doubt = doubtUnawaited
+	}
 	var uris []machine.Path
-	for _, change := range checkpoint.Changes {
+	checkpoint.Changes = slices.DeleteFunc(checkpoint.Changes, func(change machine.TreeChange) bool {
 		uris = append(uris, origin.Known(change.Path))
-		if change.Contested {
-			change.Doubt = doubtContested
-		} else if !awaited {
-			change.Doubt = doubtUnawaited
+		late := m.order.overtaken(turnID, change, c.since)
+		if late {
+			checkpoint.Gaps = append(checkpoint.Gaps, machine.Gap{Path: change.Path, Reason: gapLate})
 		}
-		if m.order.overtaken(turnID, change, c.since) {
-			gaps = append(gaps, machine.Gap{Path: change.Path, Reason: gapLate})
-		} else {
-			ours = append(ours, change)
-		}
-	}
-	for _, batch := range inBatches(pairRenames(ours)) {
-		if err := c.recordBatch(turnID, origin, batch); err != nil {
-			s.warn(fmt.Sprintf("Undo does not cover all that a command changed on %s: %v", origin.EnvironmentID, err))
-			for _, edit := range batch {
-				gaps = append(gaps, machine.Gap{Path: cmp.Or(edit.to.Path, edit.from.Path), Reason: gapUnsaved})
-			}
-		}
-	}
-	s.recordGaps(turnID, origin, gaps)
+		return late
+	})
+	m.store(turnID, origin, checkpoint, doubt, func(edits []review.CommandEdit) {
+		own := slices.DeleteFunc(edits, func(e review.CommandEdit) bool { return e.Doubt == doubtContested || e.Doubt == doubtUnawaited })
+		named := review.Describe(origin, own[:min(len(own), maxShownFiles)])
+		m.update(func() {
+			c.shown.add(named, len(own))
+			c.untold.add(named, len(own))
+		})
+	})
 	if len(uris) > 0 {
 		s.events.Publish(thread.FilesChanged{ThreadID: s.id, EnvironmentID: origin.EnvironmentID, URIs: uris})
 	}
 }
 
-func (c *watchedCommand) recordBatch(turnID string, origin review.Origin, batch []treeEdit) error {
-	m := c.machine
-	doubts := map[int]string{}
-	for i, edit := range batch {
-		doubts[i] = cmp.Or(edit.to.Doubt, edit.from.Doubt)
+// store puts a checkpoint on record, and calls stored with each batch of its edits. A doubt
+// applies to all of it. The lock of edits must be held.
+func (m *watchedMachine) store(turnID string, origin review.Origin, checkpoint machine.Checkpoint, doubt string, stored func([]review.CommandEdit)) {
+	ledger, gaps := m.session.edits.ledger, checkpoint.Gaps
+	doubtOf := func(contested bool) string {
+		if contested {
+			return doubtContested
+		}
+		return doubt
 	}
-	set, err := m.fetch(batch)
-	if err == nil {
-		err = m.session.edits.ledger.RecordCheckpoint(turnID, origin, set, doubts, nil)
+	for i, change := range checkpoint.Changes {
+		checkpoint.Changes[i].Doubt = cmp.Or(doubtOf(change.Contested), change.Doubt)
 	}
-	if err != nil {
-		return err
+	var part review.Checkpoint
+	for _, change := range checkpoint.Layout {
+		part.Layout = append(part.Layout, review.CommandLayout{LayoutChange: change, Doubt: doubtOf(change.Contested)})
 	}
-	m.order.note(turnID, set)
-	var own patch.Set
-	for i, edit := range set {
-		if doubts[i] != doubtContested && doubts[i] != doubtUnawaited {
-			own = append(own, edit)
+	batches, whole := inBatches(pairRenames(checkpoint.Changes)), true
+	if len(batches) > 1 {
+		part.PartOf = thread.NewID()
+	}
+	for _, batch := range batches {
+		set, err := m.fetch(batch)
+		if err == nil {
+			part.Edits = make([]review.CommandEdit, len(batch))
+			for i, edit := range batch {
+				part.Edits[i] = review.CommandEdit{Edit: set[i], Doubt: cmp.Or(edit.to.Doubt, edit.from.Doubt), Outgrown: edit.to.Outgrown}
+			}
+			err, part.Layout = ledger.RecordCheckpoint(turnID, origin, part), nil
+		}
+		if err == nil {
+			m.order.note(turnID, set)
+			stored(part.Edits)
+			continue
+		}
+		whole, part.PartOf = false, cmp.Or(part.PartOf, thread.NewID())
+		m.session.warn(fmt.Sprintf("Undo does not cover all that a command changed on %s: %v", origin.EnvironmentID, err))
+		for _, edit := range batch {
+			gaps = append(gaps, machine.Gap{Path: cmp.Or(edit.to.Path, edit.from.Path), Reason: gapUnsaved})
 		}
 	}
-	named := review.Describe(origin, own[:min(len(own), maxShownFiles)])
-	m.update(func() {
-		c.shown.add(named, len(own))
-		c.untold.add(named, len(own))
-	})
-	return nil
+	if part.Edits, part.Gaps = nil, namedGaps(origin, gaps); whole {
+		part.Completes = part.PartOf
+	}
+	_ = ledger.RecordCheckpoint(turnID, origin, part) // on a full disk, the ledger writes it later
 }
 
-func (s *Session) recordGaps(turnID string, origin review.Origin, gaps []machine.Gap) {
-	var named []thread.Gap
+func namedGaps(origin review.Origin, gaps []machine.Gap) (named []thread.Gap) {
 	for _, gap := range gaps {
 		path := gap.Path
 		if !origin.ResolvedCwd.Contains(path) && origin.Cwd.Contains(path) { // a root, as the user gave it
@@ -106,7 +120,7 @@ func (s *Session) recordGaps(turnID string, origin review.Origin, gaps []machine
 		}
 		named = append(named, thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Known(path), Path: origin.Name(path), Reason: gap.Reason})
 	}
-	_ = s.edits.ledger.RecordCheckpoint(turnID, origin, nil, nil, named) // on a full disk, the ledger writes them later
+	return named
 }
 
 // recordCrash names as gaps the folders of commands that were running when a sidecar died.
@@ -117,7 +131,8 @@ func (s *Session) recordCrash(cutShort []*rollout.Record) {
 			continue
 		}
 		origin := review.Origin{EnvironmentID: record.Item.EnvironmentID, Cwd: command.Cwd, ResolvedCwd: command.Cwd}
-		s.recordGaps(record.TurnID, origin, []machine.Gap{{Path: command.Cwd, Reason: gapCrash}})
+		gaps := namedGaps(origin, []machine.Gap{{Path: command.Cwd, Reason: gapCrash}})
+		_ = s.edits.ledger.RecordCheckpoint(record.TurnID, origin, review.Checkpoint{Gaps: gaps}) // it waits for room
 	}
 }
 
@@ -125,7 +140,8 @@ func (s *Session) recordCrash(cutShort []*rollout.Record) {
 func (c *watchedCommand) origin(checkpoint machine.Checkpoint) review.Origin {
 	m, cwd := c.machine, c.place.Cwd
 	elsewhere := func(change machine.TreeChange) bool { return !cwd.Contains(change.Path) }
-	if m.resolvedCwd[cwd] == "" && slices.ContainsFunc(checkpoint.Changes, elsewhere) {
+	folderElsewhere := func(change machine.LayoutChange) bool { return !cwd.Contains(change.Path) }
+	if m.resolvedCwd[cwd] == "" && (slices.ContainsFunc(checkpoint.Changes, elsewhere) || slices.ContainsFunc(checkpoint.Layout, folderElsewhere)) {
 		ctx, cancel := envs.UntilStall(context.Background(), m.env, checkpointWait, checkpointSlack)
 		defer cancel()
 		if files, err := m.env.Files().Read(ctx, []machine.Path{cwd}, 0, c.profile); err == nil && files[0].Err == nil {
@@ -152,7 +168,7 @@ func pairRenames(changes []machine.TreeChange) (edits []treeEdit) {
 	slices.SortStableFunc(changes, func(a, b machine.TreeChange) int { return cmp.Compare(a.Path, b.Path) })
 	removed := map[identity][]machine.TreeChange{}
 	for _, change := range changes {
-		if old := change.Before; change.After == nil && old != nil && old.Size > 0 && !old.Sum.IsLink() {
+		if old := change.Before; change.After == nil && old != nil && !change.Outgrown && old.Size > 0 && !old.Sum.IsLink() {
 			id := identity{old.Sum, old.Mode}
 			removed[id] = append(removed[id], change)
 		}
@@ -168,7 +184,7 @@ func pairRenames(changes []machine.TreeChange) (edits []treeEdit) {
 		}
 		edits = append(edits, edit)
 	}
-	return slices.DeleteFunc(edits, func(e treeEdit) bool { return renamed[e.to.Path] || len(e.versions()) == 0 })
+	return slices.DeleteFunc(edits, func(e treeEdit) bool { return renamed[e.to.Path] && e.to.After == nil || len(e.versions()) == 0 })
 }
 
 func inBatches(edits []treeEdit) (batches [][]treeEdit) {

@@ -212,6 +212,14 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 	return m.session.commitEdits(ctx, env, sandbox.Unconfined(), origin, set)
 }
 
+func (m machines) Rearrange(ctx context.Context, origin review.Origin, changes []machine.LayoutChange) ([]error, error) {
+	env, err := m.environment(origin)
+	if err != nil {
+		return nil, err
+	}
+	return env.Files().Rearrange(ctx, changes, sandbox.Unconfined())
+}
+
 // ReadFile returns the text of a file on a selected machine or, for "", on the
 // primary. name is a file URI, or a path from that machine's cwd.
 func (s *Session) ReadFile(ctx context.Context, environmentID, name string) (id string, path machine.Path, text string, err error) {

@@ -15,9 +15,9 @@ import (
 )
 
 // overwrite undoes, and takes the earlier version of a file.
-func (w workspace) overwrite(name string) {
+func (w workspace) overwrite(name string) thread.Undo {
 	file := thread.FileRef{EnvironmentID: w.id, URI: machine.Path(w.Path(w.id + ":" + name))}
-	editortest.Call(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: w.ThreadID, Overwrite: []thread.FileRef{file}})
+	return editortest.Call(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: w.ThreadID, Overwrite: []thread.FileRef{file}})
 }
 
 func (w workspace) background(script string) scripted.Reply {

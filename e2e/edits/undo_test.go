@@ -42,11 +42,12 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	ed.Write("a.txt", "agent\n2\nuser\n")
 	want := testrig.Tree(t, ed.Dir("local"))
 	want["a.txt"] = "644 1\n2\nuser\n"
+	delete(want, "built")
 	ed.Kill()
 	ed.Restart()
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 
-	assert.Equal(t, "Reverted a.txt on local, run.sh on devbox, new/dir/file on devbox.\n"+
+	assert.Equal(t, "Reverted a.txt on local, run.sh on devbox, new/dir/file on devbox, built/ on local.\n"+
 		`Whatever else commands did remains, and this turn ran "mkdir built".`, undo(ed, "").Summary)
 
 	assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))

@@ -30,10 +30,11 @@ const (
 
 // Requests about files that are ours.
 const (
-	FileReadBatch     rpc.Method[ReadBatchParams, ReadBatch] = "fs/readBatch"
-	FileUpload        rpc.Method[UploadParams, Empty]        = "fs/upload"
-	FileCommit        rpc.Method[CommitParams, Outcome]      = "fs/commit"
-	FileCommitOutcome rpc.Method[CommitRef, Outcome]         = "fs/commitOutcome"
+	FileReadBatch     rpc.Method[ReadBatchParams, ReadBatch]  = "fs/readBatch"
+	FileUpload        rpc.Method[UploadParams, Empty]         = "fs/upload"
+	FileCommit        rpc.Method[CommitParams, Outcome]       = "fs/commit"
+	FileCommitOutcome rpc.Method[CommitRef, Outcome]          = "fs/commitOutcome"
+	FileRearrange     rpc.Method[RearrangeParams, Rearranged] = "fs/rearrange"
 )
 
 // FileMissingChanged is the one notification that ends a watch.
@@ -48,6 +49,7 @@ const (
 	CanWriteAtomically = "fsAtomicWrite" // FileWrite is a commit of one file
 	CanBatchReads      = "fsReadBatch"
 	CanCommit          = "fsCommit" // with FileUpload and FileCommitOutcome
+	CanRearrange       = "fsRearrange"
 )
 
 // Limits of the file methods.
@@ -317,4 +319,15 @@ type Outcome struct {
 	Unseen  bool       `json:"unseen,omitzero"`
 	Err     *FileError `json:"error,omitzero"`
 	Repairs []string   `json:"repairs,omitempty"`
+}
+
+// RearrangeParams ask for changes that touch no file's content, in order.
+type RearrangeParams struct {
+	Changes []machine.LayoutChange `json:"changes"`
+	Confined
+}
+
+// Rearranged has the outcome of each change, which is null if it was made.
+type Rearranged struct {
+	Errors []*FileError `json:"errors"`
 }

@@ -145,3 +145,14 @@ func (f *files) commitOutcome(ctx context.Context, p execproto.CommitRef) (execp
 		return execproto.Outcome{Unseen: true, Repairs: f.Repairs()}
 	})
 }
+
+func (f *files) rearrange(_ context.Context, p execproto.RearrangeParams) (result execproto.Rearranged, _ error) {
+	profile, err := execproto.DecodeIntent(p.Sandbox)
+	if err != nil {
+		return result, badParams("%v", err)
+	}
+	for _, err := range f.Rearrange(p.Changes, profile) {
+		result.Errors = append(result.Errors, execproto.NewFileError(err))
+	}
+	return result, nil
+}

@@ -50,7 +50,7 @@ type files struct {
 func fileCapabilities() []string {
 	capabilities := []string{
 		execproto.CanBatchMetadata, execproto.CanStreamWrites,
-		execproto.CanWriteAtomically, execproto.CanBatchReads, execproto.CanCommit,
+		execproto.CanWriteAtomically, execproto.CanBatchReads, execproto.CanCommit, execproto.CanRearrange,
 	}
 	if hostfs.CanWatch {
 		capabilities = append(capabilities, execproto.CanWatchMissing)
@@ -85,6 +85,7 @@ func (c *connection) serveFiles(routes *rpc.Routes) (stop func()) {
 	rpc.Handle(routes, execproto.FileUpload, f.upload)
 	rpc.Handle(routes, execproto.FileCommit, f.commit)
 	rpc.Handle(routes, execproto.FileCommitOutcome, f.commitOutcome)
+	rpc.Handle(routes, execproto.FileRearrange, f.rearrange)
 	return f.stop
 }
 

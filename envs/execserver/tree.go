@@ -95,7 +95,11 @@ func fitMessage(checkpoint machine.Checkpoint) machine.Checkpoint {
 		}
 		return true
 	}
-	// Deletions come first and new files last, or undo could remove a moved file without putting it back.
+	// The layout comes first, or undo could return private files to a folder with the default mode.
+	checkpoint.Layout = slices.DeleteFunc(checkpoint.Layout, func(change machine.LayoutChange) bool {
+		return tooMany(change.Path, len(change.From.URI()))
+	})
+	// Then come deletions, and new files last, or undo could remove a moved file without putting it back.
 	for _, isDue := range []func(machine.TreeChange) bool{
 		func(c machine.TreeChange) bool { return c.After == nil },
 		func(c machine.TreeChange) bool { return c.After != nil && c.Before != nil },

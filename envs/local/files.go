@@ -35,3 +35,10 @@ func (f fileSystem) Commit(ctx context.Context, changes []machine.Change, profil
 	}
 	return f.FS.Commit(changes, profile)
 }
+
+func (f fileSystem) Rearrange(ctx context.Context, changes []machine.LayoutChange, profile sandbox.Profile) ([]error, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return f.FS.Rearrange(changes, profile), nil
+}

@@ -270,3 +270,30 @@ func (f *fileSystem) inquire(ctx context.Context, commit execproto.CommitRef, ch
 func (f *fileSystem) notMade() error {
 	return fmt.Errorf("the link to %s broke, and the edit was not made", f.remote.ID())
 }
+
+func (f *fileSystem) Rearrange(ctx context.Context, changes []machine.LayoutChange, profile sandbox.Profile) (outcomes []error, err error) {
+	if able, err := f.remote.supports(ctx, execproto.CanRearrange); err != nil {
+		return nil, err
+	} else if !able {
+		return nil, fmt.Errorf("the executor of %s cannot restore folders: %w", f.remote.ID(), errors.ErrUnsupported)
+	}
+	if profile, err = f.remote.enforceable(ctx, profile); err != nil {
+		return nil, err
+	}
+	confined, err := confine(profile)
+	if err != nil {
+		return nil, err
+	}
+	for batch := range slices.Chunk(changes, execproto.MaxBatch) {
+		result, err := call(ctx, f.remote, execproto.FileRearrange, execproto.RearrangeParams{Changes: batch, Confined: confined})
+		if err != nil {
+			return nil, fileError(err)
+		} else if len(result.Errors) != len(batch) {
+			return nil, fmt.Errorf("%s sent %d outcomes for %d changes", f.remote.ID(), len(result.Errors), len(batch))
+		}
+		for _, failure := range result.Errors {
+			outcomes = append(outcomes, failure.Cause())
+		}
+	}
+	return outcomes, nil
+}

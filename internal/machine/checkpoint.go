@@ -30,7 +30,9 @@ type Hidden struct {
 type Checkpoint struct {
 	// Changes are sorted by path. A path has several, in order, if somebody else's change came between them.
 	Changes []TreeChange `json:"changes,omitempty"`
-	Gaps    []Gap        `json:"gaps,omitempty"`
+	// Layout has the folders, sorted by path, and then the moves.
+	Layout []LayoutChange `json:"layout,omitempty"`
+	Gaps   []Gap          `json:"gaps,omitempty"`
 }
 
 // A TreeChange is what became of one file or link. A rename is two of them.
@@ -39,6 +41,8 @@ type TreeChange struct {
 	// Before is nil for a new file, and After for one that is gone.
 	Before *Version `json:"before,omitzero"`
 	After  *Version `json:"after,omitzero"`
+	// Outgrown means that the file is not gone, although After is nil: its new version could not be kept.
+	Outgrown bool `json:"outgrown,omitzero"`
 	// NewDirs counts the folders above a new file that were made with it.
 	NewDirs int `json:"newDirs,omitzero"`
 	// Doubt, if set, says why taking this change back could lose something. Undo then asks first.

@@ -17,7 +17,6 @@ import (
 	"agent-sidecar/internal/durable"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
-	"agent-sidecar/internal/thread"
 )
 
 const logFile = "log.jsonl"
@@ -62,31 +61,6 @@ func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func
 		_ = l.remember(record{TurnID: turnID, Failed: true}) // without it, undo finds nothing to take back
 	}
 	return err
-}
-
-// RecordCheckpoint stores the changes that a turn's command has made already, and
-// where it may have made more. A large checkpoint may come in several calls. Like
-// Record, only one may run at a time. doubts says, by an edit's index in set, why it is in doubt.
-func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, set patch.Set, doubts map[int]string, gaps []thread.Gap) error {
-	if len(set)+len(gaps) == 0 {
-		return nil
-	}
-	if _, err := l.written(); err != nil {
-		return err
-	}
-	err := l.keep(set, func(edits []storedEdit) error {
-		for i, doubt := range doubts {
-			edits[i].Doubt = doubt
-		}
-		_ = l.remember(record{TurnID: turnID, Origin: origin, Edits: edits, Gaps: gaps}) // it waits for room
-		return nil
-	})
-	if err != nil {
-		lost := thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Cwd, Path: ".", Reason: "some of a command's changes there could not be saved"}
-		_ = l.remember(record{TurnID: turnID, Gaps: append(slices.Clip(gaps), lost)})
-		return fmt.Errorf("what the command changed could not be saved for undo: %w", err)
-	}
-	return nil
 }
 
 // keep stores the versions in set, and has note put them on record before Trim can take them for unused.
@@ -230,6 +204,7 @@ func (l *Ledger) records() ([]record, error) {
 	for turnID, commands := range l.ran {
 		records = append(records, record{TurnID: turnID, Commands: commands})
 	}
+	markUnfinished(records)
 	splitTurns(records)
 	return records, nil
 }

@@ -39,6 +39,10 @@ func (o Origin) Known(path machine.Path) machine.Path {
 // Name returns a resolved path as the user would write it.
 func (o Origin) Name(path machine.Path) string { return path.RelativeTo(o.ResolvedCwd) }
 
+func (o Origin) gap(path machine.Path, reason string) thread.Gap {
+	return thread.Gap{EnvironmentID: o.EnvironmentID, URI: o.Known(path), Path: o.Name(path), Reason: reason}
+}
+
 // A file is an edit in parts that can be chosen one by one: its move and new mode, if it
 // has either, and then its hunks. Adding or deleting a file, or any change to a link or a binary file, is one part.
 type file struct {
@@ -47,6 +51,8 @@ type file struct {
 	diff    patch.Diff
 	firstID int  // of its parts
 	binary  bool // never in a Proposal, which must hide nothing
+	// outgrown means that it is still there, although there is no After.
+	outgrown bool
 }
 
 // A Proposal is a change set in parts.
@@ -166,10 +172,11 @@ func (p Proposal) Changes() []thread.FileChange {
 }
 
 // Describe returns edits that have been made, without their whole texts.
-func Describe(origin Origin, set patch.Set) []thread.FileChange {
-	changes, next := make([]thread.FileChange, len(set)), 1
-	for i, edit := range set {
-		f := applied(origin, edit, next)
+func Describe(origin Origin, edits []CommandEdit) []thread.FileChange {
+	changes, next := make([]thread.FileChange, len(edits)), 1
+	for i, edit := range edits {
+		f := applied(origin, edit.Edit, next)
+		f.outgrown = edit.Outgrown
 		changes[i], next = f.describe(), next+f.parts()
 	}
 	return changes
@@ -216,6 +223,11 @@ func Text(data []byte) string {
 
 func (f *file) describe() thread.FileChange {
 	change := thread.FileChange{EnvironmentID: f.EnvironmentID, URI: f.Known(f.Path()), Path: f.Name(f.Path()), Kind: thread.Updated}
+	if f.outgrown {
+		change.Binary = true // there is no text to show
+		change.Hunks = []thread.Hunk{{ID: f.firstID, OldStart: 1, NewStart: 1, Diff: "@@ -0,0 +0,0 @@ changed; the new version was not kept\n"}}
+		return change
+	}
 	what := "same text"
 	switch {
 	case f.Before == nil:

@@ -11,8 +11,8 @@ import (
 )
 
 // ledgerVersion is in every record, and rises when an older program would misread one.
-// Version 2 only adds to 1, so one log may hold records of both.
-const ledgerVersion = 2
+// Each version only adds to the one before, so one log may hold records of all.
+const ledgerVersion = 3
 
 // A record is one line of the log.
 type record struct {
@@ -31,6 +31,11 @@ type record struct {
 	Origin Origin       `json:"origin,omitzero"`
 	Edits  []storedEdit `json:"edits,omitempty"`
 	Failed bool         `json:"failed,omitzero"`
+	// Layout is what a command did before those edits, or along with them.
+	Layout []storedLayout `json:"layout,omitempty"`
+	// PartOf names a checkpoint that takes several records. It is whole once a record Completes it.
+	PartOf    string `json:"partOf,omitzero"`
+	Completes string `json:"completes,omitzero"`
 	// Gaps are where a command may have changed more.
 	Gaps []thread.Gap `json:"gaps,omitempty"`
 	// Commands ran in that turn.
@@ -49,11 +54,13 @@ type record struct {
 	Done   bool   `json:"done,omitzero"`
 	// Displaced has the files that the undo found changed by others. Without Hunks, it is about to overwrite them.
 	Displaced []displacement `json:"displaced,omitempty"`
+	// Moved is the id of a move in a Layout that the undo or redo has made.
+	Moved string `json:"moved,omitzero"`
 	// Remade are the folders on Origin's machine that the undo had to make again.
 	Remade []machine.Path `json:"remade,omitempty"`
 }
 
-func (r record) edited() bool { return len(r.Edits) > 0 }
+func (r record) edited() bool { return len(r.Edits)+len(r.Layout) > 0 }
 
 type action string
 
@@ -70,7 +77,20 @@ type storedEdit struct {
 	Mode    fs.FileMode  `json:"mode,omitzero"`
 	NewMode fs.FileMode  `json:"newMode,omitzero"` // if it is not Mode
 	NewDirs int          `json:"newDirs,omitzero"`
+	// Outgrown is as in a machine.TreeChange.
+	Outgrown bool `json:"outgrown,omitzero"`
 	// Doubt, if set, says why no undo may take the edit back unasked.
+	Doubt string `json:"doubt,omitzero"`
+}
+
+// A storedLayout is a machine.LayoutChange.
+type storedLayout struct {
+	Path   machine.Path `json:"uri"`
+	Before fs.FileMode  `json:"before,omitzero"`
+	After  fs.FileMode  `json:"after,omitzero"`
+	From   machine.Path `json:"fromUri,omitzero"`
+	ID     string       `json:"id,omitzero"` // of a move
+	// Doubt, if set, says why undo leaves it alone.
 	Doubt string `json:"doubt,omitzero"`
 }
 
@@ -127,13 +147,14 @@ type standing struct {
 	// displaced is by file. So is displacing, of which a crash may have kept the outcome off the record.
 	displaced, displacing map[storedHunk][]storedEdit
 	remadeDirs            map[location]bool
+	movedBack             map[string]bool // by the id of a move
 	// passed means that an undo is through with the turn, and redoable that no redo has been since.
 	passed, redoable bool
 }
 
 func standingOf(records []record) standing {
 	s := standing{
-		marks: map[storedHunk]mark{}, remadeDirs: map[location]bool{},
+		marks: map[storedHunk]mark{}, remadeDirs: map[location]bool{}, movedBack: map[string]bool{},
 		displaced: map[storedHunk][]storedEdit{}, displacing: map[storedHunk][]storedEdit{},
 	}
 	for _, r := range records {
@@ -155,12 +176,15 @@ func standingOf(records []record) standing {
 		for _, dir := range r.Remade {
 			s.remadeDirs[location{r.Origin.EnvironmentID, dir}] = true
 		}
+		if r.Moved != "" {
+			s.movedBack[r.Moved] = r.Action == undoing
+		}
 		switch {
 		case r.Action == undoing:
 			s.passed, s.redoable = r.Done, true
 		case r.Action == redoing:
 			s.passed, s.redoable = false, !r.Done
-		case r.State == thread.Kept, len(r.Edits) > 0:
+		case r.State == thread.Kept, r.edited():
 			s.passed = false
 		}
 	}

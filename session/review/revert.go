@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,12 +27,22 @@ type revision struct {
 	noted     int      // the bytes of notes for the model so far
 	unsaved   []string // the labels of those that were changed in a buffer
 	left      map[*trail]error
+
+	rearranged  bool
+	shownLayout []string // labels
+	madeParents []*folder
+	unmoved     []thread.Gap          // the changes of layout that failed
+	unreached   map[string]*unreached // by environment
+
 	// unrecorded is why the ledger holds the outcome only in memory so far.
 	unrecorded error
 }
 
 func (t *Turn) revise(machines Machines, chosen func(id int) bool, state thread.HunkState, action action) *revision {
-	return &revision{turn: t, machines: machines, chosen: chosen, state: state, action: action, briefRoom: maxBrief, left: map[*trail]error{}}
+	return &revision{
+		turn: t, machines: machines, chosen: chosen, state: state, action: action, briefRoom: maxBrief,
+		left: map[*trail]error{}, unreached: map[string]*unreached{},
+	}
 }
 
 // Resolve keeps or reverts hunks. Keeping a reverted one applies it again.
@@ -46,7 +57,8 @@ func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state 
 	}
 	t.noticeDiscards(ctx, machines)
 	r := t.revise(machines, setOf(ids).has, state, "")
-	if r.run(ctx, t.trails, false); len(r.left) > 0 {
+	r.run(ctx, t.trails, false)
+	if r.closeFolders(ctx, nil); len(r.left) > 0 {
 		_, reasons := r.conflicts()
 		return thread.Errorf(thread.Conflicted, "%s", strings.Join(reasons, "\n"))
 	}
@@ -59,6 +71,12 @@ func (r *revision) conflicts() (conflicts []thread.Conflict, reasons []string) {
 		if err := r.left[tr]; err != nil {
 			conflicts = append(conflicts, thread.Conflict{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path()), Reason: err.Error()})
 			reasons = append(reasons, fmt.Sprintf("%s was left as it is: %s.", tr.label(), err))
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.unreached)) {
+		if lost := r.unreached[id]; !slices.ContainsFunc(conflicts, func(c thread.Conflict) bool { return c.EnvironmentID == id }) {
+			conflicts = append(conflicts, thread.Conflict{EnvironmentID: id, URI: lost.Known(lost.path), Reason: lost.cause.Error()})
+			reasons = append(reasons, fmt.Sprintf("%s on %s was left as it is: %s.", lost.Name(lost.path), id, lost.cause))
 		}
 	}
 	const shown = 10
@@ -75,7 +93,21 @@ func (r *revision) blocked() bool {
 			return true
 		}
 	}
-	return false
+	return len(r.unreached) > 0
+}
+
+func (r *revision) hasMisfits() bool { return slices.ContainsFunc(r.turn.trails, r.misfits) }
+
+func (r *revision) misfits(tr *trail) bool {
+	_, is := errors.AsType[misfit](r.left[tr])
+	return is
+}
+
+func (r *revision) verb() string {
+	if r.state == thread.Reverted {
+		return "reverted"
+	}
+	return "restored"
 }
 
 func (r *revision) flips(id int) bool {
@@ -91,10 +123,7 @@ func (r *revision) run(ctx context.Context, trails []*trail, force bool) {
 		for _, batch := range batches(trails) {
 			r.runBatch(ctx, batch, force)
 		}
-		trails = slices.DeleteFunc(trails, func(tr *trail) bool {
-			_, again := errors.AsType[misfit](r.left[tr])
-			return !again
-		})
+		trails = slices.DeleteFunc(trails, func(tr *trail) bool { return !r.misfits(tr) })
 	}
 }
 
@@ -114,6 +143,10 @@ func (r *revision) runBatch(ctx context.Context, batch []*trail, force bool) {
 	possible := r.fit(ctx, wanted, force)
 	if r.action == undoing {
 		possible = r.keepDisplaced(possible, force)
+	}
+	if err := r.makeParents(ctx, possible); err != nil {
+		r.leave(possible, err)
+		possible = nil
 	}
 	done := r.commit(ctx, possible)
 	for _, t := range done {
@@ -146,6 +179,8 @@ func (r *revision) plan(tr *trail, force bool) (*transition, error) {
 			}
 			t.edits = append(t.edits, edit.Inverse())
 		}
+	} else if f.outgrown && r.state != thread.Reverted {
+		return nil, errors.New("the version that the command left was not kept")
 	}
 	return t, nil
 }
@@ -223,10 +258,7 @@ func (r *revision) note(done []*transition) string {
 	if r.noted > enough {
 		return ""
 	}
-	verb := "restored"
-	if r.state == thread.Reverted {
-		verb = "reverted"
-	}
+	verb := r.verb()
 	var text strings.Builder
 	for _, t := range done {
 		if !t.any(func(id int) bool { return !r.flips(id) }) {

@@ -51,6 +51,10 @@ func (b *bench) Commit(_ context.Context, _ Origin, set patch.Set) error {
 	return hostfs.New("").Commit(set.Changes(), sandbox.Unconfined())
 }
 
+func (b *bench) Rearrange(_ context.Context, _ Origin, changes []machine.LayoutChange) ([]error, error) {
+	return hostfs.New("").Rearrange(changes, sandbox.Unconfined()), nil
+}
+
 func (b *bench) plan(operations string) (patch.Set, error) {
 	parsed, err := patch.Parse("*** Begin Patch\n" + operations + "*** End Patch")
 	require.NoError(b.t, err)
@@ -257,7 +261,7 @@ func TestTheLedgerSurvivesFailures(t *testing.T) {
 	_, err = NewLedger(b.store).Turn("turn")
 	assert.ErrorContains(t, err, "is damaged")
 
-	testrig.WriteFile(t, log, `{"version":3}`)
+	testrig.WriteFile(t, log, `{"version":4}`)
 	assert.ErrorContains(t, b.try("*** Delete File: f\n"), "later version")
 	assert.FileExists(t, b.dir+"/f", "what could not be undone is not done")
 }

@@ -76,7 +76,7 @@ func (l *Ledger) Since(turnIDs []string, steering string) ([]string, error) {
 	}
 	if i := slices.IndexFunc(records, func(r record) bool { return slices.Contains(r.Messages, steering) }); i >= 0 && records[i].TurnID != steering {
 		t, err := l.Turn(records[i].TurnID)
-		if err == nil && (!t.Undone() || len(t.trails) == 0) {
+		if err == nil && (!t.Undone() || t.empty()) {
 			err = l.append(record{TurnID: turnID, SplitAt: steering})
 		}
 		if err != nil {

@@ -117,7 +117,9 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 	if err != nil {
 		return nil, false, err
 	}
-	return applied(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID), tangled, nil
+	f := applied(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID)
+	f.outgrown = last.Outgrown
+	return f, tangled, nil
 }
 
 // linesAdded returns the lines that are new in after, and whether they replace none.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -104,7 +105,7 @@ func (t *transition) foldersFor(e patch.Edit) (dirs []machine.Path) {
 	if e.NewPath == "" || e.NewPath == e.OldPath {
 		return nil
 	}
-	for dir := e.NewPath.Dir(); dir != t.ResolvedCwd && dir != "/"; dir = dir.Dir() {
+	for dir := e.NewPath.Dir(); dir != t.ResolvedCwd.Dir() && dir != "/"; dir = dir.Dir() {
 		dirs = append(dirs, dir)
 	}
 	return dirs
@@ -171,7 +172,7 @@ func (r *revision) planFolders(t *transition, now map[machine.Path]machine.File)
 	for i := range t.edits {
 		e := &t.edits[i]
 		if e.OldPath != "" && e.OldPath != e.NewPath {
-			for dir := e.OldPath.Dir(); dir != "/" && made[location{t.EnvironmentID, dir}]; dir = dir.Dir() {
+			for dir := e.OldPath.Dir(); dir != "/" && made[location{t.EnvironmentID, dir}] && !r.keeps(t.Origin, dir); dir = dir.Dir() {
 				e.OldDirs++
 			}
 		}
@@ -181,6 +182,16 @@ func (r *revision) planFolders(t *transition, now map[machine.Path]machine.File)
 			}
 		}
 	}
+}
+
+// keeps reports whether a folder is known to belong to the state that the revision leads to.
+func (r *revision) keeps(origin Origin, dir machine.Path) bool {
+	f := r.turn.layout.folders[location{origin.EnvironmentID, dir}]
+	if f == nil || !f.byCommand {
+		return false
+	}
+	_, to := f.modes(r.state)
+	return to != 0
 }
 
 // commit returns the transitions that it has made. A file that may not be written holds up no other.
@@ -254,7 +265,9 @@ func rebase(edit patch.Edit, files map[machine.Path]machine.File) (patch.Set, er
 func overwrite(edit patch.Edit, files map[machine.Path]machine.File) (edits patch.Set, _ error) {
 	for _, path := range (patch.Set{edit}).Paths() {
 		now, err := contentAt(path, files)
-		if err != nil {
+		if errors.Is(err, machine.ErrTooLarge) {
+			return nil, fmt.Errorf("%w, so it cannot be saved for a redo; move it away first", err)
+		} else if err != nil {
 			return nil, err
 		}
 		e := patch.Edit{Before: now}

@@ -25,6 +25,7 @@ type Turn struct {
 	commands []string
 	gaps     []thread.Gap
 	madeDirs map[location]bool
+	layout   layout
 	// expired means that its versions have been removed, so that it has no trails.
 	expired bool
 
@@ -36,6 +37,7 @@ type Turn struct {
 type Machines interface {
 	Read(ctx context.Context, origin Origin, paths []machine.Path) ([]machine.File, error)
 	Commit(ctx context.Context, origin Origin, set patch.Set) error
+	Rearrange(ctx context.Context, origin Origin, changes []machine.LayoutChange) ([]error, error)
 }
 
 // Turns returns the ids of the turns that have something to review, the latest first.
@@ -44,7 +46,7 @@ func (l *Ledger) Turns() ([]string, error) {
 	turns, rewound := byTurn(records), rewoundIn(records)
 	var ids []string
 	for _, r := range records {
-		if len(r.Edits)+len(r.Gaps) > 0 {
+		if r.edited() || len(r.Gaps) > 0 {
 			ids = append(ids, r.TurnID)
 		}
 	}
@@ -66,6 +68,7 @@ func (l *Ledger) Turn(id string) (*Turn, error) {
 
 func (l *Ledger) turn(id string, records []record) (*Turn, error) {
 	t := &Turn{ID: id, ledger: l, madeDirs: map[location]bool{}, standing: standingOf(records), marks: map[int]mark{}}
+	t.layout.folders = map[location]*folder{}
 	var files tracker
 	for _, r := range records {
 		steps := make([]step, len(r.Edits))
@@ -77,19 +80,20 @@ func (l *Ledger) turn(id string, records []record) (*Turn, error) {
 			t.madeDirs[location{r.Origin.EnvironmentID, e.OldPath}] = true // should a folder have taken the file's place
 		}
 		files.follow(r.Origin, steps)
-		t.commands, t.gaps = append(t.commands, r.Commands...), append(t.gaps, r.Gaps...)
+		t.commands, t.gaps = append(t.commands, r.Commands...), append(append(t.gaps, r.Gaps...), t.layout.follow(r)...)
 	}
 	t.gaps = distinct(t.gaps)
 	var err error
 	t.trails, err = files.numbered()
 	if t.expired = errors.Is(err, errExpired); t.expired {
 		for _, tr := range files.trails {
-			path := cmp.Or(tr.path(), tr.last().OldPath)
-			t.gaps = append(t.gaps, thread.Gap{EnvironmentID: tr.EnvironmentID, URI: tr.Known(path), Path: tr.Name(path), Reason: errExpired.Error()})
+			t.gaps = append(t.gaps, tr.gap(tr.path(), errExpired.Error()))
 		}
+		t.layout = layout{} // without the files, that would be half an undo
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the edits of turn %s: %w", id, err)
 	}
+	t.layout.markImplied(t.trails)
 	for _, tr := range t.trails {
 		for i, hunk := range tr.hunks {
 			t.marks[tr.firstID+i] = t.standing.mark(hunk)
@@ -149,7 +153,7 @@ func (t *Turn) leftOf(tr *trail) (step, error) {
 		return step{}, err
 	}
 	left := storedEditOf(f.with(t.applied))
-	left.Doubt = tr.doubt()
+	left.Doubt, left.Outgrown = tr.doubt(), f.outgrown
 	return step{left, func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
 		f, _, err := tr.load()
 		if err != nil || sum == "" {
@@ -170,8 +174,11 @@ func (t *Turn) applied(id int) bool { return t.marks[id].state != thread.Reverte
 
 // Undone reports whether none of the turn's edits is left.
 func (t *Turn) Undone() bool {
-	return !slices.ContainsFunc(t.trails, func(tr *trail) bool { return tr.any(t.applied) })
+	return !slices.ContainsFunc(t.trails, func(tr *trail) bool { return tr.any(t.applied) }) && (t.standing.passed || !t.layout.standsAlone())
 }
+
+// empty reports whether the turn changed nothing that undo covers.
+func (t *Turn) empty() bool { return len(t.trails) == 0 && !t.layout.standsAlone() }
 
 // Review describes the turn's edits where they are in the files as they are now.
 // A machine that cannot be read is shown as the turn left it.
@@ -218,7 +225,7 @@ func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, er
 func (t *Turn) doubts() (gaps []thread.Gap) {
 	for _, tr := range t.trails {
 		if doubt := tr.doubt(); doubt != "" && tr.any(t.applied) {
-			gaps = append(gaps, thread.Gap{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path()), Path: tr.Name(tr.path()), Reason: doubt})
+			gaps = append(gaps, tr.gap(tr.path(), doubt))
 		}
 	}
 	return gaps
@@ -226,7 +233,7 @@ func (t *Turn) doubts() (gaps []thread.Gap) {
 
 func (t *Turn) describe(f *file, expected, now *machine.Content) thread.FileChange {
 	change := f.describe()
-	if f.binary {
+	if f.binary || f.outgrown {
 		change.Hunks[0].State = t.marks[f.firstID].state
 		return change
 	}

@@ -28,7 +28,7 @@ func (l *Ledger) NextToUndo(ctx context.Context, machines Machines, turnIDs []st
 			return nil, err
 		}
 		t.noticeDiscards(ctx, machines)
-		switch empty := len(t.trails) == 0; {
+		switch empty := t.empty(); {
 		case !empty && t.Undone(), empty && (t.standing.passed || rewound[id]):
 		case idle != nil && (!empty || t.expired):
 			return idle, nil
@@ -73,7 +73,6 @@ func (t *Turn) Undo(ctx context.Context, machines Machines, overwrite []thread.F
 func (t *Turn) undo(ctx context.Context, machines Machines, overwrite []thread.FileRef) *revision {
 	t.noticeDiscards(ctx, machines)
 	r := t.revise(machines, t.applied, thread.Reverted, undoing)
-	r.run(ctx, slices.DeleteFunc(slices.Clone(t.trails), t.claimed), false)
 	forced := map[thread.FileRef]bool{}
 	for _, ref := range overwrite {
 		forced[ref] = true
@@ -84,7 +83,10 @@ func (t *Turn) undo(ctx context.Context, machines Machines, overwrite []thread.F
 			named = append(named, tr)
 		}
 	}
-	r.run(ctx, named, true)
+	r.runWithLayout(ctx, func() {
+		r.run(ctx, slices.DeleteFunc(slices.Clone(t.trails), t.claimed), false)
+		r.run(ctx, named, true)
+	})
 	r.finish()
 	return r
 }
@@ -97,7 +99,7 @@ func (t *Turn) claimed(tr *trail) bool {
 // Redo applies again what undos have reverted, but not the hunks that the user reverted one by one.
 func (t *Turn) Redo(ctx context.Context, machines Machines) thread.Undo {
 	r := t.revise(machines, func(id int) bool { return t.marks[id].byUndo }, "", redoing)
-	r.run(ctx, t.trails, false)
+	r.runWithLayout(ctx, func() { r.run(ctx, t.trails, false) })
 	r.finish()
 	var report report
 	report.add(r)
@@ -105,7 +107,7 @@ func (t *Turn) Redo(ctx context.Context, machines Machines) thread.Undo {
 }
 
 func (r *revision) finish() {
-	if len(r.left) == 0 {
+	if len(r.left)+len(r.unreached) == 0 {
 		r.unrecorded = r.turn.ledger.remember(record{TurnID: r.turn.ID, Action: r.action, Done: true})
 	}
 }
@@ -114,6 +116,7 @@ func (r *revision) finish() {
 type report struct {
 	thread.Undo
 	unsaved, reasons []string
+	layout           []string // the labels of the folders and moves that have no file in Reverted
 	hadEdits         bool
 	unrecorded       error
 }
@@ -121,10 +124,11 @@ type report struct {
 func (p *report) add(r *revision) {
 	conflicts, reasons := r.conflicts()
 	p.TurnID, p.unrecorded = r.turn.ID, r.unrecorded
-	p.hadEdits = p.hadEdits || len(r.turn.trails) > 0 || r.turn.expired
+	p.hadEdits = p.hadEdits || !r.turn.empty() || r.turn.expired
 	p.Reverted = Brief(append(p.Reverted, r.changed...))
 	p.Conflicts, p.reasons, p.unsaved = append(p.Conflicts, conflicts...), append(p.reasons, reasons...), append(p.unsaved, r.unsaved...)
-	p.Commands, p.Gaps = slices.Concat(r.turn.commands, p.Commands), distinct(append(p.Gaps, r.turn.gaps...))
+	p.Commands, p.Gaps = slices.Concat(r.turn.commands, p.Commands), distinct(slices.Concat(p.Gaps, r.turn.gaps, r.unmoved))
+	p.layout = append(p.layout, r.shownLayout...)
 }
 
 func (p *report) ofUndo(subject string) thread.Undo {
@@ -156,7 +160,7 @@ func (p *report) headline(did, didNot, subject string) string {
 	for _, change := range p.Reverted {
 		labels = append(labels, change.Path+" on "+change.EnvironmentID)
 	}
-	switch {
+	switch labels = append(labels, p.layout...); {
 	case len(labels) > 0:
 		return did + " " + sample(distinct(labels)) + "."
 	case p.hadEdits:

@@ -33,6 +33,13 @@ func (b *bench) contents() (files map[machine.Path]*machine.Content, dirs map[ma
 	return files, dirs
 }
 
+func checkpointOf(edits ...patch.Edit) (c Checkpoint) {
+	for _, edit := range edits {
+		c.Edits = append(c.Edits, CommandEdit{Edit: edit})
+	}
+	return c
+}
+
 // command records what run changes, as a checkpoint would.
 func (b *bench) command(turnID string, run func()) {
 	before, dirs := b.contents()
@@ -54,7 +61,7 @@ func (b *bench) command(turnID string, run func()) {
 			set = append(set, e)
 		}
 	}
-	require.NoError(b.t, NewLedger(b.store).RecordCheckpoint(turnID, b.origin, set, nil, nil))
+	require.NoError(b.t, NewLedger(b.store).RecordCheckpoint(turnID, b.origin, checkpointOf(set...)))
 }
 
 func (b *bench) files() map[string]string {
@@ -91,7 +98,7 @@ func (b *bench) mischief(r *rapid.T) func() {
 		}
 		for _, dir := range []string{"d/f/g", "d/f", "d/e", "d", "a/f", "b/f", "a", "b"} {
 			if info, err := os.Lstat(b.dir + "/" + dir); err == nil && info.IsDir() {
-				_ = os.Remove(b.dir + "/" + dir) // no checkpoint holds an empty folder
+				_ = os.Remove(b.dir + "/" + dir) // these checkpoints hold no folders
 			}
 		}
 	}
@@ -200,7 +207,7 @@ func TestReviewNamesModesBinaryFilesAndGaps(t *testing.T) {
 		require.NoError(t, os.Chmod(b.dir+"/run", 0o755))
 	})
 	gap := thread.Gap{EnvironmentID: "local", URI: b.ref("big").URI, Path: "big", Reason: "it is too large"}
-	require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, nil, nil, []thread.Gap{gap, gap}))
+	require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, Checkpoint{Gaps: []thread.Gap{gap, gap}}))
 
 	review := b.review()
 	assert.Equal(t, []thread.Gap{gap}, review.Gaps)
@@ -262,7 +269,7 @@ func TestAHundredEditsOfALargeFileStoreLittle(t *testing.T) {
 		edit = patch.Edit{OldPath: path, NewPath: path, Before: version()}
 		lines[i*300] = "the agent's\n"
 		edit.After = version()
-		require.NoError(t, ledger.RecordCheckpoint(map[bool]string{true: "turn", false: fmt.Sprint(i)}[i == 99], b.origin, patch.Set{edit}, nil, nil))
+		require.NoError(t, ledger.RecordCheckpoint(map[bool]string{true: "turn", false: fmt.Sprint(i)}[i == 99], b.origin, checkpointOf(edit)))
 	}
 	t.Log("stored", stored(b.store))
 	assert.Less(t, stored(b.store), int64(5<<20))
@@ -281,7 +288,7 @@ func TestTheOldestCheckpointsOfAllThreadsGoFirst(t *testing.T) {
 	recent.command("turn", func() { recent.write("f", "middle") })
 	old.command("newer", func() { old.write("g", "newer") })
 	ledger := NewLedger(recent.store)
-	require.NoError(t, ledger.RecordCheckpoint("last", recent.origin, patch.Set{{NewPath: recent.ref("g").URI, After: &machine.Content{Data: []byte("last")}}}, nil, nil))
+	require.NoError(t, ledger.RecordCheckpoint("last", recent.origin, checkpointOf(patch.Edit{NewPath: recent.ref("g").URI, After: &machine.Content{Data: []byte("last")}})))
 
 	require.NoError(t, ledger.Trim(3*onDisk(1), func() []string { return []string{recent.store, old.store} }))
 
@@ -302,4 +309,39 @@ func TestADeltaRestoresEveryByte(t *testing.T) {
 		_, ok = patch.ApplyDelta(base, delta[:len(delta)-1])
 		require.False(r, ok)
 	})
+}
+
+func TestHalfACheckpointOnlyBringsFilesBack(t *testing.T) {
+	for _, whole := range []bool{false, true} {
+		b := newBench(t, map[string]string{"moved": "edited"})
+		part := checkpointOf(
+			patch.Edit{NewPath: b.ref("moved").URI, After: &machine.Content{Data: []byte("edited"), Mode: 0o644}},
+			patch.Edit{OldPath: b.ref("removed").URI, Before: &machine.Content{Data: []byte("old"), Mode: 0o644}},
+		)
+		part.PartOf = "c"
+		require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, part))
+		want := map[string]string{"moved": "644 edited", "removed": "644 old"}
+		if whole {
+			require.NoError(t, NewLedger(b.store).RecordCheckpoint("turn", b.origin, Checkpoint{Completes: "c"}))
+			delete(want, "moved")
+		}
+		b.undo()
+		assert.Equal(t, want, b.files())
+	}
+}
+
+// testdata/format2 is undo data as commit 3b218da wrote it, but for the name of its workspace. Its first
+// turn changed f and its mode, removed d, and added new/deep/g and a file in doubt. Its second was undone.
+func TestUndoDataOfFormatTwoIsRedoneAndUndone(t *testing.T) {
+	b := newBench(t, map[string]string{"f": five + "6\n", "new/deep/g": "g\n", "doubted": "mine\n"})
+	require.NoError(t, os.Chmod(b.dir+"/f", 0o755))
+	require.NoError(t, os.CopyFS(b.store, os.DirFS("testdata/format2")))
+	log := filepath.Join(b.store, logFile)
+	testrig.WriteFile(t, log, strings.ReplaceAll(testrig.ReadFile(t, log), "file:///workspace", b.origin.Cwd.URI()))
+
+	assert.Equal(t, "Restored later/h on local.", b.redo().Summary)
+	_, through, err := NewLedger(b.store).UndoAll(t.Context(), b, []string{"first", "turn"})
+	require.NoError(t, err)
+	assert.True(t, through)
+	assert.Equal(t, map[string]string{"f": "644 " + five, "d/gone": "644 gone\n", "doubted": "644 mine\n"}, testrig.Tree(t, b.dir))
 }

@@ -51,7 +51,7 @@ func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) err
 		return err
 	}
 	defer journal.remove()
-	return tree.Exempt(tx.paths(), func() error { return tx.run(journal) })
+	return tree.Exempt(tx.touched(), func() error { return tx.run(journal) })
 }
 
 // plan checks the changes against the profile and the disk, and turns them into steps.

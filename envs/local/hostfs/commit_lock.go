@@ -64,6 +64,17 @@ func openFolder(dir machine.Path) (*os.File, error) {
 	return open(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
 }
 
+// touched returns the paths, and the folders that may go with them.
+func (tx *transaction) touched() []machine.Path {
+	paths := tx.paths()
+	for _, step := range tx.Steps {
+		for n, dir := 0, step.Path.Dir(); n < step.Prune; n, dir = n+1, dir.Dir() {
+			paths = append(paths, dir)
+		}
+	}
+	return paths
+}
+
 func (tx *transaction) paths() []machine.Path {
 	paths := slices.Clone(tx.Dirs)
 	for _, step := range tx.Steps {

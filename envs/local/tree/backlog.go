@@ -16,11 +16,14 @@ const (
 	overwrite
 	creation
 	gapOnly
+	folderOnly
 	kinds
 )
 
 func (s step) kind() kind {
 	switch {
+	case s.ofFolder():
+		return folderOnly
 	case s.gap != covered:
 		return gapOnly
 	case !s.after.kept():

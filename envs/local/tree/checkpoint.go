@@ -28,7 +28,8 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			checkpoint.Gaps = append(checkpoint.Gaps, why.at(r.path))
 		}
 	}
-	vanished := o.dropped[gapOnly]
+	vanished, isHidden := o.dropped[gapOnly], o.hider()
+	checkpoint.Layout = o.takeLayout(isHidden)
 	steps := o.fit(x.maxChanges, x.maxChangedBytes, func(s step) {
 		if r := deepest(o.roots, s.path); r != nil {
 			o.exceed(r.path)
@@ -43,14 +44,13 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 	if len(steps) == 0 {
 		return checkpoint
 	}
-	isHidden := o.hider()
 	p := packer{store: x.store, room: inlineBudget, leftOut: leftOut{}}
 	for _, s := range steps {
 		if isHidden(s.path) {
 			s.gap = hidden
 		}
 		if s.gap != covered {
-			vanished = vanished || s.vanished || s.before.kept()
+			vanished = vanished || s.vanished || s.before.kept() && !s.outgrown
 			checkpoint.Gaps = append(checkpoint.Gaps, s.gap.at(s.path))
 			continue
 		}
@@ -62,7 +62,7 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			checkpoint.Gaps = append(checkpoint.Gaps, lost.at(s.path))
 		case before == nil || after == nil || before.Sum != after.Sum || before.Mode != after.Mode:
 			checkpoint.Changes = append(checkpoint.Changes, machine.TreeChange{
-				Path: s.path, Before: before, After: after, NewDirs: s.newDirs, Contested: s.contested, Doubt: s.doubt,
+				Path: s.path, Before: before, After: after, Outgrown: s.outgrown, NewDirs: s.newDirs, Contested: s.contested, Doubt: s.doubt,
 			})
 		}
 	}
@@ -83,7 +83,7 @@ func join(steps []step) (joined []step) {
 	for _, s := range steps {
 		if n := len(joined) - 1; n >= 0 && joined[n].path == s.path && joined[n].gap == covered && s.gap == covered && joined[n].after == s.before {
 			joined[n].after, joined[n].contested = s.after, joined[n].contested || s.contested
-			joined[n].doubt = cmp.Or(joined[n].doubt, s.doubt)
+			joined[n].doubt, joined[n].outgrown = cmp.Or(joined[n].doubt, s.doubt), s.outgrown
 		} else {
 			joined = append(joined, s)
 		}

@@ -12,6 +12,7 @@ import (
 // Why undo should ask before it takes a change back.
 const (
 	doubtLastCopy = "it may hold the last copy of something that undo does not cover"
+	doubtOutgrown = "only its earlier version could be kept"
 	doubtSave     = "you saved it while a command ran, and the two changes cannot be told apart"
 )
 
@@ -45,9 +46,16 @@ func (t *top) within(later *top) bool {
 }
 
 // doubtWrites marks all that was created or overwritten, since what vanished may have gone into any of it.
+// A file that was only renamed is spared: undo keeps its content.
 func doubtWrites(changes []machine.TreeChange) {
+	removed := map[machine.Sum]bool{}
+	for _, change := range changes {
+		if change.After == nil && change.Doubt == "" {
+			removed[change.Before.Sum] = true
+		}
+	}
 	for i, change := range changes {
-		if change.After != nil && (change.Before == nil || change.Before.Sum != change.After.Sum) {
+		if change.After != nil && (change.Before == nil && !removed[change.After.Sum] || change.Before != nil && change.Before.Sum != change.After.Sum) {
 			changes[i].Doubt = doubtLastCopy
 		}
 	}

@@ -31,7 +31,8 @@ func TestWhatMayBeALastCopyIsInDoubt(t *testing.T) {
 		"cp -r data stuff; rm -r data":           {"stuff/deep/y", "stuff/x"},
 		"mv data/x notes":                        {"notes"},
 		"gzip <data/x >x.gz; rm data/x":          {"x.gz"},
-		"mv key moved":                           {"moved"},
+		"cp key copy; rm key":                    {"copy"},
+		"rm big; mv notes renamed":               nil,
 		"rm big; chmod +x notes":                 nil,
 		"echo >>a.db; touch data/new; echo >new": nil,
 	} {

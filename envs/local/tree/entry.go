@@ -28,7 +28,6 @@ const (
 	covered gap = iota
 	ignored
 	tooLarge
-	outgrown
 	unreadable
 	noRoom
 	versionControl
@@ -44,7 +43,6 @@ func (g gap) at(path machine.Path) machine.Gap {
 	return machine.Gap{Path: path, Reason: [...]string{
 		ignored:        "git ignores it",
 		tooLarge:       "it is larger than 16 MiB",
-		outgrown:       "it grew past 16 MiB, and its earlier version was not kept",
 		unreadable:     "it cannot be read",
 		noRoom:         "there was no room for a copy of it",
 		versionControl: "it belongs to version control",
@@ -94,7 +92,9 @@ type entry struct {
 	folder  *folder
 	top     *top // of an ignored folder
 	content content
-	gap     gap
+	// born is the time of birth of a folder that is new or not covered, if that is known.
+	born int64
+	gap  gap
 	// racy means that it was read so soon after a change that another could leave the same stamp.
 	racy  bool
 	visit visitPlan
@@ -139,16 +139,20 @@ func (e *entry) version() version {
 		return version{}
 	}
 	v := version{content: e.content, size: e.stamp.size, link: e.stamp.is(unix.S_IFLNK)}
-	if v.link {
-		return v
-	}
-	v.mode = fs.FileMode(e.stamp.mode).Perm()
-	for bit, mode := range map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky} {
-		if e.stamp.mode&bit != 0 {
-			v.mode |= mode
-		}
+	if !v.link {
+		v.mode = e.stamp.permissions()
 	}
 	return v
+}
+
+func (s stamp) permissions() fs.FileMode {
+	mode := fs.FileMode(s.mode).Perm()
+	for bit, flag := range map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky} {
+		if s.mode&bit != 0 {
+			mode |= flag
+		}
+	}
+	return mode
 }
 
 // writes is how often a file was written between two scans.
@@ -167,6 +171,8 @@ type step struct {
 	gap           gap
 	newDirs       int
 	contested     bool
+	outgrown      bool        // after is missing only because it could not be kept
+	folder        folderModes // set in place of the versions
 	doubt         string
 	// vanished means that data of which there is no copy may have left its place.
 	vanished bool
@@ -174,6 +180,11 @@ type step struct {
 	// These tell a save from a command's change.
 	writes  writes
 	changed int64 // of the stamp of after
+
+	// These are set if something came to path or, with left, went from it.
+	identity identity
+	left     bool
+	modified int64
 
 	vacated uint64 // the inode that was at path, if any
 	arrived uint64 // the inode of a file that is new at path, but older than the previous scan

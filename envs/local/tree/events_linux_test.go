@@ -41,7 +41,7 @@ func TestAtTheWatchLimitItWalks(t *testing.T) {
 
 func TestAFileFromAnUncoveredPlaceIsNotNew(t *testing.T) {
 	bothWays(t, func(t *testing.T, r *rig) {
-		r.sh("echo /data >.gitignore; mkdir data; echo 1 >data/only; echo 2 >a; echo 3 >c")
+		r.sh("echo /data >.gitignore; mkdir data; echo 1 >data/only; echo 2 >a; echo 3 >c; touch -t 200001010000 data")
 		born, known := birthTime(unix.AT_FDCWD, string(r.dir+"/c"))
 		if !known {
 			t.Skip("this disk keeps no birth times")
@@ -49,8 +49,8 @@ func TestAFileFromAnUncoveredPlaceIsNotNew(t *testing.T) {
 		require.Eventually(t, func() bool { return time.Since(born) > clockTick }, time.Minute, time.Millisecond)
 		assert.Equal(t, []string{
 			"a: 2 > -", "b: - > 2", "c.bak: - > 3", "data? git ignores it",
-			"data.old/only? it was moved here from a place that is not covered",
-		}, r.run("mv data data.old; mv a b; mv c c.bak; cp c.bak c"))
+			"only? it was moved here from a place that is not covered",
+		}, r.run("mv data/only .; mv a b; mv c c.bak; cp c.bak c"))
 	})
 }
 

@@ -35,8 +35,8 @@ func (s *scan) examine(f *folder, at place, name string, old *entry) (now entry,
 	case err != nil:
 		now.gap = unreadable
 	case slices.Contains(versionControlNames, name):
-		// It changes with most of its commands. Only its loss is worth a word.
-		return entry{name: name, gap: versionControl}, true
+		s.examineRepository(at, &now, old)
+		return now, true
 	case now.stamp.is(unix.S_IFDIR):
 		if at.path+"/"+name == s.stateDir {
 			return now, false
@@ -75,18 +75,21 @@ func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 	why := now.gap
 	if why == covered && old != nil {
 		why = old.gap
-	} else if why == tooLarge && old.version().kept() {
-		why = outgrown
 	}
 	switch {
 	case at.quiet:
+	case why != covered && old == nil:
+		s.report(at, now.name, step{gap: why}.arriving(now))
 	case why != covered:
-		if old == nil || old.stamp != now.stamp {
-			shrank := old != nil && old.gap != covered && (now.stamp.size < old.stamp.size || now.stamp.inode != old.stamp.inode)
+		if old.stamp != now.stamp {
+			if old.version().kept() && why != ignored {
+				s.report(at, now.name, step{before: old.version(), outgrown: true, doubt: doubtOutgrown})
+			}
+			shrank := old.gap != covered && (now.stamp.size < old.stamp.size || now.stamp.inode != old.stamp.inode)
 			s.report(at, now.name, step{gap: why, vanished: shrank})
 		}
 	case old == nil:
-		s.report(at, now.name, step{after: now.version(), newDirs: at.newDirs, arrived: s.arrival(at, now)})
+		s.report(at, now.name, step{after: now.version(), newDirs: at.newDirs, arrived: s.arrival(at, now)}.arriving(now))
 	case old.version() != now.version() || old.stamp.inode != now.stamp.inode:
 		change := step{before: old.version(), after: now.version(), vacated: old.stamp.inode}
 		change.writes, change.changed = s.events.writesTo(f, now.name), now.stamp.changed
@@ -105,9 +108,26 @@ func (s *scan) arrival(at place, e *entry) uint64 {
 	return 0
 }
 
+// examineRepository reports only that a repository came or went, since it changes with most of its commands.
+func (s *scan) examineRepository(at place, now, old *entry) {
+	now.gap = versionControl
+	switch now.noteBirth(at); {
+	case old == nil:
+		s.report(at, now.name, step{gap: versionControl}.arriving(now))
+	case old.stamp.is(unix.S_IFDIR) && (old.stamp.inode != now.stamp.inode || old.born != now.born):
+		s.report(at, now.name, step{gap: versionControl, vanished: true})
+	}
+}
+
 func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 	isIgnored := at.ignores(now.name, true)
 	skip := isIgnored && !at.repo.Tracks(at.path+"/"+now.name)
+	if skip || (old == nil || old.folder == nil) && !at.quiet {
+		now.noteBirth(at)
+	}
+	if old != nil && old.stamp.is(unix.S_IFDIR) && old.stamp.mode != now.stamp.mode {
+		s.report(at, now.name, step{folder: folderModes{old.stamp.folderMode(), now.stamp.folderMode()}})
+	}
 	if old != nil && old.folder != nil {
 		now.folder = old.folder
 		// One that has come to be ignored is compared a last time, as it was.
@@ -122,12 +142,17 @@ func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 		s.remove(old, at)
 	}
 	switch {
-	case skip && (!wasFolder || old.stamp != now.stamp):
+	case skip && !wasFolder:
 		now.top = readTop(at.fd, now.name)
-		s.report(at, now.name, step{gap: ignored, vanished: wasFolder && !old.top.within(now.top)})
+		s.report(at, now.name, step{gap: ignored}.arriving(now))
+	case !wasFolder:
+		s.report(at, now.name, step{folder: folderModes{after: now.stamp.folderMode()}}.arriving(now))
+	case skip && old.stamp != now.stamp:
+		now.top = readTop(at.fd, now.name)
+		s.report(at, now.name, step{gap: ignored, vanished: !old.top.within(now.top)})
 	case skip:
 		now.top = old.top
-	case wasFolder && old.stamp != now.stamp:
+	case old.stamp != now.stamp:
 		s.report(at, now.name, step{gap: old.gap, vanished: !old.top.within(readTop(at.fd, now.name))})
 	}
 	if skip {

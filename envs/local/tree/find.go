@@ -98,7 +98,7 @@ func (f *finder) search(in *folder, matched int) {
 		case e.folder != nil && !slices.Contains(generatedFolders, e.name):
 			f.path, f.lower = append(f.path, '/'), append(f.lower, '/')
 			f.search(e.folder, f.advance(matched, f.lower[lowerEnd:]))
-		case e.stamp.is(unix.S_IFREG) && f.advance(matched, f.lower[lowerEnd:]) == len(f.query):
+		case e.stamp.is(unix.S_IFREG) && e.gap != versionControl && f.advance(matched, f.lower[lowerEnd:]) == len(f.query):
 			f.consider(f.lower[lowerEnd:])
 		}
 	}

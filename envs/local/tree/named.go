@@ -46,10 +46,15 @@ func stampAt(path machine.Path) stamp {
 }
 
 // gapsLocked returns those that have changed in ignored folders, and that known does not account for.
-func (n namedFiles) gapsLocked(o *owner, known []machine.Gap) (gaps []machine.Gap) {
+func (n namedFiles) gapsLocked(o *owner, known machine.Checkpoint) (gaps []machine.Gap) {
 	told := map[machine.Path]bool{}
-	for _, gap := range known {
+	for _, gap := range known.Gaps {
 		told[gap.Path] = true
+	}
+	for _, change := range known.Layout {
+		if change.From != "" {
+			told[change.From], told[change.Path] = true, true
+		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(n)) {
 		if stampAt(path) == n[path] || holdsAny(told, path) {

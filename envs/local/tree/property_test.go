@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -51,6 +50,8 @@ func (v vandal) act() {
 		_ = os.Rename(path, other)
 	case action == 7:
 		_ = os.Symlink(filepath.Base(other), path)
+	case action == 8 && err == nil && info.IsDir():
+		_ = os.Chmod(path, []os.FileMode{0o700, 0o755, 0o777 | os.ModeSticky}[v.IntN(3)])
 	case action == 8 && regular:
 		_ = os.Chmod(path, []os.FileMode{0o600, 0o755, 0o644, 0o755 | os.ModeSetuid}[v.IntN(4)])
 	case action == 9 && regular && info.Size() > 0: // keeps the size and the mtime
@@ -74,8 +75,8 @@ func (v vandal) acts(most int) {
 	}
 }
 
-// replay takes files through changes, checking that each starts from what is there and has the data of its Sum.
-func (r *rig) replay(files map[machine.Path]file, changes []machine.TreeChange) map[machine.Path]file {
+// replay takes files through a checkpoint, checking that each starts from what is there and has the data of its Sum.
+func (r *rig) replay(files map[machine.Path]file, checkpoint machine.Checkpoint) map[machine.Path]file {
 	files = maps.Clone(files)
 	fileOf := func(v *machine.Version) file {
 		if v == nil {
@@ -85,13 +86,27 @@ func (r *rig) replay(files map[machine.Path]file, changes []machine.TreeChange) 
 		require.Equal(r, v.Sum, content.Sum())
 		return file{v.Sum, v.Mode}
 	}
-	for _, change := range changes {
+	folders := map[machine.Path]file{}
+	maps.DeleteFunc(files, func(path machine.Path, f file) bool {
+		if f.Mode.IsDir() {
+			folders[path] = f
+		}
+		return f.Mode.IsDir()
+	})
+	for _, change := range checkpoint.Layout {
+		require.Equal(r, folders[change.Path].Mode, change.Before, change.Path)
+		if folders[change.Path] = (file{Mode: change.After}); change.After == 0 {
+			delete(folders, change.Path)
+		}
+	}
+	for _, change := range checkpoint.Changes {
 		require.Equal(r, files[change.Path], fileOf(change.Before), change.Path)
 		require.NotEqual(r, fileOf(change.Before), fileOf(change.After), change.Path)
 		if files[change.Path] = fileOf(change.After); change.After == nil {
 			delete(files, change.Path)
 		}
 	}
+	maps.Copy(files, folders)
 	return files
 }
 
@@ -117,13 +132,15 @@ func TestCheckpointsHoldEveryByteAndModeOfRandomChanges(t *testing.T) {
 					}
 					checkpoint, after := c.Checkpoint(), r.snapshot(r.dir)
 					require.Empty(t, checkpoint.Gaps)
-					require.Equal(t, after, r.replay(before, checkpoint.Changes))
+					require.Equal(t, after, r.replay(before, checkpoint))
 
-					undo := slices.Clone(checkpoint.Changes)
-					for i := range undo {
-						undo[i].Before, undo[i].After = undo[i].After, undo[i].Before
+					for i, change := range checkpoint.Changes {
+						checkpoint.Changes[i].Before, checkpoint.Changes[i].After = change.After, change.Before
 					}
-					require.Equal(t, before, r.replay(after, undo))
+					for i, change := range checkpoint.Layout {
+						checkpoint.Layout[i].Before, checkpoint.Layout[i].After = change.After, change.Before
+					}
+					require.Equal(t, before, r.replay(after, checkpoint))
 				}
 				require.Equal(t, repository, r.snapshot(r.dir+"/.git"))
 			})

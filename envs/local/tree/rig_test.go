@@ -91,6 +91,11 @@ func (r *rig) describe(checkpoint machine.Checkpoint) (lines []string) {
 		}
 		lines = append(lines, line)
 	}
+	for _, change := range checkpoint.Layout {
+		if change.From != "" {
+			lines = append(lines, change.From.RelativeTo(r.dir)+" -> "+change.Path.RelativeTo(r.dir))
+		}
+	}
 	for _, gap := range checkpoint.Gaps {
 		lines = append(lines, gap.Path.RelativeTo(r.dir)+"? "+gap.Reason)
 	}
@@ -102,7 +107,7 @@ type file struct {
 	Mode fs.FileMode
 }
 
-// snapshot reads the files and links below dir, less those in a .git below it.
+// snapshot reads all below dir, less those in a .git below it.
 func (r *rig) snapshot(dir machine.Path) map[machine.Path]file {
 	files := map[machine.Path]file{}
 	require.NoError(r, filepath.Walk(string(dir), func(path string, info fs.FileInfo, err error) error {
@@ -112,11 +117,15 @@ func (r *rig) snapshot(dir machine.Path) map[machine.Path]file {
 			if info.IsDir() {
 				return filepath.SkipDir
 			}
+		case info.IsDir():
+			if path != string(dir) {
+				files[machine.Path(path)] = file{Mode: info.Mode()}
+			}
 		case info.Mode().IsRegular():
 			var data []byte
 			data, err = os.ReadFile(path)
 			files[machine.Path(path)] = file{(&machine.Content{Data: data}).Sum(), info.Mode()}
-		case !info.IsDir():
+		default:
 			var target string
 			target, err = os.Readlink(path)
 			files[machine.Path(path)] = file{Sum: (&machine.Content{Data: []byte(target), Link: true}).Sum()}

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -26,6 +27,7 @@ type root struct {
 	unreadable bool
 	top        *folder
 	inode      uint64
+	mode       fs.FileMode // as in folderModes
 	count      atomic.Int64
 	overfull   atomic.Bool // it has passed maxEntries, so the scan that is under way is its last
 	scanned    time.Time
@@ -124,14 +126,18 @@ func (r *root) scan(thorough, quiet bool) *scan {
 	if sandbox.FollowLinks(r.path) == r.path {
 		at.fd, err = openFolder(unix.AT_FDCWD, at.path)
 	}
+	var stat unix.Stat_t
 	if err == nil {
-		var stat unix.Stat_t
 		if unix.Fstat(at.fd, &stat) != nil || stat.Ino != r.inode {
 			r.inode, at.thorough = stat.Ino, true
 		}
 		err = s.visit(r.top, at)
 	}
 	r.unreadable = err != nil && !isGone(err)
+	if mode := stampOf(&stat).folderMode(); mode != r.mode && !r.unreadable {
+		s.report(at, "", step{folder: folderModes{r.mode, mode}})
+		r.mode = mode
+	}
 	if err != nil {
 		at.quiet = at.quiet || r.unreadable
 		s.forget(r.top, at)
@@ -139,7 +145,9 @@ func (r *root) scan(thorough, quiet bool) *scan {
 	}
 	if r.abandoned() {
 		r.gap, r.top, r.repos, r.unwatchable = tooMany, &folder{}, nil, nil
-		s.steps = slices.DeleteFunc(s.steps, func(change step) bool { return r.closed.Load() || change.kind() == creation })
+		s.steps = slices.DeleteFunc(s.steps, func(change step) bool {
+			return r.closed.Load() || change.kind() == creation || change.ofFolder() && change.folder.before == 0
+		})
 	}
 	if r.gap != covered || r.events.failed() {
 		r.events.close()

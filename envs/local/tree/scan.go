@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -64,7 +65,7 @@ func (s *scan) report(at place, name string, change step) {
 	if at.quiet {
 		return
 	}
-	change.path = machine.Path(at.path + "/" + name)
+	change.path = machine.Path(strings.TrimSuffix(at.path+"/"+name, "/")) // the root has no name
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.add(change, s.maxChanges)
@@ -85,7 +86,7 @@ func (s *scan) differences() *backlog {
 		case change.before.kept(): // what it replaced is worth having back
 			s.steps[i].doubt = doubtLastCopy
 		default:
-			s.steps[i] = step{path: change.path, gap: movedIn, vanished: true}
+			s.steps[i] = step{path: change.path, gap: movedIn, vanished: true, identity: change.identity, modified: change.modified}
 		}
 	}
 	return &s.backlog
@@ -277,9 +278,10 @@ func (s *scan) compare(f *folder, at place, names []string) {
 
 func (s *scan) remove(e *entry, at place) {
 	if e.folder == nil {
-		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode, vanished: e.gap != covered})
+		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode, vanished: e.gap != covered}.leaving(e))
 		return
 	}
+	s.report(at, e.name, step{folder: folderModes{before: e.stamp.folderMode()}})
 	at.path += "/" + e.name
 	s.forget(e.folder, at)
 }

@@ -21,8 +21,8 @@ func TestWhatIsCovered(t *testing.T) {
 	}{
 		"a small ignored file":          {"echo .env >.gitignore; echo 1 >.env", "rm .env", []string{".env: 1 > -"}},
 		"a large ignored file":          {"echo '*.db' >.gitignore; truncate -s 2M a.db", "echo >>a.db", []string{"a.db? git ignores it"}},
-		"a file that grows too large":   {"echo 1 >a", "truncate -s 17M a", []string{"a? it grew past 16 MiB, and its earlier version was not kept"}},
-		"a file without any permission": {"echo 1 >a", "chmod 0 a", []string{"a? it cannot be read"}},
+		"a file that grows too large":   {"echo 1 >a", "truncate -s 17M a", []string{"a: 1 > -", "a? it is larger than 16 MiB"}},
+		"a file without any permission": {"echo 1 >a", "chmod 0 a", []string{"a: 1 > -", "a? it cannot be read"}},
 		"a large file that shrinks":     {"truncate -s 17M a", "echo 1 >a", []string{"a? it is larger than 16 MiB"}},
 		"an untouched gap":              {ignoredBuild + "truncate -s 17M a", "echo 1 >b", []string{"b: - > 1"}},
 		"an ignored folder that goes":   {ignoredBuild, "rm -r build", []string{"build? git ignores it"}},
@@ -42,6 +42,7 @@ func TestWhatIsCovered(t *testing.T) {
 		"the user's own ignore file": {
 			"git init -q; echo x >~/mine; git config --global core.excludesFile '~/mine'", "mkdir x; echo 1 >x/a", []string{"x? git ignores it"},
 		},
+		"a repository made anew":  {"git init -q", "mv .git ~/old; git init -q", []string{".git? it belongs to version control"}},
 		"git's own work":          {"git init -q; echo 1 >a", commit, nil},
 		"a touch":                 {"echo 1 >a", "touch a; cp a b; mv b a", nil},
 		"a pipe":                  {"mkfifo .gitignore", "mkfifo p", nil},
@@ -92,9 +93,9 @@ func TestWhatGitHasPackedIsNotCopied(t *testing.T) {
 			c := r.begin()
 			assert.Zero(t, r.index.store.size)
 			r.sh("rm -rf ~/main .git *")
-			changes := c.Checkpoint().Changes
-			assert.Len(t, changes, 6)
-			assert.Empty(t, r.replay(before, changes))
+			checkpoint := c.Checkpoint()
+			assert.Len(t, checkpoint.Changes, 6)
+			assert.Empty(t, r.replay(before, checkpoint))
 		})
 	}
 }
@@ -214,7 +215,7 @@ func TestAnIgnoredFileIsCoveredAsItOutgrowsItsLimit(t *testing.T) {
 	before := r.snapshot(r.dir)
 	c := r.begin()
 	r.sh("truncate -s 2M .env")
-	assert.Equal(t, r.snapshot(r.dir), r.replay(before, c.Checkpoint().Changes))
+	assert.Equal(t, r.snapshot(r.dir), r.replay(before, c.Checkpoint()))
 	assert.Equal(t, []string{".env? git ignores it"}, r.run("echo >>.env"))
 }
 

@@ -113,7 +113,7 @@ func (c *Command) Checkpoint() machine.Checkpoint {
 		return machine.Checkpoint{}
 	}
 	checkpoint := c.index.checkpointLocked(c.owner)
-	checkpoint.Gaps = append(checkpoint.Gaps, c.named.gapsLocked(c.owner, checkpoint.Gaps)...)
+	checkpoint.Gaps = append(checkpoint.Gaps, c.named.gapsLocked(c.owner, checkpoint)...)
 	return checkpoint
 }
 

@@ -1,0 +1,107 @@
+package hostfs
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/envs/local/tree"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// Rearrange makes the changes in order, and returns the outcome of each. None replaces
+// or removes any data, so they need no journal and can be repeated after a crash.
+func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) []error {
+	f.commitMu.Lock()
+	defer f.commitMu.Unlock()
+	f.repair()
+	var paths []machine.Path
+	for _, change := range changes {
+		if paths = append(paths, change.Path); change.From != "" {
+			paths = append(paths, change.From)
+		}
+	}
+	outcomes, profile := make([]error, len(changes)), profile.Resolve()
+	_ = tree.Exempt(paths, func() error {
+		for i, change := range changes {
+			outcomes[i] = rearrange(change, profile)
+		}
+		return nil
+	})
+	return outcomes
+}
+
+func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
+	for _, path := range []machine.Path{change.Path, cmp.Or(change.From, change.Path)} {
+		if _, err := machine.ParsePath(string(path)); err != nil {
+			return ErrNoPath
+		} else if err := profile.CheckWrite(path); err != nil {
+			return err
+		}
+	}
+	if change.From != "" {
+		return move(change.From, change.Path, profile)
+	}
+	switch info, err := os.Lstat(string(change.Path)); {
+	case isMissing(err) && change.Before == 0 && change.After != 0:
+		return makeFolder(change.Path, change.After)
+	case err != nil && !isMissing(err):
+		return err
+	case err != nil, !info.IsDir(), change.Before != machine.AnyFolder && change.Before != info.Mode()&(fs.ModeDir|modeBits):
+		return conflict(change.Path)
+	case change.After != 0:
+		return chmodFolder(change.Path, change.After)
+	}
+	if err := rmdir(change.Path); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return conflict(change.Path)
+}
+
+// move takes along all that is below from, so a profile must allow each name at both ends.
+func move(from, to machine.Path, profile sandbox.Profile) error {
+	info, err := os.Lstat(string(from))
+	if isMissing(err) {
+		return conflict(from)
+	}
+	if err == nil && profile.Confines() {
+		_, err = listTree(from, info.Mode(), func(path machine.Path) error {
+			return cmp.Or(profile.CheckWrite(path), profile.CheckWrite(to.Resolve(path.RelativeTo(from))))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return renameNew(from, to)
+}
+
+func makeFolder(path machine.Path, mode fs.FileMode) error {
+	if mode == machine.AnyFolder {
+		return mkdir(path, fs.ModePerm)
+	}
+	if err := mkdir(path, 0o700); err != nil { // private until it has its own mode
+		return err
+	}
+	return chmodFolder(path, mode)
+}
+
+func chmodFolder(path machine.Path, mode fs.FileMode) error {
+	if mode == machine.AnyFolder {
+		return nil
+	}
+	folder, err := openFolder(path)
+	if errors.Is(err, fs.ErrPermission) { // its owner may still change its mode
+		err = at("chmod", path, func(dir int, name string) error { return unix.Fchmodat(dir, name, 0o700, unix.AT_SYMLINK_NOFOLLOW) })
+		if err == nil {
+			folder, err = openFolder(path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Chmod(mode&modeBits), folder.Close())
+}

@@ -1,0 +1,20 @@
+package machine
+
+import "io/fs"
+
+// AnyFolder is the mode of a folder whose permissions are not known. It matches every
+// folder, and a folder that is made with it gets the default mode.
+const AnyFolder = fs.ModeDir | fs.ModeIrregular
+
+// A LayoutChange changes no file's content: it makes or removes an empty folder, gives
+// a folder a new mode, or moves something whose content no Checkpoint holds.
+type LayoutChange struct {
+	Path Path `json:"path"`
+	// Before and After are the folder's modes, with fs.ModeDir. Zero means that there is no folder.
+	Before fs.FileMode `json:"before,omitzero"`
+	After  fs.FileMode `json:"after,omitzero"`
+	// From is set for a move to Path, which has no modes.
+	From Path `json:"from,omitzero"`
+	// Contested is as in a TreeChange.
+	Contested bool `json:"contested,omitzero"`
+}

@@ -37,7 +37,7 @@ func findBackend(name string) (*backend, error) {
 	}
 }
 
-// bestOf falls back to the second back end, whose caveat then says why.
+// bestOf falls back to the second back end, Landlock, whose caveat then says why.
 func bestOf(first, second func() (*backend, error)) (*backend, error) {
 	b, why := first()
 	if why == nil {
@@ -48,7 +48,7 @@ func bestOf(first, second func() (*backend, error)) (*backend, error) {
 		return nil, fmt.Errorf("%w, and %w", err, why)
 	}
 	fallback := *b
-	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: strings.TrimSpace(fmt.Sprintf("%v. %s", why, b.Caveat))}
+	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: strings.TrimSpace(fmt.Sprintf("%v. Landlock confines commands instead. %s", why, b.Caveat))}
 	return &fallback, nil
 }
 

@@ -331,7 +331,6 @@ func TestBrokenBubblewrapFallsBackAndSaysWhy(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, sandbox.Landlock, b.Backend)
 	assert.Contains(t, b.Caveat, "Operation not permitted")
-	assert.Contains(t, b.Caveat, ".git")
 	newRig(t, b).cannot("touch ../new")
 }
 

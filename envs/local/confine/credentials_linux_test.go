@@ -49,9 +49,7 @@ func TestAProjectsOwnKeyDoesNotStopItsBuild(t *testing.T) {
 		r.Setenv("KUBECONFIG", r.dir+"/ws/kubeconfig")
 		r.withHome(machine.Path(testrig.UsedHome(r)))
 		r.can("echo built > new && cat new")
-		if r.backend.Backend == sandbox.Bubblewrap {
-			r.cannot("cat kubeconfig")
-		}
+		r.cannot("cat kubeconfig")
 	})
 }
 

@@ -15,7 +15,8 @@ const (
 
 	networkMode  = "network"  // see sendNetwork
 	runMode      = "run"      // FD PROGRAM ARGV...: close FD and run the program
-	landlockMode = "landlock" // RULESET_FD FILTER_FD PROGRAM ARGV...: confine it first
+	landlockMode = "landlock" // RULESET_FD FILTER_FD SUPERVISOR_FD PROGRAM ARGV...: confine it first
+	bindMode     = "bind"     // NAME: see bindBelow
 )
 
 // Helpers start here, so that any binary that links this package can be one.
@@ -38,10 +39,12 @@ func helper(mode string, args []string) error {
 		adopt(args[0])
 		args = args[1:]
 	case landlockMode:
-		if err := restrictSelf(adopt(args[0]), adopt(args[1])); err != nil {
+		if err := restrictSelf(adopt(args[0]), adopt(args[1]), adopt(args[2])); err != nil {
 			return err
 		}
-		args = args[2:]
+		args = args[3:]
+	case bindMode:
+		exitWithErrno(bindInherited(args[0]))
 	default:
 		return fmt.Errorf("unknown mode %q", mode)
 	}

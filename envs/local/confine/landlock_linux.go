@@ -1,9 +1,11 @@
 package confine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,6 +13,8 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/confine/seccomp"
+	"agent-sidecar/envs/local/confine/supervisor"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -18,7 +22,6 @@ import (
 // The Landlock versions that added what is used here.
 const (
 	abiTruncate    = 3 // Linux 6.2; without it any file can be emptied
-	abiTCP         = 4
 	abiScopes      = 6
 	abiUnixSockets = 9
 )
@@ -31,8 +34,11 @@ const (
 		ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSRefer
 )
 
+// devices can be written by every command.
+var devices = []machine.Path{"/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"}
+
 // landlock confines a command without namespaces, at the given version of the
-// kernel's interface. What that version lacks, seccomp forbids outright.
+// kernel's interface. What that version cannot express is left to a supervisor.
 type landlock int
 
 func probeLandlock() (*backend, error) {
@@ -44,113 +50,132 @@ func probeLandlock() (*backend, error) {
 	if err := b.trial(); err != nil {
 		return nil, fmt.Errorf("this kernel's Landlock does not work (%w)", err)
 	}
+	if err := supervisor.CheckServers(); err != nil {
+		b.Caveat = fmt.Sprintf("Confined commands cannot connect to their own servers, because %v.", err)
+	}
 	return b, nil
 }
 
 func (abi landlock) backend() *backend {
-	b := &backend{wrap: abi.wrap}
-	b.Backend = sandbox.Landlock
-	b.Caveat = "Landlock confines commands here. It cannot keep them from writing .git inside a workspace " +
-		"or from changing the mode and times of your other files, and it blocks servers on localhost."
-	if abi >= abiTCP {
-		b.proxy = newLoopbackProxy()
-		b.Caveat += " It lets them reach the proxy's port number on any host."
-	} else {
-		b.Caveat += " On this kernel they cannot reach allowed hosts."
+	localhost := &supervisor.Localhost{}
+	return &backend{
+		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Landlock},
+		proxy:          newLoopbackProxy(),
+		ownLoopback:    true,
+		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, localhost) },
 	}
-	if abi < abiScopes {
-		b.Caveat += " On this kernel they can signal your other processes."
-	}
-	return b
 }
 
-func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement) error {
+func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Localhost) error {
+	config := supervisor.Config{
+		Layout: withSharedMemory(c.layout), Devices: devices, GuardSignals: abi < abiScopes,
+		Network: c.network, Localhost: localhost, Unprivileged: withoutCapabilities, BindBelow: bindBelow,
+	}
+	config.Delegated, config.GuardReads = delegate(config.Layout)
+	if c.gate != nil {
+		address := c.gate.address.AddrPort()
+		config.Proxy = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+	}
+
 	attr := ll.RulesetAttr{HandledAccessFS: readRights | writeRights | folderRights | ll.AccessFSMakeChar | ll.AccessFSMakeBlock}
 	if abi >= abiUnixSockets {
-		attr.HandledAccessFS |= ll.AccessFSResolveUnix // never granted, which leaves the command its own sockets
+		attr.HandledAccessFS |= ll.AccessFSResolveUnix // never granted, so no datagram reaches a path
 	}
 	if abi >= abiScopes {
 		attr.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
-	}
-	if c.network == sandbox.Proxied {
-		attr.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
 		return err
 	}
 	rulesetFD := c.inherit(cmd, os.NewFile(uintptr(ruleset), "landlock"))
-
-	if err := grantLayout(ruleset, c.layout); err != nil {
+	if err := grantLayout(ruleset, config.Layout, config.Delegated); err != nil {
 		return err
 	}
-	if c.network == sandbox.Proxied {
-		port := ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(c.gate.address.Port)}
-		if err := ll.LandlockAddNetPortRule(ruleset, &port, 0); err != nil {
-			return err
-		}
-	}
-	filter, err := filterFile(seccompFilter(c.network, abi.gaps(c.network)))
+
+	filter, err := filterFile(seccompFilter(c.network, append(abi.bans(), config.Rules()...)))
 	if err != nil {
 		return err
 	}
-	cmd.Args = append([]string{helperName, landlockMode, rulesetFD, c.inherit(cmd, filter), cmd.Path}, cmd.Args...)
+	filterFD := c.inherit(cmd, filter)
+	channel, stop, err := supervisor.Start(config)
+	if err != nil {
+		return err
+	}
+	c.files = append(c.files, stop)
+	cmd.Args = append([]string{helperName, landlockMode, rulesetFD, filterFD, c.inherit(cmd, channel), cmd.Path}, cmd.Args...)
 	cmd.Path = selfProgram
 	return nil
 }
 
-// gaps lists the calls that would get past this version of Landlock.
-func (abi landlock) gaps(network sandbox.Reach) (bans []ban) {
-	const socketTypeMask = 0xf
-	if abi < abiUnixSockets {
-		bans = append(bans,
-			ban{is(callNumber, unix.SYS_SOCKET), is(argument(0), unix.AF_UNIX)},
-			// One of a pair of datagram sockets can still send to any path.
-			ban{is(callNumber, unix.SYS_SOCKETPAIR), isNot(argument(1), unix.SOCK_STREAM).masked(socketTypeMask), isNot(argument(1), unix.SOCK_SEQPACKET).masked(socketTypeMask)})
+// bans forbids Unix datagram sockets where Landlock would let them send to any path.
+func (abi landlock) bans() (rules []seccomp.Rule) {
+	if abi >= abiUnixSockets {
+		return nil
 	}
-	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
-		internet := ban{is(callNumber, unix.SYS_SOCKET), is(argument(0), family)}
-		switch network {
-		case sandbox.Offline:
-			bans = append(bans, internet)
-		case sandbox.Proxied: // Landlock knows plain TCP only
-			bans = append(bans,
-				slices.Concat(internet, ban{isNot(argument(1), unix.SOCK_STREAM).masked(socketTypeMask)}),
-				slices.Concat(internet, ban{isNot(argument(2), 0), isNot(argument(2), unix.IPPROTO_TCP)}))
-		}
+	const kindMask = 0xf
+	family, kind := seccomp.Argument(0), seccomp.Argument(1)
+	for _, call := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
+		rules = append(rules, seccomp.Ban(seccomp.Number.Is(call), family.Is(unix.AF_UNIX),
+			kind.IsNot(unix.SOCK_STREAM).Masked(kindMask), kind.IsNot(unix.SOCK_SEQPACKET).Masked(kindMask)))
 	}
-	if network == sandbox.Proxied { // TCP Fast Open connects without a call to connect
-		fastOpen := func(n int) test { return isNot(argument(n), 0).masked(unix.MSG_FASTOPEN) }
-		bans = append(bans,
-			ban{is(callNumber, unix.SYS_SENDTO), fastOpen(3)},
-			ban{is(callNumber, unix.SYS_SENDMSG), fastOpen(2)},
-			ban{is(callNumber, unix.SYS_SENDMMSG), fastOpen(3)})
-	}
-	return bans
+	return rules
 }
 
-// grantLayout adds a layout to a ruleset, all but its read-only exceptions.
-func grantLayout(ruleset int, l sandbox.Layout) error {
-	g := granter{ruleset: ruleset}
+// withSharedMemory makes /dev/shm writable, which semaphores need.
+func withSharedMemory(l sandbox.Layout) sandbox.Layout {
+	const dir = "/dev/shm"
+	if r := l.RuleFor(dir); r.Access != sandbox.CanRead || r.Path == dir {
+		return l
+	}
+	l = append(slices.Clone(l), sandbox.Rule{Path: dir, Access: sandbox.CanWrite, Kind: fs.ModeDir})
+	slices.SortStableFunc(l, func(a, b sandbox.Rule) int { return cmp.Compare(len(a.Path), len(b.Path)) })
+	return l
+}
+
+// delegate returns the writable folders that hold an exception, which Landlock
+// cannot express, and whether any such exception is a hidden path.
+func delegate(l sandbox.Layout) (dirs []machine.Path, hides bool) {
 	for i, r := range l {
-		// To hide a project's own key would keep every build from making a file beside it.
-		if spared := r.Moved && l[:i].RuleFor(r.Path).Access == sandbox.CanWrite; r.Access == sandbox.Hidden && !spared {
+		if r.Access == sandbox.CanWrite {
+			continue
+		}
+		outermost := slices.IndexFunc(l[:i], func(above sandbox.Rule) bool {
+			return above.Access == sandbox.CanWrite && above.Path.Contains(r.Path)
+		})
+		if outermost < 0 {
+			continue
+		}
+		hides = hides || r.Access == sandbox.Hidden
+		if dir := l[outermost].Path; !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs, hides
+}
+
+// grantLayout adds a layout to a ruleset. A delegated folder gets no right to write.
+// All of it can be read, or the programs that a command builds there could not be run.
+func grantLayout(ruleset int, l sandbox.Layout, delegated []machine.Path) error {
+	isDelegated := func(path machine.Path) bool {
+		return slices.ContainsFunc(delegated, func(dir machine.Path) bool { return dir.Contains(path) })
+	}
+	g := granter{ruleset: ruleset}
+	for _, r := range l {
+		if r.Access == sandbox.Hidden && !isDelegated(r.Path) {
 			g.hidden = append(g.hidden, r.Path)
 		}
 	}
 	err := g.grant("/", readRights)
-	for _, device := range []machine.Path{"/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"} {
+	for _, device := range devices {
 		err = errors.Join(err, g.grant(device, writeRights))
 	}
-	err = errors.Join(err, g.grant("/dev/shm", writeRights|folderRights))
 	for i, r := range l {
-		switch above := l[:i].RuleFor(r.Path).Access; {
-		case r.Access == sandbox.CanWrite && above == sandbox.Hidden:
-			err = errors.Join(err, g.grant(r.Path, readRights|writeRights|folderRights))
-		case r.Access == sandbox.CanWrite && above != sandbox.CanWrite:
-			err = errors.Join(err, g.grant(r.Path, writeRights|folderRights))
-		case r.Access == sandbox.CanRead && above == sandbox.Hidden:
+		if r.Access != sandbox.Hidden && l[:i].RuleFor(r.Path).Access == sandbox.Hidden {
 			err = errors.Join(err, g.grant(r.Path, readRights))
+		}
+		if r.Access == sandbox.CanWrite && !isDelegated(r.Path) {
+			err = errors.Join(err, g.grant(r.Path, writeRights|folderRights))
 		}
 	}
 	return err
@@ -195,8 +220,20 @@ func (g granter) grant(path machine.Path, rights uint64) error {
 	return nil
 }
 
-// restrictSelf confines the calling thread, and takes root's powers from it.
-func restrictSelf(ruleset, filter int) error {
+// restrictSelf confines the calling thread, and puts it under the supervisor at the end of channel.
+func restrictSelf(ruleset, filter, channel int) error {
+	if err := enterLandlock(ruleset); err != nil {
+		return err
+	}
+	listener, err := seccomp.Load(filter)
+	if err != nil {
+		return err
+	}
+	return supervisor.Attach(channel, listener)
+}
+
+// enterLandlock also takes root's powers from the calling thread.
+func enterLandlock(ruleset int) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("give up new privileges: %w", err)
 	}
@@ -207,5 +244,5 @@ func restrictSelf(ruleset, filter int) error {
 	if err := ll.LandlockRestrictSelf(ruleset, 0); err != nil {
 		return fmt.Errorf("enter Landlock: %w", err)
 	}
-	return loadFilter(filter)
+	return nil
 }

@@ -1,0 +1,2 @@
+// Package seccomp builds and loads Linux's system call filters.
+package seccomp

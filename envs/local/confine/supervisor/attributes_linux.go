@@ -1,0 +1,109 @@
+package supervisor
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+)
+
+// Landlock does not see the calls here, so they never continue.
+// Their n is the position of the first argument after the file.
+
+// changeable returns a handle on the file that r names, if its attributes may be changed.
+func (c *call) changeable(r reference) (string, error) {
+	f, err := c.file(r)
+	if err != nil {
+		return "", err
+	}
+	if !f.isNameless() && !c.canWrite(f.path) {
+		return "", unix.EACCES
+	}
+	return f.handle(), nil
+}
+
+func (c *call) chmod(r reference, n int) error {
+	handle, err := c.changeable(r)
+	if err != nil {
+		return err
+	}
+	return unix.Chmod(handle, c.mode(n))
+}
+
+func (c *call) chown(r reference, n int) error {
+	handle, err := c.changeable(r)
+	if err != nil {
+		return err
+	}
+	return unix.Chown(handle, c.argument(n), c.argument(n+1))
+}
+
+// A precision says what follows the seconds in each of a call's two times.
+type precision int
+
+const (
+	seconds precision = iota // nothing
+	microseconds
+	nanoseconds
+)
+
+func (c *call) setTimes(r reference, n int, unit precision) error {
+	handle, err := c.changeable(r)
+	if err != nil {
+		return err
+	}
+	if c.rawArguments[n] == 0 {
+		return unix.UtimesNanoAt(unix.AT_FDCWD, handle, nil, 0)
+	}
+	size := 16
+	if unit == seconds {
+		size = 8
+	}
+	data, err := c.bytes(c.rawArguments[n], 2*size)
+	if err != nil {
+		return err
+	}
+	times := make([]unix.Timespec, 2)
+	for i := range times {
+		var padded [16]byte
+		copy(padded[:], data[i*size:(i+1)*size])
+		if _, err := binary.Decode(padded[:], binary.NativeEndian, &times[i]); err != nil {
+			return err
+		}
+		if unit == microseconds {
+			times[i].Nsec *= 1000
+		}
+	}
+	return unix.UtimesNanoAt(unix.AT_FDCWD, handle, times, 0)
+}
+
+func (c *call) setXattr(r reference) error {
+	const largestValue = 64 << 10
+	handle, err := c.changeable(r)
+	if err != nil {
+		return err
+	}
+	name, err := c.text(c.rawArguments[1])
+	if err != nil {
+		return err
+	}
+	if c.rawArguments[3] > largestValue {
+		return unix.E2BIG
+	}
+	value, err := c.bytes(c.rawArguments[2], c.argument(3))
+	if err != nil {
+		return err
+	}
+	return unix.Setxattr(handle, name, value, c.argument(4))
+}
+
+func (c *call) removeXattr(r reference) error {
+	handle, err := c.changeable(r)
+	if err != nil {
+		return err
+	}
+	name, err := c.text(c.rawArguments[1])
+	if err != nil {
+		return err
+	}
+	return unix.Removexattr(handle, name)
+}

@@ -1,0 +1,188 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+const (
+	writingFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_TRUNC
+	// ourFlags keep what we open from our own children, and from becoming our terminal.
+	ourFlags = unix.O_CLOEXEC | unix.O_NOCTTY
+)
+
+func (c *call) open(r reference, flags int, mode uint32) error {
+	dir, err := c.start(r)
+	if err != nil {
+		return err
+	}
+	creates := flags&unix.O_CREAT != 0
+	exclusive := creates && flags&unix.O_EXCL != 0
+	follow := flags&unix.O_NOFOLLOW == 0 && !exclusive
+	path := r.text
+	for range maxLinks {
+		switch f, err := c.walk(dir, path, follow); {
+		case err == nil && exclusive:
+			return unix.EEXIST
+		case err == nil:
+			return c.openExisting(f, flags, mode)
+		case !creates || !errors.Is(err, unix.ENOENT):
+			return err
+		}
+		e, err := c.entryFrom(dir, path)
+		if err != nil {
+			return err
+		}
+		if target, err := readlink(e.dir.fd, e.name); err == nil && follow { // a link to a file yet to be made
+			dir, path = e.dir.fd, target
+			continue
+		}
+		if err := c.judgeOpen(e.path, flags, c.canChange(e)); err != nil {
+			return err
+		}
+		if err := c.openNew(e.dir, e.name, flags|unix.O_EXCL, mode); !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+	}
+	return unix.ELOOP
+}
+
+// judgeOpen returns nil if we are to open path.
+func (c *call) judgeOpen(path machine.Path, flags int, allowed bool) error {
+	// If this continued, the caller could swap in a hidden path, which Landlock would let it read.
+	guarded := c.GuardReads && flags&unix.O_ACCMODE != unix.O_WRONLY
+	switch {
+	case allowed && (guarded || c.isDelegated(path)):
+		return nil
+	case guarded:
+		return unix.EACCES
+	default:
+		return errContinue
+	}
+}
+
+func (c *call) openNew(dir file, name string, flags int, mode uint32) error {
+	var fd int
+	err := c.create(mode, func(mode uint32) (err error) {
+		fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode))
+		return err
+	}, func() (file, error) { return describe(fd) })
+	if err != nil {
+		return err
+	}
+	return c.give(fd, flags)
+}
+
+func (c *call) openExisting(f file, flags int, mode uint32) error {
+	if err := c.judgeOpen(f.path, flags, c.mayOpen(f, flags)); err != nil {
+		return err
+	}
+	if flags&unix.O_TMPFILE == unix.O_TMPFILE {
+		return c.openNew(f, ".", flags, mode)
+	}
+	fd, err := c.reopen(f, flags&^unix.O_NOFOLLOW|ourFlags)
+	if err != nil {
+		return err
+	}
+	return c.give(fd, flags)
+}
+
+func (c *call) mayOpen(f file, flags int) bool {
+	switch access := c.lookup.Access(f.path); {
+	case f.isNameless(): // reached through /proc, so the command has it already
+		return true
+	case access == sandbox.Hidden:
+		return false
+	case isProc(f.fd):
+		return flags&writingFlags == 0 && c.mayInspect(f)
+	case flags&writingFlags == 0 || access == sandbox.CanWrite:
+		return true
+	default:
+		return f.kind() == unix.S_IFCHR && slices.ContainsFunc(c.Devices, func(device machine.Path) bool { return device.Contains(f.path) })
+	}
+}
+
+// mayInspect keeps us from lending our right to look into other processes, and into ourselves.
+func (c *call) mayInspect(f file) bool {
+	public := []string{"cgroup", "cmdline", "comm", "mountinfo", "mounts", "stat", "statm", "status"}
+	owner := procOwner(f.path)
+	return owner == 0 || f.kind() == unix.S_IFDIR || c.owns(owner) || slices.Contains(public, f.path.Base())
+}
+
+// reopen turns a handle into a descriptor that can be read or written.
+func (c *call) reopen(f file, flags int) (fd int, err error) {
+	path := f.handle()
+	if f.kind() == unix.S_IFCHR && f.stat.Rdev == unix.Mkdev(5, 0) { // /dev/tty, which would be ours
+		if path, err = c.terminal(); err != nil {
+			return -1, err
+		}
+	}
+	if flags&unix.O_NONBLOCK != 0 || f.kind() != unix.S_IFIFO && f.kind() != unix.S_IFCHR {
+		return c.keep(unix.Open(path, flags, 0))
+	}
+
+	awaitsPeer := f.kind() == unix.S_IFIFO && !f.isNameless()
+	err = c.await(func() error {
+		if fd, err = c.keep(unix.Open(path, flags|unix.O_NONBLOCK, 0)); awaitsPeer && errors.Is(err, unix.ENXIO) {
+			return unix.EAGAIN // no reader yet
+		}
+		return err
+	})
+	if err == nil && awaitsPeer && flags&unix.O_ACCMODE == unix.O_RDONLY {
+		err = c.awaitWriter(fd)
+	}
+	if err != nil {
+		return -1, err
+	}
+	return fd, unix.SetNonblock(fd, false)
+}
+
+func (c *call) awaitWriter(fifo int) error {
+	var scratch [2]int
+	if err := unix.Pipe2(scratch[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	defer closeAll(scratch[:]...)
+	return c.await(func() error {
+		// Polling shows a writer that has written or left. Tee shows a silent one, and takes nothing out.
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fifo), Events: unix.POLLIN}}, 0)
+		if n, err := unix.Tee(fifo, scratch[1], 1, unix.SPLICE_F_NONBLOCK); ready <= 0 && n == 0 && err == nil {
+			return unix.EAGAIN
+		}
+		return nil
+	})
+}
+
+// terminal returns the path of the caller's controlling terminal.
+func (c *call) terminal() (string, error) {
+	const pseudoTerminals = 136 // their major number
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(int(c.thread)) + "/stat")
+	if err != nil {
+		return "", err
+	}
+	var state string
+	var parent, group, session, device uint64
+	afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
+	if _, err := fmt.Sscan(afterName, &state, &parent, &group, &session, &device); err != nil || unix.Major(device) != pseudoTerminals {
+		return "", unix.ENXIO
+	}
+	return fmt.Sprint("/dev/pts/", unix.Minor(device)), nil
+}
+
+// execute refuses to run a hidden program. No other process can make this call for
+// the caller, so it is the one check that a command can get past by racing it.
+func (c *call) execute(r reference) error {
+	if f, err := c.file(r); err == nil && c.lookup.Access(f.path) == sandbox.Hidden {
+		return unix.EACCES
+	}
+	return errContinue
+}

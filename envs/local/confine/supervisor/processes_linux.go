@@ -1,0 +1,76 @@
+package supervisor
+
+import (
+	"os"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// setsid notes a session of the command's. Nothing can join a session from outside,
+// so sessions tell its processes from the user's, even once their parents have gone.
+func (c *call) setsid() error {
+	c.sessions.Store(c.status().process(), true)
+	return errContinue
+}
+
+var ownFilters = sync.OnceValue(func() uint64 { return statusOf(os.Getpid()).field("Seccomp_filters", 10) })
+
+// owns reports whether a process or thread belongs to the command.
+func (c *call) owns(pid int) bool {
+	if pid <= 0 {
+		return false
+	}
+	session, err := unix.Getsid(pid)
+	if err != nil {
+		return false
+	}
+	if callers, err := unix.Getsid(int(c.thread)); err == nil && callers == session {
+		return true
+	}
+	// A session may have ended, and its number gone to one of the user's, who has no filter.
+	_, noted := c.sessions.Load(session)
+	return noted && statusOf(pid).field("Seccomp_filters", 10) > ownFilters()
+}
+
+// onProcess handles a call whose argument n names a process or, if negative, a group.
+// That is in a register, which the caller cannot change, so the call can continue.
+func onProcess(n int) handler {
+	return func(c *call) error {
+		target := c.argument(n)
+		switch {
+		case target == 0: // the caller's own group
+			return errContinue
+		case target == -1: // everything
+			return unix.EPERM
+		case target < 0:
+			target = memberOf(-target)
+		}
+		if c.owns(target) {
+			return errContinue
+		}
+		if _, err := unix.Getsid(target); err != nil {
+			return unix.ESRCH
+		}
+		return unix.EPERM
+	}
+}
+
+// memberOf returns a process in a group, or -1. All of a group is in one session.
+func memberOf(group int) int {
+	isMember := func(pid int) bool {
+		found, err := unix.Getpgid(pid)
+		return err == nil && found == group
+	}
+	if isMember(group) {
+		return group
+	}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && isMember(pid) {
+			return pid
+		}
+	}
+	return -1
+}

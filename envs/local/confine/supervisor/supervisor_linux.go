@@ -1,0 +1,187 @@
+package supervisor
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// A call that waits, as for a FIFO, keeps its thread. Past maxThreads, further calls queue.
+const (
+	maxThreads     = 256
+	maxIdleThreads = 4
+)
+
+// Config describes one command's sandbox, and how much of it Landlock enforces.
+type Config struct {
+	Layout sandbox.Layout
+	// Delegated are the writable folders in which Landlock grants no change, because they hold exceptions.
+	Delegated []machine.Path
+	// Devices may be opened for writing, though the layout does not say so.
+	Devices []machine.Path
+	// GuardReads says that Landlock lets the command read some hidden path.
+	GuardReads bool
+	// GuardSignals says that Landlock lets the command signal any process of the user's.
+	GuardSignals bool
+
+	Network   sandbox.Reach
+	Proxy     netip.AddrPort // if Network is Proxied
+	Localhost *Localhost
+
+	// Unprivileged runs f on a thread that has no more rights than the command.
+	Unprivileged func(f func() error) error
+	// BindBelow binds a Unix socket to a name, which starts at dir, and fails unless it ends up below dir.
+	BindBelow func(socket, dir int, name string) error
+}
+
+// A supervisor answers the calls of one command and all its descendants.
+type supervisor struct {
+	Config
+	lookup   sandbox.Lookup
+	handlers map[uint32]handler
+	sessions sync.Map // the IDs of the command's sessions
+
+	listener  int
+	receiving sync.Mutex // held by the one thread that waits for the next call
+	threads   atomic.Int32
+	idle      atomic.Int32
+	stopped   *os.File // readable once the supervision is over
+}
+
+// Start supervises the process that will pass channel to [Attach], until stop is
+// closed. From then on, every call that needs a supervisor fails.
+func Start(config Config) (channel, stop *os.File, err error) {
+	s := &supervisor{Config: config, lookup: config.Layout.Lookup(), handlers: map[uint32]handler{}}
+	for _, t := range config.traps() {
+		s.handlers[t.number] = t.handle
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.stopped, stop, err = os.Pipe(); err != nil {
+		closeAll(pair[:]...)
+		return nil, nil, err
+	}
+	go func() {
+		s.listener = s.receiveListener(pair[0])
+		closeAll(pair[0])
+		s.threads.Add(1)
+		s.idle.Add(1)
+		s.serve()
+	}()
+	return os.NewFile(uintptr(pair[1]), "supervisor"), stop, nil
+}
+
+// Attach hands the calling thread's listener to its supervisor, and checks that it gets answers.
+func Attach(channel, listener int) error {
+	err := unix.Sendmsg(channel, []byte{0}, unix.UnixRights(listener), nil, 0)
+	if closeAll(listener); err != nil {
+		return err
+	}
+	_, _ = unix.Setsid() // it already leads one, which the supervisor learns from this
+	if err := unix.Chmod("", 0); !errors.Is(err, unix.ENOENT) {
+		return errors.New("the executor may not read its commands' memory through /proc; kernel.yama.ptrace_scope must be 0 or 1")
+	}
+	return nil
+}
+
+// receiveListener returns -1 if the command never starts.
+func (s *supervisor) receiveListener(channel int) int {
+	if !s.awaitInput(channel) {
+		return -1
+	}
+	control := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := unix.Recvmsg(channel, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+	if err != nil || n == 0 {
+		return -1
+	}
+	header, data, _, err := unix.ParseOneSocketControlMessage(control[:n])
+	if err != nil {
+		return -1
+	}
+	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
+	if err != nil {
+		return -1
+	}
+	// Since Linux 6.6 this keeps both sides of a call on one CPU, which is much faster.
+	_ = unix.IoctlSetInt(fds[0], unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	return fds[0]
+}
+
+// awaitInput reports false once there can be none, or the supervision is over.
+func (s *supervisor) awaitInput(fd int) bool {
+	for fd >= 0 {
+		fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(s.stopped.Fd()), Events: unix.POLLIN}}
+		if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {
+			return fds[0].Revents&unix.POLLIN != 0 && fds[1].Revents == 0
+		}
+	}
+	return false
+}
+
+// serve is one thread's work. It sees to it that another is ready for the next call.
+func (s *supervisor) serve() {
+	_ = s.Unprivileged(func() error {
+		for c := s.receive(); c != nil; c = s.receive() {
+			if s.idle.Add(-1) == 0 && s.threads.Load() < maxThreads {
+				s.threads.Add(1)
+				s.idle.Add(1)
+				go s.serve()
+			}
+			c.answer(s.handlers[c.number])
+			if s.idle.Load() >= maxIdleThreads {
+				break
+			}
+			s.idle.Add(1)
+		}
+		return nil
+	})
+	if s.threads.Add(-1) == 0 {
+		closeAll(s.listener)
+		_ = s.stopped.Close()
+		s.Localhost.forget(s)
+	}
+}
+
+// receive returns nil when no more calls will come.
+func (s *supervisor) receive() *call {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	for s.awaitInput(s.listener) {
+		c := &call{supervisor: s, proc: -1}
+		switch _, err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); {
+		case err == nil:
+			return c
+		case !errors.Is(err, unix.ENOENT): // which means that a signal took the call back
+			return nil
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) ioctl(request uintptr, argument unsafe.Pointer) (int, error) {
+	for {
+		switch result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(s.listener), request, uintptr(argument)); errno {
+		case 0:
+			return int(result), nil
+		case unix.EINTR:
+		default:
+			return -1, errno
+		}
+	}
+}
+
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd)
+	}
+}

@@ -14,6 +14,16 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
+func TestCaselessCopyRefusesNamesThatDifferOnlyInCase(t *testing.T) {
+	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
+		dir := testrig.CaselessDir(t)
+		for _, files := range []map[string]string{{"name": "1", "NAME": "2"}, {"src/a": "1", "SRC/b": "2"}} {
+			require.ErrorContains(t, tryCopy(t, endAt(env, testrig.Dir(t, files)), endAt(env, dir+"/new")), "differs from it only in case")
+			assert.Len(t, picture(t, dir), 1)
+		}
+	})
+}
+
 // The per-file fallback is left out: FUSE remembers the other spelling for a second, and fails its write.
 func TestCaselessRenames(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {

@@ -8,6 +8,9 @@ import (
 // ErrLinkBroken ends every Stream of a link that breaks. Whoever can resume opens another.
 var ErrLinkBroken = errors.New("the link broke")
 
+// ErrUnreachable is the cause when a call finds no link to its machine, so that nothing was sent.
+var ErrUnreachable = errors.New("cannot reach")
+
 // A StreamKind names what a Stream is for. Each kind has its own params, and its own use of the bytes.
 type StreamKind string
 

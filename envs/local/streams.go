@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/mux"
 	"agent-sidecar/internal/sandbox"
 )
@@ -18,10 +19,16 @@ import (
 type service func(ctx context.Context, stream envs.Stream, params []byte, profile sandbox.Profile) error
 
 // service returns what serves a kind of stream, in this process and in an executor alike.
-func (*Machine) service(kind envs.StreamKind) service {
+func (l *Machine) service(kind envs.StreamKind) service {
 	switch kind {
 	case envs.EchoStream:
 		return withParams(echo)
+	case transfer.ListStream:
+		return withParams(l.listFiles)
+	case transfer.SendStream:
+		return withParams(l.sendFiles)
+	case transfer.ReceiveStream:
+		return withParams(l.receiveFiles)
 	default:
 		return nil
 	}

@@ -275,7 +275,7 @@ func (r *Machine) await(ctx context.Context) (*link, error) {
 }
 
 func (r *Machine) unreachable(cause error) error {
-	return fmt.Errorf("cannot reach %s: %w", r.ID(), cause)
+	return fmt.Errorf("%w %s: %w", envs.ErrUnreachable, r.ID(), cause)
 }
 
 // poke leaves a token in a channel with room for one.

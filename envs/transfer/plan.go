@@ -1,0 +1,156 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// An Opener is the part of an Environment that a copy needs.
+type Opener interface {
+	ID() string
+	OpenStream(ctx context.Context, kind envs.StreamKind, params any, profile sandbox.Profile) (envs.Stream, error)
+}
+
+// An End is the source or the destination of a copy.
+type End struct {
+	Machine Opener
+	Path    machine.Path
+	Profile sandbox.Profile
+}
+
+func (e End) String() string { return e.Machine.ID() + ":" + string(e.Path) }
+
+// explain names the machine that err comes from.
+func (e End) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("on %s: %w", e.Machine.ID(), err)
+}
+
+// List returns all that is at the end's path, or only the chosen names and the folders above them.
+// It follows links in the path itself, and none below it. A name that does not exist is left out.
+func (e End) List(ctx context.Context, chosen ...Name) (listing Listing, err error) {
+	err = resuming(ctx, func() (bool, error) {
+		stream, err := e.Machine.OpenStream(ctx, ListStream, ListParams{Path: e.Path, Chosen: len(chosen) > 0}, e.Profile)
+		if err != nil {
+			return false, err
+		}
+		defer stream.Close()
+		if len(chosen) > 0 {
+			_ = WriteValue(stream, withFolders(chosen)) // the machine may answer without them, and its errors are read next
+		}
+		listing, err = ReadValue[Listing](stream)
+		return false, e.explain(err)
+	})
+	return listing, err
+}
+
+// withFolders adds the folders between Top and each name, and puts them before their content.
+func withFolders(names []Name) []Name {
+	all := map[Name]bool{}
+	for _, name := range names {
+		for ; name != Top && !all[name]; name = name.Dir() {
+			all[name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(all))
+}
+
+// A Plan is a copy that has not begun. Its paths have no links in them.
+type Plan struct {
+	From, To End
+	Entries  []Entry
+	// Hidden counts what the source's profile keeps out of the copy.
+	Hidden int
+	// Watch, if set, has the destination's index follow the copy as it does a command.
+	Watch *machine.Watch
+}
+
+// Prepare plans to give the file or folder at from the new name to, or to copy only the chosen names below it.
+// A folder is merged into one that exists: files of the same name are replaced, and nothing is removed.
+func Prepare(ctx context.Context, from, to End, chosen ...Name) (*Plan, error) {
+	source, err := from.List(ctx, chosen...)
+	if err != nil {
+		return nil, err
+	} else if len(source.Entries) == 0 {
+		return nil, fmt.Errorf("%s does not exist", from)
+	} else if err := Check(source.Entries); err != nil {
+		return nil, fmt.Errorf("cannot copy %s: %w", from, err)
+	}
+	names := make([]Name, len(source.Entries))
+	for i, entry := range source.Entries {
+		names[i] = entry.Name
+	}
+	existing, err := to.List(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	from.Path, to.Path = source.Root, existing.Root
+	if from.Machine.ID() == to.Machine.ID() && from.Path.Contains(to.Path) {
+		return nil, fmt.Errorf("the destination %s is the source %s, or inside it", to, from)
+	}
+	plan := &Plan{From: from, To: to, Entries: source.Entries, Hidden: source.Hidden}
+	return plan, plan.replace(existing.Entries)
+}
+
+// ErrOntoFolder is the cause when a file's destination is a folder.
+var ErrOntoFolder = errors.New("the destination is the new name of the file")
+
+// replace notes which of the destination's entries the copy overwrites.
+func (p *Plan) replace(existing []Entry) error {
+	byName := make(map[Name]Entry, len(existing))
+	for _, entry := range existing {
+		byName[entry.Name] = entry
+	}
+	for i, entry := range p.Entries {
+		old, exists := byName[entry.Name]
+		switch {
+		case exists && old.Kind == Folder && entry.Kind == File && entry.Name == Top:
+			return fmt.Errorf("%s is a folder, and %w, such as %[1]s/%[3]s", p.To, ErrOntoFolder, p.From.Path.Base())
+		case exists && (old.Kind == Special || (old.Kind == Folder) != (entry.Kind == Folder)):
+			return fmt.Errorf("%s cannot replace %s:%s, which is %s", entry.Kind.describe(), p.To.Machine.ID(), entry.Name.In(p.To.Path), old.Kind.describe())
+		}
+		p.Entries[i].Replaces = old.Stamp
+	}
+	return nil
+}
+
+// Summary says what the plan copies, as in "3 files and 1 link, 2.4 MB".
+func (p *Plan) Summary() string {
+	counts := map[Kind]int{}
+	for _, entry := range p.Entries {
+		counts[entry.Kind]++
+	}
+	what := counted(counts[File], "file")
+	if counts[Link] > 0 {
+		what += " and " + counted(counts[Link], "link")
+	}
+	return what + ", " + Bytes(Size(p.Entries))
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// Bytes writes a size for a person.
+func Bytes(size int64) string {
+	if size < 1000 {
+		return counted(int(size), "byte")
+	}
+	value, units := float64(size)/1000, "kMGTPE"
+	for ; value >= 999.95; units = units[1:] {
+		value /= 1000
+	}
+	return fmt.Sprintf("%.1f %cB", value, units[0])
+}

@@ -31,7 +31,8 @@ test: build
 	go test $(RACE) -count=1 -tags jsonrpc2poison ./...
 
 test-ssh: build
-	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish
+	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish zsh tmux
+	go test -count=1 ./envs/local/loginshell
 	go test -count=1 -tags ssh -run SSH ./e2e
 
 test-sandbox: build

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -46,7 +47,11 @@ func TestDoctorPassesAHealthySetup(t *testing.T) {
 		assert.Equal(t, doctor.OK, checks[name].Status, "%s: %+v", name, checks[name])
 	}
 	assert.Equal(t, "tools: 1", checks["MCP server notes"].Detail)
-	assert.Contains(t, checks, "sandbox on devbox")
+	for _, id := range []string{"local", "devbox"} {
+		if !strings.HasPrefix(checks["sandbox on "+id].Detail, "none") {
+			assert.Equal(t, doctor.OK, checks["a command on "+id+" cannot reach your localhost"].Status)
+		}
+	}
 }
 
 func TestDoctorNamesEachFault(t *testing.T) {

@@ -161,7 +161,7 @@ func printEnvDetails(out io.Writer, rows []envRow) {
 			{"route", row.Route},
 			{"latency", row.latency()},
 			{"executor", strings.TrimSpace(row.Executor + " " + row.OS)},
-			{"shell", row.Shell},
+			{"shell", row.Shell + "\n" + row.ShellCaveat},
 			{"workdir", row.Workdir},
 			{"sandbox", row.Sandbox + "\n" + row.SandboxCaveat},
 			{"problem", row.Problem},

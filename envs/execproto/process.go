@@ -57,8 +57,9 @@ type StartParams struct {
 
 	Size machine.Size `json:"size,omitzero"` // ours
 	// Acknowledged (ours) promises that the client will acknowledge events.
-	Acknowledged bool `json:"acknowledged,omitzero"`
-	WholeTree    bool `json:"wholeTree,omitzero"` // ours
+	Acknowledged bool  `json:"acknowledged,omitzero"`
+	WholeTree    bool  `json:"wholeTree,omitzero"` // ours
+	Login        *bool `json:"login,omitzero"`     // ours
 
 	SecretRoots []machine.Path `json:"secretRoots,omitempty"` // ours
 	Watch       *machine.Watch `json:"watch,omitzero"`        // ours
@@ -78,8 +79,9 @@ type Event struct {
 
 	Stream machine.Stream `json:"stream,omitzero"`
 	Chunk  []byte         `json:"chunk,omitzero"`
-	// Secrets (ours) come as output without a chunk.
+	// Secrets and Warning (ours) come as output without a chunk.
 	Secrets []machine.Secret `json:"secrets,omitempty"`
+	Warning string           `json:"warning,omitzero"`
 
 	Dial *Dial `json:"dial,omitzero"` // ours
 

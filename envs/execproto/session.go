@@ -13,12 +13,13 @@ import (
 
 // Requests about the session and the machine.
 const (
-	Initialize         rpc.Method[InitializeParams, InitializeResult] = "initialize"
-	EnvironmentInfo    rpc.Method[Empty, Info]                        = "environment/info"
-	EnvironmentStatus  rpc.Method[Empty, Status]                      = "environment/status"
-	EnvironmentSandbox rpc.Method[SandboxParams, SandboxSupport]      = "environment/sandbox"
-	EnvironmentSecrets rpc.Method[SecretsParams, Secrets]             = "environment/secrets"
-	SessionClose       rpc.Method[Empty, Empty]                       = "session/close"
+	Initialize            rpc.Method[InitializeParams, InitializeResult] = "initialize"
+	EnvironmentInfo       rpc.Method[Empty, Info]                        = "environment/info"
+	EnvironmentStatus     rpc.Method[Empty, Status]                      = "environment/status"
+	EnvironmentSandbox    rpc.Method[SandboxParams, SandboxSupport]      = "environment/sandbox"
+	EnvironmentTrySandbox rpc.Method[SandboxParams, SandboxFindings]     = "environment/trySandbox"
+	EnvironmentSecrets    rpc.Method[SecretsParams, Secrets]             = "environment/secrets"
+	SessionClose          rpc.Method[Empty, Empty]                       = "session/close"
 )
 
 // Notifications about the session.
@@ -32,6 +33,8 @@ const (
 	CanCloseSession = "sessionClose"
 	CanHeartbeat    = "sessionHeartbeat"
 	CanProbeSandbox = "environmentSandbox"
+	CanTrySandbox   = "environmentTrySandbox"
+	CanLogIn        = "processLogin"
 	CanFindSecrets  = "environmentSecrets"
 	CanAcknowledge  = "processAcknowledge"
 	CanCloseStdin   = "processCloseStdin"
@@ -78,6 +81,11 @@ type SandboxParams struct {
 type SandboxSupport struct {
 	Backend string `json:"backend"`
 	Caveat  string `json:"caveat,omitzero"`
+}
+
+// SandboxFindings are what a trial of a sandbox has shown.
+type SandboxFindings struct {
+	Findings []machine.SandboxFinding `json:"findings"`
 }
 
 // SecretsParams say how many folders to search below each root.

@@ -45,6 +45,7 @@ func (c *connection) serve(ctx context.Context) error {
 	rpc.Handle(routes, execproto.EnvironmentInfo, c.info)
 	rpc.Handle(routes, execproto.EnvironmentStatus, c.status)
 	rpc.HandleAsync(routes, execproto.EnvironmentSandbox, c.sandbox)
+	rpc.HandleAsync(routes, execproto.EnvironmentTrySandbox, c.trySandbox)
 	rpc.HandleAsync(routes, execproto.EnvironmentSecrets, c.secrets)
 	rpc.Handle(routes, execproto.SessionClose, c.closeSession)
 	c.serveProcesses(routes)
@@ -123,7 +124,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 	info, err := c.server.local.Info(ctx)
 	return execproto.NewInfo(info, append(fileCapabilities(),
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
-		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal,
+		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal, execproto.CanLogIn, execproto.CanTrySandbox,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree,
 		execproto.CanStream,
 	)), err
@@ -136,6 +137,11 @@ func (*connection) status(context.Context, execproto.Empty) (execproto.Status, e
 func (c *connection) sandbox(ctx context.Context, params execproto.SandboxParams) (execproto.SandboxSupport, error) {
 	support, err := c.server.local.Sandbox(ctx, params.Backend)
 	return execproto.SandboxSupport(support), err
+}
+
+func (c *connection) trySandbox(ctx context.Context, params execproto.SandboxParams) (execproto.SandboxFindings, error) {
+	findings, err := c.server.local.TrySandbox(ctx, params.Backend)
+	return execproto.SandboxFindings{Findings: findings}, err
 }
 
 func (c *connection) secrets(ctx context.Context, params execproto.SecretsParams) (execproto.Secrets, error) {

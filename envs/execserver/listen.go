@@ -95,6 +95,7 @@ func (c *Config) serveUnix(ctx context.Context, path string, stdout io.Writer) e
 	sandbox.Reserve(path)
 	if cache, ok := sshboot.CacheOf(path); ok {
 		sandbox.Reserve(cache)
+		c.Options.LogIn = true // ssh has started us, with none of what the user has in a terminal
 	}
 	fmt.Fprintln(stdout, "unix://"+path)
 	return c.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {

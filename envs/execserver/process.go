@@ -92,7 +92,7 @@ func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
 	case event.Dial != nil:
 		return execproto.ProcessDial, execproto.Event{Dial: (*execproto.Dial)(event.Dial)}
 	}
-	return execproto.ProcessOutput, execproto.Event{Stream: event.Stream, Chunk: bytes.Clone(event.Data), Secrets: event.Secrets}
+	return execproto.ProcessOutput, execproto.Event{Stream: event.Stream, Chunk: bytes.Clone(event.Data), Secrets: event.Secrets, Warning: event.Warning}
 }
 
 // publish logs an event and sends it to the client, if there is one. It waits
@@ -118,7 +118,7 @@ func (p *process) publish(method string, event execproto.Event) {
 		return
 	}
 	event.ProcessID = p.id
-	if method == execproto.ProcessOutput && event.Secrets == nil {
+	if method == execproto.ProcessOutput && event.Chunk != nil {
 		p.scratch = appendOutput(p.scratch[:0], event)
 		_ = conn.peer.NotifyRaw(conn.ctx, method, p.scratch)
 	} else {

@@ -20,7 +20,7 @@ const defaultHold = 30 * time.Second
 
 var errClosed = errors.New("the exec-server is shutting down")
 
-// Options say what a Server does while no client is there.
+// Options mostly say what a Server does while no client is there.
 type Options struct {
 	// Linger is how long a session and its processes outlast their connection.
 	// Zero ends them with it, which suits stdio.
@@ -31,6 +31,8 @@ type Options struct {
 	// IdleAfter is how long the Server must be without connections and sessions
 	// for Idle to be closed. Zero means never.
 	IdleAfter time.Duration
+	// LogIn gives commands the variables of the user's shell, unless they say otherwise.
+	LogIn bool
 }
 
 // A Server holds the sessions of any number of connections.
@@ -55,6 +57,9 @@ func New(options Options) *Server {
 	s := &Server{options: options, local: local.New(), sessions: map[string]*session{}, idle: make(chan struct{})}
 	s.disk.FS = hostfs.New(hostfs.JournalDir())
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	if options.LogIn {
+		s.local.LogIn()
+	}
 	if options.IdleAfter > 0 {
 		s.idleTimer = time.AfterFunc(options.IdleAfter, sync.OnceFunc(func() { close(s.idle) }))
 	}

@@ -28,6 +28,7 @@ type Machine struct {
 	files     fileSystem
 	processes pty.Supervisor
 	index     *tree.Index
+	login     login
 
 	secretVariables func() []secret.Value
 	secretFiles     secretFileFinder
@@ -40,7 +41,7 @@ func New() *Machine {
 	dirs, _ := home.Find() // without a state folder, what git does not hold is a gap
 	return &Machine{
 		info: sync.OnceValue(describeHost), files: newFileSystem(), index: tree.New(dirs.State),
-		secretVariables: sync.OnceValue(inheritableSecrets),
+		secretVariables: sync.OnceValue(func() []secret.Value { return inheritableSecrets(os.Environ()) }),
 	}
 }
 

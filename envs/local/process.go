@@ -15,6 +15,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/loginshell"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -23,9 +24,12 @@ import (
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
+	cmd, first, err := l.withLogin(ctx, cmd, profile)
+	if err != nil {
+		return nil, err
+	}
 	var watch *tree.Command
 	if cmd.Watch != nil {
-		var err error
 		if watch, err = l.index.Begin(ctx, *cmd.Watch, profile); err != nil {
 			return nil, err
 		}
@@ -37,7 +41,7 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 		}
 		return nil, err
 	}
-	if p.watch = watch; watch != nil {
+	if p.first, p.watch = first, watch; watch != nil {
 		go func() { // in case nobody reads as far as its exit
 			<-p.Gone()
 			watch.End()
@@ -103,7 +107,7 @@ func resolveCommand(cmd machine.Command) (*exec.Cmd, error) {
 	if err := cmd.Validate(); err != nil {
 		return nil, err
 	}
-	variables, err := childVariables(cmd)
+	variables, err := childVariables(cmd, loginshell.ByName(os.Environ()))
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +153,8 @@ func isProgram(path string) bool {
 
 type process struct {
 	tree  *pty.Process
-	watch *tree.Command // nil without a machine.Watch
+	watch *tree.Command   // nil without a machine.Watch
+	first []machine.Event // ours, which come before its own
 
 	// The rest is for confined processes only.
 	confinement *confine.Confinement
@@ -160,6 +165,11 @@ type process struct {
 }
 
 func (p *process) Next(ctx context.Context) (machine.Event, error) {
+	if len(p.first) > 0 {
+		event := p.first[0]
+		p.first = p.first[1:]
+		return event, nil
+	}
 	select {
 	case event, ok := <-p.tree.Events():
 		if p.confinement != nil {

@@ -43,12 +43,12 @@ func (l *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile
 		paths = slices.DeleteFunc(paths, func(path machine.Path) bool { return secret.IsKeyFile(string(path)) })
 	}
 	found, err := envs.ReadSecrets(ctx, l.files, paths, profile)
-	return append(found, l.secretVariables()...), err
+	return slices.Concat(found, l.secretVariables(), l.login.secrets()), err
 }
 
 // inheritableSecrets leaves out what no command can have, so that it is not sent to a client either.
-func inheritableSecrets() []secret.Value {
-	return secret.InVariables(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+func inheritableSecrets(variables []string) []secret.Value {
+	return secret.InVariables(slices.DeleteFunc(variables, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return matchesAny(envs.OwnCredentials, name)
 	}))

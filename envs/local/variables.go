@@ -3,7 +3,6 @@ package local
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -17,15 +16,15 @@ var (
 	secretVariables = []string{"*KEY*", "*SECRET*", "*TOKEN*", "*PASSWORD*", "*PASSWD*", "*PASSPHRASE*", "*CREDENTIAL*"}
 )
 
-// childVariables returns the variables of cmd, by name.
-func childVariables(cmd machine.Command) (map[string]string, error) {
+// childVariables returns the variables of cmd, by name. It inherits from those given.
+func childVariables(cmd machine.Command, inheritable map[string]string) (map[string]string, error) {
 	variables := map[string]string{}
 	if policy := cmd.EnvPolicy; policy != nil {
 		if err := policy.Validate(); err != nil {
 			return nil, fmt.Errorf("%w: %w", machine.ErrInvalidCommand, err)
 		}
-		for _, variable := range os.Environ() {
-			if name, value, _ := strings.Cut(variable, "="); name != "" && inherits(policy, name) {
+		for name, value := range inheritable {
+			if inherits(policy, name) {
 				variables[name] = value
 			}
 		}

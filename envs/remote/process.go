@@ -96,8 +96,11 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 	if !utf8.ValidString(strings.Join(words, " ")) {
 		return params, fmt.Errorf("%w: only UTF-8 can be sent to another machine", machine.ErrInvalidCommand)
 	}
+	if !s.supports(execproto.CanLogIn) {
+		cmd = cmd.WithLoginFlag()
+	}
 	params = execproto.StartParams{
-		Argv: cmd.Argv, Arg0: cmd.Arg0, Cwd: cmd.Cwd, Env: cmd.Env, TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin,
+		Argv: cmd.Argv, Arg0: cmd.Arg0, Cwd: cmd.Cwd, Env: cmd.Env, TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, Login: cmd.Login,
 		Acknowledged: s.supports(execproto.CanAcknowledge), WholeTree: cmd.WholeTree && s.supports(execproto.CanAwaitTree),
 	}
 	if s.supports(execproto.CanFindSecrets) {

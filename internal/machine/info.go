@@ -25,3 +25,10 @@ type SandboxSupport struct {
 	// Caveat says, for the user, what Backend cannot protect or why there is none.
 	Caveat string
 }
+
+// A SandboxFinding is one thing that a sandbox promises of a command, as it was seen in a trial.
+type SandboxFinding struct {
+	Claim string `json:"claim"` // such as "cannot read a hidden file"
+	// Failure says what happened instead. It is empty if the claim holds.
+	Failure string `json:"failure,omitzero"`
+}

@@ -26,6 +26,9 @@ type Command struct {
 	// through (none if it is nil), overlaid with Env.
 	EnvPolicy *EnvPolicy
 	Env       map[string]string
+	// Login says whether it inherits from the user's interactive login shell in place of the
+	// executor. Nil leaves that to the executor. It may be true only if Argv[0] is a shell.
+	Login *bool
 
 	TTY       bool
 	Size      Size // of the terminal; zero means 24 by 80
@@ -50,6 +53,16 @@ func (c Command) Validate() error {
 		return fmt.Errorf("%w: it needs a program and a working directory", ErrInvalidCommand)
 	}
 	return nil
+}
+
+// WithLoginFlag is for a machine that cannot give a Command the variables that Login
+// asks for. Its shell then reads the user's profile itself.
+func (c Command) WithLoginFlag() Command {
+	if c.Login != nil && *c.Login && len(c.Argv) > 0 {
+		c.Argv = slices.Insert(slices.Clone(c.Argv), 1, "-l")
+	}
+	c.Login = nil
+	return c
 }
 
 // Size is a terminal's size in cells.
@@ -92,7 +105,7 @@ const (
 )
 
 // An Event is one thing that a process did. Exactly one of Data, Dropped, Dial,
-// Secrets and Exit is set.
+// Secrets, Warning and Exit is set.
 type Event struct {
 	Stream Stream
 	Data   []byte
@@ -104,6 +117,9 @@ type Event struct {
 
 	// Secrets may be in the output so far. See Command.SecretRoots.
 	Secrets []Secret
+
+	// Warning tells the user what is amiss with the way that the process was started.
+	Warning string
 
 	// Exit comes once, after the process's own output. Its children's may follow.
 	Exit *Exit

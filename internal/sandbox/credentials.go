@@ -126,10 +126,11 @@ func usualStores(home machine.Path) []machine.Path {
 		stores = slices.Concat(stores, storesBelow(other), historiesIn(other))
 	}
 	for _, xdg := range xdgFolders {
-		dir := os.Getenv(xdg[0])
-		for _, name := range credentialStores {
-			if rest, ok := strings.CutPrefix(name, xdg[1]); ok && path.IsAbs(dir) {
-				stores = append(stores, machine.Path(dir).Resolve(rest))
+		for _, dir := range valuesOf(xdg[0]) {
+			for _, name := range credentialStores {
+				if rest, ok := strings.CutPrefix(name, xdg[1]); ok && path.IsAbs(dir) {
+					stores = append(stores, machine.Path(dir).Resolve(rest))
+				}
 			}
 		}
 	}
@@ -144,7 +145,7 @@ func (p *Profile) findCredentials() {
 	}
 	usual := len(p.credentials.paths)
 	for _, moved := range movedStores {
-		for _, value := range filepath.SplitList(os.Getenv(moved[0])) {
+		for _, value := range filepath.SplitList(strings.Join(valuesOf(moved[0]), ":")) {
 			if path.IsAbs(value) {
 				p.addStore(machine.Path(value).Resolve(moved[1]))
 			}

@@ -31,7 +31,7 @@ type Config struct {
 	DenyRead          []string          `toml:"deny_read"`
 	AllowRead         []string          `toml:"allow_read"`
 	Network           sandbox.Network   `toml:"network"`
-	LoginShell        bool              `toml:"login_shell"`
+	LoginShell        *bool             `toml:"login_shell"`
 	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`
 
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`

@@ -30,7 +30,7 @@ func (v Version) Effective(selection thread.Selection) thread.EnvironmentConfig 
 	}
 	config.DenyRead = slices.Concat(v.Config.DenyRead, config.DenyRead)
 	config.AllowRead = slices.Concat(v.Config.AllowRead, config.AllowRead)
-	config.LoginShell = cmp.Or(config.LoginShell, &v.Config.LoginShell)
+	config.LoginShell = cmp.Or(config.LoginShell, v.Config.LoginShell)
 
 	variables := *cmp.Or(config.EnvPolicy, &v.Config.EnvPolicy)
 	variables.Inherit = cmp.Or(variables.Inherit, "all")

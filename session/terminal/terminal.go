@@ -40,6 +40,7 @@ var ErrStopped = errors.New("the command was stopped")
 type Hooks struct {
 	Output func(text string)
 	Ended  func(End)
+	Warn   func(message string)
 	// Dial decides whether the process may reach a host. If it is nil, none may be.
 	Dial func(context.Context, machine.Dial) bool
 }
@@ -123,6 +124,8 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 			})
 		case event.Secrets != nil:
 			t.secrets.Learn(event.Secrets...)
+		case event.Warning != "":
+			t.hooks.Warn(event.Warning)
 		case event.Dropped:
 			t.addGap()
 		default:

@@ -22,6 +22,8 @@ type Call struct {
 	// Secrets is for a tool that cuts or edits text. Every result is masked anyway.
 	Secrets   *secret.Masker
 	Terminals *terminal.Table
+	// Warn tells the user something, once in a thread.
+	Warn func(message string)
 	// Steered is closed when the user has said something that the model should hear soon.
 	Steered <-chan struct{}
 	// Commit makes the edits that a Grant allows, so that they can be reviewed and undone.

@@ -34,7 +34,7 @@ type execParams struct {
 	EnvironmentID   string      `json:"environment_id,omitzero"      jsonschema:"The machine to run it on. Default: the primary."`
 	Workdir         string      `json:"workdir,omitzero"             jsonschema:"The folder to run it in. Default: that machine's cwd."`
 	Shell           string      `json:"shell,omitzero"               jsonschema:"Another shell than the machine's own."`
-	Login           *bool       `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
+	Login           bool        `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
 	TTY             bool        `json:"tty,omitzero"                 jsonschema:"Give it a terminal, so that it can take input."`
 	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 30000. Default: 10000."`
 	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"How much output to return. Default and most: 10000."`
@@ -107,7 +107,7 @@ func start(ctx context.Context, call *Call, action RunCommand, p execParams, gra
 			return nil, err
 		}
 	}
-	t, err = call.Terminals.Start(launch(ctx, call.Card.turn.TurnID, action, p, grant, item, changes))
+	t, err = call.Terminals.Start(launch(ctx, call, action, p, grant, item, changes))
 	switch {
 	case err == nil:
 	case errors.Is(err, envs.ErrOutcomeUnknown), ctx.Err() != nil && action.Place.ID != thread.LocalID:
@@ -118,21 +118,22 @@ func start(ctx context.Context, call *Call, action RunCommand, p execParams, gra
 	return t, err
 }
 
-func launch(ctx context.Context, turnID string, action RunCommand, p execParams, grant Grant, item *feed.Item, changes terminal.Changes) terminal.Launch {
+func launch(ctx context.Context, call *Call, action RunCommand, p execParams, grant Grant, item *feed.Item, changes terminal.Changes) terminal.Launch {
 	config, flag := action.Place.Config, "-c"
-	if login := cmp.Or(p.Login, config.LoginShell); login != nil && *login {
+	// Only the user can ask for the variables of their shell, which is read outside the sandbox.
+	if p.Login && (config.LoginShell == nil || !*config.LoginShell) {
 		flag = "-lc"
 	}
 	command := machine.Command{
 		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
-		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy),
+		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy), Login: config.LoginShell,
 		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd}, action.Place.Roots()...)),
 		Watch:       changes.Watch(),
 	}
 	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
 		Fingerprint: action.Place.Fingerprint,
-		TurnID:      turnID,
+		TurnID:      call.Card.turn.TurnID,
 		Terminal:    thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
 		Profile:     grant.Profile,
 		Changes:     changes,
@@ -143,6 +144,7 @@ func launch(ctx context.Context, turnID string, action RunCommand, p execParams,
 		},
 		Hooks: terminal.Hooks{
 			Output: item.Append,
+			Warn:   func(message string) { call.Warn("On " + action.Place.ID + ": " + message) },
 			Dial:   grant.Dial,
 			Ended:  func(end terminal.End) { item.Finish(func(it *thread.Item) { showEnd(it, shown, end) }) },
 		},

@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
@@ -155,25 +155,23 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	checks := make([][]Check, len(ids))
 	var trials sync.WaitGroup
 	for i, id := range ids {
-		trials.Go(func() { checks[i] = findings(Try(ctx, manager, id)) })
+		trials.Go(func() { checks[i] = checkEnvironment(ctx, manager, id) })
 	}
 	trials.Wait()
 	return slices.Concat(checks...)
 }
 
-func findings(r EnvironmentReport) []Check {
+func checkEnvironment(ctx context.Context, m *envs.Manager, id string) []Check {
+	r := Try(ctx, m, id)
 	name := "environment " + r.ID
 	if r.Status != thread.Ready {
 		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its exec-server runs")}}
 	}
-	sandbox := Check{"sandbox on " + r.ID, OK, r.Sandbox, ""}
-	if r.SandboxCaveat != "" {
-		sandbox.Status, sandbox.Detail, sandbox.Fix = Warning, r.Sandbox+": "+r.SandboxCaveat, "see docs/security.md"
-		if cmp.Or(r.OS, runtime.GOOS) == "linux" {
-			sandbox.Fix = "for the full sandbox, install bubblewrap and agent-sidecar on " + r.ID + ", and allow user namespaces there"
-		}
+	shell := Check{name, OK, fmt.Sprintf("%s in %s", r.Shell, r.Workdir), ""}
+	if r.ShellCaveat != "" {
+		shell.Status, shell.Detail, shell.Fix = Warning, shell.Detail+". "+r.ShellCaveat, "do that, or set login_shell = false in its entry"
 	}
-	return []Check{{name, OK, fmt.Sprintf("%s in %s", r.Shell, r.Workdir), ""}, sandbox}
+	return append([]Check{shell}, checkSandbox(ctx, m, r)...)
 }
 
 // checkServers starts the MCP servers as a thread in this folder would. A thread with no turn is not stored.

@@ -14,6 +14,8 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
+const noSandbox = "none"
+
 // An EnvironmentReport is what was learned about one environment.
 type EnvironmentReport struct {
 	ID        string            `json:"id"`
@@ -24,6 +26,7 @@ type EnvironmentReport struct {
 	Shell     string            `json:"shell,omitzero"`
 	Workdir   string            `json:"workdir,omitzero"`
 
+	ShellCaveat   string `json:"shellCaveat,omitzero"`
 	Sandbox       string `json:"sandbox,omitzero"`
 	SandboxCaveat string `json:"sandboxCaveat,omitzero"`
 
@@ -86,12 +89,15 @@ func (t *trial) findWorkdir(ctx context.Context) error {
 }
 
 func (t *trial) runShell(ctx context.Context) error {
-	process, err := t.environment.Start(ctx, machine.Command{Argv: []string{t.Shell, "-c", ":"}, Cwd: t.selection.Cwd}, sandbox.Unconfined())
+	process, err := t.environment.Start(ctx, machine.Command{
+		Argv: []string{t.Shell, "-c", ":"}, Cwd: t.selection.Cwd, EnvPolicy: &machine.EnvPolicy{Inherit: "core"}, Login: t.selection.Config.LoginShell,
+	}, sandbox.Unconfined())
 	for err == nil {
 		var event machine.Event
 		if event, err = process.Next(ctx); event.Exit != nil && event.Exit.Code != 0 {
 			err = fmt.Errorf("exit status %d", event.Exit.Code)
 		}
+		t.ShellCaveat += transport.Printable(event.Warning)
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -102,7 +108,7 @@ func (t *trial) runShell(ctx context.Context) error {
 func (t *trial) probeSandbox(ctx context.Context) error {
 	wanted := t.selection.Config.SandboxBackend
 	support, err := t.environment.Sandbox(ctx, wanted)
-	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, "none"), support.Caveat
+	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, noSandbox), support.Caveat
 	if err == nil && wanted != "" && support.Backend == "" {
 		return envs.WithRemedy(errors.New(support.Caveat), "make "+wanted+" work there, or remove sandbox_backend")
 	}

@@ -24,6 +24,10 @@ const (
 
 	// grace is how long a process has between SIGTERM and SIGKILL.
 	grace = time.Second
+
+	// How often a keeper that adopts no orphans looks for them: after a signal to end, and otherwise.
+	quickLook = 20 * time.Millisecond
+	slowLook  = 500 * time.Millisecond
 )
 
 // Entering here makes any program that imports this package its own keeper.
@@ -39,6 +43,12 @@ type keeper struct {
 	conn    *Conn
 	trees   map[uint32]*tree // by job; those with a process left
 	overdue chan *tree       // trees whose grace has run out
+	// adopts says that orphans become our children, so that each death brings a SIGCHLD.
+	adopts bool
+}
+
+func newKeeper(conn *Conn, adopts bool) *keeper {
+	return &keeper{conn: conn, trees: map[uint32]*tree{}, overdue: make(chan *tree), adopts: adopts}
 }
 
 // A tree is one command and its descendants.
@@ -62,17 +72,24 @@ func run() (status int) {
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 
-	k := &keeper{conn: conn, trees: map[uint32]*tree{}, overdue: make(chan *tree)}
+	newKeeper(conn, adoptsOrphans).keep(deaths)
+	return 0
+}
+
+// keep serves requests until there are no more, and then ends every descendant.
+func (k *keeper) keep(deaths <-chan os.Signal) {
 	requests := k.listen()
 	for {
 		select {
 		case request, ok := <-requests:
 			if !ok {
 				k.endAll(deaths)
-				return 0
+				return
 			}
 			k.serve(request)
 		case <-deaths:
+			k.reap()
+		case <-k.nextLook():
 			k.reap()
 		case t := <-k.overdue:
 			if k.trees[t.job] == t {
@@ -80,6 +97,20 @@ func run() (status int) {
 			}
 		}
 	}
+}
+
+// nextLook says when to look for deaths that no signal will announce. It is nil if there can be none.
+func (k *keeper) nextLook() (due <-chan time.Time) {
+	for _, t := range k.trees {
+		switch {
+		case k.adopts || !t.reaped:
+		case t.ending != 0:
+			return time.After(quickLook)
+		case due == nil:
+			due = time.After(slowLook)
+		}
+	}
+	return due
 }
 
 // hideInheritedFiles keeps what our own parent left open from reaching a command, and so from crossing a sandbox.
@@ -145,8 +176,8 @@ func (k *keeper) end(t *tree, sig syscall.Signal) {
 	signalGroups(t.groups(), sig)
 }
 
-// reap collects the dead, and reports whether any child is left. The last of a
-// tree to die is always a child, so this is also where a tree is seen to be gone.
+// reap collects the dead, and reports whether any child is left. This is
+// also where a tree is seen to be gone.
 func (k *keeper) reap() (childrenLeft bool) {
 	for {
 		var status syscall.WaitStatus
@@ -183,6 +214,8 @@ func (k *keeper) endAll(deaths <-chan os.Signal) {
 		if t.ending != 0 { // a second SIGTERM makes many programs give up their clean-up
 			told := t.groups()
 			groups = slices.DeleteFunc(groups, func(group int) bool { return slices.Contains(told, group) })
+		} else {
+			t.ending = syscall.SIGTERM
 		}
 	}
 	signalGroups(groups, syscall.SIGTERM)
@@ -194,6 +227,7 @@ func (k *keeper) endAll(deaths <-chan os.Signal) {
 		}
 		select {
 		case <-deaths:
+		case <-k.nextLook():
 		case <-overdue:
 			killing = true
 		case <-hopeless:

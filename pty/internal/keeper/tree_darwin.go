@@ -7,6 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const adoptsOrphans = false
+
 func executable() (string, error) { return os.Executable() }
 
 // becomeKeeper does nothing: macOS has no way to adopt orphans. A descendant

@@ -16,6 +16,8 @@ const (
 	rlimitLocks         = 10
 )
 
+const adoptsOrphans = true
+
 // executable still works after an upgrade has replaced the program's file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 

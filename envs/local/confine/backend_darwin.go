@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -22,11 +23,14 @@ func findBackend(name string) (*backend, error) {
 		return nil, fmt.Errorf("there is no %s sandbox on macOS", name)
 	}
 	probed.Do(func() {
-		b := &backend{proxy: newLoopbackProxy(), wrap: wrapInSeatbelt}
+		b := &backend{proxy: newLoopbackProxy(), ownLoopback: true, wrap: wrapInSeatbelt}
 		b.Backend = sandbox.Seatbelt
 		if err := b.trial(); err != nil {
 			probed.err = fmt.Errorf("sandbox-exec does not work here (%w)", err)
 			return
+		}
+		if findServers(netstat) == nil {
+			b.Caveat = "Confined commands cannot use servers of their own, because netstat does not show which ones are yours."
 		}
 		probed.seatbelt = b
 	})
@@ -38,9 +42,16 @@ func wrapInSeatbelt(cmd *exec.Cmd, c *Confinement) error {
 	if c.gate != nil {
 		port = c.gate.address.Port
 	}
-	cmd.Args = slices.Concat([]string{seatbeltProgram}, seatbeltOptions(c.layout, c.network, port), []string{"--", cmd.Path}, cmd.Args[1:])
+	cmd.Args = slices.Concat([]string{seatbeltProgram}, seatbeltOptions(c.layout, c.network, port, findServers(netstat)), []string{"--", cmd.Path}, cmd.Args[1:])
 	cmd.Path = seatbeltProgram
 	return nil
+}
+
+// netstat lists the servers of all users, which lsof does only for root.
+func netstat() ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
+	defer cancel()
+	return exec.CommandContext(ctx, "/usr/sbin/netstat", "-an").Output()
 }
 
 func withoutCapabilities(f func() error) error { return f() }

@@ -3,48 +3,129 @@ package confine
 import (
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
 //go:embed seatbelt.sbpl
 var seatbeltBase string
 
-// seatbeltOptions returns the options of sandbox-exec for a layout. In its
-// language the last matching rule decides. Paths are passed as parameters, so
-// that none is ever read as part of the profile.
-func seatbeltOptions(l sandbox.Layout, network sandbox.Reach, proxyPort int) (options []string) {
-	var profile strings.Builder
-	profile.WriteString(seatbeltBase)
-	for i, r := range l {
-		options = append(options, fmt.Sprintf("-DPATH_%d=%s", i, r.Path))
-		lines := map[sandbox.Access][]string{
-			sandbox.CanWrite: {"allow file-read* file-write* (subpath %s)"},
-			sandbox.CanRead:  {"allow file-read* (subpath %s)", "deny file-write* (subpath %s)"},
-			sandbox.Hidden:   {"deny file-read* file-write* (subpath %s)"},
-		}[r.Access]
-		if r.Access == sandbox.CanWrite && r.Kind.IsDir() {
-			lines = append(lines, "deny file-write-unlink (literal %s)")
-		}
-		if r.Store { // or listing the home folder would fail
-			lines = append(lines, "allow file-read-metadata (subpath %s)")
-		}
-		for _, line := range lines {
-			fmt.Fprintf(&profile, "("+line+")\n", fmt.Sprintf(`(param "PATH_%d")`, i))
+// A seatbelt is the profile for one command. In its language the last matching rule decides.
+type seatbelt struct {
+	rules strings.Builder
+	// Paths are passed as parameters, so that none is ever read as part of the profile.
+	paths []machine.Path
+}
+
+// seatbeltOptions returns the options of sandbox-exec for a layout. Without
+// the user's servers, the command can have none of its own.
+func seatbeltOptions(l sandbox.Layout, network sandbox.Reach, proxyPort int, theirs *servers) (options []string) {
+	var s seatbelt
+	s.files(l)
+	if theirs != nil {
+		s.ownSockets(l, theirs.sockets)
+		if network != sandbox.Open {
+			s.ownPorts(theirs.ports)
 		}
 	}
 	switch network {
 	case sandbox.Proxied:
-		fmt.Fprintf(&profile, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", proxyPort)
+		s.add(`allow network-outbound (remote tcp "localhost:%d")`, proxyPort)
 	case sandbox.Open:
-		profile.WriteString(`(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
-(allow network-bind network-inbound (local ip))
-(allow mach-lookup (global-name "com.apple.SystemConfiguration.DNSConfiguration" "com.apple.SystemConfiguration.configd"))
-`)
+		s.add(`allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder")`)
+		s.add(`allow network-bind network-inbound (local ip)`)
+		s.add(`allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2))`) // the resolver looks at the interfaces
 	}
-	if network != sandbox.Offline { // to check certificates
-		profile.WriteString(`(allow mach-lookup (global-name "com.apple.trustd.agent"))` + "\n")
+	if network != sandbox.Offline {
+		s.certificates(l)
 	}
-	return append(options, "-p", profile.String())
+	for i, path := range s.paths {
+		options = append(options, fmt.Sprintf("-DPATH_%d=%s", i, path))
+	}
+	return append(options, "-p", seatbeltBase+s.rules.String())
+}
+
+func (s *seatbelt) add(format string, values ...any) {
+	fmt.Fprintf(&s.rules, "("+format+")\n", values...)
+}
+
+// param returns the expression that stands for path.
+func (s *seatbelt) param(path machine.Path) string {
+	i := slices.Index(s.paths, path)
+	if i < 0 {
+		i, s.paths = len(s.paths), append(s.paths, path)
+	}
+	return fmt.Sprintf(`(param "PATH_%d")`, i)
+}
+
+func (s *seatbelt) files(l sandbox.Layout) {
+	for _, r := range l {
+		path := s.param(r.Path)
+		switch r.Access {
+		case sandbox.CanWrite:
+			s.add("allow file-read* file-write* (subpath %s)", path)
+			if r.Kind.IsDir() {
+				s.add("deny file-write-unlink (literal %s)", path)
+			}
+		case sandbox.CanRead:
+			s.add("allow file-read* (subpath %s)", path)
+			s.add("deny file-write* (subpath %s)", path)
+		default:
+			s.add("deny file-read* file-write* (subpath %s)", path)
+		}
+		if r.Store { // or listing the home folder would fail
+			s.add("allow file-read-metadata (subpath %s)", path)
+		}
+	}
+}
+
+// ownSockets allows Unix sockets wherever the command may write, except for the user's.
+func (s *seatbelt) ownSockets(l sandbox.Layout, theirs []machine.Path) {
+	s.add("allow system-socket (socket-domain AF_UNIX)")
+	for _, r := range l {
+		verdict := "deny"
+		if r.Access == sandbox.CanWrite {
+			verdict = "allow"
+		}
+		s.add("%s network-bind network-inbound (local unix-socket (subpath %s))", verdict, s.param(r.Path))
+		s.add("%s network-outbound (remote unix-socket (subpath %s))", verdict, s.param(r.Path))
+	}
+	writable := func(path machine.Path) bool { return l.RuleFor(path).Access == sandbox.CanWrite }
+	for _, socket := range theirs {
+		if !writable(socket) {
+			continue
+		}
+		s.add("deny network-outbound (remote unix-socket (subpath %s))", s.param(socket))
+		// Under another name, the rule above would miss it.
+		s.add("deny file-write* (literal %s)", s.param(socket))
+		for dir := socket.Dir(); dir != "/" && writable(dir); dir = dir.Dir() {
+			s.add("deny file-write-unlink (literal %s)", s.param(dir))
+		}
+	}
+}
+
+// ownPorts allows TCP on localhost, except for the user's ports. Seatbelt cannot
+// tell whose a server is, nor give a command a localhost of its own.
+func (s *seatbelt) ownPorts(theirs []int) {
+	s.add(`allow network-bind network-inbound (local tcp "localhost:*")`)
+	s.add(`allow network-outbound (remote tcp "localhost:*")`)
+	for _, port := range theirs {
+		s.add(`deny network-bind network-inbound (local tcp "localhost:%d")`, port)
+		s.add(`deny network-outbound (remote tcp "localhost:%d")`, port)
+	}
+}
+
+// certificates allows the services with which programs check a server's certificate.
+func (s *seatbelt) certificates(l sandbox.Layout) {
+	s.add(`allow mach-lookup (global-name "com.apple.trustd.agent")`)
+	// This one also decrypts a keychain for a program that can read its file.
+	hidden := slices.IndexFunc(l, func(r sandbox.Rule) bool {
+		return r.Access == sandbox.Hidden && strings.HasSuffix(string(r.Path), "/Library/Keychains")
+	})
+	if hidden >= 0 && !slices.ContainsFunc(l[hidden+1:], func(r sandbox.Rule) bool { return l[hidden].Path.Contains(r.Path) }) {
+		s.add(`allow mach-lookup (global-name "com.apple.SecurityServer")`)
+	}
 }

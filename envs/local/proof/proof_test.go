@@ -58,7 +58,7 @@ func failures(t *testing.T, backend string, spoil fault, leaks bool) (claims []s
 }
 
 func TestEachBackEndHolds(t *testing.T) {
-	for _, backend := range []string{sandbox.Bubblewrap, sandbox.Seatbelt} {
+	for _, backend := range []string{sandbox.Bubblewrap, sandbox.Landlock, sandbox.Seatbelt} {
 		t.Run(backend, func(t *testing.T) { assert.Empty(t, failures(t, backend, nil, false)) })
 	}
 }

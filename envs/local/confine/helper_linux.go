@@ -14,7 +14,6 @@ const (
 	helperName = "/dev/agent-sidecar-sandbox"
 
 	networkMode  = "network"  // see sendNetwork
-	runMode      = "run"      // FD PROGRAM ARGV...: close FD and run the program
 	landlockMode = "landlock" // RULESET_FD FILTER_FD SUPERVISOR_FD PROGRAM ARGV...: confine it first
 	bindMode     = "bind"     // NAME: see bindBelow
 )
@@ -35,9 +34,6 @@ func helper(mode string, args []string) error {
 	switch mode {
 	case networkMode:
 		return sendNetwork()
-	case runMode:
-		adopt(args[0])
-		args = args[1:]
 	case landlockMode:
 		if err := restrictSelf(adopt(args[0]), adopt(args[1]), adopt(args[2])); err != nil {
 			return err

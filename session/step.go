@@ -77,7 +77,7 @@ func (t *turnContext) captureEnvironment(ctx context.Context, selection thread.S
 		s.state, s.err = thread.Unreachable, status.Err
 	default:
 		if place, ok := t.Environments.ReadyPlace(ctx, selection); ok {
-			s.state, s.place = thread.Ready, place
+			s.state, s.place = thread.Ready, t.session.orchestrator.Opened(&t.Turn, place)
 		}
 	}
 	return s
@@ -108,6 +108,7 @@ func (st *stepContext) Place(ctx context.Context, id string) (*envs.Place, error
 	if err != nil {
 		return nil, err
 	}
+	place = st.turn.session.orchestrator.Opened(&st.turn.Turn, place) // an earlier call of this step may have asked for a folder
 	return place, st.awaitSecrets(ctx, place)
 }
 

@@ -57,6 +57,11 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 		client: client, modelInfo: info, startedAt: time.Now(),
 		inbox: newInbox(), calledFor: map[string]bool{}, session: s, done: make(chan struct{}),
 	}
+	for _, root := range v.Settings.ExtraRoots {
+		if root.EnvironmentID == thread.LocalID {
+			s.host.AddWorkspace(root.URI)
+		}
+	}
 	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began, t.Asking = t.startedAt, t.recorder.asking
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)

@@ -15,11 +15,8 @@ type choice struct {
 }
 
 // choiceFlag adds a choice to a command, to its help and to the shell's completions.
-func choiceFlag[T ~string](cmd *cobra.Command, value *string, name, usage string, allowed ...T) {
-	c := choice{value: value}
-	for _, word := range allowed {
-		c.allowed = append(c.allowed, string(word))
-	}
+func choiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed ...string) {
+	c := choice{value: value, allowed: allowed}
 	cmd.Flags().Var(c, name, usage+": "+strings.Join(c.allowed, ", "))
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.allowed, cobra.ShellCompDirectiveNoFileComp))
 }

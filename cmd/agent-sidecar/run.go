@@ -11,7 +11,6 @@ import (
 
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
-	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
@@ -27,6 +26,7 @@ type runFlags struct {
 	json            bool
 	approve, resume string
 	environments    []string
+	addDirs         []string
 	images          []string
 	outputSchema    string
 
@@ -82,6 +82,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, `print each protocol notification as a {"method","params"} line`)
 	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on the environment with this `ID`; repeat it for more, the primary first")
+	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
 	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
 	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
 	flags.StringVar(&f.outputSchema, "output-schema", "", "make the answer JSON that fits the JSON Schema in this `FILE`")
@@ -89,10 +90,12 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	flags.StringVar(&f.provider, "provider", "", "use the model provider with this `ID`")
 	flags.StringVar(&f.effort, "effort", "", "reason at this `LEVEL`, such as low, medium or high")
 	choiceFlag(cmd, &f.approve, "approve", "how to answer approval requests, by default ask in a terminal and else none", "ask", "all", "none")
-	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Untrusted, thread.OnRequest, thread.Never)
-	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", sandbox.ReadOnly, sandbox.WorkspaceWrite, sandbox.FullAccess)
-	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.DefaultMode, thread.PlanMode)
+	choices := thread.SettingChoices()
+	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Values(choices.ApprovalPolicies)...)
+	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", thread.Values(choices.SandboxModes)...)
+	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.Values(choices.Modes)...)
 	_ = cmd.RegisterFlagCompletionFunc("env", completeEnvironments)
+	_ = cmd.MarkFlagDirname("add-dir")
 	return cmd
 }
 

@@ -34,6 +34,8 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 	// An unset shell variable must not stand for another thread or machine.
 	if cmd.Flags().Changed("resume") && f.resume == "" || slices.Contains(f.environments, "") {
 		return turn, errors.New("--resume and --env cannot be empty")
+	} else if slices.Contains(f.addDirs, "") {
+		return turn, errors.New("--add-dir cannot be empty")
 	}
 	turn.Last = true
 	if turn.Settings, err = f.settings(); err != nil {
@@ -91,6 +93,16 @@ func (f runFlags) settings() (thread.Update, error) {
 		update.Environments = new([]thread.Selection)
 		for _, id := range f.environments {
 			*update.Environments = append(*update.Environments, thread.Selection{EnvironmentID: id})
+		}
+	}
+	if len(f.addDirs) > 0 {
+		update.ExtraRoots = new([]thread.FileRef)
+		for _, name := range f.addDirs {
+			root, err := parseFileRef(name)
+			if err != nil {
+				return update, fmt.Errorf("--add-dir %s: %w", name, err)
+			}
+			*update.ExtraRoots = append(*update.ExtraRoots, root)
 		}
 	}
 	if f.outputSchema == "" {

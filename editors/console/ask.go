@@ -59,7 +59,7 @@ func (k *Keyboard) readLine(ctx context.Context) string {
 type choice struct {
 	decision  thread.Decision
 	key, word string
-	label     string
+	label     string // empty if it works but is not listed
 }
 
 func choicesOf(approval thread.Approval) []choice {
@@ -67,10 +67,14 @@ func choicesOf(approval thread.Approval) []choice {
 	if approval.Rule != "" {
 		always += ": " + oneLine(approval.Rule)
 	}
+	yes, forThread := choice{thread.Accept, "y", "yes", "[y]es"}, choice{thread.AcceptForThread, "t", "thread", "yes for this [t]hread"}
+	if !slices.Contains(approval.Choices, thread.Accept) {
+		yes.decision, yes.label, forThread.label = thread.AcceptForThread, "[y]es, for this thread", ""
+	}
 	return slices.DeleteFunc([]choice{
-		{thread.Accept, "y", "yes", "[y]es"},
+		yes,
 		{thread.Decline, "n", "no", "[n]o, with a reason if you like"},
-		{thread.AcceptForThread, "t", "thread", "yes for this [t]hread"},
+		forThread,
 		{thread.Cancel, "s", "stop", "[s]top the turn"},
 		{thread.AcceptAlways, "a", "always", always},
 	}, func(c choice) bool {
@@ -107,7 +111,9 @@ func (c *Console) Ask(ctx context.Context, keyboard *Keyboard, approval thread.A
 	unlock := c.lock()
 	c.question(approval)
 	for _, choice := range choices {
-		c.screen.lines(plain, "    ", choice.label)
+		if choice.label != "" {
+			c.screen.lines(plain, "    ", choice.label)
+		}
 	}
 	c.screen.text(yellow, "  Your choice: ")
 	c.screen.hold()

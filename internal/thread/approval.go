@@ -13,6 +13,9 @@ const (
 	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host
 	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
 	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
+	// These two open a repository for the rest of the thread, so they have no choice to accept once.
+	GitApproval    ApprovalKind = "git"    // Command is the script that needs the git folders
+	FolderApproval ApprovalKind = "folder" // Command is the script, or the files of the patch, that needs the working tree
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )

@@ -19,6 +19,15 @@ type Choice struct {
 	Dangerous bool `json:"dangerous,omitzero"`
 }
 
+// Values returns what a setting with these choices may be.
+func Values(choices []Choice) []string {
+	values := make([]string, len(choices))
+	for i, choice := range choices {
+		values[i] = choice.Value
+	}
+	return values
+}
+
 // A Preset is a sandbox mode and an approval policy that go well together.
 type Preset struct {
 	Label          string         `json:"label"`

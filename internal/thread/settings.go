@@ -25,9 +25,11 @@ type Settings struct {
 	Environments    []Selection     `json:"environments"` // the first is the primary
 	// RemovedPrimary is a primary that is no longer configured. While it is set, there is
 	// no primary: no other machine takes the work that would have gone to that one.
-	RemovedPrimary string         `json:"removedPrimary,omitzero"`
-	DynamicTools   []DynamicTool  `json:"dynamicTools"`
-	OutputSchema   jsontext.Value `json:"outputSchema,omitzero"`
+	RemovedPrimary string `json:"removedPrimary,omitzero"`
+	// ExtraRoots are folders that belong to the workspace beside each selection's own roots.
+	ExtraRoots   []FileRef      `json:"extraRoots,omitempty"`
+	DynamicTools []DynamicTool  `json:"dynamicTools"`
+	OutputSchema jsontext.Value `json:"outputSchema,omitzero"`
 }
 
 // An Update replaces the Settings that it names.
@@ -40,6 +42,7 @@ type Update struct {
 	SandboxMode     *sandbox.Mode    `json:"sandboxMode,omitzero"`
 	Network         *sandbox.Network `json:"network,omitzero"`
 	Environments    *[]Selection     `json:"environments,omitzero"`
+	ExtraRoots      *[]FileRef       `json:"extraRoots,omitzero"`
 	DynamicTools    *[]DynamicTool   `json:"dynamicTools,omitzero"`
 	OutputSchema    jsontext.Value   `json:"outputSchema,omitzero"` // null removes it
 }

@@ -145,6 +145,8 @@ func (a *agent) initialize(_ context.Context, p sdk.InitializeRequest) (sdk.Init
 				List:   &sdk.SessionListCapabilities{},
 				Resume: &sdk.SessionResumeCapabilities{},
 				Close:  &sdk.SessionCloseCapabilities{},
+
+				AdditionalDirectories: &sdk.SessionAdditionalDirectoriesCapabilities{},
 			},
 		},
 	}, nil

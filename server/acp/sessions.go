@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -27,7 +28,11 @@ func (a *agent) newSession(ctx context.Context, p sdk.NewSessionRequest) (respon
 	if err != nil {
 		return response, thread.Errorf(thread.BadRequest, "cwd: %w", err)
 	}
-	started, err := a.host.Start(workspace, thread.Update{})
+	roots, err := withLocalRoots(nil, p.AdditionalDirectories)
+	if err != nil {
+		return response, err
+	}
+	started, err := a.host.Start(workspace, thread.Update{ExtraRoots: &roots})
 	if err != nil {
 		return response, err
 	}
@@ -37,6 +42,19 @@ func (a *agent) newSession(ctx context.Context, p sdk.NewSessionRequest) (respon
 	}
 	v := a.attach(ctx, started)
 	return sdk.NewSessionResponse{SessionId: v.id, Modes: v.modes(), ConfigOptions: v.options()}, nil
+}
+
+// withLocalRoots replaces the local ones among roots: a client always sends its whole list.
+func withLocalRoots(roots []thread.FileRef, directories []string) ([]thread.FileRef, error) {
+	roots = slices.DeleteFunc(slices.Clone(roots), func(root thread.FileRef) bool { return root.EnvironmentID == thread.LocalID })
+	for _, directory := range directories {
+		path, err := machine.ParsePath(directory)
+		if err != nil {
+			return nil, thread.Errorf(thread.BadRequest, "additionalDirectories: %w", err)
+		}
+		roots = append(roots, thread.FileRef{EnvironmentID: thread.LocalID, URI: path})
+	}
+	return roots, nil
 }
 
 // attach makes a thread's events reach the client, once the request has been answered.

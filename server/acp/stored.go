@@ -2,6 +2,7 @@ package acp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -35,7 +36,7 @@ func (a *agent) listSessions(ctx context.Context, p sdk.ListSessionsRequest) (re
 }
 
 func (a *agent) resumeSession(ctx context.Context, p sdk.ResumeSessionRequest) (sdk.ResumeSessionResponse, error) {
-	v, err := a.reopen(ctx, p.SessionId, p.Cwd, p.McpServers)
+	v, err := a.reopen(ctx, p.SessionId, p.Cwd, p.AdditionalDirectories, p.McpServers)
 	if err != nil {
 		return sdk.ResumeSessionResponse{}, err
 	}
@@ -44,7 +45,7 @@ func (a *agent) resumeSession(ctx context.Context, p sdk.ResumeSessionRequest) (
 
 // loadSession is resumeSession, and shows the conversation so far before it answers.
 func (a *agent) loadSession(ctx context.Context, p sdk.LoadSessionRequest) (response sdk.LoadSessionResponse, err error) {
-	v, err := a.reopen(ctx, p.SessionId, p.Cwd, p.McpServers)
+	v, err := a.reopen(ctx, p.SessionId, p.Cwd, p.AdditionalDirectories, p.McpServers)
 	if err != nil {
 		return response, err
 	}
@@ -65,7 +66,7 @@ func (a *agent) loadSession(ctx context.Context, p sdk.LoadSessionRequest) (resp
 	return sdk.LoadSessionResponse{Modes: v.modes(), ConfigOptions: v.options()}, nil
 }
 
-func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*view, error) {
+func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, directories []string, servers []sdk.McpServer) (*view, error) {
 	if a.host.IsClosing(string(id)) {
 		rpc.Async(ctx)
 	}
@@ -85,6 +86,10 @@ func (a *agent) reopen(ctx context.Context, id sdk.SessionId, cwd string, server
 			a.warnLater(fmt.Sprintf("this thread works in %s, not in %s", own, cwd))
 		}
 	}
-	err = a.addServers(open, servers)
+	roots, err := withLocalRoots(state.Settings.ExtraRoots, directories)
+	if err == nil && !slices.Equal(roots, state.Settings.ExtraRoots) {
+		err = open.Update(thread.Update{ExtraRoots: &roots})
+	}
+	err = errors.Join(err, a.addServers(open, servers))
 	return a.attach(ctx, open), err
 }

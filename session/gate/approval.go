@@ -26,6 +26,8 @@ type approvalRequest struct {
 	// grants are what "for this thread" allows, and offer what "always" saves.
 	grants []threadGrant
 	offer  func() []policy.Grant
+	// lasting means that the question is about its grants, so that any yes gives them.
+	lasting bool
 }
 
 // A threadGrant is something that the user has allowed for the rest of the thread.
@@ -156,6 +158,9 @@ func (o *Orchestrator) ask(ctx context.Context, p *approvalRequest, why string) 
 			return r
 		}
 		return refused(byPolicy, fmt.Sprintf("the editor gave no answer: %v", err))
+	}
+	if p.lasting && slices.Contains([]thread.Decision{thread.Accept, thread.AcceptForThread, thread.AcceptAlways}, answer.Decision) {
+		answer = thread.Answer{Decision: thread.AcceptForThread}
 	}
 	r := decision{verdict: policy.Allow, by: byUser, reason: why, answer: answer}
 	switch answer.Decision {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
@@ -22,10 +24,13 @@ type gatedCommand struct {
 	itemID       string
 	rules        policy.Rules
 	script       *policy.Script
+	gitUses      []policy.GitUse
 	// noSandbox means that it ought to be confined, and its machine cannot do that.
 	noSandbox bool
 	// loss names a file that it destroys, and that undo does not cover.
 	loss string
+	// denied is why its latest try failed, if the sandbox was the cause.
+	denied error
 }
 
 func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a tool.RunCommand, run func(tool.Grant) error) error {
@@ -43,29 +48,35 @@ func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a
 		return err
 	}
 
-	if v := c.verdict(); v.Forbidden == "" && v.Allowed == "" {
-		if c.loss, err = uncoveredLoss(ctx, t, place, a.Cwd, c.script); err != nil {
-			return err
-		}
+	c.gitUses = c.script.GitUses()
+	if err := c.checkLoss(ctx); err != nil {
+		return err
 	}
 
 	leaveBecause := ""
 	switch {
 	case c.noSandbox:
 		leaveBecause = place.ID + " has no sandbox to confine it"
-	case a.Escalate && place.Profile.Confines():
+	case a.Escalate && place.Profile.Confines() && !c.escalatesNeedlessly():
 		leaveBecause = "it asks to leave the sandbox"
 	default:
-		err := c.attempt(ctx, env, run)
-		if !errors.Is(err, tool.ErrSandboxDenied) {
+		if leaveBecause, err = c.runInPlace(ctx, env, run); leaveBecause == "" {
 			return err
 		}
-		leaveBecause = "it failed, and " + err.Error()
 	}
 	if _, err := o.settle(ctx, c.request(leaveBecause)); err != nil {
 		return err
 	}
-	return ignoreDenial(run(tool.Grant{Env: env, Profile: sandbox.Unconfined(), Writes: !c.script.ReadOnly()}))
+	return ignoreDenial(run(tool.Grant{
+		Env: env, Place: c.Place, Profile: sandbox.Unconfined(), Writes: !c.script.ReadOnly(), Notes: c.retryNote("outside the sandbox"),
+	}))
+}
+
+func (c *gatedCommand) checkLoss(ctx context.Context) (err error) {
+	if v := c.verdict(); v.Forbidden == "" && v.Allowed == "" {
+		c.loss, err = uncoveredLoss(ctx, c.turn, c.Place, c.Cwd, c.script)
+	}
+	return err
 }
 
 // lacksSandbox also tells the user, once, what the machine's sandbox cannot do.
@@ -85,20 +96,83 @@ func (o *Orchestrator) lacksSandbox(ctx context.Context, env envs.Environment, p
 	return support.Backend == "", nil
 }
 
-// attempt runs the command under its place's profile. It returns
-// ErrSandboxDenied only if a second attempt, outside, is worth offering.
-func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run func(tool.Grant) error) error {
-	p := c.request("")
-	if _, err := c.orchestrator.settle(ctx, p); err != nil {
+// runInPlace runs the command under its place's profile, which the user may widen before or after
+// a denial. It returns a reason if only a run outside the sandbox can help.
+func (c *gatedCommand) runInPlace(ctx context.Context, env envs.Environment, run func(tool.Grant) error) (leaveBecause string, err error) {
+	if leaveBecause, err = c.prepareGit(ctx); leaveBecause != "" || err != nil {
+		return leaveBecause, err
+	}
+	for mustSettle := true; ; {
+		if mustSettle {
+			if _, err := c.orchestrator.settle(ctx, c.request("")); err != nil {
+				return "", err
+			}
+		}
+		denied, err := c.attempt(env, run)
+		if denied == nil {
+			return "", err
+		}
+		c.denied = denied.cause
+		because := "it failed, and " + denied.cause.Error()
+		op, ok := c.remedy(ctx, denied)
+		if !ok {
+			return because, nil
+		}
+		loss := c.loss
+		if err := c.open(ctx, op, strings.TrimSuffix(because, ".")+". It would run again"); err != nil {
+			return "", err
+		}
+		mustSettle = c.loss != loss // it now reaches a file that the user has not been warned of
+	}
+}
+
+// open asks for an opening, and has the command run with it.
+func (c *gatedCommand) open(ctx context.Context, op opening, because string) error {
+	if err := c.orchestrator.askToOpen(ctx, c.turn, op, c.request("").question, because); err != nil {
 		return err
 	}
-	dials := &dialGate{orchestrator: c.orchestrator, command: p.question, machine: c.turn.Machine(c.Place.ID), recorded: map[rollout.Decision]bool{}}
-	writes := c.Place.Profile.Writes() && !c.script.ReadOnly()
-	err := run(tool.Grant{Env: env, Profile: c.Place.Profile, Writes: writes, Dial: dials.decide, Notes: dials.notes})
-	if !c.Place.Profile.Confines() || dials.notes() != "" { // a refused host is not to be reached another way
-		return ignoreDenial(err)
+	c.Place = c.orchestrator.Opened(c.turn, c.Place)
+	if op.root {
+		return c.checkLoss(ctx)
 	}
-	return err
+	return nil
+}
+
+// attempt returns a denial only if another attempt, with more rights, is worth offering.
+func (c *gatedCommand) attempt(env envs.Environment, run func(tool.Grant) error) (*denial, error) {
+	dials := &dialGate{orchestrator: c.orchestrator, command: c.request("").question, machine: c.turn.Machine(c.Place.ID), recorded: map[rollout.Decision]bool{}}
+	retryNote, output, failed := c.retryNote("with the folders that the user has opened since"), "", false
+	err := run(tool.Grant{
+		Env: env, Place: c.Place, Profile: c.Place.Profile, Writes: c.Place.Profile.Writes() && !c.script.ReadOnly(),
+		Dial:  dials.decide,
+		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + dials.notes()) },
+		Ended: func(exit machine.Exit, text string) { output, failed = text, exit.Code != 0 },
+	})
+	if !c.Place.Profile.Confines() || dials.notes() != "" { // a refused host is not to be reached another way
+		return nil, ignoreDenial(err)
+	}
+	if err == nil && (len(c.gitUses) > 0 || failed && !c.script.ReadOnly()) {
+		if line := gitComplaint(output); line != "" {
+			err = fmt.Errorf("%w: %.300s", tool.ErrSandboxDenied, line)
+		}
+	}
+	if failed {
+		c.noteFailure()
+	}
+	if errors.Is(err, tool.ErrSandboxDenied) {
+		return &denial{cause: err, output: output}, nil
+	}
+	return nil, err
+}
+
+// retryNote tells the model of an earlier try, whose result it does not get.
+func (c *gatedCommand) retryNote(how string) func() string {
+	note := ""
+	if c.denied != nil {
+		note = fmt.Sprintf("This is the result of running the command again, %s. The try before failed, and %s "+
+			"What the command did up to that point may have been done twice.", how, sentence(c.denied.Error()))
+	}
+	return func() string { return note }
 }
 
 func ignoreDenial(err error) error {
@@ -118,17 +192,16 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 	if leaves {
 		title += " outside the sandbox"
 	}
+	grant := c.identity()
+	grant.outside = leaves || !place.Profile.Confines()
 	return &approvalRequest{
 		turn: t, subject: c.Script, confined: !leaves && place.Profile.Confines(),
 		question: thread.Approval{
 			ItemID: c.itemID, Kind: thread.CommandApproval, Title: title + "?",
 			EnvironmentID: place.ID, Cwd: c.Cwd, Command: c.Script, Reason: c.Justification,
 		},
-		grants: []threadGrant{{
-			kind: thread.CommandApproval, machine: t.Machine(place.ID), cwd: c.Cwd,
-			subject: c.Shell + "\x00" + c.Script, outside: leaves || !place.Profile.Confines(),
-		}},
-		judge: func() decision { return c.judge(c.verdict(), leaveBecause) },
+		grants: []threadGrant{grant},
+		judge:  func() decision { return c.judge(c.verdict(), leaveBecause) },
 		offer: func() []policy.Grant {
 			need := policy.ToDestroy
 			if leaves {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"sync"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
 	"agent-sidecar/session/rollout"
@@ -52,15 +53,24 @@ type Orchestrator struct {
 	// saved holds the rules that the user has saved since savedAfter was read.
 	saved      map[string][]policy.Grant // by environment
 	savedAfter *settings.Setup
+
+	repositories  map[machineFolder]*repository // as last found from each folder
+	declinedRoots map[machineFolder]bool
+	hiddenInGit   map[trackedCheck]machine.Path
+	failedGit     map[threadGrant]bool // scripts of git commands that have failed in the sandbox
 }
 
 // New returns an Orchestrator that has granted nothing yet.
 func New(thread Thread) *Orchestrator {
-	return &Orchestrator{thread: thread, granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{}}
+	return &Orchestrator{
+		thread: thread, granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{},
+		repositories: map[machineFolder]*repository{}, declinedRoots: map[machineFolder]bool{},
+		hiddenInGit: map[trackedCheck]machine.Path{}, failedGit: map[threadGrant]bool{},
+	}
 }
 
 // Pass judges the action of an item, records the decision and, if the action may go ahead,
-// calls run. If that returns tool.ErrSandboxDenied, Pass may call it once more, unconfined.
+// calls run. If that returns tool.ErrSandboxDenied, Pass may call it again, with more rights.
 // It returns run's last error, or a *tool.Refusal.
 func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action tool.Action, run func(tool.Grant) error) error {
 	switch action := action.(type) {
@@ -69,6 +79,10 @@ func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action 
 	case tool.TypeInput:
 		return o.typeInput(ctx, t, itemID, action, run)
 	case tool.EditFiles:
+		var err error
+		if action.Place, err = o.openForPatch(ctx, t, itemID, action); err != nil {
+			return err
+		}
 		return o.editFiles(ctx, t, itemID, action, run)
 	case tool.ReadCredential:
 		return o.readCredential(ctx, t, itemID, action, run)

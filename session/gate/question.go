@@ -18,7 +18,9 @@ func (p *approvalRequest) approval(why string, offer []policy.Grant) thread.Appr
 	q := p.question
 	q.ID, q.ThreadID, q.TurnID = thread.NewID(), p.turn.Ref.ThreadID, p.turn.Ref.TurnID
 
-	q.Choices = []thread.Decision{thread.Accept}
+	if !p.lasting {
+		q.Choices = []thread.Decision{thread.Accept}
+	}
 	if len(p.grants) > 0 {
 		q.Choices = append(q.Choices, thread.AcceptForThread)
 	}

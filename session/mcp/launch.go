@@ -56,6 +56,7 @@ func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
 	if len(l.roots) == 0 {
 		l.roots = []machine.Path{workspace}
 	}
+	l.roots = slices.Concat(l.roots, spec.ExtraRoots)
 
 	if spec.Cwd != "" {
 		l.command.Cwd = workspace.Resolve(expand(expandHome(spec.Cwd, info)))
@@ -63,7 +64,7 @@ func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
 		return l, err
 	}
 	// A cwd in the workspace says that the user trusts the code there.
-	modelsFolders := slices.Concat(spec.Roots, sandbox.DefaultRoots(workspace, info))
+	modelsFolders := slices.Concat(spec.Roots, spec.ExtraRoots, sandbox.DefaultRoots(workspace, info))
 	if _, chosen := l.command.Env["PATH"]; !chosen && !slices.ContainsFunc(modelsFolders, func(folder machine.Path) bool { return folder.Contains(l.command.Cwd) }) {
 		l.command.Env["PATH"], err = searchPathOutside(ctx, spec.Env, modelsFolders)
 	}

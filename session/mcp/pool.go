@@ -23,13 +23,15 @@ type Spec struct {
 	Dir machine.Path
 	// Roots are the workspace's folders, if they are not just that one.
 	Roots []machine.Path
+	// ExtraRoots add to those.
+	ExtraRoots []machine.Path
 	// Withhold names the variables that must not reach it.
 	Withhold []string
 }
 
 func (s Spec) equal(other Spec) bool {
 	return s.Name == other.Name && s.Env == other.Env && s.Dir == other.Dir && slices.Equal(s.Roots, other.Roots) &&
-		slices.Equal(s.Withhold, other.Withhold) && reflect.DeepEqual(s.MCPServer, other.MCPServer)
+		slices.Equal(s.ExtraRoots, other.ExtraRoots) && slices.Equal(s.Withhold, other.Withhold) && reflect.DeepEqual(s.MCPServer, other.MCPServer)
 }
 
 // A Pool holds running servers. No method but Close waits for one.

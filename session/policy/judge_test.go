@@ -87,10 +87,11 @@ func TestDestructiveCommands(t *testing.T) {
 	for _, script := range []string{
 		"rm -f a", "rm a -R", "rm --recur a", "ls | xargs rm -rf", "sudo /bin/rm -rf $X", "find . -delete", "dd if=a of=b", "mkfs.ext4 a",
 		"git reset --hard", "git -C a clean -fdx", "git checkout -- a", "git restore a", "git push --force", "git push origin +main", "git branch -D a", "git stash drop",
+		"git switch -C a", "git tag -d a", "git update-ref -d a", "git reflog expire --all", "git gc --prune=now", "git worktree remove -f a", "git rm -f a",
 	} {
 		assert.Contains(t, Rules{}.Judge(analyze(script)).Destructive, "destroys data", script)
 	}
-	for _, script := range []string{"rm a", "echo rm -rf", "git reset a", "git clean -n", "git checkout main", "git restore --staged a", "git push", "git branch -d a"} {
+	for _, script := range []string{"rm a", "echo rm -rf", "git reset a", "git clean -n", "git checkout main", "git restore --staged a", "git push", "git branch -d a", "git gc", "git rm --cached -f a"} {
 		assert.Empty(t, Rules{}.Judge(analyze(script)).Destructive, script)
 	}
 

@@ -147,13 +147,23 @@ func gitDestructive(verb string, args []string) bool {
 	case "clean":
 		return !hasOption(args, "n", "--dry-run")
 	case "checkout", "switch":
-		return hasOption(args, "f", "--force --discard-changes") || hasAny(args, "-- .")
+		return hasOption(args, "f", "--force-create --discard-changes") || hasAny(args, "-B -C") || hasAny(args, "-- .")
 	case "restore":
 		return !hasOption(args, "S", "--staged") || hasOption(args, "W", "--worktree")
 	case "branch":
 		return hasOption(args, "DfM", "--force")
 	case "stash":
 		return hasAny(args, "drop clear")
+	case "tag", "update-ref":
+		return hasAny(args, "-d -f --delete --force")
+	case "reflog":
+		return hasAny(args, "expire delete")
+	case "gc":
+		return hasOption(args, "", "--prune")
+	case "rm", "submodule", "worktree":
+		return hasOption(args, "f", "--force") && !hasAny(args, "--cached foreach")
+	case "prune", "filter-branch", "filter-repo":
+		return !hasOption(args, "n", "--dry-run")
 	case "push":
 		rewrites := func(arg string) bool { return strings.HasPrefix(arg, "+") || strings.HasPrefix(arg, ":") }
 		return hasOption(args, "fd", "--force-with-lease --delete --mirror") || slices.ContainsFunc(args, rewrites)

@@ -29,6 +29,22 @@ type Script struct {
 	unreadable error
 	// redirects are those that write a file.
 	redirects []redirect
+	// latest is the subshell that the parse has entered last.
+	latest *subshell
+}
+
+// A subshell is a part of a script whose cd does not outlast it.
+type subshell struct {
+	parent *subshell
+	end    syntax.Pos
+}
+
+// subshellAt must be called in the order of the text. It returns nil for the script's own shell.
+func (s *Script) subshellAt(node syntax.Node) *subshell {
+	for s.latest != nil && !s.latest.end.After(node.Pos()) {
+		s.latest = s.latest.parent
+	}
+	return s.latest
 }
 
 type redirect struct {
@@ -47,6 +63,7 @@ type command struct {
 	transparent bool
 	// runsInput means that it is a shell that reads its script from standard input.
 	runsInput bool
+	subshell  *subshell
 }
 
 // Analyze finds every command in argv, which is usually a shell, -c and a script.
@@ -93,9 +110,11 @@ func (s *Script) visit(node syntax.Node, depth int) {
 				argv[i], patterns[i] = resolveWord(word), resolvePattern(word)
 			}
 			c := newCommand(argv, standardInput(node), depth)
-			c.patterns = patterns
+			c.patterns, c.subshell = patterns, s.subshellAt(node)
 			s.commands = append(s.commands, c)
 		}
+	case *syntax.Subshell, *syntax.CmdSubst, *syntax.ProcSubst:
+		s.latest = &subshell{parent: s.subshellAt(node), end: node.End()}
 	case *syntax.DeclClause:
 		s.effects = true
 		s.commands = append(s.commands, &command{argv: []string{node.Variant.Value, unknown}})
@@ -108,9 +127,9 @@ func (s *Script) visit(node syntax.Node, depth int) {
 		// A loop sets its variable, and programs heed PATH, http_proxy and, in zsh, path.
 		name := node.Name.Value
 		s.effects = s.effects || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz") != "" || strings.HasSuffix(name, "path")
-	case nil, *syntax.File, *syntax.Comment, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Subshell, *syntax.Block,
+	case nil, *syntax.File, *syntax.Comment, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Block,
 		*syntax.IfClause, *syntax.WhileClause, *syntax.ForClause, *syntax.CaseClause, *syntax.CaseItem, *syntax.TimeClause,
-		*syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted, *syntax.CmdSubst, *syntax.ProcSubst:
+		*syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
 	default:
 		s.effects = true
 	}

@@ -47,6 +47,7 @@ func (v Version) LocateMCP(spec mcp.Spec, selections []thread.Selection) (mcp.Sp
 		return spec, fmt.Errorf("%w: %q", ErrNoEnvironment, id)
 	case i >= 0:
 		spec.Dir, spec.Roots = selections[i].Cwd, v.Effective(selections[i]).WorkspaceRoots
+		spec.ExtraRoots = v.extraRoots(selections[i])
 	case id == thread.LocalID:
 		spec.Dir = v.Workspace
 	default:

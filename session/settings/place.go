@@ -53,7 +53,7 @@ func HasRules(selection thread.Selection) bool {
 }
 
 // placeWith works out what a selection means on its machine, with that machine's roots.
-func (v Version) placeWith(selection thread.Selection, files envs.Reader, info machine.Info) *envs.Place {
+func (v Version) placeWith(selection thread.Selection, files envs.Reader, info machine.Info, opened Openings) *envs.Place {
 	place := &envs.Place{
 		ID: selection.EnvironmentID, Fingerprint: v.Manager.Fingerprint(selection.EnvironmentID), Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
 		Config: v.Effective(selection), Files: files,
@@ -68,9 +68,16 @@ func (v Version) placeWith(selection thread.Selection, files envs.Reader, info m
 		options.Anchors = v.ownersFolders(place.ID, info)
 	}
 	if place.ID == thread.LocalID {
-		options.Writable = v.Config.WorkspaceWrite.WritableRoots
+		options.Writable = slices.Clone(v.Config.WorkspaceWrite.WritableRoots)
 	}
-	place.Profile = sandbox.New(options, info)
+	// These are not given as Roots, which would take the place of the cwd.
+	opened = opened.within(selection, place.Config.SandboxMode)
+	added := slices.Concat(v.extraRoots(selection), opened.Roots)
+	for _, root := range added {
+		options.Writable, options.Anchors = append(options.Writable, string(root)), append(options.Anchors, root)
+	}
+	place.Config.WorkspaceRoots = slices.Concat(place.Config.WorkspaceRoots, added)
+	place.Profile = sandbox.New(options, info).Granting(opened.GitDirs...)
 	return place
 }
 

@@ -25,7 +25,7 @@ func Restore(setup *Setup, workspace machine.Path, stored thread.Settings, edito
 		}
 		v.setEditorConfig(id, config)
 	}
-	v.Settings.RemovedPrimary = stored.RemovedPrimary
+	v.Settings.RemovedPrimary, v.Settings.ExtraRoots = stored.RemovedPrimary, stored.ExtraRoots
 	v.Settings.Environments = v.stillConfigured(stored.Environments)
 	warnings := v.Warnings
 	v, err = v.Apply(setup, Change{})

@@ -94,9 +94,16 @@ func (s *TurnEnvironmentSnapshot) Place(selection thread.Selection, info machine
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.places[id] == nil {
-		s.places[id] = s.version.placeWith(selection, files, info)
+		s.places[id] = s.version.placeWith(selection, files, info, Openings{})
 	}
 	return s.places[id]
+}
+
+// Opened returns one of the turn's places with further folders. The turn's own stays as it is.
+func (s *TurnEnvironmentSnapshot) Opened(place *envs.Place, opened Openings) *envs.Place {
+	selection, _ := Find(s.Selections(), place.ID)
+	selection.Cwd = place.Cwd
+	return s.version.placeWith(selection, place.Files, place.Info, opened)
 }
 
 // ReadyPlace is Place, if the machine is connected and the selection has its rules. It never waits.
@@ -128,5 +135,5 @@ func (s *TurnEnvironmentSnapshot) UnselectedLocal(disk envs.ExecutorFileSystem) 
 	selection := thread.Selection{EnvironmentID: thread.LocalID, Cwd: s.version.Workspace}
 	selection.Config, _ = s.version.ConfigOf(thread.LocalID)
 	home, _ := os.UserHomeDir()
-	return s.version.placeWith(selection, s.overlay(disk), machine.Info{Home: cmp.Or(machine.Path(home), sandbox.AccountHome())})
+	return s.version.placeWith(selection, s.overlay(disk), machine.Info{Home: cmp.Or(machine.Path(home), sandbox.AccountHome())}, Openings{})
 }

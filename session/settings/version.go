@@ -100,6 +100,7 @@ func (v Version) Apply(setup *Setup, change Change) (Version, error) {
 	for id, config := range change.Configure {
 		errs = append(errs, v.configure(id, config))
 	}
+	errs = append(errs, v.setExtraRoots(update.ExtraRoots))
 	// A resumed thread may have a provider that is gone. That is no reason to refuse an owner's config.
 	if before.Setup != setup || update.Provider != nil || update.Model != nil || update.ReasoningEffort != nil {
 		errs = append(errs, v.validateModel())
@@ -142,18 +143,18 @@ func (v *Version) validateModel() error {
 }
 
 func (v *Version) validate() error {
-	s := v.Settings
+	s, choices := v.Settings, thread.SettingChoices()
 	return errors.Join(
-		oneOf("mode", s.Mode, thread.DefaultMode, thread.PlanMode),
-		oneOf("approvalPolicy", s.ApprovalPolicy, thread.Untrusted, thread.OnRequest, thread.Never),
+		oneOf("mode", s.Mode, thread.Values(choices.Modes)...),
+		oneOf("approvalPolicy", s.ApprovalPolicy, thread.Values(choices.ApprovalPolicies)...),
 		s.SandboxMode.Validate(),
 		s.Network.Validate(),
 		v.checkOwnerRules(),
 	)
 }
 
-func oneOf[T ~string](name string, value T, allowed ...T) error {
-	if slices.Contains(allowed, value) {
+func oneOf[T ~string](name string, value T, allowed ...string) error {
+	if slices.Contains(allowed, string(value)) {
 		return nil
 	}
 	return fmt.Errorf("%s is %q, but must be one of %q", name, value, allowed)

@@ -74,14 +74,18 @@ func (CallMCP) isAction()        {}
 type Grant struct {
 	Env     envs.Environment
 	Profile sandbox.Profile
+	// Place is a command's, with the roots that the user has added while deciding on it.
+	Place *envs.Place
 	// Writes means that a command may change files.
 	Writes bool
 	// Hunks, unless nil, are the only hunks that the user accepted.
 	Hunks []int
 	// Dial decides whether a confined command may reach a host.
 	Dial func(context.Context, machine.Dial) bool
-	// Notes, if set, returns what the model should know of those decisions so far.
+	// Notes, if set, returns what the model should know of the gate's decisions so far.
 	Notes func() string
+	// Ended, if set, is told of a command that exits within its call.
+	Ended func(exit machine.Exit, output string)
 }
 
 // ErrSandboxDenied tells the gate that the sandbox seems to have made an Action fail.

@@ -47,7 +47,7 @@ type Step interface {
 // the Result at once if the call has no side effect.
 type Plan struct {
 	Action Action
-	// Run is called only if the gate allows Action, and once more if it is retried outside the sandbox.
+	// Run is called only if the gate allows Action, and again for each retry after a denial.
 	// A Result that comes with an error is told to the model before that error.
 	Run    func(context.Context, Grant) (Result, error)
 	Result Result

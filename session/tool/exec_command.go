@@ -80,6 +80,7 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		if result.Text != "" {
 			item = show() // a second attempt has an item of its own
 		}
+		action.Place = grant.Place
 		t, err := start(ctx, call, action, p, grant, item)
 		if errors.Is(err, envs.ErrOutcomeUnknown) {
 			return result, fmt.Errorf("the command may have run, so check before you repeat it: %w", err)
@@ -92,7 +93,13 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		if grant.Notes != nil && grant.Notes() != "" {
 			result.Text = strings.TrimSuffix(result.Text, "\n") + "\n\n" + grant.Notes()
 		}
-		if end != nil && end.Exit != nil && end.Exit.SandboxDenied {
+		if end == nil || end.Exit == nil {
+			return result, nil
+		}
+		if grant.Ended != nil {
+			grant.Ended(*end.Exit, end.Text)
+		}
+		if end.Exit.SandboxDenied {
 			return result, fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
 		}
 		return result, nil

@@ -218,3 +218,16 @@ test('reading a credential file asks, and the answer decides', {}, function(ed, 
   lacks(harness:request(2).text, 'walrus')
   has(harness:request(4).text, 'walrus')
 end)
+
+test('git asks once for the thread, and y answers that', {}, function(ed, harness)
+  assert(vim.system({ 'git', 'init', '-q', harness.info.environments.devbox }):wait().code == 0)
+  local on_devbox = { environment_id = 'devbox' }
+  harness:play(exec('touch a && git add a', on_devbox), exec('git rm --cached a', on_devbox), { say = 'ok' })
+  ed:command('Agent ask go')
+  local shown = ed:shows('approval', 'Let commands change the git history of')
+  has(shown, 'allow for this thread')
+  lacks(shown, 'allow once')
+  ed:answer('y')
+  ed:turns(1)
+  has(harness:request(3).text, "rm 'a'")
+end)

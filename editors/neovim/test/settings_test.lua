@@ -216,3 +216,11 @@ test('the words for settings are completed from the sidecar, which starts for it
     equal(words, ed:eval(('getcompletion("Agent %s", "cmdline")'):format(typed)))
   end
 end)
+
+test('add-dir gives the thread another root', { files = { ['my lib/a'] = '' } }, function(ed, harness)
+  ed:command('Agent add-dir my\\ lib')
+  local uri = vim.uri_from_fname(harness.info.environments['local'] .. '/my lib')
+  setting_is(ed, 'extraRoots', { { environmentId = 'local', uri = uri } })
+  ed:command('Agent add-dir gone')
+  ed:sees('cannot be added')
+end)

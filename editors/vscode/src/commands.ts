@@ -11,7 +11,7 @@ import type { Panel } from "./panel/panel";
 import { deleteThread, renameThread, showHistory } from "./pickers/history";
 import { pickEffort, pickModel, setUpModel } from "./pickers/models";
 import { listCommands, listServers } from "./pickers/resources";
-import { pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
+import { addFolder, pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import type * as agent from "./protocol/generated";
 import { openReview, resolveHunks, type HunkSet } from "./review";
 import { selectionOf } from "./selection";
@@ -62,6 +62,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     pickEffort: () => pickEffort(ctx),
     pickMode: () => pickMode(ctx),
     pickSchema: () => pickSchema(ctx),
+    addFolder: () => addFolder(ctx),
     pickPermissions: () => pickPermissions(ctx),
     pickEnvironments: () => pickEnvironments(ctx),
     listCommands: () => listCommands(ctx),

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, patch, run, test } from "./rig";
@@ -179,4 +180,19 @@ test("reading a credential file asks, and the answer decides", async ({ code, ha
     await code.turnEnded(turn + 1);
     expect((await harness.lastRequest()).results.at(-1)?.includes("walrus")).toBe(choice === "Allow");
   }
+});
+
+test("git asks once, for the whole thread", async ({ code, harness }) => {
+  execFileSync("git", ["init", "-q", harness.layout.environments.devbox]);
+  const onDevbox = { environment_id: "devbox" };
+  await harness.play(run("git add deploy.toml", onDevbox), run("git rm --cached deploy.toml", onDevbox), {
+    say: "Done.",
+  });
+  await code.send("stage it");
+  await expect(code.approvals).toContainText(/Let commands change the git history of .* on devbox/);
+  await expect(code.approvals).toContainText("config and hooks stay read-only");
+  await expect(code.button("Allow")).toBeHidden();
+  await code.button("Allow in this thread").click();
+  await code.turnEnded();
+  expect((await harness.lastRequest()).results.at(-1)).toContain("rm 'deploy.toml'");
 });

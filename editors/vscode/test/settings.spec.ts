@@ -119,3 +119,18 @@ test("an MCP server that fails is listed with what it said", async ({ code, harn
   await code.page.keyboard.press("Escape");
   writeFileSync(harness.configFile, harness.config);
 });
+
+test("an added folder becomes a root of the thread", async ({ code, harness }) => {
+  const folder = harness.layout.environments.devbox;
+  await harness.play({ say: "Done." });
+  await code.command("Agent: Add Folder to Thread…");
+  const path = code.picker.getByRole("textbox");
+  await expect(path).toHaveValue(/^\//);
+  await path.fill(`${folder}/`);
+  await expect(code.picker).toContainText("..");
+  await code.picker.getByRole("button", { name: "OK" }).click();
+  await expect(code.picker).toBeHidden();
+  await code.send("look");
+  await code.turnEnded();
+  expect((await harness.lastRequest()).text).toMatch(new RegExp(`id="local".*<writable>${folder}</writable>`));
+});

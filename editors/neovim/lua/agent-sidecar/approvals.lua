@@ -152,7 +152,13 @@ local function choose(choice)
   if not question or armed ~= question then
     -- Someone who is typing, in the belief that this is the prompt, keeps it locked.
     return restart_delay()
-  elseif not vim.list_contains(question.approval.choices, choice.decision) then
+  end
+  local offered = question.approval.choices
+  if choice.decision == 'accept' and not vim.list_contains(offered, 'accept') then
+    -- The question is then about the whole thread, and a plain yes answers that.
+    choice = { action = choice.action, decision = 'acceptForThread' }
+  end
+  if not vim.list_contains(offered, choice.decision) then
     return ui.notify('That choice is not offered here.', vim.log.levels.WARN)
   end
   local answer = { decision = choice.decision }

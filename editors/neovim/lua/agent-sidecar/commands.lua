@@ -139,6 +139,13 @@ M.subcommands = {
     end,
     complete = complete_file,
   },
+  ['add-dir'] = {
+    words = 1,
+    run = function(call)
+      load('settings').add_dir(call.words[1])
+    end,
+    complete = complete_file,
+  },
   permissions = {
     words = 3,
     run = function(call)

@@ -141,6 +141,20 @@ function M.schema(path)
 end
 
 --- @async
+--- @param path? string of a further folder that the thread may change
+function M.add_dir(path)
+  path = path or task.input('Folder to add: ')
+  if path == '' then
+    task.fail('Name a folder.')
+  end
+  local thread = threads.current()
+  local roots = vim.deepcopy(thread:settings().extraRoots or {})
+  local folder = vim.fs.normalize(vim.fn.fnamemodify(path, ':p'))
+  roots[#roots + 1] = { environmentId = 'local', uri = vim.uri_from_fname(folder) }
+  apply(thread, { extraRoots = roots })
+end
+
+--- @async
 --- @return table<string, string> settings by the words that set them
 local function permission_settings()
   local choices = sidecar.choices()

@@ -1,4 +1,4 @@
-// Pickers for a thread's mode, output schema, permissions and environments.
+// Pickers for a thread's mode, output schema, folders, permissions and environments.
 
 import { effect } from "@preact/signals-core";
 import * as vscode from "vscode";
@@ -44,6 +44,18 @@ async function readJson(file: vscode.Uri): Promise<unknown> {
   } catch (error) {
     throw new Error(`${file.fsPath} is not a readable JSON file: ${messageOf(error)}`, { cause: error });
   }
+}
+
+/** Asks for a further folder that the thread may change. */
+export async function addFolder(ctx: Ctx): Promise<void> {
+  const { extraRoots = [] } = (await ctx.thread()).settings;
+  const folders = await vscode.window.showOpenDialog({
+    title: "Add Folder to Thread",
+    canSelectFiles: false,
+    canSelectFolders: true,
+  });
+  const added = folders?.map((folder) => ({ environmentId: "local", uri: vscode.Uri.file(folder.path).toString() }));
+  if (added) await ctx.update({ extraRoots: [...extraRoots, ...added] });
 }
 
 export async function pickPermissions(ctx: Ctx): Promise<void> {

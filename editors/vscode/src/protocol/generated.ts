@@ -86,7 +86,7 @@ export interface Approval {
   rule?: string;
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "dynamicTool";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "git" | "folder" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
@@ -500,6 +500,7 @@ export interface Settings {
   network: SandboxNetwork;
   environments: Selection[];
   removedPrimary?: string;
+  extraRoots?: FileRef[];
   dynamicTools: DynamicTool[];
   outputSchema?: unknown;
 }
@@ -701,6 +702,7 @@ export interface Update {
   sandboxMode?: SandboxMode;
   network?: SandboxNetwork;
   environments?: Selection[];
+  extraRoots?: FileRef[];
   dynamicTools?: DynamicTool[];
   outputSchema?: unknown;
 }

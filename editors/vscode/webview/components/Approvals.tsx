@@ -110,7 +110,7 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
         {offered.map((choice) => (
           <Button
             key={choice}
-            look={choice === "accept" ? "primary" : "secondary"}
+            look={choice === offered[0] && choice.startsWith("accept") ? "primary" : "secondary"}
             label={partial && choice === "accept" ? `Allow ${wanted.length} of ${hunks.length}` : labels[choice]}
             onClick={() => answer(choice)}
           />

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"agent-sidecar/internal/gitindex"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -64,7 +66,7 @@ func TestTracksInEveryKindOfIndex(t *testing.T) {
 
 		index := readFile(dir + "/.git/index")
 		for size := range index {
-			assert.LessOrEqual(t, len(appendNames(nil, index[:size], repo.idSize)), 5)
+			assert.LessOrEqual(t, len(gitindex.AppendNames(nil, index[:size], repo.idSize)), 5)
 		}
 	}
 }

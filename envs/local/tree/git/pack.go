@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 
+	"agent-sidecar/internal/gitindex"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -147,7 +149,7 @@ func (p *Pack) object(offset, deltasLeft int) ([]byte, error) {
 		return inflate(rest)
 	case kind == deltaByOffset && deltasLeft > 0:
 		var distance int
-		distance, rest = cutOffset(rest)
+		distance, rest = gitindex.CutOffset(rest)
 		offset -= distance
 	case kind == deltaByID && deltasLeft > 0:
 		offset, rest = p.offset(rest[:p.idSize]), rest[p.idSize:]
@@ -163,17 +165,6 @@ func (p *Pack) object(offset, deltasLeft int) ([]byte, error) {
 		return nil, err
 	}
 	return applyDelta(base, delta), nil
-}
-
-// cutOffset reads git's big-endian form of a number of any length.
-func cutOffset(data []byte) (value int, rest []byte) {
-	for i, b := range data {
-		if value += int(b & 0x7f); b < 0x80 {
-			return value, data[i+1:]
-		}
-		value = (value + 1) << 7
-	}
-	return 0, nil
 }
 
 func inflate(data []byte) ([]byte, error) {

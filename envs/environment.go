@@ -25,6 +25,8 @@ var ErrOutcomeUnknown = errors.New("the outcome is unknown")
 type Environment interface {
 	ID() string
 	Status() Status
+	// Connect has an idle machine dialled, and does not wait. Any call that needs the machine does that too.
+	Connect()
 	StallWatcher
 	// Ping waits for the connection and measures one round trip, which is zero on this machine.
 	Ping(ctx context.Context) (time.Duration, error)

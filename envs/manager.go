@@ -21,6 +21,8 @@ type Member struct {
 	Selection thread.Selection
 	// Fingerprint tells apart the machines that one id has named over time.
 	Fingerprint string
+	// OnlyInProjects leaves it out of the Defaults, unless it is the default machine.
+	OnlyInProjects bool
 }
 
 // NewManager returns a Manager of members. defaultID is one of their ids, or empty.
@@ -49,15 +51,15 @@ func (m *Manager) Configured(id string) thread.Selection { return m.members[id].
 // Fingerprint changes when an id is pointed at another machine. That of local is empty.
 func (m *Manager) Fingerprint(id string) string { return m.members[id].Fingerprint }
 
-// Defaults returns what a new thread selects: the default machine and then the
-// rest, or nothing if there is no default.
+// Defaults returns what a new thread outside any project selects: the default machine and
+// then the rest, or nothing if there is no default.
 func (m *Manager) Defaults() []thread.Selection {
 	if m.defaultID == "" {
 		return nil
 	}
 	selections := []thread.Selection{m.Configured(m.defaultID)}
 	for _, id := range m.ids {
-		if id != m.defaultID {
+		if id != m.defaultID && !m.members[id].OnlyInProjects {
 			selections = append(selections, m.Configured(id))
 		}
 	}

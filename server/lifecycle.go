@@ -98,8 +98,10 @@ func workspaceOf(params initializeParams) (machine.Path, error) {
 
 // initialized starts connecting, so that machines are ready before the first prompt.
 func (s *server) initialized(context.Context, wire.Empty) error {
-	_, err := s.host.Environments() // the editor hears of an error when it starts a thread
-	return err
+	if s.options.ConnectLate {
+		return nil
+	}
+	return s.host.Connect(s.workspace) // the editor hears of an error when it starts a thread
 }
 
 func (s *server) shutdown(ctx context.Context, _ wire.Empty) (any, error) {

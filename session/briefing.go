@@ -55,9 +55,9 @@ func (st *stepContext) describeEnvironments() string {
 func (s *stepEnvironment) describe() string {
 	switch s.state {
 	case thread.Unreachable:
-		return history.Field("cwd", string(s.Cwd)) + history.Field("status", string(s.state)) + history.Field("error", fmt.Sprintf("%.500v", s.err))
+		return history.Field("cwd", s.Folder()) + history.Field("status", string(s.state)) + history.Field("error", fmt.Sprintf("%.500v", s.err))
 	case thread.Starting:
-		return history.Field("cwd", string(s.Cwd)) + history.Field("status", string(s.state))
+		return history.Field("cwd", s.Folder()) + history.Field("status", string(s.state))
 	}
 	place := s.place
 	fields := []string{

@@ -70,7 +70,25 @@ func (h *Host) Watch(notify func(thread.Event)) *feed.Subscription {
 	return subscription
 }
 
-// Environments lists the known machines. The first call starts connecting to them.
+// Connect starts to dial the machines that a new thread in workspace would select.
+func (h *Host) Connect(workspace machine.Path) error {
+	setup, err := h.load()
+	if err != nil {
+		return refuse(err)
+	}
+	connect(setup.Manager, setup.Defaults(workspace))
+	return nil
+}
+
+func connect(manager *envs.Manager, selections []thread.Selection) {
+	for _, selection := range selections {
+		if env, known := manager.Environment(selection.EnvironmentID); known {
+			env.Connect()
+		}
+	}
+}
+
+// Environments lists the known machines.
 func (h *Host) Environments() ([]thread.Environment, error) {
 	setup, err := h.load()
 	if err != nil {

@@ -3,6 +3,7 @@ package session
 import (
 	"os"
 
+	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/model"
@@ -25,10 +26,14 @@ func (h *Host) load() (*settings.Setup, error) {
 	if err != nil {
 		return nil, err
 	}
+	projects, err := discover.LoadProjects(h.dirs.Config)
+	if err != nil {
+		return nil, err
+	}
 	for _, warning := range cfg.Warnings {
 		if h.warned.first(warning) {
 			h.events.Publish(thread.Warning{Message: warning})
 		}
 	}
-	return &settings.Setup{Config: cfg, Catalog: catalog, Manager: manager, Policy: rules}, nil
+	return &settings.Setup{Config: cfg, Catalog: catalog, Manager: manager, Projects: projects, Policy: rules}, nil
 }

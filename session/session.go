@@ -167,6 +167,7 @@ func (s *Session) followSettings(v settings.Version) {
 	for _, warning := range v.Warnings {
 		s.events.Publish(thread.Warning{ThreadID: s.id, Message: warning})
 	}
+	connect(v.Manager, v.Settings.Environments)
 	s.syncServers()
 }
 

@@ -17,20 +17,22 @@ import (
 	"agent-sidecar/cmd/agent-sidecar/doctor"
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/settings"
 )
 
 func envCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "env",
-		Short: "List, add and check the machines that the agent can work on",
+		Short: "List, add, choose and check the machines that the agent can work on",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(envListCommand(), envAddCommand(), envCheckCommand(), envTrustCommand())
+	cmd.AddCommand(envListCommand(), envAddCommand(), envUseCommand(), envRemoveCommand(), envCheckCommand(), envTrustCommand())
 	return cmd
 }
 
@@ -81,24 +83,32 @@ type envRow struct {
 	doctor.EnvironmentReport
 	Route   string `json:"route"`
 	Default bool   `json:"default"`
+	Mirror  bool   `json:"mirror,omitzero"`
 }
 
-// tryEnvironments tries the named machines, or all, at once. It contacts no other.
-func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manager, string) doctor.EnvironmentReport, ids []string) ([]envRow, error) {
+// machines are the user's, none of which is dialled before it is wanted.
+type machines struct {
+	configDir string
+	set       *discover.Set
+	manager   *envs.Manager
+}
+
+// withMachines gives act the named machines, or all, until a signal comes.
+func withMachines(ctx context.Context, ids []string, act func(context.Context, machines) error) error {
 	dirs, err := config.FindDirs()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	cfg, err := config.Load(dirs) // only it knows which variables hold model keys
 	if err != nil {
-		return nil, err
+		return err
 	}
 	set, err := discover.Find(dirs.Config)
 	if err == nil && len(ids) > 0 {
 		err = set.Narrow(ids)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	ctx, stop := untilSignalled(ctx)
@@ -106,16 +116,35 @@ func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manage
 	pool := discover.NewPool(dirs.Config, nil)
 	defer pool.Close()
 	manager := pool.Use(set, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables())
-	rows := make([]envRow, len(manager.IDs()))
-	var trials sync.WaitGroup
-	for i, id := range manager.IDs() {
-		trials.Go(func() { rows[i] = envRow{try(ctx, manager, id), set.Route(id), id == set.Default} })
+	if err = act(ctx, machines{dirs.Config, set, manager}); ctx.Err() != nil {
+		return exitStatus(statusInterrupted)
 	}
-	trials.Wait()
-	if ctx.Err() != nil {
-		return nil, exitStatus(statusInterrupted)
+	return err
+}
+
+// tryEnvironments tries the named machines, or all, at once, each in the folder that a thread here would have.
+func tryEnvironments(ctx context.Context, try func(context.Context, *envs.Manager, thread.Selection) doctor.EnvironmentReport, ids []string) (rows []envRow, _ error) {
+	projects, err := loadProjects()
+	if err != nil {
+		return nil, err
 	}
-	return rows, nil
+	cwd, _ := os.Getwd() // one that is gone is in no project
+	project, inProject := projects.SelectionsAt(machine.Path(cwd))
+	err = withMachines(ctx, ids, func(ctx context.Context, m machines) error {
+		rows = make([]envRow, len(m.manager.IDs()))
+		var trials sync.WaitGroup
+		for i, id := range m.manager.IDs() {
+			selection := projects.Selection(m.manager, machine.Path(cwd), id)
+			primary := id == m.set.Default
+			if inProject {
+				primary = slices.Index(settings.IDsOf(project), id) == 0
+			}
+			trials.Go(func() { rows[i] = envRow{try(ctx, m.manager, selection), m.set.Route(id), primary, selection.Mirror} })
+		}
+		trials.Wait()
+		return nil
+	})
+	return rows, err
 }
 
 func showEnvironments(out io.Writer, rows []envRow, asJSON bool, printRows func(io.Writer, []envRow)) error {
@@ -142,7 +171,7 @@ func printEnvTable(out io.Writer, rows []envRow) {
 		if row.Default {
 			row.ID += " (default)"
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\n", row.ID, row.Status, cmp.Or(row.latency(), "-"), row.Route, cmp.Or(row.Workdir, "-"))
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\n", row.ID, row.Status, cmp.Or(row.latency(), "-"), row.Route, cmp.Or(row.workdir(), "-"))
 	}
 	for _, row := range rows {
 		if row.Problem != "" {
@@ -162,7 +191,7 @@ func printEnvDetails(out io.Writer, rows []envRow) {
 			{"latency", row.latency()},
 			{"executor", strings.TrimSpace(row.Executor + " " + row.OS)},
 			{"shell", row.Shell + "\n" + row.ShellCaveat},
-			{"workdir", row.Workdir},
+			{"workdir", row.workdir()},
 			{"sandbox", row.Sandbox + "\n" + row.SandboxCaveat},
 			{"problem", row.Problem},
 			{"fix", row.Fix},
@@ -172,6 +201,13 @@ func printEnvDetails(out io.Writer, rows []envRow) {
 			}
 		}
 	}
+}
+
+func (r envRow) workdir() string {
+	if r.Mirror && r.Workdir != "" {
+		return r.Workdir + " (mirror)"
+	}
+	return r.Workdir
 }
 
 func (r envRow) latency() string {

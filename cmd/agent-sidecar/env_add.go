@@ -10,16 +10,18 @@ import (
 
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/home"
+	"agent-sidecar/internal/thread"
 )
 
 func envAddCommand() *cobra.Command {
 	var entry discover.Entry
-	var noCheck bool
+	var noCheck, everywhere, mirror bool
 	cmd := &cobra.Command{
 		Use:   "add ID [flags] [-- PROGRAM [ARG...]]",
 		Short: "Add a machine to environments.toml, and check it",
-		Long:  "Add a machine to environments.toml, and check it. With no other route, ID is also its ssh host.",
-		Example: `  agent-sidecar env add devbox --workdir /srv/app
+		Long: "Add a machine to environments.toml, and check it. With no other route, ID is also its ssh host.\n" +
+			"In a project, the machine and its workdir are for that project, as with env use.",
+		Example: `  agent-sidecar env add devbox
   agent-sidecar env add prod --ssh deploy@prod.example.com --sandbox-mode read-only
   agent-sidecar env add gpu --url wss://gpu.example.com:7070 --token-file ~/.secrets/gpu
   agent-sidecar env add web -- docker exec -i web agent-sidecar exec-server`,
@@ -35,11 +37,28 @@ func envAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			u := use{selection: thread.Selection{EnvironmentID: entry.ID, Mirror: mirror}.In(entry.Workdir), unseen: noCheck}
+			var evident bool
+			if u.project, evident, err = projectHere(); err != nil {
+				return err
+			} else if mirror && (everywhere || u.project == "") {
+				return errors.New("a mirror is of one project; run this in the project's folder, without --everywhere")
+			}
+			if entry.OnlyInProjects = mirror || evident && !everywhere; entry.OnlyInProjects {
+				entry.Workdir = ""
+			}
 			added, err := discover.Add(dirs.Config, entry)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Added %s to %s. Threads can use it from their next turn.\n", entry.ID, added.Source)
+			if entry.OnlyInProjects {
+				if err := u.carryOut(cmd); err != nil {
+					return fmt.Errorf("%w\nThis project does not use %s yet. Once that is mended, run: agent-sidecar env use %[2]s", err, entry.ID)
+				}
+			} else if entry.Workdir == "" {
+				fmt.Fprintf(cmd.OutOrStdout(), "To give a project a folder there, run this in the project: agent-sidecar env use %s\n", entry.ID)
+			}
 			if noCheck {
 				return nil
 			}
@@ -57,6 +76,8 @@ func envAddCommand() *cobra.Command {
 	flags.StringVar(&entry.CAFile, "tls-ca-file", "", "trust only the certificates in this `file`")
 	flags.StringVar(&entry.Workdir, "workdir", "", "the `folder` to work in there; quote a ~")
 	flags.StringVar((*string)(&entry.SandboxMode), "sandbox-mode", "", "its own `mode`: read-only, workspace-write or danger-full-access")
+	flags.BoolVar(&mirror, "mirror", false, "keep the folder there equal to this project's")
+	flags.BoolVar(&everywhere, "everywhere", false, "select it, with the same workdir, also outside this project")
 	flags.BoolVar(&noCheck, "no-check", false, "do not connect")
 	return cmd
 }

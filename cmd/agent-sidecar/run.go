@@ -81,7 +81,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, `print each protocol notification as a {"method","params"} line`)
-	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on the environment with this `ID`; repeat it for more, the primary first")
+	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this environment, as `ID[:PATH]`; repeat it for more, the primary first")
 	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
 	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
 	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
@@ -101,7 +101,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 
 // sidecarHere has a headless editor start this program, in the current folder.
 func sidecarHere(stderr io.Writer) (options client.Options, err error) {
-	options.Stderr = stderr
+	options.Stderr, options.ConnectLate = stderr, true
 	if options.Program, err = os.Executable(); err == nil {
 		options.Workspace, err = os.Getwd()
 	}

@@ -91,8 +91,12 @@ func (f runFlags) settings() (thread.Update, error) {
 	}
 	if len(f.environments) > 0 {
 		update.Environments = new([]thread.Selection)
-		for _, id := range f.environments {
-			*update.Environments = append(*update.Environments, thread.Selection{EnvironmentID: id})
+		for _, arg := range f.environments {
+			selection, err := parseSelection(arg)
+			if err != nil {
+				return update, fmt.Errorf("--env: %w", err)
+			}
+			*update.Environments = append(*update.Environments, selection)
 		}
 	}
 	if len(f.addDirs) > 0 {

@@ -34,6 +34,8 @@ type Options struct {
 	Workspace string    // an absolute path
 	Env       []string  // nil inherits this process's
 	Stderr    io.Writer // gets the log: only errors, unless Env sets AGENT_SIDECAR_LOG
+	// ConnectLate has no machine dialled before a thread selects it.
+	ConnectLate bool
 
 	// Notified gets each notification, in order. The params are valid until it
 	// returns, and the event is nil if the method is unknown.
@@ -163,7 +165,7 @@ func (e *Editor) initialize(ctx context.Context) error {
 		"capabilities": object{
 			"workspace": object{"applyEdit": true, "workspaceEdit": object{"documentChanges": true}},
 		},
-		"initializationOptions": wire.ClientOptions{Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead))},
+		"initializationOptions": wire.ClientOptions{Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead)), ConnectLate: e.options.ConnectLate},
 	}, nil)
 	if err != nil {
 		return err

@@ -20,6 +20,8 @@ type Entry struct {
 	ID string `toml:"id"`
 	// Workdir is absolute, or begins with ~ for the home folder there.
 	Workdir string `toml:"workdir,omitempty"`
+	// OnlyInProjects keeps it from the threads of other folders than the projects that list it.
+	OnlyInProjects bool `toml:"only_in_projects,omitempty"`
 
 	SSH     string   `toml:"ssh,omitempty"`
 	SSHArgs []string `toml:"ssh_args,omitempty"`
@@ -107,8 +109,8 @@ func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
 	if e.Token != "" && e.TokenFile != "" {
 		return table.At("auth_bearer_token_file").Errorf("cannot be used with auth_bearer_token")
 	}
-	if table.At("workdir").Present() && e.Workdir != "~" && !strings.HasPrefix(e.Workdir, "~/") && !strings.HasPrefix(e.Workdir, "/") {
-		return table.At("workdir").Errorf("%q must begin with / or ~/", e.Workdir)
+	if err := checkFolder(e.Workdir); err != nil && table.At("workdir").Present() {
+		return table.At("workdir").Wrap(err)
 	}
 	for name, value := range map[string]float64{"connect_timeout_sec": e.ConnectTimeoutSec, "initialize_timeout_sec": e.InitializeTimeoutSec} {
 		if !(value >= 0) { // NaN too

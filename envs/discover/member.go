@@ -15,7 +15,7 @@ import (
 
 // member describes the machine of an entry, which is reached over conn.
 func (e *Entry) member(conn *remote.Machine) envs.Member {
-	m := envs.Member{Environment: conn, Selection: thread.Selection{EnvironmentID: e.ID, Config: ownConfig(e.Rules)}, Fingerprint: fingerprint(e)}
+	m := envs.Member{Environment: conn, Selection: thread.Selection{EnvironmentID: e.ID, Config: ownConfig(e.Rules)}, Fingerprint: fingerprint(e), OnlyInProjects: e.OnlyInProjects}
 	if belowHome, ok := strings.CutPrefix(e.Workdir, "~"); ok {
 		m.Environment = homeWorkdir{conn, "." + belowHome}
 	} else if e.Workdir != "" {

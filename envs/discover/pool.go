@@ -65,9 +65,9 @@ func (p *Pool) Load(withheld []string) (*envs.Manager, error) {
 }
 
 // Use returns the Manager for set, which is the latest one if set has not changed.
-// A machine whose route is the same keeps its connection; the others start to
-// connect, and Use does not wait for them. The variables named in withheld, which
-// hold model keys, are kept from every launcher that starts from now on.
+// A machine whose route is the same keeps its connection; the others are not dialled
+// until they are wanted. The variables named in withheld, which hold model keys,
+// are kept from every launcher that starts from now on.
 func (p *Pool) Use(set *Set, withheld []string) *envs.Manager {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -97,9 +97,9 @@ func (p *Pool) useLocked(set *Set, withheld []string) *envs.Manager {
 	return p.latest
 }
 
-// connectionLocked returns the connection that takes the entry's route, and starts one if there is none.
+// connectionLocked returns the connection that takes the entry's route, and makes one if there is none.
 func (p *Pool) connectionLocked(route Entry) *connection {
-	route.Workdir, route.Skills, route.Rules = "", nil, Rules{}
+	route.Workdir, route.OnlyInProjects, route.Skills, route.Rules = "", false, nil, Rules{}
 	for _, c := range p.connections {
 		if !c.retired && reflect.DeepEqual(c.route, route) {
 			return c
@@ -108,6 +108,7 @@ func (p *Pool) connectionLocked(route Entry) *connection {
 	c := &connection{route: route}
 	c.current.Store(true)
 	c.Machine = remote.Connect(remote.Options{
+		WhenWanted:        true,
 		ID:                route.ID,
 		Dial:              func(ctx context.Context) (rpc.Transport, error) { return p.dial(ctx, &route) },
 		ConnectTimeout:    route.ConnectTimeout(),

@@ -48,6 +48,9 @@ func New() *Machine {
 // ID returns [thread.LocalID].
 func (*Machine) ID() string { return thread.LocalID }
 
+// Connect has nothing to do.
+func (*Machine) Connect() {}
+
 // Status is always Ready.
 func (*Machine) Status() envs.Status { return envs.Status{State: thread.Ready} }
 

@@ -39,6 +39,8 @@ type Options struct {
 	// Dial's context bounds the dial only. If a launcher dies later, the
 	// transport's read error should carry its stderr.
 	Dial func(context.Context) (rpc.Transport, error)
+	// WhenWanted leaves the machine idle until [Machine.Connect], or a call that needs it.
+	WhenWanted bool
 	// These default to 10 s, 10 s and 5 s.
 	ConnectTimeout, InitializeTimeout, Heartbeat time.Duration
 	// OnStatus hears of every change, in order. It must not call Close.
@@ -53,6 +55,7 @@ type Machine struct {
 	homeLook homeLook
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
+	dialled  sync.Once
 	stopped  chan struct{} // closed when run has returned
 	wanted   chan struct{} // holds a token when a call has found no link
 
@@ -70,13 +73,23 @@ func Connect(options Options) *Machine {
 	options.InitializeTimeout = cmp.Or(options.InitializeTimeout, defaultTimeout)
 	options.Heartbeat = cmp.Or(options.Heartbeat, defaultHeartbeat)
 	r := &Machine{
-		options: options, status: envs.Status{State: thread.Starting},
+		options: options, status: envs.Status{State: thread.Idle},
 		stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	r.files.remote, r.tree.remote = r, r
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	go r.run()
+	if !options.WhenWanted {
+		r.Connect()
+	}
 	return r
+}
+
+// Connect ends the idle state, and from then on keeps the machine connected.
+func (r *Machine) Connect() {
+	r.dialled.Do(func() {
+		r.setState(envs.Status{State: thread.Starting}, nil)
+		go r.run()
+	})
 }
 
 // ID returns the id from Options.
@@ -134,6 +147,7 @@ func (r *Machine) Ping(ctx context.Context) (time.Duration, error) {
 // for the executor to reap.
 func (r *Machine) Close() error {
 	r.cancel()
+	r.dialled.Do(func() { go r.run() }) // which only notes that it is closed
 	<-r.stopped
 	return nil
 }
@@ -252,6 +266,7 @@ func (r *Machine) state() (_ envs.Status, _ *link, changed <-chan struct{}) {
 // await returns the link. It waits for the first attempt to connect, and for a
 // broken link up to the connect time-out. On a failed machine it fails at once.
 func (r *Machine) await(ctx context.Context) (*link, error) {
+	r.Connect()
 	var timeout <-chan time.Time
 	for {
 		status, link, changed := r.state()

@@ -6,8 +6,9 @@ const LocalID = "local"
 // Connection is how an environment's connection stands.
 type Connection string
 
-// An environment begins as Starting.
+// Another machine is Idle until a thread selects it.
 const (
+	Idle         Connection = "idle"
 	Starting     Connection = "starting"
 	Ready        Connection = "ready"
 	Reconnecting Connection = "reconnecting"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -19,6 +20,8 @@ type Selection struct {
 	EnvironmentID string `json:"environmentId"`
 	// Cwd defaults to the environment's workdir, or else the executor's own.
 	Cwd machine.Path `json:"cwd,omitzero"`
+	// BelowHome, such as src/app, gives the cwd from that machine's home folder. Cwd outranks it.
+	BelowHome string `json:"belowHome,omitzero"`
 	// Workdir is set by the sidecar if Cwd is the environment's workdir. While the two are equal, Cwd follows the file.
 	Workdir machine.Path `json:"workdir,omitzero"`
 	// Mirror keeps Cwd equal to the thread's local folder. It is not for local itself.
@@ -26,6 +29,33 @@ type Selection struct {
 	// WorkspaceRoots default to Cwd, unless that is a home folder or the root.
 	WorkspaceRoots []machine.Path    `json:"workspaceRoots,omitempty"`
 	Config         EnvironmentConfig `json:"config,omitzero"`
+}
+
+// In returns s with another folder: one that begins with /, or else is below the home folder, with or without ~/.
+func (s Selection) In(folder string) Selection {
+	s.Cwd, s.BelowHome, s.Workdir = "", "", ""
+	if path.IsAbs(folder) {
+		s.Cwd = machine.Path(path.Clean(folder))
+	} else if below, found := strings.CutPrefix(folder+"/", "~/"); found || folder != "" {
+		s.BelowHome = path.Clean("./" + below)
+	}
+	return s
+}
+
+// Folder is the cwd as a user would write it, or empty if it is left to the machine.
+func (s Selection) Folder() string {
+	if s.Cwd == "" && s.BelowHome != "" {
+		return strings.TrimSuffix("~/"+s.BelowHome, "/.")
+	}
+	return string(s.Cwd)
+}
+
+// CwdOn returns the cwd, given what the machine says of itself.
+func (s Selection) CwdOn(info machine.Info) machine.Path {
+	if s.Cwd == "" && s.BelowHome != "" {
+		return cmp.Or(info.Home, "/~").Resolve("./" + s.BelowHome) // with no known home, a folder that is missing
+	}
+	return cmp.Or(s.Cwd, info.Cwd)
 }
 
 // ConfigState says where a Selection's rules come from.

@@ -35,6 +35,15 @@ type File struct {
 // missing file the error wraps fs.ErrNotExist; for a dangling link it does not,
 // because settings that the user believes in force would silently be lost.
 func Read(path string, target any) (*File, error) {
+	data, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, target)
+}
+
+// readText reads one byte more than Parse accepts.
+func readText(path string) ([]byte, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not block us
 	if err != nil {
 		if missing, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, os.ErrNotExist) {
@@ -43,11 +52,7 @@ func Read(path string, target any) (*File, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data, target)
+	return io.ReadAll(io.LimitReader(f, MaxSize+1))
 }
 
 // Parse is Read for a document in memory. Errors call it name.

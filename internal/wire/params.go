@@ -10,6 +10,8 @@ import (
 
 // ClientOptions is the initializationOptions of initialize.
 type ClientOptions struct {
+	// ConnectLate has no machine dialled before a thread selects it.
+	ConnectLate bool `json:"connectLate,omitzero"`
 	// Diagnostics means that the editor answers DiagnosticsRead.
 	Diagnostics bool `json:"diagnostics,omitzero"`
 }

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +37,7 @@ func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
-	workspace := cmp.Or(spec.Dir, info.Cwd)
+	workspace := info.Cwd.Resolve(expandHome(spec.Dir, info))
 	expand := strings.NewReplacer(workspaceVariable, string(workspace)).Replace
 	basics := []string{"HOME", "LANG", "LC_*", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"}
 	l := launch{roots: spec.Roots, command: machine.Command{
@@ -72,8 +71,8 @@ func prepareLaunch(ctx context.Context, spec Spec) (launch, error) {
 }
 
 func expandHome(name string, info machine.Info) string {
-	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		return string(info.Home.Resolve(rest))
+	if rest, ok := strings.CutPrefix(name+"/", "~/"); ok {
+		return string(info.Home.Resolve("./" + rest))
 	}
 	return name
 }

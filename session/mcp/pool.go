@@ -20,7 +20,7 @@ type Spec struct {
 	config.MCPServer
 	// Env runs a stdio server. Its workspace there is Dir, or else the executor's own folder.
 	Env envs.Environment
-	Dir machine.Path
+	Dir string // may begin with ~
 	// Roots are the workspace's folders, if they are not just that one.
 	Roots []machine.Path
 	// ExtraRoots add to those.

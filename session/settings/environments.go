@@ -1,14 +1,12 @@
 package settings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 )
 
@@ -38,7 +36,7 @@ func (v Version) ConfigOf(id string) (thread.EnvironmentConfig, EnvironmentConfi
 func (v Version) EditorConfigs() map[string]thread.EnvironmentConfig { return v.editorConfigs }
 
 // SelectedIDs lists the selected machines, the primary first.
-func (v Version) SelectedIDs() []string { return idsOf(v.Settings.Environments) }
+func (v Version) SelectedIDs() []string { return IDsOf(v.Settings.Environments) }
 
 // PrimaryID names the machine for work that names none.
 func (v Version) PrimaryID() (string, error) {
@@ -58,7 +56,8 @@ func (v Version) IsPrimary(id string) bool {
 	return err == nil && id == primary
 }
 
-func idsOf(selections []thread.Selection) []string {
+// IDsOf lists the machines of selections.
+func IDsOf(selections []thread.Selection) []string {
 	ids := make([]string, len(selections))
 	for i, selection := range selections {
 		ids[i] = selection.EnvironmentID
@@ -68,7 +67,7 @@ func idsOf(selections []thread.Selection) []string {
 
 // Find returns the selection of the machine with that id.
 func Find(selections []thread.Selection, id string) (thread.Selection, bool) {
-	if i := slices.Index(idsOf(selections), id); i >= 0 {
+	if i := slices.Index(IDsOf(selections), id); i >= 0 {
 		return selections[i], true
 	}
 	return thread.Selection{}, false
@@ -100,19 +99,29 @@ func (v *Version) selectEnvironments(wanted []thread.Selection) error {
 		if selection.Config, origin = v.ConfigOf(id); origin == FromFile && !v.cameFromFile(selection) {
 			v.fileConfigs = append(slices.Clip(v.fileConfigs), selection)
 		}
-		if selection.Cwd == "" || selection.Cwd == selection.Workdir {
-			selection.Workdir = v.Manager.Configured(id).Cwd
-			selection.Cwd = selection.Workdir
-		} else {
-			selection.Workdir = ""
-		}
-		if id == thread.LocalID {
-			selection.Cwd = cmp.Or(selection.Cwd, v.Workspace)
-		}
-		selections = append(selections, selection)
+		selections = append(selections, v.withFolder(selection))
 	}
 	v.Settings.Environments = selections
 	return nil
+}
+
+// withFolder gives a selection that has no folder of its own the project's, which
+// is its own from then on, or else its machine's workdir, which it follows.
+func (v Version) withFolder(s thread.Selection) thread.Selection {
+	project, _ := v.Projects.SelectionsAt(v.Workspace)
+	listed, _ := Find(project, s.EnvironmentID)
+	switch {
+	case s.Cwd != "" && s.Cwd != s.Workdir, s.Cwd == "" && s.BelowHome != "":
+		return s.In(s.Folder())
+	case listed.Folder() != "":
+		s.Mirror = listed.Mirror
+		return s.In(listed.Folder())
+	}
+	s.Workdir = v.Manager.Configured(s.EnvironmentID).Cwd
+	if s.Cwd, s.BelowHome = s.Workdir, ""; s.EnvironmentID == thread.LocalID {
+		s.Cwd = v.Workspace
+	}
+	return s
 }
 
 func (v Version) cameFromFile(selection thread.Selection) bool {
@@ -146,16 +155,18 @@ func (v *Version) setEditorConfig(id string, config thread.EnvironmentConfig) {
 	v.editorConfigs = configs
 }
 
-// followFile carries the selections over from an earlier environments.toml to the present one.
-// A thread that had every machine also gets the new ones, after its own.
-func (v *Version) followFile(before *envs.Manager) []thread.Selection {
-	had := v.SelectedIDs()
+// followFiles carries the selections over from earlier files to the present ones.
+// A thread that had all that a new one got also gets what has been added, after its own.
+func (v *Version) followFiles(before *Setup) []thread.Selection {
+	had, offered := v.SelectedIDs(), IDsOf(before.Defaults(v.Workspace))
 	selections := v.stillConfigured(v.Settings.Environments)
-	if !slices.ContainsFunc(before.IDs(), func(id string) bool { return !slices.Contains(had, id) }) {
-		for _, id := range idsOf(v.Manager.Defaults()) {
-			if _, selected := Find(selections, id); !selected {
-				selections = append(selections, thread.Selection{EnvironmentID: id})
-			}
+	if len(offered) == 0 && len(before.Manager.IDs()) > 0 || slices.ContainsFunc(offered, func(id string) bool { return !slices.Contains(had, id) }) {
+		return selections
+	}
+	for _, selection := range v.Defaults(v.Workspace) {
+		_, known := v.Manager.Environment(selection.EnvironmentID)
+		if _, selected := Find(selections, selection.EnvironmentID); known && !selected {
+			selections = append(selections, selection)
 		}
 	}
 	return selections

@@ -46,10 +46,10 @@ func (v Version) LocateMCP(spec mcp.Spec, selections []thread.Selection) (mcp.Sp
 	case !known:
 		return spec, fmt.Errorf("%w: %q", ErrNoEnvironment, id)
 	case i >= 0:
-		spec.Dir, spec.Roots = selections[i].Cwd, v.Effective(selections[i]).WorkspaceRoots
+		spec.Dir, spec.Roots = selections[i].Folder(), v.Effective(selections[i]).WorkspaceRoots
 		spec.ExtraRoots = v.extraRoots(selections[i])
 	case id == thread.LocalID:
-		spec.Dir = v.Workspace
+		spec.Dir = string(v.Workspace)
 	default:
 		return spec, fmt.Errorf("environment %q is not selected", id)
 	}

@@ -55,7 +55,7 @@ func HasRules(selection thread.Selection) bool {
 // placeWith works out what a selection means on its machine, with that machine's roots.
 func (v Version) placeWith(selection thread.Selection, files envs.Reader, info machine.Info, opened Openings) *envs.Place {
 	place := &envs.Place{
-		ID: selection.EnvironmentID, Fingerprint: v.Manager.Fingerprint(selection.EnvironmentID), Info: info, Cwd: cmp.Or(selection.Cwd, info.Cwd),
+		ID: selection.EnvironmentID, Fingerprint: v.Manager.Fingerprint(selection.EnvironmentID), Info: info, Cwd: selection.CwdOn(info),
 		Config: v.Effective(selection), Files: files,
 	}
 	options := sandbox.Options{

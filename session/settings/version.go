@@ -20,10 +20,22 @@ import (
 
 // A Setup is one reading of the user's files. It never changes.
 type Setup struct {
-	Config  *config.Config
-	Catalog *model.Catalog
-	Manager *envs.Manager
-	Policy  ExecPolicy
+	Config   *config.Config
+	Catalog  *model.Catalog
+	Manager  *envs.Manager
+	Projects envs.Projects
+	Policy   ExecPolicy
+}
+
+// Defaults returns what a new thread in a local folder selects.
+func (s *Setup) Defaults(workspace machine.Path) []thread.Selection {
+	selections, inProject := s.Projects.SelectionsAt(workspace)
+	if !inProject {
+		for _, id := range IDsOf(s.Manager.Defaults()) {
+			selections = append(selections, thread.Selection{EnvironmentID: id})
+		}
+	}
+	return selections
 }
 
 // A Version is all that governs a thread at one time. It is a value whose
@@ -64,10 +76,13 @@ func New(setup *Setup, workspace machine.Path, update thread.Update) (Version, e
 		Network:        sandbox.Network{Enabled: file.Network.Enabled || file.WorkspaceWrite.NetworkAccess, Allow: file.Network.Allow},
 	}}
 	if update.Environments == nil {
-		update.Environments = new([]thread.Selection)
-		for _, id := range idsOf(setup.Manager.Defaults()) {
-			*update.Environments = append(*update.Environments, thread.Selection{EnvironmentID: id})
+		defaults := setup.Defaults(workspace)
+		for _, id := range IDsOf(defaults) {
+			if _, known := setup.Manager.Environment(id); !known {
+				return v, fmt.Errorf("projects.toml gives this folder the environment %q, which environments.toml lacks; add it, or run: agent-sidecar env remove --project %[1]s", id)
+			}
 		}
+		update.Environments = &defaults
 	}
 	return v.Apply(setup, Change{Update: update})
 }
@@ -93,8 +108,8 @@ func (v Version) Apply(setup *Setup, change Change) (Version, error) {
 	selections := s.Environments
 	if update.Environments != nil {
 		selections, s.RemovedPrimary = *update.Environments, ""
-	} else if before.Setup != nil && before.Manager != setup.Manager {
-		selections = v.followFile(before.Manager)
+	} else if before.Setup != nil && before.Setup != setup {
+		selections = v.followFiles(before.Setup)
 	}
 	errs := []error{v.setOutputSchema(update.OutputSchema), v.selectEnvironments(selections)}
 	for id, config := range change.Configure {

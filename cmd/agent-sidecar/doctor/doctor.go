@@ -145,6 +145,11 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	if err != nil {
 		return []Check{{"environments", Failed, err.Error(), mendFile}}
 	}
+	projects, err := discover.LoadProjects(dirs.Config)
+	if err != nil {
+		return []Check{{"projects", Failed, err.Error(), mendFile}}
+	}
+	cwd, _ := os.Getwd() // one that is gone is in no project
 	pool := discover.NewPool(dirs.Config, nil)
 	defer pool.Close()
 	manager := pool.Use(set, catalog.KeyVariables())
@@ -155,14 +160,14 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	checks := make([][]Check, len(ids))
 	var trials sync.WaitGroup
 	for i, id := range ids {
-		trials.Go(func() { checks[i] = checkEnvironment(ctx, manager, id) })
+		trials.Go(func() { checks[i] = checkEnvironment(ctx, manager, projects.Selection(manager, machine.Path(cwd), id)) })
 	}
 	trials.Wait()
 	return slices.Concat(checks...)
 }
 
-func checkEnvironment(ctx context.Context, m *envs.Manager, id string) []Check {
-	r := Try(ctx, m, id)
+func checkEnvironment(ctx context.Context, m *envs.Manager, selection thread.Selection) []Check {
+	r := Try(ctx, m, selection)
 	name := "environment " + r.ID
 	if r.Status != thread.Ready {
 		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its exec-server runs")}}

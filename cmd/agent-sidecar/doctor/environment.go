@@ -35,13 +35,13 @@ type EnvironmentReport struct {
 }
 
 // Reach waits for the connection to one of m's environments, and times a round trip.
-func Reach(ctx context.Context, m *envs.Manager, id string) EnvironmentReport {
-	return report(ctx, m, id, (*trial).reach)
+func Reach(ctx context.Context, m *envs.Manager, selection thread.Selection) EnvironmentReport {
+	return report(ctx, m, selection, (*trial).reach)
 }
 
 // Try is Reach, and then looks at the workdir, runs a shell there and probes the sandbox.
-func Try(ctx context.Context, m *envs.Manager, id string) EnvironmentReport {
-	return report(ctx, m, id, (*trial).reach, (*trial).findWorkdir, (*trial).runShell, (*trial).probeSandbox)
+func Try(ctx context.Context, m *envs.Manager, selection thread.Selection) EnvironmentReport {
+	return report(ctx, m, selection, (*trial).reach, (*trial).findWorkdir, (*trial).runShell, (*trial).probeSandbox)
 }
 
 type trial struct {
@@ -50,9 +50,10 @@ type trial struct {
 	selection   thread.Selection
 }
 
-func report(ctx context.Context, m *envs.Manager, id string, steps ...func(*trial, context.Context) error) EnvironmentReport {
+func report(ctx context.Context, m *envs.Manager, selection thread.Selection, steps ...func(*trial, context.Context) error) EnvironmentReport {
+	id := selection.EnvironmentID
 	environment, _ := m.Environment(id)
-	t := trial{EnvironmentReport{ID: id, Status: thread.Ready}, environment, m.Configured(id)}
+	t := trial{EnvironmentReport{ID: id, Status: thread.Ready}, environment, selection}
 	for _, step := range steps {
 		if err := step(&t, ctx); err != nil {
 			t.Status = thread.Unreachable
@@ -70,7 +71,7 @@ func (t *trial) reach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.selection.Cwd = cmp.Or(t.selection.Cwd, info.Cwd)
+	t.selection.Cwd = t.selection.CwdOn(info)
 	t.OS, t.Executor, t.Shell, t.Workdir = info.OS, info.Version, info.Shell.Path, string(t.selection.Cwd)
 	latency, err := t.environment.Ping(ctx)
 	t.LatencyMs = float64(latency.Microseconds()) / 1000
@@ -82,8 +83,10 @@ func (t *trial) findWorkdir(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if files[0].Err == nil && files[0].Kind != machine.Directory {
-		return envs.WithRemedy(fmt.Errorf("%s is not a folder on %s", t.Workdir, t.ID), "create it, or correct workdir in environments.toml")
+	if t.selection.Mirror && files[0].Kind == machine.Missing { // its first thread makes it
+		t.selection.Cwd = "/"
+	} else if files[0].Err == nil && files[0].Kind != machine.Directory {
+		return envs.WithRemedy(fmt.Errorf("%s is not a folder on %s", t.Workdir, t.ID), "create it, or correct workdir in environments.toml or projects.toml")
 	}
 	return files[0].Err
 }

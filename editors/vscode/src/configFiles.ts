@@ -30,6 +30,13 @@ const files = {
 # workdir = "/srv/app"
 `,
   },
+  "projects.toml": {
+    description: "each project's machines",
+    example: `# [[projects]]
+# path = "~/src/app"
+# environments = [{ id = "local" }, { id = "devbox", workdir = "~/build/app", mirror = true }]
+`,
+  },
 };
 
 type Name = keyof typeof files;

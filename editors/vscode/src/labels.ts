@@ -25,6 +25,7 @@ export function iconOf(value: string): string {
 }
 
 export const statusIcons: Record<agent.Connection, string> = {
+  idle: "circle-outline",
   starting: "loading~spin",
   ready: "pass",
   reconnecting: "sync~spin",

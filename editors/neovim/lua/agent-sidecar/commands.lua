@@ -174,7 +174,12 @@ M.subcommands = {
   context = delegate('reports', 'context'),
   mcp = delegate('reports', 'mcp'),
   skills = delegate('reports', 'skills'),
-  config = delegate('reports', 'config', 1, { 'config.toml', 'environments.toml', 'AGENTS.md' }),
+  config = delegate(
+    'reports',
+    'config',
+    1,
+    { 'config.toml', 'environments.toml', 'projects.toml', 'AGENTS.md' }
+  ),
   log = delegate('reports', 'log'),
   restart = delegate('threads', 'restart'),
 }

@@ -22,7 +22,8 @@ local function check_each(kind, list)
   until not starting or vim.uv.now() > deadline
 
   for _, part in ipairs(parts) do
-    local report = ({ ready = health.ok, failed = health.error })[part.status] or health.warn
+    local reports = { ready = health.ok, idle = health.info, failed = health.error }
+    local report = reports[part.status] or health.warn
     local cause = part.error and ': ' .. part.error or ''
     report(('%s %s: %s%s'):format(kind, part.id or part.name, part.status, cause))
   end

@@ -8,6 +8,8 @@
 --- @class agent.Selection
 --- @field environmentId string
 --- @field cwd? string
+--- @field belowHome? string
+--- @field mirror? boolean
 --- @field config? { state?: string, sandboxMode?: string }
 
 --- @class agent.Settings

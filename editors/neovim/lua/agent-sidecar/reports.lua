@@ -13,8 +13,11 @@ local M = {}
 local function describe_selection(selection)
   local config = selection.config or {}
   local own = config.state and config.state ~= 'fromThread' and (config.sandboxMode or config.state)
+  local folder = selection.cwd and text.path(selection.cwd)
+    or selection.belowHome and '~/' .. selection.belowHome
   return selection.environmentId
-    .. (selection.cwd and ' in ' .. text.path(selection.cwd) or '')
+    .. (folder and ' in ' .. folder or '')
+    .. (selection.mirror and ', a mirror' or '')
     .. (own and ' (' .. own .. ')' or '')
 end
 

@@ -8,6 +8,11 @@ import type * as agent from "../protocol/generated";
 import { messageOf } from "../text";
 import { button, pick, row, separator, type Option } from "./pick";
 
+function folderOf({ cwd, belowHome, mirror }: agent.Selection): string {
+  const folder = !cwd && belowHome ? `~/${belowHome}` : pathOf(cwd ?? "");
+  return mirror ? `${folder} (mirror)` : folder;
+}
+
 function options(
   settings: agent.Settings,
   key: "mode" | "sandboxMode" | "approvalPolicy",
@@ -101,7 +106,7 @@ export async function pickEnvironments(ctx: Ctx): Promise<void> {
     picker.items = ctx.environments.value.map(({ id, status, error }) => ({
       id,
       label: `$(${statusIcons[status]}) ${row(id)}`,
-      description: [status, id === before[0] && "primary", row(pathOf(selectionOf(id).cwd ?? ""))]
+      description: [status, id === before[0] && "primary", row(folderOf(selectionOf(id)))]
         .filter(Boolean)
         .join(" · "),
       detail: row(error ?? ""),

@@ -117,6 +117,7 @@ export interface Choices {
 }
 
 export interface ClientOptions {
+  connectLate?: boolean;
   diagnostics?: boolean;
 }
 
@@ -139,7 +140,7 @@ export interface Conflict {
   reason: string;
 }
 
-export type Connection = "starting" | "ready" | "reconnecting" | "failed";
+export type Connection = "idle" | "starting" | "ready" | "reconnecting" | "failed";
 
 export type Decision = "accept" | "acceptForThread" | "acceptAlways" | "decline" | "cancel";
 
@@ -478,6 +479,7 @@ export interface SandboxNetwork {
 export interface Selection {
   environmentId: string;
   cwd?: MachinePath;
+  belowHome?: string;
   workdir?: MachinePath;
   mirror?: boolean;
   workspaceRoots?: MachinePath[];

@@ -49,6 +49,8 @@ func machineChangedBy(action tool.Action) string {
 		return action.Place.ID
 	case tool.TypeInput:
 		return action.Place.ID
+	case tool.CopyFiles:
+		return action.Place.ID
 	case tool.EditFiles:
 		return action.Place.ID
 	case tool.CallMCP:

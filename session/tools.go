@@ -23,6 +23,9 @@ func (st *stepContext) routeTools() []*tool.Tool {
 			tools = append(tools, tool.Editing()...)
 		}
 	}
+	if len(st.environments) > 1 && !planning {
+		tools = append(tools, tool.BetweenMachines()...)
+	}
 	if len(st.skills) > 0 {
 		tools = append(tools, tool.ForSkills()...)
 	}

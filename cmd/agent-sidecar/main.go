@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	addGroup(root, "Use it",
+		cpCommand(),
 		demoCommand(),
 		inFolder(doctorCommand()),
 		envCommand(),

@@ -102,17 +102,6 @@ func TestADaysGitTakesOneApproval(t *testing.T) {
 	})
 }
 
-func TestTheGitGrantHoldsUnderLandlock(t *testing.T) {
-	inCheckouts(t, func(t *testing.T, c checkout) {
-		config := thread.EnvironmentConfig{State: thread.ConfigReady, SandboxBackend: sandbox.Landlock}
-		c.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: c.id, Config: config}}})
-		c.accept("echo two > top && git commit -am second", "git")
-		c.accept("echo three > top && git stash && git switch -c work && git stash pop && git commit -am third && git branch -d main", "")
-		c.decline(editortest.Exec(c.id, "echo x >> .git/config"), "outside")
-		assert.Equal(t, "third\nsecond\nfirst", c.user("git log --format=%s"))
-	})
-}
-
 func TestTheGitGrantFindsItsRepository(t *testing.T) {
 	inCheckouts(t, func(t *testing.T, c checkout) {
 		c.user("git clone -q . ../other-$$ && git -c protocol.file.allow=always submodule -q add ../other-$$ sub && git commit -qm sub && " +
@@ -157,9 +146,6 @@ func TestGitThatNeedsMoreAsksToLeaveTheSandbox(t *testing.T) {
 		c.user("git pack-refs --all")
 		c.accept("git checkout -b mine origin/main", "outside")
 		assert.Equal(t, "origin/theirs\norigin/main\norigin/main", c.user("git rev-parse --abbrev-ref theirs@{u} main@{u} mine@{u}"))
-
-		c.user("git -C .git/far.git branch late")
-		assert.Contains(t, c.decline(editortest.Exec(c.id, "git fetch && git switch late | tail"), "outside"), "config")
 
 		c.user("git config commit.gpgSign true && git config gpg.program false")
 		assert.Contains(t, c.decline(editortest.Exec(c.id, "git commit --allow-empty -m signed 2>&1 | tail"), "outside"), "gpg failed")

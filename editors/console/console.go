@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"agent-sidecar/internal/thread"
 )
@@ -36,6 +37,8 @@ type shown struct {
 	streamed bool // some of its text
 	cut      bool // its live output has stopped short
 	diff     bool
+	// progressAt is when the title of a running tool was last shown again.
+	progressAt time.Time
 }
 
 // New returns a Console that writes to w, in colour if that is a terminal and NO_COLOR is not set.
@@ -51,6 +54,10 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 		c.offerEdge(e.Item, event)
 	case thread.ItemDelta:
 		c.offer(e.ItemID, event)
+	case thread.ItemUpdated:
+		if e.Item.Tool != nil {
+			c.offer(e.Item.ID, event)
+		}
 	case thread.ItemCompleted:
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
@@ -85,8 +92,25 @@ func (c *Console) render(event thread.Event) {
 		if s := c.running[e.ItemID]; s != nil {
 			c.stream(s, e.Text)
 		}
+	case thread.ItemUpdated:
+		if s := c.running[e.Item.ID]; s != nil {
+			c.progress(s, e.Item.Tool.Title)
+		}
 	case thread.ItemCompleted:
 		c.complete(e.Item)
+	}
+}
+
+// progressInterval is the least time between two lines on the progress of one tool.
+const progressInterval = 5 * time.Second
+
+// progress shows the title of a tool that reports in it how far it is, as a copy does.
+func (c *Console) progress(s *shown, title string) {
+	if s.item.Tool != nil && title != s.item.Tool.Title && time.Since(s.progressAt) >= progressInterval {
+		s.progressAt = time.Now()
+		c.heading(s.item)
+		c.screen.endLine()
+		c.screen.hanging(dim, "  ", title)
 	}
 }
 

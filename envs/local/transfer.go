@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/envs/transfer"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -33,13 +35,6 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 	if err != nil {
 		return err
 	}
-	if params.Watch != nil {
-		watch, err := l.index.Begin(ctx, *params.Watch, profile)
-		if err != nil {
-			return err
-		}
-		defer watch.End()
-	}
 	reception, err := l.files.Access(profile, true).Receive(params.Root, entries, params.Resume)
 	if err != nil {
 		return err
@@ -50,6 +45,14 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 	if err == nil {
 		err = reception.Fill(stream)
 	}
+	if err == nil && params.Watch != nil {
+		// The index does not look into the staging folder, so only the renames need watching.
+		var watch *tree.Command
+		if watch, err = l.index.Begin(ctx, *params.Watch, profile); err == nil {
+			defer tree.ExpectStaged(pathsOf(params.Root, entries))()
+			defer watch.End()
+		}
+	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx) // what has arrived stays for the next attempt
 	}
@@ -58,4 +61,12 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 		return err
 	}
 	return reception.Commit()
+}
+
+func pathsOf(root machine.Path, entries []transfer.Entry) []machine.Path {
+	paths := make([]machine.Path, len(entries))
+	for i, entry := range entries {
+		paths[i] = entry.Name.In(root)
+	}
+	return paths
 }

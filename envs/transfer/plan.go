@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -26,6 +27,14 @@ type End struct {
 }
 
 func (e End) String() string { return e.Machine.ID() + ":" + string(e.Path) }
+
+// SplitName splits ID:PATH. A name is only a path if it has no colon, or a slash before it.
+func SplitName(name string) (id, path string, named bool) {
+	if id, path, named = strings.Cut(name, ":"); !named || id == "" || strings.Contains(id, "/") {
+		return "", name, false
+	}
+	return id, path, true
+}
 
 // explain names the machine that err comes from.
 func (e End) explain(err error) error {
@@ -68,6 +77,8 @@ func withFolders(names []Name) []Name {
 type Plan struct {
 	From, To End
 	Entries  []Entry
+	// Existing is what the destination had of those names.
+	Existing map[Name]Entry
 	// Hidden counts what the source's profile keeps out of the copy.
 	Hidden int
 	// Watch, if set, has the destination's index follow the copy as it does a command.
@@ -106,12 +117,12 @@ var ErrOntoFolder = errors.New("the destination is the new name of the file")
 
 // replace notes which of the destination's entries the copy overwrites.
 func (p *Plan) replace(existing []Entry) error {
-	byName := make(map[Name]Entry, len(existing))
+	p.Existing = make(map[Name]Entry, len(existing))
 	for _, entry := range existing {
-		byName[entry.Name] = entry
+		p.Existing[entry.Name] = entry
 	}
 	for i, entry := range p.Entries {
-		old, exists := byName[entry.Name]
+		old, exists := p.Existing[entry.Name]
 		switch {
 		case exists && old.Kind == Folder && entry.Kind == File && entry.Name == Top:
 			return fmt.Errorf("%s is a folder, and %w, such as %[1]s/%[3]s", p.To, ErrOntoFolder, p.From.Path.Base())
@@ -121,6 +132,16 @@ func (p *Plan) replace(existing []Entry) error {
 		p.Entries[i].Replaces = old.Stamp
 	}
 	return nil
+}
+
+// Written returns the paths that the copy makes or replaces, each after its folder.
+func (p *Plan) Written() (paths []machine.Path) {
+	for _, entry := range p.Entries {
+		if p.Existing[entry.Name].Kind != Folder {
+			paths = append(paths, entry.Name.In(p.To.Path))
+		}
+	}
+	return paths
 }
 
 // Summary says what the plan copies, as in "3 files and 1 link, 2.4 MB".

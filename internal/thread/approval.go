@@ -16,6 +16,7 @@ const (
 	// These two open a repository for the rest of the thread, so they have no choice to accept once.
 	GitApproval    ApprovalKind = "git"    // Command is the script that needs the git folders
 	FolderApproval ApprovalKind = "folder" // Command is the script, or the files of the patch, that needs the working tree
+	CopyApproval   ApprovalKind = "copy"   // Command says what is copied where, and what that replaces
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )

@@ -84,6 +84,8 @@ func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action 
 			return err
 		}
 		return o.editFiles(ctx, t, itemID, action, run)
+	case tool.CopyFiles:
+		return o.copyFiles(ctx, t, itemID, action, run)
 	case tool.ReadCredential:
 		return o.readCredential(ctx, t, itemID, action, run)
 	case tool.CallMCP:

@@ -3,8 +3,10 @@ package tool
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -42,6 +44,24 @@ type EditFiles struct {
 	Paths []machine.Path
 }
 
+// CopyFiles copies a file or a folder to Place.
+type CopyFiles struct {
+	Place *envs.Place
+	Plan  *transfer.Plan
+	// Roots are those of Place, with links resolved.
+	Roots []machine.Path
+	// Secret means that it sends a secret file to another machine.
+	Secret bool
+}
+
+// OutsideWorkspace is why undo does not cover a copy's path that is not InWorkspace.
+const OutsideWorkspace = "it is outside the workspace"
+
+// InWorkspace reports whether path is below one of the Roots.
+func (c CopyFiles) InWorkspace(path machine.Path) bool {
+	return slices.ContainsFunc(c.Roots, func(root machine.Path) bool { return root.Contains(path) })
+}
+
 // ReadCredential shows the model a file in a credential store.
 type ReadCredential struct {
 	Place *envs.Place
@@ -66,6 +86,7 @@ type CallEditor struct {
 func (CallEditor) isAction()     {}
 func (RunCommand) isAction()     {}
 func (TypeInput) isAction()      {}
+func (CopyFiles) isAction()      {}
 func (EditFiles) isAction()      {}
 func (ReadCredential) isAction() {}
 func (CallMCP) isAction()        {}

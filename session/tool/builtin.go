@@ -20,4 +20,8 @@ var (
 	Editing = sync.OnceValue(func() []*Tool {
 		return []*Tool{applyPatch(), editFile()}
 	})
+	// BetweenMachines tools need two selected environments, and change files.
+	BetweenMachines = sync.OnceValue(func() []*Tool {
+		return []*Tool{copyFiles()}
+	})
 )

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/transfer"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
@@ -30,6 +32,10 @@ type Call struct {
 	Commit func(ctx context.Context, grant Grant, origin review.Origin, set patch.Set) error
 	// Watch does the same for what a command that is about to start will change.
 	Watch func(ctx context.Context, grant Grant, action RunCommand) (terminal.Changes, error)
+	// WatchCopy does the same for a copy, which run makes. It returns what the model should know of that.
+	WatchCopy func(ctx context.Context, grant Grant, action CopyFiles, run func(*machine.Watch) error) (news string, _ error)
+	// Streams lists and reads the files of a machine that Step.Place has returned. It cannot write.
+	Streams func(environmentID string) transfer.Opener
 }
 
 // A Step is what was there when the model was offered the tool. It can only be read.

@@ -102,7 +102,7 @@ func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 
 // arrival returns the inode of a file that is new to its name, if it is older than the previous scan.
 func (s *scan) arrival(at place, e *entry) uint64 {
-	if born, known := birthTime(at.fd, e.name); known && !e.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) {
+	if born, known := birthTime(at.fd, e.name); known && !e.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) && !isStaged(at.path+"/"+e.name) {
 		return e.stamp.inode
 	}
 	return 0

@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/testrig"
+)
+
+func TestCpCopiesBetweenAnyTwoMachines(t *testing.T) {
+	t.Parallel()
+	files := stage.Files{"src/a:b": "1", "src/sub/.env": "A=2"}
+	set := editortest.SetStage(t, stage.Plan{Files: files, Remotes: []stage.Remote{{ID: "devbox"}, {ID: "gpu"}, {ID: "off", Down: true}}})
+	assert.Equal(t, finished{stdout: "Copied local:" + set.Path("src") + " to devbox:" + set.Path("devbox:one") + ": 2 files, 4 bytes.\n"},
+		finish(t, program(t, set, "cp", "src", "devbox:one")))
+	for _, pair := range [][2]string{{"devbox:one", "gpu:two"}, {"gpu:two/", "gpu:"}, {"gpu:" + set.Path("gpu:two"), "back/src"}, {"./src/a:b", "local:back/src/a:b"}} {
+		assert.Equal(t, finished{}, finish(t, program(t, set, "cp", "-q", pair[0], pair[1])), pair)
+	}
+	assert.Equal(t, testrig.Tree(t, set.Path("src")), testrig.Tree(t, set.Path("back/src")))
+	assert.FileExists(t, set.Path("gpu:sub/.env"))
+
+	for _, c := range []struct{ source, destination, why string }{
+		{"src", "typo:x", `there is no environment "typo"`},
+		{"src", "devbox:", "write devbox:" + set.Dir("devbox") + "/src to put it in there"},
+		{"src/a:b", "devbox:one", "the destination is the new name of the file"},
+		{"src/a:b", "devbox:missing/", "the destination is the new name of the file"},
+		{"devbox:one", "devbox:one/sub/in", "inside it"},
+		{"devbox:none", "x", "does not exist"},
+		{"src", "", "a path is empty"},
+	} {
+		failed := finish(t, program(t, set, "cp", c.source, c.destination))
+		assert.Equal(t, 1, failed.status)
+		assert.Contains(t, failed.stderr, c.why)
+	}
+	assert.Len(t, testrig.Tree(t, set.Dir("devbox")), 2)
+}
+
+func TestCpDrawsABarOnATerminal(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"big": strings.Repeat("x", 2e6)}, Remotes: []stage.Remote{{ID: "devbox"}}})
+	screen, status := sitAt(t, program(t, set, "cp", "big", "devbox:big")).leave()
+	assert.Zero(t, status)
+	assert.Regexp(t, `(?s)\d+% of 2.0 MB.*\r\x1b\[KCopied `, screen)
+}

@@ -57,6 +57,7 @@ test-faults: build
 
 # CODEX is the path of Codex's native binary, which is then kept offline. ARGS choose suites, and leave out the index.
 bench: build
+	scripts/apt-need openssh-client openssh-server rsync
 	go build -o bin/bench ./e2e/bench
 	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -codex '$(CODEX)' $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-index)

@@ -23,9 +23,12 @@ var suites = []struct {
 	{"executor", benchExecutor},
 	{"scale", benchScale},
 	{"checkout", benchCheckout},
+	{"copies", benchCopies},
 }
 
 var checkoutFiles = flag.Int("files", 30_000, "how many files the checkout suite's project has")
+
+var copyMB = flag.Int("copy-mb", 1000, "the size of the copies suite's large file")
 
 // A contender is one binary and its samples. In every row, less is better.
 type contender struct {
@@ -44,7 +47,7 @@ func main() {
 	cache, _ := os.UserCacheDir()
 	sidecar := flag.String("sidecar", "bin/agent-sidecar", "the binary to measure")
 	codex := flag.String("codex", "", "Codex's native binary, to measure beside it")
-	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale or checkout, with commas")
+	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout or copies, with commas")
 	rounds := flag.Int("rounds", 5, "how often to run each, in a fresh process")
 	parent := flag.String("dir", cache, "where to work; not a temporary folder, which sandboxes may write")
 	flag.Parse()

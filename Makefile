@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox
+.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox test-toolchains
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -37,6 +37,10 @@ test-ssh: build
 
 test-sandbox: build
 	scripts/test-sandbox
+
+# ARGS go to the test, as in ARGS='-test.run Builds/cargo'.
+test-toolchains: build
+	scripts/test-toolchains $(ARGS)
 
 # This mounts a disk that ignores case, so on Linux it takes root or sudo.
 test-caseless: build

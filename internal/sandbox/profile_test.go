@@ -138,9 +138,3 @@ func TestNoSpellingOfAPathGetsPastAProfile(t *testing.T) {
 		assert.Equal(t, want, accessTo(p, ws.Resolve(name)), name)
 	}
 }
-
-func TestACacheVariableDoesNotOpenHomeThroughALink(t *testing.T) {
-	dir := testrig.Dir(t, map[string]string{"me/f": ""})
-	testrig.Symlink(t, "me", dir+"/link")
-	assert.Empty(t, BuildCaches([]string{"HOME=" + dir + "/link", "GOCACHE=" + dir + "/me"}))
-}

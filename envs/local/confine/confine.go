@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"agent-sidecar/envs/local/caches"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -48,6 +49,7 @@ type Confinement struct {
 	layout  sandbox.Layout
 	network sandbox.Reach
 	sockets []machine.Path
+	caches  *caches.Lease
 	gate    *gate      // set if network is Proxied
 	files   []*os.File // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
@@ -81,17 +83,25 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 	if cmd.Env == nil {
 		cmd.Env = os.Environ()
 	}
-	if p.Caches {
-		p = p.Granting(sandbox.BuildCaches(cmd.Env)...)
-	}
 	p = p.Resolve()
 	if err := p.CheckRead(sandbox.FollowLinks(machine.Path(cmd.Dir))); err != nil {
 		return nil, err
 	}
 
 	c := &Confinement{backend: b.Backend, network: p.Network}
+	defer func() {
+		if err != nil {
+			c.Close()
+		}
+	}()
 	// Root's commands lose its capabilities, so the layout is made of what they will see.
 	err = withoutCapabilities(func() (err error) {
+		if p.Caches {
+			if c.caches, err = caches.Open(cmd, p); err != nil {
+				return err
+			}
+			p, cmd.Env = c.caches.Grant(p), overlay(cmd.Env, c.caches.Variables())
+		}
 		if b.sockets != nil {
 			c.sockets = b.sockets(p.Network)
 		}
@@ -111,10 +121,10 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 		if c.gate, err = b.proxy.admit(announce); err != nil {
 			return nil, fmt.Errorf("start the sandbox's proxy: %w", err)
 		}
-		cmd.Env = overlay(cmd.Env, c.gate.variables(b.ownLoopback))
+		usual := c.gate.variables(b.ownLoopback)
+		cmd.Env = overlay(cmd.Env, append(usual, c.caches.ProxyVariables(usual)...))
 	}
 	if err := b.wrap(cmd, c); err != nil {
-		c.Close()
 		return nil, fmt.Errorf("set up %s: %w", b.Backend, err)
 	}
 	return c, nil
@@ -158,6 +168,7 @@ func (c *Confinement) Close() {
 	for _, file := range c.files {
 		_ = file.Close()
 	}
+	c.caches.Close()
 }
 
 // overlay returns env with the given NAME=VALUE entries in place of its own.

@@ -312,12 +312,12 @@ func TestCommandKeepsItsNameAndVariables(t *testing.T) {
 	})
 }
 
-func TestCachesAreWritableButTheirNeighboursAreNot(t *testing.T) {
+func TestCommandsReadTheUsersCachesAndWriteTheirOwn(t *testing.T) {
 	onEach(t, func(r *rig) {
-		testrig.WriteFile(r, r.dir+"/tools/npm", "")
-		r.env[0] += ":" + r.dir + "/tools"
-		r.can("touch ~/.npm/entry")
-		r.cannot("touch ~/.npmrc", "mkdir -p ~/go/bin")
+		const entry = "/_cacache/content-v2/entry"
+		testrig.WriteFile(r, r.dir+"/home/.npm"+entry, "theirs")
+		assert.Equal(r, "theirs", r.can("env touch $npm_config_cache/new && cat $npm_config_cache"+entry))
+		r.cannot("env touch ~/.npm/new", "env tee $npm_config_cache"+entry, "env touch $npm_config_cache/../../lock", "touch ~/.npmrc")
 	})
 }
 

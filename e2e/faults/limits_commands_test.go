@@ -126,6 +126,12 @@ func TestLimitsOfTheSandbox(t *testing.T) {
 			}
 			return hiding("'*/.env'", files).play(t, shell("true"))
 		}},
+		{name: "a command's idle sockets under Landlock", edge: 1024, accepted: ran, refusal: "Too many open files", try: func(t *testing.T, n int) string {
+			landlock := setup{confined: true, config: askNever, home: stage.Files{
+				"environments.toml": "[local]\nsandbox_backend = 'landlock'",
+			}}
+			return landlock.play(t, shell(fmt.Sprintf(`ulimit -n 2048; perl -e 'socket($s[$_], 2, 1, 0) or die $! for 1..%d'`, n)))
+		}},
 		{name: "a command's hosts", edge: 256, accepted: "host256.invalid.\nthe turn", refusal: "limit of 256", try: func(t *testing.T, n int) string {
 			told := hiding("", nil).play(t, shell(fmt.Sprintf(curl+"'http://host[1-%d].invalid'", n)))
 			require.Equal(t, 256, strings.Count(told, "was blocked"))

@@ -83,7 +83,6 @@ var AccountHome = sync.OnceValue(func() machine.Path {
 // credentials are the stores that exist on a machine, with links followed.
 type credentials struct {
 	paths  []machine.Path
-	moved  []machine.Path        // those of paths that only a variable names
 	folded map[machine.Path]bool // because a walk asks about every file
 }
 
@@ -143,7 +142,6 @@ func (p *Profile) findCredentials() {
 	for _, store := range usualStores(p.Home) {
 		p.addStore(store)
 	}
-	usual := len(p.credentials.paths)
 	for _, moved := range movedStores {
 		for _, value := range filepath.SplitList(strings.Join(valuesOf(moved[0]), ":")) {
 			if path.IsAbs(value) {
@@ -151,7 +149,6 @@ func (p *Profile) findCredentials() {
 			}
 		}
 	}
-	p.credentials.moved = p.credentials.paths[usual:]
 }
 
 // addStore also adds what the store links to, as it does when its files are

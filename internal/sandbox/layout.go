@@ -30,8 +30,6 @@ type Rule struct {
 	// Store marks a credential store. Unlike other hidden folders it does not pass
 	// for empty, so that a program which wants it fails with an error that says why.
 	Store bool
-	// Moved marks a store that only a variable names, such as a project's own KUBECONFIG.
-	Moved bool
 	// Pin marks a writable folder on the way to a Trigger, whose rule only keeps it from being moved.
 	Pin bool
 }
@@ -72,7 +70,6 @@ func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 		case p.CheckRead(path) != nil || deepest(secrets, path) != "":
 			r.Access = Hidden
 			r.Store = deepest(secrets, path) == "" && p.WithCredentials().CheckRead(path) == nil
-			r.Moved = r.Store && slices.Contains(p.credentials.moved, path)
 		case p.checkFolders(path) == nil && !slices.Contains(triggers, path):
 			r.Access = CanWrite
 		}

@@ -72,6 +72,10 @@ var attempts = map[string]func(args []string) error{
 		}
 		return nil
 	},
+	"probe": func([]string) error {
+		_, err := probeLandlock()
+		return err
+	},
 	"device": func([]string) error {
 		fd, _ := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 		_ = unix.BindToDevice(fd, "")
@@ -294,6 +298,24 @@ func TestSignalsStayAmongTheCommandsProcesses(t *testing.T) {
 		r.can("set -m; sleep 1000 & kill -9 -- -$!")
 		r.can("mkfifo p; setsid bash -c 'echo $$ >p; exec sleep 1000' & kill -9 $(cat p)")
 	})
+}
+
+func TestAChildsExitInterruptsNoCall(t *testing.T) {
+	onLandlock(t, func(r *rig) {
+		r.can(`sh -ec 'for i in $(seq 40); do sleep 1000 >&- 2>&- & a=$!; sleep 1000 >&- 2>&- & kill -9 $a $!; done'`)
+	})
+}
+
+func TestTheProbeFailsWhereNoSupervisorCanRun(t *testing.T) {
+	r := newRig(t, mustFind(t, sandbox.Landlock))
+	require.NoError(t, r.command("$SELF try probe").Run())
+	output, failed, _ := r.run("$SELF try probe")
+	assert.True(t, failed)
+	assert.Contains(t, output, "user notification")
+}
+
+func TestACommandCannotGiveFilesOtherPaths(t *testing.T) {
+	newRig(t, mustFind(t, sandbox.Landlock)).cannot("unshare -Um --propagation unchanged true", "unshare -U --keep-caps --root=/ true")
 }
 
 // BenchmarkFileCalls shows what a supervisor adds to each call, by how much of the work it has.

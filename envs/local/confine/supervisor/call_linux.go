@@ -28,6 +28,8 @@ type call struct {
 	proc   int   // the caller's folder in /proc, once it is open
 	opened []int // closed before the caller goes on
 	result int
+	// handedOver says that another thread has taken over receiving.
+	handedOver bool
 }
 
 // A handler returns the call's error, or errContinue.
@@ -167,6 +169,7 @@ func (c *call) await(attempt func() error) error {
 		if err := attempt(); !errors.Is(err, unix.EAGAIN) {
 			return err
 		}
+		c.handOver()
 		timeout := unix.NsecToTimespec(int64(pause))
 		closed, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(c.stopped.Fd()), Events: unix.POLLIN}}, &timeout, nil)
 		if closed > 0 || c.checkWaiting() != nil {

@@ -13,7 +13,7 @@ const (
 	// A sweep is due when a command has this many sockets held, or twice as many as the last one left.
 	firstSweep = 64
 	// maxHeld bounds the descriptors that one command can make the executor keep.
-	maxHeld = 4096
+	maxHeld = 1024
 )
 
 // A Localhost is what the commands of one executor share: each may connect to the others' servers.

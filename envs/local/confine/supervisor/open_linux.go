@@ -154,8 +154,7 @@ func (c *call) awaitWriter(fifo int) error {
 	defer closeAll(scratch[:]...)
 	return c.await(func() error {
 		// Polling shows a writer that has written or left. Tee shows a silent one, and takes nothing out.
-		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fifo), Events: unix.POLLIN}}, 0)
-		if n, err := unix.Tee(fifo, scratch[1], 1, unix.SPLICE_F_NONBLOCK); ready <= 0 && n == 0 && err == nil {
+		if n, err := unix.Tee(fifo, scratch[1], 1, unix.SPLICE_F_NONBLOCK); n == 0 && err == nil && !hasEvent(fifo) {
 			return unix.EAGAIN
 		}
 		return nil
@@ -179,7 +178,7 @@ func (c *call) terminal() (string, error) {
 }
 
 // execute refuses to run a hidden program. No other process can make this call for
-// the caller, so it is the one check that a command can get past by racing it.
+// the caller, so it is the one check that a determined command can get past.
 func (c *call) execute(r reference) error {
 	if f, err := c.file(r); err == nil && c.lookup.Access(f.path) == sandbox.Hidden {
 		return unix.EACCES

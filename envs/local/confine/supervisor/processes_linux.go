@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"encoding/binary"
 	"os"
 	"strconv"
 	"sync"
@@ -12,6 +13,25 @@ import (
 // so sessions tell its processes from the user's, even once their parents have gone.
 func (c *call) setsid() error {
 	c.sessions.Store(c.status().process(), true)
+	return errContinue
+}
+
+// restartAfterChildren adds SA_RESTART to a handler of SIGCHLD that is about to be set.
+// A signal can interrupt a call that we have yet to receive, which programs do not
+// expect of mkdir or kill. Without this, `kill $a $b` in dash fails when a exits.
+func (c *call) restartAfterChildren() error {
+	const ignore, restart = 1, 0x10000000         // SIG_IGN and SA_RESTART
+	action, err := c.bytes(c.rawArguments[1], 16) // the handler and the flags
+	if err != nil {
+		return errContinue
+	}
+	handler, flags := binary.NativeEndian.Uint64(action), binary.NativeEndian.Uint64(action[8:])
+	if handler <= ignore || flags&restart != 0 {
+		return errContinue
+	}
+	if memory, err := c.openProc("mem", unix.O_WRONLY); err == nil {
+		_, _ = unix.Pwrite(memory, binary.NativeEndian.AppendUint64(nil, flags|restart), int64(c.rawArguments[1]+8))
+	}
 	return errContinue
 }
 

@@ -214,6 +214,7 @@ func (c *call) bindFile(sock socket, r reference) error {
 	if strings.Contains(r.text, "/") && len(e.path) <= longestPath {
 		name = string(e.path)
 	}
+	c.handOver()
 	return c.BindBelow(sock.fd, e.dir.fd, name)
 }
 

@@ -15,10 +15,7 @@ import (
 )
 
 // A call that waits, as for a FIFO, keeps its thread. Past maxThreads, further calls queue.
-const (
-	maxThreads     = 256
-	maxIdleThreads = 4
-)
+const maxThreads = 256
 
 // Config describes one command's sandbox, and how much of it Landlock enforces.
 type Config struct {
@@ -49,11 +46,9 @@ type supervisor struct {
 	handlers map[uint32]handler
 	sessions sync.Map // the IDs of the command's sessions
 
-	listener  int
-	receiving sync.Mutex // held by the one thread that waits for the next call
-	threads   atomic.Int32
-	idle      atomic.Int32
-	stopped   *os.File // readable once the supervision is over
+	listener int
+	threads  atomic.Int32
+	stopped  *os.File // readable once the supervision is over
 }
 
 // Start supervises the process that will pass channel to [Attach], until stop is
@@ -75,7 +70,6 @@ func Start(config Config) (channel, stop *os.File, err error) {
 		s.listener = s.receiveListener(pair[0])
 		closeAll(pair[0])
 		s.threads.Add(1)
-		s.idle.Add(1)
 		s.serve()
 	}()
 	return os.NewFile(uintptr(pair[1]), "supervisor"), stop, nil
@@ -87,7 +81,10 @@ func Attach(channel, listener int) error {
 	if closeAll(listener); err != nil {
 		return err
 	}
-	_, _ = unix.Setsid() // it already leads one, which the supervisor learns from this
+	_, _ = unix.Setsid() // it should lead one already, which the supervisor learns from this
+	if session, _ := unix.Getsid(0); session != os.Getpid() {
+		return errors.New("the command does not lead its own session")
+	}
 	if err := unix.Chmod("", 0); !errors.Is(err, unix.ENOENT) {
 		return errors.New("the executor may not read its commands' memory through /proc; kernel.yama.ptrace_scope must be 0 or 1")
 	}
@@ -128,20 +125,16 @@ func (s *supervisor) awaitInput(fd int) bool {
 	return false
 }
 
-// serve is one thread's work. It sees to it that another is ready for the next call.
+// serve answers one call after another, which is fastest, until it has to hand that job to another thread.
 func (s *supervisor) serve() {
 	_ = s.Unprivileged(func() error {
 		for c := s.receive(); c != nil; c = s.receive() {
-			if s.idle.Add(-1) == 0 && s.threads.Load() < maxThreads {
-				s.threads.Add(1)
-				s.idle.Add(1)
-				go s.serve()
+			if hasEvent(s.listener) {
+				c.handOver()
 			}
-			c.answer(s.handlers[c.number])
-			if s.idle.Load() >= maxIdleThreads {
+			if c.answer(s.handlers[c.number]); c.handedOver {
 				break
 			}
-			s.idle.Add(1)
 		}
 		return nil
 	})
@@ -152,10 +145,23 @@ func (s *supervisor) serve() {
 	}
 }
 
+// handOver keeps further calls from waiting for this one.
+func (c *call) handOver() {
+	if !c.handedOver && c.threads.Load() < maxThreads {
+		c.handedOver = true
+		c.threads.Add(1)
+		go c.serve()
+	}
+}
+
+// hasEvent reports whether fd is readable or has been hung up.
+func hasEvent(fd int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return ready > 0
+}
+
 // receive returns nil when no more calls will come.
 func (s *supervisor) receive() *call {
-	s.receiving.Lock()
-	defer s.receiving.Unlock()
 	for s.awaitInput(s.listener) {
 		c := &call{supervisor: s, proc: -1}
 		switch _, err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); {

@@ -38,10 +38,18 @@ func (config Config) bans() []seccomp.Rule {
 		// A process that is not dumpable could not be served, since its memory is closed to us.
 		seccomp.Answer(0, call.Is(unix.SYS_PRCTL), argument(0).Is(unix.PR_SET_DUMPABLE), argument(1).Is(0)),
 	}
-	// In a user namespace, these would give files other paths than they have for us.
+	// With a user namespace, these would give files other paths than they have for us.
 	for _, number := range []uint32{unix.SYS_CHROOT, unix.SYS_OPEN_TREE, unix.SYS_FSOPEN} {
 		rules = append(rules, seccomp.Ban(call.Is(number)))
 	}
+	rules = append(rules,
+		seccomp.Ban(call.Is(unix.SYS_UNSHARE), argument(0).HasAny(unix.CLONE_NEWNS)),
+		seccomp.Ban(call.Is(unix.SYS_CLONE), argument(0).HasAny(unix.CLONE_NEWNS)),
+		seccomp.Answer(unix.ENOSYS, call.Is(unix.SYS_CLONE3)))
+	// Btrfs makes snapshots and removes subvolumes behind Landlock's back. Its requests to clone a file are safe.
+	const requestFamily, btrfs = 0xff00, 0x9400
+	rules = append(rules, seccomp.Answer(unix.EOPNOTSUPP, call.Is(unix.SYS_IOCTL),
+		argument(1).Is(btrfs).Masked(requestFamily), argument(1).IsNot(unix.FICLONE), argument(1).IsNot(unix.FICLONERANGE)))
 	// These change a file's attributes through a descriptor that is only open for reading.
 	const setExtendedFlags, setVersion, setExt4Version = 0x401c5820, 0x40087602, 0x40086604
 	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, setExtendedFlags, setVersion, setExt4Version, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY} {
@@ -74,6 +82,7 @@ func (config Config) traps() []trap {
 		on(unix.SYS_LISTEN, (*call).listen),
 		on(unix.SYS_CONNECT, (*call).connect),
 		on(unix.SYS_SETSID, (*call).setsid),
+		on(unix.SYS_RT_SIGACTION, (*call).restartAfterChildren, seccomp.Argument(0).Is(uint32(unix.SIGCHLD)), seccomp.Argument(1).IsNot(0)),
 		on(unix.SYS_PRLIMIT64, onProcess(0), seccomp.Argument(0).IsNot(0)), // a low limit kills
 	})
 	if len(config.Delegated) > 0 {

@@ -43,7 +43,8 @@ const (
 
 // checkpoints follows what a thread's commands change, so that review and undo cover it.
 type checkpoints struct {
-	prepared sync.Map // of indexedRoot
+	prepared  sync.Map // of indexedRoot
+	takebacks takebacks
 
 	mu       sync.Mutex // guards machines, and the state of each
 	machines map[envs.Environment]*watchedMachine
@@ -65,6 +66,7 @@ type watchedMachine struct {
 	// The lock of checkpoints guards these.
 	turnID  string // the latest that has watched a command here
 	running []*watchedCommand
+	latest  *watchedCommand // it may have left a process behind
 	// unstopped means that the machine was not reached at the end of that turn. It
 	// may be watching still, and so take the user's changes for ours.
 	unstopped bool
@@ -122,7 +124,7 @@ func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, action
 		machine: m, place: action.Place, profile: grant.Profile, named: namedFiles(action),
 		turnID: t.Ref.TurnID, watched: true, awaited: true, since: m.order.now(),
 	}
-	m.update(func() { m.running = append(m.running, c) })
+	m.update(func() { m.running, m.latest = append(m.running, c), c })
 	return c, nil
 }
 

@@ -120,6 +120,7 @@ func (st *stepContext) fileNews(ctx context.Context) (entries []*model.Entry) {
 		}
 	}
 	tell("interrupted_edits", repairs)
+	tell("taken_back", s.checkpoints.takebacks.take())
 	tell("user_review", s.edits.ledger.Untold())
 	tell("new_diagnostics", st.turn.newDiagnostics(ctx))
 	return entries

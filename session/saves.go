@@ -12,14 +12,14 @@ import (
 )
 
 // FileSaved tells the threads that the user has saved a file of this machine, so that
-// none takes it for a command's change. saved is called only if a command is running.
+// none takes it for a command's change. saved is called only if a command may be running.
 func (h *Host) FileSaved(ctx context.Context, saved func() (machine.Path, []byte, bool)) {
 	var running []*watchedCommand // one for each machine, whose threads share an index
 	for _, s := range h.open() {
 		for _, m := range s.checkpoints.all() {
 			known := slices.ContainsFunc(running, func(c *watchedCommand) bool { return c.machine.env == m.env })
-			if commands := m.watched(); len(commands) > 0 && !known {
-				running = append(running, commands[0])
+			if c := m.mayBeRunning(); c != nil && !known {
+				running = append(running, c)
 			}
 		}
 	}
@@ -41,6 +41,17 @@ func (h *Host) FileSaved(ctx context.Context, saved func() (machine.Path, []byte
 			}()
 		}
 	}
+}
+
+// mayBeRunning returns a command for whose work a save could be taken, or nil. That includes
+// what earlier turns have left in the background, unless telling the machine takes a round trip.
+func (m *watchedMachine) mayBeRunning() (c *watchedCommand) {
+	m.update(func() {
+		if len(m.running) > 0 || m.env.ID() == thread.LocalID {
+			c = m.latest
+		}
+	})
+	return c
 }
 
 // awaitSaves returns once the machine has heard of the saves so far.

@@ -36,6 +36,7 @@ var fileErrorKinds = [...]struct {
 	{"uncertain", &machine.ErrUncertain, jsonrpc2.InternalError},
 	{"conflict", &machine.ErrConflict, jsonrpc2.InternalError},
 	{"tooLarge", &machine.ErrTooLarge, jsonrpc2.InvalidRequest},
+	{"runsUnasked", &sandbox.ErrTrigger, jsonrpc2.InternalError},
 	{"sandboxDenied", &sandbox.ErrDenied, jsonrpc2.InternalError},
 	{"notFound", &fs.ErrNotExist, CodeNotFound},
 	{"permission", &fs.ErrPermission, jsonrpc2.InternalError},

@@ -274,6 +274,7 @@ type File struct {
 	More        bool         `json:"more,omitzero"` // the message was full
 	MissingDirs int          `json:"missingDirs,omitzero"`
 	HardLinked  bool         `json:"hardLinked,omitzero"`
+	Fresh       bool         `json:"fresh,omitzero"`
 	Err         *FileError   `json:"error,omitzero"`
 }
 

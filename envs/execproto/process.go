@@ -79,9 +79,10 @@ type Event struct {
 
 	Stream machine.Stream `json:"stream,omitzero"`
 	Chunk  []byte         `json:"chunk,omitzero"`
-	// Secrets and Warning (ours) come as output without a chunk.
-	Secrets []machine.Secret `json:"secrets,omitempty"`
-	Warning string           `json:"warning,omitzero"`
+	// Secrets, Warning and TakenBack (ours) come as output without a chunk.
+	Secrets   []machine.Secret   `json:"secrets,omitempty"`
+	Warning   string             `json:"warning,omitzero"`
+	TakenBack []machine.Takeback `json:"takenBack,omitempty"`
 
 	Dial *Dial `json:"dial,omitzero"` // ours
 

@@ -92,7 +92,9 @@ func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
 	case event.Dial != nil:
 		return execproto.ProcessDial, execproto.Event{Dial: (*execproto.Dial)(event.Dial)}
 	}
-	return execproto.ProcessOutput, execproto.Event{Stream: event.Stream, Chunk: bytes.Clone(event.Data), Secrets: event.Secrets, Warning: event.Warning}
+	return execproto.ProcessOutput, execproto.Event{
+		Stream: event.Stream, Chunk: bytes.Clone(event.Data), Secrets: event.Secrets, Warning: event.Warning, TakenBack: event.TakenBack,
+	}
 }
 
 // publish logs an event and sends it to the client, if there is one. It waits

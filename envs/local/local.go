@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
@@ -28,6 +29,7 @@ type Machine struct {
 	files     fileSystem
 	processes pty.Supervisor
 	index     *tree.Index
+	guard     *guard.Guard
 	login     login
 
 	secretVariables func() []secret.Value
@@ -39,8 +41,9 @@ var _ envs.Environment = (*Machine)(nil)
 // New returns this machine. It does no work until it is used.
 func New() *Machine {
 	dirs, _ := home.Find() // without a state folder, what git does not hold is a gap
+	index := tree.New(dirs.State)
 	return &Machine{
-		info: sync.OnceValue(describeHost), files: newFileSystem(), index: tree.New(dirs.State),
+		info: sync.OnceValue(describeHost), files: newFileSystem(), index: index, guard: guard.New(index, dirs.State),
 		secretVariables: sync.OnceValue(func() []secret.Value { return inheritableSecrets(os.Environ()) }),
 	}
 }
@@ -72,11 +75,12 @@ func (*Machine) Sandbox(_ context.Context, backend string) (machine.SandboxSuppo
 func (l *Machine) Files() envs.ExecutorFileSystem { return l.files }
 
 // Tree returns the index of this machine's workspace roots.
-func (l *Machine) Tree() envs.Tree { return l.index }
+func (l *Machine) Tree() envs.Tree { return guardedTree{l.index, l.guard} }
 
 // Close terminates every process and its descendants, and waits for that.
 func (l *Machine) Close() error {
 	defer l.index.Close()
+	defer l.guard.Wait()
 	return l.processes.Close()
 }
 

@@ -15,8 +15,8 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/loginshell"
-	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/pty"
@@ -28,29 +28,21 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 	if err != nil {
 		return nil, err
 	}
-	var watch *tree.Command
-	if cmd.Watch != nil {
-		if watch, err = l.index.Begin(ctx, *cmd.Watch, profile); err != nil {
-			return nil, err
-		}
-	}
-	p, err := l.startConfined(ctx, cmd, profile)
+	overseen, err := l.oversee(ctx, cmd.Watch, profile)
 	if err != nil {
-		if watch != nil {
-			watch.End()
-		}
 		return nil, err
 	}
-	if p.first, p.watch = first, watch; watch != nil {
-		go func() { // in case nobody reads as far as its exit
-			<-p.Gone()
-			watch.End()
-		}()
+	p, err := l.startConfined(ctx, cmd, profile, overseen.guard())
+	if err != nil {
+		overseen.abandon()
+		return nil, err
 	}
+	p.first, p.oversight = first, overseen
+	go overseen.follow(p)
 	return l.watchSecrets(p, cmd.SecretRoots, profile), nil
 }
 
-func (l *Machine) startConfined(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (*process, error) {
+func (l *Machine) startConfined(ctx context.Context, cmd machine.Command, profile sandbox.Profile, sentry *guard.Sentry) (*process, error) {
 	// A path can vanish while the sandbox is built around it. The command has not run then.
 	const attempts = 20
 	var failed *confine.Confinement
@@ -58,7 +50,7 @@ func (l *Machine) startConfined(ctx context.Context, cmd machine.Command, profil
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		p, err := l.start(cmd, profile, failed)
+		p, err := l.start(cmd, sentry.Profile(profile), sentry, failed)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +63,7 @@ func (l *Machine) startConfined(ctx context.Context, cmd machine.Command, profil
 	}
 }
 
-func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, failed *confine.Confinement) (*process, error) {
+func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *guard.Sentry, failed *confine.Confinement) (*process, error) {
 	launch, err := resolveCommand(cmd)
 	if err != nil {
 		return nil, err
@@ -83,6 +75,7 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, failed *co
 	if p.confinement, err = confine.Command(launch, profile.Using(l.index), failed, p.announce); err != nil {
 		return nil, err
 	}
+	sentry.Post(p.confinement.Layout())
 	p.tree, err = l.processes.Start(pty.Command{
 		Program: launch.Path, Argv: launch.Args, Env: launch.Env, Dir: launch.Dir, Files: launch.ExtraFiles,
 		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, WholeTree: cmd.WholeTree,
@@ -152,9 +145,9 @@ func isProgram(path string) bool {
 }
 
 type process struct {
-	tree  *pty.Process
-	watch *tree.Command   // nil without a machine.Watch
-	first []machine.Event // ours, which come before its own
+	tree      *pty.Process
+	oversight *oversight      // nil without a machine.Watch
+	first     []machine.Event // ours, which come before its own
 
 	// The rest is for confined processes only.
 	confinement *confine.Confinement
@@ -176,12 +169,23 @@ func (p *process) Next(ctx context.Context) (machine.Event, error) {
 			p.observe(event, ok)
 		}
 		if !ok {
+			if news := p.oversight.lastNews(p); news != nil {
+				return machine.Event{TakenBack: news}, nil
+			}
 			return event, p.tree.Err()
 		}
-		if event.Exit != nil && p.watch != nil {
-			event.Exit.Checkpoint = p.watch.Checkpoint()
+		if event.Exit != nil {
+			event.Exit.Checkpoint = p.oversight.checkpoint()
+			if news := p.oversight.guard().News(); news != nil {
+				p.first, event = append(p.first, event), machine.Event{TakenBack: news}
+			}
 		}
 		return event, nil
+	case <-p.oversight.guard().HasNews():
+		if news := p.oversight.guard().News(); news != nil {
+			return machine.Event{TakenBack: news}, nil
+		}
+		return p.Next(ctx)
 	case dial := <-p.dials:
 		return machine.Event{Dial: &dial}, nil
 	case <-ctx.Done():

@@ -126,7 +126,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 	e := entry{seq: wire.Seq}
 	switch {
 	case method == execproto.ProcessOutput:
-		e.Stream, e.Data, e.Secrets, e.Warning = wire.Stream, wire.Chunk, wire.Secrets, wire.Warning
+		e.Stream, e.Data, e.Secrets, e.Warning, e.TakenBack = wire.Stream, wire.Chunk, wire.Secrets, wire.Warning, wire.TakenBack
 	case method == execproto.ProcessDial:
 		e.Dial = (*machine.Dial)(wire.Dial)
 	case method == execproto.ProcessExited && wire.ExitCode == nil:

@@ -46,6 +46,8 @@ type File struct {
 	Data     []byte // of a Regular file
 	// HardLinked says that a Regular file has other names too.
 	HardLinked bool
+	// Fresh marks a .git that a confined command has created, and that commands may therefore write.
+	Fresh bool
 	// AliasOf is the name under which the same read found this very file, on a disk that ignores case.
 	AliasOf Path
 	// Unsaved says that Data is the text in the user's editor, and not on the disk.

@@ -105,7 +105,7 @@ const (
 )
 
 // An Event is one thing that a process did. Exactly one of Data, Dropped, Dial,
-// Secrets, Warning and Exit is set.
+// Secrets, Warning, TakenBack and Exit is set.
 type Event struct {
 	Stream Stream
 	Data   []byte
@@ -120,6 +120,9 @@ type Event struct {
 
 	// Warning tells the user what is amiss with the way that the process was started.
 	Warning string
+
+	// TakenBack comes only from a confined Command with a Watch, at any time until its last descendant has ended.
+	TakenBack []Takeback
 
 	// Exit comes once, after the process's own output. Its children's may follow.
 	Exit *Exit

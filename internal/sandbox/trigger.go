@@ -2,7 +2,10 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"io"
+	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -108,7 +111,7 @@ type visit struct {
 func (p Profile) Survey(folders []machine.Path) *Survey {
 	s := &Survey{profile: p, seen: map[visit]bool{}}
 	s.personal = sync.OnceValue(s.readPersonalConfig)
-	if p.writesEverywhere() {
+	if p.WritesEverywhere() {
 		return s
 	}
 	for _, root := range p.projects {
@@ -123,8 +126,8 @@ func (p Profile) Survey(folders []machine.Path) *Survey {
 	return s
 }
 
-// writesEverywhere means full access, which leaves nothing to guard.
-func (p Profile) writesEverywhere() bool { return p.disabled || slices.Contains(p.Writable, "/") }
+// WritesEverywhere reports full access, which leaves nothing to guard.
+func (p Profile) WritesEverywhere() bool { return p.disabled || slices.Contains(p.Writable, "/") }
 
 func (s *Survey) first(v visit) bool {
 	seen := s.seen[v]
@@ -200,8 +203,13 @@ func (s *Survey) list(t Trigger) {
 	}
 }
 
+// namesIn also finds the known names in a folder whose mode lets them be opened, but not listed.
 func namesIn(dir machine.Path) (names []string) {
-	entries, _ := os.ReadDir(string(dir)) // it need not be a folder, or exist
+	entries, err := os.ReadDir(string(dir)) // it need not be a folder, or exist
+	if errors.Is(err, fs.ErrPermission) {
+		exact, _ := landmarks()
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(exact)), func(name string) bool { return !exists(dir.Resolve(name)) })
+	}
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}

@@ -49,7 +49,7 @@ type lazySurvey struct {
 
 // checkTrigger reports that a path below root is a Trigger. Until p is resolved, it goes by names alone.
 func (p Profile) checkTrigger(root, path machine.Path) error {
-	if path == root || p.writesEverywhere() {
+	if path == root || p.WritesEverywhere() {
 		return nil
 	}
 	tool, found := toolThatRuns(path.RelativeTo(root))
@@ -77,9 +77,9 @@ func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool stri
 		}
 	}
 	// A folder with a HEAD becomes a repository as soon as it has these.
-	for dir := path.Dir(); len(dir) >= len(root); dir = dir.Dir() {
-		for _, name := range []string{"objects", "commondir", "config"} {
-			if entry := dir.Resolve(name); fold(entry).Contains(fold(path)) && !exists(entry) && exists(dir.Resolve("HEAD")) {
+	for dir := path.Dir(); root.Contains(dir); dir = dir.Dir() {
+		for _, name := range []string{"objects", "commondir"} {
+			if entry := dir.Resolve(name); fold(entry).Contains(fold(path)) && !exists(entry) && hasHead(dir) {
 				return "git", true
 			}
 		}

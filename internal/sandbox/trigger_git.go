@@ -33,40 +33,53 @@ func (s *Survey) repository(dir machine.Path) {
 			s.list(t)
 			t = s.follow(Trigger{Tool: "git", Via: t.Path}, PointedTo(dir, t.Path))
 		}
-		s.gitFolder(t.Path, dir)
+		s.gitFolder(Repository{t.Path, dir}, t.Via)
 	}
-	if exists(dir.Resolve("objects")) || exists(dir.Resolve("commondir")) || exists(dir.Resolve("config")) && !strings.Contains(string(dir), "/refs/") {
-		s.gitFolder(dir, "")
+	if hasHead(dir) && (exists(dir.Resolve("objects")) || exists(dir.Resolve("commondir"))) {
+		s.gitFolder(Repository{GitDir: dir}, "")
 	}
 }
 
+// hasHead reports whether dir has a HEAD that git may take for that of a repository.
+func hasHead(dir machine.Path) bool {
+	info, err := os.Lstat(string(dir.Resolve("HEAD")))
+	if err != nil || !info.Mode().IsRegular() {
+		return err == nil && info.Mode().Type() == os.ModeSymlink
+	}
+	const idLength = 40
+	head, _ := ReadTrigger(dir.Resolve("HEAD"))
+	return bytes.HasPrefix(head, []byte("ref:")) || len(head)-len(bytes.TrimLeft(head, "0123456789abcdefABCDEF")) >= idLength
+}
+
 // PointedTo returns the folder that a GitFile or GitCommonDir names, relative to dir.
-// The result is not cleaned, because a ".." may follow a link.
 func PointedTo(dir, pointer machine.Path) machine.Path {
 	data, _ := ReadTrigger(pointer)
 	text, _, _ := strings.Cut(string(data), "\x00")
 	if pointer.Base() != "commondir" {
 		text = strings.TrimPrefix(text, "gitdir: ")
 	}
-	return joinAsIs(dir, strings.TrimRight(text, "\r\n"))
+	return JoinAsIs(dir, strings.TrimRight(text, "\r\n"))
 }
 
-func joinAsIs(dir machine.Path, name string) machine.Path {
+// JoinAsIs is like Path.Resolve, but does not clean the result, because a ".." may follow a link.
+func JoinAsIs(dir machine.Path, name string) machine.Path {
 	if strings.HasPrefix(name, "/") {
 		return machine.Path(name)
 	}
 	return dir + "/" + machine.Path(name)
 }
 
-func (s *Survey) gitFolder(gitDir, top machine.Path) {
-	if !exists(gitDir.Resolve("HEAD")) || !s.first(visit{"git", gitDir, top}) {
+// gitFolder adds the triggers of a repository, which via leads to. One below a .git counts even while it is broken.
+func (s *Survey) gitFolder(repo Repository, via machine.Path) {
+	gitDir, top := repo.GitDir, repo.Top
+	if !InsideGit(string(gitDir)) && !hasHead(gitDir) || !s.first(visit{"git", gitDir, top}) {
 		return
 	}
-	s.Repositories = append(s.Repositories, Repository{gitDir, top})
-	entries := s.controls(gitDir)
+	s.Repositories = append(s.Repositories, repo)
+	entries := s.controls(gitDir, via)
 	if pointer := gitDir.Resolve("commondir"); exists(pointer) {
 		common := s.follow(Trigger{Tool: "git", Via: pointer}, PointedTo(gitDir, pointer)).Path
-		entries = append(entries, s.controls(common)...)
+		entries = append(entries, s.controls(common, pointer)...)
 		s.hookManagers(common.Resolve("hooks"), top)
 	}
 	s.hookManagers(gitDir.Resolve("hooks"), top)
@@ -86,9 +99,9 @@ func (s *Survey) gitFolder(gitDir, top machine.Path) {
 }
 
 // controls adds a git folder's own triggers, and returns its configuration.
-func (s *Survey) controls(gitDir machine.Path) (entries []configEntry) {
+func (s *Survey) controls(gitDir, via machine.Path) (entries []configEntry) {
 	for _, control := range gitControls {
-		t, name := Trigger{Kind: control.kind, Tool: "git"}, gitDir.Resolve(control.name)
+		t, name := Trigger{Kind: control.kind, Tool: "git", Via: via}, gitDir.Resolve(control.name)
 		if control.kind == GitConfig {
 			entries = append(entries, s.config(t, name, map[machine.Path]bool{})...)
 		} else {
@@ -102,8 +115,9 @@ func (s *Survey) controls(gitDir machine.Path) (entries []configEntry) {
 func (s *Survey) gitFoldersBelow(dir machine.Path) {
 	entries, _ := os.ReadDir(string(dir)) // most repositories have none
 	for _, entry := range entries {
-		if below := dir.Resolve(entry.Name()); exists(below.Resolve("HEAD")) {
-			s.gitFolder(s.follow(Trigger{Tool: "git"}, below).Path, "")
+		if below := dir.Resolve(entry.Name()); exists(below.Resolve("HEAD")) || exists(below.Resolve("commondir")) {
+			t := s.follow(Trigger{Tool: "git"}, below)
+			s.gitFolder(Repository{GitDir: t.Path}, t.Via)
 		} else if entry.IsDir() {
 			s.gitFoldersBelow(below)
 		}
@@ -144,9 +158,9 @@ func (s *Survey) readPersonalConfig() (entries []configEntry) {
 // expand returns the path that a value of git's config names.
 func (s *Survey) expand(dir machine.Path, value string) machine.Path {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		return joinAsIs(s.profile.Home, rest)
+		return JoinAsIs(s.profile.Home, rest)
 	}
-	return joinAsIs(dir, value)
+	return JoinAsIs(dir, value)
 }
 
 func (s *Survey) hookManagers(hooks, top machine.Path) {

@@ -36,8 +36,9 @@ func TestWhatGitAndLinksNameIsATriggerToo(t *testing.T) {
 		"ws/.git/HEAD": "", "ws/.git/config": "\ufeff[includeIf \"onbranch:x\"]\npath = \"../my config\" ; shared\n",
 		"ws/my config":             "[Core]\nHooksPath = tools/_\n",
 		"ws/.git/hooks/pre-commit": "pre-commit hook-impl --config=.pre-commit-config.yaml", "ws/.pre-commit-config.yaml": "", "ws/lefthook.yml": "",
-		"ws/sub/.git": "gitdir: ../store\n", "ws/store/HEAD": "", "ws/store/config": "[core]\nhooksPath = mine\n",
-		"ws/bare/HEAD": "", "ws/bare/objects/x": "", "ws/half/HEAD": "", "ws/shared/tasks.json": "",
+		"ws/sub/.git": "gitdir: ../store\n", "ws/store/HEAD": "ref: refs/heads/main", "ws/store/config": "[core]\nhooksPath = mine\n",
+		"ws/bare/HEAD": "ref: refs/heads/main", "ws/bare/objects/x": "", "ws/half/HEAD": "ref: refs/heads/main", "ws/shared/tasks.json": "",
+		"ws/src/HEAD": "", "ws/src/objects/a.ts": "",
 	})
 	testrig.Symlink(t, "shared", dir+"/ws/.vscode")
 	testrig.Symlink(t, "../../scripts/push", dir+"/ws/.git/hooks/pre-push")
@@ -46,7 +47,7 @@ func TestWhatGitAndLinksNameIsATriggerToo(t *testing.T) {
 		"my config": "r", "tools/_/h": "r", "tools/pre-commit": "r", "above/pre-push": "r", "everywhere/pre-push": "r", "scripts/push": "r",
 		".pre-commit-config.yaml": "r", "shared/tasks.json": "r", "shared/settings.json": "r", "sub/mine/pre-push": "r", "store/config": "r",
 		"bare/config": "r", "bare/hooks/update": "r", "half/objects/x": "r",
-		"lefthook.yml": "rw", "scripts/other": "rw", "shared/extensions.json": "rw", "sub/f": "rw", "bare/description": "rw",
+		"lefthook.yml": "rw", "scripts/other": "rw", "shared/extensions.json": "rw", "sub/f": "rw", "bare/description": "rw", "src/hooks/a.ts": "rw",
 	} {
 		assert.Equal(t, want, accessTo(p, p.Cwd.Resolve(name)), name)
 	}

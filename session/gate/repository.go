@@ -21,6 +21,8 @@ type repository struct {
 	gitDirs []machine.Path
 	// placeCwd is where the cwd of the place that it was found from leads.
 	placeCwd machine.Path
+	// fresh means that a confined command has made it, so that the machine does not keep it read-only.
+	fresh bool
 }
 
 // A machineFolder names a folder among those of all machines.
@@ -54,7 +56,7 @@ func (f finder) find(ctx context.Context, dir machine.Path) (*repository, error)
 	}
 	for found := range slices.Chunk(files[2:], 3) {
 		dotGit, head, objects := found[0], found[1], found[2]
-		r := &repository{top: dotGit.Path.Dir(), placeCwd: files[1].Resolved}
+		r := &repository{top: dotGit.Path.Dir(), placeCwd: files[1].Resolved, fresh: dotGit.Fresh}
 		if isGitDir(head, objects) {
 			r.gitDirs = []machine.Path{dotGit.Resolved}
 			return r, nil
@@ -137,7 +139,7 @@ func (r *repository) listed(place *envs.Place, list []machine.Path, path machine
 // canCommit reports whether commands may write the git folders.
 func (r *repository) canCommit(place *envs.Place) bool {
 	// The folders behind a root's .git are read-only wherever they lie, unless they are named.
-	if r.listed(place, place.Profile.ReadOnly, r.top.Resolve(".git")) && !r.listed(place, place.Profile.Writable, r.gitDirs[0]) {
+	if !r.fresh && r.listed(place, place.Profile.ReadOnly, r.top.Resolve(".git")) && !r.listed(place, place.Profile.Writable, r.gitDirs[0]) {
 		return false
 	}
 	return r.unprotected(place) || !slices.ContainsFunc(r.gitDirs, func(dir machine.Path) bool { return !r.canWrite(place, dir.Resolve("index")) })
@@ -148,7 +150,7 @@ func (r *repository) unprotected(place *envs.Place) bool {
 	return !slices.ContainsFunc(r.gitDirs, func(dir machine.Path) bool {
 		above, _, _ := strings.Cut(string(dir)+"/", "/.git/")
 		dotGit := machine.Path(above).Resolve(".git")
-		return !r.canWrite(place, dotGit.Dir()) || r.listed(place, slices.Concat(place.Profile.ReadOnly, place.Profile.Writable), dotGit)
+		return !r.canWrite(place, dotGit.Dir()) || !r.fresh && r.listed(place, slices.Concat(place.Profile.ReadOnly, place.Profile.Writable), dotGit)
 	})
 }
 

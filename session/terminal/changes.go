@@ -23,6 +23,8 @@ type Changes interface {
 	Forget()
 	// Outlived says that the command has left a process behind, which nobody watches.
 	Outlived()
+	// TakenBack tells the user and the model of files that the machine has set aside.
+	TakenBack([]machine.Takeback)
 
 	// Files lists what has changed, for the command's item.
 	Files() []thread.FileChange
@@ -53,6 +55,9 @@ func (Unwatched) Forget() {}
 
 // Outlived does nothing.
 func (Unwatched) Outlived() {}
+
+// TakenBack does nothing.
+func (Unwatched) TakenBack([]machine.Takeback) {}
 
 // Files is empty.
 func (Unwatched) Files() []thread.FileChange { return nil }

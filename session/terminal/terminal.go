@@ -124,6 +124,8 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 			})
 		case event.Secrets != nil:
 			t.secrets.Learn(event.Secrets...)
+		case event.TakenBack != nil:
+			t.Changes.TakenBack(event.TakenBack)
 		case event.Warning != "":
 			t.hooks.Warn(event.Warning)
 		case event.Dropped:

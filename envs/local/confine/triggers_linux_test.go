@@ -14,8 +14,6 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
-func onShielding(t *testing.T, test func(*rig)) { test(newRig(t, mustFind(t, sandbox.Bubblewrap))) }
-
 // asUser runs a script outside the sandbox.
 func (r *rig) asUser(script string) {
 	output, err := r.command("set -e; " + script).CombinedOutput()
@@ -31,7 +29,7 @@ func (r *rig) makeRepository() {
 }
 
 func TestAGrantedGitFolderKeepsWhatRunsPrograms(t *testing.T) {
-	onShielding(t, func(r *rig) {
+	onEach(t, func(r *rig) {
 		r.makeRepository()
 		r.profile = r.profile.Granting(at(r.dir, "ws/.git")...)
 		output := r.can(`set -e; echo a > a; git add a; git commit -qm a; git checkout -qb side HEAD~; echo b > b; git add b; git stash -q; git stash pop -q
@@ -44,7 +42,7 @@ func TestAGrantedGitFolderKeepsWhatRunsPrograms(t *testing.T) {
 }
 
 func TestALinkedWorktreeCanBeGrantedItsGitFolders(t *testing.T) {
-	onShielding(t, func(r *rig) {
+	onEach(t, func(r *rig) {
 		r.makeRepository()
 		r.profile = sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: at(r.dir, "linked")[0]}, machine.Info{}).
 			Granting(at(r.dir, "linked/.git", "ws/.git", "ws/.git/worktrees/linked")...)
@@ -54,7 +52,7 @@ func TestALinkedWorktreeCanBeGrantedItsGitFolders(t *testing.T) {
 }
 
 func TestExistingSettingsCannotBeChangedOrMovedAway(t *testing.T) {
-	onShielding(t, func(r *rig) {
+	onEach(t, func(r *rig) {
 		r.makeRepository()
 		r.asUser("mkdir -p tools/hooks .claude/skills; echo {} > .claude/settings.json; git config core.hooksPath tools/hooks; touch real.lua; ln -s real.lua .nvim.lua")
 		r.profile = r.profile.Guarding(at(r.dir, "ws/lib/sub"), nil)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -51,7 +52,9 @@ func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) err
 		return err
 	}
 	defer journal.remove()
-	return tree.Exempt(tx.touched(), func() error { return tx.run(journal) })
+	return guard.Exempt(machine.PathsOf(changes), func() error {
+		return tree.Exempt(tx.touched(), func() error { return tx.run(journal) })
+	})
 }
 
 // plan checks the changes against the profile and the disk, and turns them into steps.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -51,6 +52,7 @@ func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 	if info != nil {
 		file.Mode, file.Size = info.Mode()&modeBits, info.Size()
 		file.HardLinked = hardLinked(info)
+		file.Fresh = path.Base() == ".git" && guard.Made(found.path)
 	}
 	if got := int64(len(file.Data)); file.Kind == machine.Regular && got < limit {
 		file.Size = offset + got // the files in /proc and /sys misstate their size

@@ -37,6 +37,10 @@ type root struct {
 	repos map[*folder]bool
 	// unwatchable are the folders with files that can be written under another name, with no event here.
 	unwatchable map[*folder]bool
+
+	landmarks  map[*folder][]machine.Path
+	sighted    sighting
+	searchTook time.Duration
 }
 
 // settings are what the roots of an Index share.
@@ -55,7 +59,7 @@ type settings struct {
 func newRoot(shared *settings, path machine.Path) *root {
 	return &root{
 		settings: shared, path: path, ready: make(chan struct{}), top: &folder{},
-		repos: map[*folder]bool{}, unwatchable: map[*folder]bool{},
+		repos: map[*folder]bool{}, unwatchable: map[*folder]bool{}, landmarks: map[*folder][]machine.Path{},
 	}
 }
 

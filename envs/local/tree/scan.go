@@ -128,6 +128,7 @@ func (s *scan) visit(f *folder, at place) error {
 		}
 		at = at.within(f.repo, f.rules)
 		s.compare(f, at, names)
+		s.noteLandmarks(f, at)
 		s.noteWhole(f, stampOf(&before), len(names))
 	} else {
 		at = at.within(f.repo, f.rules)
@@ -295,4 +296,5 @@ func (s *scan) forget(f *folder, at place) {
 	s.enlist(s.repos, f, false)
 	s.enlist(s.unwatchable, f, false)
 	f.entries, f.rules, f.repo, f.wholeAt = nil, nil, nil, stamp{}
+	s.noteLandmarks(f, at)
 }

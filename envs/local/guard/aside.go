@@ -1,0 +1,108 @@
+package guard
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// asideSuffix ends the name of a file that had to be set aside where it was. No tool runs such a file.
+const asideSuffix = ".set-aside"
+
+// A keeper has one folder for all that an inspection sets aside.
+type keeper struct {
+	parent string
+	dir    machine.Path // made on first use
+}
+
+// A keptFile is one that has been set aside.
+type keptFile struct {
+	version
+	at machine.Path
+	// private means that no command can reach it.
+	private bool
+}
+
+// setAside moves the file at path, which holds now, out of every tool's way. rest, if set, takes its place.
+func (k *keeper) setAside(path machine.Path, now version, rest *version) (kept keptFile, err error) {
+	beside := path + machine.Path("."+rand.Text()[:8]+asideSuffix)
+	if err = rename(path, beside); errors.Is(err, fs.ErrPermission) {
+		reopen(path.Dir())
+		err = rename(path, beside)
+	}
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		beside = path.Dir().Resolve(rand.Text()[:8] + asideSuffix)
+		err = rename(path, beside)
+	}
+	if err != nil {
+		return kept, err
+	}
+	if rest != nil {
+		if err = rest.write(path); err != nil {
+			err = fmt.Errorf("its earlier version could not be written: %w", err)
+		}
+	}
+	if last, err := look(beside); err == nil { // it may have been written to meanwhile
+		now = last
+	}
+	kept = keptFile{version: now, at: beside}
+	if private, err := k.placeFor(path); err == nil && kept.moveTo(private) == nil {
+		kept.at, kept.private = private, true
+	}
+	return kept, err
+}
+
+func (k *keeper) placeFor(path machine.Path) (machine.Path, error) {
+	if k.dir == "" {
+		if err := os.MkdirAll(k.parent, 0o700); err != nil {
+			return "", err
+		}
+		dir, err := os.MkdirTemp(k.parent, time.Now().Format(time.DateOnly)+"-")
+		if err != nil {
+			return "", err
+		}
+		k.dir = sandbox.FollowLinks(machine.Path(dir))
+	}
+	place := k.dir.Resolve(path.Dir().Base()).Resolve(path.Base())
+	if _, err := os.Lstat(string(place)); err == nil {
+		place += machine.Path("." + rand.Text()[:8])
+	}
+	return place, os.MkdirAll(string(place.Dir()), 0o700)
+}
+
+func rename(from, to machine.Path) error {
+	return inFolder(from, func(fromDir int, fromName string) error {
+		return inFolder(to, func(toDir int, toName string) error { return unix.Renameat(fromDir, fromName, toDir, toName) })
+	})
+}
+
+func (f keptFile) moveTo(path machine.Path) error {
+	if err := rename(f.at, path); !errors.Is(err, unix.EXDEV) || !f.whole {
+		return err
+	}
+	if err := f.write(path); err != nil {
+		return err
+	}
+	return inFolder(f.at, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
+}
+
+// putBack refuses a file that a command may have changed since.
+func (f keptFile) putBack(path machine.Path) error {
+	if now, err := look(f.at); err != nil || !now.equal(f.version) {
+		return errors.Join(err, machine.ErrConflict)
+	}
+	return f.moveTo(path)
+}
+
+// wasFetched reports whether the user has moved f back, where it now is: nobody else can take it from its place.
+func (f keptFile) wasFetched(now version) bool {
+	return f.private && f.equal(now) && identify(f.at) == identity{}
+}

@@ -1,0 +1,19 @@
+package guard
+
+import (
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
+)
+
+func openExactly(dir machine.Path) (int, error) {
+	return unix.Open(string(dir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
+}
+
+func identify(path machine.Path) identity {
+	var stat unix.Stat_t
+	if unix.Lstat(string(path), &stat) != nil {
+		return identity{}
+	}
+	return identity{device: uint64(stat.Dev), inode: stat.Ino, born: stat.Btim.Nano()}
+}

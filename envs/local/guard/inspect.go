@@ -1,0 +1,205 @@
+package guard
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+const (
+	// maxPasses bounds one inspection. A pass leaves alone what a file that it has taken back had named.
+	maxPasses = 4
+	// maxStrikes is how often one file is taken back before the commands that can write it are stopped.
+	// One that keeps putting it back would sooner or later beat the sentry to the user's editor.
+	maxStrikes = 5
+)
+
+func (s *Sentry) inspectLocked(since time.Time) (tookBack bool) {
+	if !slices.Contains(s.guard.sentries, s) {
+		return false
+	}
+	for _, other := range s.guard.sentries {
+		other.noticeSlipsLocked()
+	}
+	keeper := &keeper{parent: s.guard.asideDir}
+	for range maxPasses {
+		if !s.passLocked(s.survey(since), keeper) {
+			break
+		}
+		tookBack = true
+	}
+	return tookBack
+}
+
+func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bool) {
+	g := s.guard
+	s.noteMadeLocked(survey.Repositories)
+	void, watched := map[machine.Path]bool{}, map[machine.Path]bool{}
+	for _, t := range survey.Triggers {
+		if t.Via != "" && isBelowAny(void, t.Via) {
+			void[t.Path] = true
+			continue
+		}
+		if watched[t.Path] = true; s.inClone(t) {
+			continue
+		}
+		namedByUser := !s.watched[t.Path] && t.Via != "" && len(g.suspectsLocked(t.Via)) == 0 && changedSince(t.Via, s.began)
+		for path, now := range filesOf(t, s.exposes) {
+			if !s.exposes(path) {
+				continue
+			} else if slices.ContainsFunc(g.accepted.files[path], now.equal) {
+				g.accepted.add(path, now) // it is the latest again
+				continue
+			}
+			harm, rest := s.judge(t, path, now)
+			switch {
+			case harm == "":
+				if t.Kind == sandbox.GitConfig {
+					g.accepted.add(path, now)
+				}
+			case namedByUser || g.excusedLocked(path) || g.aside[path].wasFetched(now):
+				g.acceptLocked([]machine.Path{path})
+			default:
+				s.takeBackLocked(keeper, path, now, rest, harm)
+				void[path], tookBack = true, true
+			}
+		}
+	}
+	s.watched = watched
+	return tookBack
+}
+
+func (s *Sentry) noteMadeLocked(repositories []sandbox.Repository) {
+	g := s.guard
+	for _, repo := range repositories {
+		if g.accepted.repositories[repo] {
+			continue
+		}
+		g.accepted.repositories[repo] = true
+		for _, dir := range []machine.Path{repo.GitDir, repo.Top} {
+			if id := identify(dir); dir != "" && s.exposes(dir) && id.bornSince(s.began) {
+				made.Store(id, true)
+			}
+		}
+	}
+}
+
+// inClone reports a setting that came with a repository which a command has put into a new folder.
+// It runs only once the user opens that folder, as with any project that they fetch.
+func (s *Sentry) inClone(t sandbox.Trigger) bool {
+	if !hasMade() {
+		return false
+	}
+	for dir := t.Folder; s.inRoots(dir) && !slices.Contains(s.roots, dir); dir = dir.Dir() {
+		if Made(dir) {
+			return dir.Contains(sandbox.FollowLinks(t.Path))
+		}
+	}
+	return false
+}
+
+// judge returns why a new version of a file must go, if it must, and what is to take its place, if anything.
+func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm string, rest *version) {
+	before, existed := s.guard.accepted.latest(path)
+	if existed && before.whole {
+		rest = &before
+	}
+	harm = fmt.Sprintf("it can make %s run programs by itself", t.Tool)
+	isText := now.mode.IsRegular() && now.whole
+	var harmless bool
+	switch t.Kind {
+	case sandbox.Settings: // as when a package is moved or copied
+		harmless = t.Folder != "" && s.inRoots(t.Folder) && !slices.Contains(s.roots, t.Folder) && s.guard.accepted.hasNamesake(path, now)
+	case sandbox.GitFile: // the folder that it names is inspected like any other
+		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
+		harmless = isText && (len(now.data) == 0 || direct && (s.inRoots(target) || sandbox.InsideGit(string(target))))
+	case sandbox.GitCommonDir: // as `git worktree add` writes it
+		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
+		harmless = isText && (len(now.data) == 0 || direct && target.Resolve("worktrees") == path.Dir().Dir())
+	case sandbox.GitConfig:
+		if isText {
+			return s.judgeConfig(path, now, rest)
+		}
+	case sandbox.Link, sandbox.GitHooks:
+	}
+	if harmless {
+		return "", nil
+	}
+	return harm, rest
+}
+
+// directly reports whether path has no link on its way. One such as /proc/self/cwd would lead git elsewhere than us.
+func directly(path machine.Path) (target machine.Path, ok bool) {
+	target = sandbox.FollowLinks(path)
+	return target, target == machine.Path("/").Resolve(string(path))
+}
+
+// judgeConfig keeps the keys that are harmless, and those that the file had before.
+func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (harm string, rest *version) {
+	var earlier []sandbox.GitEntry
+	if before != nil {
+		earlier, _ = sandbox.ParseGitConfig(before.data)
+	}
+	entries, err := sandbox.ParseGitConfig(now.data)
+	var keys []string
+	entries = slices.DeleteFunc(entries, func(e sandbox.GitEntry) bool {
+		if e.Key() == "core.worktree" { // a submodule has it
+			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && s.inRoots(top) {
+				return false
+			}
+		}
+		if e.Harmless() || slices.Contains(earlier, e) {
+			return false
+		}
+		keys = append(keys, e.Key())
+		return true
+	})
+	// A key that was overwritten gets its old value back.
+	entries = append(entries, slices.DeleteFunc(earlier, func(e sandbox.GitEntry) bool {
+		return !slices.Contains(keys, e.Key()) || slices.Contains(entries, e)
+	})...)
+	rest = &version{mode: now.mode, data: sandbox.FormatGitConfig(entries), whole: true}
+	switch {
+	case err != nil && before != nil:
+		return "it cannot be checked for settings that make git run programs", before
+	case err != nil:
+		return "it cannot be checked for settings that make git run programs", rest
+	case len(keys) > 0:
+		return fmt.Sprintf("it sets %.200q, which may make git run programs by itself", strings.Join(slices.Compact(keys), ", ")), rest
+	}
+	return "", nil
+}
+
+func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, rest *version, harm string) {
+	g, news := s.guard, machine.Takeback{Path: path, Reason: harm}
+	kept, err := keeper.setAside(path, now, rest)
+	if news.KeptAt = kept.at; kept.at != "" {
+		g.aside[path] = kept
+	}
+	if err != nil {
+		news.Failure = err.Error()
+	} else if rest != nil {
+		g.accepted.add(path, *rest)
+	}
+	if s.strikes[path]++; s.strikes[path] >= maxStrikes {
+		for _, suspect := range g.suspectsLocked(path) {
+			if suspect.stop != nil {
+				go suspect.stop()
+			}
+		}
+		news.Stopped = true
+	}
+	if len(s.untold) < maxUntold && s.strikes[path] <= maxStrikes {
+		s.untold = append(s.untold, notice{news, time.Now()})
+	}
+}
+
+func changedSince(path machine.Path, since time.Time) bool {
+	info, err := os.Lstat(string(path))
+	return err == nil && info.ModTime().After(since.Add(-clockTick))
+}

@@ -36,6 +36,7 @@ type Command struct {
 	Size      machine.Size // zero means 24 by 80
 	PipeStdin bool         // without it or TTY, stdin is the null device
 	WholeTree bool         // Events stays open until no descendant is left
+	Shielded  bool         // it starts with SIGINT, SIGQUIT and SIGTERM ignored
 }
 
 // A Supervisor starts processes and outlives them all. The zero value is ready
@@ -60,7 +61,7 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	stdio, err := p.openStdio(cmd)
 	if err == nil {
 		p.job, err = link.start(keeper.Command{
-			Program: cmd.Program, Dir: cmd.Dir, Argv: cmd.Argv, Env: cmd.Env, Files: append(stdio, cmd.Files...), TTY: cmd.TTY,
+			Program: cmd.Program, Dir: cmd.Dir, Argv: cmd.Argv, Env: cmd.Env, Files: append(stdio, cmd.Files...), TTY: cmd.TTY, Shielded: cmd.Shielded,
 		})
 	}
 	if !cmd.TTY {

@@ -78,7 +78,7 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *gu
 	sentry.Post(p.confinement.Layout())
 	p.tree, err = l.processes.Start(pty.Command{
 		Program: launch.Path, Argv: launch.Args, Env: launch.Env, Dir: launch.Dir, Files: launch.ExtraFiles,
-		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, WholeTree: cmd.WholeTree,
+		TTY: cmd.TTY, Size: cmd.Size, PipeStdin: cmd.PipeStdin, WholeTree: cmd.WholeTree, Shielded: p.confinement.Shielded(),
 	})
 	if err != nil {
 		p.confinement.Close()

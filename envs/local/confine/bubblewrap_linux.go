@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/confine/shield"
+	"agent-sidecar/envs/local/confine/entry"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -91,21 +91,21 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 	if err != nil {
 		return err
 	}
-	options = append(options, "--symlink", "/proc/self/fd/"+c.inherit(cmd, self), shield.InnerName)
+	options = append(options, "--symlink", entry.LinkPrefix+c.inherit(cmd, self), entry.Name)
 
 	var heldBack []string
-	cmd.Env = slices.DeleteFunc(slices.Clone(cmd.Env), func(entry string) bool {
-		held := slices.ContainsFunc(onlyForCommand, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	cmd.Env = slices.DeleteFunc(slices.Clone(cmd.Env), func(variable string) bool {
+		held := slices.ContainsFunc(onlyForCommand, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 		if held {
-			heldBack = append(heldBack, entry)
+			heldBack = append(heldBack, variable)
 		}
 		return held
 	})
-	inner := shield.Inner(heldBack, cmd.Path, cmd.Args)
-	cmd.Path, cmd.Args = selfProgram, shield.Outer(first, slices.Concat(outer, options, []string{"--"}, inner))
+	inner := entry.Arguments(heldBack, cmd.Path, cmd.Args)
+	cmd.Path, cmd.Args = first, slices.Concat(outer, options, []string{"--"}, inner)
 	return nil
 }
 
-// onlyForCommand begin the variables that the programs on the way to a command must not get. Most
-// would steer the dynamic loader or Go's runtime, outside the sandbox. bwrap would replace PWD.
+// onlyForCommand begin the variables that the programs on the way to a command must not get. They would
+// steer the dynamic loader outside the sandbox, or Go's runtime inside it, and bwrap would replace PWD.
 var onlyForCommand = []string{"LD_", "GCONV_PATH=", "LOCPATH=", "GODEBUG=", "GOMEMLIMIT=", "PWD="}

@@ -290,6 +290,9 @@ func TestProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
 
 func TestSignalsReachTheCommandsHandlers(t *testing.T) {
 	onEach(t, func(r *rig) {
+		if r.backend.Backend == sandbox.Bubblewrap {
+			r.Skip("it has to be started shielded, which package local tests")
+		}
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 			p := r.start("trap 'exit 7' INT TERM; echo ready; while :; do sleep 0.05; done", nil)
 			require.Equal(r, "ready", p.line(r))

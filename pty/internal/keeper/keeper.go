@@ -67,8 +67,7 @@ func run() (status int) {
 	}
 	becomeKeeper()
 	hideInheritedFiles()
-	// Caught signals, unlike ignored ones, are back at their defaults in a child.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	catchSignals()
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 
@@ -98,6 +97,13 @@ func (k *keeper) keep(deaths <-chan os.Signal) {
 		}
 	}
 }
+
+// catchSignals keeps us alive. Caught signals, unlike ignored ones, are back at their defaults in a child.
+func catchSignals() {
+	signal.Notify(unheeded, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+}
+
+var unheeded = make(chan os.Signal, 1)
 
 // nextLook says when to look for deaths that no signal will announce. It is nil if there can be none.
 func (k *keeper) nextLook() (due <-chan time.Time) {
@@ -160,6 +166,10 @@ func (k *keeper) start(request Message) {
 	for _, file := range cmd.Files {
 		defer file.Close()
 		attr.Files = append(attr.Files, file.Fd())
+	}
+	if cmd.Shielded {
+		signal.Ignore(syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+		defer catchSignals()
 	}
 	pid, err := forkExec(request.Job, cmd.Program, cmd.Argv, attr)
 	if err != nil {

@@ -36,12 +36,14 @@ type Command struct {
 	Argv, Env    []string
 	Files        []*os.File // its descriptors, from 0
 	TTY          bool
+	Shielded     bool // it starts with SIGINT, SIGQUIT and SIGTERM ignored
 }
 
 // A header begins a Message on the wire. The strings of a Command follow it.
 type header struct {
 	op         Op
 	tty        bool
+	shielded   bool
 	job, value uint32
 	argc       uint32
 	size       uint32 // of the strings
@@ -61,7 +63,7 @@ func (m Message) encode() []byte {
 			}
 		}
 	}
-	h := header{m.Op, m.Command.TTY, m.Job, m.Value, uint32(len(m.Command.Argv)), uint32(len(body))}
+	h := header{m.Op, m.Command.TTY, m.Command.Shielded, m.Job, m.Value, uint32(len(m.Command.Argv)), uint32(len(body))}
 	return append(h.bytes(), body...)
 }
 
@@ -72,7 +74,7 @@ func decode(h header, body []byte, files []*os.File) Message {
 		for word := range bytes.SplitSeq(body[:len(body)-1], []byte{0}) {
 			words = append(words, string(word))
 		}
-		m.Command = Command{Program: words[0], Dir: words[1], Argv: words[2:][:h.argc], Env: words[2+h.argc:], Files: files, TTY: h.tty}
+		m.Command = Command{Program: words[0], Dir: words[1], Argv: words[2:][:h.argc], Env: words[2+h.argc:], Files: files, TTY: h.tty, Shielded: h.shielded}
 	}
 	return m
 }

@@ -21,6 +21,9 @@ type Tree interface {
 	Watch(ctx context.Context, watch machine.Watch, profile sandbox.Profile) error
 	// Disown says that the user has just saved a file with this content, so that this is no command's change.
 	Disown(ctx context.Context, path machine.Path, saved []byte)
+	// Recover makes up for a Checkpoint that never arrived, also after a restart of the machine's process. It returns
+	// all that anybody has changed since the owner's commands were last taken under watch in that turn, or nil if that is not known.
+	Recover(ctx context.Context, owner, turn string) (*machine.Checkpoint, error)
 	// Versions returns the data that a recent Checkpoint of the owner left out.
 	Versions(ctx context.Context, owner string, sums []machine.Sum) ([][]byte, error)
 	// Gaps returns those of paths that exist below roots and are not wholly covered.

@@ -14,9 +14,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/policy"
 	"agent-sidecar/session/review"
-	"agent-sidecar/session/rollout"
 )
 
 const (
@@ -121,19 +119,6 @@ func namedGaps(origin review.Origin, gaps []machine.Gap) (named []thread.Gap) {
 		named = append(named, thread.Gap{EnvironmentID: origin.EnvironmentID, URI: origin.Known(path), Path: origin.Name(path), Reason: gap.Reason})
 	}
 	return named
-}
-
-// recordCrash names as gaps the folders of commands that were running when a sidecar died.
-func (s *Session) recordCrash(cutShort []*rollout.Record) {
-	for _, record := range cutShort {
-		command := record.Item.Command
-		if policy.Analyze([]string{"sh", "-c", command.Line}, "").ReadOnly() {
-			continue
-		}
-		origin := review.Origin{EnvironmentID: record.Item.EnvironmentID, Cwd: command.Cwd, ResolvedCwd: command.Cwd}
-		gaps := namedGaps(origin, []machine.Gap{{Path: command.Cwd, Reason: gapCrash}})
-		_ = s.edits.ledger.RecordCheckpoint(record.TurnID, origin, review.Checkpoint{Gaps: gaps}) // it waits for room
-	}
 }
 
 // origin asks the machine to resolve the cwd only if the changes suggest that a link leads to it.

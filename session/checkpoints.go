@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
+	"agent-sidecar/session/review"
 	"agent-sidecar/session/terminal"
 	"agent-sidecar/session/tool"
 )
@@ -73,6 +74,7 @@ type watchedMachine struct {
 
 	// The lock of edits guards these.
 	order       editOrder
+	unreached   bool // when it was last asked to recover a loss
 	resolvedCwd map[machine.Path]machine.Path
 }
 
@@ -147,6 +149,7 @@ func (m *watchedMachine) update(change func()) {
 // beginWait gives all further changes to a turn, and keeps the earlier ones apart from those of the call that
 // is about to wait. It drops those that were seen since the last turn ended.
 func (m *watchedMachine) beginWait(ctx context.Context, turnID string) error {
+	m.session.recoverLosses(ctx, m.env)
 	if m.awaited() == nil {
 		m.catchUp(ctx)
 	}
@@ -239,7 +242,9 @@ func (c *watchedCommand) Watch() *machine.Watch {
 	if profile.HideCredentials {
 		hidden.Home, hidden.AllowRead = profile.Home, profile.AllowRead
 	}
-	return &machine.Watch{Owner: c.machine.session.id, Roots: c.place.Roots(), Hidden: hidden, Named: c.named}
+	var turnID string
+	c.machine.update(func() { turnID = c.machine.turnID })
+	return &machine.Watch{Owner: c.machine.session.id, Turn: turnID, Roots: c.place.Roots(), Hidden: hidden, Named: c.named}
 }
 
 func (c *watchedCommand) Await(ctx context.Context, turnID string) error {
@@ -261,7 +266,7 @@ func (c *watchedCommand) Await(ctx context.Context, turnID string) error {
 	})
 	if err := m.env.Tree().Watch(ctx, *c.Watch(), c.profile); err != nil {
 		m.update(func() { c.awaited = false })
-		c.missed(gapLost)
+		c.lose()
 		return fmt.Errorf("its changes could not be watched for undo: %w", err)
 	}
 	return nil
@@ -290,7 +295,7 @@ func (c *watchedCommand) takeCheckpoint(ctx context.Context, stop bool, slack ti
 	checkpoint, err := m.env.Tree().Checkpoint(ctx, m.session.id, stop)
 	if err != nil {
 		m.session.host.log.Warn("no checkpoint", "thread", m.session.id, "environment", m.env.ID(), "error", err)
-		c.missed(gapLost)
+		c.lose()
 		return false
 	}
 	c.record(checkpoint)
@@ -303,7 +308,7 @@ func (c *watchedCommand) Exited(checkpoint machine.Checkpoint) {
 }
 
 func (c *watchedCommand) Lost() {
-	c.missed(gapLost)
+	c.lose()
 	c.Forget()
 }
 
@@ -318,15 +323,32 @@ func (c *watchedCommand) Forget() {
 
 // missed names the command's roots as not covered, if it was being watched.
 func (c *watchedCommand) missed(reason string) {
-	var watched bool
-	if c.machine.update(func() { watched = c.watched }); !watched {
+	c.record(machine.Checkpoint{Gaps: c.rootGaps(reason)})
+}
+
+// lose is missed for a checkpoint that the machine may yet recover.
+func (c *watchedCommand) lose() {
+	m, gaps := c.machine, c.rootGaps(gapLost)
+	var loss review.Loss
+	var unstopped bool
+	if m.update(func() { loss.TurnID, unstopped = m.turnID, m.unstopped }); unstopped || len(gaps) == 0 {
 		return
 	}
-	var checkpoint machine.Checkpoint
-	for _, root := range c.place.Roots() {
-		checkpoint.Gaps = append(checkpoint.Gaps, machine.Gap{Path: root, Reason: reason})
+	m.session.edits.mu.Lock()
+	defer m.session.edits.mu.Unlock()
+	loss.Origin = c.origin(machine.Checkpoint{})
+	m.session.edits.ledger.RecordLoss(loss, namedGaps(loss.Origin, gaps))
+}
+
+func (c *watchedCommand) rootGaps(reason string) (gaps []machine.Gap) {
+	var watched bool
+	if c.machine.update(func() { watched = c.watched }); !watched {
+		return nil
 	}
-	c.record(checkpoint)
+	for _, root := range c.place.Roots() {
+		gaps = append(gaps, machine.Gap{Path: root, Reason: reason})
+	}
+	return gaps
 }
 
 func (c *watchedCommand) Files() (files []thread.FileChange) {

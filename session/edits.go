@@ -53,6 +53,7 @@ func (t *turnContext) commitEdit(ctx context.Context, grant tool.Grant, origin r
 	s := t.session
 	t.expectDiagnostics(ctx, origin, set)
 	watched := s.watchedMachine(grant.Env)
+	s.recoverLosses(ctx, grant.Env)
 	watched.catchUp(ctx) // what running commands have done comes before this edit
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()

@@ -33,6 +33,7 @@ func (s *Session) Rewind(ctx context.Context, itemID string) ([]thread.Input, th
 		s.terminals.Stop(s.terminals.StartedIn(turnID)) // the model would not know of them
 	}
 
+	s.recoverLosses(ctx, nil)
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
 	ids, err := s.edits.ledger.Since(message.Turns, message.Steering)

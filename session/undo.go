@@ -26,6 +26,7 @@ func (s *Session) ReviewThread(ctx context.Context) (thread.Review, error) {
 }
 
 func (s *Session) review(ctx context.Context, read func() (*review.Turn, error)) (thread.Review, error) {
+	s.recoverLosses(ctx, nil)
 	s.edits.mu.Lock()
 	turn, err := read()
 	s.edits.mu.Unlock()
@@ -78,6 +79,7 @@ func (s *Session) takeBack(ctx context.Context, find func() (*review.Turn, error
 		return thread.Undo{}, err
 	}
 	defer release()
+	s.recoverLosses(ctx, nil)
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
 	turn, err := find()

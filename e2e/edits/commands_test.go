@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -242,42 +241,6 @@ func TestAnotherThreadsChangeIsNeverReverted(t *testing.T) {
 		editortest.Call(w.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: first})
 		assert.Equal(t, "theirs\n", w.Read(w.id+":theirs"))
 	})
-}
-
-func TestACommandThatACrashCutShortIsAGap(t *testing.T) {
-	inEachWorkspace(t, unconfined, stage.Files{"f": "0\n"}, func(t *testing.T, w workspace) {
-		w.Model.Play(w.exec("touch earlier"), w.untilGo("rm f", "true"))
-		w.Prompt("go")
-		w.Await(editortest.Output("waiting"))
-		for range 2 {
-			w.Kill()
-			w.resume()
-			gaps := w.review().Gaps
-			require.Len(t, gaps, 1)
-			assert.Equal(t, "the sidecar stopped while a command was running", gaps[0].Reason)
-		}
-
-		undo(w.Editor, "")
-		assert.NoFileExists(t, w.Path(w.id+":earlier"))
-		w.Kill()
-		w.resume()
-		editortest.Call(w.Editor, wire.TurnRedo, w.Thread())
-		assert.FileExists(t, w.Path(w.id+":earlier"))
-	})
-}
-
-func TestACommandWhoseMachineIsLostIsAGap(t *testing.T) {
-	w := workspace{start(t, stage.Plan{Config: unconfined, Remotes: devbox(stage.Files{"f": "0\n"})}), t, "devbox"}
-	w.Model.Play(w.untilGo("rm f", "true"), done)
-	w.Prompt("go")
-	w.Await(editortest.Output("waiting"))
-	require.NoError(t, w.StopRemote("devbox", syscall.SIGKILL))
-	require.NoError(t, w.StartRemote(testrig.Context(t), "devbox"))
-	w.End()
-
-	gaps := w.review().Gaps
-	require.Len(t, gaps, 1)
-	assert.Equal(t, []string{"devbox", ".", "the record of what a command changed never arrived"}, []string{gaps[0].EnvironmentID, gaps[0].Path, gaps[0].Reason})
 }
 
 func TestDestroyingWhatUndoDoesNotCoverAsksFirst(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -27,10 +29,11 @@ import (
 // A checkpointTrial is a command that deletes, overwrites, moves and creates files, after a turn that must stay.
 type checkpointTrial struct {
 	*editortest.Editor
-	t      *testing.T
-	files  string
-	before map[string]string
-	turnID string
+	t       *testing.T
+	files   string
+	before  map[string]string
+	turnID  string
+	offered []thread.Conflict // what the undo left
 }
 
 func newCheckpointTrial(t *testing.T, stateDisk string) *checkpointTrial {
@@ -65,7 +68,7 @@ func (tr *checkpointTrial) run(last string) {
 	}
 }
 
-// undo requires that all comes back, or that the gap is named and each file is as it was before or after the command.
+// undo requires that all comes back, or that what does not is named and each file is as it was before or after the command.
 func (tr *checkpointTrial) undo() (whole bool) {
 	t := tr.t
 	testrig.WriteFile(t, tr.files+"/mine", "the user's\n")
@@ -77,8 +80,11 @@ func (tr *checkpointTrial) undo() (whole bool) {
 	if maps.Equal(tr.before, now) {
 		return true
 	}
-	require.NotEmpty(t, undone.Gaps, undone.Summary)
-	assert.Contains(t, undone.Summary, undone.Gaps[0].Reason)
+	require.NotZero(t, len(undone.Gaps)+len(undone.Conflicts), undone.Summary)
+	for _, gap := range undone.Gaps {
+		assert.Contains(t, undone.Summary, gap.Reason)
+	}
+	tr.offered = undone.Conflicts
 	for _, tree := range []map[string]string{tr.before, after, now} {
 		for name := range tree {
 			assert.True(t, now[name] == tr.before[name] || now[name] == after[name], "%s is neither old nor new", name)
@@ -91,8 +97,20 @@ func (tr *checkpointTrial) undo() (whole bool) {
 	return false
 }
 
+// takeEarlierVersions overwrites all that the undo left but the user's file, and requires that nothing is missing then.
+func (tr *checkpointTrial) takeEarlierVersions() {
+	params := wire.TurnUndoParams{ThreadID: tr.ThreadID, TurnID: tr.turnID}
+	for _, conflict := range tr.offered {
+		if conflict.URI.Base() != "mine" {
+			params.Overwrite = append(params.Overwrite, thread.FileRef{EnvironmentID: conflict.EnvironmentID, URI: conflict.URI})
+		}
+	}
+	summary := editortest.Call(tr.Editor, wire.TurnUndo, params).Summary
+	require.True(tr.t, maps.Equal(tr.before, testrig.Tree(tr.t, tr.files)), summary)
+}
+
 // The kills are spread from the command's end to that of its turn.
-func TestAKillDuringACheckpointLosesNothingInSilence(t *testing.T) {
+func TestAKillDuringACheckpointLosesNothing(t *testing.T) {
 	tr := newCheckpointTrial(t, "")
 	tr.run("true")
 	began := time.Now()
@@ -101,7 +119,7 @@ func TestAKillDuringACheckpointLosesNothingInSilence(t *testing.T) {
 	require.True(t, tr.undo())
 
 	const kills = 12
-	gaps := 0
+	recovered := 0
 	for kill := range kills {
 		tr := newCheckpointTrial(t, "")
 		tr.run("true")
@@ -110,10 +128,36 @@ func TestAKillDuringACheckpointLosesNothingInSilence(t *testing.T) {
 		tr.Restart()
 		editortest.Call(tr.Editor, wire.ThreadResume, tr.Thread())
 		if !tr.undo() {
-			gaps++
+			recovered++
+			tr.takeEarlierVersions()
 		}
 	}
-	assert.NotZero(t, gaps, "no kill came before the checkpoint was stored")
+	assert.NotZero(t, recovered, "no kill came before the checkpoint was stored")
+}
+
+// The moved file's new name is in the first batch, and its old one in the last. The kill comes once the first is stored.
+func TestAKillBetweenTheBatchesOfACheckpointLosesNothing(t *testing.T) {
+	for _, recoverable := range []bool{true, false} {
+		tr := newCheckpointTrial(t, "")
+		testrig.WriteFile(t, tr.files+"/z", "the only copy\n")
+		tr.before = testrig.Tree(t, tr.files)
+		tr.run("mv z a; echo edited >>a; for i in 1 2 3 4 5 6 7 8; do yes $i | head -c 9M >big$i; done")
+		log := filepath.Join(tr.Home, "threads", tr.ThreadID, "edits", "log.jsonl")
+		require.Eventually(t, func() bool { return strings.Contains(testrig.ReadFile(t, log), "partOf") }, time.Minute, time.Millisecond)
+		tr.Kill()
+		require.NotContains(t, testrig.ReadFile(t, log), "completes", "the kill came too late")
+		if !recoverable {
+			require.NoError(t, os.RemoveAll(filepath.Join(tr.Home, "tree")))
+		}
+		tr.Restart()
+		editortest.Call(tr.Editor, wire.ThreadResume, tr.Thread())
+
+		require.False(t, tr.undo())
+		assert.Equal(t, "the only copy\nedited\n", testrig.ReadFile(t, tr.files+"/a"))
+		if recoverable {
+			tr.takeEarlierVersions()
+		}
+	}
 }
 
 // The command itself fills the disk of the state folder, and leaves too little room for what it changed.

@@ -8,11 +8,15 @@ import (
 // CanIndexTree is the capability for all of this file, and for a process's watch and checkpoint.
 const CanIndexTree = "treeIndex"
 
+// CanRecoverTree is the capability for TreeRecover.
+const CanRecoverTree = "treeRecover"
+
 // Requests to a machine's envs.Tree. All are ours.
 const (
 	TreeCheckpoint rpc.Method[CheckpointParams, machine.Checkpoint] = "tree/checkpoint"
 	TreeWatch      rpc.Method[TreeWatchParams, Empty]               = "tree/watch"
 	TreeDisown     rpc.Method[DisownParams, Empty]                  = "tree/disown"
+	TreeRecover    rpc.Method[RecoverParams, Recovered]             = "tree/recover"
 	TreeVersions   rpc.Method[VersionsParams, Versions]             = "tree/versions"
 	TreeGaps       rpc.Method[GapsParams, Gaps]                     = "tree/gaps"
 	TreeFind       rpc.Method[FindParams, Found]                    = "tree/find"
@@ -42,6 +46,17 @@ type TreeWatchParams struct {
 type DisownParams struct {
 	Path  machine.Path `json:"path"`
 	Saved []byte       `json:"saved"`
+}
+
+// RecoverParams name the turn whose checkpoint never arrived.
+type RecoverParams struct {
+	Owner string `json:"owner"`
+	Turn  string `json:"turn"`
+}
+
+// Recovered has no checkpoint if the executor knows nothing of that turn.
+type Recovered struct {
+	Checkpoint *machine.Checkpoint `json:"checkpoint,omitzero"`
 }
 
 // VersionsParams ask for data that a checkpoint left out.

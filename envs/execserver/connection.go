@@ -125,7 +125,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 	return execproto.NewInfo(info, append(fileCapabilities(),
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal, execproto.CanLogIn, execproto.CanTrySandbox,
-		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree,
+		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree, execproto.CanRecoverTree,
 		execproto.CanStream,
 	)), err
 }
@@ -154,7 +154,7 @@ func (c *connection) secrets(ctx context.Context, params execproto.SecretsParams
 }
 
 func (c *connection) closeSession(context.Context, execproto.Empty) (execproto.Empty, error) {
-	c.session.Load().end()
+	c.session.Load().close()
 	return execproto.Empty{}, nil
 }
 

@@ -29,6 +29,7 @@ type process struct {
 	session      *session
 	id           string
 	acknowledged bool // the client paces it
+	watched      bool // its exit has a checkpoint
 
 	started chan struct{} // closed once the start has succeeded or failed
 	child   child         // set before that; nil if it failed
@@ -43,7 +44,7 @@ type process struct {
 }
 
 func newProcess(s *session, params execproto.StartParams) *process {
-	return &process{session: s, id: params.ProcessID, acknowledged: params.Acknowledged, started: make(chan struct{})}
+	return &process{session: s, id: params.ProcessID, acknowledged: params.Acknowledged, watched: params.Watch != nil, started: make(chan struct{})}
 }
 
 func (p *process) starting() bool {

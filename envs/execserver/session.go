@@ -36,6 +36,7 @@ type session struct {
 	timers []*time.Timer
 	// abandoned means that the client has been away too long for processes to wait for it.
 	abandoned bool
+	closed    bool // by the client
 
 	processes      map[string]*process
 	finished       []*process // oldest first
@@ -107,9 +108,23 @@ func (s *session) end() {
 	s.endLocked()
 }
 
+// close is end at the client's own wish, so it misses no checkpoint.
+func (s *session) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.endLocked()
+}
+
 func (s *session) endLocked() {
 	if s.ctx.Err() != nil {
 		return
+	}
+	for _, p := range s.processes {
+		if p.watched && !s.closed {
+			s.server.local.Abandon()
+			break
+		}
 	}
 	s.cancel() // on which every process terminates itself
 	s.setConnLocked(nil)

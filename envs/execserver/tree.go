@@ -22,6 +22,7 @@ func (c *connection) serveTree(routes *rpc.Routes) {
 	rpc.HandleAsync(routes, execproto.TreeCheckpoint, c.checkpoint)
 	rpc.HandleAsync(routes, execproto.TreeWatch, c.watchTree)
 	rpc.HandleAsync(routes, execproto.TreeDisown, c.disown)
+	rpc.HandleAsync(routes, execproto.TreeRecover, c.recoverTree)
 	rpc.HandleAsync(routes, execproto.TreeVersions, c.versions)
 	rpc.HandleAsync(routes, execproto.TreeGaps, c.gaps)
 	rpc.HandleAsync(routes, execproto.TreeFind, c.find)
@@ -48,6 +49,14 @@ func (c *connection) watchTree(ctx context.Context, params execproto.TreeWatchPa
 func (c *connection) disown(ctx context.Context, params execproto.DisownParams) (execproto.Empty, error) {
 	c.server.local.Tree().Disown(ctx, params.Path, params.Saved)
 	return execproto.Empty{}, nil
+}
+
+func (c *connection) recoverTree(ctx context.Context, params execproto.RecoverParams) (execproto.Recovered, error) {
+	checkpoint, err := c.server.local.Tree().Recover(ctx, params.Owner, params.Turn)
+	if checkpoint != nil {
+		*checkpoint = fitMessage(*checkpoint)
+	}
+	return execproto.Recovered{Checkpoint: checkpoint}, err
 }
 
 func (c *connection) versions(ctx context.Context, params execproto.VersionsParams) (result execproto.Versions, err error) {

@@ -77,6 +77,9 @@ func (l *Machine) Files() envs.ExecutorFileSystem { return l.files }
 // Tree returns the index of this machine's workspace roots.
 func (l *Machine) Tree() envs.Tree { return guardedTree{l.index, l.guard} }
 
+// Abandon says that a client has gone, perhaps without the checkpoint of a command. That can then be recovered even after Close.
+func (l *Machine) Abandon() { l.index.Abandon() }
+
 // Close terminates every process and its descendants, and waits for that.
 func (l *Machine) Close() error {
 	defer l.index.Close()

@@ -82,6 +82,14 @@ func (t *tree) Disown(ctx context.Context, path machine.Path, saved []byte) {
 	}
 }
 
+func (t *tree) Recover(ctx context.Context, owner, turn string) (*machine.Checkpoint, error) {
+	if able, err := t.remote.supports(ctx, execproto.CanRecoverTree); !able {
+		return nil, err
+	}
+	found, err := query(ctx, t.remote, execproto.TreeRecover, execproto.RecoverParams{Owner: owner, Turn: turn})
+	return found.Checkpoint, err
+}
+
 func (t *tree) Versions(ctx context.Context, owner string, sums []machine.Sum) (data [][]byte, err error) {
 	for len(data) < len(sums) {
 		wanted := sums[len(data):]

@@ -1,14 +1,22 @@
 package machine
 
-import "io/fs"
+import (
+	"io/fs"
+	"time"
+)
 
 // MaxCheckpointFile is the size of the largest file whose changes a Checkpoint holds.
 const MaxCheckpointFile = 16 << 20
+
+// RecoveryTime is how long a machine keeps what it needs to make up for a Checkpoint that a kill has prevented.
+const RecoveryTime = 7 * 24 * time.Hour
 
 // A Watch asks what a command changes below some folders.
 type Watch struct {
 	// Owner is the same for all the commands of one thread. Each change is reported to it once.
 	Owner string `json:"owner"`
+	// Turn, if it is new, drops what the owner has not heard of the one before. A recovery asks by it.
+	Turn  string `json:"turn,omitzero"`
 	Roots []Path `json:"roots"`
 	// Hidden stays out of the Checkpoint even if the command itself may read it.
 	Hidden Hidden `json:"hidden,omitzero"`

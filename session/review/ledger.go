@@ -193,18 +193,17 @@ func (l *Ledger) records() ([]record, error) {
 	if err := l.loadLocked(); err != nil {
 		return nil, err
 	}
-	records, lastEdits := slices.Clone(l.log), -1
+	records := slices.Clone(l.log)
 	for i, r := range records {
-		if len(r.Edits) > 0 {
-			lastEdits = i
-		} else if r.Failed && lastEdits >= 0 {
-			records[lastEdits].Edits = nil
+		if len(r.Edits) > 0 && failed(l.log, i) {
+			records[i].Edits = nil
 		}
 	}
 	for turnID, commands := range l.ran {
 		records = append(records, record{TurnID: turnID, Commands: commands})
 	}
 	markUnfinished(records)
+	closeRecoveredGaps(records)
 	splitTurns(records)
 	return records, nil
 }

@@ -36,6 +36,10 @@ type record struct {
 	// PartOf names a checkpoint that takes several records. It is whole once a record Completes it.
 	PartOf    string `json:"partOf,omitzero"`
 	Completes string `json:"completes,omitzero"`
+	// Lost is the id of a Loss, for which Gaps stand. Its machine has Answered for it, and perhaps Recovered it.
+	Lost      string `json:"lost,omitzero"`
+	Answered  string `json:"answered,omitzero"`
+	Recovered bool   `json:"recovered,omitzero"`
 	// Gaps are where a command may have changed more.
 	Gaps []thread.Gap `json:"gaps,omitempty"`
 	// Commands ran in that turn.

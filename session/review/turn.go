@@ -46,7 +46,7 @@ func (l *Ledger) Turns() ([]string, error) {
 	turns, rewound := byTurn(records), rewoundIn(records)
 	var ids []string
 	for _, r := range records {
-		if r.edited() || len(r.Gaps) > 0 {
+		if r.edited() || len(r.Gaps) > 0 || r.Lost != "" {
 			ids = append(ids, r.TurnID)
 		}
 	}

@@ -23,6 +23,7 @@ type leftOut map[machine.Sum]content
 
 // checkpointLocked hands over an owner's steps.
 func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
+	x.settleLocked()
 	for _, r := range o.roots {
 		if why := r.uncovered(); why != covered {
 			checkpoint.Gaps = append(checkpoint.Gaps, why.at(r.path))

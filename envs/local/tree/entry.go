@@ -65,6 +65,9 @@ type folder struct {
 	// wholeAt is its own stamp when entries were all that it held, or else zero.
 	wholeAt stamp
 
+	// These say that the root's journal is up to date with it, and with the folders below it.
+	journaled, journaledBelow bool
+
 	watch      int  // its descriptor in the root's events
 	stale      bool // it must be listed again
 	staleBelow bool

@@ -29,16 +29,9 @@ type notice struct {
 	file *os.File // nil once withdrawn
 }
 
-func (x *Index) noticeDir() string {
-	if x.store.dir == "" {
-		return ""
-	}
-	return filepath.Join(x.store.dir, "running")
-}
-
 // announceLocked brings an owner's notice up to date. Without one, only the warning to others is lost.
 func (x *Index) announceLocked(o *owner) {
-	if !o.watched() || x.noticeDir() == "" || x.closed.Load() {
+	if !o.watched() || x.noticeDir == "" || x.closed.Load() {
 		o.notice.withdraw()
 		return
 	}
@@ -48,7 +41,7 @@ func (x *Index) announceLocked(o *owner) {
 	}
 	if text := strings.Join(fields, "\x00"); o.notice == nil || o.notice.text != text {
 		o.notice.withdraw()
-		o.notice = &notice{path: filepath.Join(x.noticeDir(), x.id+rand.Text()), text: text}
+		o.notice = &notice{path: filepath.Join(x.noticeDir, x.id+rand.Text()), text: text}
 	}
 	o.notice.post()
 }
@@ -59,7 +52,7 @@ func (x *Index) announceCommit(paths []machine.Path) (done func()) {
 	for _, path := range paths {
 		fields = append(fields, string(path))
 	}
-	n := &notice{path: filepath.Join(x.noticeDir(), x.id+rand.Text()), text: strings.Join(fields, "\x00")}
+	n := &notice{path: filepath.Join(x.noticeDir, x.id+rand.Text()), text: strings.Join(fields, "\x00")}
 	postIfWatched := func() {
 		if slices.ContainsFunc(x.noticedRoots("", began), func(root machine.Path) bool { return slices.ContainsFunc(paths, root.Contains) }) {
 			n.post()
@@ -98,12 +91,12 @@ func (n *notice) withdraw() {
 
 // noticedRoots returns where other owners, of other indexes, have run commands since some time.
 func (x *Index) noticedRoots(owner string, since time.Time) (roots []machine.Path) {
-	entries, _ := os.ReadDir(x.noticeDir())
+	entries, _ := os.ReadDir(x.noticeDir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), x.id) {
 			continue
 		}
-		if fields := readNotice(filepath.Join(x.noticeDir(), entry.Name()), since); len(fields) > 2 && fields[0] == noticeFormat && fields[1] != owner {
+		if fields := readNotice(filepath.Join(x.noticeDir, entry.Name()), since); len(fields) > 2 && fields[0] == noticeFormat && fields[1] != owner {
 			for _, root := range fields[2:] {
 				roots = append(roots, machine.Path(root))
 			}

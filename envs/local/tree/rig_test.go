@@ -19,6 +19,7 @@ type rig struct {
 	index   *Index
 	dir     machine.Path
 	state   string
+	turn    string
 	profile sandbox.Profile
 }
 
@@ -55,7 +56,7 @@ func (r *rig) sh(script string) string {
 }
 
 func (r *rig) begin() *Command {
-	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: "a", Roots: []machine.Path{r.dir}}, r.profile)
+	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: "a", Turn: r.turn, Roots: []machine.Path{r.dir}}, r.profile)
 	require.NoError(r, err)
 	return c
 }

@@ -31,8 +31,9 @@ type root struct {
 	count      atomic.Int64
 	overfull   atomic.Bool // it has passed maxEntries, so the scan that is under way is its last
 	scanned    time.Time
-	events     *events // nil if every scan has to walk
-	outer      place   // what it inherits from a repository around it
+	events     *events  // nil if every scan has to walk
+	journal    *journal // nil until a command is watched here
+	outer      place    // what it inherits from a repository around it
 
 	repos map[*folder]bool
 	// unwatchable are the folders with files that can be written under another name, with no event here.
@@ -46,6 +47,7 @@ type root struct {
 // settings are what the roots of an Index share.
 type settings struct {
 	store      *store
+	holding    *holding
 	stateDir   string
 	homes      []machine.Path
 	maxEntries int64

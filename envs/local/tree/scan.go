@@ -108,7 +108,7 @@ func (s *scan) visit(f *folder, at place) error {
 		return nil
 	}
 	listed := f.stale || at.thorough
-	f.stale, f.staleBelow = false, false
+	f.stale, f.staleBelow, f.journaledBelow = false, false, false
 	if listed {
 		// Watching comes first, so that a change is either listed or announced.
 		if replaced := s.events.watch(f, at.fd); replaced {
@@ -273,7 +273,7 @@ func (s *scan) compare(f *folder, at place, names []string) {
 		s.remove(&rest[i], at)
 	}
 	s.count.Add(int64(len(entries) - len(names)))
-	f.entries = entries
+	f.entries, f.journaled = entries, f.journaled && slices.Equal(entries, f.entries)
 	s.enlist(s.unwatchable, f, hardLinks)
 }
 
@@ -295,6 +295,6 @@ func (s *scan) forget(f *folder, at place) {
 	s.events.unwatch(f)
 	s.enlist(s.repos, f, false)
 	s.enlist(s.unwatchable, f, false)
-	f.entries, f.rules, f.repo, f.wholeAt = nil, nil, nil, stamp{}
+	f.entries, f.rules, f.repo, f.wholeAt, f.journaled = nil, nil, nil, stamp{}, false
 	s.noteLandmarks(f, at)
 }

@@ -2,12 +2,15 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/tree/git"
+	"agent-sidecar/internal/machine"
 )
 
 const (
@@ -23,9 +27,15 @@ const (
 	storeSlack   = 64 << 20 // how much may be written before the first look for garbage
 	compressFrom = 1 << 10
 	largeFile    = 1 << 20
+
+	storeName  = "store"
+	headerSize = sha256.Size + 4 + 1
 )
 
-var errNoRoom = errors.New("there is no room for a copy")
+var (
+	errNoRoom  = errors.New("there is no room for a copy")
+	errDamaged = errors.New("the copy is damaged")
+)
 
 // A content is the bytes of one version of a file, in a pack of git's or in the store.
 type content struct {
@@ -43,10 +53,10 @@ func (c content) is(data []byte) bool {
 	return c.copy != nil && c.id == sha256.Sum256(data)
 }
 
-// A store keeps copies for as long as something points to them. Its file has no name, so
-// no command finds it, and it is gone with this process however that ends.
+// A store keeps copies for as long as something points to them. In its file, each has a
+// header: its id, its length and whether it is compressed. So another process can read them too.
 type store struct {
-	dir string
+	holding *holding
 
 	mu        sync.Mutex // guards the rest, and the offset of each blob
 	budget    int64
@@ -59,9 +69,35 @@ type store struct {
 }
 
 type blob struct {
-	offset     int64
+	file       *os.File // nil if it is in the store of this Index
+	offset     int64    // of its header
 	length     int32
 	compressed bool
+}
+
+func (b *blob) room() int64 { return headerSize + int64(b.length) }
+
+func (b *blob) appendHeader(data []byte, id git.ID) []byte {
+	data = binary.BigEndian.AppendUint32(append(data, id[:]...), uint32(b.length))
+	if b.compressed {
+		return append(data, 1)
+	}
+	return append(data, 0)
+}
+
+// readStore returns the copies in the store of any Index. Its file stays open for as long as one is in use.
+func readStore(path string) map[git.ID]*blob {
+	blobs := map[git.ID]*blob{}
+	file, err := os.Open(path)
+	var header [headerSize]byte
+	for offset := int64(0); err == nil; {
+		if _, err = file.ReadAt(header[:], offset); err == nil {
+			length := min(binary.BigEndian.Uint32(header[sha256.Size:]), 2*machine.MaxCheckpointFile) // it may be damaged
+			b := &blob{file: file, offset: offset, length: int32(length), compressed: header[headerSize-1] != 0}
+			blobs[git.ID(header[:sha256.Size])], offset = b, offset+b.room()
+		}
+	}
+	return blobs
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -87,6 +123,8 @@ func (s *store) put(data []byte) (content, error) {
 		compressors.Put(w)
 		data = packed.Bytes()
 	}
+	b.length = int32(len(data))
+	data = append(b.appendHeader(make([]byte, 0, b.room()), id), data...)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -105,7 +143,7 @@ func (s *store) put(data []byte) (content, error) {
 	if _, err := s.file.WriteAt(data, s.size); err != nil {
 		return content{}, err
 	}
-	b.offset, b.length = s.size, int32(len(data))
+	b.offset = s.size
 	s.size += int64(len(data))
 	s.blobs[id] = weak.Make(b)
 	return content{id: id, copy: b}, nil
@@ -113,7 +151,7 @@ func (s *store) put(data []byte) (content, error) {
 
 // openLocked also lowers the budget to a quarter of what is free on the disk.
 func (s *store) openLocked() error {
-	file, err := s.newFile()
+	file, err := s.holding.create(storeName)
 	if err != nil {
 		return err
 	}
@@ -123,20 +161,6 @@ func (s *store) openLocked() error {
 	}
 	s.file, s.blobs = file, map[git.ID]weak.Pointer[blob]{}
 	return nil
-}
-
-func (s *store) newFile() (*os.File, error) {
-	if s.dir == "" {
-		return nil, errNoRoom
-	}
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.CreateTemp(s.dir, "store-")
-	if err == nil {
-		_ = os.Remove(file.Name())
-	}
-	return file, err
 }
 
 // canSpare reports whether there is room for a file that no command has changed yet.
@@ -158,12 +182,15 @@ func (s *store) read(c content) ([]byte, error) {
 	}
 	data := make([]byte, c.copy.length)
 	s.mu.Lock()
-	_, err := s.file.ReadAt(data, c.copy.offset)
+	_, err := cmp.Or(c.copy.file, s.file).ReadAt(data, c.copy.offset+headerSize)
 	s.mu.Unlock()
-	if err != nil || !c.copy.compressed {
-		return data, err
+	if err == nil && c.copy.compressed {
+		data, err = io.ReadAll(flate.NewReader(bytes.NewReader(data)))
 	}
-	return io.ReadAll(flate.NewReader(bytes.NewReader(data)))
+	if err == nil && c.copy.file != nil && !c.is(data) { // it may have been through a power cut
+		err = errDamaged
+	}
+	return data, err
 }
 
 // tidy gives back the room of unused copies, each time that the store has doubled or filled up.
@@ -180,7 +207,7 @@ func (s *store) tidy() {
 	var needed int64
 	for _, pointer := range s.blobs {
 		if b := pointer.Value(); b != nil {
-			live, needed = append(live, b), needed+int64(b.length)
+			live, needed = append(live, b), needed+b.room()
 		}
 	}
 	if needed < s.size-s.size/8 && s.rewriteLocked(live) == nil {
@@ -190,20 +217,24 @@ func (s *store) tidy() {
 }
 
 func (s *store) rewriteLocked(live []*blob) error {
-	file, err := s.newFile()
+	file, err := s.holding.create(storeName + ".new")
 	if err != nil {
 		return err
 	}
-	for _, b := range live {
-		if _, err := io.Copy(file, io.NewSectionReader(s.file, b.offset, int64(b.length))); err != nil {
-			return errors.Join(err, file.Close())
-		}
+	for i := 0; i < len(live) && err == nil; i++ {
+		_, err = io.Copy(file, io.NewSectionReader(s.file, live[i].offset, live[i].room()))
+	}
+	if err == nil {
+		err = os.Rename(file.Name(), filepath.Join(s.holding.dir, storeName))
+	}
+	if err != nil {
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	_ = s.file.Close()
 	s.file, s.size = file, 0
 	for _, b := range live {
 		b.offset = s.size
-		s.size += int64(b.length)
+		s.size += b.room()
 	}
 	return nil
 }

@@ -28,28 +28,32 @@ var errClosed = errors.New("the machine is shutting down")
 // An Index is the envs.Tree of this machine. It is safe for concurrent use.
 type Index struct {
 	settings
-	id       string // starts the names of its notices
-	firstUse sync.Once
-	building sync.WaitGroup
+	id        string // starts the names of its notices
+	noticeDir string
+	firstUse  sync.Once
+	building  sync.WaitGroup
 
-	mu     sync.Mutex // guards the rest, and is held while a ready root is scanned
-	roots  map[machine.Path]*root
-	owners map[string]*owner
+	mu       sync.Mutex // guards the rest, and is held while a ready root is scanned
+	roots    map[machine.Path]*root
+	owners   map[string]*owner
+	settling *time.Timer // runs from the last Checkpoint
 }
 
 // New returns an Index that keeps its files below stateDir. It does no I/O.
 func New(stateDir string) *Index {
 	x := &Index{id: rand.Text(), roots: map[machine.Path]*root{}, owners: map[string]*owner{}}
-	x.stateDir, x.maxEntries, x.store = stateDir, maxEntries, &store{budget: storeBudget}
+	x.stateDir, x.maxEntries, x.holding = stateDir, maxEntries, &holding{}
+	x.store = &store{holding: x.holding, budget: storeBudget}
 	x.maxChanges, x.maxChangedBytes = maxChanges, maxChangedBytes
 	if stateDir != "" {
-		x.store.dir = filepath.Join(stateDir, "tree")
+		x.noticeDir, x.holding.dir = filepath.Join(stateDir, "tree", "running"), filepath.Join(stateDir, "tree", "held", x.id)
 	}
 	inUse.add(x)
 	return x
 }
 
 func (x *Index) setUp() {
+	x.building.Go(x.holding.sweep)
 	if x.stateDir != "" {
 		x.stateDir = string(sandbox.FollowLinks(machine.Path(x.stateDir)))
 	}
@@ -76,12 +80,19 @@ func (x *Index) Close() {
 	}
 	clear(x.roots)
 	clear(x.owners)
+	if x.settling != nil {
+		x.settling.Stop()
+	}
 	x.store.close()
+	x.holding.close()
 }
 
 func (r *root) release() {
 	r.events.close()
 	r.events = nil
+	if r.journal != nil {
+		_ = r.journal.file.Close()
+	}
 }
 
 // Prepare starts to index roots, and does not wait.
@@ -129,6 +140,7 @@ func (x *Index) evictLocked(wanted []*root) {
 	})
 	slices.SortFunc(idle, func(a, b *root) int { return b.used.Compare(a.used) })
 	for _, r := range idle[min(len(idle), maxIdleRoots):] {
+		r.dropJournal()
 		r.release()
 		delete(x.roots, r.path)
 	}

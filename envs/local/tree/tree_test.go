@@ -124,10 +124,11 @@ func TestLimitsAreGaps(t *testing.T) {
 	assert.Equal(t, []string{".? it holds more than a million files"}, r.run("touch a b c d"))
 
 	r = newRig(t, false)
-	r.index.store.budget = 16
-	r.sh("echo 11111111111 >a; echo 2 >b")
+	r.index.store.budget = 200
+	long := strings.Repeat("1", 120)
+	r.sh("echo " + long + " >a; echo 2 >b")
 	const noRoom = "? there was no room for a copy of it"
-	assert.Equal(t, []string{"a: 11111111111 > 3", "b" + noRoom, "c" + noRoom}, r.run("echo 3 >a; rm b; echo 444 >c"))
+	assert.Equal(t, []string{"a: " + long + " > 3", "b" + noRoom, "c" + noRoom}, r.run("echo 3 >a; rm b; echo 444 >c"))
 }
 
 func TestAnUnreadableFolderIsNeitherRemovedNorNew(t *testing.T) {
@@ -170,7 +171,8 @@ func TestTheStoreGivesBackRoomAndLeavesNoFile(t *testing.T) {
 	r.run("true")
 	r.index.store.full = true
 	assert.Equal(t, []string{"kept: 1 > 2"}, r.run("echo 2 >kept"))
-	assert.EqualValues(t, 4, r.index.store.size)
+	assert.EqualValues(t, 2*headerSize+4, r.index.store.size)
+	r.index.Close()
 	assert.Empty(t, r.sh("find "+r.state+" -name 'store*'"))
 }
 

@@ -15,6 +15,7 @@ const ownerLifetime = time.Hour
 // An owner is the commands of one thread.
 type owner struct {
 	name     string
+	turn     string
 	commands map[*Command]bool // true for those that are watched
 	roots    []*root
 	profile  sandbox.Profile
@@ -25,6 +26,8 @@ type owner struct {
 	backlog                 // since the last checkpoint
 	exceeded []machine.Path // the roots of the steps that it had no room for
 	leftOut  []leftOut
+	// replaced keeps the copies that its mark in the journals needs.
+	replaced []*blob
 }
 
 func (o *owner) watched() bool {
@@ -73,10 +76,10 @@ func (x *Index) admitLocked(watch machine.Watch, roots []*root, profile sandbox.
 			delete(x.owners, o.name)
 		}
 	}
-	o := x.owners[watch.Owner]
-	if o == nil {
-		o = &owner{name: watch.Owner, commands: map[*Command]bool{}}
-		x.owners[o.name] = o
+	o := x.ownerLocked(watch.Owner)
+	if o.turn != watch.Turn { // the end of the last one was not heard, if anything is left
+		o.turn, o.backlog, o.exceeded = watch.Turn, backlog{}, nil
+		o.unwatch()
 	}
 	if o.watched() {
 		for _, r := range o.roots {
@@ -86,8 +89,38 @@ func (x *Index) admitLocked(watch machine.Watch, roots []*root, profile sandbox.
 		}
 	}
 	x.refreshLocked(roots)
+	newRoots := slices.ContainsFunc(roots, func(r *root) bool { return !slices.Contains(o.roots, r) })
 	o.roots, o.profile, o.hidden, o.used = roots, profile, watch.Hidden, time.Now()
+	if newRoots || !o.watched() {
+		x.markLocked(o)
+	}
 	return o
+}
+
+func (x *Index) ownerLocked(name string) *owner {
+	if x.owners[name] == nil {
+		x.owners[name] = &owner{name: name, commands: map[*Command]bool{}}
+	}
+	return x.owners[name]
+}
+
+func (o *owner) unwatch() {
+	for c := range o.commands {
+		o.commands[c] = false
+	}
+}
+
+// settleLocked gives up recovery once no command has been watched for a while, so that a kill leaves nothing behind.
+func (x *Index) settleLocked() {
+	if x.settling != nil {
+		x.settling.Reset(settleTime)
+		return
+	}
+	x.settling = time.AfterFunc(settleTime, func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.holding.setNeeded(len(x.watchedLocked()) > 0)
+	})
 }
 
 // End stops watching the command. It may be repeated.
@@ -129,9 +162,7 @@ func (x *Index) Checkpoint(_ context.Context, name string, stop bool) (machine.C
 		x.refreshLocked(o.roots)
 	}
 	if stop {
-		for c := range o.commands {
-			o.commands[c] = false
-		}
+		o.unwatch()
 		x.announceLocked(o)
 	}
 	return x.checkpointLocked(o), nil
@@ -192,6 +223,8 @@ func (o *owner) receive(from *root, found *backlog, rivals []machine.Path) {
 			s.contested = slices.ContainsFunc(rivals, func(rival machine.Path) bool { return rival.Contains(s.path) })
 			if !o.add(s, from.maxChanges) {
 				o.exceed(from.path)
+			} else if s.before.copy != nil && len(o.replaced) < from.maxChanges {
+				o.replaced = append(o.replaced, s.before.copy)
 			}
 		}
 	}

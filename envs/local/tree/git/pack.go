@@ -80,9 +80,11 @@ func (p *Pack) try(read func() bool) bool {
 }
 
 // Name returns the ID that data has, or would have, in p.
-func (p *Pack) Name(data []byte) (id ID) {
+func (p *Pack) Name(data []byte) ID { return nameOf(data, p.idSize) }
+
+func nameOf(data []byte, idSize int) (id ID) {
 	digest := sha1.New() //nolint:gosec // as above
-	if p.idSize == sha256.Size {
+	if idSize == sha256.Size {
 		digest = sha256.New()
 	}
 	digest.Write([]byte("blob " + strconv.Itoa(len(data)) + "\x00"))

@@ -111,16 +111,24 @@ func (r *Repository) Find(data []byte) (*Pack, ID) {
 	if !r.HasPacks() {
 		return nil, ID{}
 	}
-	var id ID
-	for _, pack := range r.packs {
-		if id == (ID{}) {
-			id = pack.Name(data)
-		}
-		if pack.has(id) {
-			return pack, id
-		}
+	id := nameOf(data, r.idSize)
+	if pack := r.Holder(id); pack != nil {
+		return pack, id
 	}
 	return nil, ID{}
+}
+
+// Holder returns a pack that has the blob with that ID, or nil. It works on nil.
+func (r *Repository) Holder(id ID) *Pack {
+	if r == nil {
+		return nil
+	}
+	for _, pack := range r.packs {
+		if pack.has(id) {
+			return pack
+		}
+	}
+	return nil
 }
 
 // Tracks reports whether git tracks the file at path, or anything below it. It works on nil.

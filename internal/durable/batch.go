@@ -15,6 +15,9 @@ const (
 	manyFiles = 200
 )
 
+// InBulk reports whether so many files are flushed more quickly by SyncDisk than one by one.
+func InBulk(files int) bool { return canSyncDisk && files >= manyFiles }
+
 // WriteFiles is WriteFile for files in one folder, by name. After an error, some may have been written.
 func WriteFiles(dir string, files map[string][]byte) error {
 	if len(files) == 0 {
@@ -22,7 +25,7 @@ func WriteFiles(dir string, files map[string][]byte) error {
 	} else if err := MkdirAll(dir); err != nil {
 		return err
 	}
-	if len(files) < manyFiles || !canSyncDisk {
+	if !InBulk(len(files)) {
 		flushed := func(path string, data []byte) error { return writeWhole(path, data, Sync, os.Rename) }
 		return cmp.Or(writeEach(dir, files, flushed), SyncDir(dir))
 	}
@@ -33,7 +36,7 @@ func WriteFiles(dir string, files map[string][]byte) error {
 	}
 	defer func() { _ = os.RemoveAll(staging) }()
 	err = writeEach(staging, files, func(path string, data []byte) error { return os.WriteFile(path, data, 0o600) })
-	if err := cmp.Or(err, syncDisk(staging)); err != nil {
+	if err := cmp.Or(err, SyncDisk(staging)); err != nil {
 		return err
 	}
 	for name := range files {

@@ -4,4 +4,5 @@ import "errors"
 
 const canSyncDisk = false
 
-func syncDisk(string) error { return errors.ErrUnsupported }
+// SyncDisk is missing on macOS.
+func SyncDisk(string) error { return errors.ErrUnsupported }

@@ -9,8 +9,8 @@ import (
 
 const canSyncDisk = true
 
-// syncDisk flushes all that has been written to the file system that holds path.
-func syncDisk(path string) error {
+// SyncDisk flushes all that has been written to the file system that holds path.
+func SyncDisk(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err

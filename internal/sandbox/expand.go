@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
@@ -22,6 +24,8 @@ const (
 type Index interface {
 	// Listing returns all that is in a folder with this stat, sorted by name, if it is sure of it.
 	Listing(dir machine.Path, now *unix.Stat_t) (entries []fs.DirEntry, sure bool)
+	// Barren returns folders below dir in which, at any depth, no name matches. None lies below a match.
+	Barren(dir machine.Path, matches func(name string) bool) map[machine.Path]bool
 }
 
 // Using returns p with an index for the expansion of its globs. It hides the same with or without one.
@@ -41,6 +45,10 @@ func expandGlobs(key string, globs []string, index Index) ([]machine.Path, error
 			continue
 		}
 		s.FS, s.root, s.listed = os.DirFS(string(fixed)), fixed, map[string]bool{}
+		s.barren = nil
+		if mayMatch := neededName(pattern); mayMatch != nil && index != nil {
+			s.barren = index.Barren(fixed, mayMatch)
+		}
 		err := doublestar.GlobWalk(&s, pattern, func(name string, _ fs.DirEntry) error {
 			if s.add(fixed.Resolve(name)); len(s.found) > maxHiddenPaths {
 				return fmt.Errorf("matches more than %d paths; name their folders instead", maxHiddenPaths)
@@ -57,13 +65,44 @@ func expandGlobs(key string, globs []string, index Index) ([]machine.Path, error
 	return s.found, nil
 }
 
+// neededName returns a quick test that some name in each match of a pattern such as **/*.pem passes.
+// It goes by the plain ends of the part after the **, and is nil for any other pattern.
+func neededName(pattern string) func(name string) bool {
+	rest, anywhere := strings.CutPrefix(pattern, "**/")
+	part, _, _ := strings.Cut(rest, "/")
+	if !anywhere || strings.ContainsAny(part, `{[\`) || !isASCII(part) {
+		return nil
+	}
+	start, end := part, part
+	if first := strings.IndexAny(part, "*?"); first >= 0 {
+		start, end = part[:first], part[strings.LastIndexAny(part, "*?")+1:]
+	}
+	return func(name string) bool {
+		if !isASCII(name) { // another letter may fold to one of the pattern's
+			matched, _ := doublestar.Match(strings.ToLower(part), strings.ToLower(strings.ToUpper(name)))
+			return matched
+		}
+		return len(name) >= max(len(start), len(end)) && strings.EqualFold(name[:len(start)], start) && strings.EqualFold(name[len(name)-len(end):], end)
+	}
+}
+
+func isASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
 // A search is the file system as a glob walks it. It stops listing folders once
 // too many names have been seen.
 type search struct {
 	fs.FS
 	index  Index // may be nil
 	root   machine.Path
-	listed map[string]bool // ** lists each folder twice, which must count once
+	listed map[string]bool       // ** lists each folder twice, which must count once
+	barren map[machine.Path]bool // folders that are known to hold no match
 	seen   int
 	found  []machine.Path
 }
@@ -77,7 +116,7 @@ func (s *search) Stat(name string) (fs.FileInfo, error) {
 }
 
 func (s *search) ReadDir(name string) ([]fs.DirEntry, error) {
-	if s.seen > maxSearchedNames {
+	if s.seen > maxSearchedNames || s.barren[s.root.Resolve(name)] {
 		return nil, nil
 	}
 	entries, err := s.list(name)

@@ -270,3 +270,14 @@ func TestNoOtherCommitGetsInAtAnyWrite(t *testing.T) {
 	require.NoError(t, f.Commit(everyChange(dir), sandbox.Unconfined()))
 	assert.ErrorIs(t, rival.Commit(everyChange(dir)[:1], sandbox.Unconfined()), machine.ErrConflict)
 }
+
+func BenchmarkCommitOfManyFiles(b *testing.B) {
+	disk, changes := New(b.TempDir()), make([]machine.Change, 1000)
+	for b.Loop() {
+		dir := sandbox.FollowLinks(machine.Path(b.TempDir()))
+		for i := range changes {
+			changes[i] = machine.Change{Path: dir.Resolve(fmt.Sprintf("%d/%d", i/20, i)), After: &machine.Content{Data: []byte("text")}}
+		}
+		require.NoError(b, disk.Commit(changes, sandbox.Unconfined()))
+	}
+}

@@ -17,8 +17,9 @@ import (
 // errIdentity says that a file was written, with its mode, but is otherwise not like its model.
 var errIdentity = errors.New("its owner or attributes cannot be copied")
 
-// create writes a new file that has the owner, attributes and mode of like, if given.
-func create(path machine.Path, content *machine.Content, like *version) error {
+// create writes a new file that has the owner, attributes and mode of like, if given. Without
+// a flush, a power cut after its rename can leave it empty.
+func create(path machine.Path, content *machine.Content, like *version, flush func(*os.File) error) error {
 	mode, initial := content.Mode, os.FileMode(defaultMode)
 	if like != nil {
 		mode = like.info.Mode() & modeBits
@@ -46,8 +47,7 @@ func create(path machine.Path, content *machine.Content, like *version) error {
 			return err
 		}
 	}
-	// Without the flush, a power cut after the rename can leave an empty file.
-	if err := cmp.Or(durable.Sync(file), file.Close()); err != nil {
+	if err := cmp.Or(flush(file), file.Close()); err != nil {
 		return err
 	}
 	if unlike != nil {
@@ -61,7 +61,7 @@ func detach(file place) error {
 	staged := file.path.Dir().Resolve(".agent-sidecar-" + rand.Text()[:12] + ".new")
 	err := writable(file.path)
 	if err == nil {
-		err = create(staged, &machine.Content{}, &version{path: file.path, info: file.info})
+		err = create(staged, &machine.Content{}, &version{path: file.path, info: file.info}, durable.Sync)
 	}
 	if err == nil {
 		err = rename(staged, file.path)

@@ -76,6 +76,8 @@ func writable(path machine.Path) error {
 	return at("write", path, func(dir int, name string) error { return unix.Faccessat(dir, name, unix.W_OK, 0) })
 }
 
+func readable(path machine.Path) bool { return unix.Access(string(path), unix.R_OK) == nil }
+
 func mkdir(path machine.Path, mode fs.FileMode) error {
 	return at("mkdir", path, func(dir int, name string) error { return unix.Mkdirat(dir, name, uint32(mode.Perm())) })
 }

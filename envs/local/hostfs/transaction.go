@@ -125,14 +125,33 @@ func (tx *transaction) overwrites() bool {
 	return slices.ContainsFunc(tx.Steps, func(s *step) bool { return s.InPlace != nil })
 }
 
-// flushFolders makes the renames so far outlast a power cut.
+// flushStaged leaves the files of a large transaction to flushFolders.
+func (tx *transaction) flushStaged(file *os.File) error {
+	if durable.InBulk(len(tx.Steps)) && readable(machine.Path(file.Name()).Dir()) {
+		return nil
+	}
+	return durable.Sync(file)
+}
+
+// flushFolders makes the renames so far outlast a power cut. For a large transaction, it flushes each whole disk once.
 func (tx *transaction) flushFolders() error {
+	flush, flushed := durable.Sync, map[any]bool{}
+	if durable.InBulk(len(tx.Steps)) {
+		flush = func(folder *os.File) error {
+			var stat unix.Stat_t
+			if err := unix.Fstat(int(folder.Fd()), &stat); err != nil || flushed[stat.Dev] {
+				return err
+			}
+			flushed[stat.Dev] = true
+			return durable.SyncDisk(folder.Name())
+		}
+	}
 	for _, dir := range machine.Folders(tx.paths()) {
 		folder, err := openFolder(dir)
 		if err != nil { // one that cannot be read cannot be flushed
 			continue
 		}
-		if err := errors.Join(tx.do(func() error { return durable.Sync(folder) }), folder.Close()); err != nil {
+		if err := errors.Join(tx.do(func() error { return flush(folder) }), folder.Close()); err != nil {
 			return pathError("write", dir, err)
 		}
 	}
@@ -155,7 +174,7 @@ func (tx *transaction) stage(i int) error {
 		if step.like.Sum() == step.After && tx.do(func() error { return hardLink(step.like.path, staged) }) == nil {
 			return nil // moved as it is
 		}
-		err := tx.do(func() error { return create(staged, step.content, step.like) })
+		err := tx.do(func() error { return create(staged, step.content, step.like, tx.flushStaged) })
 		if errors.Is(err, errIdentity) {
 			return nil // like mv, a move keeps what it can
 		}
@@ -165,7 +184,7 @@ func (tx *transaction) stage(i int) error {
 	if err := writable(step.old.path); err != nil {
 		return err
 	}
-	err := tx.do(func() error { return create(staged, step.content, step.like) })
+	err := tx.do(func() error { return create(staged, step.content, step.like, tx.flushStaged) })
 	if err == nil {
 		err = tx.do(func() error { return backUp(step.Path, backup) })
 	}

@@ -62,8 +62,9 @@ type folder struct {
 	rules   *git.Rules
 	repo    *git.Repository // if it holds .git
 	ignored bool            // it is entered only for the files that git tracks
-	// wholeAt is its own stamp when entries were all that it held, or else zero.
-	wholeAt stamp
+	// complete means that entries were all that it held. wholeAt is its own stamp then, unless that was racy.
+	complete bool
+	wholeAt  stamp
 
 	// These say that the root's journal is up to date with it, and with the folders below it.
 	journaled, journaledBelow bool

@@ -32,6 +32,8 @@ var addWatch = unix.InotifyAddWatch
 // until it is empty is a barrier, and no marker file has to be written into the user's tree.
 type events struct {
 	fd int
+	// mounts is the table of mounts, which can be polled for changes. A mount causes no event.
+	mounts int
 
 	mu      sync.Mutex // guards the rest, and each folder's watch
 	folders map[int]*folder
@@ -54,7 +56,12 @@ func newEvents() *events {
 	if err != nil {
 		return nil
 	}
-	return &events{fd: fd, folders: map[int]*folder{}, aboveIgnored: map[int]*folder{}}
+	mounts, err := unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil
+	}
+	return &events{fd: fd, mounts: mounts, folders: map[int]*folder{}, aboveIgnored: map[int]*folder{}}
 }
 
 func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
@@ -131,7 +138,7 @@ func (e *events) drain() (complete bool) {
 	for _, f := range e.due {
 		f.markStale()
 	}
-	e.due, e.writes, complete = nil, map[watchedName]int{}, true
+	e.due, e.writes, complete = nil, map[watchedName]int{}, !e.mountsChanged()
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	// What is queued later is for the next scan, or a busy writer could keep us here.
@@ -160,6 +167,12 @@ func (e *events) drain() (complete bool) {
 	return complete
 }
 
+// mountsChanged reports whether anything was mounted or unmounted since the last call.
+func (e *events) mountsChanged() bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(e.mounts), Events: unix.POLLPRI}}, 0)
+	return ready > 0 || err != nil
+}
+
 // writesTo says how often a file in f was written since the previous scan.
 func (e *events) writesTo(f *folder, name string) writes {
 	if e == nil {
@@ -183,5 +196,6 @@ func (e *events) failed() bool { return e != nil && e.broken }
 func (e *events) close() {
 	if e != nil {
 		_ = unix.Close(e.fd)
+		_ = unix.Close(e.mounts)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/tree/git"
 	"agent-sidecar/internal/machine"
 )
 
@@ -184,7 +185,7 @@ func (s *scan) keep(at place, e, old *entry) bool {
 	case !mayCopy && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
 		e.gap = noRoom
 	}
-	if e.gap != covered {
+	if e.gap != covered || e.takeStaged(at) {
 		return true
 	}
 
@@ -214,6 +215,16 @@ func (s *scan) keep(at place, e, old *entry) bool {
 		e.gap = noRoom
 	}
 	return true
+}
+
+// takeStaged gives e the content that git's index vouches for, if there is any.
+func (e *entry) takeStaged(at place) bool {
+	if at.staged == nil || !e.stamp.is(unix.S_IFREG) || e.stamp.racyAt(at.staged.Written) {
+		return false
+	}
+	stat := git.Stat{Inode: e.stamp.inode, Size: e.stamp.size, Modified: e.stamp.modified, Changed: e.stamp.changed}
+	e.content.pack, e.content.id = at.staged.Find(at.path+"/"+e.name, stat)
+	return e.content.kept()
 }
 
 // readFile appends a file to data. Where it has the size expected, one read is enough.

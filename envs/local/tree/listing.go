@@ -52,7 +52,7 @@ func (r *root) folderAt(path machine.Path) *folder {
 
 // noteWhole records whether f has an entry of a known kind for each of its names. It had the stamp before it was listed.
 func (s *scan) noteWhole(f *folder, before stamp, names int) {
-	if len(f.entries) != names || before.racyAt(s.began) || s.overfull.Load() {
+	if len(f.entries) != names || s.overfull.Load() {
 		return
 	}
 	for i := range f.entries {
@@ -60,7 +60,9 @@ func (s *scan) noteWhole(f *folder, before stamp, names int) {
 			return
 		}
 	}
-	f.wholeAt = before
+	if f.complete = true; !before.racyAt(s.began) {
+		f.wholeAt = before
+	}
 }
 
 func (s stamp) kind() fs.FileMode {

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -8,8 +9,40 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
+
+func TestASearchSkipsOnlyFoldersWithoutAMatch(t *testing.T) {
+	r := newRig(t, false)
+	r.sh(`echo ignored >.gitignore; mkdir -p none/deep some/deep some/other secrets/in above/ignored pipe/x fold
+		touch none/deep/f some/deep/a.PEM secrets/in/f above/ignored/b.pem fold/Key; mkfifo pipe/c.pem; ln -s secrets link`)
+	r.begin().End()
+	r.sh("mkdir -p new/secrets; touch new/secrets/d.pem")
+	for _, pattern := range []string{"*.pem", "secrets/**", "secrets/in/f", "link/in", "key", "?.p*m", "{a,b}.pem", "*"} {
+		profile := sandbox.Profile{DenyRead: []string{string(r.dir) + "/**/" + pattern}}
+		want, err := profile.Layout(nil)
+		require.NoError(t, err)
+		got, err := profile.Using(r.index).Layout(nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, pattern)
+	}
+	barren := r.index.Barren(r.dir, func(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".pem") })
+	assert.Equal(t, map[machine.Path]bool{
+		r.dir: false, r.dir + "/none": true, r.dir + "/some/other": true, r.dir + "/secrets": true, r.dir + "/pipe/x": true, r.dir + "/fold": true,
+	}, barren)
+}
+
+func TestAMountIsNoticed(t *testing.T) {
+	r := newRig(t, false)
+	r.sh("mkdir d")
+	r.run("true")
+	if unix.Mount("tmpfs", string(r.dir+"/d"), "tmpfs", 0, "") != nil {
+		t.Skip("this user cannot mount")
+	}
+	t.Cleanup(func() { assert.NoError(t, unix.Unmount(string(r.dir+"/d"), unix.MNT_DETACH)) })
+	assert.Equal(t, []string{"d/a: - > 1"}, r.run("echo 1 >d/a"))
+}
 
 func TestGlobsHideTheSameWithTheIndex(t *testing.T) {
 	r := newRig(t, false)

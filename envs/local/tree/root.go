@@ -128,6 +128,9 @@ func (r *root) scan(thorough, quiet bool) *scan {
 	at := outer
 	at.path, at.thorough, at.quiet = string(r.path), thorough || changed, quiet || r.unreadable
 
+	if s.previous.IsZero() {
+		at.staged = r.stagedAround()
+	}
 	err := error(unix.ENOENT)
 	if sandbox.FollowLinks(r.path) == r.path {
 		at.fd, err = openFolder(unix.AT_FDCWD, at.path)
@@ -168,6 +171,17 @@ func (r *root) uncovered() gap {
 		return unreadable
 	}
 	return r.gap
+}
+
+// stagedAround is stagedIn for the repository that the root is a part of.
+func (r *root) stagedAround() *git.Staged {
+	repo := r.outer.repo
+	for dir := string(r.path); repo != nil && dir != repo.Top(); {
+		if dir = filepath.Dir(dir); git.MayConvert(dir + "/" + git.AttributesName) {
+			return nil
+		}
+	}
+	return repo.Staged()
 }
 
 // surroundings returns the rules of the repository that the root is a part of, and whether they have changed.

@@ -30,10 +30,12 @@ type scan struct {
 
 // A place is a folder being scanned, with what it inherits from those above.
 type place struct {
-	path    string
-	fd      int
-	repo    *git.Repository
-	rules   []*git.Rules
+	path  string
+	fd    int
+	repo  *git.Repository
+	rules []*git.Rules
+	// staged spares the first scan the reading of files. It is nil where git may convert them.
+	staged  *git.Staged
 	ignored bool
 	// thorough has every folder listed, and not only the stale ones.
 	thorough bool
@@ -114,7 +116,7 @@ func (s *scan) visit(f *folder, at place) error {
 		if replaced := s.events.watch(f, at.fd); replaced {
 			at.thorough = true
 		}
-		f.wholeAt = stamp{}
+		f.wholeAt, f.complete = stamp{}, false
 		var before unix.Stat_t
 		if err := unix.Fstat(at.fd, &before); err != nil {
 			return err
@@ -127,6 +129,9 @@ func (s *scan) visit(f *folder, at place) error {
 			at.thorough = true
 		}
 		at = at.within(f.repo, f.rules)
+		if s.previous.IsZero() {
+			at.staged = stagedIn(f, at, names)
+		}
 		s.compare(f, at, names)
 		s.noteLandmarks(f, at)
 		s.noteWhole(f, stampOf(&before), len(names))
@@ -200,6 +205,16 @@ func (s *scan) readRules(f *folder, at place, names []string) (changed bool) {
 	f.repo = repo
 	s.enlist(s.repos, f, repo != nil)
 	return true
+}
+
+// stagedIn returns the index of git's that can be trusted for the files in f, or nil.
+func stagedIn(f *folder, at place, names []string) *git.Staged {
+	if _, found := slices.BinarySearch(names, git.AttributesName); found && git.MayConvert(at.path+"/"+git.AttributesName) {
+		return nil
+	} else if f.repo != nil {
+		return f.repo.Staged()
+	}
+	return at.staged
 }
 
 func (s *scan) enlist(set map[*folder]bool, f *folder, member bool) {
@@ -295,6 +310,7 @@ func (s *scan) forget(f *folder, at place) {
 	s.events.unwatch(f)
 	s.enlist(s.repos, f, false)
 	s.enlist(s.unwatchable, f, false)
+	f.complete = false
 	f.entries, f.rules, f.repo, f.wholeAt, f.journaled = nil, nil, nil, stamp{}, false
 	s.noteLandmarks(f, at)
 }

@@ -147,11 +147,18 @@ func (r *Repository) Tracks(path string) bool {
 
 // personalExcludes returns the text of core.excludesFile.
 func personalExcludes(config string) string {
-	userHome, _ := os.UserHomeDir()
-	dir := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), userHome+"/.config") + "/git"
-	all := readText(dir+"/config") + "\n" + readText(userHome+"/.gitconfig") + "\n" + config
-	path, _ := home.Expand(cmp.Or(setting(all, "core", "excludesfile"), dir+"/ignore"))
+	path, _ := home.Expand(cmp.Or(setting(personalConfig()+config, "core", "excludesfile"), personalDir()+"/ignore"))
 	return readText(path)
+}
+
+func personalDir() string {
+	userHome, _ := os.UserHomeDir()
+	return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), userHome+"/.config") + "/git"
+}
+
+func personalConfig() string {
+	userHome, _ := os.UserHomeDir()
+	return readText(personalDir()+"/config") + "\n" + readText(userHome+"/.gitconfig") + "\n"
 }
 
 // setting returns the last value of a key. It follows no include.

@@ -63,7 +63,7 @@ func BenchmarkCheckout(b *testing.B) {
 			r.index = r.newIndex(false)
 			r.begin().Checkpoint()
 		}
-		b.ReportMetric(float64(r.index.store.size), "stored-B")
+		b.ReportMetric(float64(r.index.store.size+r.index.roots[r.dir].journal.size), "stored-B")
 		held := heapInUse()
 		r.index.Close()
 		b.ReportMetric((held-heapInUse())/1e6, "heap-MB")

@@ -186,10 +186,15 @@ func (l *Link) send(ctx context.Context, id uint64, data []byte) (int, error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	size := l.count(0)
-	for ; size == 0; size = l.count(0) {
+	size, pause := l.count(0)
+	for ; size == 0 || pause > 0; size, pause = l.count(0) {
+		opened, paused := l.opened, (<-chan time.Time)(nil)
+		if pause > 0 {
+			opened, paused = nil, time.After(pause)
+		}
 		select {
-		case <-l.opened:
+		case <-opened:
+		case <-paused:
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}
@@ -202,14 +207,16 @@ func (l *Link) send(ctx context.Context, id uint64, data []byte) (int, error) {
 	return size, nil
 }
 
-// count notes that n more bytes were sent, and returns the size of the next frame, or zero if the window is full.
-func (l *Link) count(n int) int {
+// count notes that n more bytes were sent, and returns the size of the next frame, which is zero
+// while the window is full, and how long it has to wait.
+func (l *Link) count(n int) (size int, pause time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.window.sent += int64(n); l.window.wantsPing() {
+	now := time.Now()
+	if l.window.spend(n, now); l.window.wantsPing() {
 		l.pingLocked()
 	}
-	return l.window.nextFrame()
+	return l.window.nextFrame(), l.window.pause(now)
 }
 
 // A farEnd is the end of a stream that lies across the link.

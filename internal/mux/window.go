@@ -14,6 +14,9 @@ const (
 	minFrame = 512
 	maxFrame = 64 << 10
 
+	// maxBurst is how much lost time a sender may make up at once.
+	maxBurst = 4 * time.Millisecond
+
 	// minPeriod is the least time for which a window stands, so that one hiccup does not shrink it.
 	minPeriod = 100 * time.Millisecond
 )
@@ -30,13 +33,15 @@ type window struct {
 	starting bool      // no lasting queue has been seen yet, so the size doubles in each round trip
 	clearAt  time.Time // when a ping last met no queue
 
+	pacedTo time.Time // when all that was sent would have left at an even pace
+
 	since    time.Time // when a measurement last bore the size out
 	runnerUp int64     // the largest size that was measured since
 }
 
 type ping struct {
-	at          time.Time
-	sent, ahead int64
+	at                time.Time
+	sent, ahead, size int64
 }
 
 func newWindow() window { return window{size: firstInFlight, starting: true} }
@@ -55,10 +60,32 @@ func (w *window) part() int64 {
 	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal)), minFrame)
 }
 
+// spend notes n more bytes as sent.
+func (w *window) spend(n int, now time.Time) {
+	gain := 1.25
+	if w.starting {
+		gain = 2
+	}
+	if earliest := now.Add(-maxBurst); w.pacedTo.Before(earliest) {
+		w.pacedTo = earliest
+	}
+	w.sent += int64(n)
+	w.pacedTo = w.pacedTo.Add(time.Duration(float64(n) / (gain * float64(w.size)) * float64(w.quickest)))
+}
+
+// pause returns how long the next frame has to wait, so that the window is spread over a round trip. A burst
+// would queue, and ssh would make one packet of it, whose pings come back together and release the next burst.
+func (w *window) pause(now time.Time) time.Duration {
+	if early := w.pacedTo.Sub(now); early > time.Millisecond {
+		return early
+	}
+	return 0
+}
+
 func (w *window) wantsPing() bool { return w.sent-w.pingedAt >= w.part() }
 
 func (w *window) pinged(now time.Time) {
-	w.pings, w.pingedAt = append(w.pings, ping{now, w.sent, w.sent - w.acked}), w.sent
+	w.pings, w.pingedAt = append(w.pings, ping{now, w.sent, w.sent - w.acked, w.size}), w.sent
 }
 
 func (w *window) ponged(now time.Time) {
@@ -72,6 +99,9 @@ func (w *window) ponged(now time.Time) {
 		w.quickest = took
 	}
 	queued := took - w.quickest
+	if p.ahead > p.size*3/4 {
+		p.ahead = max(p.ahead, p.size) // it is the pace, and not a lack of data, that has left some unused
+	}
 	fitting := int64(float64(p.ahead) * float64(w.quickest+queueGoal) / float64(took))
 	switch {
 	case queued >= queueGoal/3:

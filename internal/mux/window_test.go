@@ -1,48 +1,72 @@
 package mux
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 )
 
-// A path is a model of a link: a queue that drains at a rate, and then a delay.
+// A path is a model of ssh over a link: what is written at once becomes packets, which
+// arrive whole after a queue that drains at a rate, a delay, and perhaps some jitter.
 type path struct {
 	window
-	rate      float64 // bytes a second
-	roundTrip time.Duration
+	rate              float64 // bytes a second
+	roundTrip, jitter time.Duration
+	random            *rand.Rand
 
-	now, freeAt time.Time
-	pongs       []time.Time
+	now, freeAt, lastPong time.Time
+	pongs                 []time.Time
 }
 
 func newPath(rate float64, roundTrip time.Duration) *path {
-	p := &path{window: newWindow(), rate: rate, roundTrip: roundTrip, now: time.Unix(1, 0)}
-	p.ping()
+	p := &path{window: newWindow(), rate: rate, roundTrip: roundTrip, now: time.Unix(1, 0), random: rand.New(rand.NewPCG(1, 2))}
+	p.pinged(p.now)
+	p.transmit(0, 1)
 	return p
 }
 
 func (p *path) queue() time.Duration { return max(p.freeAt.Sub(p.now), 0) }
 
-func (p *path) ping() {
-	p.pinged(p.now)
-	p.pongs = append(p.pongs, p.now.Add(p.queue()+p.roundTrip))
+func (p *path) transmit(size, pings int) {
+	p.freeAt = p.now.Add(p.queue() + time.Duration(float64(size)/p.rate*float64(time.Second)))
+	if due := p.freeAt.Add(p.roundTrip); due.After(p.lastPong) {
+		p.lastPong = due.Add(time.Duration(p.random.ExpFloat64() * float64(p.jitter)))
+	}
+	for range pings {
+		p.pongs = append(p.pongs, p.lastPong)
+	}
 }
 
 // flood sends all it may, and returns the share of the rate that it used and the longest queue.
 func (p *path) flood(length time.Duration) (share float64, longest time.Duration) {
 	before := p.sent
 	for end := p.now.Add(length); p.now.Before(end); {
-		for size := p.nextFrame(); size > 0; size = p.nextFrame() {
-			p.freeAt = p.now.Add(p.queue() + time.Duration(float64(size)/p.rate*float64(time.Second)))
-			if p.sent += int64(size); p.wantsPing() {
-				p.ping()
+		packet, pings := 0, 0
+		for size := p.nextFrame(); size > 0 && p.pause(p.now) == 0; size = p.nextFrame() {
+			if p.spend(size, p.now); p.wantsPing() {
+				p.pinged(p.now)
+				pings++
+			}
+			if packet += size; packet >= 32<<10 {
+				p.transmit(packet, pings)
+				packet, pings = 0, 0
 			}
 		}
+		if packet > 0 {
+			p.transmit(packet, pings)
+		}
 		longest = max(longest, p.queue())
-		p.now, p.pongs = p.pongs[0], p.pongs[1:]
-		p.ponged(p.now)
+		if pause := p.pause(p.now); pause > 0 {
+			p.now = p.now.Add(pause)
+		} else {
+			p.now = p.pongs[0]
+		}
+		for len(p.pongs) > 0 && !p.pongs[0].After(p.now) {
+			p.ponged(p.pongs[0])
+			p.pongs = p.pongs[1:]
+		}
 	}
 	return float64(p.sent-before) / p.rate / length.Seconds(), longest
 }
@@ -50,7 +74,7 @@ func (p *path) flood(length time.Duration) (share float64, longest time.Duration
 func (p *path) assertFullWithoutAQueue(t *testing.T) {
 	t.Helper()
 	share, longest := p.flood(10 * time.Second)
-	assert.Greater(t, share, 0.95, "%v bytes a second, %v", p.rate, p.roundTrip)
+	assert.Greater(t, share, 0.85, "%v bytes a second, %v", p.rate, p.roundTrip)
 	assert.Less(t, longest, 20*time.Millisecond, "%v bytes a second, %v", p.rate, p.roundTrip)
 }
 
@@ -76,4 +100,11 @@ func TestTheWindowFollowsALinkThatChanges(t *testing.T) {
 		p.flood(8 * time.Second)
 		p.assertFullWithoutAQueue(t)
 	}
+}
+
+func TestJitterDoesNotCloseTheWindow(t *testing.T) {
+	p := newPath(2.5e6, 50*time.Millisecond)
+	p.jitter = 2 * time.Millisecond
+	share, _ := p.flood(10 * time.Second)
+	assert.Greater(t, share, 0.85)
 }

@@ -80,9 +80,9 @@ func (d *desk) byUser(dir, script string) string {
 	return string(output)
 }
 
-// confined has the model run a script to its end, and accepts every approval
-// but one to leave the sandbox. The user's home must stay as it was.
-func (d *desk) confined(script string) (asked []*editortest.Approval, output string) {
+// confined has the model run scripts in one thread, and accepts only approvals
+// of a host or of git. The user's home must stay as it was.
+func (d *desk) confined(scripts ...string) (asked []*editortest.Approval, output string) {
 	d.Helper()
 	home := d.snapshot()
 	editor := editortest.Join(d, d.stage, nil) // a new one each time, since an editor's patience is short
@@ -90,11 +90,22 @@ func (d *desk) confined(script string) (asked []*editortest.Approval, output str
 	defer editor.Quit()
 	d.registry.take()
 	editor.AnswerWith(func(approval thread.Approval) thread.Answer {
-		if approval.Kind == thread.NetworkApproval {
+		if approval.Kind == thread.NetworkApproval || approval.Kind == thread.GitApproval {
 			return thread.Answer{Decision: thread.AcceptForThread}
 		}
 		return thread.Answer{Decision: thread.Decline}
 	})
+	for _, script := range scripts {
+		output = d.finish(editor, script)
+		require.Contains(d, output, "exited with code 0", script)
+	}
+	d.awaitRelease()
+	assert.Equal(d, home, d.snapshot(), "the user's home after %s", scripts)
+	return editor.State().Approvals, output
+}
+
+// finish has the model run a script and wait for its end.
+func (d *desk) finish(editor *editortest.Editor, script string) (output string) {
 	call := scripted.Use("exec_command", map[string]any{"cmd": script, "yield_time_ms": 60_000})
 	for {
 		editor.Turn("go", call, scripted.Say("done"))
@@ -102,17 +113,13 @@ func (d *desk) confined(script string) (asked []*editortest.Approval, output str
 		output += result
 		_, rest, running := strings.Cut(result, "running with session ID ")
 		if !running {
-			break
+			return output
 		}
 		var id int
 		_, err := fmt.Sscan(rest, &id)
 		require.NoError(d, err, result)
 		call = scripted.Use("write_stdin", map[string]any{"session_id": id, "yield_time_ms": 60_000})
 	}
-	require.Contains(d, output, "exited with code 0", script)
-	assert.Equal(d, home, d.snapshot(), "the user's home after %s", script)
-	d.awaitRelease()
-	return editor.State().Approvals, output
 }
 
 // snapshot describes each file in the user's home, apart from the sandbox's own caches.
@@ -191,6 +198,42 @@ func (tc toolchain) try(d *desk) {
 
 	d.byUser(d.home, "chmod -R u+w "+d.ours+" && mv "+d.ours+" "+d.stage.Root+"/pruned")
 	assert.Contains(d, d.byUser(d.work, tc.afterwards), "hello from fresh")
+}
+
+func TestCargoWithAGitDependency(t *testing.T) {
+	onEachBackend(t, nil, "", func(d *desk) {
+		library := d.stage.Root + "/library"
+		d.put(library, files{"Cargo.toml": "[package]\nname = 'library'\nversion = '1.0.0'\n", "src/lib.rs": ""}, "")
+		d.put(d.home, gitHome, "")
+		d.put(d.work, files{
+			"Cargo.toml": "[package]\nname = 'app'\nversion = '1.0.0'\n[dependencies]\nlibrary.git = 'file://" + library + "'\n", "src/lib.rs": "",
+		}, "")
+		d.byUser(library, "git init -q && git add . && git commit -qm first")
+		d.byUser(d.work, "cargo build")
+		d.confined("cargo build --offline")
+		assert.NotContains(d, d.byUser(d.work, "cargo build"), "Compiling", "the sandbox's build has undone the user's")
+
+		d.byUser(library, "git commit -q --allow-empty -m second")
+		_, output := d.confined("cargo update && cargo build")
+		assert.Contains(d, output, "Updating library")
+	})
+}
+
+var gitHome = files{".gitconfig": "[user]\nname = User\nemail = user@localhost\n[init]\ndefaultBranch = main\n"}
+
+func TestADaysGit(t *testing.T) {
+	onEachBackend(t, nil, "", func(d *desk) {
+		d.put(d.home, gitHome, "")
+		d.byUser(d.work, "git init -q && echo 1 > a && git add a && git commit -qm first")
+		d.put(d.work, files{".git/hooks/pre-commit": "#!/bin/sh\nuv venv -q --clear\n"}, "")
+		require.NoError(d, os.Chmod(d.work+"/.git/hooks/pre-commit", 0o755))
+		asked, _ := d.confined(
+			"git status", "echo 2 >> a && git add a | tail", "git commit -m second", "git switch -c work", "echo 3 >> a && git stash",
+			"git stash pop", "git commit -am third", "git switch main && git merge work", "git branch -d work",
+		)
+		assert.Len(d, asked, 1)
+		assert.Equal(d, "third\nsecond\nfirst\n", d.byUser(d.work, "git log --format=%s main"))
+	})
 }
 
 func TestCMakeWithCcache(t *testing.T) {

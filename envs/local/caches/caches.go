@@ -187,9 +187,9 @@ func (l *Lease) fill(t *tool, theirs machine.Path, ours *folder, dir machine.Pat
 	if len(t.rules) > 0 {
 		m.update(theirs, ours)
 	}
-	if t.linkPackages != nil {
+	if t.pickPackages != nil {
 		if store, err := openFolder(theirs); err == nil {
-			t.linkPackages(m, l.survey, store, ours)
+			t.pickPackages(m, l.survey, store, ours)
 			_ = store.Close()
 		}
 	}

@@ -288,3 +288,27 @@ func TestALargeStoreGivesOnlyWhatTheProjectMentions(t *testing.T) {
 	assert.Equal(t, []string{"named", "needed"}, mirrored("uv sync"))
 	assert.Len(t, mirrored("uv sync --offline"), smallStore+3)
 }
+
+// BenchmarkOpen has 2,000 Maven artifacts of five files each, which are already mirrored.
+func BenchmarkOpen(b *testing.B) {
+	files := map[string]string{"project/pom.xml": ""}
+	for i := range 2000 {
+		for _, name := range []string{"a.jar", "a.jar.sha1", "a.pom", "a.pom.sha1", "_remote.repositories"} {
+			files[fmt.Sprintf("home/.m2/repository/group%d/artifact%d/1/%s", i/20, i, name)] = ""
+		}
+	}
+	dir := machine.Path(testrig.Dir(b, files))
+	profile := sandbox.New(sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: dir + "/project"}, machine.Info{}).Resolve()
+	for _, script := range []string{"echo", "git status", "mvn"} {
+		b.Run(script, func(b *testing.B) {
+			open := func() {
+				l, err := Open(&exec.Cmd{Args: []string{"sh", "-c", script}, Dir: string(profile.Cwd), Env: []string{"HOME=" + string(dir) + "/home"}}, profile)
+				require.NoError(b, err)
+				l.Close()
+			}
+			for open(); b.Loop(); {
+				open()
+			}
+		})
+	}
+}

@@ -69,8 +69,8 @@ func (f *folder) make(name string) (*folder, error) {
 	return f.enter(name)
 }
 
-// entries lists the folder. It can be called once.
 func (f *folder) entries() []fs.DirEntry {
+	_, _ = f.Seek(0, io.SeekStart)
 	entries, _ := f.ReadDir(-1) // a cache that cannot be read is merely cold
 	return entries
 }

@@ -182,6 +182,22 @@ func mentionedWheels(s *survey, source *folder, ids []string) (chosen []string) 
 	return chosen
 }
 
+// copyCargoRepositories copies the git repositories that the project names.
+// Cargo can neither check out from links nor fetch into them.
+func copyCargoRepositories(m *mirror, s *survey, theirs, ours *folder) {
+	manifests := strings.ToLower(s.text("Cargo.toml", "Cargo.lock") + s.command)
+	repositories, _ := fs.Glob(os.DirFS(string(theirs.path)), "git/db/*-*")
+	chosen := &mirror{tool: &tool{}, readable: m.readable}
+	for _, dir := range repositories {
+		if name := dir[len("git/db"):strings.LastIndex(dir, "-")]; strings.Contains(manifests, strings.ToLower(name)) {
+			chosen.rules = append(chosen.rules, rule{dir + "/**", copied})
+		}
+	}
+	if len(chosen.rules) > 0 {
+		chosen.folder(theirs, &target{folder: ours}, "", 0, false)
+	}
+}
+
 func packageWords(text string) map[string]bool {
 	set := map[string]bool{}
 	for _, word := range regexp.MustCompile(`[\w.-]+`).FindAllString(text, -1) {

@@ -25,8 +25,8 @@ type tool struct {
 
 	// The first rule that matches a path below $THEIRS says how $OURS gets it.
 	rules []rule
-	// linkPackages is for a store too large to mirror by rules.
-	linkPackages func(m *mirror, s *survey, theirs, ours *folder)
+	// pickPackages is for a store too large to mirror by rules.
+	pickPackages func(m *mirror, s *survey, theirs, ours *folder)
 	// copyBeside is a file that marks a folder whose contents the tool overwrites in place.
 	copyBeside string
 	// witness is a path below $THEIRS that changes with every download. It saves a long walk.
@@ -96,7 +96,7 @@ var tools = []tool{
 		},
 		// A hard link would put our symbolic links into node_modules.
 		variables:    []string{"npm_config_store_dir=$OURS", "npm_config_package_import_method=clone-or-copy"},
-		linkPackages: linkPnpmPackages,
+		pickPackages: linkPnpmPackages,
 	},
 	{
 		name: "pnpm-metadata", programs: pnpmPrograms, markers: pnpmMarkers, onlyIfUsed: true,
@@ -142,10 +142,17 @@ var tools = []tool{
 		variables: []string{"UV_CACHE_DIR=$OURS", "UV_LINK_MODE=copy"},
 		rules: []rule{
 			{"**/*.lock", omitted}, {"sdists-v*/**/src", omitted}, {"sdists-v*/**/*.whl", linked},
-			{"git-v*/db/**/objects/**", linked}, {"git-v*/db/**", copied},
+			{"git-v*/db/**", copied}, // git refuses to clone from links
 			{"{simple,flat-index}-v*/**", linked}, {"{wheels,sdists}-v*/**", copied},
 		},
-		linkPackages: linkUvArchives,
+		pickPackages: linkUvArchives,
+	},
+	{
+		// uvx writes here even for a tool that it does not install.
+		name: "uv-tools", programs: []string{"uv", "uvx"}, markers: []string{"uv.lock", "pyproject.toml"},
+		theirs:    []location{at("$UV_TOOL_DIR"), at("$XDG_DATA_HOME/uv/tools"), at("$HOME/.local/share/uv/tools")},
+		variables: []string{"UV_TOOL_DIR=$OURS"},
+		rules:     []rule{{".*", omitted}, {"*", linkedWhole}},
 	},
 	{
 		name: cargoName, programs: []string{"cargo"}, markers: []string{"Cargo.toml"},
@@ -154,8 +161,9 @@ var tools = []tool{
 		rules: []rule{
 			{"{bin,env,config,config.toml,credentials,credentials.toml}", linkedWhole},
 			{"registry/cache/*/*.crate", linked}, {"registry/index/*/.git/objects/**", linked}, {"registry/index/**", copied},
-			{"git/db/*/objects/**", linked}, {"git/db/**", copied},
+			{"git/checkouts/*/*", linkedWhole},
 		},
+		pickPackages: copyCargoRepositories,
 	},
 	{
 		// Cargo rebuilds a dependency whose source has moved. In one folder, the user's
@@ -205,6 +213,6 @@ var tools = []tool{
 		name: "zig", programs: []string{"zig"}, markers: []string{"build.zig"},
 		theirs:    []location{at("$ZIG_GLOBAL_CACHE_DIR"), at("$XDG_CACHE/zig")},
 		variables: []string{"ZIG_GLOBAL_CACHE_DIR=$OURS"},
-		rules:     []rule{{"p/*", linkedWhole}},
+		rules:     []rule{{"p/*/*", linkedWhole}, {"p/*", linked}},
 	},
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -19,19 +20,27 @@ func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) 
 	f.commitMu.Lock()
 	defer f.commitMu.Unlock()
 	f.repair()
-	var paths []machine.Path
-	for _, change := range changes {
-		if paths = append(paths, change.Path); change.From != "" {
-			paths = append(paths, change.From)
+	outcomes, profile := make([]error, 0, len(changes)), profile.Resolve()
+	for len(changes) > 0 {
+		if first := changes[0]; first.From != "" {
+			// By itself, so that the guard accepts what is at its destination only if it was made.
+			outcomes, changes = append(outcomes, guard.Exempt([]machine.Path{first.Path}, func() error {
+				return tree.Exempt([]machine.Path{first.From, first.Path}, func() error { return rearrange(first, profile) })
+			})), changes[1:]
+			continue
 		}
+		var paths []machine.Path
+		for len(paths) < len(changes) && changes[len(paths)].From == "" {
+			paths = append(paths, changes[len(paths)].Path)
+		}
+		_ = tree.Exempt(paths, func() error {
+			for _, change := range changes[:len(paths)] {
+				outcomes = append(outcomes, rearrange(change, profile))
+			}
+			return nil
+		})
+		changes = changes[len(paths):]
 	}
-	outcomes, profile := make([]error, len(changes)), profile.Resolve()
-	_ = tree.Exempt(paths, func() error {
-		for i, change := range changes {
-			outcomes[i] = rearrange(change, profile)
-		}
-		return nil
-	})
 	return outcomes
 }
 

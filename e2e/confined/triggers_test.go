@@ -131,6 +131,8 @@ func TestTheUsersGitRunsNothingThatACommandLeft(t *testing.T) {
 			{"git config extensions.worktreeConfig true; git config --worktree core.fsmonitor 'touch \"$RAN\"'", "."},
 			{"git init -q --bare a/bare; cd a/bare; git config core.bare false; git config core.worktree .; git " + evil, "a/bare"},
 			{"git init -q --separate-git-dir .store b; git -C b " + evil, "b"},
+			{"mkdir c; d=$(mktemp -d); git init -q $d; git -C $d " + evil + "; echo gitdir: $d/.git > $d/file; cat $d/file | tee c/.git; echo $d > tmp", "c"},
+			{"mkdir d; git init -q d; cd d; git " + evil + "; chmod 555 .git; chmod 111 .git/hooks", "d"},
 			{"echo out > .gitignore; git init -q out/x/y; git -C out/x/y commit -q --allow-empty -m y; git add -f out/x/y; git -C out/x/y " + evil, "."},
 		} {
 			before := len(p.takebacks())
@@ -139,7 +141,7 @@ func TestTheUsersGitRunsNothingThatACommandLeft(t *testing.T) {
 			require.NoFileExists(p, p.path("ran"), c.script)
 			assert.Greater(p, len(p.takebacks()), before, c.script)
 		}
-		assert.Equal(p, "me\n", p.user("git config user.name"))
+		assert.Equal(p, "me\n", p.user(`rm -r "$(cat tmp)"; git config user.name`))
 	})
 }
 
@@ -242,5 +244,24 @@ func TestAPatchToWhatRunsUnaskedAsksAndSaysWhy(t *testing.T) {
 				assert.Equal(p, decision == thread.Accept, p.has(name))
 			}
 		}
+	})
+}
+
+func TestASubmoduleCannotBePointedElsewhere(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.user(`git init -q ../far; git -C ../far commit -q --allow-empty -m far; git init -q; git submodule -q add "$PWD/../far" sub
+			echo 'cp -r .git/modules/sub sub/.g; echo "gitdir: .g" > sub/.git' > hidden.sh`) // so that no rule sees it
+		_, result := play(p.Editor, editortest.Exec(p.id, "sh hidden.sh"), thread.Decline)
+		assert.Contains(p, result, "cannot create sub/.git")
+		assert.Equal(p, "gitdir: ../.git/modules/sub\n", p.Read(p.id+":sub/.git"))
+	})
+}
+
+func TestACheckoutThatCannotChangeASettingSaysSo(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.user(`git init -qb main; echo 1 > .exrc; git add .; git commit -qm 1; git checkout -qb side; echo 2 > .exrc; git commit -qam 2`)
+		asked, _ := play(p.Editor, editortest.Exec(p.id, "git checkout main; git checkout -- .exrc | cat"), thread.Accept)
+		assert.Contains(p, asked[len(asked)-1].Reason, "unable to unlink old '.exrc'")
+		assert.Equal(p, "1\n", p.Read(p.id+":.exrc"))
 	})
 }

@@ -37,7 +37,7 @@ func (l *Machine) oversee(ctx context.Context, watch *machine.Watch, profile san
 		exited: make(chan struct{}), settled: make(chan struct{}), over: make(chan struct{}),
 	}
 	if profile.WritesEverywhere() {
-		o.excused = l.guard.Excuse(command.Watched)
+		o.excused = l.guard.Excuse(watch.Roots, command.Watched)
 	}
 	return o, nil
 }

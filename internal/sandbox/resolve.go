@@ -163,14 +163,24 @@ func FollowLinks(name machine.Path) machine.Path {
 // traceLinks also returns the links on the way. It reads each once, so the two
 // results agree whatever happens to the links meanwhile.
 func traceLinks(name machine.Path) (resolved machine.Path, links []machine.Path) {
+	return traceLinksWith(readLink, name)
+}
+
+// readLink returns nothing for what is not a link.
+func readLink(path machine.Path) string {
+	target, _ := os.Readlink(string(path))
+	return target
+}
+
+func traceLinksWith(read func(machine.Path) string, name machine.Path) (resolved machine.Path, links []machine.Path) {
 	const maxLinks = 40
 	resolved = "/"
 	for rest := string(name); rest != ""; {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
 		next := machine.Path(path.Join(string(resolved), step))
-		target, err := os.Readlink(string(next))
-		if err != nil || len(links) == maxLinks {
+		target := read(next)
+		if target == "" || len(links) == maxLinks {
 			resolved = next
 			continue
 		}

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -98,6 +97,9 @@ type Survey struct {
 	profile  Profile
 	seen     map[visit]bool
 	personal func() []configEntry
+	// These remember their answers, since many triggers share their folders.
+	readLink func(machine.Path) string
+	namesIn  func(machine.Path) []string
 }
 
 // A visit is one step of a Survey, which it takes only once.
@@ -109,7 +111,7 @@ type visit struct {
 // Survey looks at the workspace roots, at the repositories around all that is writable,
 // and at the further folders given. It needs p to be resolved.
 func (p Profile) Survey(folders []machine.Path) *Survey {
-	s := &Survey{profile: p, seen: map[visit]bool{}}
+	s := &Survey{profile: p, seen: map[visit]bool{}, readLink: remembering(readLink), namesIn: remembering(namesIn)}
 	s.personal = sync.OnceValue(s.readPersonalConfig)
 	if p.WritesEverywhere() {
 		return s
@@ -126,6 +128,18 @@ func (p Profile) Survey(folders []machine.Path) *Survey {
 	return s
 }
 
+func remembering[T any](ask func(machine.Path) T) func(machine.Path) T {
+	answers := map[machine.Path]T{}
+	return func(path machine.Path) T {
+		answer, known := answers[path]
+		if !known {
+			answer = ask(path)
+			answers[path] = answer
+		}
+		return answer
+	}
+}
+
 // WritesEverywhere reports full access, which leaves nothing to guard.
 func (p Profile) WritesEverywhere() bool { return p.disabled || slices.Contains(p.Writable, "/") }
 
@@ -140,8 +154,8 @@ func (s *Survey) folder(dir machine.Path) {
 		return
 	}
 	s.repository(dir)
-	if strings.Contains(dir.RelativeTo(deepest(s.profile.Writable, dir))+"/", "node_modules/") {
-		return // packages ship their authors' settings, and nobody opens them as projects
+	if slices.ContainsFunc(strings.Split(dir.RelativeTo(deepest(s.profile.Writable, dir)), "/"), holdsPackages) {
+		return
 	}
 	names := slices.DeleteFunc(namesIn(dir), func(name string) bool { return !IsLandmark(name) })
 	for _, kind := range settings {
@@ -176,10 +190,12 @@ func (s *Survey) add(t Trigger, name machine.Path) (resolved machine.Path) {
 		return t.Path
 	}
 	s.list(t)
-	entries, _ := os.ReadDir(string(t.Path)) // it need not be a folder, or exist
-	for _, entry := range entries {
-		if entry.Type() == os.ModeSymlink && !matchesAny(t.plain, entry.Name()) {
-			s.list(s.follow(Trigger{Tool: t.Tool, Folder: t.Folder}, t.Path.Resolve(entry.Name())))
+	if t.Kind != Settings && t.Kind != GitHooks {
+		return t.Path
+	}
+	for _, name := range s.namesIn(t.Path) {
+		if entry := t.Path.Resolve(name); !matchesAny(t.plain, name) && !IsSampleHook(name) && s.readLink(entry) != "" {
+			s.list(s.follow(Trigger{Tool: t.Tool, Folder: t.Folder}, entry))
 		}
 	}
 	return t.Path
@@ -188,7 +204,7 @@ func (s *Survey) add(t Trigger, name machine.Path) (resolved machine.Path) {
 // follow returns t at the end of name's links, and lists those.
 func (s *Survey) follow(t Trigger, name machine.Path) Trigger {
 	var links []machine.Path
-	t.Path, links = traceLinks(name)
+	t.Path, links = traceLinksWith(s.readLink, name)
 	for _, link := range links {
 		s.list(Trigger{Path: link, Kind: Link, Tool: t.Tool, Folder: t.Folder, Via: t.Via})
 		t.Via = link
@@ -236,9 +252,4 @@ func ReadTrigger(path machine.Path) (data []byte, whole bool) {
 	}
 	data, err = io.ReadAll(io.LimitReader(file, MaxTriggerSize))
 	return data, err == nil && len(data) < MaxTriggerSize
-}
-
-// byDepth orders paths from the top down.
-func byDepth(a, b machine.Path) int {
-	return cmp.Compare(strings.Count(string(a), "/"), strings.Count(string(b), "/"))
 }

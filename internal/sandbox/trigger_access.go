@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"agent-sidecar/internal/machine"
@@ -23,22 +24,25 @@ func (p Profile) Guarding(folders, made []machine.Path) Profile {
 
 // shielded returns the existing triggers that a command could write, the uppermost first.
 func (p Profile) shielded() (paths []machine.Path) {
-	for _, t := range p.Survey(p.guarded).Triggers {
+	// Those at the top of a root, or of a git folder that was granted, come before all others.
+	rank := func(t Trigger) int {
+		if slices.Contains(p.Writable, t.Path.Dir()) {
+			return 0
+		}
+		return strings.Count(string(t.Path), "/")
+	}
+	triggers := p.Survey(p.guarded).Triggers
+	slices.SortStableFunc(triggers, func(a, b Trigger) int { return rank(a) - rank(b) })
+	for _, t := range triggers {
 		// Naming a Trigger opens it, but to name a repository's .git file is to mean its folder.
 		opened := t.Kind != GitFile && slices.Contains(p.Writable, t.Path)
 		if t.Kind != Link && !opened && deepest(p.made, t.Path) == "" && p.checkFolders(t.Path) == nil {
-			paths = append(paths, t.Parts()...)
+			if paths = appendNew(paths, t.Parts()...); len(paths) >= maxShielded {
+				return paths[:maxShielded]
+			}
 		}
 	}
-	// Those of a git folder that was granted come before all others.
-	granted := func(path machine.Path) bool { return slices.Contains(p.Writable, path.Dir()) }
-	slices.SortStableFunc(paths, byDepth)
-	paths = slices.Concat(filter(paths, granted), filter(paths, func(path machine.Path) bool { return !granted(path) }))
-	return paths[:min(len(paths), maxShielded)]
-}
-
-func filter(paths []machine.Path, keep func(machine.Path) bool) []machine.Path {
-	return slices.DeleteFunc(slices.Clone(paths), func(path machine.Path) bool { return !keep(path) })
+	return paths
 }
 
 // A lazySurvey grows as the paths of file tools are checked against it.
@@ -97,5 +101,5 @@ func (p Profile) grantedGitControls() (paths []machine.Path) {
 			paths = append(paths, dir.Resolve("modules"))
 		}
 	}
-	return filter(paths, func(path machine.Path) bool { return !slices.Contains(p.Writable, path) })
+	return slices.DeleteFunc(paths, func(path machine.Path) bool { return slices.Contains(p.Writable, path) })
 }

@@ -167,7 +167,7 @@ func (s *Survey) hookManagers(hooks, top machine.Path) {
 	if top == "" {
 		return
 	}
-	for _, name := range namesIn(hooks) {
+	for _, name := range s.namesIn(hooks) {
 		if IsSampleHook(name) {
 			continue
 		}

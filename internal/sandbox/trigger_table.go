@@ -61,6 +61,11 @@ var settings = []setting{
 	{tool: "Aider", names: []string{".aider.conf.yml"}},
 }
 
+// holdsPackages reports a folder of dependencies. They ship their authors' settings, and nobody opens them as projects.
+func holdsPackages(name string) bool {
+	return name == "node_modules" || name == "site-packages" || name == "vendor"
+}
+
 // gitControls are the entries of a git folder that make git run programs.
 var gitControls = []struct {
 	name string

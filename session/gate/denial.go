@@ -31,7 +31,7 @@ func gitComplaint(output string) string {
 			}
 		case says("error: gpg failed to sign", "error: unable to sign", "fatal: failed to write commit object"):
 		case says("ssh: ", "Host key verification failed", "fatal: could not read Username"), strings.Contains(line, ": Permission denied (publickey"):
-		case says("error: ", "fatal: ") && (sandbox.SaysReadOnly(line) || sandbox.SaysRefused(line)):
+		case says("error: ", "fatal: ") && (saysDenied(line) || sandbox.SaysBusy(line)):
 		default:
 			continue
 		}

@@ -51,7 +51,7 @@ func (s *Sentry) takeStockLocked() {
 	}
 	var stock []found
 	for _, t := range survey.Triggers {
-		if s.inClone(t) {
+		if t.Kind != sandbox.Settings && !s.exposes(t.Path) || s.inClone(t) {
 			continue
 		}
 		for path, v := range filesOf(t, s.exposes) {

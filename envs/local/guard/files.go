@@ -130,13 +130,13 @@ func filesOf(t sandbox.Trigger, enter func(machine.Path) bool) iter.Seq2[machine
 		}
 		for pending := t.Parts(); len(pending) > 0; pending = pending[1:] {
 			path := pending[0]
-			if t.Kind == sandbox.GitHooks && sandbox.IsSampleHook(path.Base()) || strings.HasSuffix(string(path), asideSuffix) && path != t.Path {
+			if t.Kind == sandbox.GitHooks && sandbox.IsSampleHook(path.Base()) {
 				continue
 			}
 			v, err := look(path)
 			if errors.Is(err, unix.EISDIR) && t.Kind != sandbox.Link && enter(path) {
 				pending = append(pending, entriesOf(path)...)
-			} else if err == nil && !yield(path, v) {
+			} else if err == nil && (path == t.Path || !strings.HasSuffix(string(path), asideSuffix)) && !yield(path, v) {
 				return
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // An Index knows the folders that may hold a trigger. See tree.Index.Landmarks.
@@ -114,17 +115,18 @@ func sameText(a, b []byte) bool {
 
 // An excuse is a command that was approved to run outside the sandbox.
 type excuse struct {
+	roots []machine.Path
 	began time.Time
 	holds func() bool
 }
 
-// Excuse has the sentries that stand already accept all changes while holds is true, since
-// they cannot tell this command's from their own. done is for when the command has exited.
-func (g *Guard) Excuse(holds func() bool) (done func()) {
+// Excuse has the sentries that stand already accept all changes below roots while holds is true,
+// since they cannot tell this command's from their own. done is for when the command has exited.
+func (g *Guard) Excuse(roots []machine.Path, holds func() bool) (done func()) {
 	mu.Lock()
 	defer mu.Unlock()
 	g.inspectAllLocked(time.Now())
-	e := &excuse{began: time.Now(), holds: holds}
+	e := &excuse{roots: followLinks(roots), began: time.Now(), holds: holds}
 	g.excuses = append(g.excuses, e)
 	return sync.OnceFunc(func() {
 		mu.Lock()
@@ -137,7 +139,9 @@ func (g *Guard) Excuse(holds func() bool) (done func()) {
 // excusedLocked reports whether an approved command is running that is younger than all that could write path.
 func (g *Guard) excusedLocked(path machine.Path) bool {
 	return slices.ContainsFunc(g.excuses, func(e *excuse) bool {
-		return e.holds() && !slices.ContainsFunc(g.suspectsLocked(path), func(s *Sentry) bool { return s.began.After(e.began) })
+		// A repository's git folder may lie outside the root that it was granted for.
+		near := sandbox.InsideGit(string(path)) || slices.ContainsFunc(e.roots, func(root machine.Path) bool { return root.Contains(path) })
+		return near && e.holds() && !slices.ContainsFunc(g.suspectsLocked(path), func(s *Sentry) bool { return s.began.After(e.began) })
 	})
 }
 
@@ -150,4 +154,11 @@ func (g *Guard) inspectAllLocked(since time.Time) {
 	for _, s := range g.sentries {
 		s.inspectLocked(since)
 	}
+}
+
+func followLinks(paths []machine.Path) (resolved []machine.Path) {
+	for _, path := range paths {
+		resolved = append(resolved, sandbox.FollowLinks(path))
+	}
+	return resolved
 }

@@ -45,7 +45,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 			void[t.Path] = true
 			continue
 		}
-		if watched[t.Path] = true; s.inClone(t) {
+		if watched[t.Path] = true; !s.exposes(t.Path) || s.inClone(t) {
 			continue
 		}
 		namedByUser := !s.watched[t.Path] && t.Via != "" && len(g.suspectsLocked(t.Via)) == 0 && changedSince(t.Via, s.began)
@@ -117,7 +117,7 @@ func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm 
 		harmless = t.Folder != "" && s.inRoots(t.Folder) && !slices.Contains(s.roots, t.Folder) && s.guard.accepted.hasNamesake(path, now)
 	case sandbox.GitFile: // the folder that it names is inspected like any other
 		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
-		harmless = isText && (len(now.data) == 0 || direct && (s.inRoots(target) || sandbox.InsideGit(string(target))))
+		harmless = isText && (len(now.data) == 0 || direct && s.inRootsOrGitFolder(target))
 	case sandbox.GitCommonDir: // as `git worktree add` writes it
 		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
 		harmless = isText && (len(now.data) == 0 || direct && target.Resolve("worktrees") == path.Dir().Dir())

@@ -53,9 +53,7 @@ func (g *Guard) Prepare(roots []machine.Path, profile sandbox.Profile) *Sentry {
 		return nil
 	}
 	s := &Sentry{guard: g, news: make(chan struct{}, 1), ended: make(chan struct{}), strikes: map[machine.Path]int{}}
-	for _, root := range roots {
-		s.roots = append(s.roots, sandbox.FollowLinks(root))
-	}
+	s.roots = followLinks(roots)
 	folders := g.index.Landmarks(s.roots, time.Time{})
 	var spared []machine.Path
 	if hasMade() {
@@ -209,6 +207,13 @@ func (s *Sentry) noticeSlipsLocked() {
 
 func (s *Sentry) inRoots(path machine.Path) bool {
 	return slices.ContainsFunc(s.roots, func(root machine.Path) bool { return root.Contains(path) })
+}
+
+// inRootsOrGitFolder leaves out the writable folders that other projects' commands share, such as /tmp.
+func (s *Sentry) inRootsOrGitFolder(path machine.Path) bool {
+	return s.inRoots(path) || slices.ContainsFunc(s.profile.Writable, func(dir machine.Path) bool {
+		return sandbox.InsideGit(string(dir)) && dir.Contains(path)
+	})
 }
 
 func (s *Sentry) survey(since time.Time, more ...machine.Path) *sandbox.Survey {

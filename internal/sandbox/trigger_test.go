@@ -108,3 +108,8 @@ func TestOnlyListedKeysAreHarmless(t *testing.T) {
 		assert.Equal(t, want, entries[0].Harmless(), text)
 	}
 }
+
+func TestAnExecutorThatCannotSurveyIsToldOfGitsControls(t *testing.T) {
+	plain := New(Options{Mode: WorkspaceWrite, Cwd: "/ws"}, laptop).Granting("/ws/.git").Plain(nil)
+	assert.Subset(t, plain.ReadOnly, []machine.Path{"/ws/.git/config", "/ws/.git/hooks", "/ws/.git/commondir", "/ws/.git/modules"})
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"strings"
 	"testing"
 
@@ -37,6 +38,18 @@ func TestCpCopiesBetweenAnyTwoMachines(t *testing.T) {
 		assert.Contains(t, failed.stderr, c.why)
 	}
 	assert.Len(t, testrig.Tree(t, set.Dir("devbox")), 2)
+}
+
+func TestCpCrossesARendezvousAndAForwarder(t *testing.T) {
+	t.Parallel()
+	files, far := rendezvousFiles(t), testrig.Dir(t, nil)
+	url := startRendezvous(t, files, "http://127.0.0.1:0").line()
+	dialOut(t, files, files, url, "forward", "--connect", startOurs(t, far, "exec-server", "--listen", "unix://s").line())
+	text := strings.Repeat("\xff\x00 \r\n", 2e6)
+	set := editortest.SetStage(t, stage.Plan{Files: stage.Files{"big": text}, Env: rendezvousVariables("AGENT_SIDECAR", url)})
+	assert.Equal(t, finished{}, finish(t, program(t, set, "cp", "-q", "big", "remote:big")))
+	assert.Equal(t, finished{}, finish(t, program(t, set, "cp", "-q", "remote:big", "back")))
+	assert.Equal(t, sha256.Sum256([]byte(text)), sha256.Sum256([]byte(testrig.ReadFile(t, set.Path("back")))))
 }
 
 func TestCpDrawsABarOnATerminal(t *testing.T) {

@@ -102,6 +102,12 @@ func TestACopyAsksBeforeItWritesWhatAPatchWouldAskFor(t *testing.T) {
 		assert.Empty(t, w.tree())
 		w.ask(w.fetch("repo", "repo"), thread.Accept)
 		assert.Equal(t, "x\n", w.Read(w.id+":repo/.git/hooks/pre-commit"))
+
+		// Only the machine can know that this folder holds hooks.
+		w.user("git init -q; git config core.hooksPath scripts; mkdir scripts")
+		question, _ = w.ask(w.fetch("repo/f", "scripts/pre-commit"), thread.Accept)
+		assert.Contains(t, question.Reason, "can make git run programs")
+		assert.Equal(t, "f\n", w.Read(w.id+":scripts/pre-commit"))
 	})
 }
 

@@ -18,6 +18,9 @@ import (
 // MaxEntries is how many files, folders and links one copy may have.
 const MaxEntries = 1_000_000
 
+// maxBytes is more than any disk holds, and little enough that no sum or percentage overflows.
+const maxBytes = 1 << 55
+
 // ErrTooMany refuses a folder with more than MaxEntries.
 var ErrTooMany = fmt.Errorf("it holds more than the limit of %d files and folders", MaxEntries)
 
@@ -95,15 +98,16 @@ func Check(entries []Entry) error {
 		return fmt.Errorf("%w: the list of files does not begin with its root", fs.ErrInvalid)
 	}
 	kinds := make(map[Name]Kind, len(entries))
+	room := int64(maxBytes)
 	for _, e := range entries {
-		switch {
+		switch room -= e.Size; {
 		case !e.Name.Valid() || e.Name != Top && kinds[e.Name.Dir()] != Folder:
 			return fmt.Errorf("the path %q leaves the folder that is copied", e.Name)
 		case e.Kind == Special && e.Name == Top:
 			return fmt.Errorf("it is %s", e.Kind.describe())
 		case e.Kind != File && e.Kind != Folder && e.Kind != Link:
 			return fmt.Errorf("%q in it is %s", e.Name, e.Kind.describe())
-		case kinds[e.Name] != "" || e.Size < 0 || e.Size > 0 && e.Kind != File || e.Mode != e.Mode.Perm():
+		case kinds[e.Name] != "" || e.Size < 0 || room < 0 || e.Size > 0 && e.Kind != File || e.Mode != e.Mode.Perm():
 			return fmt.Errorf("%w: %q is listed twice, or with an impossible size or mode", fs.ErrInvalid, e.Name)
 		}
 		kinds[e.Name] = e.Kind

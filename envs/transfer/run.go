@@ -17,6 +17,8 @@ const (
 	// patience is how long a copy waits for a broken link to come back.
 	patience   = 2 * time.Minute
 	retryPause = 200 * time.Millisecond
+	// maxBreaks keeps a copy that breaks every link from doing so again and again.
+	maxBreaks = 5
 	// farewell is how long an interrupted copy waits for its destination to clean up, or to finish.
 	farewell = 5 * time.Second
 
@@ -46,19 +48,20 @@ func (p *Plan) Run(ctx context.Context, progress func(sent int64)) error {
 	return err
 }
 
-// resuming repeats attempt after a broken link, until it has got no further for too long.
-// Meanwhile it also waits out a machine that cannot be reached.
+// resuming repeats attempt after a broken link, and waits a while for a machine that cannot be reached again.
 func resuming(ctx context.Context, attempt func() (advanced bool, _ error)) error {
 	var deadline time.Time
-	for {
+	for breaks := 0; ; {
 		advanced, err := attempt()
-		if errors.Is(err, envs.ErrUnreachable) && !deadline.IsZero() {
+		if advanced {
+			breaks = 0
+		}
+		if errors.Is(err, envs.ErrLinkBroken) {
+			breaks, deadline = breaks+1, time.Now().Add(patience)
+		} else if errors.Is(err, envs.ErrUnreachable) && !deadline.IsZero() {
 			err = fmt.Errorf("%w: %w", envs.ErrLinkBroken, err)
 		}
-		if advanced || deadline.IsZero() {
-			deadline = time.Now().Add(patience)
-		}
-		if !errors.Is(err, envs.ErrLinkBroken) || time.Now().After(deadline) {
+		if !errors.Is(err, envs.ErrLinkBroken) || breaks == maxBreaks || time.Now().After(deadline) {
 			return err
 		}
 		select {

@@ -31,6 +31,8 @@ type Machine struct {
 	index     *tree.Index
 	guard     *guard.Guard
 	login     login
+	// releasing is read-locked for each confined command, until its sandbox has been released.
+	releasing sync.RWMutex
 
 	secretVariables func() []secret.Value
 	secretFiles     secretFileFinder
@@ -84,7 +86,10 @@ func (l *Machine) Abandon() { l.index.Abandon() }
 func (l *Machine) Close() error {
 	defer l.index.Close()
 	defer l.guard.Wait()
-	return l.processes.Close()
+	err := l.processes.Close()
+	l.releasing.Lock()
+	defer l.releasing.Unlock()
+	return err
 }
 
 func describeHost() machine.Info {

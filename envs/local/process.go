@@ -85,7 +85,9 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *gu
 		return nil, err
 	}
 	if p.confinement != nil {
+		l.releasing.RLock()
 		go func() {
+			defer l.releasing.RUnlock()
 			<-p.Gone()
 			close(p.released)
 			p.confinement.Close()

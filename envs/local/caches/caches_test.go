@@ -312,3 +312,15 @@ func BenchmarkOpen(b *testing.B) {
 		})
 	}
 }
+
+func TestGosCacheProgramIsCopiedIfCommandsCannotSeeIt(t *testing.T) {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	r := newRig(t, map[string]string{"theirs/README": ""})
+	r.env, r.denyRead = append(r.env, "GOCACHE="+r.dir+"/theirs"), []string{self}
+	l := r.open("a", "go build")
+	assert.Contains(t, value(l, "GOCACHEPROG"), l.project.path)
+	output, err := exec.CommandContext(t.Context(), "sh", "-c", value(l, "GOCACHEPROG")).Output()
+	require.NoError(t, err)
+	assert.Contains(t, string(output), "KnownCommands")
+}

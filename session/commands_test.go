@@ -70,7 +70,7 @@ func TestOutputReachesStreamItemAndModelOnce(t *testing.T) {
 		r.awaitOutput("first\n") // while it still runs
 		require.NoError(t, os.WriteFile(fifo, nil, 0))
 
-		assert.Regexp(t, `^Chunk ID: [0-9a-f]{6}\nWall time: [\d.]+ seconds\nProcess exited with code 3\nOriginal token count: 3\nOutput:\nfirst\nlast$`,
+		assert.Regexp(t, `^Chunk ID: [0-9a-f]{6}\nWall time: [\d.]+ seconds\nMachine: (local|box)\nProcess exited with code 3\nOriginal token count: 3\nOutput:\nfirst\nlast$`,
 			r.complete(id).LastResult())
 		item := r.items(thread.CommandRun)[0]
 		assert.Equal(t, "first\nlast", item.Text)

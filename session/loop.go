@@ -50,6 +50,7 @@ func (t *turnContext) begin() {
 func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.session.events.AwaitRoom(ctx)
+		t.appendHistory(step.commandNews()...)
 		t.appendHistory(step.briefing()...)
 		t.appendHistory(step.fileNews(ctx)...)
 		t.appendHistory(step.lateSkills(ctx)...)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
@@ -26,6 +27,37 @@ func (st *stepContext) describeTerminals() string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// How much of an ended command's output the model gets unasked.
+const (
+	endingLines = 30
+	endingBytes = 3 << 10
+)
+
+// commandNews tells of the commands that have ended since the last step, so that the model need not poll.
+func (st *stepContext) commandNews() (entries []*model.Entry) {
+	s := st.turn.session
+	for _, ending := range s.terminals.Endings() {
+		lines := slices.Collect(strings.Lines(s.secrets.Mask(ending.Text))) // a cut secret could not be masked
+		last := termtext.Shorten(strings.Join(lines[max(len(lines)-endingLines, 0):], ""), endingBytes)
+		text := fmt.Sprintf("Session ID %d on %s %s: %.200s\n%sLast output (write_stdin returns what you have not read):\n%s",
+			ending.TerminalID, ending.EnvironmentID, describeEnd(ending.End), s.secrets.Mask(ending.Command), ending.Changed, last)
+		entries = append(entries, &model.Entry{Kind: model.Context, Text: history.Element("command_ended", text)})
+	}
+	return entries
+}
+
+func describeEnd(end terminal.End) string {
+	switch {
+	case end.Err != nil:
+		return fmt.Sprintf("has an unknown outcome (%v)", end.Err)
+	case end.Exit.Signal != "":
+		return "was killed by " + end.Exit.Signal
+	case end.Outlived:
+		return fmt.Sprintf("exited with code %d, and left a process in the background", end.Exit.Code)
+	}
+	return fmt.Sprintf("exited with code %d", end.Exit.Code)
 }
 
 func (t *turnContext) describeLifetime() string {

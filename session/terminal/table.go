@@ -141,6 +141,26 @@ func (tb *Table) Untold(id int) (*Terminal, bool) {
 	return find(tb.untold, id)
 }
 
+// An Ending is that of a command on which no call was waiting.
+type Ending struct {
+	thread.Terminal
+	End
+	Changed string // as Changes.News gives it
+}
+
+// Endings returns, once, how commands have ended that the model takes to be running. Their output can still be read.
+func (tb *Table) Endings() (endings []Ending) {
+	tb.mu.Lock()
+	untold := slices.Clone(tb.untold)
+	tb.mu.Unlock()
+	for _, t := range untold {
+		if end := t.announce(); end != nil {
+			endings = append(endings, Ending{Terminal: t.Terminal, End: *end, Changed: t.Changes.News()})
+		}
+	}
+	return endings
+}
+
 // Live returns the terminal with that id, if its output is still open.
 func (tb *Table) Live(id int) (*Terminal, error) {
 	tb.mu.Lock()

@@ -52,6 +52,7 @@ type End struct {
 	Duration time.Duration
 	Text     string              // the beginning and end of its output
 	Files    []thread.FileChange // what it changed
+	Outlived bool                // it has left a process in the background
 }
 
 // A Terminal is one command of the model's, from its start until its last descendant ends.
@@ -82,6 +83,8 @@ type Terminal struct {
 	exit     *machine.Exit
 	stopped  bool
 	end      *End
+	// announced means that the model has heard of the end, though it has not read the output.
+	announced bool
 
 	lost, lostUnread bool // whole, and unread, have a gap
 }
@@ -182,14 +185,14 @@ func (t *Terminal) keepLocked(raw []byte) {
 	}
 }
 
-// finish ends the command, once. A cause matters only if it has not exited.
+// finish ends the command, once. The cause is why its output has closed, or nil if a child keeps that open.
 func (t *Terminal) finish(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.end != nil {
 		return
 	}
-	end := End{Exit: t.exit, Duration: time.Since(t.started), Files: t.Changes.Files()}
+	end := End{Exit: t.exit, Duration: time.Since(t.started), Files: t.Changes.Files(), Outlived: cause == nil}
 	switch {
 	case t.stopped:
 		end.Err = ErrStopped
@@ -217,6 +220,20 @@ type Reading struct {
 
 // Ended is closed once the command is over. Its children may still run.
 func (t *Terminal) Ended() <-chan struct{} { return t.ended }
+
+// announce returns the End if it is news. That of an interrupted command is not.
+func (t *Terminal) announce() *End {
+	if !isClosed(t.ended) { // which needs no lock, while a slow client may hold it
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.announced || errors.Is(t.end.Err, ErrStopped) {
+		return nil
+	}
+	t.announced = true
+	return t.end
+}
 
 func (t *Terminal) read(limit int) Reading {
 	t.mu.Lock()

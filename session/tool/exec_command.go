@@ -36,7 +36,7 @@ type execParams struct {
 	Shell           string      `json:"shell,omitzero"               jsonschema:"Another shell than the machine's own."`
 	Login           bool        `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
 	TTY             bool        `json:"tty,omitzero"                 jsonschema:"Give it a terminal, so that it can take input."`
-	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 30000. Default: 10000."`
+	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 1800000. Default: 10000."`
 	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"How much output to return. Default and most: 10000."`
 	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks the user to let it run outside the sandbox."`
 	Justification   string      `json:"justification,omitzero"       jsonschema:"With require_escalated: one sentence that tells the user why."`
@@ -89,7 +89,7 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		}
 		call.Card.kept = true
 		var end *terminal.End
-		result.Text, end = awaitOutput(ctx, call, t, clampMs(p.YieldTimeMs, 10*time.Second, 30*time.Second), p.MaxOutputTokens)
+		result.Text, end = awaitOutput(ctx, call, t, yieldOf(p.YieldTimeMs, 10*time.Second), p.MaxOutputTokens)
 		if grant.Notes != nil && grant.Notes() != "" {
 			result.Text = strings.TrimSuffix(result.Text, "\n") + "\n\n" + grant.Notes()
 		}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"agent-sidecar/session/terminal"
@@ -18,13 +20,19 @@ const (
 	MaxOutput = maxOutputTokens * bytesPerToken
 
 	minYield = 250 * time.Millisecond
+	maxYield = 30 * time.Minute
 )
 
-// awaitOutput waits for a command to end, for at most yield, and reports on it
+// daemonizers match the programs with which people keep a command alive after they log out.
+var daemonizers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(nohup|setsid|disown|tmux|screen)\s`) })
+
+const mortalNote = "This ends when the conversation closes: nohup, setsid and tmux do not change that.\n"
+
+// awaitOutput waits for a command to end, for at most yield or maxYield, and reports on it
 // in the form that models are trained on.
 func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield time.Duration, tokens float64) (string, *terminal.End) {
 	began := time.Now()
-	timer := time.NewTimer(yield)
+	timer := time.NewTimer(min(yield, maxYield))
 	defer timer.Stop()
 	select {
 	case <-t.Ended():
@@ -40,7 +48,7 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	reading := call.Terminals.Read(t, limit)
 
 	var report strings.Builder
-	fmt.Fprintf(&report, "Chunk ID: %06x\nWall time: %.4f seconds\n", rand.N(1<<24), time.Since(began).Seconds())
+	fmt.Fprintf(&report, "Chunk ID: %06x\nWall time: %.4f seconds\nMachine: %s\n", rand.N(1<<24), time.Since(began).Seconds(), t.EnvironmentID)
 	switch end := reading.End; {
 	case end == nil && ctx.Err() != nil:
 		fmt.Fprintf(&report, "The user interrupted the turn while session ID %d was running\n", t.TerminalID)
@@ -56,6 +64,10 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 			fmt.Fprintf(&report, "Killed by: %s\n", end.Exit.Signal)
 		}
 	}
+	if yield > maxYield {
+		report.WriteString("yield_time_ms was cut to its limit of 1800000 (30 minutes)\n")
+	}
+	report.WriteString(describeLifetime(t, reading.End))
 	report.WriteString(t.Changes.News())
 	if reading.Lost {
 		report.WriteString(terminal.LostOutput + "\n")
@@ -64,9 +76,22 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	return report.String(), reading.End
 }
 
-func clampMs(ms float64, unset, most time.Duration) time.Duration {
+// describeLifetime corrects what the model may believe of a process that runs on.
+func describeLifetime(t *terminal.Terminal, end *terminal.End) string {
+	switch {
+	case end != nil && end.Outlived:
+		return "It left a process running in the background. " + mortalNote
+	case end == nil && daemonizers().MatchString(t.Command):
+		return mortalNote
+	}
+	return ""
+}
+
+// yieldOf returns the wait that the model has asked for, which may be over maxYield.
+func yieldOf(ms float64, unset time.Duration) time.Duration {
 	if ms == 0 {
 		return unset
 	}
-	return max(time.Duration(min(max(ms, 0), float64(most.Milliseconds())))*time.Millisecond, minYield)
+	const noOverflow = 1e12
+	return max(time.Duration(min(max(ms, 0), noOverflow))*time.Millisecond, minYield)
 }

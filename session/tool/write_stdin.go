@@ -13,7 +13,7 @@ var writeStdinDescription string
 type writeStdinParams struct {
 	SessionID       int     `json:"session_id"                 jsonschema:"The session id that exec_command returned."`
 	Chars           string  `json:"chars,omitzero"             jsonschema:"What to type. Empty only waits."`
-	YieldTimeMs     float64 `json:"yield_time_ms,omitzero"     jsonschema:"How long to wait. After typing: default 250, most 30000. Otherwise: 5000 to 300000."`
+	YieldTimeMs     float64 `json:"yield_time_ms,omitzero"     jsonschema:"How long to wait. Most: 1800000. Default: 250 after typing, otherwise 5000."`
 	MaxOutputTokens float64 `json:"max_output_tokens,omitzero" jsonschema:"How much output to return. Default and most: 10000."`
 }
 
@@ -33,12 +33,12 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 		return Result{Text: text}
 	}
 	if p.Chars == "" {
-		const minPoll, maxPoll = 5 * time.Second, 5 * time.Minute
+		const minPoll = 5 * time.Second
 		watching, cancel := context.WithTimeout(ctx, minPoll) // its machine may be away
 		defer cancel()
 		_ = t.Changes.Await(watching, call.Card.turn.TurnID) // the review names what was missed
 		call.showUse(t.EnvironmentID, fmt.Sprintf("Wait for terminal %d", t.TerminalID))
-		return Plan{Result: report(ctx, max(clampMs(p.YieldTimeMs, minPoll, maxPoll), minPoll))}, nil
+		return Plan{Result: report(ctx, max(yieldOf(p.YieldTimeMs, minPoll), minPoll))}, nil
 	}
 	call.showUse(t.EnvironmentID, fmt.Sprintf("Type %.60q into terminal %d", p.Chars, t.TerminalID))
 	select {
@@ -63,6 +63,6 @@ func prepareWriteStdin(ctx context.Context, call *Call, p writeStdinParams) (Pla
 			t.Changes.EndWait(ctx)
 			return Result{}, fmt.Errorf("could not type into session %d: %w", t.TerminalID, err)
 		}
-		return report(ctx, clampMs(p.YieldTimeMs, minYield, 30*time.Second)), nil
+		return report(ctx, yieldOf(p.YieldTimeMs, minYield)), nil
 	}}, nil
 }

@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, interop, ssh, live, sandbox]
+  build-tags: [faults, interop, ssh, live, sandbox, toolchains]
 
 linters:
   default: standard

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -146,9 +147,12 @@ func TestAMirrorFollowsTheUsersCache(t *testing.T) {
 	assert.Zero(t, kind("/g/own/1/own-1.jar"), "mvn install overwrites it")
 	assert.NoFileExists(t, ours+"/g/a/1/a-1.pom.lastUpdated")
 
+	testrig.WriteFile(t, r.dir+"/"+theirs+"/g/own/1/own-1.jar", "installed again")
+	require.NoError(t, os.Chtimes(r.dir+"/"+theirs+"/g/own/1/own-1.jar", time.Time{}, time.Now().Add(time.Second)))
 	require.NoError(t, os.RemoveAll(r.dir+"/"+theirs+"/g/a"))
 	testrig.WriteFile(t, r.dir+"/"+theirs+"/g/b/1/b-1.jar", "later")
 	r.open("a", "mvn verify")
+	assert.Equal(t, "installed again", testrig.ReadFile(t, ours+"/g/own/1/own-1.jar"))
 	assert.Equal(t, "later", testrig.ReadFile(t, ours+"/g/b/1/b-1.jar"))
 	assert.NoFileExists(t, ours+"/g/a/1/a-1.jar")
 }

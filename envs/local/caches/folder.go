@@ -79,6 +79,11 @@ func (f *folder) stat(name string) (stat unix.Stat_t, ok bool) {
 	return stat, unix.Fstatat(f.fd(), name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil
 }
 
+func (f *folder) changedSince(name string, nanoseconds int64) bool {
+	stat, _ := f.stat(name)
+	return stat.Ctim.Nano() >= nanoseconds
+}
+
 func (f *folder) link(name, target string) error { return unix.Symlinkat(target, f.fd(), name) }
 
 func (f *folder) readLink(name string) string {

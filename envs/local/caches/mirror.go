@@ -95,11 +95,11 @@ func (t *target) open() (_ *folder, err error) {
 func (m *mirror) folder(theirs *folder, ours *target, dir string, since int64, copyAll bool) {
 	entries := theirs.entries()
 	copyAll = copyAll || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == m.copyBeside })
+	copies := slices.ContainsFunc(m.rules, func(r rule) bool { return r.how == copied })
 
 	// In a folder that has not changed, only copies and deeper folders can be out of date.
 	var present map[string]bool
-	stat, _ := theirs.stat(".")
-	if changed := stat.Ctim.Nano() >= since; changed || dir == "" {
+	if changed := theirs.changedSince(".", since); changed || dir == "" {
 		into, err := ours.open()
 		if m.note(err); err != nil {
 			return
@@ -112,6 +112,9 @@ func (m *mirror) folder(theirs *folder, ours *target, dir string, since int64, c
 	for _, entry := range entries {
 		name := entry.Name()
 		missing := present != nil && !present[name]
+		if !missing && !entry.IsDir() && (!copies || !theirs.changedSince(name, since)) {
+			continue
+		}
 		switch how := m.treatment(path.Join(dir, name), entry.IsDir()); {
 		case how == omitted:
 		case how == searched:
@@ -126,9 +129,7 @@ func (m *mirror) folder(theirs *folder, ours *target, dir string, since int64, c
 				}
 			}
 		case entry.Type().IsRegular() && (how == copied || copyAll):
-			if stat, _ := theirs.stat(name); missing || stat.Ctim.Nano() >= since {
-				m.note(m.copy(theirs, ours, name, stat))
-			}
+			m.note(m.copy(theirs, ours, name))
 		case missing:
 			m.note(ours.folder.link(name, string(theirs.path.Resolve(name))))
 		}
@@ -136,11 +137,12 @@ func (m *mirror) folder(theirs *folder, ours *target, dir string, since int64, c
 }
 
 // copy leaves a file of ours alone if it is the newer one.
-func (m *mirror) copy(theirs *folder, ours *target, name string, original unix.Stat_t) error {
+func (m *mirror) copy(theirs *folder, ours *target, name string) error {
 	into, err := ours.open()
 	if err != nil || !m.readable(theirs.path.Resolve(name)) {
 		return err
 	}
+	original, _ := theirs.stat(name)
 	if stat, ok := into.stat(name); ok && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mtim.Nano() >= original.Mtim.Nano() {
 		return nil
 	}

@@ -39,6 +39,7 @@ type Environment interface {
 	Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (Process, error)
 	Files() ExecutorFileSystem
 	Tree() Tree
+	Mirrors() Mirrors
 	// OpenStream opens a stream of a kind, whose service obeys profile. It takes no round trip:
 	// a refusal comes as the stream's end. The stream is aborted when ctx ends. A machine without
 	// streams, or without that kind, fails with errors.ErrUnsupported.

@@ -44,7 +44,7 @@ func (st *stepContext) describeEnvironments() string {
 	var text strings.Builder
 	text.WriteString("<environments>\n")
 	for _, s := range st.environments {
-		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, t.IsPrimary(s.EnvironmentID), s.describe())
+		fmt.Fprintf(&text, "  <environment id=%q primary=\"%t\">%s</environment>\n", s.EnvironmentID, t.IsPrimary(s.EnvironmentID), s.describe()+t.describeMirror(s.Selection))
 	}
 	text.WriteString("</environments>\n")
 	text.WriteString(history.Field("approval_policy", string(t.Settings.ApprovalPolicy)) + "\n")

@@ -107,7 +107,7 @@ func (st *stepContext) carryOut(ctx context.Context, t *tool.Tool, call *tool.Ca
 	noteEffects := sync.OnceFunc(func() { turn.noteEffects(plan.Action) }) // a retry outside the sandbox is the same command
 	err = turn.session.orchestrator.Pass(ctx, &turn.Turn, call.Card.ItemID(), plan.Action, func(grant tool.Grant) (err error) {
 		noteEffects()
-		result, err = plan.Run(ctx, grant)
+		result, err = st.runPlan(ctx, call, plan, grant)
 		return err
 	})
 	return result, err

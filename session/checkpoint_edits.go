@@ -27,6 +27,10 @@ const (
 
 // record stores a checkpoint as edits of the turn. Whatever cannot be stored becomes a gap.
 func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
+	c.recordChanges(c.withholdMirrored(checkpoint))
+}
+
+func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint) {
 	m, s := c.machine, c.machine.session
 	var turnID string
 	var unstopped, awaited bool

@@ -21,7 +21,7 @@ const (
 
 // streams is tool.Call.Streams.
 func (t *turnContext) streams(environmentID string) transfer.Opener {
-	return readingStreams{t.Environments.Environment(environmentID)}
+	return readingStreams{t.upToDateStreams(environmentID)}
 }
 
 // readingStreams opens only what changes nothing, since a tool has it before the gate has decided.

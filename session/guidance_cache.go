@@ -73,6 +73,9 @@ func projectAt(place *envs.Place, files guidance.Files) guidance.Query {
 // projectOnDisk ignores the editor's buffers: a half-typed
 // instruction is none, and an editor may have to be asked for each file.
 func projectOnDisk(environments *settings.TurnEnvironmentSnapshot, place *envs.Place) guidance.Query {
+	if mirrorOf(place) != nil {
+		return projectAt(place, place.Files)
+	}
 	return projectAt(place, environments.Environment(place.ID).Files())
 }
 

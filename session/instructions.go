@@ -86,6 +86,9 @@ func (st *stepContext) readGuidanceLate(ctx context.Context, s *stepEnvironment)
 	asTold := func(files []string) string {
 		return t.session.secrets.Mask(history.Element("agents_md", strings.Join(files, "\n")))
 	}
+	if s.Mirror && asTold(fileElements(asLocal(found.Documents, place.Cwd, t), "environment", thread.LocalID)) == asTold(t.session.toldDocuments(thread.LocalID)) {
+		return nil // the model has seen these very files
+	}
 	if len(found.Documents) > 0 && asTold(fileElements(found.Documents, "environment", id)) != asTold(t.session.toldDocuments(id)) {
 		return fmt.Errorf("nothing was done: %s has an AGENTS.md that you had not seen. It follows; repeat the call if it is still right", id)
 	}

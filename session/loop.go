@@ -53,6 +53,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 		t.appendHistory(step.commandNews()...)
 		t.appendHistory(step.briefing()...)
 		t.appendHistory(step.fileNews(ctx)...)
+		t.appendHistory(t.mirrorNews(ctx)...)
 		t.appendHistory(step.lateSkills(ctx)...)
 		t.admit(ctx, step)
 		reply, err := t.requestWithin(ctx, step)
@@ -124,6 +125,7 @@ func (t *turnContext) end(err error) {
 		s.terminals.Stop(terminals)
 	}
 	t.stopWatching()
+	t.bringBack(t.Ctx)
 	t.Cancel() // so that a failed turn, too, waits only briefly for attachments
 	last := t.captureEnvironments(t.Ctx)
 	last.skills = t.skills.List()

@@ -35,6 +35,7 @@ type Session struct {
 	fileIndex    filesearch.Index
 	edits        edits
 	checkpoints  checkpoints
+	mirrors      mirrors
 
 	ctx       context.Context // ends when the Session begins to close
 	cancel    context.CancelFunc

@@ -109,6 +109,9 @@ func (st *stepContext) Place(ctx context.Context, id string) (*envs.Place, error
 		return nil, err
 	}
 	place = st.turn.session.orchestrator.Opened(&st.turn.Turn, place) // an earlier call of this step may have asked for a folder
+	if err := st.turn.prepareMirror(ctx, place); err != nil {
+		return nil, err
+	}
 	return place, st.awaitSecrets(ctx, place)
 }
 

@@ -62,6 +62,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 			s.host.AddWorkspace(root.URI)
 		}
 	}
+	s.mirrored(v, t.Environments, t)
 	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began, t.Asking = t.startedAt, t.recorder.asking
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)

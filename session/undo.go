@@ -211,7 +211,11 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 	if err != nil {
 		return err
 	}
-	return m.session.commitEdits(ctx, env, sandbox.Unconfined(), origin, set)
+	err = m.session.commitEdits(ctx, env, sandbox.Unconfined(), origin, set)
+	if err == nil && env.ID() == thread.LocalID {
+		m.session.syncMirrors(ctx)
+	}
+	return err
 }
 
 func (m machines) Rearrange(ctx context.Context, origin review.Origin, changes []machine.LayoutChange) ([]error, error) {
@@ -233,7 +237,7 @@ func (s *Session) ReadFile(ctx context.Context, environmentID, name string) (id 
 	if !selected || !settings.HasRules(selection) {
 		return "", "", "", thread.Errorf(thread.NotFound, "the environment %q is not selected and configured for this thread", environmentID)
 	}
-	environments := v.Snapshot(s.withBuffers)
+	environments := s.mirrored(v, v.Snapshot(s.withBuffers), nil)
 	info, err := environments.Environment(selection.EnvironmentID).Info(ctx)
 	if err != nil {
 		return "", "", "", err

@@ -63,6 +63,7 @@ type StartParams struct {
 
 	SecretRoots []machine.Path `json:"secretRoots,omitempty"` // ours
 	Watch       *machine.Watch `json:"watch,omitzero"`        // ours
+	After       string         `json:"after,omitzero"`        // ours
 }
 
 // StartResult confirms a start.

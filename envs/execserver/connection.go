@@ -50,6 +50,7 @@ func (c *connection) serve(ctx context.Context) error {
 	rpc.Handle(routes, execproto.SessionClose, c.closeSession)
 	c.serveProcesses(routes)
 	c.serveTree(routes)
+	c.serveMirrors(routes)
 	defer c.serveFiles(routes)()
 	defer c.serveStreams(routes)()
 	c.peer.Start(routes)
@@ -126,7 +127,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal, execproto.CanLogIn, execproto.CanTrySandbox,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree, execproto.CanRecoverTree,
-		execproto.CanStream,
+		execproto.CanStream, execproto.CanMirror,
 	)), err
 }
 

@@ -59,7 +59,7 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 	started, err := c.server.local.Start(s.ctx, machine.Command{
 		Argv: params.Argv, Arg0: params.Arg0, Cwd: params.Cwd, EnvPolicy: params.EnvPolicy, Env: params.Env,
 		TTY: params.TTY, Size: params.Size, PipeStdin: params.PipeStdin, WholeTree: params.WholeTree, SecretRoots: params.SecretRoots,
-		Watch: params.Watch, Login: params.Login,
+		Watch: params.Watch, After: params.After, Login: params.Login,
 	}, profile)
 	if err != nil {
 		s.mu.Lock()

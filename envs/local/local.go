@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/envs/local/guard"
+	"agent-sidecar/envs/local/replica"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
@@ -30,6 +31,7 @@ type Machine struct {
 	processes pty.Supervisor
 	index     *tree.Index
 	guard     *guard.Guard
+	replicas  *replica.Set
 	login     login
 	// releasing is read-locked for each confined command, until its sandbox has been released.
 	releasing sync.RWMutex
@@ -45,7 +47,7 @@ func New() *Machine {
 	dirs, _ := home.Find() // without a state folder, what git does not hold is a gap
 	index := tree.New(dirs.State)
 	return &Machine{
-		info: sync.OnceValue(describeHost), files: newFileSystem(), index: index, guard: guard.New(index, dirs.State),
+		info: sync.OnceValue(describeHost), files: newFileSystem(), index: index, guard: guard.New(index, dirs.State), replicas: replica.NewSet(index),
 		secretVariables: sync.OnceValue(func() []secret.Value { return inheritableSecrets(os.Environ()) }),
 	}
 }
@@ -81,6 +83,9 @@ func (l *Machine) Tree() envs.Tree { return guardedTree{l.index, l.guard} }
 
 // Abandon says that a client has gone, perhaps without the checkpoint of a command. That can then be recovered even after Close.
 func (l *Machine) Abandon() { l.index.Abandon() }
+
+// Mirrors returns this machine as a side of mirrors. It is an envs.MirrorSource.
+func (l *Machine) Mirrors() envs.Mirrors { return l.replicas }
 
 // Close terminates every process and its descendants, and waits for that.
 func (l *Machine) Close() error {

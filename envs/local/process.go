@@ -28,6 +28,11 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 	if err != nil {
 		return nil, err
 	}
+	if cmd.After != "" {
+		if err := l.replicas.AwaitPush(ctx, cmd.After); err != nil {
+			return nil, err
+		}
+	}
 	overseen, err := l.oversee(ctx, cmd.Watch, profile)
 	if err != nil {
 		return nil, err
@@ -38,6 +43,9 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 		return nil, err
 	}
 	p.first, p.oversight = first, overseen
+	if cmd.Watch != nil && cmd.Watch.Mirror != nil {
+		p.survey = func() *machine.Survey { return l.replicas.BriefSurvey(*cmd.Watch.Mirror) }
+	}
 	go overseen.follow(p)
 	return l.watchSecrets(p, cmd.SecretRoots, profile), nil
 }
@@ -150,6 +158,8 @@ type process struct {
 	tree      *pty.Process
 	oversight *oversight      // nil without a machine.Watch
 	first     []machine.Event // ours, which come before its own
+	// survey is nil unless the Watch asks about a mirror.
+	survey func() *machine.Survey
 
 	// The rest is for confined processes only.
 	confinement *confine.Confinement
@@ -177,7 +187,9 @@ func (p *process) Next(ctx context.Context) (machine.Event, error) {
 			return event, p.tree.Err()
 		}
 		if event.Exit != nil {
-			event.Exit.Checkpoint = p.oversight.checkpoint()
+			if event.Exit.Checkpoint = p.oversight.checkpoint(); p.survey != nil {
+				event.Exit.Checkpoint.Mirror = p.survey()
+			}
 			if news := p.oversight.guard().News(); news != nil {
 				p.first, event = append(p.first, event), machine.Event{TakenBack: news}
 			}

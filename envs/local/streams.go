@@ -29,6 +29,10 @@ func (l *Machine) service(kind envs.StreamKind) service {
 		return withParams(l.sendFiles)
 	case transfer.ReceiveStream:
 		return withParams(l.receiveFiles)
+	case envs.SurveyStream:
+		return withParams(l.replicas.ServeSurvey)
+	case envs.PushStream:
+		return withParams(l.replicas.ServePush)
 	default:
 		return nil
 	}

@@ -109,6 +109,9 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 	if s.supports(execproto.CanIndexTree) {
 		params.Watch = cmd.Watch
 	}
+	if params.After = cmd.After; cmd.After != "" && !s.supports(execproto.CanMirror) {
+		return params, errNoMirrors(s.remote.ID())
+	}
 	if cmd.EnvPolicy != nil {
 		params.EnvPolicy = new(*cmd.EnvPolicy)
 		params.EnvPolicy.Inherit = cmp.Or(cmd.EnvPolicy.Inherit, "all")

@@ -23,6 +23,8 @@ type Watch struct {
 	// Named are the files that the command plainly writes, perhaps with wildcards in their last part.
 	// One that changes is a Gap even if it lies deep in an ignored folder.
 	Named []Path `json:"named,omitempty"`
+	// Mirror is answered in the Checkpoint of the exit, if the answer is small.
+	Mirror *SurveyQuery `json:"mirror,omitzero"`
 }
 
 // Hidden is what the user keeps from the model.
@@ -41,6 +43,7 @@ type Checkpoint struct {
 	// Layout has the folders, sorted by path, and then the moves.
 	Layout []LayoutChange `json:"layout,omitempty"`
 	Gaps   []Gap          `json:"gaps,omitempty"`
+	Mirror *Survey        `json:"mirror,omitzero"`
 }
 
 // A TreeChange is what became of one file or link. A rename is two of them.

@@ -45,6 +45,9 @@ type Command struct {
 	// Watch asks for a Checkpoint with the Exit. The command starts once the old
 	// content of what it may change is safe. Codex's executor ignores it.
 	Watch *Watch
+
+	// After is the ID of a Push. The command starts once that has arrived, or not at all.
+	After string
 }
 
 // Validate refuses a Command that lacks what every process needs.

@@ -17,6 +17,7 @@ const (
 	GitApproval    ApprovalKind = "git"    // Command is the script that needs the git folders
 	FolderApproval ApprovalKind = "folder" // Command is the script, or the files of the patch, that needs the working tree
 	CopyApproval   ApprovalKind = "copy"   // Command says what is copied where, and what that replaces
+	MirrorApproval ApprovalKind = "mirror" // Command is the folder whose files a mirror would displace or delete
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )

@@ -51,7 +51,15 @@ func (l *Ledger) logPath() string { return filepath.Join(l.dir, logFile) }
 // Record stores a turn's edits and then has commit make them, so that whatever
 // is on a disk can be undone even after a crash. Only one may run at a time.
 func (l *Ledger) Record(turnID string, origin Origin, set patch.Set, commit func() error) error {
+	return l.RecordInDoubt(turnID, origin, set, nil, commit)
+}
+
+// RecordInDoubt is Record for edits of which some, by their paths, may not be the agent's.
+func (l *Ledger) RecordInDoubt(turnID string, origin Origin, set patch.Set, doubts map[machine.Path]string, commit func() error) error {
 	err := l.keep(set, func(edits []storedEdit) error {
+		for i, e := range set {
+			edits[i].Doubt = doubts[e.Path()]
+		}
 		return l.append(record{TurnID: turnID, Origin: origin, Edits: edits})
 	})
 	if err != nil {

@@ -20,6 +20,9 @@ type TurnEnvironmentSnapshot struct {
 	// overlay lays the editor's unsaved text over this machine's files.
 	overlay func(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem
 
+	// Mirror, if set before the first use, gives a mirror's Place the Files that keep it up to date. It must not wait.
+	Mirror func(thread.Selection, *envs.Place) envs.Reader
+
 	mu       sync.Mutex // guards the rest
 	answers  map[string]thread.EnvironmentConfig
 	answered chan struct{} // closed and replaced at each answer
@@ -95,6 +98,9 @@ func (s *TurnEnvironmentSnapshot) Place(selection thread.Selection, info machine
 	defer s.mu.Unlock()
 	if s.places[id] == nil {
 		s.places[id] = s.version.placeWith(selection, files, info, Openings{})
+		if selection.Mirror && s.Mirror != nil {
+			s.places[id].Files = s.Mirror(selection, s.places[id])
+		}
 	}
 	return s.places[id]
 }

@@ -86,7 +86,7 @@ export interface Approval {
   rule?: string;
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "git" | "folder" | "copy" | "dynamicTool";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "git" | "folder" | "copy" | "mirror" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 

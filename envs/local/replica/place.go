@@ -1,0 +1,105 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/durable"
+	"agent-sidecar/internal/machine"
+)
+
+// placeAll gives the staged files their names. One that cannot have it does not hold up the others.
+func (r *receiver) placeAll(files []*stagedFile) error {
+	for _, file := range files {
+		var err error
+		switch {
+		case file.outcome.Failure != "":
+		case file.After.Exists():
+			err = r.place(file)
+		default:
+			err = r.remove(file)
+		}
+		if durable.DiskFull(err) {
+			return fmt.Errorf("writing %s: %w", file.Name.In(r.root), err)
+		} else if err != nil {
+			file.outcome.Failure = strings.ToValidUTF8(err.Error(), "")
+		}
+	}
+	return nil
+}
+
+func (r *receiver) place(file *stagedFile) error {
+	base, err := r.enter(file.Name, func(part string, cause error) error {
+		if isNoFolder(cause) {
+			if err := r.moveAside(file, part); err != nil {
+				return err
+			}
+		}
+		return unix.Mkdirat(r.current().fd, part, 0o777)
+	})
+	if err != nil {
+		return err
+	}
+	switch found, err := r.read(base); {
+	case errors.Is(err, unix.ENOENT):
+		file.outcome.Revived = !slices.Contains(file.Replaces, machine.Revision{})
+	case errors.Is(err, errNotAFile) && unix.Unlinkat(r.current().fd, base, unix.AT_REMOVEDIR) == nil: // an empty folder
+	case err != nil && !errors.Is(err, errNotAFile):
+		return err
+	case found.Revision == file.After:
+		return nil
+	case err != nil || found.Sum != file.After.Sum && !slices.Contains(file.Replaces, found.Revision):
+		if err := r.moveAside(file, base); err != nil {
+			return err
+		}
+	}
+	return unix.Renameat(r.staging, file.stagedAs, r.current().fd, base)
+}
+
+// moveAside gives a name in the current folder another that is free.
+func (r *receiver) moveAside(file *stagedFile, base string) error {
+	aside := base + r.push.Aside
+	for n := 2; ; n++ {
+		if _, err := r.stat(aside); errors.Is(err, unix.ENOENT) {
+			break
+		} else if err != nil && !errors.Is(err, errSpelling) {
+			return err
+		}
+		aside = base + r.push.Aside + "-" + strconv.Itoa(n)
+	}
+	if err := unix.Renameat(r.current().fd, base, r.current().fd, aside); err != nil {
+		return err
+	}
+	file.outcome.MovedAside = r.nameOf(aside)
+	return nil
+}
+
+// remove takes along the folders that the file leaves empty.
+func (r *receiver) remove(file *stagedFile) error {
+	base, err := r.enter(file.Name, nil)
+	var found machine.SurveyedFile
+	if err == nil {
+		found, err = r.read(base)
+	}
+	switch {
+	case isAbsent(err):
+		return nil
+	case err != nil:
+		return err
+	case !slices.Contains(file.Replaces, found.Revision):
+		file.outcome.Kept = true
+		return nil
+	}
+	if err := unix.Unlinkat(r.current().fd, base, 0); err != nil {
+		return err
+	}
+	for depth := len(r.open) - 1; depth > 0 && unix.Unlinkat(r.open[depth-1].fd, r.open[depth].name, unix.AT_REMOVEDIR) == nil; depth-- {
+		r.leave(depth)
+	}
+	return nil
+}

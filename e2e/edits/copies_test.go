@@ -103,6 +103,10 @@ func TestACopyAsksBeforeItWritesWhatAPatchWouldAskFor(t *testing.T) {
 		w.ask(w.fetch("repo", "repo"), thread.Accept)
 		assert.Equal(t, "x\n", w.Read(w.id+":repo/.git/hooks/pre-commit"))
 
+		w.other().user("git init -q --bare plain/inner")
+		question, _ = w.ask(w.fetch("plain", "plain"), thread.Decline)
+		assert.Contains(t, question.Reason, "plain/inner is a git folder")
+
 		// Only the machine can know that this folder holds hooks.
 		w.user("git init -q; git config core.hooksPath scripts; mkdir scripts")
 		question, _ = w.ask(w.fetch("repo/f", "scripts/pre-commit"), thread.Accept)

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/envs/transfer"
-	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -49,7 +49,7 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 		// The index does not look into the staging folder, so only the renames need watching.
 		var watch *tree.Command
 		if watch, err = l.index.Begin(ctx, *params.Watch, profile); err == nil {
-			defer tree.ExpectStaged(pathsOf(params.Root, entries))()
+			defer tree.ExpectStaged(reception.Written)()
 			defer watch.End()
 		}
 	}
@@ -60,13 +60,5 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 	if err != nil {
 		return err
 	}
-	return reception.Commit()
-}
-
-func pathsOf(root machine.Path, entries []transfer.Entry) []machine.Path {
-	paths := make([]machine.Path, len(entries))
-	for i, entry := range entries {
-		paths[i] = entry.Name.In(root)
-	}
-	return paths
+	return guard.Exempt(reception.Written, reception.Commit)
 }

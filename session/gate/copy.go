@@ -31,6 +31,7 @@ func (o *Orchestrator) copyFiles(ctx context.Context, t *Turn, itemID string, a 
 		c.obstacles = []string{obstacle.Error()}
 		c.widen()
 	}
+	c.noteRepositories()
 	if c.loss, err = copyLoss(ctx, t, a); err != nil {
 		return err
 	}
@@ -65,6 +66,26 @@ func (c *copyRequest) widen() {
 			if entry.Name != transfer.Top && !slices.Contains(c.obstacles, err.Error()) {
 				c.obstacles = append(c.obstacles, err.Error())
 			}
+		}
+	}
+}
+
+// noteRepositories finds git folders by their content. The machine judges each path by what
+// is there already, so it would not see one that arrives whole under another name than .git.
+func (c *copyRequest) noteRepositories() {
+	if !c.profile.Confines() {
+		return
+	}
+	names := map[string]bool{}
+	for _, entry := range c.Plan.Entries {
+		names[strings.ToLower(string(entry.Name))] = true
+	}
+	for _, entry := range c.Plan.Entries {
+		has := func(child string) bool { return names[strings.ToLower(string(entry.Name.Join(child)))] }
+		if entry.Kind == transfer.Folder && has("HEAD") && (has("objects") || has("commondir")) && !sandbox.InsideGit(string(entry.Name)) {
+			path := entry.Name.In(c.Plan.To.Path)
+			c.open(path)
+			c.obstacles = append(c.obstacles, fmt.Sprintf("%s is a git folder, whose config can make git run programs outside the sandbox", path))
 		}
 	}
 }

@@ -26,6 +26,8 @@ type Reception struct {
 	staging machine.Path
 	// attempt is this attempt's folder in staging. The next one renames it, which stops this one if it still runs.
 	attempt machine.Path
+	// Written are the paths that it makes or replaces, which a folder that is there already is not.
+	Written []machine.Path
 	// Offset is how much of the content an earlier attempt has left.
 	Offset int64
 }
@@ -48,10 +50,13 @@ func (a Access) Receive(root machine.Path, entries []transfer.Entry, resume bool
 		return nil, err
 	}
 	for _, entry := range entries {
-		// Only what is written needs leave, and a folder that is there already is not.
-		if err := a.profile.CheckWrite(entry.Name.In(root)); err != nil && (entry.Kind != transfer.Folder || !exists(entry.Name.In(root))) {
+		path := entry.Name.In(root)
+		if entry.Kind == transfer.Folder && exists(path) {
+			continue
+		} else if err := a.profile.CheckWrite(path); err != nil {
 			return nil, err
 		}
+		r.Written = append(r.Written, path)
 	}
 	folder := root
 	if len(moves) > 0 && moves[0].Name == transfer.Top {

@@ -79,6 +79,7 @@ func Connect(options Options) *Machine {
 	r.files.remote, r.tree.remote = r, r
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	if !options.WhenWanted {
+		r.status.State = thread.Starting
 		r.Connect()
 	}
 	return r

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-faults test-interop test-live lint test-sandbox test-toolchains
+.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-containers test-faults test-interop test-live lint test-sandbox test-toolchains
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -34,6 +34,9 @@ test-ssh: build
 	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish zsh tmux
 	go test -count=1 ./envs/local/loginshell
 	go test -count=1 -tags ssh -run SSH ./e2e
+
+test-containers: build
+	scripts/test-containers $(ARGS)
 
 test-sandbox: build
 	scripts/test-sandbox

@@ -90,6 +90,7 @@ type envRow struct {
 type machines struct {
 	configDir string
 	set       *discover.Set
+	pool      *discover.Pool
 	manager   *envs.Manager
 }
 
@@ -116,7 +117,7 @@ func withMachines(ctx context.Context, ids []string, act func(context.Context, m
 	pool := discover.NewPool(dirs.Config, nil)
 	defer pool.Close()
 	manager := pool.Use(set, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables())
-	if err = act(ctx, machines{dirs.Config, set, manager}); ctx.Err() != nil {
+	if err = act(ctx, machines{dirs.Config, set, pool, manager}); ctx.Err() != nil {
 		return exitStatus(statusInterrupted)
 	}
 	return err

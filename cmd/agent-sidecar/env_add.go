@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -24,11 +25,19 @@ func envAddCommand() *cobra.Command {
 		Example: `  agent-sidecar env add devbox
   agent-sidecar env add prod --ssh deploy@prod.example.com --sandbox-mode read-only
   agent-sidecar env add gpu --url wss://gpu.example.com:7070 --token-file ~/.secrets/gpu
-  agent-sidecar env add web -- docker exec -i web agent-sidecar exec-server`,
+  agent-sidecar env add web --container web
+  agent-sidecar env add db --ssh devbox --container postgres --user postgres
+  agent-sidecar env add api --pod api-0 --namespace staging
+  agent-sidecar env add vm -- limactl shell default agent-sidecar exec-server`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 && cmd.ArgsLenAtDash() != 1 {
 				return errors.New("give one ID, and put -- before a program; for an ssh host, use --ssh")
+			}
+			for _, name := range []string{"ssh", "container", "pod", "engine", "user", "namespace", "context"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" { // an unset shell variable must not stand for another place
+					return fmt.Errorf("--%s is empty", name)
+				}
 			}
 			dirs, err := home.Find()
 			if err == nil {
@@ -46,6 +55,11 @@ func envAddCommand() *cobra.Command {
 			}
 			if entry.OnlyInProjects = mirror || evident && !everywhere; entry.OnlyInProjects {
 				entry.Workdir = ""
+			}
+			if entry.InContainer() {
+				if err := pinContainer(cmd.Context(), &entry, noCheck); err != nil {
+					return err
+				}
 			}
 			added, err := discover.Add(dirs.Config, entry)
 			if err != nil {
@@ -68,6 +82,12 @@ func envAddCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&entry.SSH, "ssh", "", "reach it by ssh to this `host`")
 	flags.StringArrayVar(&entry.SSHArgs, "ssh-arg", nil, "an `argument` for ssh, such as --ssh-arg=-p2222; repeatable")
+	flags.StringVar(&entry.Container, "container", "", "work in the container of this `name`, here, behind --ssh or in --pod")
+	flags.StringVar(&entry.Engine, "engine", "", "the container's `engine`: docker or podman (default: the one that has it)")
+	flags.StringVar(&entry.User, "user", "", "the `user` to be in the container, as NAME, UID or UID:GID (default: its own)")
+	flags.StringVar(&entry.Pod, "pod", "", "work in the Kubernetes pod of this `name`")
+	flags.StringVar(&entry.Namespace, "namespace", "", "the pod's `namespace` (default: the context's)")
+	flags.StringVar(&entry.Context, "context", "", "the `context` of kubectl or Docker (default: the current one)")
 	flags.StringVar(&entry.URL, "url", "", "reach it at this ws:// or wss:// `address`")
 	flags.StringVar(&entry.Rendezvous, "rendezvous", "", "reach it through the rendezvous at this `address`")
 	flags.StringVar(&entry.RendezvousID, "rendezvous-id", "", "its `id` at the rendezvous (default ID)")
@@ -82,6 +102,11 @@ func envAddCommand() *cobra.Command {
 	return cmd
 }
 
+// pinContainer records where the container is now, so that the entry never comes to mean another.
+func pinContainer(ctx context.Context, entry *discover.Entry, offline bool) error {
+	return withMachines(ctx, nil, func(ctx context.Context, m machines) error { return m.pool.Pin(ctx, entry, offline) })
+}
+
 func completeEntry(entry *discover.Entry, id string, program []string) (err error) {
 	entry.ID = id
 	paths := []*string{&entry.TokenFile, &entry.CAFile}
@@ -90,7 +115,7 @@ func completeEntry(entry *discover.Entry, id string, program []string) (err erro
 		if strings.Contains(entry.Program, "/") {
 			paths = append(paths, &entry.Program)
 		}
-	} else if entry.SSH+entry.URL+entry.Rendezvous == "" {
+	} else if entry.SSH+entry.URL+entry.Rendezvous == "" && !entry.InContainer() {
 		if strings.ContainsAny(id, "@.:") {
 			return fmt.Errorf("%q cannot be an id; give the machine a short name: env add NAME --ssh %[1]q", id)
 		}

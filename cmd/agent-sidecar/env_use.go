@@ -122,7 +122,14 @@ func (u *use) findFolder(ctx context.Context, m *envs.Manager) (found string, _ 
 		if readOnly && !s.Mirror { // such as production, where no source should appear unasked
 			return env.ID() + " is read-only, so it gets no mirror.\n", nil
 		}
-		*s = s.In(discover.MirrorFolder(u.project))
+		home := "~"
+		if !u.unseen {
+			var err error
+			if home, err = discover.WritableHome(ctx, env); err != nil {
+				return "", err
+			}
+		}
+		*s = s.In(discover.MirrorFolder(home, u.project))
 		s.Mirror = true
 	}
 	found = fmt.Sprintf("%s works in %s.\n", env.ID(), s.Folder())

@@ -9,13 +9,13 @@ import (
 
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/envs/transport/rendezvous"
-	"agent-sidecar/envs/transport/sshboot"
 	"agent-sidecar/internal/rpc"
 )
 
 // dial makes one connection to the machine's executor. Only the dial is bound by ctx.
+// It notes in e which engine had the container, so that a reconnection tries no other.
 func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
-	if e.Program == "" && e.SSH == "" {
+	if e.URL != "" || e.Rendezvous != "" {
 		return e.dialNetwork(ctx)
 	}
 	searchPath, err := p.launcherSearchPath(ctx)
@@ -23,10 +23,12 @@ func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
 		return nil, err
 	}
 	env := e.launcherEnv(*p.withheld.Load(), searchPath)
-	if e.SSH != "" {
-		return sshboot.Host{Destination: e.SSH, Args: e.SSHArgs, Env: env, SearchPath: searchPath}.Dial(ctx)
+	if e.Program != "" {
+		return transport.Program{Name: e.Program, Args: e.Args, Env: env, Dir: e.Cwd, SearchPath: searchPath}.Dial()
 	}
-	return transport.Program{Name: e.Program, Args: e.Args, Env: env, Dir: e.Cwd, SearchPath: searchPath}.Dial()
+	target := e.target(env, searchPath)
+	defer e.follow(target.Container)
+	return target.Dial(ctx)
 }
 
 func (e *Entry) dialNetwork(ctx context.Context) (rpc.Transport, error) {

@@ -20,13 +20,9 @@ import (
 // Add appends an entry to environments.toml in configDir, if the result is valid,
 // and returns what the file then holds. Comments, line ends and links stay as they are.
 func Add(configDir string, entry Entry) (set *Set, _ error) {
-	table, err := toml.Marshal(map[string][]Entry{"environments": {entry}})
+	table, err := tableOf(entry)
 	if err != nil {
 		return nil, err
-	}
-	if _, _, err := parse(Name, table); err != nil {
-		_, cause, _ := strings.Cut(err.Error(), ": environments") // the place is in no file
-		return nil, fmt.Errorf("not added: %s", strings.TrimLeft(cause, ".: "))
 	}
 	err = edit(configDir, func(old *Set, _ *tomlfile.File, text []byte) (_ []byte, err error) {
 		if slices.Contains(old.IDs(), entry.ID) {
@@ -39,6 +35,19 @@ func Add(configDir string, entry Entry) (set *Set, _ error) {
 		return text, nil
 	})
 	return set, err
+}
+
+// tableOf returns the text of a new entry, if it is valid.
+func tableOf(entry Entry) ([]byte, error) {
+	table, err := toml.Marshal(map[string][]Entry{"environments": {entry}})
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := parse(Name, table); err != nil {
+		_, cause, _ := strings.Cut(err.Error(), ": environments") // the place is in no file
+		return nil, fmt.Errorf("not added: %s", strings.TrimLeft(cause, ".: "))
+	}
+	return table, nil
 }
 
 // Remove takes an entry out of environments.toml in configDir, and out of every project.

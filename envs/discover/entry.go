@@ -15,7 +15,8 @@ import (
 	"agent-sidecar/internal/tomlfile"
 )
 
-// An Entry is one [[environments]] table. It has exactly one of SSH, URL, Program and Rendezvous.
+// An Entry is one [[environments]] table. It has exactly one of SSH, URL, Program and Rendezvous,
+// or else a Container or Pod, which may be behind SSH.
 type Entry struct {
 	ID string `toml:"id"`
 	// Workdir is absolute, or begins with ~ for the home folder there.
@@ -25,6 +26,13 @@ type Entry struct {
 
 	SSH     string   `toml:"ssh,omitempty"`
 	SSHArgs []string `toml:"ssh_args,omitempty"`
+
+	Pod       string `toml:"pod,omitempty"`
+	Container string `toml:"container,omitempty"`
+	Engine    string `toml:"engine,omitempty"`
+	User      string `toml:"user,omitempty"`
+	Context   string `toml:"context,omitempty"`
+	Namespace string `toml:"namespace,omitempty"`
 
 	Program string            `toml:"program,omitempty"`
 	Args    []string          `toml:"args,omitempty"`
@@ -52,7 +60,7 @@ type Entry struct {
 
 // ConnectTimeout bounds one attempt to reach the machine.
 func (e *Entry) ConnectTimeout() time.Duration {
-	if e.SSH != "" {
+	if e.SSH != "" || e.InContainer() {
 		return seconds(cmp.Or(e.ConnectTimeoutSec, 120)) // it may have to upload the executor
 	}
 	return seconds(cmp.Or(e.ConnectTimeoutSec, 10))
@@ -65,8 +73,8 @@ func seconds(n float64) time.Duration { return time.Duration(min(n, 1e9) * float
 
 func (e *Entry) route() string {
 	switch {
-	case e.SSH != "":
-		return "ssh " + e.SSH
+	case e.SSH != "" || e.InContainer():
+		return e.target(nil, "").String()
 	case e.Program != "":
 		return "program " + filepath.Base(e.Program)
 	}
@@ -101,7 +109,7 @@ func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
 		return err
 	}
 	if strings.HasPrefix(e.SSH, "-") || strings.ContainsFunc(e.SSH, unicode.IsSpace) {
-		return route.Errorf("must be one destination, such as me@host; options go in ssh_args")
+		return table.At("ssh").Errorf("must be one destination, such as me@host; options go in ssh_args")
 	}
 	if pin := table.At("executor_public_key"); pin.Present() && e.ExecutorKey != anyKey && !noise.IsFingerprint(e.ExecutorKey) {
 		return pin.Errorf("must be what the executor prints when it starts: SHA256: and 43 characters, or else %q", anyKey)
@@ -119,18 +127,24 @@ func (e *Entry) check(file *tomlfile.File, table *tomlfile.Key) error {
 	}
 	return cmp.Or(
 		route.Wrap(e.checkAddress()),
+		e.checkContainer(table),
 		table.Wrap(e.resolvePaths(file)),
 		e.Rules.check(table, func(path string) (string, error) { return path, nil }),
 	)
 }
 
-// routeOf returns the one key that says how the machine is reached,
+// routeOf returns the key that says how the machine is reached,
 // once it has checked that the table's other keys suit it.
 func routeOf(table *tomlfile.Key) (*tomlfile.Key, error) {
-	routes := []string{"ssh", "url", "program", "rendezvous"}
+	routes := []string{"pod", "container", "ssh", "url", "program", "rendezvous"}
 	routes = slices.DeleteFunc(routes, func(name string) bool { return !table.At(name).Present() })
-	if len(routes) != 1 || strings.TrimSpace(table.At(routes[0]).Text()) == "" {
-		return nil, table.Errorf("%q needs exactly one of ssh, url, program and rendezvous", table.At("id").Text())
+	blank := func(name string) bool { return strings.TrimSpace(table.At(name).Text()) == "" }
+	standsAlone := func(name string) bool { return name == "url" || name == "program" || name == "rendezvous" }
+	if len(routes) == 0 || len(routes) > 1 && slices.ContainsFunc(routes, standsAlone) || slices.ContainsFunc(routes, blank) {
+		return nil, table.Errorf("%q needs exactly one of ssh, container, pod, url, program and rendezvous; only the first three can be combined", table.At("id").Text())
+	}
+	if routes[0] == "pod" { // its container is no route, and has no engine or user
+		routes = slices.DeleteFunc(routes, func(name string) bool { return name == "container" })
 	}
 	for _, key := range table.Children() {
 		var needs []string
@@ -138,7 +152,13 @@ func routeOf(table *tomlfile.Key) (*tomlfile.Key, error) {
 		case "args", "cwd":
 			needs = []string{"program"}
 		case "env":
-			needs = []string{"program", "ssh"}
+			needs = []string{"program", "ssh", "container", "pod"}
+		case "engine", "user":
+			needs = []string{"container"}
+		case "context":
+			needs = []string{"container", "pod"}
+		case "namespace":
+			needs = []string{"pod"}
 		case "ssh_args":
 			needs = []string{"ssh"}
 		case "auth_bearer_token", "auth_bearer_token_file", "tls_ca_file":
@@ -146,7 +166,7 @@ func routeOf(table *tomlfile.Key) (*tomlfile.Key, error) {
 		case "rendezvous_id", "executor_public_key":
 			needs = []string{"rendezvous"}
 		}
-		if needs != nil && !slices.Contains(needs, routes[0]) {
+		if needs != nil && !slices.ContainsFunc(routes, func(name string) bool { return slices.Contains(needs, name) }) {
 			return nil, key.Errorf("needs %s, not %s", strings.Join(needs, " or "), routes[0])
 		}
 	}

@@ -76,10 +76,17 @@ func remotesIn(config []byte) (urls []string) {
 	return urls
 }
 
-// MirrorFolder returns a folder for a project's mirror that no other project gets, of this computer or another.
-func MirrorFolder(project machine.Path) string {
+// MirrorFolder returns a folder below home for a project's mirror that no other project gets, of this computer or another.
+func MirrorFolder(home string, project machine.Path) string {
 	host, _ := os.Hostname()
-	return fmt.Sprintf("~/mirrors/%s-%.3x", project.Base(), sha256.Sum256([]byte(host+"\x00"+string(project))))
+	return fmt.Sprintf("%s/mirrors/%s-%.3x", home, project.Base(), sha256.Sum256([]byte(host+"\x00"+string(project))))
+}
+
+// WritableHome returns ~ or, for a container's user who has none to write in, the folder that the bootstrap made instead.
+func WritableHome(ctx context.Context, env envs.Environment) (string, error) {
+	const script = `case $XDG_CACHE_HOME in /*/agent-sidecar-[0-9]*) printf %s "$XDG_CACHE_HOME" ;; *) printf '~' ;; esac`
+	output, _, err := runScript(ctx, env, machine.Command{Argv: []string{"sh", "-c", script}, EnvPolicy: &machine.EnvPolicy{Inherit: "all"}, Login: new(false)})
+	return output, err
 }
 
 // CheckWritable says why a machine's user cannot work in a folder. With create, it makes a missing one.
@@ -88,17 +95,28 @@ func CheckWritable(ctx context.Context, env envs.Environment, dir machine.Path, 
 	if create {
 		script = `mkdir -p "$1" && ` + script
 	}
-	process, err := env.Start(ctx, machine.Command{Argv: []string{"sh", "-c", script, "sh", string(dir)}, Cwd: "/"}, sandbox.Unconfined())
-	var failed bool
+	_, failed, err := runScript(ctx, env, machine.Command{Argv: []string{"sh", "-c", script, "sh", string(dir)}})
+	if err == nil && failed {
+		return fmt.Errorf("%s is not a folder that you can write on %s", dir, env.ID())
+	}
+	return err
+}
+
+// runScript returns the start of what a command prints.
+func runScript(ctx context.Context, env envs.Environment, cmd machine.Command) (output string, failed bool, _ error) {
+	const kept = 4 << 10
+	cmd.Cwd = "/"
+	process, err := env.Start(ctx, cmd, sandbox.Unconfined())
 	for err == nil {
 		var event machine.Event
 		event, err = process.Next(ctx)
+		if len(output) < kept {
+			output += string(event.Data)
+		}
 		failed = failed || event.Exit != nil && event.Exit.Code != 0
 	}
 	if !errors.Is(err, io.EOF) {
-		return err
-	} else if failed {
-		return fmt.Errorf("%s is not a folder that you can write on %s", dir, env.ID())
+		return "", false, err
 	}
-	return nil
+	return output, failed, nil
 }

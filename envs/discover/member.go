@@ -64,5 +64,8 @@ func ownConfig(rules Rules) thread.EnvironmentConfig {
 // It is a hash because a launcher's arguments may hold secrets.
 func fingerprint(e *Entry) string {
 	route := fmt.Appendf(nil, "%q %q %q %q %q %q %q %q", e.SSH, e.SSHArgs, e.Program, e.Args, e.Env, e.URL, e.Rendezvous, e.RendezvousID)
+	if e.InContainer() {
+		route = fmt.Appendf(route, " %q %q %q %q %q %q", e.Container, e.Engine, e.User, e.Pod, e.Namespace, e.Context)
+	}
 	return fmt.Sprintf("%.8x", sha256.Sum256(route))
 }

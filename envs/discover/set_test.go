@@ -111,6 +111,18 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		ssh + "connect_timeout_sec = nan":          ":4: environments.connect_timeout_sec: ",
 		"[local]\nsandbox_backend = 'jail'":        ":2: local.sandbox_backend: ",
 
+		a + "container = 'web'\nprogram = 'x'":         `:1: environments: "a" needs exactly one of`,
+		ssh + "container = ''":                         `:1: environments: "a" needs exactly one of`,
+		a + "container = '--privileged'":               ":3: environments.container: ",
+		a + "container = 'web'\nuser = '$(id)'":        ":4: environments.user: ",
+		a + "container = 'web'\nengine = './docker'":   ":4: environments.engine: ",
+		a + "container = 'web'\ncontext = 'c'":         `:4: environments.context: needs pod, or engine = "docker"`,
+		a + "container = 'web'\nssh = '-x'":            ":4: environments.ssh: must be one destination",
+		a + "pod = 'deploy/api'":                       ":3: environments.pod: \"deploy/api\" must be the name of one pod",
+		a + "pod = 'api'\nnamespace = 'n'":             ":3: environments.pod: needs context and namespace",
+		a + "pod = 'api'\ncontainer = 'c'\nuser = 'u'": ":5: environments.user: needs container, not pod",
+		ssh + "user = 'me'":                            ":4: environments.user: needs container, not ssh",
+
 		a + "url = 'ws://h.invalid'\nauth_bearer_token = 't'":                             ":3: environments.url: ws://h.invalid would send a secret unencrypted",
 		a + "rendezvous = 'https://h'\nauth_bearer_token = 't'\nexecutor_public_key = ''": ":5: environments.executor_public_key: ",
 	} {

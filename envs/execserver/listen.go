@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"agent-sidecar/envs/transport"
-	"agent-sidecar/envs/transport/sshboot"
+	"agent-sidecar/envs/transport/bootstrap"
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/sandbox"
@@ -93,9 +93,9 @@ func (c *Config) serveUnix(ctx context.Context, path string, stdout io.Writer) e
 		return err
 	}
 	sandbox.Reserve(path)
-	if cache, ok := sshboot.CacheOf(path); ok {
+	if cache, ok := bootstrap.CacheOf(path); ok {
 		sandbox.Reserve(cache)
-		c.Options.LogIn = true // ssh has started us, with none of what the user has in a terminal
+		c.Options.LogIn = !bootstrap.InContainer(path) // ssh gives us none of what the user has in a terminal
 	}
 	fmt.Fprintln(stdout, "unix://"+path)
 	return c.serve(ctx, func(ctx context.Context, serve func(rpc.Transport)) error {

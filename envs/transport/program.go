@@ -36,6 +36,8 @@ type Program struct {
 	Dir  string
 	// SearchPath is where Name is looked up, by default our own PATH.
 	SearchPath string
+	// Label stands for the program in errors, by default its name.
+	Label string
 }
 
 // Dial launches the program.
@@ -64,7 +66,7 @@ type Launcher struct {
 func (p Program) Launch() (*Launcher, error) {
 	cmd := &exec.Cmd{Args: append([]string{p.Name}, p.Args...)}
 	cmd.Path, cmd.Err = p.find()
-	l := &Launcher{name: filepath.Base(p.Name), cmd: cmd, exited: make(chan struct{})}
+	l := &Launcher{name: cmp.Or(p.Label, filepath.Base(p.Name)), cmd: cmd, exited: make(chan struct{})}
 	cmd.Env, cmd.Dir, cmd.Stderr = p.Env, p.Dir, &l.stderr
 	cmd.SysProcAttr = launcherAttributes()
 	cmd.WaitDelay = exitGrace // an ssh control master keeps stderr open
@@ -171,7 +173,7 @@ func (l *Launcher) Explain(err error) error {
 	if stderr != "" {
 		err = fmt.Errorf("%w: %s", err, stderr)
 	}
-	return withFix(err, stderr, "run "+l.name+" by hand, with the arguments in environments.toml, to see what stops it")
+	return WithFix(err, stderr, "try "+l.name+" by hand, with the arguments in environments.toml, to see what stops it")
 }
 
 func (l *Launcher) failure() error {

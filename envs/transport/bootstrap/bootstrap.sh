@@ -33,6 +33,34 @@
 		rmdir "$cache"/bin/* 2>/dev/null
 	}
 
+	# Succeeds if the folder is this user's, takes files and lets them run.
+	can_hold_executor() (
+		umask 077
+		mkdir -p "$1" && [ -O "$1" ] && mkdir -p "$1/agent-sidecar" && cd "$1/agent-sidecar" && [ -O . ] || exit
+		[ -d run ] && exec touch run
+		trap 'rm -f "trial.$$"' EXIT
+		echo '#!/bin/sh' >"trial.$$" && chmod 700 "trial.$$" && "./trial.$$"
+	) 2>/dev/null
+
+	# A container's user often has no home to write in, and then gets a folder in a temporary one.
+	find_room() {
+		export HOME="${HOME:-/}"
+		can_hold_executor "${XDG_CACHE_HOME:-$HOME/.cache}" && return
+		for shared in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm; do
+			case $shared in /*) own=${shared%/}/agent-sidecar-$(id -u) ;; *) continue ;; esac
+			mkdir -m 700 "$own" 2>/dev/null
+			listing=$(ls -ld "$own" 2>/dev/null) || continue
+			case $listing in drwx--[-S]---*) [ -O "$own" ] ;; *) false ;; esac ||
+				fail "$own is not this user's private folder"
+			if can_hold_executor "$own"; then
+				export XDG_CACHE_HOME="$own" XDG_STATE_HOME="$own/state"
+				return
+			fi
+		done
+		fail "no folder takes a program and lets it run: not the home folder, /tmp, /var/tmp or /dev/shm"
+	}
+
+	case $route in container-*) find_room ;; esac
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/agent-sidecar
 	say platform "$(uname -sm)"
 	read -r build sum size || exit 1

@@ -1,4 +1,4 @@
-package sshboot
+package bootstrap
 
 import (
 	"context"
@@ -44,7 +44,7 @@ func fakeMac(t *testing.T, scripts map[string]string) (dir string) {
 }
 
 func startedWith(ctx context.Context, destination string) (string, error) {
-	transport, err := Host{Destination: destination, Env: os.Environ()}.Dial(ctx)
+	transport, err := Target{SSH: destination, Env: os.Environ()}.Dial(ctx)
 	if err != nil {
 		return "", err
 	}

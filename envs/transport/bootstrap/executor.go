@@ -1,4 +1,4 @@
-package sshboot
+package bootstrap
 
 import (
 	"crypto/sha256"

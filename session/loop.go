@@ -50,7 +50,7 @@ func (t *turnContext) begin() {
 func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
 		t.session.events.AwaitRoom(ctx)
-		t.appendHistory(step.commandNews()...)
+		t.appendHistory(step.commandNews(ctx)...)
 		t.appendHistory(step.briefing()...)
 		t.appendHistory(step.fileNews(ctx)...)
 		t.appendHistory(t.mirrorNews(ctx)...)
@@ -122,8 +122,9 @@ func (t *turnContext) end(err error) {
 
 	terminals := s.terminals.StartedIn(t.Ref.TurnID)
 	if status == thread.Interrupted {
-		s.terminals.Stop(terminals)
+		s.stopInterrupted(terminals)
 	}
+	s.terminals.RefreshHosts()
 	t.stopWatching()
 	t.bringBack(t.Ctx)
 	t.Cancel() // so that a failed turn, too, waits only briefly for attachments

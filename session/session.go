@@ -45,7 +45,8 @@ type Session struct {
 	// These belong to whichever turn is running. Each waits for the one before it.
 	history       *history.History
 	guidanceCache guidanceCache
-	reopened      string // what the model has yet to hear of its commands from before a resume
+	reopened      string       // what the model has yet to hear of its commands from before a resume
+	resumedJobs   []resumedJob // that have yet to be waited for
 
 	// changing is held while the next settings are worked out, which may take a while.
 	changing sync.Mutex
@@ -73,6 +74,7 @@ func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session
 	log.Mask(s.secrets.Mask)
 	s.history = history.New(s.secrets.Mask)
 	s.terminals = terminal.NewTable(id, s.events, s.secrets)
+	s.terminals.Jobs = host.jobsOf(id)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
 	s.orchestrator = gate.New(gatedThread{s})
 	s.edits.ledger = newLedger(host.store, id)
@@ -170,6 +172,7 @@ func (s *Session) followSettings(v settings.Version) {
 	}
 	connect(v.Manager, v.Settings.Environments)
 	s.syncServers()
+	s.terminals.RefreshHosts()
 }
 
 func (s *Session) version() settings.Version {
@@ -211,7 +214,7 @@ func (s *Session) BeginClose() {
 	s.events.Hurry()
 }
 
-// Close ends the thread's turn and all of its processes, and waits for that. It waits for no client.
+// Close ends the thread's turn and all of its processes but its jobs, and waits for that. It waits for no client.
 func (s *Session) Close() {
 	s.closeOnce.Do(func() {
 		s.BeginClose()

@@ -80,7 +80,7 @@ func (h *Host) restore(log *rollout.Log) (*Session, error) {
 
 	s := newSession(h, log, v)
 	s.title, s.planReady, s.contextTokens = header.Title, restored.PlanReady, restored.ContextTokens
-	s.reopened = reopenedNote(header, restored)
+	s.reopened = reopenedNote(header, restored, s.resumeJobs())
 	s.recordCrash(restored.CutShort)
 	s.history.Restore(restored.History, restored.ContextTokens)
 	if restored.Damaged > 0 {
@@ -154,13 +154,17 @@ func (h *Host) Rename(threadID, title string) error {
 	return nil
 }
 
-// Delete closes a thread and removes it for good.
+// Delete closes a thread, stops its jobs and removes it for good.
 func (h *Host) Delete(threadID string) error {
 	s, notOpen := h.Session(threadID)
 	if notOpen == nil {
 		s.Close()
 	}
+	jobs, _ := h.jobsOf(threadID).Load() // `agent-sidecar jobs` finds them without their list
 	err := h.store.Delete(threadID)
+	if err == nil {
+		return h.removeJobs(jobs)
+	}
 	if notOpen == nil && isNotFound(err) {
 		return nil // it had no turn, and so was not stored
 	}

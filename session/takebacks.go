@@ -42,12 +42,15 @@ func (t *takebacks) take() (lines []string) {
 }
 
 func (c *watchedCommand) TakenBack(files []machine.Takeback) {
-	s, id := c.machine.session, c.machine.env.ID()
+	c.machine.session.tellTakebacks(c.machine.env.ID(), c.place.Cwd, files)
+}
+
+func (s *Session) tellTakebacks(id string, cwd machine.Path, files []machine.Takeback) {
 	var text strings.Builder
 	var uris []machine.Path
 	for i, file := range files {
 		if uris = append(uris, file.Path); i < maxNamedTakebacks {
-			text.WriteString(describeTakeback(file, id, c.place.Cwd))
+			text.WriteString(describeTakeback(file, id, cwd))
 		}
 	}
 	if more := len(files) - maxNamedTakebacks; more > 0 {

@@ -45,6 +45,7 @@ func rootCommand() *cobra.Command {
 		demoCommand(),
 		inFolder(doctorCommand()),
 		envCommand(),
+		jobsCommand(),
 		inFolder(runCommand()),
 		inFolder(skillsCommand()),
 		inFolder(threadsCommand()),

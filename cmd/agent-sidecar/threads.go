@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -15,6 +16,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/rollout"
 )
@@ -133,11 +135,17 @@ func threadsRenameCommand() *cobra.Command {
 func threadsDeleteCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "delete THREAD...",
-		Short: "Delete threads for good",
+		Short: "Delete threads for good, and stop their jobs",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) (err error) {
+		RunE: func(_ *cobra.Command, args []string) error {
+			dirs, err := config.FindDirs()
+			if err != nil {
+				return err
+			}
+			host := session.NewHost(dirs, slog.New(slog.DiscardHandler))
+			defer host.Close()
 			for _, name := range args {
-				err = errors.Join(err, withThread(name, rollout.Store.Delete))
+				err = errors.Join(err, withThread(name, func(_ rollout.Store, id string) error { return host.Delete(id) }))
 			}
 			return err
 		},

@@ -183,6 +183,9 @@ func (c *Console) heading(item thread.Item) {
 	}
 	switch {
 	case item.Command != nil:
+		if item.Command.Detached {
+			c.screen.text(yellow, "(detached) ")
+		}
 		c.screen.hanging(bold, "$ ", item.Command.Line)
 	case item.Tool != nil:
 		c.screen.hanging(bold, "", item.Tool.Title)
@@ -267,6 +270,8 @@ func (c *Console) verdict(item thread.Item) {
 	}
 	if command := item.Command; command != nil && item.Status == thread.Interrupted {
 		style, words = yellow, "stopped"
+	} else if command != nil && command.Detached && command.ExitCode == nil && item.Status == thread.Completed {
+		words = "runs on"
 	} else if command != nil && command.Signal != "" {
 		words = "ended by " + command.Signal
 	} else if command != nil && command.ExitCode != nil {

@@ -44,3 +44,16 @@ func duration(ms int64) string {
 	}
 	return exact.Round(100 * time.Millisecond).String()
 }
+
+// Quitting says which of a thread's commands end with the sidecar, and which stay.
+func (c *Console) Quitting(terminals []thread.Terminal) {
+	defer c.lock()()
+	for _, t := range terminals {
+		command, _, _ := strings.Cut(t.Command, "\n")
+		if t.JobID == "" {
+			c.note(yellow, fmt.Sprintf("Ending on %s, since it is not detached: %.100s", t.EnvironmentID, command))
+		} else {
+			c.note(plain, fmt.Sprintf("Still running on %s: %.100s\nTo follow it: agent-sidecar jobs attach %s", t.EnvironmentID, command, t.JobID))
+		}
+	}
+}

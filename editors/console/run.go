@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"agent-sidecar/editors/client"
 	"agent-sidecar/internal/rpc"
@@ -29,6 +30,7 @@ type Run struct {
 	Resume string
 
 	declined atomic.Bool
+	view     *Console
 }
 
 // Declined reports whether an approval was declined without asking.
@@ -48,7 +50,7 @@ func (r *Run) Turn(ctx context.Context, request func() (wire.TurnStartParams, er
 	if err != nil {
 		return thread.Outcome{}, err
 	}
-	outcome, err := runTurn(ctx, options, r.Resume, turn)
+	outcome, err := r.runTurn(ctx, options, turn)
 	if stdout.err != nil {
 		return thread.Outcome{}, stdout.err
 	}
@@ -78,6 +80,7 @@ func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err e
 		screen = options.Stderr
 	}
 	view := New(screen)
+	r.view = view
 	options.Notified = view.Show
 	if r.JSON {
 		options.Notified = func(method string, params []byte, _ thread.Event) {
@@ -112,7 +115,7 @@ func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool
 	}, nil
 }
 
-func runTurn(ctx context.Context, options client.Options, resume string, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
+func (r *Run) runTurn(ctx context.Context, options client.Options, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
 	editor, err := client.Start(ctx, options)
 	if err != nil {
 		return thread.Outcome{}, err
@@ -122,10 +125,21 @@ func runTurn(ctx context.Context, options client.Options, resume string, turn wi
 			err = exit // a crash is the cause of any other error
 		}
 	}()
-	if turn.ThreadID, err = OpenThread(ctx, editor.Conn(), resume, turn.Settings); err != nil {
+	if turn.ThreadID, err = OpenThread(ctx, editor.Conn(), r.Resume, turn.Settings); err != nil {
 		return thread.Outcome{}, err
 	}
+	if !r.JSON {
+		defer r.sayWhatEnds(ctx, editor.Conn(), turn.ThreadID)
+	}
 	return editor.RunTurn(ctx, turn)
+}
+
+func (r *Run) sayWhatEnds(ctx context.Context, conn *rpc.Conn, threadID string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if list, err := rpc.Call(ctx, conn, wire.TerminalList, wire.ThreadParams{ThreadID: threadID}); err == nil {
+		r.view.Quitting(list.Terminals)
+	}
 }
 
 // OpenThread starts a thread if resume is empty. Otherwise it resumes the one

@@ -116,6 +116,6 @@ type guardedTree struct {
 }
 
 func (t guardedTree) Disown(ctx context.Context, path machine.Path, saved []byte) {
-	t.guard.Saved(sandbox.FollowLinks(path), saved)
+	t.guard.Vouch(sandbox.FollowLinks(path), saved)
 	t.Index.Disown(ctx, path, saved)
 }

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/envs/local/guard"
+	"agent-sidecar/envs/local/jobhost"
 	"agent-sidecar/envs/local/replica"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/home"
@@ -32,6 +33,7 @@ type Machine struct {
 	index     *tree.Index
 	guard     *guard.Guard
 	replicas  *replica.Set
+	jobs      jobhost.Store
 	login     login
 	// releasing is read-locked for each confined command, until its sandbox has been released.
 	releasing sync.RWMutex
@@ -48,6 +50,7 @@ func New() *Machine {
 	index := tree.New(dirs.State)
 	return &Machine{
 		info: sync.OnceValue(describeHost), files: newFileSystem(), index: index, guard: guard.New(index, dirs.State), replicas: replica.NewSet(index),
+		jobs:            jobhost.NewStore(dirs.State),
 		secretVariables: sync.OnceValue(func() []secret.Value { return inheritableSecrets(os.Environ()) }),
 	}
 }

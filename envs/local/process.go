@@ -24,6 +24,9 @@ import (
 
 // Start runs cmd confined to profile. A missing program or folder is an fs.ErrNotExist.
 func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
+	if cmd.Job != nil {
+		return l.startDetached(ctx, cmd, profile)
+	}
 	cmd, first, err := l.withLogin(ctx, cmd, profile)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/job"
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/mux"
 	"agent-sidecar/internal/sandbox"
@@ -33,6 +34,14 @@ func (l *Machine) service(kind envs.StreamKind) service {
 		return withParams(l.replicas.ServeSurvey)
 	case envs.PushStream:
 		return withParams(l.replicas.ServePush)
+	case job.StartStream:
+		return withParams(l.hostJob)
+	case job.AttachStream:
+		return withParams(l.jobs.Attach)
+	case job.ListStream:
+		return withParams(l.jobs.ServeList)
+	case job.StopStream:
+		return withParams(l.jobs.Stop)
 	default:
 		return nil
 	}

@@ -49,6 +49,9 @@ type remoteProcess struct {
 
 // Start runs cmd confined to profile. The process outlives ctx, and a broken link.
 func (r *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
+	if cmd.Job != nil {
+		return r.startDetached(ctx, cmd, profile)
+	}
 	profile, err := r.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err

@@ -7,9 +7,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"syscall"
+
+	"agent-sidecar/internal/unixsocket"
 )
 
 // ErrSocketInUse means that a server answers on the socket already.
@@ -17,12 +18,7 @@ var ErrSocketInUse = errors.New("another server is listening there")
 
 // DialUnix connects to a Unix socket, however long its path.
 func DialUnix(path string) (*net.UnixConn, error) {
-	address, release, err := socketAddress(path)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return net.DialUnix("unix", nil, address)
+	return unixsocket.Dial(path)
 }
 
 // ListenUnix listens on a socket that only its owner can use. It replaces the
@@ -40,18 +36,12 @@ func ListenUnix(path string) (net.Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %s: %w", path, err)
 	}
 
-	address, release, err := socketAddress(path)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
 	umask := syscall.Umask(0o077) // a chmod afterwards would leave a gap
-	listener, err := net.ListenUnix("unix", address)
+	listener, err := unixsocket.Listen(path)
 	syscall.Umask(umask)
 	if err != nil {
 		return nil, err
 	}
-	listener.SetUnlinkOnClose(false)
 	file, err := os.Lstat(path)
 	if err == nil {
 		err = os.Chmod(path, 0o600)
@@ -98,23 +88,4 @@ func removeIfStale(path string) error {
 	default:
 		return fmt.Errorf("cannot tell whether it is in use: %w", err)
 	}
-}
-
-// socketAddress names path in a way that fits a socket address, until release is called.
-func socketAddress(path string) (address *net.UnixAddr, release func(), err error) {
-	const limit = len(syscall.RawSockaddrUnix{}.Path) - 1
-	if len(path) <= limit {
-		return &net.UnixAddr{Net: "unix", Name: path}, func() {}, nil
-	}
-	if runtime.GOOS == "linux" {
-		dir, err := os.Open(filepath.Dir(path))
-		if err != nil {
-			return nil, nil, err
-		}
-		if name := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)); len(name) <= limit {
-			return &net.UnixAddr{Net: "unix", Name: name}, func() { _ = dir.Close() }, nil
-		}
-		_ = dir.Close()
-	}
-	return nil, nil, fmt.Errorf("the socket path %s is longer than the limit of %d bytes", path, limit)
 }

@@ -48,6 +48,9 @@ type Command struct {
 
 	// After is the ID of a Push. The command starts once that has arrived, or not at all.
 	After string
+
+	// Job detaches the command: it outlives the Environment. Codex's executor cannot do that.
+	Job *Job
 }
 
 // Validate refuses a Command that lacks what every process needs.

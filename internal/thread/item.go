@@ -55,6 +55,9 @@ type Command struct {
 	Line string       `json:"line"`
 	Cwd  machine.Path `json:"cwd"`
 	TTY  bool         `json:"tty"`
+	// Detached means that it is a job, which outlives the sidecar. Its item then completes
+	// with no exit code when the thread closes.
+	Detached bool `json:"detached,omitzero"`
 
 	// These are set once it has started.
 	TerminalID int  `json:"terminalId,omitzero"`

@@ -94,6 +94,8 @@ type Terminal struct {
 	Command       string       `json:"command"`
 	Cwd           machine.Path `json:"cwd"`
 	TTY           bool         `json:"tty"` // without one it takes no input but Ctrl-C
+	// JobID is set if it is detached. Any other ends when its thread closes.
+	JobID string `json:"jobId,omitzero"`
 }
 
 // A Skill is a set of instructions that the model can load.

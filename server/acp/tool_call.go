@@ -42,6 +42,8 @@ func updateCall(item thread.Item) sdk.SessionUpdate {
 
 func titleOf(item thread.Item) string {
 	switch {
+	case item.Command != nil && item.Command.Detached:
+		return title(item.EnvironmentID, "(detached) "+item.Command.Line)
 	case item.Command != nil:
 		return title(item.EnvironmentID, item.Command.Line)
 	case item.Tool != nil:

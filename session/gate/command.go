@@ -144,7 +144,7 @@ func (c *gatedCommand) attempt(env envs.Environment, run func(tool.Grant) error)
 	retryNote, output, failed := c.retryNote("with the folders that the user has opened since"), "", false
 	err := run(tool.Grant{
 		Env: env, Place: c.Place, Profile: c.Place.Profile, Writes: c.Place.Profile.Writes() && !c.script.ReadOnly(),
-		Dial:  dials.decide,
+		Dial: dials.decide, Hosts: dials.hosts,
 		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + dials.notes()) },
 		Ended: func(exit machine.Exit, text string) { output, failed = text, exit.Code != 0 },
 	})
@@ -193,6 +193,10 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 		title += " outside the sandbox"
 	}
 	grant := c.identity()
+	if c.Detach {
+		title += ", detached, so that it runs on after you quit"
+		grant.subject = "detached\x00" + grant.subject
+	}
 	grant.outside = leaves || !place.Profile.Confines()
 	return &approvalRequest{
 		turn: t, subject: c.Script, confined: !leaves && place.Profile.Confines(),

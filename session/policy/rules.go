@@ -141,6 +141,14 @@ func (r Rules) Host(host, protocol string) (decision Decision, basis string) {
 	return decision, basis
 }
 
+// Hosts lists those that a rule names.
+func (r Rules) Hosts() (hosts []string) {
+	for _, rule := range r.hosts {
+		hosts = append(hosts, rule.host)
+	}
+	return hosts
+}
+
 func withBareProgram(argv []string) []string {
 	return append([]string{path.Base(argv[0])}, argv[1:]...)
 }

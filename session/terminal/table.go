@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/job"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
@@ -31,6 +32,8 @@ type Table struct {
 	ctx      context.Context // ends when the Table is closed
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
+	// Jobs must be set before a job is started.
+	Jobs *JobList
 
 	mu     sync.Mutex // guards the rest
 	lastID int
@@ -47,7 +50,7 @@ func NewTable(threadID string, events *feed.Feed, secrets *secret.Masker) *Table
 
 // A Launch describes a command for Table.Start.
 type Launch struct {
-	thread.Terminal // without its id
+	thread.Terminal // without its id, unless it is a job that is picked up again
 	Fingerprint     string
 	TurnID          string
 	Profile         sandbox.Profile
@@ -63,7 +66,11 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 	if err := tb.takeSlot(); err != nil {
 		return nil, err
 	}
-	process, err := launch.Spawn()
+	spawn := launch.Spawn
+	if launch.JobID != "" && launch.TerminalID == 0 {
+		spawn = func() (envs.Process, error) { return tb.spawnJob(&launch) }
+	}
+	process, err := spawn()
 	tb.mu.Lock()
 	if err != nil {
 		tb.slots--
@@ -75,8 +82,10 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
-	tb.lastID++
-	t.TerminalID = tb.lastID
+	if t.job, _ = process.(*job.Process); t.TerminalID == 0 {
+		tb.lastID++
+		t.TerminalID = tb.lastID
+	}
 	tb.live = append(tb.live, t)
 	tb.untold = append(tb.untold, t)
 	if len(tb.untold) > 2*MaxLive {
@@ -89,6 +98,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 	tb.workers.Go(func() {
 		t.pump(tb.ctx, tb.events)
 		tb.retire(t)
+		tb.settle(t)
 	})
 	return t, nil
 }
@@ -128,8 +138,10 @@ func (tb *Table) Read(t *Terminal, limit int) Reading {
 	reading := t.read(limit)
 	if reading.End != nil {
 		tb.mu.Lock()
-		defer tb.mu.Unlock()
 		tb.untold = without(tb.untold, t)
+		tb.mu.Unlock()
+		t.announce()
+		tb.settle(t)
 	}
 	return reading
 }
@@ -156,6 +168,7 @@ func (tb *Table) Endings() (endings []Ending) {
 	for _, t := range untold {
 		if end := t.announce(); end != nil {
 			endings = append(endings, Ending{Terminal: t.Terminal, End: *end, Changed: t.Changes.News()})
+			tb.settle(t)
 		}
 	}
 	return endings
@@ -249,14 +262,19 @@ func (tb *Table) Stop(terminals []*Terminal) {
 	}
 }
 
-// Close stops every terminal. No call of Start may be under way or follow.
+// Close stops every terminal but the jobs. No call of Start may be under way or follow.
 func (tb *Table) Close() {
 	tb.mu.Lock()
 	live := slices.Clone(tb.live)
 	tb.mu.Unlock()
-	tb.Stop(live)
+	tb.Stop(slices.DeleteFunc(slices.Clone(live), (*Terminal).Detached))
 	tb.cancel()
 	tb.workers.Wait()
+	for _, t := range live {
+		if t.Detached() {
+			t.job.Release()
+		}
+	}
 }
 
 func find(terminals []*Terminal, id int) (*Terminal, bool) {

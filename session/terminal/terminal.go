@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/job"
+	"agent-sidecar/internal/echo"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
@@ -43,6 +45,8 @@ type Hooks struct {
 	Warn   func(message string)
 	// Dial decides whether the process may reach a host. If it is nil, none may be.
 	Dial func(context.Context, machine.Dial) bool
+	// Hosts returns what a job may reach while nobody is there to decide. It may be nil.
+	Hosts func() machine.Hosts
 }
 
 // End is how a command ended.
@@ -53,6 +57,24 @@ type End struct {
 	Text     string              // the beginning and end of its output
 	Files    []thread.FileChange // what it changed
 	Outlived bool                // it has left a process in the background
+}
+
+// Show makes item that of a command which has ended so.
+func (end End) Show(item *thread.Item, command thread.Command) {
+	command.DurationMs = end.Duration.Milliseconds()
+	if end.Exit != nil {
+		command.ExitCode, command.Signal = &end.Exit.Code, end.Exit.Signal
+	}
+	item.Command, item.Text, item.Changes = &command, end.Text, end.Files
+	switch {
+	case errors.Is(end.Err, job.ErrReleased):
+	case errors.Is(end.Err, ErrStopped):
+		item.Status = thread.Interrupted
+	case end.Err != nil:
+		item.Status, item.Error = thread.Failed, end.Err.Error()
+	case end.Exit.Code != 0:
+		item.Status = thread.Failed
+	}
 }
 
 // A Terminal is one command of the model's, from its start until its last descendant ends.
@@ -66,6 +88,7 @@ type Terminal struct {
 
 	turnID  string
 	process envs.Process
+	job     *job.Process // process, if it is detached
 	secrets *secret.Masker
 	hooks   Hooks
 	started time.Time
@@ -78,13 +101,14 @@ type Terminal struct {
 	masking  *secret.Stream   // of unread, since a read may end within a secret
 	live     termtext.Stream
 	liveSize int
-	echo     echoFilter
+	echo     echo.Filter
 	watcher  func(raw []byte)
 	exit     *machine.Exit
 	stopped  bool
 	end      *End
 	// announced means that the model has heard of the end, though it has not read the output.
 	announced bool
+	released  bool // the job runs on without us
 
 	lost, lostUnread bool // whole, and unread, have a gap
 }
@@ -108,12 +132,16 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 			} else {
 				t.Changes.Lost()
 			}
+			t.mu.Lock()
+			t.released = t.job != nil && (errors.Is(err, job.ErrReleased) || ctx.Err() != nil)
+			t.mu.Unlock()
 			t.finish(err)
 			return
 		case event.Dial != nil:
 			dials.Go(func() {
 				allow := t.hooks.Dial != nil && t.hooks.Dial(ctx, *event.Dial)
 				_ = t.process.AnswerDial(ctx, event.Dial.ID, allow) // an unanswered dial is refused
+				t.refreshHosts()
 			})
 		case event.Exit != nil:
 			t.Changes.Exited(event.Exit.Checkpoint)
@@ -148,7 +176,7 @@ func (t *Terminal) add(raw []byte) {
 	if t.watcher != nil {
 		t.watcher(raw)
 	}
-	t.keepLocked(t.echo.hide(raw))
+	t.keepLocked(t.echo.Hide(raw))
 }
 
 // addGap notes that output was lost. The notice marks the place, but may be cut
@@ -194,6 +222,8 @@ func (t *Terminal) finish(cause error) {
 	}
 	end := End{Exit: t.exit, Duration: time.Since(t.started), Files: t.Changes.Files(), Outlived: cause == nil}
 	switch {
+	case t.exit == nil && t.released:
+		end.Err = job.ErrReleased
 	case t.stopped:
 		end.Err = ErrStopped
 	case t.exit == nil && errors.Is(cause, io.EOF):
@@ -258,8 +288,11 @@ func (t *Terminal) write(ctx context.Context, input []byte, byUser bool) error {
 	switch {
 	case t.TTY:
 		t.mu.Lock()
-		t.echo.expect(input, byUser)
+		t.echo.Expect(input, byUser)
 		t.mu.Unlock()
+		if byUser && t.job != nil {
+			return t.job.WriteAsUser(ctx, input)
+		}
 		return t.process.Write(ctx, input)
 	case string(input) == "\x03":
 		return t.process.Interrupt(ctx)
@@ -274,7 +307,7 @@ func (t *Terminal) Resize(ctx context.Context, size machine.Size) error {
 		return nil
 	}
 	t.mu.Lock()
-	t.echo.expectRedraw()
+	t.echo.ExpectRedraw()
 	t.mu.Unlock()
 	return t.process.Resize(ctx, size)
 }

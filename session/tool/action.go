@@ -22,6 +22,8 @@ type RunCommand struct {
 	Cwd    machine.Path
 	Shell  string // the program that reads Script; the model may have chosen it
 	Script string
+	// Detach makes it a job, which outlives the sidecar.
+	Detach bool
 
 	// The model may ask to leave the sandbox, say why, and suggest a rule to save.
 	Escalate      bool
@@ -103,6 +105,8 @@ type Grant struct {
 	Hunks []int
 	// Dial decides whether a confined command may reach a host.
 	Dial func(context.Context, machine.Dial) bool
+	// Hosts returns those that it may reach without a question. It is set along with Dial.
+	Hosts func() machine.Hosts
 	// Notes, if set, returns what the model should know of the gate's decisions so far.
 	Notes func() string
 	// Ended, if set, is told of a command that exits within its call.

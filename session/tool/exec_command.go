@@ -36,6 +36,7 @@ type execParams struct {
 	Shell           string      `json:"shell,omitzero"               jsonschema:"Another shell than the machine's own."`
 	Login           bool        `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
 	TTY             bool        `json:"tty,omitzero"                 jsonschema:"Give it a terminal, so that it can take input."`
+	Detach          bool        `json:"detach,omitzero"              jsonschema:"Keep it running after the conversation closes or the link drops."`
 	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 1800000. Default: 10000."`
 	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"How much output to return. Default and most: 10000."`
 	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks the user to let it run outside the sandbox."`
@@ -64,13 +65,13 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		return applyTyped(ctx, call, place, p.Workdir, typed)
 	}
 	action := RunCommand{
-		Place: place, Cwd: place.Resolve(p.Workdir), Shell: cmp.Or(p.Shell, place.Info.Shell.Path), Script: p.Cmd,
+		Place: place, Cwd: place.Resolve(p.Workdir), Shell: cmp.Or(p.Shell, place.Info.Shell.Path), Script: p.Cmd, Detach: p.Detach,
 		Escalate: p.Permissions == requireEscalated, Justification: p.Justification, PrefixRule: p.PrefixRule,
 	}
 	show := func() *feed.Item {
 		return call.Card.Show(thread.Item{
 			Type: thread.CommandRun, EnvironmentID: place.ID,
-			Command: &thread.Command{Line: p.Cmd, Cwd: action.Cwd, TTY: p.TTY},
+			Command: &thread.Command{Line: p.Cmd, Cwd: action.Cwd, TTY: p.TTY, Detached: p.Detach},
 		})
 	}
 
@@ -137,11 +138,19 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd}, action.Place.Roots()...)),
 		Watch:       changes.Watch(),
 	}
-	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Sandboxed: grant.Profile.Confines()}
+	listed := thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY}
+	if p.Detach {
+		listed.JobID = thread.NewID()
+		command.Job = &machine.Job{ID: listed.JobID, ThreadID: call.Card.turn.ThreadID, EnvironmentID: action.Place.ID, Line: call.Secrets.Mask(action.Script)}
+		if grant.Hosts != nil {
+			command.Job.Hosts = grant.Hosts()
+		}
+	}
+	shown := thread.Command{Line: action.Script, Cwd: action.Cwd, TTY: p.TTY, Detached: p.Detach, Sandboxed: grant.Profile.Confines()}
 	return terminal.Launch{
 		Fingerprint: action.Place.Fingerprint,
 		TurnID:      call.Card.turn.TurnID,
-		Terminal:    thread.Terminal{ItemID: item.ID(), EnvironmentID: action.Place.ID, Command: action.Script, Cwd: action.Cwd, TTY: p.TTY},
+		Terminal:    listed,
 		Profile:     grant.Profile,
 		Changes:     changes,
 		Spawn:       func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
@@ -153,7 +162,8 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 			Output: item.Append,
 			Warn:   func(message string) { call.Warn("On " + action.Place.ID + ": " + message) },
 			Dial:   grant.Dial,
-			Ended:  func(end terminal.End) { item.Finish(func(it *thread.Item) { showEnd(it, shown, end) }) },
+			Hosts:  grant.Hosts,
+			Ended:  func(end terminal.End) { item.Finish(func(it *thread.Item) { end.Show(it, shown) }) },
 		},
 	}
 }
@@ -176,20 +186,4 @@ func commandVariables(tty bool, policy *machine.EnvPolicy) map[string]string {
 		}
 	}
 	return variables
-}
-
-func showEnd(item *thread.Item, command thread.Command, end terminal.End) {
-	command.DurationMs = end.Duration.Milliseconds()
-	if end.Exit != nil {
-		command.ExitCode, command.Signal = &end.Exit.Code, end.Exit.Signal
-	}
-	item.Command, item.Text, item.Changes = &command, end.Text, end.Files
-	switch {
-	case errors.Is(end.Err, terminal.ErrStopped):
-		item.Status = thread.Interrupted
-	case end.Err != nil:
-		item.Status, item.Error = thread.Failed, end.Err.Error()
-	case end.Exit.Code != 0:
-		item.Status = thread.Failed
-	}
 }

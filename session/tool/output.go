@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"agent-sidecar/envs/job"
 	"agent-sidecar/session/terminal"
 )
 
@@ -26,7 +27,7 @@ const (
 // daemonizers match the programs with which people keep a command alive after they log out.
 var daemonizers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(nohup|setsid|disown|tmux|screen)\s`) })
 
-const mortalNote = "This ends when the conversation closes: nohup, setsid and tmux do not change that.\n"
+const mortalNote = "This ends when the conversation closes: nohup, setsid and tmux do not change that. To keep it, run it in the foreground with detach.\n"
 
 // awaitOutput waits for a command to end, for at most yield or maxYield, and reports on it
 // in the form that models are trained on.
@@ -56,6 +57,8 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 		fmt.Fprintf(&report, "Process running with session ID %d\n", t.TerminalID)
 	case errors.Is(end.Err, terminal.ErrStopped):
 		report.WriteString("Process was stopped when the user interrupted its turn\n")
+	case errors.Is(end.Err, job.ErrReleased):
+		fmt.Fprintf(&report, "%v, until the conversation is opened again\n", end.Err)
 	case end.Err != nil:
 		fmt.Fprintf(&report, "Outcome unknown: %v. Check what it did before you run it again\n", end.Err)
 	default:
@@ -79,6 +82,8 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 // describeLifetime corrects what the model may believe of a process that runs on.
 func describeLifetime(t *terminal.Terminal, end *terminal.End) string {
 	switch {
+	case t.Detached() && (end == nil || end.Outlived):
+		return fmt.Sprintf("Detached as job %s: it runs on after this conversation closes, and the user finds it with `agent-sidecar jobs`\n", t.JobID)
 	case end != nil && end.Outlived:
 		return "It left a process running in the background. " + mortalNote
 	case end == nil && daemonizers().MatchString(t.Command):

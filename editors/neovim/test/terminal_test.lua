@@ -70,3 +70,19 @@ test('running commands are listed and stopped, and outlive their window', {}, fu
   ed:command('Agent kill')
   ed:shows('chat', 'No command is running.')
 end)
+
+test('quitting says what ends and what stays, and a job is stopped from the list', {}, function(ed, harness)
+  harness:play(
+    exec('sleep 601', { yield_time_ms = 250 }),
+    exec('sleep 60', { yield_time_ms = 250, detach = true }),
+    { say = 'ok' }
+  )
+  ed:command('Agent ask go')
+  ed:turns(1)
+  ed:shows('chat', '· detached')
+  ed:command('doautocmd agent-sidecar VimLeavePre')
+  has(ed:eval('execute("messages")'), '1 detached left running (agent-sidecar jobs); ending local $')
+  ed:command('Agent kill')
+  ed:pick('local (detached) $ sleep 60')
+  ed:shows('chat', 'detached, SIGTERM')
+end)

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,6 +75,33 @@ func (g *Guard) Wait() { g.running.Wait() }
 // Exempt calls write, and has no sentry take back what it does to paths.
 // File tools come here only with an approval for any trigger among those.
 func Exempt(paths []machine.Path, write func() error) error {
+	err := exemptHere(paths, write)
+	if err == nil {
+		for _, path := range slices.DeleteFunc(slices.Clone(paths), looksHarmless) {
+			if now, err := look(path); err == nil {
+				TellOthers(path, now.data)
+			}
+		}
+	}
+	return err
+}
+
+// TellOthers passes a file that is the user's work to the guards of other processes. It is set in an init.
+var TellOthers = func(machine.Path, []byte) {}
+
+// looksHarmless goes by the name alone, to spare most writes the call of TellOthers.
+func looksHarmless(path machine.Path) bool {
+	return !slices.ContainsFunc(strings.Split(string(path), "/"), sandbox.IsLandmark)
+}
+
+// Vouch is Saved, for the guards of other processes too.
+func (g *Guard) Vouch(path machine.Path, text []byte) {
+	if g.Saved(path, text); !looksHarmless(path) {
+		TellOthers(path, text)
+	}
+}
+
+func exemptHere(paths []machine.Path, write func() error) error {
 	mu.Lock()
 	defer mu.Unlock()
 	err := write()

@@ -105,6 +105,7 @@
 --- @field line string
 --- @field cwd string
 --- @field tty boolean
+--- @field detached? boolean
 --- @field terminalId? integer
 --- @field exitCode? integer
 --- @field signal? string
@@ -191,6 +192,7 @@
 --- @field environmentId string
 --- @field command string
 --- @field tty boolean
+--- @field jobId? string set if it is detached
 
 --- @class agent.Environment
 --- @field id string

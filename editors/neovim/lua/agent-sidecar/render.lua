@@ -156,6 +156,9 @@ function items.command(block, item)
   elseif item.status == 'completed' and command.durationMs then
     detail = text.duration(command.durationMs)
   end
+  if command.detached then
+    detail = detail and 'detached, ' .. detail or 'detached'
+  end
   local elided = #script > 1 and not block.unfolded
   local out = { heading(item, '$ ' .. (script[1] or '') .. (elided and ' …' or ''), detail) }
   if block.unfolded then

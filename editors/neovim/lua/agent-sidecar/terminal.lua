@@ -69,7 +69,8 @@ end
 --- @param terminal agent.Terminal
 --- @return string
 local function describe(terminal)
-  return ('%s $ %s'):format(terminal.environmentId, terminal.command)
+  local detached = terminal.jobId and ' (detached)' or ''
+  return ('%s%s $ %s'):format(terminal.environmentId, detached, terminal.command)
 end
 
 --- @param view agent.TerminalView
@@ -188,6 +189,46 @@ function M.close_all()
     M.closed({ threadId = view.thread.id, terminalId = view.terminal.terminalId })
   end
 end
+
+--- @async
+--- @return string? notice of the commands that quitting ends and leaves, if there are any
+local function quit_notice()
+  local ending, staying = {}, 0
+  for _, thread in ipairs(threads.connected()) do
+    for _, terminal in ipairs((thread:try('agent/terminal/list') or {}).terminals or {}) do
+      if terminal.jobId then
+        staying = staying + 1
+      else
+        ending[#ending + 1] = text.one_line(describe(terminal))
+      end
+    end
+  end
+  local parts = {}
+  if staying > 0 then
+    parts[1] = ('%d detached left running (agent-sidecar jobs)'):format(staying)
+  end
+  if #ending > 0 then
+    parts[#parts + 1] = 'ending ' .. table.concat(ending, ', ')
+  end
+  return #parts > 0 and 'Agent: ' .. table.concat(parts, '; ') or nil
+end
+
+-- A plugin cannot call off a quit, so the notice stays for a moment, or until a key is pressed.
+api.nvim_create_autocmd('VimLeavePre', {
+  group = ui.group,
+  callback = function()
+    local answer_ms, reading_ms = 300, 1500
+    local watched = vim.v.dying == 0 and #api.nvim_list_uis() > 0 and #threads.connected() > 0
+    local notice = watched and task.block(answer_ms, quit_notice)
+    if notice then
+      api.nvim_echo({ { text.fit(notice, vim.v.echospace), 'WarningMsg' } }, true, {})
+      vim.cmd.redraw()
+      vim.wait(reading_ms, function()
+        return vim.fn.getchar(1) ~= 0
+      end, 50)
+    end
+  end,
+})
 
 api.nvim_create_autocmd('WinResized', {
   group = ui.group,

@@ -27,6 +27,13 @@ function M.find(id)
   end
 end
 
+--- @return agent.Thread[] those that the running sidecar has open
+function M.connected()
+  return vim.tbl_filter(function(thread)
+    return thread.connected
+  end, open)
+end
+
 function M.disconnect()
   for _, thread in ipairs(open) do
     thread:disconnect()

@@ -11,9 +11,10 @@ export async function listCommands(ctx: Ctx): Promise<void> {
   const stop = button("debug-stop", "Stop");
   const picked = await pick(
     terminals.length > 0 ? "Running commands" : "No commands are running",
-    terminals.map(({ terminalId, command, environmentId, cwd }) => ({
+    terminals.map(({ terminalId, command, environmentId, cwd, jobId }) => ({
       label: `$(terminal) ${row(command)}`,
       description: row(`${environmentId} · ${pathOf(cwd)}`),
+      detail: jobId ? "Detached: runs on when this window closes" : "Ends when this window closes",
       buttons: [stop],
       value: { ...thread, terminalId },
     })),

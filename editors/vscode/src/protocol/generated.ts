@@ -125,6 +125,7 @@ export interface Command {
   line: string;
   cwd: MachinePath;
   tty: boolean;
+  detached?: boolean;
   terminalId?: number;
   sandboxed?: boolean;
   exitCode?: number;
@@ -553,6 +554,7 @@ export interface Terminal {
   command: string;
   cwd: MachinePath;
   tty: boolean;
+  jobId?: string;
 }
 
 export interface TerminalClosed {

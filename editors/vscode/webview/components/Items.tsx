@@ -104,7 +104,7 @@ function Reasoning({ item }: Props): VNode | null {
 function Command({ item, turnId }: Props): VNode | null {
   const { command } = item;
   if (!command) return null;
-  const { terminalId, exitCode, signal, durationMs, sandboxed } = command;
+  const { terminalId, exitCode, signal, durationMs, sandboxed, detached } = command;
   const standing = standingOf(item);
   const output = item.text?.slice(-outputLimit).trimEnd();
   const head = (
@@ -120,9 +120,11 @@ function Command({ item, turnId }: Props): VNode | null {
     interrupted: "stopped",
   };
   const outcome = words[standing] ?? signal ?? (exitCode !== undefined && `exit ${exitCode}`);
-  const facts = [durationMs && duration(durationMs), terminalId !== undefined && !sandboxed && "no sandbox"].filter(
-    Boolean,
-  );
+  const facts = [
+    durationMs && duration(durationMs),
+    detached && "detached",
+    terminalId !== undefined && !sandboxed && "no sandbox",
+  ].filter(Boolean);
   return (
     <Fold class="card" head={head} startOpen>
       {output && <Output text={output} label="Output" />}

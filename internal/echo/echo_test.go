@@ -1,4 +1,4 @@
-package terminal
+package echo
 
 import (
 	"strings"
@@ -29,23 +29,23 @@ func TestEchoFilter(t *testing.T) {
 		"key without echo":                 {"r", "restarting server\r\n", "restarting server\r\n"},
 		"answer without one":               {"y\r", "okay\r\n", "okay\r\n"},
 	} {
-		var f echoFilter
-		f.expect([]byte(tc.typed), true)
-		assert.Equal(t, tc.want, string(f.hide([]byte(tc.output))), name)
+		var f Filter
+		f.Expect([]byte(tc.typed), true)
+		assert.Equal(t, tc.want, string(f.Hide([]byte(tc.output))), name)
 	}
 }
 
 func TestAKeyThatWantsNoEnterHidesNothingForLong(t *testing.T) {
-	var f echoFilter
-	f.expect([]byte("a"), true)
+	var f Filter
+	f.Expect([]byte("a"), true)
 	output := strings.Repeat("running\r\n", screenful) + "a test failed\r\n"
-	assert.Equal(t, output, string(f.hide([]byte(output))))
+	assert.Equal(t, output, string(f.Hide([]byte(output))))
 }
 
 func TestTheModelCannotRecallWhatTheUserTyped(t *testing.T) {
-	var f echoFilter
-	f.expect([]byte("secret\r"), true)
-	f.hide([]byte("secret\r\n> "))
-	f.expect([]byte("\x1b[A\n"), false)
-	assert.Equal(t, "[typed by the user]\r\nset\r\n", string(f.hide([]byte("secret\r\nset\r\n"))))
+	var f Filter
+	f.Expect([]byte("secret\r"), true)
+	f.Hide([]byte("secret\r\n> "))
+	f.Expect([]byte("\x1b[A\n"), false)
+	assert.Equal(t, "[typed by the user]\r\nset\r\n", string(f.Hide([]byte("secret\r\nset\r\n"))))
 }

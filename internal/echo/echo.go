@@ -1,4 +1,5 @@
-package terminal
+// Package echo keeps what a user types into a command from the model and from the disk.
+package echo
 
 import (
 	"bytes"
@@ -36,13 +37,13 @@ var (
 	cursorUp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[(?:(\d*)[AF]|(H))`) })
 )
 
-// An echoFilter takes what the user types out of a terminal's output.
+// A Filter takes what the user types out of a terminal's output.
 //
 // A line editor may draw any part of the line again, at any time and in another
 // order than it was typed in. So until the line is entered, the filter watches
 // for anything that could be a part of it, and hides that output line from there on.
 // What a program prints after that is its own.
-type echoFilter struct {
+type Filter struct {
 	keys    []rune // all that the user has typed, with a newline for each Enter
 	entered int    // how many of keys are in lines that were entered
 	enters  int    // how many of those lines the output has yet to end
@@ -60,9 +61,9 @@ type echoFilter struct {
 	unsure bool // one of those came after an Enter, so the line may be over
 }
 
-// expect notes input. The model's is no secret, but it can redraw, recall or enter the user's.
-func (f *echoFilter) expect(input []byte, byUser bool) {
-	f.expectRedraw()
+// Expect notes input. The model's is no secret, but it can redraw, recall or enter the user's.
+func (f *Filter) Expect(input []byte, byUser bool) {
+	f.ExpectRedraw()
 	keys := strings.ReplaceAll(string(input), "\x1bO", "\x1b[") // the arrows' other spelling
 	if !f.recalled && historyKeys().MatchString(keys) {
 		f.recalled = true
@@ -86,10 +87,11 @@ func (f *echoFilter) expect(input []byte, byUser bool) {
 	}
 }
 
-func (f *echoFilter) expectRedraw() { f.idle = 0 }
+// ExpectRedraw notes that the program may draw the line again, as after a resize.
+func (f *Filter) ExpectRedraw() { f.idle = 0 }
 
 // watch adds the keys from start on to what is watched for.
-func (f *echoFilter) watch(start int) {
+func (f *Filter) watch(start int) {
 	for i := start; i < len(f.keys); i++ {
 		if f.keys[i] == '\n' {
 			continue
@@ -104,8 +106,8 @@ func (f *echoFilter) watch(start int) {
 	}
 }
 
-// hide returns output without what the user has typed.
-func (f *echoFilter) hide(output []byte) []byte {
+// Hide returns output without what the user has typed.
+func (f *Filter) Hide(output []byte) []byte {
 	if f.characters == nil {
 		if f.enters > 0 {
 			f.enters = max(f.enters-bytes.Count(output, []byte("\n")), 0)
@@ -135,7 +137,7 @@ func (f *echoFilter) hide(output []byte) []byte {
 
 // showsTyping reports whether text has a typed phrase, or a word made only of typed
 // characters. Whole words tell the echo of "r" from "restarting", which is its effect.
-func (f *echoFilter) showsTyping(text string) bool {
+func (f *Filter) showsTyping(text string) bool {
 	for runes := []rune(text); len(runes) >= phrase; runes = runes[1:] {
 		if f.phrases[[phrase]rune(runes)] {
 			return true
@@ -158,7 +160,7 @@ func (f *echoFilter) showsTyping(text string) bool {
 }
 
 // endLine notes a newline in the output, which as a rule answers an Enter.
-func (f *echoFilter) endLine() {
+func (f *Filter) endLine() {
 	f.hiding = false
 	f.idle++
 	switch {

@@ -1,0 +1,73 @@
+//go:build sandbox
+
+package confined
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
+)
+
+// jobs runs that subcommand, and returns all that it printed.
+func (p project) jobs(args ...string) string {
+	cmd := exec.Command(testrig.Binary(p.T), append([]string{"jobs"}, args...)...)
+	cmd.Env = p.Environ()
+	output, _ := cmd.CombinedOutput() // its status is the job's
+	return string(output)
+}
+
+// detach starts a job that runs first, and then second once the user has made the file "go".
+func (p project) detach(first, second string, decision thread.Decision) (name string) {
+	p.AnswerWith(func(thread.Approval) thread.Answer { return thread.Answer{Decision: decision} })
+	p.Turn("go", scripted.Use("exec_command", map[string]any{
+		"cmd": first + "; touch up; until [ -e go ]; do sleep .02; done; " + second, "environment_id": p.id, "detach": true, "yield_time_ms": 250,
+	}), editortest.Exec(p.id, "until [ -e up ]; do sleep .02; done"), scripted.Say("done"))
+	terminals := editortest.Call(p.Editor, wire.TerminalList, p.Thread()).Terminals
+	require.NotEmpty(p.T, terminals, p.LastRequest().Text())
+	name = p.id + ":" + terminals[0].JobID
+	p.Cleanup(func() { p.jobs("stop", name) })
+	return name
+}
+
+func TestAJobStaysConfinedAndGuardedOnceTheSidecarIsKilled(t *testing.T) {
+	inProjects(t, func(p project) {
+		fetch, visits := serve(p.T)
+		name := p.detach(fetch, `touch inside ../outside; `+fetch+`; `+strings.Replace(fetch, "127.0.0.1", "localhost", 1)+`
+			cat `+p.Home+`/jobs/*/job.json ~/.local/state/agent-sidecar/jobs/*/job.json; echo x >.nvim.lua`, thread.AcceptForThread)
+		require.EqualValues(p, 1, visits.Load())
+		p.Kill()
+		p.user("touch go")
+
+		output := p.jobs("attach", name)
+		assert.True(p, p.has("inside"), output)
+		assert.False(p, p.has("../outside"))
+		assert.EqualValues(p, 2, visits.Load(), "the allowed host, and not the other")
+		assert.Contains(p, output, `a connection to "localhost" was refused`)
+		assert.NotContains(p, output, `"format"`)
+		assert.False(p, p.has(".nvim.lua"))
+
+		p.Restart()
+		editortest.Call(p.Editor, wire.ThreadResume, p.Thread())
+		p.awaitTakeback(".nvim.lua")
+	})
+}
+
+func TestAJobsGuardLeavesAnApprovedPatch(t *testing.T) {
+	inProjects(t, func(p project) {
+		name := p.detach("true", "true", thread.Accept)
+		asked, _ := play(p.Editor, editortest.Patch(p.id, "*** Add File: .vscode/tasks.json\n+{}\n"), thread.Accept)
+		require.Len(p, asked, 1)
+		p.user("touch go")
+		p.jobs("attach", name)
+		assert.True(p, p.has(".vscode/tasks.json"))
+	})
+}

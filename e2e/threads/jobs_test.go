@@ -1,0 +1,240 @@
+package threads
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
+)
+
+// A jobRig is a thread whose jobs run on one machine.
+type jobRig struct {
+	*editortest.Editor
+	t  *testing.T
+	id string
+}
+
+// onEachRoute runs a test on local, on an executor that listens, and on one that dies with its link.
+func onEachRoute(t *testing.T, config string, test func(t *testing.T, r jobRig)) {
+	for _, route := range []string{"local", "socket", "stdio"} {
+		t.Run(route, func(t *testing.T) {
+			t.Parallel()
+			plan, id := stage.Plan{Config: config}, "local"
+			if route != "local" {
+				plan.Remotes, id = []stage.Remote{{ID: "box", Down: route == "stdio"}}, "box"
+			}
+			if route == "stdio" {
+				plan.Home = stage.Files{"environments.toml": "default = 'local'\n[[environments]]\nid = 'box'\nworkdir = '{{dir:box}}'\n" +
+					"initialize_timeout_sec = 60\nargs = ['exec-server']\nprogram = " + strconv.Quote(testrig.Binary(t))}
+			}
+			test(t, jobRig{editortest.Start(t, plan), t, id})
+		})
+	}
+}
+
+func (r jobRig) path(name string) string { return r.Path(r.id + ":" + name) }
+
+// untilGo is a script that waits for the user to make the file "go".
+const untilGo = "until [ -e go ]; do sleep .02; done; "
+
+// detached is a call that starts a job. It notes its own process and its keeper, the host's child.
+func (r jobRig) detached(script string, more map[string]any) scripted.Reply {
+	arguments := map[string]any{"cmd": "echo $$ $PPID >new; mv new pids; " + script, "environment_id": r.id, "detach": true, "yield_time_ms": 250}
+	for name, value := range more {
+		arguments[name] = value
+	}
+	return scripted.Use("exec_command", arguments)
+}
+
+// started waits for the job, and sees to it that it does not outlive the test.
+func (r jobRig) started() (pids []int) {
+	testrig.Eventually(r.t, "the job runs", func() bool { _, err := os.Stat(r.path("pids")); return err == nil })
+	for word := range strings.FieldsSeq(testrig.ReadFile(r.t, r.path("pids"))) {
+		pid, err := strconv.Atoi(word)
+		require.NoError(r.t, err)
+		pids = append(pids, pid)
+	}
+	require.NoError(r.t, os.Remove(r.path("pids")))
+	r.t.Cleanup(func() {
+		if testrig.Alive(pids[0]) {
+			_ = syscall.Kill(-pids[0], syscall.SIGKILL)
+		}
+		testrig.AwaitDeath(r.t, pids...)
+	})
+	return pids
+}
+
+func (r jobRig) start(script string) (jobID string, pids []int) {
+	r.Turn("start", r.detached(script, nil), done())
+	pids = r.started()
+	found := regexp.MustCompile(`Detached as job (\w+)`).FindStringSubmatch(r.LastRequest().LastResult())
+	require.NotNil(r.t, found, r.LastRequest().LastResult())
+	return found[1], pids
+}
+
+func (r jobRig) run(args ...string) string {
+	output, err := command(r.t, r.Editor, args...)
+	require.NoError(r.t, err, output)
+	return output
+}
+
+func (r jobRig) terminals() []thread.Terminal {
+	return editortest.Call(r.Editor, wire.TerminalList, r.Thread()).Terminals
+}
+
+func waitFor(sessionID int) scripted.Reply {
+	return scripted.Use("write_stdin", map[string]any{"session_id": sessionID, "yield_time_ms": 60_000})
+}
+
+func TestAJobOutlivesAKilledSidecarAndKeepsItsSessionID(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		r.Turn("ordinary", scripted.Use("exec_command", map[string]any{"cmd": "echo $$ >new; mv new pids; sleep 600", "yield_time_ms": 250}), done())
+		ordinary := jobRig{r.Editor, t, "local"}.started()
+		jobID, pids := r.start("echo before; " + untilGo + "echo after; exit 3")
+		r.Kill()
+		testrig.AwaitDeath(t, ordinary...)
+		assert.Regexp(t, r.id+":"+jobID[:8]+` +running .*echo before`, r.run("jobs"))
+
+		reopen(r.Editor)
+		require.Len(t, r.terminals(), 1)
+		assert.Equal(t, jobID, r.terminals()[0].JobID)
+		r.Turn("how is it?", editortest.Exec(r.id, "touch go"), waitFor(2), done())
+		assert.Contains(t, r.LastRequest().Text(), "session ID 2 on "+r.id+", detached")
+		assert.Regexp(t, `(?s)Machine: `+r.id+`\nProcess exited with code 3\n.*Output:\nbefore\nafter\n$`, r.LastRequest().LastResult())
+		testrig.AwaitDeath(t, pids...)
+	})
+}
+
+func TestAResumedThreadLearnsOnceHowAJobEnded(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		jobID, pids := r.start(untilGo + "seq 1000000; exit 4")
+		r.Quit()
+		testrig.WriteFile(t, r.path("go"), "")
+		testrig.AwaitDeath(t, pids...)
+		assert.Contains(t, r.run("jobs"), "exit 4")
+		output, err := command(t, r.Editor, "jobs", "attach", jobID[:4])
+		require.EqualError(t, err, "exit status 4")
+		assert.Regexp(t, `^\n\[\d+ bytes of output were not kept\]\n`, output[:100])
+		assert.True(t, strings.HasSuffix(output, "\n999999\n1000000\n"))
+		assert.InDelta(t, 1<<20, len(output), 128<<10)
+
+		reopen(r.Editor)
+		testrig.Eventually(t, "the job has been read", func() bool { return len(r.terminals()) == 0 })
+		r.Turn("and?", done())
+		ended := "Session ID 1 on " + r.id + " exited with code 4"
+		assert.Contains(t, r.LastRequest().Text(), ended)
+		assert.Contains(t, r.LastRequest().Text(), "999999\n1000000")
+
+		card := editortest.Items(reopen(r.Editor).Turns[0], thread.CommandRun)[0]
+		assert.Equal(t, new(4), card.Command.ExitCode)
+		assert.True(t, card.Command.Detached)
+		r.Turn("and?", done())
+		assert.Equal(t, 1, strings.Count(r.LastRequest().Text(), ended))
+	})
+}
+
+func TestAJobEndsOnlyWhenItIsStoppedOrItsThreadDeleted(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		r.Model.Play(r.detached("sleep 600", map[string]any{"yield_time_ms": 60_000}))
+		r.Prompt("start")
+		pids := r.started()
+		testrig.Eventually(t, "it is listed", func() bool { return len(r.terminals()) == 1 })
+		r.Interrupt()
+		awaitWarning(r.Editor, "was not stopped")
+		assert.True(t, testrig.Alive(pids[0]))
+		editortest.Call(r.Editor, wire.TerminalKill, wire.TerminalParams{ThreadID: r.ThreadID, TerminalID: 1})
+		testrig.AwaitDeath(t, pids...)
+
+		jobID, pids := r.start("sleep 600")
+		assert.Contains(t, r.run("jobs", "stop", r.id+":"+jobID), "Stopped")
+		assert.False(t, testrig.Alive(pids[0]))
+
+		_, pids = r.start("sleep 600")
+		r.Quit()
+		r.run("threads", "delete", r.ThreadID)
+		assert.False(t, testrig.Alive(pids[0]))
+		assert.Equal(t, "There are no jobs.\n", r.run("jobs"))
+	})
+}
+
+func TestAJobIsFollowedAgainAfterItsExecutorIsKilled(t *testing.T) {
+	t.Parallel()
+	r := jobRig{editortest.Start(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "box"}}}), t, "box"}
+	r.start("echo before; " + untilGo + "echo after")
+	require.NoError(t, r.StopRemote("box", syscall.SIGKILL))
+	output, err := command(t, r.Editor, "jobs")
+	require.Error(t, err)
+	assert.Contains(t, output, "the jobs of box are unknown")
+
+	require.NoError(t, r.StartRemote(testrig.Context(t), "box"))
+	testrig.WriteFile(t, r.path("go"), "")
+	r.Turn("wait", waitFor(1), done())
+	assert.Contains(t, r.LastRequest().LastResult(), "exited with code 0")
+	r.Await(editortest.Heard(func(e thread.ItemCompleted) bool { return e.Item.Command != nil && e.Item.Text == "before\nafter\n" }))
+}
+
+func TestAJobIsAskedAboutAsSuchAndItsChangesCanBeUndone(t *testing.T) {
+	onEachRoute(t, asked, func(t *testing.T, r jobRig) {
+		r.AcceptAll()
+		turn := r.Turn("go", scripted.Use("exec_command", map[string]any{
+			"cmd": "echo made >made", "environment_id": r.id, "detach": true, "yield_time_ms": 60_000,
+		}), done())
+		assert.Contains(t, r.State().Approvals[0].Title, "detached")
+		require.Len(t, editortest.Items(turn, thread.CommandRun)[0].Changes, 1)
+		r.Quit()
+		r.run("undo")
+		assert.NoFileExists(t, r.path("made"))
+	})
+}
+
+func TestWhatAJobChangesLaterIsNamedAsNotCovered(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		r.start("sleep 600")
+		r.Quit()
+		assert.Contains(t, r.run("diff"), "still running when the turn ended")
+	})
+}
+
+func TestWhatTheUserTypesIntoAJobIsNotKept(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		r.Turn("start", r.detached(`read word; echo "got ${#word}"`, map[string]any{"tty": true}), done())
+		pids, jobID := r.started(), r.terminals()[0].JobID
+		target := wire.TerminalParams{ThreadID: r.ThreadID, TerminalID: 1}
+		editortest.Call(r.Editor, wire.TerminalAttach, target)
+		editortest.Call(r.Editor, wire.TerminalWrite, wire.TerminalWriteParams{TerminalParams: target, Data: []byte("xyzzy\r")})
+		r.Await(editortest.Heard(func(e thread.TerminalOutput) bool { return strings.Contains(string(e.Data), "xyzzy") }))
+		testrig.AwaitDeath(t, pids...)
+		assert.Equal(t, "[typed by the user]\r\ngot 5\r\n", r.run("jobs", "attach", jobID))
+	})
+}
+
+func TestRunSaysWhatEndsAndWhatStays(t *testing.T) {
+	t.Parallel()
+	r := jobRig{editortest.Start(t, stage.Plan{Config: unasked}), t, "local"}
+	r.Model.Play(r.detached("sleep 600", nil), shell("nohup sleep 601 >/dev/null 2>&1 &"), done())
+	output := r.run("run", "start both")
+	pids := r.started()
+	assert.Contains(t, output, "Ending on local, since it is not detached: nohup sleep 601")
+	assert.Regexp(t, `Still running on local: .*sleep 600\nTo follow it: agent-sidecar jobs attach \w+`, output)
+	assert.True(t, testrig.Alive(pids[0]))
+
+	folders, err := filepath.Glob(filepath.Join(r.Home, "jobs", "*"))
+	require.NoError(t, err)
+	require.Len(t, folders, 1)
+	info, err := os.Stat(folders[0])
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o700), info.Mode().Perm())
+}

@@ -1,0 +1,230 @@
+package jobhost
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"agent-sidecar/envs"
+	"agent-sidecar/envs/job"
+	"agent-sidecar/envs/transfer"
+	"agent-sidecar/internal/echo"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/unixsocket"
+)
+
+const (
+	// saveDelay is how soon output reaches the disk, where it outlasts the host.
+	saveDelay = 5 * time.Second
+	// farewell is how long the host of an ended job waits for slow attachments.
+	farewell = time.Minute
+	// maxNotices bounds the news of files that were taken back. They are set aside all the same.
+	maxNotices = 1024
+)
+
+// A greeting is the first message on a host's socket. It attaches, or tells of a file that the user has saved.
+type greeting struct {
+	Attach *job.AttachParams `json:"attach,omitzero"`
+	Saved  machine.Path      `json:"saved,omitzero"`
+	Text   []byte            `json:"text,omitempty"`
+}
+
+// A host runs one job, and serves whoever attaches to it.
+type host struct {
+	folder   folder
+	process  envs.Process
+	attached sync.WaitGroup
+	saving   sync.Mutex // orders the writes of save
+
+	mu          sync.Mutex // guards the rest, and the state of every attachment
+	changed     sync.Cond
+	record      job.Record
+	failure     string // why there will be no exit
+	output      output
+	exitAt      int64       // the offset at which the exit came
+	notices     []job.Event // secrets, warnings and takebacks, which every attachment gets
+	attachments []*attachment
+	saveDue     bool
+	echo        echo.Filter
+	typist      *attachment // through which a user typed last
+	dials       dials
+}
+
+func runHost(starter net.Conn, newExecutor func() Executor) {
+	o, err := transfer.ReadValue[order](starter)
+	if err != nil {
+		return
+	}
+	cmd := o.adopt()
+	executor := newExecutor()
+	defer executor.Close()
+	h := &host{
+		folder: folder(o.Folder), notices: o.First, dials: newDials(o.Job.Hosts),
+		record: job.Record{
+			ID: o.Job.ID, ThreadID: o.Job.ThreadID, EnvironmentID: o.Job.EnvironmentID, Line: o.Job.Line,
+			Cwd: o.Cwd, TTY: o.TTY, StartedAt: time.Now(), Running: true,
+		},
+	}
+	h.changed.L = &h.mu
+	ending, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+
+	// A job that could not be found again is not started.
+	listener, err := unixsocket.Listen(h.folder.path(socketFile))
+	if err == nil {
+		err = h.folder.write(recordFile, storedRecord{format, h.record})
+	}
+	if err == nil {
+		h.process, err = executor.Start(ending, cmd, o.Profile.Profile)
+	}
+	if err != nil {
+		_ = os.RemoveAll(string(h.folder))
+		_ = transfer.WriteValue(starter, job.Event{Closed: true, Failure: strings.ToValidUTF8(err.Error(), "?")})
+		return
+	}
+	context.AfterFunc(ending, func() { _ = h.process.Terminate(ending) })
+
+	h.attach(starter, job.AttachParams{})
+	go h.accept(listener, executor)
+	failure := h.pump()
+	h.end(failure, listener)
+}
+
+func (h *host) accept(listener net.Listener, executor Executor) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(time.Second) // until descriptors are free again
+			continue
+		}
+		go func() {
+			first, err := transfer.ReadValue[greeting](conn)
+			if err == nil && first.Saved != "" {
+				executor.Saved(first.Saved, first.Text)
+			}
+			if err != nil || first.Attach == nil || !h.attach(conn, *first.Attach) {
+				_ = conn.Close()
+			}
+		}()
+	}
+}
+
+// pump reads the job to its end, and never waits for an attachment. It returns why the exit is unknown, if it is.
+func (h *host) pump() (failure string) {
+	for {
+		event, err := h.process.Next(context.Background())
+		if errors.Is(err, io.EOF) {
+			return ""
+		} else if err != nil {
+			return strings.ToValidUTF8(err.Error(), "?")
+		}
+		h.update(func() { h.takeLocked(event) })
+	}
+}
+
+func (h *host) update(changeLocked func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	changeLocked()
+	h.changed.Broadcast()
+}
+
+func (h *host) takeLocked(event machine.Event) {
+	switch {
+	case event.Exit != nil:
+		event.Exit.Checkpoint = machine.Checkpoint{} // the starter has the real one
+		h.record.Exit, h.exitAt = (*job.Exit)(event.Exit), h.output.size
+		go h.save()
+	case event.Dial != nil:
+		h.dialLocked(*event.Dial)
+	case event.TakenBack != nil:
+		h.takenBackLocked(event.TakenBack)
+	case event.Secrets != nil || event.Warning != "":
+		secrets := slices.DeleteFunc(event.Secrets, func(s machine.Secret) bool { return !utf8.ValidString(s.Name + " " + s.Text) })
+		h.notices = append(h.notices, job.Event{Secrets: secrets, Warning: strings.ToValidUTF8(event.Warning, "?")})
+	default:
+		c := chunk{data: h.echo.Hide(event.Data)}
+		if !bytes.Equal(c.data, event.Data) {
+			c.echoed, c.typist = bytes.Clone(event.Data), h.typist
+		}
+		h.printLocked(c)
+	}
+}
+
+// takenBackLocked keeps the news for whoever attaches, now or later.
+func (h *host) takenBackLocked(files []machine.Takeback) {
+	for i, file := range files {
+		files[i].Reason, files[i].Failure = strings.ToValidUTF8(file.Reason, "?"), strings.ToValidUTF8(file.Failure, "?")
+	}
+	if len(h.notices) < maxNotices {
+		h.notices = append(h.notices, job.Event{TakenBack: files})
+	}
+}
+
+func (h *host) printLocked(c chunk) {
+	h.output.add(c)
+	if !h.saveDue {
+		h.saveDue = true
+		time.AfterFunc(saveDelay, func() { h.save() })
+	}
+}
+
+// save stores the job as it stands, unless it has ended.
+func (h *host) save() {
+	h.saving.Lock()
+	defer h.saving.Unlock()
+	h.mu.Lock()
+	record := h.record
+	h.mu.Unlock()
+	if record.Running {
+		h.store(record)
+	}
+}
+
+// store ignores a full disk, which is no reason to end a job. The lock saving must be held.
+func (h *host) store(record job.Record) {
+	h.mu.Lock()
+	output, notices := h.output.stored(), h.notices
+	h.saveDue = false
+	h.mu.Unlock()
+	for _, notice := range notices {
+		output.TakenBack = append(output.TakenBack, notice.TakenBack...)
+		for _, secret := range notice.Secrets {
+			if bytes.Contains(output.Data, []byte(secret.Text)) {
+				output.Secrets = append(output.Secrets, secret)
+			}
+		}
+	}
+	_ = h.folder.write(outputFile, output)
+	_ = h.folder.write(recordFile, storedRecord{format, record})
+}
+
+// end leaves the job on the disk, and only then tells the attachments.
+func (h *host) end(failure string, listener net.Listener) {
+	h.saving.Lock()
+	record := h.record // only pump has written it
+	record.Running, record.EndedAt = false, time.Now()
+	h.store(record)
+	_ = listener.Close()
+	_ = os.Remove(h.folder.path(socketFile))
+	h.update(func() {
+		h.record, h.failure = record, failure
+		for _, a := range h.attachments {
+			_ = a.conn.SetWriteDeadline(time.Now().Add(farewell))
+		}
+	})
+	h.saving.Unlock()
+	h.attached.Wait()
+}

@@ -82,11 +82,11 @@ func TestImportsPointOneWay(t *testing.T) {
 
 	all.allowOnly(t, "./envs", "the contract knows no implementation and no wire format",
 		"./internal/machine", "./internal/sandbox", "./internal/secret", "./internal/thread")
-	all.allowOnly(t, "./envs/local/...", "this machine is reached over no link", "./envs", "./envs/job", "./envs/transfer", "./internal/...", "./pty/...")
+	all.allowOnly(t, "./envs/local/...", "this machine is reached over no link", "./envs", "./envs/forward", "./envs/job", "./envs/transfer", "./internal/...", "./pty/...")
 	all.allowOnly(t, "./envs/remote/...", "it is handed its link, and does nothing on this machine", "./envs", "./envs/execproto", "./envs/job", "./envs/transfer", "./internal/...")
 	all.allowOnly(t, "./envs/...", "envs decides nothing", "./internal/...", "./pty/...")
 
-	all.allowOnly(t, "./session/*", "the parts of a session know neither the whole nor how a machine is reached", "./envs", "./envs/job", "./envs/transfer", "./internal/...")
+	all.allowOnly(t, "./session/*", "the parts of a session know neither the whole nor how a machine is reached", "./envs", "./envs/forward", "./envs/job", "./envs/transfer", "./internal/...")
 	all.forbid(t, "./session/*", "session knows no wire format", "./internal/rpc", "./internal/wire")
 	all.allowOnly(t, "./session/...", "a session does not know who its clients are", "./envs/...", "./internal/...", "./pty/...")
 	all.forbid(t, "./session", "session knows no editor protocol", "./internal/wire", "github.com/coder/acp-go-sdk")
@@ -108,7 +108,7 @@ func TestDirectImports(t *testing.T) {
 	direct := listImports(t, "Imports")
 	direct.forbid(t, "./session/...", "session knows no wire format",
 		"./internal/wire", "./internal/rpc", "./envs/execproto", "go.lsp.dev/...", "github.com/coder/acp-go-sdk")
-	direct.allowOnly(t, "./session/...", "processes start through an Environment", "./envs", "./envs/job", "./envs/transfer", "./envs/discover", "./envs/local", "./internal/...")
+	direct.allowOnly(t, "./session/...", "processes start through an Environment", "./envs", "./envs/forward", "./envs/job", "./envs/transfer", "./envs/discover", "./envs/local", "./internal/...")
 	direct.forbid(t, "./session/tool", "tools act through an Environment, after the gate", "os/...", "syscall", "path/filepath")
 }
 

@@ -37,6 +37,7 @@ type Machine struct {
 	login     login
 	// releasing is read-locked for each confined command, until its sandbox has been released.
 	releasing sync.RWMutex
+	visitors  waitingRoom
 
 	secretVariables func() []secret.Value
 	secretFiles     secretFileFinder

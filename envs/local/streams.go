@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/forward"
 	"agent-sidecar/envs/job"
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/mux"
@@ -42,6 +43,14 @@ func (l *Machine) service(kind envs.StreamKind) service {
 		return withParams(l.jobs.ServeList)
 	case job.StopStream:
 		return withParams(l.jobs.Stop)
+	case forward.LocateStream:
+		return withParams(locatePort)
+	case forward.DialStream:
+		return withParams(dialPort)
+	case forward.ListenStream:
+		return withParams(l.listenOnPort)
+	case forward.AcceptStream:
+		return withParams(l.acceptOnPort)
 	default:
 		return nil
 	}

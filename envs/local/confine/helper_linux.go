@@ -16,6 +16,10 @@ const (
 	networkMode  = "network"  // see sendNetwork
 	landlockMode = "landlock" // RULESET_FD FILTER_FD SUPERVISOR_FD PROGRAM ARGV...: confine it first
 	bindMode     = "bind"     // NAME: see bindBelow
+	socketsMode  = "sockets"  // FAMILY: see sendSockets
+
+	// helperChannel is the descriptor on which a helper sends files back.
+	helperChannel = 4
 )
 
 // Helpers start here, so that any binary that links this package can be one.
@@ -34,6 +38,8 @@ func helper(mode string, args []string) error {
 	switch mode {
 	case networkMode:
 		return sendNetwork()
+	case socketsMode:
+		return sendSockets(args[0])
 	case landlockMode:
 		if err := restrictSelf(adopt(args[0]), adopt(args[1]), adopt(args[2])); err != nil {
 			return err

@@ -57,12 +57,11 @@ func probeLandlock() (*backend, error) {
 }
 
 func (abi landlock) backend() *backend {
-	localhost := &supervisor.Localhost{}
 	return &backend{
 		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Landlock},
 		proxy:          newLoopbackProxy(),
 		ownLoopback:    true,
-		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, localhost) },
+		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, &supervised) },
 	}
 }
 

@@ -1,13 +1,10 @@
 package confine
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,8 +13,9 @@ import (
 // interface and the proxy's listener. All proxied commands join it, so one can
 // talk to the server that another started, and none has to start a helper.
 type sharedNetwork struct {
-	nsenter             string
+	nsenter, bwrap      string
 	listener, user, net *os.File
+	spare               spareSockets
 }
 
 // newSharedNetwork has bwrap create the namespaces, and a helper inside them
@@ -27,31 +25,11 @@ func newSharedNetwork(bwrap string) (*sharedNetwork, error) {
 	if err != nil {
 		return nil, errors.New("nsenter is not installed")
 	}
-	self, err := os.Open(selfProgram)
+	files, err := filesFromHelper(bwrap, []string{bwrap, "--unshare-user", "--unshare-net"}, 3, networkMode)
 	if err != nil {
 		return nil, err
 	}
-	defer self.Close()
-	ours, theirs, err := socketPair(unix.SOCK_DGRAM)
-	if err != nil {
-		return nil, err
-	}
-	defer ours.Close()
-	defer theirs.Close()
-
-	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
-	defer cancel()
-	options := []string{"--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--tmpfs", "/dev"}
-	cmd := exec.CommandContext(ctx, bwrap, slices.Concat(options, linkHelper("3"), []string{"--", helperName, networkMode})...)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, []*os.File{self, theirs}
-	if err := runQuietly(cmd); err != nil {
-		return nil, err
-	}
-	files, err := receiveFiles(int(ours.Fd()), 3)
-	if err != nil {
-		return nil, fmt.Errorf("receive the sandbox's network: %w", err)
-	}
-	return &sharedNetwork{nsenter: nsenter, listener: files[0], user: files[1], net: files[2]}, nil
+	return &sharedNetwork{nsenter: nsenter, bwrap: bwrap, listener: files[0], user: files[1], net: files[2]}, nil
 }
 
 func socketPair(kind int) (ours, theirs *os.File, err error) {
@@ -84,7 +62,6 @@ func receiveFiles(socket, count int) (files []*os.File, err error) {
 
 // sendNetwork is the helper's half of newSharedNetwork. It exits right after.
 func sendNetwork() error {
-	const channel = 4
 	listener, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -97,7 +74,7 @@ func sendNetwork() error {
 	); err != nil {
 		return err
 	}
-	return unix.Sendmsg(channel, []byte{0}, unix.UnixRights(listener, user, network), nil, 0)
+	return unix.Sendmsg(helperChannel, []byte{0}, unix.UnixRights(listener, user, network), nil, 0)
 }
 
 func (n *sharedNetwork) listen() (net.Listener, error) { return net.FileListener(n.listener) }

@@ -88,7 +88,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect:
 		tunnel(g.open, w, dial)
 	default:
-		forward(w, r.WithContext(ctx), dial)
+		relayRequest(w, r.WithContext(ctx), dial)
 	}
 }
 

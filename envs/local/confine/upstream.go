@@ -31,7 +31,7 @@ type route struct {
 }
 
 func routeTo(dial machine.Dial) (*route, error) {
-	r := &route{address: net.JoinHostPort(dial.Host, strconv.Itoa(dial.Port)), dialer: net.Dialer{Timeout: connectTimeout}}
+	r := &route{address: net.JoinHostPort(dial.Host, strconv.Itoa(dial.Port)), dialer: net.Dialer{Timeout: connectTimeout, Control: refuseForwardedPort}}
 	var err error
 	r.via, err = http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: dial.Protocol, Host: r.address}})
 	if r.via == nil && net.ParseIP(dial.Host) == nil && dial.Host != "localhost" {
@@ -123,8 +123,8 @@ func tunnel(ctx context.Context, w http.ResponseWriter, dial machine.Dial) {
 	upload.Wait()
 }
 
-// forward serves an allowed request in plain HTTP.
-func forward(w http.ResponseWriter, request *http.Request, dial machine.Dial) {
+// relayRequest serves an allowed request in plain HTTP.
+func relayRequest(w http.ResponseWriter, request *http.Request, dial machine.Dial) {
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 	}

@@ -21,6 +21,8 @@ const (
 // To bind or connect a command's socket we need a descriptor for it, and Docker
 // forbids pidfd_getfd. So we make every socket, and hold a copy until it listens or is connected.
 type Localhost struct {
+	redirects sync.Map // from port to port; see Redirect
+
 	mu       sync.Mutex
 	commands map[*supervisor]*sockets
 }

@@ -274,7 +274,7 @@ func (c *call) dial(sock socket, a address) error {
 	})
 }
 
-// checkLocal allows only the proxy and the servers of confined commands.
+// checkLocal allows only the proxy, reverse forwards and the servers of confined commands.
 // It turns 0.0.0.0 and :: in a into localhost, for which they stand.
 func (c *call) checkLocal(sock socket, a address) error {
 	if to := a.internet().Addr(); to == netip.IPv4Unspecified() {
@@ -286,7 +286,7 @@ func (c *call) checkLocal(sock socket, a address) error {
 	switch {
 	case !to.Addr().IsLoopback() || sock.kind != unix.SOCK_STREAM:
 		return unix.ENETUNREACH
-	case to == c.Proxy:
+	case to == c.Proxy, c.Localhost.redirect(a):
 		return nil
 	}
 	return c.checkServers(internetServers(sock.kind, to))

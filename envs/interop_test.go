@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/forward"
 	"agent-sidecar/envs/remote"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/internal/machine"
@@ -123,6 +124,8 @@ func TestInteropWhatHasNoFallbackIsRefused(t *testing.T) {
 	refusal := tryCopy(t, endAt(env, "/etc/hostname"), endAt(env, testrig.Dir(t, nil)+"/copy"))
 	require.ErrorIs(t, refusal, errors.ErrUnsupported)
 	require.ErrorContains(t, refusal, "has no byte streams")
+	_, refusal = forward.Locate(ctx, env, 3000, sandbox.Unconfined())
+	require.ErrorContains(t, refusal, "forwarded ports need")
 	support, err := env.Sandbox(ctx, "landlock")
 	require.NoError(t, err)
 	assert.Empty(t, support.Backend)

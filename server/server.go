@@ -100,6 +100,8 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.TerminalResize, s.resizeTerminal)
 	rpc.HandleAsync(r, wire.TerminalKill, s.killTerminal)
 
+	s.routePorts(r)
+
 	rpc.Handle(r, wire.EnvironmentList, s.listEnvironments)
 	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)
 	rpc.HandleAsync(r, wire.ModelList, s.listModels)

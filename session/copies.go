@@ -10,6 +10,7 @@ import (
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/session/ports"
 	"agent-sidecar/session/tool"
 )
 
@@ -28,7 +29,7 @@ func (t *turnContext) streams(environmentID string) transfer.Opener {
 type readingStreams struct{ transfer.Opener }
 
 func (r readingStreams) OpenStream(ctx context.Context, kind envs.StreamKind, params any, profile sandbox.Profile) (envs.Stream, error) {
-	if kind != transfer.ListStream && kind != transfer.SendStream {
+	if kind != transfer.ListStream && kind != transfer.SendStream && kind != ports.LocateStream {
 		return nil, fmt.Errorf("a %s stream needs a grant", kind)
 	}
 	return r.Opener.OpenStream(ctx, kind, params, profile)

@@ -71,7 +71,7 @@ func (t *turnContext) describeLifetime() string {
 		return ""
 	}
 	return "The conversation closes after this turn. When you give your final answer, every command that is still running is ended, " +
-		"with all that it started. Wait for work that must finish, and do not say that a server has been left running. " +
+		"with all that it started, and forwarded ports close. Wait for work that must finish, and do not say that a server has been left running. " +
 		"Only a command that was started with detach runs on."
 }
 

@@ -15,6 +15,7 @@ import (
 	"agent-sidecar/session/gate"
 	"agent-sidecar/session/history"
 	"agent-sidecar/session/mcp"
+	"agent-sidecar/session/ports"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
 	"agent-sidecar/session/terminal"
@@ -27,6 +28,7 @@ type Session struct {
 	events       *feed.Feed
 	rollout      *rollout.Log
 	terminals    *terminal.Table
+	ports        *ports.Table
 	orchestrator *gate.Orchestrator
 	approvals    gate.Approvals
 	servers      *mcp.Pool
@@ -75,6 +77,7 @@ func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session
 	s.history = history.New(s.secrets.Mask)
 	s.terminals = terminal.NewTable(id, s.events, s.secrets)
 	s.terminals.Jobs = host.jobsOf(id)
+	s.ports = ports.NewTable(s.announce, s.warn)
 	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
 	s.orchestrator = gate.New(gatedThread{s})
 	s.edits.ledger = newLedger(host.store, id)
@@ -91,6 +94,7 @@ func (s *Session) State() thread.State {
 	state := thread.State{
 		ThreadID: s.id, Title: s.title, Settings: s.current.Settings, FullAccess: s.current.FullAccess(),
 		PlanReady:     s.planReady,
+		Forwards:      s.ports.List(),
 		ContextTokens: s.contextTokens,
 		ContextWindow: s.current.Catalog.Info(s.current.Settings.Model).ContextWindow,
 	}
@@ -171,6 +175,7 @@ func (s *Session) followSettings(v settings.Version) {
 		s.events.Publish(thread.Warning{ThreadID: s.id, Message: warning})
 	}
 	connect(v.Manager, v.Settings.Environments)
+	s.stopOutdatedForwards(v)
 	s.syncServers()
 	s.terminals.RefreshHosts()
 }
@@ -220,6 +225,7 @@ func (s *Session) Close() {
 		s.BeginClose()
 		s.workers.Wait()
 		s.terminals.Close()
+		s.ports.Close()
 		s.servers.Close()
 		s.closeRollout()
 		s.events.Close()

@@ -46,6 +46,7 @@ func rootCommand() *cobra.Command {
 		inFolder(doctorCommand()),
 		envCommand(),
 		jobsCommand(),
+		forwardPortCommand(),
 		inFolder(runCommand()),
 		inFolder(skillsCommand()),
 		inFolder(threadsCommand()),

@@ -22,6 +22,9 @@ type Console struct {
 	// Messages are then shown whole, not streamed. Set it before the first event.
 	Answer io.Writer
 
+	// closing means that the thread is closed after its turn.
+	closing bool
+
 	mu        sync.Mutex
 	screen    screen
 	floor     floor
@@ -29,6 +32,7 @@ type Console struct {
 	last      string // the id of the item that wrote last
 	withheld  string // a message that may turn out to be the answer
 	planReady bool
+	forwards  []thread.Forward
 }
 
 // shown is what is on the screen of a running item.
@@ -62,11 +66,14 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
 		c.planReady = e.PlanReady
+		c.forwards = e.Forwards
 	case thread.TurnCompleted:
 		c.clearFloor()
 		c.finish(e)
 	case thread.Retrying:
 		c.note(yellow, fmt.Sprintf("retrying in %s (%d of %d): %s", duration(e.WaitMs), e.Attempt, e.MaxAttempts, e.Cause))
+	case thread.PortListening:
+		c.note(dim, fmt.Sprintf("[%s] a command listens on port %d. To open it: agent-sidecar forward %[1]s:%[2]d", e.EnvironmentID, e.Port))
 	case thread.Warning:
 		c.note(yellow, "warning: "+e.Message)
 	case thread.EnvironmentChanged:

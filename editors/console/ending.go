@@ -19,6 +19,11 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 	c.release()
 	c.note(dim, fmt.Sprintf("%s in %s\nsteps: %d · tokens: %d in, %d out · thread %s",
 		turn.Status, describeTiming(turn.Timing), turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output, turn.ThreadID))
+	for _, f := range c.forwards {
+		if c.closing {
+			c.note(yellow, "This forward ends with the run: "+f.Describe())
+		}
+	}
 	if c.planReady {
 		c.screen.lines(plain, "To carry it out: ", "agent-sidecar run --resume "+turn.ThreadID+` --mode default "Carry out the plan."`)
 	}

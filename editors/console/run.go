@@ -81,6 +81,7 @@ func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err e
 	}
 	view := New(screen)
 	r.view = view
+	view.closing = true
 	options.Notified = view.Show
 	if r.JSON {
 		options.Notified = func(method string, params []byte, _ thread.Event) {

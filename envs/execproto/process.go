@@ -62,6 +62,7 @@ type StartParams struct {
 	Login        *bool `json:"login,omitzero"`     // ours
 
 	SecretRoots []machine.Path `json:"secretRoots,omitempty"` // ours
+	ReportPorts bool           `json:"reportPorts,omitzero"`  // ours
 	Watch       *machine.Watch `json:"watch,omitzero"`        // ours
 	After       string         `json:"after,omitzero"`        // ours
 }
@@ -80,9 +81,10 @@ type Event struct {
 
 	Stream machine.Stream `json:"stream,omitzero"`
 	Chunk  []byte         `json:"chunk,omitzero"`
-	// Secrets, Warning and TakenBack (ours) come as output without a chunk.
+	// Secrets, Warning, Listening and TakenBack (ours) come as output without a chunk.
 	Secrets   []machine.Secret   `json:"secrets,omitempty"`
 	Warning   string             `json:"warning,omitzero"`
+	Listening uint16             `json:"listening,omitzero"`
 	TakenBack []machine.Takeback `json:"takenBack,omitempty"`
 
 	Dial *Dial `json:"dial,omitzero"` // ours

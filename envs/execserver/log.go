@@ -57,7 +57,7 @@ func (l *log) read(params execproto.ReadParams) execproto.ReadResult {
 		case event.Seq <= params.AfterSeq:
 		case event.Dial != nil:
 			result.Dials = append(result.Dials, event)
-		case event.Chunk != nil || event.Secrets != nil || event.Warning != "" || event.TakenBack != nil:
+		case event.Chunk != nil || event.Secrets != nil || event.Warning != "" || event.TakenBack != nil || event.Listening != 0:
 			if size += len(event.Chunk); params.MaxBytes != nil && size > *params.MaxBytes && len(result.Chunks) > 0 {
 				result.NextSeq = event.Seq
 				return result

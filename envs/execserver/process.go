@@ -95,6 +95,7 @@ func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
 	}
 	return execproto.ProcessOutput, execproto.Event{
 		Stream: event.Stream, Chunk: bytes.Clone(event.Data), Secrets: event.Secrets, Warning: event.Warning, TakenBack: event.TakenBack,
+		Listening: event.Listening,
 	}
 }
 

@@ -60,6 +60,7 @@ func (c *connection) start(ctx context.Context, params execproto.StartParams) (r
 		Argv: params.Argv, Arg0: params.Arg0, Cwd: params.Cwd, EnvPolicy: params.EnvPolicy, Env: params.Env,
 		TTY: params.TTY, Size: params.Size, PipeStdin: params.PipeStdin, WholeTree: params.WholeTree, SecretRoots: params.SecretRoots,
 		Watch: params.Watch, After: params.After, Login: params.Login,
+		ReportPorts: params.ReportPorts,
 	}, profile)
 	if err != nil {
 		s.mu.Lock()

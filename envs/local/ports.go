@@ -16,8 +16,15 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/forward"
 	"agent-sidecar/envs/local/confine"
+	"agent-sidecar/envs/local/listeners"
 	"agent-sidecar/internal/sandbox"
 )
+
+// watchPorts has Next report the ports on which the process keeps listening.
+func (p *process) watchPorts() {
+	p.listening = make(chan uint16, listeners.MaxReported)
+	go listeners.Watch(p.tree.Members, p.Gone(), func(port uint16) { p.listening <- port })
+}
 
 func locatePort(_ context.Context, stream envs.Stream, target forward.Target, profile sandbox.Profile) error {
 	server, err := confine.Locate(target.Port, profile)

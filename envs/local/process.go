@@ -49,6 +49,9 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 	if cmd.Watch != nil && cmd.Watch.Mirror != nil {
 		p.survey = func() *machine.Survey { return l.replicas.BriefSurvey(*cmd.Watch.Mirror) }
 	}
+	if cmd.ReportPorts {
+		p.watchPorts()
+	}
 	go overseen.follow(p)
 	return l.watchSecrets(p, cmd.SecretRoots, profile), nil
 }
@@ -162,7 +165,8 @@ type process struct {
 	oversight *oversight      // nil without a machine.Watch
 	first     []machine.Event // ours, which come before its own
 	// survey is nil unless the Watch asks about a mirror.
-	survey func() *machine.Survey
+	survey    func() *machine.Survey
+	listening chan uint16 // nil unless its ports are watched
 
 	// The rest is for confined processes only.
 	confinement *confine.Confinement
@@ -203,6 +207,8 @@ func (p *process) Next(ctx context.Context) (machine.Event, error) {
 			return machine.Event{TakenBack: news}, nil
 		}
 		return p.Next(ctx)
+	case port := <-p.listening:
+		return machine.Event{Listening: port}, nil
 	case dial := <-p.dials:
 		return machine.Event{Dial: &dial}, nil
 	case <-ctx.Done():

@@ -127,6 +127,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 	switch {
 	case method == execproto.ProcessOutput:
 		e.Stream, e.Data, e.Secrets, e.Warning, e.TakenBack = wire.Stream, wire.Chunk, wire.Secrets, wire.Warning, wire.TakenBack
+		e.Listening = wire.Listening
 	case method == execproto.ProcessDial:
 		e.Dial = (*machine.Dial)(wire.Dial)
 	case method == execproto.ProcessExited && wire.ExitCode == nil:

@@ -109,6 +109,7 @@ func (s *remoteSession) startParams(cmd machine.Command, profile sandbox.Profile
 	if s.supports(execproto.CanFindSecrets) {
 		params.SecretRoots = cmd.SecretRoots
 	}
+	params.ReportPorts = cmd.ReportPorts && s.supports(execproto.CanStream)
 	if s.supports(execproto.CanIndexTree) {
 		params.Watch = cmd.Watch
 	}

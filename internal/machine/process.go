@@ -42,6 +42,9 @@ type Command struct {
 	// which the process may have written and printed. Codex's executor sends none.
 	SecretRoots []Path
 
+	// ReportPorts asks for an Event for each port on which it keeps listening. Only our executor on Linux sends them.
+	ReportPorts bool
+
 	// Watch asks for a Checkpoint with the Exit. The command starts once the old
 	// content of what it may change is safe. Codex's executor ignores it.
 	Watch *Watch
@@ -111,7 +114,7 @@ const (
 )
 
 // An Event is one thing that a process did. Exactly one of Data, Dropped, Dial,
-// Secrets, Warning, TakenBack and Exit is set.
+// Secrets, Warning, Listening, TakenBack and Exit is set.
 type Event struct {
 	Stream Stream
 	Data   []byte
@@ -126,6 +129,9 @@ type Event struct {
 
 	// Warning tells the user what is amiss with the way that the process was started.
 	Warning string
+
+	// Listening is a TCP port of its localhost. See Command.ReportPorts.
+	Listening uint16
 
 	// TakenBack comes only from a confined Command with a Watch, at any time until its last descendant has ended.
 	TakenBack []Takeback

@@ -18,6 +18,7 @@ const (
 	FolderApproval ApprovalKind = "folder" // Command is the script, or the files of the patch, that needs the working tree
 	CopyApproval   ApprovalKind = "copy"   // Command says what is copied where, and what that replaces
 	MirrorApproval ApprovalKind = "mirror" // Command is the folder whose files a mirror would displace or delete
+	PortApproval   ApprovalKind = "port"   // Command says which port leads where, and Reason who can then reach it
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )

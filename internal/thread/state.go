@@ -22,6 +22,8 @@ type State struct {
 	// ContextTokens of the model's ContextWindow are in use.
 	ContextTokens int `json:"contextTokens"`
 	ContextWindow int `json:"contextWindow"`
+	// Forwards are the ports that are forwarded now.
+	Forwards []Forward `json:"forwards,omitempty"`
 }
 
 // Outcome is how a turn stands or ended.

@@ -48,6 +48,10 @@ const (
 	TerminalResize Request[TerminalResizeParams, Empty] = "agent/terminal/resize"
 	TerminalKill   Request[TerminalParams, Empty]       = "agent/terminal/kill"
 
+	PortList    Request[ThreadParams, Forwards]     = "agent/port/list"
+	PortForward Request[PortParams, thread.Forward] = "agent/port/forward"
+	PortStop    Request[PortParams, Empty]          = "agent/port/stop"
+
 	EnvironmentList      Request[Empty, Environments]                      = "agent/environment/list"
 	EnvironmentConfigure Request[EnvironmentConfigureParams, thread.State] = "agent/environment/configure"
 	ModelList            Request[Empty, Providers]                         = "agent/model/list"
@@ -84,6 +88,7 @@ func Notifications() map[string]thread.Event {
 		"agent/files/changed":       thread.FilesChanged{},
 		"agent/terminal/output":     thread.TerminalOutput{},
 		"agent/terminal/closed":     thread.TerminalClosed{},
+		"agent/port/listening":      thread.PortListening{},
 		"agent/warning":             thread.Warning{},
 	}
 }

@@ -28,6 +28,8 @@ var commands = []command{
 	{"undo", "Take back what the latest turn changed", "overwrite, after a conflict", withoutTurn((*view).undo)},
 	{"redo", "Bring back what was last undone", "", withoutTurn((*view).redo)},
 	{"rewind", "Go back to before one of your messages", "its number; none lists them", withoutTurn((*view).rewind)},
+	{"forward", "Open a machine's port on this one", "ID:PORT; none lists the forwards", withoutTurn((*view).forward)},
+	{"unforward", "Stop forwarding a port", "ID:PORT", withoutTurn((*view).unforward)},
 }
 
 func asTurn(start func(*session.Session, session.Prompt) (string, error)) runner {

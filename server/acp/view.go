@@ -79,6 +79,8 @@ func (v *view) notify(event thread.Event) {
 		v.mu.Lock()
 		delete(v.ends, e.TurnID)
 		v.mu.Unlock()
+	case thread.PortListening:
+		v.offerPort(e)
 	case thread.Warning:
 		v.warn(e.Message)
 	}

@@ -86,6 +86,8 @@ func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action 
 		return o.editFiles(ctx, t, itemID, action, run)
 	case tool.CopyFiles:
 		return o.copyFiles(ctx, t, itemID, action, run)
+	case tool.ForwardPort:
+		return o.forwardPort(ctx, t, itemID, action, run)
 	case tool.ReadCredential:
 		return o.readCredential(ctx, t, itemID, action, run)
 	case tool.CallMCP:

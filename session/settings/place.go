@@ -47,6 +47,11 @@ func (v Version) restricted(selection thread.Selection) bool {
 		(len(own.DenyRead) > 0 || len(own.WorkspaceRoots) > 0 || own.Network != nil && !own.Network.Enabled)
 }
 
+// Confines reports whether a selection's commands run in a sandbox.
+func (v Version) Confines(selection thread.Selection) bool {
+	return v.restricted(selection) || v.Effective(selection).SandboxMode != sandbox.FullAccess
+}
+
 // HasRules is false while an owner has yet to give a selection its config, or could not.
 func HasRules(selection thread.Selection) bool {
 	return selection.Config.State != thread.ConfigPending && selection.Config.State != thread.ConfigFailed

@@ -43,6 +43,8 @@ type Hooks struct {
 	Output func(text string)
 	Ended  func(End)
 	Warn   func(message string)
+	// Listening, if set, hears of each port on which the command keeps listening.
+	Listening func(port int)
 	// Dial decides whether the process may reach a host. If it is nil, none may be.
 	Dial func(context.Context, machine.Dial) bool
 	// Hosts returns what a job may reach while nobody is there to decide. It may be nil.
@@ -159,6 +161,10 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 			t.Changes.TakenBack(event.TakenBack)
 		case event.Warning != "":
 			t.hooks.Warn(event.Warning)
+		case event.Listening != 0:
+			if t.hooks.Listening != nil {
+				t.hooks.Listening(int(event.Listening))
+			}
 		case event.Dropped:
 			t.addGap()
 		default:

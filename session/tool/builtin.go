@@ -10,7 +10,7 @@ var (
 	})
 	// OnMachine tools need a selected environment.
 	OnMachine = sync.OnceValue(func() []*Tool {
-		return []*Tool{execCommand(), writeStdin(), readFile(), viewImage(), waitForEnvironment()}
+		return []*Tool{execCommand(), writeStdin(), readFile(), viewImage(), forwardPort(), waitForEnvironment()}
 	})
 	// ForSkills are offered when there is a skill.
 	ForSkills = sync.OnceValue(func() []*Tool {

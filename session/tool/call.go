@@ -9,6 +9,7 @@ import (
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/ports"
 	"agent-sidecar/session/review"
 	"agent-sidecar/session/terminal"
 )
@@ -24,6 +25,10 @@ type Call struct {
 	// Secrets is for a tool that cuts or edits text. Every result is masked anyway.
 	Secrets   *secret.Masker
 	Terminals *terminal.Table
+	// Ports can be looked at; opening one takes a Grant's machine.
+	Ports *ports.Table
+	// Listening tells the user that the command of an item has begun to listen.
+	Listening func(environmentID, itemID string, port int)
 	// Warn tells the user something, once in a thread.
 	Warn func(message string)
 	// Steered is closed when the user has said something that the model should hear soon.
@@ -34,7 +39,7 @@ type Call struct {
 	Watch func(ctx context.Context, grant Grant, action RunCommand) (terminal.Changes, error)
 	// WatchCopy does the same for a copy, which run makes. It returns what the model should know of that.
 	WatchCopy func(ctx context.Context, grant Grant, action CopyFiles, run func(*machine.Watch) error) (news string, _ error)
-	// Streams lists and reads the files of a machine that Step.Place has returned. It cannot write.
+	// Streams reads the files, and looks at the ports, of a machine that Step.Place has returned. It cannot write.
 	Streams func(environmentID string) transfer.Opener
 }
 

@@ -133,7 +133,7 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 		flag = "-lc"
 	}
 	command := machine.Command{
-		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true,
+		Argv: []string{action.Shell, flag, action.Script}, Cwd: action.Cwd, TTY: p.TTY, WholeTree: true, ReportPorts: true,
 		EnvPolicy: config.EnvPolicy, Env: commandVariables(p.TTY, config.EnvPolicy), Login: config.LoginShell,
 		SecretRoots: slices.Compact(append([]machine.Path{action.Cwd}, action.Place.Roots()...)),
 		Watch:       changes.Watch(),
@@ -159,11 +159,12 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 			item.Update(func(it *thread.Item) { it.Command = new(shown) })
 		},
 		Hooks: terminal.Hooks{
-			Output: item.Append,
-			Warn:   func(message string) { call.Warn("On " + action.Place.ID + ": " + message) },
-			Dial:   grant.Dial,
-			Hosts:  grant.Hosts,
-			Ended:  func(end terminal.End) { item.Finish(func(it *thread.Item) { end.Show(it, shown) }) },
+			Output:    item.Append,
+			Warn:      func(message string) { call.Warn("On " + action.Place.ID + ": " + message) },
+			Dial:      grant.Dial,
+			Hosts:     grant.Hosts,
+			Ended:     func(end terminal.End) { item.Finish(func(it *thread.Item) { end.Show(it, shown) }) },
+			Listening: func(port int) { call.Listening(action.Place.ID, item.ID(), port) },
 		},
 	}
 }

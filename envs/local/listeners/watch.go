@@ -18,15 +18,15 @@ const (
 	looksForChosen, looksForEphemeral = 2, 6
 	firstEphemeral                    = 32768
 
-	// maxReported is how many ports of one command are reported.
-	maxReported = 8
+	// MaxReported is how many ports of one command are reported.
+	MaxReported = 8
 )
 
 // Watch reports each port on which one of a command's processes keeps listening, once, until gone
 // is closed. For a command that ends within a second it costs one timer.
 func Watch(processes func() []int, gone <-chan struct{}, report func(port uint16)) {
 	var w watch
-	for look, pause := 1, quickPause; len(w.reported) < maxReported; look++ {
+	for look, pause := 1, quickPause; len(w.reported) < MaxReported; look++ {
 		select {
 		case <-time.After(pause):
 		case <-gone:
@@ -69,7 +69,7 @@ func (w *watch) look(pids []int) (news []uint16) {
 		if port >= firstEphemeral {
 			needed = looksForEphemeral
 		}
-		if seen[l.inode] >= needed && !slices.Contains(w.reported, port) && len(w.reported) < maxReported {
+		if seen[l.inode] >= needed && !slices.Contains(w.reported, port) && len(w.reported) < MaxReported {
 			w.reported, news = append(w.reported, port), append(news, port)
 		}
 	}

@@ -32,15 +32,15 @@ func becomeKeeper() {
 // limit on file locks: Linux does not enforce that limit, passes it on through
 // fork, exec and setsid, and lets us read it. Unlike a variable, it survives
 // `env -i` and does not show in a command's environment.
-func mark(job uint32) uint64 {
-	return 1<<62 | uint64(os.Getpid())<<32 | uint64(job)
+func mark(keeper int, job uint32) uint64 {
+	return 1<<62 | uint64(keeper)<<32 | uint64(job)
 }
 
 func forkExec(job uint32, program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(rlimitLocks, &limit) == nil {
 		defer func() { _ = syscall.Setrlimit(rlimitLocks, &limit) }()
-		_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: mark(job), Max: limit.Max})
+		_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: mark(os.Getpid(), job), Max: limit.Max})
 	}
 	attr.Sys.Pdeathsig = syscall.SIGKILL
 	return syscall.ForkExec(program, argv, attr)
@@ -53,10 +53,12 @@ type owner struct {
 	session int
 }
 
-func ownerOf(child int) owner {
+func ownerOf(child int) owner { return ownerUnder(os.Getpid(), child) }
+
+func ownerUnder(keeper, child int) owner {
 	var limit syscall.Rlimit
 	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(child), rlimitLocks, 0, uintptr(unsafe.Pointer(&limit)), 0, 0)
-	if errno == 0 && limit.Cur == mark(uint32(limit.Cur)) {
+	if errno == 0 && limit.Cur == mark(keeper, uint32(limit.Cur)) {
 		return owner{job: uint32(limit.Cur)}
 	}
 	session, _, _ := syscall.RawSyscall(syscall.SYS_GETSID, uintptr(child), 0, 0)

@@ -286,7 +286,7 @@ func (c *call) checkLocal(sock socket, a address) error {
 	switch {
 	case !to.Addr().IsLoopback() || sock.kind != unix.SOCK_STREAM:
 		return unix.ENETUNREACH
-	case to == c.Proxy, c.Localhost.redirect(a):
+	case to == c.Proxy, c.Network == sandbox.Proxied && c.Localhost.redirect(a):
 		return nil
 	}
 	return c.checkServers(internetServers(sock.kind, to))

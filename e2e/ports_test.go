@@ -100,7 +100,7 @@ func TestAForwardEndsWithItsThreadOrItsMachine(t *testing.T) {
 		end()
 		assert.Contains(t, testrig.Fetch(t, url), "refused")
 	}
-	log := testrig.ReadFile(t, ed.Stage.StateDir()+"/threads/"+params.ThreadID+"/log.jsonl")
+	log := testrig.ReadFile(t, ed.Home+"/threads/"+params.ThreadID+"/log.jsonl")
 	assert.Equal(t, 3, strings.Count(log, `"kind":"port"`), "each decision is stored")
 }
 

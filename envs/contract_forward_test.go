@@ -117,15 +117,16 @@ func TestForwardsDoNotChain(t *testing.T) {
 }
 
 func TestForwardsSurviveABrokenLink(t *testing.T) {
-	t.Parallel()
 	for direction := range eachDirection {
-		link, env := connectOver(t, patient)
-		f := forwardTo(t, direction, env, testrig.Serve(t, "127.0.0.1", "a"))
-		open := testrig.Upgrade(t, f.url)
-		link.cut()
-		link.await(t, thread.Reconnecting)
-		_, err := io.ReadAll(open)
-		require.ErrorIs(t, err, syscall.ECONNRESET, "a cut answer must not look whole")
-		testrig.Eventually(t, "the "+direction+" to work again", func() bool { return testrig.Fetch(t, f.url) == testrig.Page+"a" })
+		t.Run(direction, func(t *testing.T) {
+			link, env := connectOver(t, patient)
+			f := forwardTo(t, direction, env, testrig.Serve(t, "127.0.0.1", "a"))
+			open := testrig.Upgrade(t, f.url)
+			link.cut()
+			link.await(t, thread.Reconnecting)
+			_, err := io.ReadAll(open)
+			require.ErrorIs(t, err, syscall.ECONNRESET, "a cut answer must not look whole")
+			testrig.Eventually(t, "the "+direction+" to work again", func() bool { return testrig.Fetch(t, f.url) == testrig.Page+"a" })
+		})
 	}
 }

@@ -24,9 +24,12 @@ var suites = []struct {
 	{"scale", benchScale},
 	{"checkout", benchCheckout},
 	{"copies", benchCopies},
+	{"ports", benchPorts},
 }
 
 var checkoutFiles = flag.Int("files", 30_000, "how many files the checkout suite's project has")
+
+var forwardMB = flag.Int("forward-mb", 500, "how much the ports suite moves each way")
 
 var copyMB = flag.Int("copy-mb", 1000, "the size of the copies suite's large file")
 
@@ -47,7 +50,7 @@ func main() {
 	cache, _ := os.UserCacheDir()
 	sidecar := flag.String("sidecar", "bin/agent-sidecar", "the binary to measure")
 	codex := flag.String("codex", "", "Codex's native binary, to measure beside it")
-	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout or copies, with commas")
+	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout, ports or copies, with commas")
 	rounds := flag.Int("rounds", 5, "how often to run each, in a fresh process")
 	parent := flag.String("dir", cache, "where to work; not a temporary folder, which sandboxes may write")
 	flag.Parse()

@@ -156,7 +156,7 @@ func TestTheCommandLineReachesAnotherSidecarsSandbox(t *testing.T) {
 	onBoth(t, stage.Plan{}, func(t *testing.T, ed *editortest.Editor, id string) {
 		port := startServer(t, ed, id, "127.0.0.1")
 		cmd := exec.CommandContext(testrig.Context(t), testrig.Binary(t), "forward", fmt.Sprint(id, ":", port))
-		cmd.Env = ed.Stage.Environ()
+		cmd.Env = ed.Environ()
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())

@@ -12,6 +12,7 @@ import { deleteThread, renameThread, showHistory } from "./pickers/history";
 import { pickEffort, pickModel, setUpModel } from "./pickers/models";
 import { listCommands, listServers } from "./pickers/resources";
 import { addFolder, pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
+import { listPorts } from "./ports";
 import type * as agent from "./protocol/generated";
 import { openReview, resolveHunks, type HunkSet } from "./review";
 import { selectionOf } from "./selection";
@@ -66,6 +67,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     pickPermissions: () => pickPermissions(ctx),
     pickEnvironments: () => pickEnvironments(ctx),
     listCommands: () => listCommands(ctx),
+    listPorts: () => listPorts(ctx),
     listServers: async () => (await listServers(ctx)) && panel.reveal("composer"),
 
     addSelection: thenReveal(async () => {

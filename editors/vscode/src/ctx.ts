@@ -10,6 +10,7 @@ import { closeDiffs, Documents, sameFile, type Source } from "./documents";
 import { Drafts } from "./drafts";
 import { noChoices } from "./labels";
 import type { Notice, Problem } from "./panel/messages";
+import { offerPort } from "./ports";
 import type * as agent from "./protocol/generated";
 import { readChange } from "./review";
 import { LiveSelection } from "./selection";
@@ -61,6 +62,9 @@ export class Ctx {
     this.sidecar.handle("agent/diagnostics/read", readDiagnostics);
     this.sidecar.handle("agent/tool/call", callTool);
     this.sidecar.on("agent/warning", ({ message }) => this.tell("warning", message));
+    this.sidecar.on("agent/port/listening", (listening) => {
+      offerPort(this, listening).catch((error: unknown) => this.tell("error", messageOf(error)));
+    });
     this.sidecar.on("agent/turn/started", ({ threadId }) => this.drafts.settle(threadId));
     this.sidecar.on("agent/environment/changed", (changed) => {
       this.environments.value = withLatest(this.environments.peek(), [changed]);

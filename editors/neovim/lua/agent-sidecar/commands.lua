@@ -170,6 +170,8 @@ M.subcommands = {
   rewind = delegate('undo', 'rewind'),
   terminal = delegate('terminal', 'open'),
   kill = delegate('terminal', 'kill'),
+  forward = delegate('ports', 'forward', 1),
+  ports = delegate('ports', 'stop'),
 
   context = delegate('reports', 'context'),
   mcp = delegate('reports', 'mcp'),

@@ -74,6 +74,7 @@ M.notifications = {
   end,
   ['agent/terminal/output'] = terminal.output,
   ['agent/terminal/closed'] = terminal.closed,
+  ['agent/port/listening'] = on_thread(require('agent-sidecar.ports').offer),
   ['agent/warning'] = function(params)
     local thread = threads.find(params.threadId) or threads.current()
     thread:report(params.message, vim.log.levels.WARN)

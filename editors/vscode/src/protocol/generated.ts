@@ -33,6 +33,9 @@ export interface Requests {
   "agent/terminal/write": { params: TerminalWriteParams; result: Empty };
   "agent/terminal/resize": { params: TerminalResizeParams; result: Empty };
   "agent/terminal/kill": { params: TerminalParams; result: Empty };
+  "agent/port/list": { params: ThreadParams; result: Forwards };
+  "agent/port/forward": { params: PortParams; result: Forward };
+  "agent/port/stop": { params: PortParams; result: Empty };
   "agent/environment/list": { params: Empty; result: Environments };
   "agent/environment/configure": { params: EnvironmentConfigureParams; result: State };
   "agent/model/list": { params: Empty; result: Providers };
@@ -57,6 +60,7 @@ export interface Notifications {
   "agent/files/changed": FilesChanged;
   "agent/terminal/output": TerminalOutput;
   "agent/terminal/closed": TerminalClosed;
+  "agent/port/listening": PortListening;
   "agent/warning": Warning;
 }
 
@@ -86,7 +90,7 @@ export interface Approval {
   rule?: string;
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "git" | "folder" | "copy" | "mirror" | "dynamicTool";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "git" | "folder" | "copy" | "mirror" | "port" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
@@ -276,6 +280,14 @@ export interface FilesChanged {
   uris: MachinePath[];
 }
 
+export interface Forward extends PortRef {
+  url: string;
+}
+
+export interface Forwards {
+  forwards: Forward[];
+}
+
 export interface Frozen {
   turnId: string;
   traceId: string;
@@ -414,6 +426,23 @@ export interface PlanStep {
   status: string;
 }
 
+export interface PortListening {
+  threadId: string;
+  environmentId: string;
+  port: number;
+  itemId: string;
+}
+
+export interface PortParams extends PortRef {
+  threadId: string;
+}
+
+export interface PortRef {
+  environmentId: string;
+  port: number;
+  reverse?: boolean;
+}
+
 export interface Preset {
   label: string;
   sandboxMode: SandboxMode;
@@ -533,6 +562,7 @@ export interface State {
   planReady: boolean;
   contextTokens: number;
   contextWindow: number;
+  forwards?: Forward[];
 }
 
 export interface StateChanged extends State {

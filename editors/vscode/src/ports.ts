@@ -1,0 +1,39 @@
+// Forwarded ports: the offer when a command begins to listen, and the list.
+
+import * as vscode from "vscode";
+import type { Ctx } from "./ctx";
+import { button, pick, row } from "./pickers/pick";
+import type * as agent from "./protocol/generated";
+
+/** The user's click is the approval. */
+export async function offerPort(ctx: Ctx, { threadId, environmentId, port }: agent.PortListening): Promise<void> {
+  // A notification makes links of Markdown, so the machine's name keeps only what an id is made of.
+  const machine = environmentId.replace(/[^\w.-]/g, "?");
+  const offer = `A command on ${machine} listens on port ${port}. Opening it lets programs on this machine reach it.`;
+  if (await vscode.window.showInformationMessage(offer, "Open in Browser"))
+    await openInBrowser(await ctx.sidecar.request("agent/port/forward", { threadId, environmentId, port }));
+}
+
+export async function listPorts(ctx: Ctx): Promise<void> {
+  const thread = await ctx.threadParams();
+  const { forwards } = await ctx.sidecar.request("agent/port/list", thread);
+  const stop = button("debug-stop", "Stop");
+  const picked = await pick(
+    forwards.length > 0 ? "Forwarded ports" : "No ports are forwarded",
+    forwards.map((forward) => ({
+      label: `$(plug) ${row(forward.reverse ? `Your port ${forward.port}` : `${forward.environmentId}:${forward.port}`)}`,
+      description: row(forward.reverse ? `for commands on ${forward.environmentId}` : forward.url),
+      buttons: [stop],
+      value: forward,
+    })),
+  );
+  if (!picked) return;
+  const { environmentId, port, reverse = false } = picked.value;
+  if (picked.button) await ctx.sidecar.request("agent/port/stop", { ...thread, environmentId, port, reverse });
+  else if (!reverse) await openInBrowser(picked.value);
+}
+
+/** In a remote window, VS Code carries the port on to the browser's machine. */
+async function openInBrowser({ url }: agent.Forward): Promise<void> {
+  await vscode.env.openExternal(vscode.Uri.parse(url));
+}

@@ -71,6 +71,17 @@ func TestAForwardSaysThatNothingListens(t *testing.T) {
 	})
 }
 
+func TestAForwardIntoTheSandboxNeverLeadsOutside(t *testing.T) {
+	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
+		target := forward.Target{Port: uint16(testrig.Serve(t, "127.0.0.1", "unconfined")), Side: forward.Inside}
+		stream, err := env.OpenStream(testrig.Context(t), forward.DialStream, target, sandbox.Unconfined())
+		require.NoError(t, err)
+		defer stream.Close()
+		_, err = io.ReadAll(stream)
+		require.ErrorContains(t, err, fmt.Sprintf("nothing listens on port %d in the sandbox", target.Port))
+	})
+}
+
 func TestATakenPortIsRefusedOrReplaced(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		port := uint16(testrig.Serve(t, "127.0.0.1", "a"))

@@ -19,6 +19,7 @@ import (
 	"agent-sidecar/envs/forward"
 	"agent-sidecar/envs/local/confine/entry"
 	"agent-sidecar/envs/local/listeners"
+	"agent-sidecar/internal/sandbox"
 )
 
 // A socket belongs to the network in which it was made, whoever holds it. A program with
@@ -184,15 +185,22 @@ func dialOtherNetwork(ctx context.Context, port uint16) (*net.TCPConn, error) {
 }
 
 func networkOf(process string) (*sharedNetwork, error) {
-	nsenter, nsenterErr := findProgram("nsenter")
-	bwrap, bwrapErr := findProgram("bwrap")
+	// The probe has chosen the programs. One that a command has planted since must not run.
+	b, err := findBackend(sandbox.Bubblewrap)
+	if err != nil {
+		return nil, err
+	}
+	own := ownNetwork.Load()
+	if own == nil {
+		return nil, errors.New(b.Caveat)
+	}
 	network, err := os.Open(process + "/ns/net")
-	if err := errors.Join(nsenterErr, bwrapErr, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	owner, err := unix.IoctlRetInt(int(network.Fd()), unix.NS_GET_USERNS)
 	if err != nil {
 		return nil, errors.Join(err, network.Close())
 	}
-	return &sharedNetwork{nsenter: nsenter, bwrap: bwrap, net: network, user: os.NewFile(uintptr(owner), "user")}, nil
+	return &sharedNetwork{nsenter: own.nsenter, bwrap: own.bwrap, net: network, user: os.NewFile(uintptr(owner), "user")}, nil
 }

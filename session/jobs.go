@@ -82,7 +82,8 @@ func (s *Session) resumeJob(stored terminal.StoredJob) error {
 		},
 		Hooks: terminal.Hooks{
 			Output: func(string) {}, Warn: func(message string) { s.warn("On " + stored.EnvironmentID + ": " + message) },
-			Dial: dial, Hosts: hosts, Ended: func(end terminal.End) { s.recordJobEnd(stored, end) },
+			Listening: func(port int) { s.offerPort(stored.EnvironmentID, stored.ItemID, port) },
+			Dial:      dial, Hosts: hosts, Ended: func(end terminal.End) { s.recordJobEnd(stored, end) },
 		},
 	})
 	return err

@@ -120,6 +120,8 @@ func TestCommandsGainNothingByAForward(t *testing.T) {
 		assert.Contains(t, result, "unreachable")
 		_, result = play(ed, editortest.Exec("local", "curl -s --noproxy '' "+url), thread.Accept)
 		assert.Contains(t, result, "forwarded for the user", "not even with leave to reach 127.0.0.1")
+		_, result = play(ed, detached("local", "curl -s --noproxy '' "+url), thread.Accept)
+		assert.Contains(t, result, "forwarded for the user", "nor from a job")
 	})
 }
 
@@ -149,6 +151,21 @@ func TestAListeningCommandIsOfferedAndOpenedByTheUser(t *testing.T) {
 		opened := editortest.Call(ed, wire.PortForward, wire.PortParams{ThreadID: ed.ThreadID, PortRef: thread.PortRef{EnvironmentID: id, Port: port}})
 		testrig.RequireEcho(t, opened.URL)
 		assert.Empty(t, ed.State().Approvals)
+	})
+}
+
+func detached(id, script string) scripted.Reply {
+	return scripted.Use("exec_command", map[string]any{"cmd": script, "environment_id": id, "detach": true, "yield_time_ms": 30_000})
+}
+
+func TestAJobsServerIsOfferedAndOpened(t *testing.T) {
+	onEachSandbox(t, func(t *testing.T, ed *editortest.Editor, id, _ string) {
+		port := testrig.FreePort()
+		play(ed, detached(id, testrig.ServerScript(t, fmt.Sprint("127.0.0.1:", port), "job")), thread.Accept)
+		defer editortest.Call(ed, wire.ThreadDelete, ed.Thread()) // which stops the job
+		ed.Await(editortest.Heard(func(e thread.PortListening) bool { return e.Port == port }))
+		_, result := play(ed, forwardCall(id, port, false), thread.Accept)
+		assert.Equal(t, testrig.Page+"job", testrig.Fetch(t, firstLine(result)))
 	})
 }
 

@@ -105,6 +105,7 @@ type Event struct {
 	Secrets   []machine.Secret   `json:"secrets,omitempty"`
 	Warning   string             `json:"warning,omitzero"`
 	TakenBack []machine.Takeback `json:"takenBack,omitempty"`
+	Listening uint16             `json:"listening,omitzero"`
 	Dial      *Dial              `json:"dial,omitzero"`
 	Exit      *Exit              `json:"exit,omitzero"`
 

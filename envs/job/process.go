@@ -49,6 +49,7 @@ type Process struct {
 	params    AttachParams
 	exited    bool
 	takenBack []machine.Takeback // which each stream repeats
+	ports     []uint16           // reported so far
 	watch     *machine.Watch
 	gaps      []machine.Gap // what the watch has missed
 }
@@ -168,6 +169,11 @@ func (p *Process) follow(stream envs.Stream) error {
 			p.emit(machine.Event{Dial: (*machine.Dial)(event.Dial)})
 		case event.Secrets != nil || event.Warning != "":
 			p.emit(machine.Event{Secrets: event.Secrets, Warning: event.Warning})
+		case event.Listening != 0:
+			if !slices.Contains(p.ports, event.Listening) {
+				p.ports = append(p.ports, event.Listening)
+				p.emit(machine.Event{Listening: event.Listening})
+			}
 		case event.TakenBack != nil:
 			if news := slices.DeleteFunc(event.TakenBack, func(t machine.Takeback) bool { return slices.Contains(p.takenBack, t) }); len(news) > 0 {
 				p.takenBack = append(p.takenBack, news...)

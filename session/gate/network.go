@@ -129,6 +129,8 @@ func (g *dialGate) judge(v settings.Version, selections []thread.Selection, dial
 	selection, selected := settings.Find(selections, id)
 	if !selected || !settings.HasRules(selection) || v.Machine(id) != g.machine {
 		return refused(byPolicy, id+" is no longer in use in this thread")
+	} else if id == thread.LocalID && entersForward(dial) {
+		return refused(byPolicy, "that port is forwarded for the user, not for commands")
 	}
 	config := v.Effective(selection)
 	rules, err := v.RulesOn(id, config)

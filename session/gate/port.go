@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
+	"agent-sidecar/envs/forward"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
 	"agent-sidecar/session/ports"
@@ -85,6 +88,15 @@ func CheckForward(v settings.Version, selections []thread.Selection, r ports.Req
 		return fmt.Errorf("the network of sandboxed commands on local is open, so through the forward they would reach a server outside the sandbox of %s", id)
 	}
 	return nil
+}
+
+// entersForward reports whether a local command's connection would. A job's proxy is in another process, and cannot tell.
+func entersForward(dial machine.Dial) bool {
+	host, _ := netip.ParseAddr(dial.Host)
+	if dial.Host == "localhost" {
+		host = forward.Localhost[0]
+	}
+	return forward.IsEntrance(netip.AddrPortFrom(host, uint16(dial.Port)))
 }
 
 func checkLocalhostRules(v settings.Version, id string, config thread.EnvironmentConfig) error {

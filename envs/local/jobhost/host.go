@@ -149,6 +149,8 @@ func (h *host) takeLocked(event machine.Event) {
 		go h.save()
 	case event.Dial != nil:
 		h.dialLocked(*event.Dial)
+	case event.Listening != 0:
+		h.notices = append(h.notices, job.Event{Listening: event.Listening})
 	case event.TakenBack != nil:
 		h.takenBackLocked(event.TakenBack)
 	case event.Secrets != nil || event.Warning != "":

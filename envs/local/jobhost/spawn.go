@@ -68,6 +68,7 @@ func (o order) adopt() machine.Command {
 	}
 	return machine.Command{
 		Argv: o.Argv, Cwd: o.Cwd, Env: unpackVariables(o.Variables), TTY: o.TTY, WholeTree: true, SecretRoots: o.SecretRoots, Watch: o.Watch,
+		ReportPorts: true,
 	}
 }
 

@@ -124,6 +124,10 @@ func TestInteropWhatHasNoFallbackIsRefused(t *testing.T) {
 	refusal := tryCopy(t, endAt(env, "/etc/hostname"), endAt(env, testrig.Dir(t, nil)+"/copy"))
 	require.ErrorIs(t, refusal, errors.ErrUnsupported)
 	require.ErrorContains(t, refusal, "has no byte streams")
+	detached := script(t, "true")
+	detached.Job = &machine.Job{ID: "1"}
+	_, refusal = env.Start(ctx, detached, sandbox.Unconfined())
+	require.ErrorContains(t, refusal, "detach and jobs need a current agent-sidecar")
 	_, refusal = forward.Locate(ctx, env, 3000, sandbox.Unconfined())
 	require.ErrorContains(t, refusal, "forwarded ports need")
 	support, err := env.Sandbox(ctx, "landlock")

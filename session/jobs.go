@@ -138,6 +138,18 @@ func (c *resumedChanges) Await(_ context.Context, turnID string) error {
 	return edits.ledger.RecordCheckpoint(turnID, origin, review.Checkpoint{Gaps: namedGaps(origin, []machine.Gap{{Path: cwd, Reason: gapResumedJob}})})
 }
 
+func (c *resumedChanges) Exited(machine.Checkpoint) { c.session.resumedJobEnded.Store(true) }
+
+// fetchJobResults brings back what resumed jobs have changed in mirrors.
+func (t *turnContext) fetchJobResults(ctx context.Context) {
+	if links := t.session.mirrors.all(); len(links) > 0 && t.session.resumedJobEnded.Swap(false) {
+		for _, link := range links {
+			link.expect()
+		}
+		t.bringBack(ctx)
+	}
+}
+
 func (c *resumedChanges) TakenBack(files []machine.Takeback) {
 	c.session.tellTakebacks(c.job.EnvironmentID, c.job.Cwd, files)
 }

@@ -44,6 +44,7 @@ const (
 func (st *stepContext) commandNews(ctx context.Context) (entries []*model.Entry) {
 	s := st.turn.session
 	s.awaitResumedJobs(ctx)
+	st.turn.fetchJobResults(ctx)
 	for _, ending := range s.terminals.Endings() {
 		lines := slices.Collect(strings.Lines(s.secrets.Mask(ending.Text))) // a cut secret could not be masked
 		last := termtext.Shorten(strings.Join(lines[max(len(lines)-endingLines, 0):], ""), endingBytes)

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
@@ -37,7 +38,9 @@ type Session struct {
 	fileIndex    filesearch.Index
 	edits        edits
 	checkpoints  checkpoints
-	mirrors      mirrors
+	// resumedJobEnded means that a mirror may hold changes which no checkpoint has announced.
+	resumedJobEnded atomic.Bool
+	mirrors         mirrors
 
 	ctx       context.Context // ends when the Session begins to close
 	cancel    context.CancelFunc

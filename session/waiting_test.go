@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
@@ -73,4 +74,26 @@ func TestNohupIsNotReportedAsIfItWouldSurvive(t *testing.T) {
 		assert.Contains(t, r.turn("go", background("nohup "+forever, false), done()).LastResult(), note)
 		assert.NotContains(t, r.turn("go", shell("", "nohup true"), done()).LastResult(), note)
 	})
+}
+
+func TestAJobOnAMirrorSeesTheLocalChangesAndItsOwnComeBack(t *testing.T) {
+	r := newMirrorRig(t, unconfined, nil)
+	detached := func(cmd string, yieldMs int) scripted.Reply {
+		return scripted.Use("exec_command", args{"cmd": cmd, "environment_id": "box", "detach": true, "yield_time_ms": yieldMs})
+	}
+	r.turn("go", detached("cp a.txt early.txt", 60_000), done())
+	assert.Equal(t, "a\n", r.read("local/early.txt"))
+
+	wait, open := r.latch("latch")
+	r.turn("go", detached(wait+"; cp b.txt late.txt", 250), done())
+	id := r.session.ID()
+	r.host.Close()
+	open()
+	r.newHost()
+	resumed, err := r.host.Resume(id)
+	require.NoError(t, err)
+	r.attach(resumed)
+	testrig.Eventually(t, "the job has ended", func() bool { return len(resumed.Terminals().List()) == 0 })
+	r.turn("and?", done())
+	assert.Equal(t, "b\n", r.read("local/late.txt"))
 }

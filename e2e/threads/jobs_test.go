@@ -14,9 +14,11 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/pty"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -218,6 +220,38 @@ func TestWhatTheUserTypesIntoAJobIsNotKept(t *testing.T) {
 		r.Await(editortest.Heard(func(e thread.TerminalOutput) bool { return strings.Contains(string(e.Data), "xyzzy") }))
 		testrig.AwaitDeath(t, pids...)
 		assert.Equal(t, "[typed by the user]\r\ngot 5\r\n", r.run("jobs", "attach", jobID))
+	})
+}
+
+func TestJobsAttachTypesIntoAJobAndLeavesItRunning(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		r.Turn("start", r.detached(`echo ready; while read word; do echo "got ${#word} at $(stty size)"; done`, map[string]any{"tty": true}), done())
+		pids := r.started()
+		var terminals pty.Supervisor
+		defer terminals.Close()
+		viewer, err := terminals.Start(pty.Command{
+			Program: testrig.Binary(t), Argv: []string{"agent-sidecar", "jobs", "attach"}, Env: r.Environ(), Dir: "/",
+			TTY: true, Size: machine.Size{Rows: 31, Cols: 99},
+		})
+		require.NoError(t, err)
+		screen := ""
+		typeAfter := func(shown, keys string) {
+			for !strings.Contains(screen, shown) {
+				event, open := <-viewer.Events()
+				require.True(t, open, screen)
+				screen += string(event.Data)
+			}
+			_ = viewer.Write(t.Context(), []byte(keys)) // it may have exited, and then the next wait fails
+		}
+		typeAfter("ready", "xyzzy\r")
+		typeAfter("xyzzy\r\ngot 5 at", "\r")
+		typeAfter("got 0 at 31 99", "\x1d")
+		typeAfter("runs on", "")
+		assert.True(t, testrig.Alive(pids[0]))
+
+		r.Turn("end it", scripted.Use("write_stdin", map[string]any{"session_id": 1, "chars": "\x04", "yield_time_ms": 60_000}), done())
+		assert.Contains(t, r.LastRequest().LastResult(), "got 5")
+		assert.NotContains(t, r.LastRequest().Text(), "xyzzy")
 	})
 }
 

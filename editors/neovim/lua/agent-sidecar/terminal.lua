@@ -218,13 +218,12 @@ api.nvim_create_autocmd('VimLeavePre', {
   group = ui.group,
   callback = function()
     local answer_ms, reading_ms = 300, 1500
-    local watched = vim.v.dying == 0 and #api.nvim_list_uis() > 0 and #threads.connected() > 0
-    local notice = watched and task.block(answer_ms, quit_notice)
+    local notice = vim.v.dying == 0 and task.block(answer_ms, quit_notice)
     if notice then
       api.nvim_echo({ { text.fit(notice, vim.v.echospace), 'WarningMsg' } }, true, {})
       vim.cmd.redraw()
       vim.wait(reading_ms, function()
-        return vim.fn.getchar(1) ~= 0
+        return #api.nvim_list_uis() == 0 or vim.fn.getchar(1) ~= 0
       end, 50)
     end
   end,

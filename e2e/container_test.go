@@ -14,6 +14,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session/model/scripted"
 )
@@ -153,4 +154,26 @@ func TestContainerOfDockerIsNotConfusedWithPodmans(t *testing.T) {
 	assert.Contains(t, down, "docker cannot say whether it has a container web")
 	assert.Contains(t, down, `engine = "podman"`)
 	assert.Equal(t, 2, strings.Count(e.entries(), "[[environments]]"))
+}
+
+// Podman gives a user whom the image does not know the workdir as a home, where the sandbox would allow no write.
+func TestContainerKeepsItsFilesOutOfACheckoutThatPodmanCallsHome(t *testing.T) {
+	e := startEngine(t)
+	testrig.WriteFile(t, e.app+"/.git/config", origin)
+	e.sh("chown -R 1234 app")
+	e.run("web", "--user 1234 --workdir /app")
+	require.Equal(t, "/app", e.sh(`podman exec web sh -c 'echo $HOME'`))
+	e.editor("container = 'web'").Turn("work", editortest.Exec("far", "echo made >made.txt"), scripted.Say("done"))
+	assert.FileExists(t, e.app+"/made.txt")
+	assert.NoDirExists(t, e.app+"/.cache")
+}
+
+func TestContainerWithAReadOnlyRootTakesAMirror(t *testing.T) {
+	e := startEngine(t)
+	e.run("web", "--user nobody --read-only")
+	ed := e.editor("container = 'web'")
+	mirror := thread.Selection{EnvironmentID: "far", Cwd: "/tmp/agent-sidecar-65534/mirrors/app", Mirror: true}
+	ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: thread.LocalID}, mirror}})
+	ed.Turn("work", editortest.Exec("far", "echo $(cat file.txt) on $HARNESS_MACHINE"), scripted.Say("done"))
+	assert.Contains(t, ed.LastRequest().LastResult(), "near on far")
 }

@@ -41,7 +41,7 @@ func (e *Entry) checkContainer(table *tomlfile.Key) error {
 		return table.At(key).Wrap(err)
 	}
 	if e.Pod != "" && (e.Context == "" || e.Namespace == "") {
-		return table.At("pod").Errorf("needs context and namespace, so that it always means the same pod; `env add ID --pod %s` records the current ones", e.Pod)
+		return table.At("pod").Errorf("needs context and namespace, so that it always means the same pod; name both, or have `env add ID --pod %s` look them up", e.Pod)
 	}
 	return nil
 }

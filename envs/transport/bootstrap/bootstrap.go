@@ -71,9 +71,11 @@ func (t Target) String() string {
 
 // withShell starts sh on the ssh host or else here, and leaves it running if talk succeeds.
 func (t Target) withShell(ctx context.Context, talk func(*shell) error) (*shell, error) {
-	program := transport.Program{Name: "/bin/sh", Label: t.String(), Env: t.Env, Dir: "/"}
+	var program transport.Program
 	if t.SSH != "" {
 		program = t.ssh(ctx)
+	} else {
+		program = transport.Program{Name: "/bin/sh", Label: t.Container.clientName(), Env: t.Env, Dir: "/"}
 	}
 	sh, err := startShell(program)
 	if err != nil {

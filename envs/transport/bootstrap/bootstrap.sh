@@ -42,9 +42,15 @@
 		echo '#!/bin/sh' >"trial.$$" && chmod 700 "trial.$$" && "./trial.$$"
 	) 2>/dev/null
 
+	# For a user whom the image lacks, Podman makes up an account whose home is the workdir.
+	home_is_a_checkout() {
+		[ -e /run/.containerenv ] && [ "$HOME" = "$PWD" ] && [ -e .git ] && [ "${HOME%/*}" != /home ] &&
+			grep -q "^[^:]*:[*]:$(id -u):" /etc/passwd
+	}
+
 	# A container's user often has no home to write in, and then gets a folder in a temporary one.
 	find_room() {
-		export HOME="${HOME:-/}"
+		if [ -z "$HOME" ] || home_is_a_checkout; then export HOME=/; fi
 		can_hold_executor "${XDG_CACHE_HOME:-$HOME/.cache}" && return
 		for shared in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm; do
 			case $shared in /*) own=${shared%/}/agent-sidecar-$(id -u) ;; *) continue ;; esac

@@ -39,6 +39,13 @@ func (c *Container) String() string {
 	return cmp.Or(c.Engine, "container") + " " + c.Name
 }
 
+func (c *Container) clientName() string {
+	if c.Pod != "" {
+		return "kubectl"
+	}
+	return cmp.Or(c.Engine, "the container's engine")
+}
+
 func (c *Container) pin(sh *shell) error {
 	if c.Pod != "" {
 		return c.pinPod(sh)

@@ -87,5 +87,5 @@ test('quitting says what ends and what stays, and a job is stopped from the list
   has(notice, '1 detached left running (agent-sidecar jobs); ending local $')
   ed:command('Agent kill')
   ed:pick('local (detached) $ sleep 60')
-  ed:shows('chat', 'detached, SIGTERM')
+  ed:shows('chat', 'detached, exit 143')
 end)

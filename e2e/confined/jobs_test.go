@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -70,4 +72,26 @@ func TestAJobsGuardLeavesAnApprovedPatch(t *testing.T) {
 		p.jobs("attach", name)
 		assert.True(p, p.has(".vscode/tasks.json"))
 	})
+}
+
+func TestNoConfinedCommandReachesAJobsSocket(t *testing.T) {
+	for _, backend := range []string{sandbox.Bubblewrap, sandbox.Landlock} {
+		t.Run(backend, func(t *testing.T) {
+			p := project{t, editortest.Start(t, stage.Plan{}), "local"} // so the state folder is in /tmp, which commands may write
+			p.StartThread(thread.Update{})
+			editortest.Call(p.Editor, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
+				ThreadID: p.ThreadID, EnvironmentID: p.id,
+				Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: sandbox.WorkspaceWrite, SandboxBackend: backend},
+			})
+			name := p.detach("true", "source ./knock", thread.Decline)
+			knock := "curl -s -m 5 --noproxy '*' --unix-socket " + p.Home + "/jobs/" + strings.TrimPrefix(name, "local:") + "/socket http://job/; echo status $?"
+			const notConnected = "status 7\n"
+			assert.NotContains(t, p.user("set +e; "+knock), notConnected, "the user can")
+			_, result := play(p.Editor, editortest.Exec(p.id, knock), thread.Decline)
+			assert.Contains(t, result, notConnected)
+			p.Write("knock", knock)
+			p.user("touch go")
+			assert.Contains(t, p.jobs("attach", name), notConnected)
+		})
+	}
 }

@@ -2,6 +2,7 @@ package threads
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -186,6 +187,21 @@ func TestAJobIsFollowedAgainAfterItsExecutorIsKilled(t *testing.T) {
 	r.Turn("wait", waitFor(1), done())
 	assert.Contains(t, r.LastRequest().LastResult(), "exited with code 0")
 	r.Await(editortest.Heard(func(e thread.ItemCompleted) bool { return e.Item.Command != nil && e.Item.Text == "before\nafter\n" }))
+}
+
+func TestAJobEndsWithItsHostAndIsThenLost(t *testing.T) {
+	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
+		_, pids := r.start("sleep 600")
+		parent, err := exec.Command("ps", "-o", "ppid=", "-p", strconv.Itoa(pids[1])).Output()
+		require.NoError(t, err)
+		host, err := strconv.Atoi(strings.TrimSpace(string(parent)))
+		require.NoError(t, err)
+		require.NoError(t, syscall.Kill(host, syscall.SIGKILL))
+		testrig.AwaitDeath(t, pids...)
+		r.Turn("and?", waitFor(1), done())
+		assert.Contains(t, r.LastRequest().LastResult(), "Outcome unknown: the process that hosted the job was killed")
+		assert.Contains(t, r.run("jobs"), " lost ")
+	})
 }
 
 func TestAJobIsAskedAboutAsSuchAndItsChangesCanBeUndone(t *testing.T) {

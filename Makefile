@@ -48,7 +48,7 @@ test-toolchains: build
 # This mounts a disk that ignores case, so on Linux it takes root or sudo.
 test-caseless: build
 	scripts/apt-need exfat-fuse exfatprogs
-	go test -count=1 -tags caseless -run Caseless $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E') ./envs ./e2e/edits
+	go test -count=1 -tags caseless -run Caseless $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E') ./envs ./session/mirror ./e2e/edits
 
 test-interop: build
 	scripts/test-interop

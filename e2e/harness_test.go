@@ -31,7 +31,7 @@ func TestDemoPassesAndLeavesNothing(t *testing.T) {
 	cmd.Env = append(cmd.Env, "AGENT_SIDECAR_HOME=/nowhere", "CODEX_EXEC_SERVER_URL=none")
 	run := finish(t, cmd)
 	require.Equal(t, finished{run.stdout, "", 0}, run, run.stdout)
-	for _, text := range []string{"are scripted", "[devbox] $ ./test.sh", "FAIL 3 at 10", "+  echo $(($1 * $2 - $3))", "PASS", "on local?", "\nok "} {
+	for _, text := range []string{"are scripted", "[devbox] $ ./test.sh", "FAIL 3 at 10", "+  echo $(($1 * $2 - $3))", "PASS", "on local?", "+greeting checked on devbox", "Reverted greet.sh on local", "\nok "} {
 		assert.Contains(t, run.stdout, text)
 	}
 	left, err := os.ReadDir(cmd.Dir)

@@ -87,6 +87,12 @@ func TestInteropLostStdioExecutor(t *testing.T) {
 	startWatched(t, env, script(t, "echo anew")).requireResult("anew\n", 0)
 }
 
+func TestInteropRefusesAMirrorByName(t *testing.T) {
+	_, env := connectToCodex(t, codexOnStdio)
+	_, err := env.Mirrors().Survey(t.Context(), machine.SurveyQuery{Root: machine.Path(testrig.Dir(t, nil))})
+	require.ErrorContains(t, err, "cannot keep a mirror")
+}
+
 func TestInteropSlowReaderHoldsUpTheLink(t *testing.T) {
 	_, env := connectToCodex(t, codexOnStdio)
 	cmd := script(t, "head -c 30000000 /dev/zero; touch finished")

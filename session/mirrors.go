@@ -93,9 +93,11 @@ func mirrorOf(place *envs.Place) *mirroredPlace {
 func (s *Session) mirrored(v settings.Version, environments *settings.TurnEnvironmentSnapshot, t *turnContext) *settings.TurnEnvironmentSnapshot {
 	environments.Mirror = func(selection thread.Selection, there *envs.Place) envs.Reader {
 		p := &mirroredPlace{session: s, turn: t, files: there.Files}
-		p.link = s.mirrors.link(s.host.dirs.State, mirror.Key(mirrorSource(v).Cwd, there))
+		top, topThere := mirrorTops(v, there)
+		there = placeAbove(there, topThere)
+		p.link = s.mirrors.link(s.host.dirs.State, mirror.Key(top, there))
 		p.ends = sync.OnceValues(func() (*mirror.Ends, error) {
-			ends, err := p.findEnds(v, environments, selection, there)
+			ends, err := p.findEnds(v, environments, selection, top, there)
 			if err != nil {
 				err = fmt.Errorf("%s on %s cannot be a mirror: %w", there.Cwd, there.ID, err)
 			}
@@ -116,7 +118,32 @@ func mirrorSource(v settings.Version) thread.Selection {
 	return source
 }
 
-func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.TurnEnvironmentSnapshot, selection thread.Selection, there *envs.Place) (*mirror.Ends, error) {
+// mirrorTops returns the two folders to keep equal. For a thread in a subfolder of a project they are the
+// project's, since a build needs the files above too, and the project's threads must share one mirror.
+func mirrorTops(v settings.Version, there *envs.Place) (here, remote machine.Path) {
+	here = sandbox.FollowLinks(mirrorSource(v).Cwd)
+	if i := v.Projects.Index(here); i >= 0 {
+		project := v.Projects[i]
+		top := sandbox.FollowLinks(project.Path)
+		listed, _ := settings.Find(project.Selections, there.ID)
+		if folder := there.Resolve(listed.Folder()); listed.Mirror && here != top && folder.Resolve(here.RelativeTo(top)) == there.Cwd {
+			return top, folder
+		}
+	}
+	return here, there.Cwd
+}
+
+// placeAbove returns a place with the same rules, whose cwd is dir. It hides what either cwd would.
+func placeAbove(place *envs.Place, dir machine.Path) *envs.Place {
+	if place.ID == thread.LocalID && sandbox.FollowLinks(place.Cwd) == dir {
+		return place // the user knows it by this name
+	}
+	above := *place
+	above.Cwd, above.Config.WorkspaceRoots = dir, place.Roots()
+	return &above
+}
+
+func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.TurnEnvironmentSnapshot, selection thread.Selection, top machine.Path, there *envs.Place) (*mirror.Ends, error) {
 	s := p.session
 	local, known := v.Manager.Environment(thread.LocalID)
 	if !known {
@@ -131,7 +158,7 @@ func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.Turn
 		return nil, err
 	}
 	return &mirror.Ends{
-		Here: here, There: there, Source: source, Disk: local.Files(), Remote: environments.Environment(there.ID),
+		Here: placeAbove(here, top), There: there, Source: source, Disk: local.Files(), Remote: environments.Environment(there.ID),
 		Tell: s.tellOfMirror,
 		Show: func(files int, bytes int64) mirror.Progress {
 			return &pushProgress{turn: p.turn, place: there, files: files, bytes: bytes, due: time.Now().Add(progressInterval)}

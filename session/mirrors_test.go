@@ -283,3 +283,39 @@ func TestAMirrorIsRefusedWhereItCannotBe(t *testing.T) {
 	assert.Contains(t, r.turn("go", shell("locked", "true"), done()).LastResult(), "own config does not let")
 	assert.Empty(t, r.names("locked"))
 }
+
+func TestThreadsInAProjectAndInItsSubfolderShareOneMirror(t *testing.T) {
+	r := newRig(t, confinedAndAsking, map[string]string{"local/go.mod": "above\n", "local/sub/a.txt": "0\n"})
+	r.addRemote("box", "", "")
+	r.write("home/projects.toml", fmt.Sprintf("[[projects]]\npath = %q\nenvironments = [{ id = 'local' }, { id = 'box', workdir = %q, mirror = true }]\n", r.path("local"), r.path("box/app")))
+	var threads []*Session
+	for _, folder := range []string{"local/sub", "local"} {
+		started, err := r.host.Start(machine.Path(r.path(folder)), thread.Update{})
+		require.NoError(t, err)
+		threads = append(threads, started)
+	}
+	r.attach(threads[0])
+	assert.Contains(t, r.turn("go", shell("box", "cat ../go.mod; echo made > b.txt"), done()).LastResult(), "above")
+	assert.Equal(t, "made\n", r.read("local/sub/b.txt"))
+	r.write("local/sub/a.txt", "1\n")
+	r.turn("go", shell("box", "true"), done())
+
+	r.write("local/sub/a.txt", "2\n")
+	r.attach(threads[1])
+	assert.Contains(t, r.turn("go", shell("box", "cat sub/a.txt"), done()).LastResult(), "2\n")
+	assert.Equal(t, []string{"go.mod", "sub/a.txt", "sub/b.txt"}, r.names("box/app"))
+	assert.Empty(t, r.warnings())
+}
+
+func TestASmallChangeCostsAMirrorNoQuestionOfItsOwn(t *testing.T) {
+	r := newRig(t, confinedAndAsking, map[string]string{"local/a.txt": "a\n"})
+	r.addRemote("box", "tee "+r.path("sent")+" |", "")
+	r.startMirror("box/app").turn("go", shell("box", "true"), done())
+	surveys := strings.Count(r.read("sent"), "mirrorSurvey")
+	require.Positive(t, surveys)
+
+	r.turn("go", patchOn("local", "*** Update File: a.txt\n-a\n+here"), shell("box", "cp a.txt b.txt"), shell("box", "echo more >> b.txt"),
+		patchOn("box", "*** Update File: a.txt\n-here\n+there"), shell("box", "cat a.txt >> b.txt"), done())
+	assert.Equal(t, "here\nmore\nthere\n", r.read("local/b.txt"))
+	assert.Equal(t, surveys, strings.Count(r.read("sent"), "mirrorSurvey"), "each command's changes came with its exit")
+}

@@ -18,8 +18,8 @@ func demoCommand() *cobra.Command {
 	var printOnly, keep bool
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch one turn work on two machines, with a scripted model and no key",
-		Long:  "Watch one turn work on two machines.\n\n" + demoPreface,
+		Short: "Watch the agent work on two machines, with a scripted model and no key",
+		Long:  "Watch the agent work on two machines and in a mirror, and an undo.\n\n" + demoPreface,
 		Example: `  agent-sidecar demo
   agent-sidecar demo --print > my.toml    # a scenario to start from`,
 		Args: cobra.NoArgs,

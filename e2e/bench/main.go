@@ -25,6 +25,7 @@ var suites = []struct {
 	{"checkout", benchCheckout},
 	{"copies", benchCopies},
 	{"ports", benchPorts},
+	{"mirrors", benchMirrors},
 }
 
 var checkoutFiles = flag.Int("files", 30_000, "how many files the checkout suite's project has")
@@ -50,7 +51,7 @@ func main() {
 	cache, _ := os.UserCacheDir()
 	sidecar := flag.String("sidecar", "bin/agent-sidecar", "the binary to measure")
 	codex := flag.String("codex", "", "Codex's native binary, to measure beside it")
-	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout, ports or copies, with commas")
+	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout, ports, copies or mirrors, with commas")
 	rounds := flag.Int("rounds", 5, "how often to run each, in a fresh process")
 	parent := flag.String("dir", cache, "where to work; not a temporary folder, which sandboxes may write")
 	flag.Parse()

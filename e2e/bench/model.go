@@ -21,6 +21,7 @@ type clockedModel struct {
 
 	mu       sync.Mutex // guards the rest
 	script   [][]byte
+	steps    []step // all that the script had
 	arrivals []time.Time
 	last     bytes.Buffer // the latest request
 	rendered int
@@ -30,11 +31,12 @@ type clockedModel struct {
 type step struct {
 	item   object
 	deltas []string
+	before func() // if set, runs when the step is asked for, before the clock is read
 }
 
 func say(deltas ...string) step {
 	content := []object{{"type": "output_text", "text": strings.Join(deltas, "")}}
-	return step{object{"type": "message", "role": "assistant", "content": content}, deltas}
+	return step{item: object{"type": "message", "role": "assistant", "content": content}, deltas: deltas}
 }
 
 func call(name string, arguments object) step {
@@ -64,7 +66,7 @@ func startModel() *clockedModel {
 func (m *clockedModel) play(steps []step) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.script, m.arrivals = nil, nil
+	m.script, m.steps, m.arrivals = nil, steps, nil
 	for _, s := range steps {
 		m.rendered++
 		m.script = append(m.script, s.render(fmt.Sprint("n", m.rendered)))
@@ -102,6 +104,9 @@ func (m *clockedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m.last.Reset()
 	_, _ = m.last.ReadFrom(r.Body)
+	if before := m.steps[len(m.arrivals)].before; before != nil {
+		before()
+	}
 	reply := m.script[0]
 	m.script, m.arrivals = m.script[1:], append(m.arrivals, time.Now())
 	w.Header().Set("Content-Type", "text/event-stream")

@@ -135,9 +135,15 @@ func (p *player) playTurn(ctx context.Context, t turn) (played, error) {
 	p.current, p.answers = played{firstRequest: len(p.stage.Model.Requests())}, t.Approvals
 	p.observing.Unlock()
 	p.play(t.Replies)
-	p.console.Prompt(t.Prompt)
 
-	outcome, err := p.run(ctx, t.Prompt, settings)
+	outcome := thread.Outcome{Status: thread.Completed}
+	if t.Undo {
+		p.console.Prompt("/undo")
+		_, err = rpc.Call(ctx, p.editor.Conn(), wire.TurnUndo, wire.TurnUndoParams{ThreadID: p.threadID})
+	} else {
+		p.console.Prompt(t.Prompt)
+		outcome, err = p.run(ctx, t.Prompt, settings)
+	}
 	if refusal, ok := errors.AsType[*jsonrpc2.Error](err); ok {
 		outcome, err = thread.Outcome{Status: refused, Error: refusal.Message}, nil
 	}

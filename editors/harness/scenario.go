@@ -33,6 +33,7 @@ type Scenario struct {
 
 type turn struct {
 	Prompt    string            `toml:"prompt"`
+	Undo      bool              `toml:"undo"`
 	Settings  map[string]any    `toml:"settings"`
 	Buffers   map[string]string `toml:"buffers"`
 	Replies   []reply           `toml:"replies"`
@@ -97,8 +98,10 @@ func (s *Scenario) validate() error {
 }
 
 func (s *Scenario) validateTurn(t turn, key *tomlfile.Key) (problems []error) {
-	if strings.TrimSpace(t.Prompt) == "" {
+	if !t.Undo && strings.TrimSpace(t.Prompt) == "" {
 		problems = append(problems, key.Errorf("a turn needs a prompt"))
+	} else if t.Undo && len(t.Prompt)+len(t.Settings)+len(t.Replies) > 0 {
+		problems = append(problems, key.Errorf("an undo has no prompt, settings or replies"))
 	}
 	_, err := t.settings(func(text string) string { return strings.ReplaceAll(text, "{{dir:", "/{{dir:") })
 	problems = append(problems,

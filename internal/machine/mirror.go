@@ -69,6 +69,8 @@ type Survey struct {
 	Missing bool `json:"missing,omitzero"`
 	// MirrorID is that of the mirror which has claimed the folder, if any has.
 	MirrorID string `json:"mirrorId,omitzero"`
+	// Modeless means that its disk takes every file for executable.
+	Modeless bool   `json:"modeless,omitzero"`
 	Cursor   string `json:"cursor"`
 	Tag      int64  `json:"tag,omitzero"`
 	// Withheld means that the answer did not fit into a Checkpoint, and has to be asked for.

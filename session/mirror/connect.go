@@ -138,6 +138,11 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 	if err != nil {
 		return nil, err
 	}
+	for i, file := range files {
+		if survey.Modeless && file.Exists() && !file.Sum.IsLink() {
+			files[i].Executable, files[i].Mode = m.state.shared[file.Name].Executable, 0o644
+		}
+	}
 	files = slices.DeleteFunc(files, func(file machine.SurveyedFile) bool {
 		return file.Unknown || file.Revision == m.state.shared[file.Name]
 	})

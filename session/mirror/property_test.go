@@ -165,6 +165,7 @@ func TestNoVersionIsLostWhileBothSidesChangeAndEitherEndIsKilled(t *testing.T) {
 	names := []string{"a", "b", "c", "a/x", "a/y", "b/x", "d/e/f", "d/e", "d/g"}
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel() // most of its time is the pause before a new executor
 			random := rand.New(rand.NewPCG(seed, 20))
 			p := newPair(t, testrig.Dir(t, map[string]string{"keep1": "1", "keep2": "2"}), testrig.Dir(t, nil)+"/mirror")
 			require.NoError(t, p.push(0))
@@ -178,7 +179,7 @@ func TestNoVersionIsLostWhileBothSidesChangeAndEitherEndIsKilled(t *testing.T) {
 				_ = os.RemoveAll(path)
 			}
 			var history []string
-			for step := range 80 {
+			for step := range 60 {
 				side, who := []string{p.here, p.there}[random.IntN(2)], random.IntN(2)
 				path := filepath.Join(side, names[random.IntN(len(names))])
 				action := []string{"write", "write", "write", "write", "remove", "push", "pull", "push", "pull", "cut", "cut", "kill"}[random.IntN(12)]

@@ -200,7 +200,7 @@ func (p *pull) plan(ctx context.Context, batch []machine.SurveyedFile) (set patc
 		before, err := ours[i].Content()
 		after := theirs[i]
 		switch {
-		case after.Revision() != file.Revision: // it has changed again
+		case after.Sum() != file.Sum: // it has changed again
 			p.unsettled = true
 		case errors.Is(err, machine.ErrTooLarge):
 			p.held[heldLarge] = append(p.held[heldLarge], file)
@@ -211,7 +211,7 @@ func (p *pull) plan(ctx context.Context, batch []machine.SurveyedFile) (set patc
 			blocked = append(blocked, file)
 		default:
 			made[paths[i].FoldName()] = true
-			set, offered = append(set, editOf(file.Name, ours[i], before, after)), append(offered, file)
+			set, offered = append(set, editOf(file, ours[i], before, after)), append(offered, file)
 		}
 	}
 	return set, offered, blocked, nil
@@ -267,21 +267,23 @@ func staysInside(link machine.Name, target string) bool {
 }
 
 // editOf takes only the right to execute from the other side's mode. No file becomes setuid, or writable for others.
-func editOf(name machine.Name, file machine.File, before, after *machine.Content) patch.Edit {
+func editOf(theirs machine.SurveyedFile, file machine.File, before, after *machine.Content) patch.Edit {
 	edit := patch.Edit{Before: before, After: after, NewDirs: file.MissingDirs}
 	if before != nil {
 		edit.OldPath = file.Path
 	}
 	if after == nil {
-		edit.OldDirs = strings.Count(string(name), "/")
+		edit.OldDirs = strings.Count(string(theirs.Name), "/")
 		return edit
 	}
 	edit.NewPath = file.Path
-	switch executable := machine.IsExecutable(after.Mode); {
+	switch executable := theirs.Executable; {
 	case after.Link:
 		after.Mode = 0
 	case before == nil || before.Link:
-		after.Mode = after.Mode&0o755 | 0o600
+		if after.Mode = theirs.Mode&0o644 | 0o600; executable {
+			after.Mode = theirs.Mode&0o755 | 0o700
+		}
 	case executable == machine.IsExecutable(before.Mode):
 		after.Mode = before.Mode
 	case executable:

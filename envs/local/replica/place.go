@@ -53,12 +53,16 @@ func (r *receiver) place(file *stagedFile) error {
 		return err
 	case found.Revision == file.After:
 		return nil
-	case err != nil || found.Sum != file.After.Sum && !slices.Contains(file.Replaces, found.Revision):
+	case err != nil || found.Sum != file.After.Sum && !r.mayLose(file, found.Revision):
 		if err := r.moveAside(file, base); err != nil {
 			return err
 		}
 	}
 	return unix.Renameat(r.staging, file.stagedAs, r.current().fd, base)
+}
+
+func (r *receiver) mayLose(file *stagedFile, found machine.Revision) bool {
+	return slices.ContainsFunc(file.Replaces, func(old machine.Revision) bool { return old == found || r.modeless && old.Sum == found.Sum })
 }
 
 // moveAside gives a name in the current folder another that is free.
@@ -91,7 +95,7 @@ func (r *receiver) remove(file *stagedFile) error {
 		return nil
 	case err != nil:
 		return err
-	case !slices.Contains(file.Replaces, found.Revision):
+	case !r.mayLose(file, found.Revision):
 		file.outcome.Kept = true
 		return nil
 	}

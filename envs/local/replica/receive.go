@@ -45,9 +45,10 @@ func (s *Set) ServeSurvey(ctx context.Context, stream envs.Stream, query machine
 // A receiver carries out one push.
 type receiver struct {
 	*walker
-	push    machine.Push
-	root    machine.Path
-	staging int // the descriptor of that folder, once it is made
+	push     machine.Push
+	root     machine.Path
+	staging  int // the descriptor of that folder, once it is made
+	modeless bool
 }
 
 // A stagedFile has arrived. Unless it is a removal, it waits in the staging folder.
@@ -113,8 +114,9 @@ func (r *receiver) claim() (bool, error) {
 			return false, fmt.Errorf("writing in %s: %w", r.root, err)
 		}
 	}
-	if ours := r.mirrorID() == r.push.MirrorID; !ours || !r.push.Filled {
-		return ours, nil
+	var id string
+	if id, r.modeless = r.marker(); id != r.push.MirrorID || !r.push.Filled {
+		return id == r.push.MirrorID, nil
 	}
 	names, err := root.list()
 	return slices.ContainsFunc(names, func(name string) bool { return name[0] != '.' }), err

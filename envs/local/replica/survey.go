@@ -94,7 +94,7 @@ func (s *Set) Survey(ctx context.Context, query machine.SurveyQuery) (machine.Su
 		return machine.Survey{}, err
 	}
 	defer w.close()
-	if survey.MirrorID = w.mirrorID(); query.WithData && !complete {
+	if survey.MirrorID, survey.Modeless = w.marker(); query.WithData && !complete {
 		addData(w, survey.Files)
 	}
 	return survey, nil

@@ -234,7 +234,7 @@ func localOrigin(ends *mirror.Ends, root machine.Path) review.Origin {
 func (t *turnContext) editHere(ctx context.Context, ends *mirror.Ends, itemID string, root machine.Path, set patch.Set, doubt func(patch.Edit) string, take mirror.Take) (patch.Set, error) {
 	s, origin := t.session, localOrigin(ends, root)
 	proposal := review.Propose(origin, set)
-	action := tool.EditFiles{Place: ends.Here, Changes: proposal.Changes(), Paths: set.Paths()}
+	action := tool.EditFiles{Place: ends.Local, Changes: proposal.Changes(), Paths: set.Paths(), Concern: mirror.Concern(set)}
 	err := s.orchestrator.Pass(ctx, &t.Turn, itemID, action, func(grant tool.Grant) (err error) {
 		doubts := map[machine.Path]string{}
 		for _, edit := range set {

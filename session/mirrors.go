@@ -158,7 +158,7 @@ func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.Turn
 		return nil, err
 	}
 	return &mirror.Ends{
-		Here: placeAbove(here, top), There: there, Source: source, Disk: local.Files(), Remote: environments.Environment(there.ID),
+		Local: here, Here: placeAbove(here, top), There: there, Source: source, Disk: local.Files(), Remote: environments.Environment(there.ID),
 		Tell: s.tellOfMirror,
 		Show: func(files int, bytes int64) mirror.Progress {
 			return &pushProgress{turn: p.turn, place: there, files: files, bytes: bytes, due: time.Now().Add(progressInterval)}

@@ -285,7 +285,9 @@ func TestAMirrorIsRefusedWhereItCannotBe(t *testing.T) {
 }
 
 func TestThreadsInAProjectAndInItsSubfolderShareOneMirror(t *testing.T) {
+	t.Setenv("TMPDIR", "/var/tmp") // for the rig only, since commands may write all of the temporary folder
 	r := newRig(t, confinedAndAsking, map[string]string{"local/go.mod": "above\n", "local/sub/a.txt": "0\n"})
+	t.Setenv("TMPDIR", "/tmp")
 	r.addRemote("box", "", "")
 	r.write("home/projects.toml", fmt.Sprintf("[[projects]]\npath = %q\nenvironments = [{ id = 'local' }, { id = 'box', workdir = %q, mirror = true }]\n", r.path("local"), r.path("box/app")))
 	var threads []*Session
@@ -300,11 +302,22 @@ func TestThreadsInAProjectAndInItsSubfolderShareOneMirror(t *testing.T) {
 	r.write("local/sub/a.txt", "1\n")
 	r.turn("go", shell("box", "true"), done())
 
+	var asked []string
+	r.approve = func(_ context.Context, approval thread.Approval) (thread.Answer, error) {
+		asked = append(asked, approval.Changes[0].Path)
+		return thread.Answer{Decision: thread.Decline}, nil
+	}
+	r.write("box/app/above.txt", "outside the thread's folder\n")
+	r.turn("go", shell("box", "touch ."), done())
+	assert.NoFileExists(t, r.path("local/above.txt"))
+	assert.Equal(t, []string{"above.txt"}, asked)
+	require.NoError(t, os.Remove(r.path("box/app/above.txt")))
+
 	r.write("local/sub/a.txt", "2\n")
 	r.attach(threads[1])
 	assert.Contains(t, r.turn("go", shell("box", "cat sub/a.txt"), done()).LastResult(), "2\n")
 	assert.Equal(t, []string{"go.mod", "sub/a.txt", "sub/b.txt"}, r.names("box/app"))
-	assert.Empty(t, r.warnings())
+	assert.NotContains(t, r.warnings(), "Conflict")
 }
 
 func TestASmallChangeCostsAMirrorNoQuestionOfItsOwn(t *testing.T) {
@@ -318,4 +331,56 @@ func TestASmallChangeCostsAMirrorNoQuestionOfItsOwn(t *testing.T) {
 		patchOn("box", "*** Update File: a.txt\n-here\n+there"), shell("box", "cat a.txt >> b.txt"), done())
 	assert.Equal(t, "here\nmore\nthere\n", r.read("local/b.txt"))
 	assert.Equal(t, surveys, strings.Count(r.read("sent"), "mirrorSurvey"), "each command's changes came with its exit")
+}
+
+func TestAMirrorCannotHelpItselfToIgnoredFiles(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, map[string]string{"local/.gitignore": "notes/\n*.db\n", "local/notes/n": "n\n", "local/sub/x.db": "x\n"})
+	r.turn("go", shell("box", "echo build/ >> .gitignore"), done())
+	assert.Equal(t, "notes/\n*.db\nbuild/\n", r.read("local/.gitignore"), "to ignore more needs no approval")
+
+	decision, asked := thread.Decline, 0
+	r.approve = func(context.Context, thread.Approval) (thread.Answer, error) {
+		asked++
+		return thread.Answer{Decision: decision}, nil
+	}
+	r.turn("go", shell("box", "echo '*.db' > .gitignore"), shell("box", "mkdir sub; echo '!x.db' > sub/.gitignore"), done())
+	assert.Equal(t, 2, asked)
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt", "sub/.gitignore"}, r.names("box/app"))
+
+	decision = thread.Accept
+	r.turn("go", shell("box", "echo '!*.db' > sub/.gitignore"), done())
+	assert.Equal(t, "x\n", r.read("box/app/sub/x.db"))
+}
+
+func TestACopyFromAMirrorHasTheLocalChangesAndOneIntoItComesBack(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, nil)
+	reply := patchOn("local", "*** Update File: a.txt\n-a\n+patched")
+	reply.Calls = append(reply.Calls, scripted.Use("copy_files", args{"source": "box:a.txt", "destination": "box:copy.txt"}).Calls...)
+	r.turn("go", reply, done())
+	assert.Equal(t, "patched\n", r.read("local/copy.txt"))
+	assert.ElementsMatch(t, []string{"local:a.txt", "local:copy.txt"}, r.reviewed())
+}
+
+func TestWhatABackgroundCommandChangesInAMirrorComesBack(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, nil)
+	last, release := held(done())
+	turn := r.prompt("go", scripted.Use("exec_command", args{
+		"cmd": "until test -e ../go; do sleep 0.01; done; echo late > late.txt; echo finished", "environment_id": "box", "yield_time_ms": 250,
+	}), last)
+	r.awaitRequest(2)
+	r.write("box/go", "")
+	r.awaitOutput("finished")
+	release()
+	r.complete(turn)
+	assert.Equal(t, "late\n", r.read("local/late.txt"))
+	assert.Equal(t, []string{"local:late.txt"}, r.reviewed())
+}
+
+func TestAMirrorWorksWithoutLocalBeingSelected(t *testing.T) {
+	r := newRig(t, confinedAndAsking, map[string]string{"local/a.txt": "a\n"})
+	r.addRemote("box", "", "")
+	r.start(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: "box", Cwd: machine.Path(r.path("box/app")), Mirror: true}}})
+	r.turn("go", shell("box", "cp a.txt b.txt"), done())
+	assert.Equal(t, "a\n", r.read("local/b.txt"))
+	assert.Equal(t, []string{"local:b.txt"}, r.reviewed())
 }

@@ -51,6 +51,8 @@ func (o *Orchestrator) settleEdit(ctx context.Context, t *Turn, itemID string, a
 				return refused(byPolicy, planModeReason)
 			case obstacle != nil:
 				return needsApproval(obstacle.Error())
+			case a.Concern != "" && place.Profile.Confines():
+				return needsApproval(a.Concern)
 			case t.Settings.ApprovalPolicy == thread.Untrusted:
 				return needsApproval(untrustedReason)
 			default:

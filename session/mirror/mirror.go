@@ -43,6 +43,8 @@ type Mirror struct {
 // Ends are the two sides of a Mirror, under one turn's rules.
 type Ends struct {
 	Here, There *envs.Place // the folders are their Cwd
+	// Local is where the thread works here, which may be below Here. Edits are judged by it.
+	Local *envs.Place
 	// Source and Disk are this machine, without the editor's unsaved text.
 	Source envs.MirrorSource
 	Disk   envs.Reader

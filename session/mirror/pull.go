@@ -157,7 +157,7 @@ func (p *pull) offerAll(ctx context.Context, files []machine.SurveyedFile) (bloc
 		switch {
 		case file.Size > machine.MaxCheckpointFile:
 			p.held[heldLarge] = append(p.held[heldLarge], file)
-		case p.ends.Here.Profile.CheckWrite(file.Name.In(p.ends.Here.Cwd)) == nil:
+		case !isIgnoreFile(string(file.Name)) && p.ends.Here.Profile.CheckWrite(file.Name.In(p.ends.Here.Cwd)) == nil:
 			free = append(free, file)
 		default:
 			protected = append(protected, file)
@@ -322,7 +322,7 @@ func (p *pull) take(ctx context.Context, offered []machine.SurveyedFile, allowed
 	}
 	p.held[heldDeclined] = append(p.held[heldDeclined], declined...)
 	for name := range shared {
-		p.rulesChanged = p.rulesChanged || path.Base(string(name)) == ".gitignore"
+		p.rulesChanged = p.rulesChanged || isIgnoreFile(string(name))
 	}
 	p.generation++
 	return p.state.add(record{Shared: shared})

@@ -107,7 +107,11 @@ func (s *TurnEnvironmentSnapshot) Place(selection thread.Selection, info machine
 
 // Opened returns one of the turn's places with further folders. The turn's own stays as it is.
 func (s *TurnEnvironmentSnapshot) Opened(place *envs.Place, opened Openings) *envs.Place {
-	selection, _ := Find(s.Selections(), place.ID)
+	selection, selected := Find(s.Selections(), place.ID)
+	if !selected { // local, as the source of a mirror
+		selection.EnvironmentID = place.ID
+		selection.Config, _ = s.version.ConfigOf(place.ID)
+	}
 	selection.Cwd = place.Cwd
 	return s.version.placeWith(selection, place.Files, place.Info, opened)
 }

@@ -44,6 +44,8 @@ type EditFiles struct {
 	Changes []thread.FileChange
 	// Paths are all that would be written or removed, with links resolved.
 	Paths []machine.Path
+	// Concern, if set, is why it needs approval wherever there is a sandbox.
+	Concern string
 }
 
 // CopyFiles copies a file or a folder to Place.

@@ -30,7 +30,7 @@ var suites = []struct {
 
 var checkoutFiles = flag.Int("files", 30_000, "how many files the checkout suite's project has")
 
-var forwardMB = flag.Int("forward-mb", 500, "how much the ports suite moves each way")
+var forwardMB = flag.Int("forward-mb", 200, "how much the ports suite moves each way")
 
 var copyMB = flag.Int("copy-mb", 1000, "the size of the copies suite's large file")
 

@@ -42,7 +42,7 @@ func wrapInSeatbelt(cmd *exec.Cmd, c *Confinement) error {
 	if c.gate != nil {
 		port = c.gate.address.Port
 	}
-	cmd.Args = slices.Concat([]string{seatbeltProgram}, seatbeltOptions(c.layout, c.network, port, findServers(netstat)), []string{"--", cmd.Path}, cmd.Args[1:])
+	cmd.Args = slices.Concat([]string{seatbeltProgram}, seatbeltOptions(c.profile.WithAbsentTriggers(c.layout), c.network, port, findServers(netstat)), []string{"--", cmd.Path}, cmd.Args[1:])
 	cmd.Path = seatbeltProgram
 	return nil
 }

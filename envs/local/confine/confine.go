@@ -46,6 +46,7 @@ func Probe(name string) machine.SandboxSupport {
 // nil, which stands for none.
 type Confinement struct {
 	backend string
+	profile sandbox.Profile // resolved
 	layout  sandbox.Layout
 	network sandbox.Reach
 	sockets []machine.Path
@@ -108,6 +109,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 		if failed != nil {
 			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !slices.Contains(failed.sockets, socket) })
 		}
+		c.profile = p
 		c.layout, err = p.Layout(c.sockets)
 		return err
 	})

@@ -1,7 +1,6 @@
 package confine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,9 +33,6 @@ const (
 		ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym | ll.AccessFSRefer
 )
 
-// devices can be written by every command.
-var devices = []machine.Path{"/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"}
-
 // landlock confines a command without namespaces, at the given version of the
 // kernel's interface. What that version cannot express is left to a supervisor.
 type landlock int
@@ -67,7 +63,7 @@ func (abi landlock) backend() *backend {
 
 func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Localhost) error {
 	config := supervisor.Config{
-		Layout: withSharedMemory(c.layout), Devices: devices, GuardSignals: abi < abiScopes,
+		Layout: c.profile.WithAbsentTriggers(c.layout), GuardSignals: abi < abiScopes,
 		Network: c.network, Localhost: localhost, Unprivileged: withoutCapabilities, BindBelow: bindBelow,
 	}
 	config.Delegated, config.GuardReads = delegate(config.Layout)
@@ -88,7 +84,7 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Lo
 		return err
 	}
 	rulesetFD := c.inherit(cmd, os.NewFile(uintptr(ruleset), "landlock"))
-	if err := grantLayout(ruleset, config.Layout, config.Delegated); err != nil {
+	if err := grantLayout(ruleset, config.Layout, config.Delegated, c.profile.DenyRead); err != nil {
 		return err
 	}
 
@@ -121,17 +117,6 @@ func (abi landlock) bans() (rules []seccomp.Rule) {
 	return rules
 }
 
-// withSharedMemory makes /dev/shm writable, which semaphores need.
-func withSharedMemory(l sandbox.Layout) sandbox.Layout {
-	const dir = "/dev/shm"
-	if r := l.RuleFor(dir); r.Access != sandbox.CanRead || r.Path == dir {
-		return l
-	}
-	l = append(slices.Clone(l), sandbox.Rule{Path: dir, Access: sandbox.CanWrite, Kind: fs.ModeDir})
-	slices.SortStableFunc(l, func(a, b sandbox.Rule) int { return cmp.Compare(len(a.Path), len(b.Path)) })
-	return l
-}
-
 // delegate returns the writable folders that hold an exception, which Landlock
 // cannot express, and whether any such exception is a hidden path.
 func delegate(l sandbox.Layout) (dirs []machine.Path, hides bool) {
@@ -155,22 +140,31 @@ func delegate(l sandbox.Layout) (dirs []machine.Path, hides bool) {
 
 // grantLayout adds a layout to a ruleset. A delegated folder gets no right to write.
 // All of it can be read, or the programs that a command builds there could not be run.
-func grantLayout(ruleset int, l sandbox.Layout, delegated []machine.Path) error {
+// The exception is a hidden program of the user's, which could be read from memory once it ran.
+func grantLayout(ruleset int, l sandbox.Layout, delegated []machine.Path, denyRead []string) error {
 	isDelegated := func(path machine.Path) bool {
 		return slices.ContainsFunc(delegated, func(dir machine.Path) bool { return dir.Contains(path) })
 	}
 	g := granter{ruleset: ruleset}
 	for _, r := range l {
-		if r.Access == sandbox.Hidden && !isDelegated(r.Path) {
+		if r.Access != sandbox.Hidden {
+			continue
+		}
+		isUsers := r.Store || sandbox.Profile{DenyRead: denyRead}.CheckRead(r.Path) != nil
+		if !isDelegated(r.Path) || isUsers && holdsProgram(r.Path) {
 			g.hidden = append(g.hidden, r.Path)
 		}
 	}
-	err := g.grant("/", readRights)
-	for _, device := range devices {
-		err = errors.Join(err, g.grant(device, writeRights))
+	outsideDevices := g
+	if l.RuleFor(supervisor.DeviceFolder).Access != sandbox.CanWrite {
+		outsideDevices.hidden = append(slices.Clone(g.hidden), supervisor.DeviceFolder)
+	}
+	err := outsideDevices.grant("/", readRights)
+	for _, device := range supervisor.Devices {
+		err = errors.Join(err, g.grant(device, readRights|writeRights))
 	}
 	for i, r := range l {
-		if r.Access != sandbox.Hidden && l[:i].RuleFor(r.Path).Access == sandbox.Hidden {
+		if r.Access != sandbox.Hidden && (l[:i].RuleFor(r.Path).Access == sandbox.Hidden || supervisor.DeviceFolder.Contains(r.Path)) {
 			err = errors.Join(err, g.grant(r.Path, readRights))
 		}
 		if r.Access == sandbox.CanWrite && !isDelegated(r.Path) {

@@ -21,6 +21,8 @@ func seccompFilter(network sandbox.Reach, more []seccomp.Rule) []unix.SockFilter
 		seccomp.Ban(call.HasAny(x32Calls)),
 		seccomp.Ban(call.Is(unix.SYS_IO_URING_SETUP)), // its operations are not filtered
 		seccomp.Ban(call.Is(unix.SYS_KEYCTL)),         // the user's keyrings
+		seccomp.Ban(call.Is(unix.SYS_ADD_KEY)),
+		seccomp.Ban(call.Is(unix.SYS_REQUEST_KEY)),
 		seccomp.Ban(call.Is(unix.SYS_IOCTL), seccomp.Argument(1).Is(unix.TIOCSTI)),
 		seccomp.Ban(call.Is(unix.SYS_IOCTL), seccomp.Argument(1).Is(unix.TIOCLINUX)),
 	}

@@ -15,7 +15,7 @@ func (c *call) changeable(r reference) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !f.isNameless() && !c.canWrite(f.path) {
+	if !f.isNameless() && !c.canWrite(f) {
 		return "", unix.EACCES
 	}
 	return f.handle(), nil

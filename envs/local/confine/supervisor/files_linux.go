@@ -14,17 +14,25 @@ import (
 // The calls here continue unless they are allowed and touch a delegated folder.
 // Landlock then refuses or runs them, with the error that the caller expects.
 
-func (s *supervisor) canWrite(path machine.Path) bool {
-	return s.lookup.Access(path) == sandbox.CanWrite
+func (s *supervisor) canWrite(f file) bool {
+	if s.inSharedMemory(f.path) {
+		return s.hasMade(&f.stat)
+	}
+	return s.lookup.Access(f.path) == sandbox.CanWrite
 }
 
 // canChange reports whether an entry may be made, removed or replaced.
 func (s *supervisor) canChange(e entry) bool {
-	return s.canWrite(e.dir.path) && s.canWrite(e.path) && !s.lookup.IsPinned(e.path)
+	if s.inSharedMemory(e.path) {
+		return s.canChangeShared(e) && !s.lookup.IsPinned(e.path)
+	}
+	return s.canWrite(e.dir) && s.lookup.Access(e.path) == sandbox.CanWrite && !s.lookup.IsPinned(e.path)
 }
 
+// isDelegated reports whether Landlock leaves any of the paths to us.
 func (s *supervisor) isDelegated(paths ...machine.Path) bool {
-	return slices.ContainsFunc(s.Delegated, func(dir machine.Path) bool { return slices.ContainsFunc(paths, dir.Contains) })
+	return slices.ContainsFunc(paths, s.inDeviceFolder) ||
+		slices.ContainsFunc(s.Delegated, func(dir machine.Path) bool { return slices.ContainsFunc(paths, dir.Contains) })
 }
 
 // delegatedEntry returns the entry that r names if it is for us to change, and otherwise errContinue.
@@ -51,14 +59,19 @@ func (c *call) create(mode uint32, makeFile func(mode uint32) error, find func()
 	if err := makeFile(mode); err != nil || mode&ownUmask() == 0 {
 		return err
 	}
-	if f, err := find(); err == nil && c.canWrite(f.path) {
+	if f, err := find(); err == nil && c.canWrite(f) {
 		_ = unix.Chmod(f.handle(), f.stat.Mode|mode&ownUmask()) // not every disk has modes
 	}
 	return nil
 }
 
 func (c *call) createEntry(e entry, mode uint32, makeFile func(mode uint32) error) error {
-	return c.create(mode, makeFile, func() (file, error) { return c.walk(e.dir.fd, e.name, false) })
+	return c.create(mode, func(mode uint32) (err error) {
+		if err = makeFile(mode); err == nil {
+			c.noteEntry(e)
+		}
+		return err
+	}, func() (file, error) { return c.walk(e.dir.fd, e.name, false) })
 }
 
 func (c *call) mkdir(r reference, mode uint32) error {
@@ -89,13 +102,19 @@ func (c *call) symlink(r reference) error {
 	if err != nil {
 		return err
 	}
-	return unix.Symlinkat(target, e.dir.fd, e.name)
+	if err = unix.Symlinkat(target, e.dir.fd, e.name); err == nil {
+		c.noteEntry(e)
+	}
+	return err
 }
 
 func (c *call) unlink(r reference, flags int) error {
 	e, err := c.delegatedEntry(r)
 	if err != nil {
 		return err
+	}
+	if c.isVacantShared(e) {
+		return errContinue
 	}
 	return unix.Unlinkat(e.dir.fd, e.name, flags)
 }
@@ -112,6 +131,12 @@ func (c *call) rename(from, to reference, flags int) error {
 	// A whiteout is a device.
 	if !c.isDelegated(source.path, target.path) || !c.canChange(source) || !c.canChange(target) || flags&unix.RENAME_WHITEOUT != 0 {
 		return errContinue
+	}
+	if c.isVacantShared(source) {
+		return errContinue
+	}
+	if c.isVacantShared(target) {
+		flags |= unix.RENAME_NOREPLACE
 	}
 	return unix.Renameat2(source.dir.fd, source.name, target.dir.fd, target.name, uint(flags))
 }
@@ -130,7 +155,7 @@ func (c *call) link(from, to reference, flags int) error {
 		return err
 	case !c.isDelegated(source.path, target.path) || !c.canChange(target):
 		return errContinue
-	case !c.canWrite(source.path): // the new name would make it writable; with this error, programs copy it
+	case !c.canWrite(source): // the new name would make it writable; with this error, programs copy it
 		return unix.EXDEV
 	}
 	return unix.Linkat(unix.AT_FDCWD, source.handle(), target.dir.fd, target.name, unix.AT_SYMLINK_FOLLOW)
@@ -141,7 +166,7 @@ func (c *call) truncate() error {
 	if err != nil {
 		return err
 	}
-	if !c.isDelegated(f.path) || !c.canWrite(f.path) {
+	if !c.isDelegated(f.path) || !c.canWrite(f) {
 		return errContinue
 	}
 	return unix.Truncate(f.handle(), int64(c.rawArguments[1]))

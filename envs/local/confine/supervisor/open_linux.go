@@ -2,11 +2,7 @@ package supervisor
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +17,12 @@ const (
 )
 
 func (c *call) open(r reference, flags int, mode uint32) error {
+	if flags&unix.O_ACCMODE == unix.O_ACCMODE { // only for ioctl, so Landlock would let it open any terminal
+		return unix.EACCES
+	}
+	if flags&(writingFlags|unix.O_CREAT) == 0 && !c.GuardReads && (r.err != nil || !c.mayNameOwnDevice(r.text)) {
+		return errContinue
+	}
 	dir, err := c.start(r)
 	if err != nil {
 		return err
@@ -73,7 +75,9 @@ func (c *call) judgeOpen(path machine.Path, flags int, allowed bool) error {
 func (c *call) openNew(dir file, name string, flags int, mode uint32) error {
 	var fd int
 	err := c.create(mode, func(mode uint32) (err error) {
-		fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode))
+		if fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode)); err == nil && sharedMemory.Contains(dir.path) {
+			c.noteMade(describe(fd))
+		}
 		return err
 	}, func() (file, error) { return describe(fd) })
 	if err != nil {
@@ -90,6 +94,9 @@ func (c *call) openExisting(f file, flags int, mode uint32) error {
 		return c.openNew(f, ".", flags, mode)
 	}
 	fd, err := c.reopen(f, flags&^unix.O_NOFOLLOW|ourFlags)
+	if err == nil && f.makesTerminals() {
+		err = c.terminals.addPeer(fd)
+	}
 	if err != nil {
 		return err
 	}
@@ -104,10 +111,10 @@ func (c *call) mayOpen(f file, flags int) bool {
 		return false
 	case isProc(f.fd):
 		return flags&writingFlags == 0 && c.mayInspect(f)
-	case flags&writingFlags == 0 || access == sandbox.CanWrite:
-		return true
+	case c.inDeviceFolder(f.path):
+		return c.mayOpenInDeviceFolder(f, flags)
 	default:
-		return f.kind() == unix.S_IFCHR && slices.ContainsFunc(c.Devices, func(device machine.Path) bool { return device.Contains(f.path) })
+		return flags&writingFlags == 0 || access == sandbox.CanWrite
 	}
 }
 
@@ -161,24 +168,8 @@ func (c *call) awaitWriter(fifo int) error {
 	})
 }
 
-// terminal returns the path of the caller's controlling terminal.
-func (c *call) terminal() (string, error) {
-	const pseudoTerminals = 136 // their major number
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(int(c.thread)) + "/stat")
-	if err != nil {
-		return "", err
-	}
-	var state string
-	var parent, group, session, device uint64
-	afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
-	if _, err := fmt.Sscan(afterName, &state, &parent, &group, &session, &device); err != nil || unix.Major(device) != pseudoTerminals {
-		return "", unix.ENXIO
-	}
-	return fmt.Sprint("/dev/pts/", unix.Minor(device)), nil
-}
-
-// execute refuses to run a hidden program. No other process can make this call for
-// the caller, so it is the one check that a determined command can get past.
+// execute refuses to run a hidden file. No other process can make this call for the caller, so a determined
+// command can get past this check. Landlock then stops a compiled program, and a script's interpreter cannot open it.
 func (c *call) execute(r reference) error {
 	if f, err := c.file(r); err == nil && c.lookup.Access(f.path) == sandbox.Hidden {
 		return unix.EACCES

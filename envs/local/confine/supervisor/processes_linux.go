@@ -12,7 +12,14 @@ import (
 // setsid notes a session of the command's. Nothing can join a session from outside,
 // so sessions tell its processes from the user's, even once their parents have gone.
 func (c *call) setsid() error {
-	c.sessions.Store(c.status().process(), true)
+	process := c.status().process()
+	c.sessions.Store(process, true)
+	// The first call, from Attach, also shows which terminal the command was given.
+	if session, _ := unix.Getsid(process); session == process {
+		if path, err := c.terminal(); err == nil {
+			_ = c.terminals.add(path) // without it, only /dev/tty opens
+		}
+	}
 	return errContinue
 }
 
@@ -57,24 +64,43 @@ func (c *call) owns(pid int) bool {
 // onProcess handles a call whose argument n names a process or, if negative, a group.
 // That is in a register, which the caller cannot change, so the call can continue.
 func onProcess(n int) handler {
+	return func(c *call) error { return c.reach(c.argument(n)) }
+}
+
+// onPriority handles a call whose first argument says what the second names. The
+// value for a process is followed by that for a group, and that for all of a user's.
+func onPriority(process int) handler {
 	return func(c *call) error {
-		target := c.argument(n)
-		switch {
-		case target == 0: // the caller's own group
-			return errContinue
-		case target == -1: // everything
-			return unix.EPERM
+		switch target := c.argument(1); {
 		case target < 0:
-			target = memberOf(-target)
-		}
-		if c.owns(target) {
-			return errContinue
-		}
-		if _, err := unix.Getsid(target); err != nil {
 			return unix.ESRCH
+		case c.argument(0) == process:
+			return c.reach(target)
+		case c.argument(0) == process+1:
+			return c.reach(-target)
+		default:
+			return unix.EPERM
 		}
-		return unix.EPERM
 	}
+}
+
+// reach lets a call continue if its target, given as to kill, is the command's.
+func (c *call) reach(target int) error {
+	switch {
+	case target == 0: // the caller's own group
+		return errContinue
+	case target == -1: // everything
+		return unix.EPERM
+	case target < 0:
+		target = memberOf(-target)
+	}
+	if c.owns(target) {
+		return errContinue
+	}
+	if _, err := unix.Getsid(target); err != nil {
+		return unix.ESRCH
+	}
+	return unix.EPERM
 }
 
 // memberOf returns a process in a group, or -1. All of a group is in one session.

@@ -215,7 +215,10 @@ func (c *call) bindFile(sock socket, r reference) error {
 		name = string(e.path)
 	}
 	c.handOver()
-	return c.BindBelow(sock.fd, e.dir.fd, name)
+	if err = c.BindBelow(sock.fd, e.dir.fd, name); err == nil {
+		c.noteEntry(e)
+	}
+	return err
 }
 
 // listen can continue, since any socket that the command has is safe to listen on.

@@ -22,8 +22,6 @@ type Config struct {
 	Layout sandbox.Layout
 	// Delegated are the writable folders in which Landlock grants no change, because they hold exceptions.
 	Delegated []machine.Path
-	// Devices may be opened for writing, though the layout does not say so.
-	Devices []machine.Path
 	// GuardReads says that Landlock lets the command read some hidden path.
 	GuardReads bool
 	// GuardSignals says that Landlock lets the command signal any process of the user's.
@@ -46,6 +44,13 @@ type supervisor struct {
 	handlers map[uint32]handler
 	sessions sync.Map // the IDs of the command's sessions
 
+	terminals       terminals
+	made            sync.Map // the inodes that it has made in shared memory, and of its message queues
+	hasSharedMemory atomic.Bool
+	objects         sync.Map   // its ipcObjects
+	queues          sync.Map   // the names of its message queues
+	ipcMu           sync.Mutex // held while an object or a queue is made or removed
+
 	listener int
 	threads  atomic.Int32
 	stopped  *os.File // readable once the supervision is over
@@ -55,6 +60,7 @@ type supervisor struct {
 // closed. From then on, every call that needs a supervisor fails.
 func Start(config Config) (channel, stop *os.File, err error) {
 	s := &supervisor{Config: config, lookup: config.Layout.Lookup(), handlers: map[uint32]handler{}}
+	s.terminals.handles = map[machine.Path]int{}
 	for _, t := range config.traps() {
 		s.handlers[t.number] = t.handle
 	}
@@ -142,6 +148,9 @@ func (s *supervisor) serve() {
 		closeAll(s.listener)
 		_ = s.stopped.Close()
 		s.Localhost.forget(s)
+		s.terminals.close()
+		s.removeSharedMemory()
+		s.removeIPC()
 	}
 }
 

@@ -33,6 +33,7 @@ func (config Config) bans() []seccomp.Rule {
 	rules := []seccomp.Rule{
 		// Calls from setxattrat on are too new to be needed, and several change attributes.
 		seccomp.Answer(unix.ENOSYS, call.Exceeds(unix.SYS_SETXATTRAT-1)),
+		seccomp.Answer(unix.ENOSYS, call.Is(unix.SYS_OPENAT2)),
 		// With a listener of its own, a command could answer its own calls.
 		seccomp.Ban(call.Is(unix.SYS_SECCOMP), argument(1).HasAny(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 		// A process that is not dumpable could not be served, since its memory is closed to us.
@@ -55,9 +56,6 @@ func (config Config) bans() []seccomp.Rule {
 	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, setExtendedFlags, setVersion, setExt4Version, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY} {
 		rules = append(rules, seccomp.Answer(unix.EOPNOTSUPP, call.Is(unix.SYS_IOCTL), argument(1).Is(request)))
 	}
-	if len(config.Delegated) > 0 {
-		rules = append(rules, seccomp.Answer(unix.ENOSYS, call.Is(unix.SYS_OPENAT2)))
-	}
 	if config.Network != sandbox.Open { // TCP Fast Open connects without a call to connect
 		rules = append(rules,
 			seccomp.Ban(call.Is(unix.SYS_SENDTO), argument(3).HasAny(unix.MSG_FASTOPEN)),
@@ -76,7 +74,8 @@ func (config Config) bans() []seccomp.Rule {
 }
 
 func (config Config) traps() []trap {
-	traps := slices.Concat(attributeTraps(), oldAttributeTraps(), []trap{
+	traps := slices.Concat(fileTraps(), oldFileTraps(), attributeTraps(), oldAttributeTraps(), ipcTraps(), schedulingTraps(), []trap{
+		on(unix.SYS_IOCTL, (*call).openPeer, seccomp.Argument(1).Is(unix.TIOCGPTPEER)),
 		on(unix.SYS_SOCKET, (*call).socket),
 		on(unix.SYS_BIND, (*call).bind),
 		on(unix.SYS_LISTEN, (*call).listen),
@@ -85,9 +84,6 @@ func (config Config) traps() []trap {
 		on(unix.SYS_RT_SIGACTION, (*call).restartAfterChildren, seccomp.Argument(0).Is(uint32(unix.SIGCHLD)), seccomp.Argument(1).IsNot(0)),
 		on(unix.SYS_PRLIMIT64, onProcess(0), seccomp.Argument(0).IsNot(0)), // a low limit kills
 	})
-	if len(config.Delegated) > 0 {
-		traps = slices.Concat(traps, config.fileTraps(), config.oldFileTraps())
-	}
 	if config.GuardReads {
 		traps = append(traps,
 			on(unix.SYS_EXECVE, func(c *call) error { return c.execute(c.path(0)) }),
@@ -101,6 +97,15 @@ func (config Config) traps() []trap {
 			on(unix.SYS_RT_SIGQUEUEINFO, onProcess(0)),
 			on(unix.SYS_RT_TGSIGQUEUEINFO, onProcess(0)),
 			on(unix.SYS_FCNTL, onProcess(2), seccomp.Argument(1).Is(unix.F_SETOWN)))
+	}
+	return traps
+}
+
+func schedulingTraps() []trap {
+	const ioPriorityOfProcess = 1
+	traps := []trap{on(unix.SYS_SETPRIORITY, onPriority(unix.PRIO_PROCESS)), on(unix.SYS_IOPRIO_SET, onPriority(ioPriorityOfProcess))}
+	for _, number := range []uint32{unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETATTR} {
+		traps = append(traps, on(number, onProcess(0), seccomp.Argument(0).IsNot(0)))
 	}
 	return traps
 }
@@ -123,8 +128,8 @@ func attributeTraps() []trap {
 	}
 }
 
-func (config Config) fileTraps() []trap {
-	return append(config.openTraps(unix.SYS_OPENAT, 2, func(c *call) error { return c.open(c.pathAt(0), c.argument(2), c.mode(3)) }),
+func fileTraps() []trap {
+	return append(openTraps(unix.SYS_OPENAT, 2, func(c *call) error { return c.open(c.pathAt(0), c.argument(2), c.mode(3)) }),
 		on(unix.SYS_TRUNCATE, (*call).truncate),
 		on(unix.SYS_MKDIRAT, func(c *call) error { return c.mkdir(c.pathAt(0), c.mode(2)) }),
 		on(unix.SYS_MKNODAT, func(c *call) error { return c.mknod(c.pathAt(0), c.mode(2)) }),
@@ -137,11 +142,10 @@ func (config Config) fileTraps() []trap {
 }
 
 // openTraps spares the calls whose flags show that they need no supervision.
-func (config Config) openTraps(number uint32, flagsArgument int, handle handler) []trap {
+func openTraps(number uint32, flagsArgument int, handle handler) []trap {
 	flags := seccomp.Argument(flagsArgument)
-	traps := []trap{on(number, handle, flags.HasAny(writingFlags|unix.O_CREAT), flags.Is(0).Masked(unix.O_PATH))}
-	if config.GuardReads {
-		traps = append(traps, on(number, handle, flags.Is(0).Masked(unix.O_PATH|unix.O_DIRECTORY)))
+	return []trap{
+		on(number, handle, flags.HasAny(writingFlags|unix.O_CREAT), flags.Is(0).Masked(unix.O_PATH)),
+		on(number, handle, flags.Is(0).Masked(unix.O_PATH|unix.O_DIRECTORY)),
 	}
-	return traps
 }

@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, interop, ssh, live, sandbox, toolchains]
+  build-tags: [caseless, containers, faults, interop, live, sandbox, ssh, toolchains]
 
 linters:
   default: standard

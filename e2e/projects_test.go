@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -89,12 +91,12 @@ func TestRemovingAMachineKeepsTheRestOfBothFiles(t *testing.T) {
 // twoMachines has machines that leave a file named after them when they are dialled.
 func twoMachines(t *testing.T, projects string) stage.Plan {
 	far := testrig.Dir(t, map[string]string{"mine/AGENTS.md": "", "shared/AGENTS.md": "", "named/f": ""})
-	var entries string
+	var entries strings.Builder
 	for _, id := range []string{"devbox", "prod"} {
 		launch := "touch {{dir:local}}/../" + id + "-dialled; HOME=" + far + " exec " + testrig.Binary(t) + " exec-server"
-		entries += "[[environments]]\nid = '" + id + "'\nworkdir = '~/shared'\nprogram = 'sh'\nargs = ['-c', '" + launch + "']\n"
+		fmt.Fprintf(&entries, "[[environments]]\nid = '%s'\nworkdir = '~/shared'\nprogram = 'sh'\nargs = ['-c', '%s']\n", id, launch)
 	}
-	return stage.Plan{Config: "sandbox_mode = 'danger-full-access'", Home: stage.Files{"environments.toml": entries, "projects.toml": projects}}
+	return stage.Plan{Config: "sandbox_mode = 'danger-full-access'", Home: stage.Files{"environments.toml": entries.String(), "projects.toml": projects}}
 }
 
 func TestAThreadGetsItsDeepestProjectAndDialsNoOtherMachine(t *testing.T) {
@@ -127,7 +129,7 @@ func TestAMistakeInProjectsNamesItsLine(t *testing.T) {
 		"version = 2": "newer release",
 		"[[projects]]\npath = 'app'\nenvironments = []":                           `:2: projects.path: "app" must begin with / or ~/`,
 		"[[projects]]\npath = '/a'":                                               "needs a list of environments",
-		"[[projects]]\npath = '/a'\nenviroments = []":                             `did you mean "environments"`,
+		"[[projects]]\npath = '/a'\nenvironmentz = []":                            `did you mean "environments"`,
 		"[[projects]]\npath = '/a'\nenvironments = [{ id = 'x', mirror = true }]": ":3: projects.environments: the mirror on x needs a workdir",
 	} {
 		testrig.WriteFile(t, l.home+"/config/projects.toml", text)

@@ -35,10 +35,11 @@ func (t *takebacks) add(message string) {
 func (t *takebacks) take() (lines []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.untold) > 0 {
-		lines, t.untold = append(t.untold, takebackAdvice), nil
+	if len(t.untold) == 0 {
+		return nil
 	}
-	return lines
+	lines, t.untold = t.untold, nil
+	return append(lines, takebackAdvice)
 }
 
 func (c *watchedCommand) TakenBack(files []machine.Takeback) {

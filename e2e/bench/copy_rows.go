@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -76,11 +77,11 @@ func (c *contender) timeCopy(label string, ssh []string, source string) {
 	seconds, megabytes := run(c.binary, "cp", source, "far:"+destination)
 	c.note(label+" (s)", seconds)
 	c.note(label+": peak RSS of cp (MB)", megabytes)
-	shell := ""
+	var shell []string
 	for _, word := range ssh {
-		shell += strconv.Quote(word) + " "
+		shell = append(shell, strconv.Quote(word))
 	}
-	seconds, _ = run("rsync", "-a", "-e", shell, source, "far:"+filepath.Dir(destination))
+	seconds, _ = run("rsync", "-a", "-e", strings.Join(shell, " "), source, "far:"+filepath.Dir(destination))
 	c.note(label+": rsync (s)", seconds)
 }
 

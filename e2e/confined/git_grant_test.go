@@ -242,7 +242,7 @@ func TestGitDoesNotCommitAHiddenFolderAsDeleted(t *testing.T) {
 }
 
 func TestARepositoryThatHoldsTheHomeFolderIsNeverOffered(t *testing.T) {
-	inCheckouts(t, func(t *testing.T, c checkout) {
+	inCheckouts(t, func(_ *testing.T, c checkout) {
 		c.user("rm -rf .git && git init -q " + c.Root)
 		c.decline(editortest.Exec(c.id, "touch ../made"), "outside")
 		c.decline(editortest.Exec(c.id, "git add ."), "outside")

@@ -168,7 +168,7 @@ func TestACopyOutlivesItsLinkAndSparesWhatTheUserDoesMeanwhile(t *testing.T) {
 			}))
 			w.End()
 			require.Contains(t, w.LastRequest().LastResult(), "2 files, 10.9 MB")
-			assert.Equal(t, len(w.Read(w.other().id+":data/big")), len(w.Read(id+":data/big")))
+			assert.Zero(t, strings.Compare(w.Read(w.other().id+":data/big"), w.Read(id+":data/big")))
 
 			assert.Empty(t, undo(w.Editor, "").Conflicts)
 			assert.Equal(t, []string{"notes"}, slices.Collect(maps.Keys(w.tree())))

@@ -144,12 +144,12 @@ func randomScript(random *rand.Rand) string {
 		"mkdir -p $1", "mkdir -p -m $4 $1", "mkdir -p $(dirname $1); echo $3 >$1", "echo $3 >>$1", "rm -rf $1", "rm -rf ${1%%/*}",
 		"mv $1 $2", "mv ${1%%/*} $2", "mv ${1%%/*} ${2%%/*}", "chmod $4 $1", "chmod $4 ${1%%/*}", "ln -s nowhere/$3 $1",
 	}
-	script := "exec 2>/dev/null"
+	script := []string{"exec 2>/dev/null"}
 	for range 1 + random.IntN(5) {
 		mode := []string{"700", "750", "755", "1777"}[random.IntN(4)]
-		script += fmt.Sprintf("; set -- %s %s %d %s; %s", name(), name(), random.IntN(4), mode, actions[random.IntN(len(actions))])
+		script = append(script, fmt.Sprintf("set -- %s %s %d %s", name(), name(), random.IntN(4), mode), actions[random.IntN(len(actions))])
 	}
-	return script + "; echo >>log" // so that each turn has something to undo
+	return strings.Join(script, "; ") + "; echo >>log" // so that each turn has something to undo
 }
 
 func TestUndoAndRedoRestoreEveryByteAndModeOfRandomCommands(t *testing.T) {

@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,9 +57,7 @@ const untilGo = "until [ -e go ]; do sleep .02; done; "
 // detached is a call that starts a job. It notes its own process and its keeper, the host's child.
 func (r jobRig) detached(script string, more map[string]any) scripted.Reply {
 	arguments := map[string]any{"cmd": "echo $$ $PPID >new; mv new pids; " + script, "environment_id": r.id, "detach": true, "yield_time_ms": 250}
-	for name, value := range more {
-		arguments[name] = value
-	}
+	maps.Copy(arguments, more)
 	return scripted.Use("exec_command", arguments)
 }
 

@@ -275,13 +275,15 @@ func (c *Console) verdict(item thread.Item) {
 	if item.Status == thread.Completed {
 		style, mark, words = green, "✓ ", "done"
 	}
-	if command := item.Command; command != nil && item.Status == thread.Interrupted {
+	switch command := item.Command; {
+	case command == nil:
+	case item.Status == thread.Interrupted:
 		style, words = yellow, "stopped"
-	} else if command != nil && command.Detached && command.ExitCode == nil && item.Status == thread.Completed {
+	case command.Detached && command.ExitCode == nil && item.Status == thread.Completed:
 		words = "runs on"
-	} else if command != nil && command.Signal != "" {
+	case command.Signal != "":
 		words = "ended by " + command.Signal
-	} else if command != nil && command.ExitCode != nil {
+	case command.ExitCode != nil:
 		if words = fmt.Sprint("exit ", *command.ExitCode); *command.ExitCode != 0 {
 			style, mark = red, "✗ "
 		}

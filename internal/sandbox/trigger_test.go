@@ -15,13 +15,13 @@ import (
 
 func TestSettingsAreKnownByNameAndInstructionsStayEditable(t *testing.T) {
 	p := New(Options{Mode: WorkspaceWrite, Cwd: "/src/.claude/ws"}, laptop)
-	for _, name := range strings.Fields(`.vscode/tasks.json .VSCode/Settings.json a/b/.vscode/mcp.json x.code-workspace .nvim.lua .idea/a/b.xml
+	for name := range strings.FieldsSeq(`.vscode/tasks.json .VSCode/Settings.json a/b/.vscode/mcp.json x.code-workspace .nvim.lua .idea/a/b.xml
 		.claude/settings.local.json .claude/hooks/a.sh .claude/agents/a.md .claude/worktrees/w/.mcp.json .codex/rules/a.rules .cursor/hooks.json
 		.github/hooks/a.json opencode.json mise.local.toml .config/mise/config.toml .husky/pre-commit bare/HEAD`) {
 		assert.ErrorIs(t, p.CheckWrite(p.Cwd.Resolve(name)), ErrTrigger, name)
 		assert.NoError(t, p.Granting(p.Cwd.Resolve(name)).CheckWrite(p.Cwd.Resolve(name)), name)
 	}
-	for _, name := range strings.Fields(`.vscode/extensions.json .vscode/launch.json AGENTS.md .claude/CLAUDE.md .claude/skills/a/run.sh
+	for name := range strings.FieldsSeq(`.vscode/extensions.json .vscode/launch.json AGENTS.md .claude/CLAUDE.md .claude/skills/a/run.sh
 		.claude/worktrees/w/main.go .cursor/rules/a.mdc .github/workflows/ci.yml .envrc promise.toml src/hooks/a.ts config`) {
 		assert.NoError(t, p.CheckWrite(p.Cwd.Resolve(name)), name)
 	}

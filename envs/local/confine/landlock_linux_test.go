@@ -93,7 +93,10 @@ var attempts = map[string]func(args []string) error{
 	},
 	// It opens a path that another thread keeps changing, and prints what it reads or writes "x".
 	"race": func(args []string) error {
-		flags, _ := strconv.Atoi(args[0])
+		flags, err := strconv.Atoi(args[0])
+		if err != nil {
+			return err
+		}
 		path := make([]byte, 64)
 		go func() {
 			for {

@@ -48,11 +48,12 @@ func (n *sharedNetwork) listenOn(port uint16) (found []*net.TCPListener, _ error
 	config := net.ListenConfig{Control: n.swapSocket}
 	for i, host := range forward.Localhost {
 		listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(host, port).String())
-		if err == nil {
+		switch {
+		case err == nil:
 			found = append(found, listener.(*net.TCPListener))
-		} else if i == 0 {
+		case i == 0:
 			return nil, err
-		} else if errors.Is(err, syscall.EADDRINUSE) {
+		case errors.Is(err, syscall.EADDRINUSE):
 			return nil, errors.Join(err, found[0].Close())
 		}
 	}

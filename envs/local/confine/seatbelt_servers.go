@@ -26,7 +26,7 @@ func findServers(netstat func() ([]byte, error)) *servers {
 	if err != nil {
 		return nil
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	socket, err := net.Listen("unix", dir+"/s")
 	if err != nil {
 		return nil

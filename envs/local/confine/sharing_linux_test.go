@@ -69,7 +69,7 @@ func TestSharedMemoryIsTheCommandsOwn(t *testing.T) {
 	withExceptions(t, func(r *rig) {
 		theirs := fmt.Sprint("/dev/shm/confine-test-", os.Getpid())
 		testrig.WriteFile(r, theirs, "theirs")
-		defer os.Remove(theirs)
+		defer func() { _ = os.Remove(theirs) }()
 		own := theirs + "-own"
 		r.env = append(r.env, "THEIRS="+theirs, "OWN="+own)
 		r.cannot("cat $THEIRS", "rm $THEIRS", "chmod 666 $THEIRS", "mv $THEIRS $OWN-1", "ln $THEIRS $OWN-2", "$SELF try truncate $THEIRS")

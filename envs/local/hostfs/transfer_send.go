@@ -64,7 +64,7 @@ func (l *lister) add(name transfer.Name) error {
 }
 
 func (l *lister) addAll() error {
-	for i := 0; i < len(l.Entries); i++ {
+	for i := 0; i < len(l.Entries); i++ { //nolint:intrange // the list grows as it is walked
 		folder := l.Entries[i]
 		if folder.Kind != transfer.Folder {
 			continue

@@ -37,7 +37,7 @@ func Try(ctx context.Context, start Starter, backend string) ([]machine.SandboxF
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	r := rig{start: start, dir: string(sandbox.FollowLinks(machine.Path(dir))), token: rand.Text()}
 	work, hidden, socket := r.dir+"/work", r.dir+"/private/hidden", r.dir+"/work/yours.sock"
 	if err := errors.Join(os.Mkdir(work, 0o700), os.Mkdir(filepath.Dir(hidden), 0o700), os.WriteFile(hidden, []byte(r.token), 0o600)); err != nil {

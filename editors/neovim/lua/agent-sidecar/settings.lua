@@ -265,7 +265,10 @@ function M.environments(words)
     if cwd and vim.startswith(cwd, '~/') then
       return { environmentId = id, belowHome = './' .. cwd:sub(3), config = selection.config }
     elseif cwd and not vim.startswith(cwd, '/') then
-      task.fail('The folder in "%s" must be an absolute path on that machine, or begin with ~/.', word)
+      task.fail(
+        'The folder in "%s" must be an absolute path on that machine, or begin with ~/.',
+        word
+      )
     end
     return cwd and { environmentId = id, cwd = vim.uri_from_fname(cwd), config = selection.config }
       or selection

@@ -106,9 +106,7 @@ export async function pickEnvironments(ctx: Ctx): Promise<void> {
     picker.items = ctx.environments.value.map(({ id, status, error }) => ({
       id,
       label: `$(${statusIcons[status]}) ${row(id)}`,
-      description: [status, id === before[0] && "primary", row(folderOf(selectionOf(id)))]
-        .filter(Boolean)
-        .join(" · "),
+      description: [status, id === before[0] && "primary", row(folderOf(selectionOf(id)))].filter(Boolean).join(" · "),
       detail: row(error ?? ""),
       buttons: id === before[0] ? [] : [button("star-empty", "Make primary")],
     }));

@@ -34,17 +34,18 @@ func (c *call) pathAt(n int) reference {
 	return r
 }
 
-func (c *call) descriptor(n int) reference {
-	if c.argument(n) < 0 {
+// descriptor reads the first argument as an open file.
+func (c *call) descriptor() reference {
+	if c.argument(0) < 0 {
 		return reference{err: unix.EBADF}
 	}
-	return reference{dir: c.argument(n), flags: unix.AT_EMPTY_PATH}
+	return reference{dir: c.argument(0), flags: unix.AT_EMPTY_PATH}
 }
 
 // pathOrDescriptor is for the calls that take a null path for the descriptor itself.
 func (c *call) pathOrDescriptor() reference {
 	if c.rawArguments[1] == 0 {
-		return c.descriptor(0)
+		return c.descriptor()
 	}
 	return c.pathAt(0)
 }

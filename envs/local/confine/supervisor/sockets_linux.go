@@ -71,7 +71,7 @@ func (c *call) borrow(inode uint64) (socket, error) {
 
 // heldSocket returns the socket in the first argument.
 func (c *call) heldSocket() (socket, error) {
-	f, err := c.file(c.descriptor(0))
+	f, err := c.file(c.descriptor())
 	if err != nil {
 		return socket{}, err
 	}

@@ -113,18 +113,18 @@ func schedulingTraps() []trap {
 func attributeTraps() []trap {
 	const noFollow = unix.AT_SYMLINK_NOFOLLOW
 	return []trap{
-		on(unix.SYS_FCHMOD, func(c *call) error { return c.chmod(c.descriptor(0), 1) }),
+		on(unix.SYS_FCHMOD, func(c *call) error { return c.chmod(c.descriptor(), 1) }),
 		on(unix.SYS_FCHMODAT, func(c *call) error { return c.chmod(c.pathAt(0), 2) }),
 		on(unix.SYS_FCHMODAT2, func(c *call) error { return c.chmod(c.pathAt(0).with(c.argument(3)), 2) }),
-		on(unix.SYS_FCHOWN, func(c *call) error { return c.chown(c.descriptor(0), 1) }),
+		on(unix.SYS_FCHOWN, func(c *call) error { return c.chown(c.descriptor(), 1) }),
 		on(unix.SYS_FCHOWNAT, func(c *call) error { return c.chown(c.pathAt(0).with(c.argument(4)), 2) }),
 		on(unix.SYS_UTIMENSAT, func(c *call) error { return c.setTimes(c.pathOrDescriptor().with(c.argument(3)), 2, nanoseconds) }),
 		on(unix.SYS_SETXATTR, func(c *call) error { return c.setXattr(c.path(0)) }),
 		on(unix.SYS_LSETXATTR, func(c *call) error { return c.setXattr(c.path(0).with(noFollow)) }),
-		on(unix.SYS_FSETXATTR, func(c *call) error { return c.setXattr(c.descriptor(0)) }),
+		on(unix.SYS_FSETXATTR, func(c *call) error { return c.setXattr(c.descriptor()) }),
 		on(unix.SYS_REMOVEXATTR, func(c *call) error { return c.removeXattr(c.path(0)) }),
 		on(unix.SYS_LREMOVEXATTR, func(c *call) error { return c.removeXattr(c.path(0).with(noFollow)) }),
-		on(unix.SYS_FREMOVEXATTR, func(c *call) error { return c.removeXattr(c.descriptor(0)) }),
+		on(unix.SYS_FREMOVEXATTR, func(c *call) error { return c.removeXattr(c.descriptor()) }),
 	}
 }
 

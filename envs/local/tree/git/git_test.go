@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"agent-sidecar/internal/gitindex"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/internal/gitindex"
 )
 
 func sh(t *testing.T, dir, script string) string {

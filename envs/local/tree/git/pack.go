@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"strings"
 
-	"agent-sidecar/internal/gitindex"
-
 	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/gitindex"
 )
 
 // An ID names a blob. A SHA-1 is padded with zeros.

@@ -28,7 +28,7 @@ func (s *Session) Forward(ctx context.Context, ref thread.PortRef) (thread.Forwa
 	if err != nil {
 		return thread.Forward{}, err
 	}
-	request, err := ports.Prepare(ctx, machine, ref, environments.Place(selection, info).Profile)
+	request, err := ports.Prepare(ctx, machine, ref, environments.Place(selection, info).Profile.InThread(s.id))
 	if err != nil {
 		return thread.Forward{}, refuse(err)
 	} else if found, ok := s.ports.Find(request); ok {

@@ -3,8 +3,10 @@
 package confined
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,4 +96,39 @@ func TestNoConfinedCommandReachesAJobsSocket(t *testing.T) {
 			assert.Contains(t, p.jobs("attach", name), notConnected)
 		})
 	}
+}
+
+func TestAJobSharesTheLocalhostOfItsThread(t *testing.T) {
+	inProjects(t, func(p project) {
+		users, database := testrig.Serve(p.T, "127.0.0.1", "users"), testrig.Serve(p.T, "127.0.0.1", "database")
+		fetch, visits := serve(p.T)
+		earlier, jobs, later := startServer(p.T, p.Editor, p.id, "127.0.0.1"), testrig.FreePort(), testrig.FreePort()
+		get := func(port int) string { return fmt.Sprintf("curl -s localhost:%d || echo no %[1]d; ", port) }
+		name := p.detach(get(earlier)+testrig.ServerScript(p.T, fmt.Sprint("127.0.0.1:", jobs), "job"),
+			get(later)+get(database)+get(users)+"kill $!", thread.Accept)
+		assert.Contains(p, curl(p.Editor, p.id, jobs), testrig.Page+"job")
+
+		p.Kill()
+		if p.id != "local" {
+			require.NoError(p, p.StopRemote(p.id, syscall.SIGKILL))
+			require.NoError(p, p.StartRemote(testrig.Context(p.T), p.id))
+		}
+		p.Restart()
+		editortest.Call(p.Editor, wire.ThreadResume, p.Thread())
+		assert.Contains(p, curl(p.Editor, p.id, jobs), testrig.Page+"job", "under another executor")
+		assert.Contains(p, curl(p.Editor, p.id, users), "unreachable")
+		play(p.Editor, editortest.Exec(p.id, fetch), thread.Accept)
+		assert.EqualValues(p, 1, visits.Load(), "the proxy works there")
+		_, result := play(p.Editor, forwardCall(p.id, jobs, false), thread.Accept)
+		assert.Equal(p, testrig.Page+"job", testrig.Fetch(p.T, firstLine(result)))
+
+		play(p.Editor, editortest.Exec(p.id, testrig.ServerScript(p.T, fmt.Sprint("127.0.0.1:", later), "later")), thread.Decline)
+		play(p.Editor, forwardCall(p.id, database, true), thread.Accept)
+		p.user("touch go")
+		output := p.jobs("attach", name)
+		for _, want := range []string{testrig.Page + "sandbox", testrig.Page + "later", testrig.Page + "database", fmt.Sprint("no ", users)} {
+			assert.Contains(p, output, want)
+		}
+		assert.Contains(p, curl(p.Editor, p.id, later), testrig.Page+"later", "once the job has ended")
+	})
 }

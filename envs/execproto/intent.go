@@ -32,6 +32,7 @@ type intent struct {
 		Caches  bool   `json:"caches,omitzero"`
 		Proxy   bool   `json:"proxy,omitzero"`
 		Backend string `json:"backend,omitzero"`
+		Thread  string `json:"thread,omitzero"`
 
 		Home            machine.Path `json:"home,omitzero"`
 		DefaultRoot     machine.Path `json:"defaultRoot,omitzero"`
@@ -98,7 +99,7 @@ func EncodeIntent(p sandbox.Profile) (jsontext.Value, error) {
 		in.Permissions.Network = "enabled"
 	}
 	in.Extra.Caches, in.Extra.Proxy, in.Extra.Backend = p.Caches, p.Network == sandbox.Proxied, p.Backend
-	in.Extra.Home, in.Extra.DefaultRoot = p.Home, p.DefaultRoot
+	in.Extra.Home, in.Extra.DefaultRoot, in.Extra.Thread = p.Home, p.DefaultRoot, p.Thread
 	in.Extra.HideCredentials, in.Extra.AllowRead = p.HideCredentials, p.AllowRead
 	return json.Marshal(in)
 }
@@ -134,7 +135,7 @@ func (in intent) profile() (sandbox.Profile, error) {
 
 	p := sandbox.Profile{
 		Cwd: in.Cwd, Home: in.Extra.Home, DefaultRoot: in.Extra.DefaultRoot, Caches: in.Extra.Caches, Backend: in.Extra.Backend,
-		HideCredentials: in.Extra.HideCredentials, AllowRead: in.Extra.AllowRead,
+		HideCredentials: in.Extra.HideCredentials, AllowRead: in.Extra.AllowRead, Thread: in.Extra.Thread,
 	}
 	if p.HideCredentials && p.Home == "" {
 		return sandbox.Profile{}, errors.New("hideCredentials needs a home")

@@ -47,6 +47,8 @@ const (
 type Target struct {
 	Port uint16 `json:"port"`
 	Side Side   `json:"side,omitzero"`
+	// Thread says whose sandbox comes first, if there are several.
+	Thread string `json:"thread,omitzero"`
 }
 
 // A Server is what listens on a port or, if nothing does, what a command would start there.

@@ -2,10 +2,13 @@ package local
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"os"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/job"
+	"agent-sidecar/envs/local/confine"
 	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/jobhost"
 	"agent-sidecar/envs/local/loginshell"
@@ -16,7 +19,11 @@ import (
 
 // Entering here makes any program that has this machine the host of its own jobs.
 func init() {
-	jobhost.TakeOver(func() jobhost.Executor { return jobExecutor{New()} })
+	jobhost.TakeOver(func() jobhost.Executor {
+		m := New()
+		m.jobs = jobhost.Store{} // it is given its localhost, and must not ask itself
+		return jobExecutor{m}
+	})
 	guard.TellOthers = func(path machine.Path, text []byte) {
 		dirs, _ := home.Find() // without a state folder there are no jobs
 		jobhost.NewStore(dirs.State).Saved(path, text)
@@ -35,7 +42,26 @@ func (e jobExecutor) Start(ctx context.Context, cmd machine.Command, profile san
 	return p, err
 }
 
+func (jobExecutor) Join(profile sandbox.Profile, handle *os.File) (*os.File, error) {
+	if err := confine.JoinLocalhost(profile.Thread, handle); err != nil {
+		return nil, fmt.Errorf("cannot join the sandbox's localhost: %w", err)
+	}
+	return confine.LocalhostHandle(profile)
+}
+
 func (e jobExecutor) Saved(path machine.Path, text []byte) { e.guard.Saved(path, text) }
+
+// joinJobs gives the commands of a thread the localhost of those of its jobs that an earlier executor started.
+func (l *Machine) joinJobs(profile sandbox.Profile) {
+	if profile.Thread == "" || !profile.Confines() {
+		return
+	}
+	l.jobs.Localhosts(profile.Thread, func(handle *os.File) {
+		if err := confine.JoinLocalhost(profile.Thread, handle); err != nil {
+			slog.Warn("commands cannot reach a job's servers", "thread", profile.Thread, "error", err)
+		}
+	})
+}
 
 // startDetached is Start for a command that has a Job.
 func (l *Machine) startDetached(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error) {
@@ -61,6 +87,10 @@ func (l *Machine) hostJob(ctx context.Context, stream envs.Stream, params job.St
 		}
 	}
 	launch := jobhost.Launch{Job: params.Job, Command: cmd, Profile: profile, First: first}
+	l.joinJobs(profile)
+	if launch.Localhost, err = confine.LocalhostHandle(profile); err != nil {
+		return err
+	}
 	if cmd.Watch != nil {
 		watch, err := l.index.Begin(ctx, *cmd.Watch, profile)
 		if err != nil {

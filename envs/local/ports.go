@@ -26,7 +26,8 @@ func (p *process) watchPorts() {
 	go listeners.Watch(p.tree.Members, p.Gone(), func(port uint16) { p.listening <- port })
 }
 
-func locatePort(_ context.Context, stream envs.Stream, target forward.Target, profile sandbox.Profile) error {
+func (l *Machine) locatePort(_ context.Context, stream envs.Stream, target forward.Target, profile sandbox.Profile) error {
+	l.joinJobs(profile)
 	server, err := confine.Locate(target.Port, profile)
 	if err != nil {
 		return err
@@ -34,18 +35,19 @@ func locatePort(_ context.Context, stream envs.Stream, target forward.Target, pr
 	return json.MarshalWrite(stream, server)
 }
 
-func dialPort(ctx context.Context, stream envs.Stream, target forward.Target, _ sandbox.Profile) (err error) {
+func (l *Machine) dialPort(ctx context.Context, stream envs.Stream, target forward.Target, _ sandbox.Profile) (err error) {
+	l.joinJobs(sandbox.Profile{Thread: target.Thread})
 	var conn *net.TCPConn
 	where := ""
 	switch target.Side {
 	case forward.Inside:
-		conn, err = confine.Dial(ctx, target.Port)
+		conn, err = confine.Dial(ctx, target.Port, target.Thread)
 		where = " in the sandbox"
 	case forward.Outside:
 		conn, err = forward.Dial(ctx, net.Dialer{}, target.Port)
 		where = " outside the sandbox"
 	case forward.EitherSide:
-		if conn, err = confine.Dial(ctx, target.Port); errors.Is(err, syscall.ECONNREFUSED) {
+		if conn, err = confine.Dial(ctx, target.Port, target.Thread); errors.Is(err, syscall.ECONNREFUSED) {
 			conn, err = forward.Dial(ctx, net.Dialer{}, target.Port)
 		}
 	default:
@@ -111,6 +113,7 @@ func (l *Machine) listenOnPort(ctx context.Context, stream envs.Stream, params f
 		return err
 	}
 	defer outside.Close()
+	l.joinJobs(profile)
 	inside, shut, err := confine.Expose(params.Port, forward.PortOf(outside), profile)
 	if err != nil {
 		return err

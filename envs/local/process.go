@@ -36,6 +36,7 @@ func (l *Machine) Start(ctx context.Context, cmd machine.Command, profile sandbo
 			return nil, err
 		}
 	}
+	l.joinJobs(profile)
 	overseen, err := l.oversee(ctx, cmd.Watch, profile)
 	if err != nil {
 		return nil, err

@@ -44,9 +44,9 @@ func (l *Machine) service(kind envs.StreamKind) service {
 	case job.StopStream:
 		return withParams(l.jobs.Stop)
 	case forward.LocateStream:
-		return withParams(locatePort)
+		return withParams(l.locatePort)
 	case forward.DialStream:
-		return withParams(dialPort)
+		return withParams(l.dialPort)
 	case forward.ListenStream:
 		return withParams(l.listenOnPort)
 	case forward.AcceptStream:

@@ -69,6 +69,8 @@ type Profile struct {
 	Network Reach
 	// Backend insists on one kind of sandbox. Empty means the best there is.
 	Backend string
+	// Thread, if set, gives commands the localhost of that thread's jobs.
+	Thread string
 
 	disabled      bool
 	index         Index          // set by Using
@@ -84,6 +86,12 @@ func Unconfined() Profile { return Profile{disabled: true} }
 
 // Confines is false for the Unconfined profile only.
 func (p Profile) Confines() bool { return !p.disabled }
+
+// InThread returns p with that Thread.
+func (p Profile) InThread(id string) Profile {
+	p.Thread = id
+	return p
+}
 
 // Options are the user's wishes for one machine.
 type Options struct {

@@ -54,7 +54,7 @@ func describeForward(r ports.Request) (title, subject, reach string) {
 	if r.Reverse {
 		who := "every program on " + id + ", sandboxed or not and whoever runs it,"
 		if id == thread.LocalID {
-			who = "the sandboxed commands of every thread of this sidecar"
+			who = "the sandboxed commands of every thread of this sidecar, and of any that shares a job with it,"
 		}
 		return fmt.Sprintf("Let commands on %s reach port %d of your machine?", id, port),
 			fmt.Sprintf("localhost:%d on %s → localhost:%d on your machine", port, id, port),

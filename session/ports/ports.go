@@ -141,7 +141,7 @@ func (e *entry) start(ctx context.Context, warn func(string)) (err error) {
 	if r.Reverse {
 		e.carrier, err = forward.Reverse(ctx, e.machine, port, r.Profile, options)
 	} else {
-		e.carrier, err = forward.Open(e.machine, forward.Target{Port: port, Side: r.Server.Side}, options)
+		e.carrier, err = forward.Open(e.machine, forward.Target{Port: port, Side: r.Server.Side, Thread: r.Profile.Thread}, options)
 	}
 	if err != nil {
 		return err

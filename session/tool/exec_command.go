@@ -153,7 +153,9 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 		Terminal:    listed,
 		Profile:     grant.Profile,
 		Changes:     changes,
-		Spawn:       func() (envs.Process, error) { return grant.Env.Start(ctx, command, grant.Profile) },
+		Spawn: func() (envs.Process, error) {
+			return grant.Env.Start(ctx, command, grant.Profile.InThread(call.Card.turn.ThreadID))
+		},
 		Started: func(t *terminal.Terminal) {
 			shown.TerminalID = t.TerminalID
 			item.Update(func(it *thread.Item) { it.Command = new(shown) })

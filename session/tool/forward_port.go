@@ -44,7 +44,8 @@ func prepareForward(ctx context.Context, call *Call, p forwardPortParams) (Plan,
 	} else {
 		call.showUse(place.ID, fmt.Sprintf("Forward port %d", p.Port))
 	}
-	request, err := ports.Prepare(ctx, call.Streams(place.ID), thread.PortRef{EnvironmentID: place.ID, Port: p.Port, Reverse: p.Reverse}, place.Profile)
+	ref := thread.PortRef{EnvironmentID: place.ID, Port: p.Port, Reverse: p.Reverse}
+	request, err := ports.Prepare(ctx, call.Streams(place.ID), ref, place.Profile.InThread(call.Card.turn.ThreadID))
 	if err != nil {
 		return Plan{}, err
 	}

@@ -32,6 +32,7 @@ func probeBubblewrap() (*backend, error) {
 	if w.network, err = newSharedNetwork(program); err == nil {
 		b.proxy = &proxy{listen: w.network.listen}
 		if err = b.trial(); err == nil {
+			b.localhost, b.join = w.network, w.network.join
 			ownNetwork.CompareAndSwap(nil, w.network)
 			return b, nil
 		}

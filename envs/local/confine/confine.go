@@ -26,6 +26,9 @@ type backend struct {
 	proxy *proxy
 	// ownLoopback says that commands have a localhost of their own.
 	ownLoopback bool
+	// localhost, if set, can be shared with other executors. join returns this back end with one of theirs.
+	localhost localhost
+	join      func(handle *os.File) (*backend, error)
 	// sockets, if set, lists those that the back end can block only by hiding them.
 	sockets func(sandbox.Reach) []machine.Path
 	wrap    func(*exec.Cmd, *Confinement) error
@@ -73,7 +76,7 @@ func Command(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce fun
 	if !p.Confines() {
 		return nil, nil
 	}
-	b, err := findBackend(p.Backend)
+	b, err := backendFor(p)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrUnavailable, err)
 	}

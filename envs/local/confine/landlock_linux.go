@@ -52,12 +52,18 @@ func probeLandlock() (*backend, error) {
 	return b, nil
 }
 
-func (abi landlock) backend() *backend {
+func (abi landlock) backend() *backend { return abi.backendAt(supervised) }
+
+func (abi landlock) backendAt(ports supervisedPorts) *backend {
 	return &backend{
 		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Landlock},
 		proxy:          newLoopbackProxy(),
 		ownLoopback:    true,
-		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, &supervised) },
+		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, ports.Localhost) },
+		localhost:      ports,
+		join: func(handle *os.File) (*backend, error) {
+			return abi.backendAt(supervisedPorts{supervisor.JoinLocalhost(handle)}), nil
+		},
 	}
 }
 

@@ -199,9 +199,5 @@ func networkOf(process string) (*sharedNetwork, error) {
 	if err != nil {
 		return nil, err
 	}
-	owner, err := unix.IoctlRetInt(int(network.Fd()), unix.NS_GET_USERNS)
-	if err != nil {
-		return nil, errors.Join(err, network.Close())
-	}
-	return &sharedNetwork{nsenter: own.nsenter, bwrap: own.bwrap, net: network, user: os.NewFile(uintptr(owner), "user")}, nil
+	return own.adopt(network)
 }

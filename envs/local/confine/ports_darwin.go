@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"syscall"
 
@@ -21,7 +22,9 @@ func Locate(port uint16, _ sandbox.Profile) (forward.Server, error) {
 }
 
 // Dial finds no server that is known to be a confined command's.
-func Dial(context.Context, uint16) (*net.TCPConn, error) { return nil, syscall.ECONNREFUSED }
+func Dial(context.Context, uint16, string) (*net.TCPConn, error) { return nil, syscall.ECONNREFUSED }
+
+func backendOfHandle(*os.File) (*backend, error) { return nil, errors.ErrUnsupported }
 
 // Expose has nothing to do for commands whose network is open, and cannot serve the others.
 func Expose(_, _ uint16, p sandbox.Profile) (inside []*net.TCPListener, shut func(), err error) {

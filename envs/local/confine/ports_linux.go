@@ -11,13 +11,9 @@ import (
 	"syscall"
 
 	"agent-sidecar/envs/forward"
-	"agent-sidecar/envs/local/confine/supervisor"
 	"agent-sidecar/envs/local/listeners"
 	"agent-sidecar/internal/sandbox"
 )
-
-// supervised is the localhost of this executor's commands under Landlock.
-var supervised supervisor.Localhost
 
 // Locate finds what listens on a port, without connecting. A sandbox's server comes first.
 // If there is none, it describes the one that a command under p would start.
@@ -31,8 +27,10 @@ func Locate(port uint16, p sandbox.Profile) (forward.Server, error) {
 	switch {
 	case server.Listening:
 		server.Direct = slices.ContainsFunc(found, func(l listeners.Listener) bool { return l.Address.Addr() != netip.IPv6Loopback() })
-		if _, confined := supervisedServer(port); confined {
-			server.Side = forward.Inside
+		for _, l := range localhostsOf(p.Thread) {
+			if ports, ok := l.(supervisedPorts); ok && ports.server(port).IsValid() {
+				server.Side = forward.Inside
+			}
 		}
 	case hasOwnLocalhost(p):
 		b, err := findBackend(p.Backend)
@@ -43,24 +41,24 @@ func Locate(port uint16, p sandbox.Profile) (forward.Server, error) {
 	return server, nil
 }
 
-func supervisedServer(port uint16) (netip.AddrPort, bool) {
-	for _, host := range forward.Localhost {
-		if address := netip.AddrPortFrom(host, port); supervised.Serves(address) {
-			return address, true
-		}
+// localhostsOf returns those in which a thread's commands may have a server, without probing any back end.
+func localhostsOf(thread string) (found []localhost) {
+	if b := joinedBy(thread); b != nil {
+		found = append(found, b.localhost)
 	}
-	return netip.AddrPort{}, false
+	if own := ownNetwork.Load(); own != nil {
+		found = append(found, own)
+	}
+	return append(found, supervised)
 }
 
-// Dial connects to a confined command's server, and to no other. Without one it fails with ECONNREFUSED.
-func Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
-	if own := ownNetwork.Load(); own != nil {
-		if conn, err := own.dial(ctx, port); !errors.Is(err, syscall.ECONNREFUSED) {
+// Dial connects to a confined command's server, and to no other. That of the thread, which may
+// be empty, comes first. Without one it fails with ECONNREFUSED.
+func Dial(ctx context.Context, port uint16, thread string) (*net.TCPConn, error) {
+	for _, l := range localhostsOf(thread) {
+		if conn, err := l.dial(ctx, port); !errors.Is(err, syscall.ECONNREFUSED) {
 			return conn, err
 		}
-	}
-	if address, ok := supervisedServer(port); ok {
-		return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 	}
 	return dialOtherNetwork(ctx, port)
 }
@@ -71,22 +69,13 @@ func Expose(port, outside uint16, p sandbox.Profile) (inside []*net.TCPListener,
 	if !hasOwnLocalhost(p) {
 		return nil, func() {}, nil
 	}
-	b, err := findBackend(p.Backend)
-	switch own := ownNetwork.Load(); {
-	case err != nil: // commands can only run outside
+	b, err := backendFor(p)
+	if err != nil { // commands can only run outside
 		return nil, func() {}, nil
-	case b.Backend == sandbox.Landlock:
-		shut, err = supervised.Redirect(port, outside)
-	case b.proxy == nil || own == nil:
-		err = errors.New(b.Caveat)
-	default:
-		inside, err = own.listenOn(port)
-		shut = func() {
-			for _, listener := range inside {
-				_ = listener.Close()
-			}
-		}
+	} else if b.localhost == nil {
+		return nil, nil, errors.New(b.Caveat)
 	}
+	inside, shut, err = b.localhost.expose(port, outside)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		err = fmt.Errorf("port %d is in use in the sandbox, by a command's server or by another thread's forward", port)
 	}

@@ -32,19 +32,22 @@ const (
 	maxNotices = 1024
 )
 
-// A greeting is the first message on a host's socket. It attaches, or tells of a file that the user has saved.
+// A greeting is the first message on a host's socket. It attaches, asks for the
+// handle of the job's localhost, or tells of a file that the user has saved.
 type greeting struct {
-	Attach *job.AttachParams `json:"attach,omitzero"`
-	Saved  machine.Path      `json:"saved,omitzero"`
-	Text   []byte            `json:"text,omitempty"`
+	Attach    *job.AttachParams `json:"attach,omitzero"`
+	Localhost bool              `json:"localhost,omitzero"`
+	Saved     machine.Path      `json:"saved,omitzero"`
+	Text      []byte            `json:"text,omitempty"`
 }
 
 // A host runs one job, and serves whoever attaches to it.
 type host struct {
-	folder   folder
-	process  envs.Process
-	attached sync.WaitGroup
-	saving   sync.Mutex // orders the writes of save
+	folder    folder
+	process   envs.Process
+	localhost *os.File // nil if the job has the machine's
+	attached  sync.WaitGroup
+	saving    sync.Mutex // orders the writes of save
 
 	mu          sync.Mutex // guards the rest, and the state of every attachment
 	changed     sync.Cond
@@ -61,6 +64,10 @@ type host struct {
 }
 
 func runHost(starter net.Conn, newExecutor func() Executor) {
+	localhost, err := receiveHandle(starter)
+	if err != nil {
+		return
+	}
 	o, err := transfer.ReadValue[order](starter)
 	if err != nil {
 		return
@@ -83,6 +90,9 @@ func runHost(starter net.Conn, newExecutor func() Executor) {
 	listener, err := unixsocket.Listen(h.folder.path(socketFile))
 	if err == nil {
 		err = h.folder.write(recordFile, storedRecord{format, h.record})
+	}
+	if err == nil && localhost != nil {
+		h.localhost, err = executor.Join(o.Profile.Profile, localhost)
 	}
 	if err == nil {
 		h.process, err = executor.Start(ending, cmd, o.Profile.Profile)
@@ -113,6 +123,8 @@ func (h *host) accept(listener net.Listener, executor Executor) {
 			first, err := transfer.ReadValue[greeting](conn)
 			if err == nil && first.Saved != "" {
 				executor.Saved(first.Saved, first.Text)
+			} else if err == nil && first.Localhost {
+				_ = sendHandle(conn, h.localhost)
 			}
 			if err != nil || first.Attach == nil || !h.attach(conn, *first.Attach) {
 				_ = conn.Close()

@@ -26,6 +26,8 @@ type Launch struct {
 	Job     machine.Job
 	Command machine.Command
 	Profile sandbox.Profile
+	// Localhost, if set, is the handle of the one that the job shares.
+	Localhost *os.File
 	// First are events to tell before the job's own.
 	First []machine.Event
 	// Checkpoint, if set, returns what the job has changed. It is called at the exit.
@@ -45,7 +47,8 @@ func (s Store) Start(ctx context.Context, stream envs.Stream, launch Launch) err
 	if err := os.Mkdir(string(f), 0o700); err != nil {
 		return err
 	}
-	conn, err := spawn(newOrder(f, launch))
+	s.met.Store(f, nil)
+	conn, err := spawn(newOrder(f, launch), launch.Localhost)
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(string(f)))
 	}

@@ -2,6 +2,7 @@ package jobhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -96,7 +97,7 @@ func unpackVariables(packed [][]byte) map[string]string {
 }
 
 // spawn starts a host, and returns its first attachment.
-func spawn(o order) (net.Conn, error) {
+func spawn(o order, localhost *os.File) (net.Conn, error) {
 	syscall.ForkLock.RLock()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
@@ -119,7 +120,7 @@ func spawn(o order) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := transfer.WriteValue(conn, o); err != nil {
+	if err := errors.Join(sendHandle(conn, localhost), transfer.WriteValue(conn, o)); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("cannot hand the job to its host: %w", err)
 	}
@@ -147,6 +148,8 @@ func startSelf(name string, stdin *os.File) (*os.Process, error) {
 // An Executor runs the one command of a host.
 type Executor interface {
 	Start(ctx context.Context, cmd machine.Command, profile sandbox.Profile) (envs.Process, error)
+	// Join makes handle the localhost of the command. It returns one for others to join with.
+	Join(profile sandbox.Profile, handle *os.File) (*os.File, error)
 	// Saved says that the user, and not the job, has written this text.
 	Saved(path machine.Path, text []byte)
 	Close() error

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -52,14 +53,17 @@ type storedOutput struct {
 }
 
 // A Store is the jobs of one user on this machine.
-type Store struct{ root string }
+type Store struct {
+	root string
+	met  *sync.Map // the folders of the jobs whose localhost this process has
+}
 
 // NewStore returns the store in a state folder. It does no I/O.
 func NewStore(stateDir string) Store {
 	if stateDir == "" {
 		return Store{}
 	}
-	return Store{root: filepath.Join(stateDir, "jobs")}
+	return Store{root: filepath.Join(stateDir, "jobs"), met: new(sync.Map)}
 }
 
 // A folder is the path of one job's.

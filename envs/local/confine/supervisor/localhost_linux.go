@@ -16,21 +16,31 @@ const (
 	maxHeld = 1024
 )
 
-// A Localhost is what the commands of one executor share: each may connect to the others' servers.
+// A Localhost is what confined commands share: each may connect to the others' servers.
 //
 // To bind or connect a command's socket we need a descriptor for it, and Docker
 // forbids pidfd_getfd. So we make every socket, and hold a copy until it listens or is connected.
 type Localhost struct {
-	redirects sync.Map // from port to port; see Redirect
+	registry registry
 
 	mu       sync.Mutex
 	commands map[*supervisor]*sockets
 }
 
+// NewLocalhost returns one with no servers. It does no I/O.
+func NewLocalhost() *Localhost { return &Localhost{registry: newRegistry()} }
+
+// JoinLocalhost returns the Localhost of another process, whose Handle that is.
+func JoinLocalhost(handle *os.File) *Localhost {
+	return &Localhost{registry: registry{func() (*os.File, error) { return handle, nil }}}
+}
+
+// Handle returns a file for JoinLocalhost.
+func (l *Localhost) Handle() (*os.File, error) { return l.registry.file() }
+
 // sockets are one command's.
 type sockets struct {
 	held    map[uint64]*socket // by inode
-	servers map[uint64]bool    // by cookie, which the kernel never uses again
 	sweepAt int
 }
 
@@ -47,7 +57,7 @@ func (l *Localhost) ofLocked(s *supervisor) *sockets {
 		l.commands = map[*supervisor]*sockets{}
 	}
 	if l.commands[s] == nil {
-		l.commands[s] = &sockets{held: map[uint64]*socket{}, servers: map[uint64]bool{}}
+		l.commands[s] = &sockets{held: map[uint64]*socket{}}
 	}
 	return l.commands[s]
 }
@@ -145,24 +155,18 @@ func (l *Localhost) addServer(s *supervisor, sock socket) error {
 	name, _ := unix.Getsockname(sock.fd)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	own := l.ofLocked(s)
-	own.servers[cookie] = true
-	if held := own.held[sock.inode]; held != nil {
+	if held := l.ofLocked(s).held[sock.inode]; held != nil {
 		held.claim = claimOf(name)
 	}
-	return nil
+	return l.registry.addServer(cookie, s.Network)
 }
 
 // areServers reports whether all the cookies belong to commands that have the same network as s.
 func (l *Localhost) areServers(s *supervisor, cookies []uint64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for other, theirs := range l.commands {
-		if other.Network == s.Network {
-			cookies = slices.DeleteFunc(cookies, func(cookie uint64) bool { return theirs.servers[cookie] })
-		}
-	}
-	return len(cookies) == 0
+	return !slices.ContainsFunc(cookies, func(cookie uint64) bool {
+		mark := l.registry.markOf(cookie)
+		return mark == 0 || mark != marks[s.Network]
+	})
 }
 
 func (l *Localhost) forget(s *supervisor) {

@@ -148,7 +148,17 @@ func TestContainerOfDockerIsNotConfusedWithPodmans(t *testing.T) {
 	assert.Contains(t, e.ours(0, "env add db --container db --user dev"), "route docker db")
 	assert.DirExists(t, dockers.dir+"/root/home/dev/mirrors")
 
+	added := e.entries()
+	testrig.WriteFile(t, e.dir+"/config/environments.toml", "[[environments]]\nid = 'db'\ncontainer = 'db'\nuser = 'dev'\nworkdir = '/app'\n")
+	assert.Contains(t, e.ours(0, "env check db"), "db: ready")
 	e.sh("docker context use second")
+	assert.Contains(t, e.ours(0, "env check db"), "db: ready", "an entry that was written by hand keeps its context")
+	dockers.sh("podman rename db old")
+	e.sh("podman rename cache db")
+	assert.Contains(t, e.ours(1, "env check db"), "there is no container db in docker, where this entry first found it")
+	dockers.sh("podman rename old db")
+
+	testrig.WriteFile(t, e.dir+"/config/environments.toml", added)
 	assert.Contains(t, e.ours(0, "env check db", "DOCKER_HOST=unix://"+e.dir+"/none.sock"), "db: ready")
 	down := e.ours(1, "env add web --container web")
 	assert.Contains(t, down, "docker cannot say whether it has a container web")

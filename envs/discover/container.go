@@ -24,13 +24,6 @@ func (e *Entry) target(env []string, searchPath string) bootstrap.Target {
 	return target
 }
 
-// follow takes over what has been found out about the entry's container.
-func (e *Entry) follow(found *bootstrap.Container) {
-	if found != nil {
-		e.Engine, e.Context, e.Namespace = found.Engine, found.Context, found.Namespace
-	}
-}
-
 var (
 	plainName = regexp.MustCompile(`^[a-zA-Z0-9][\w.-]*$`)
 	userName  = regexp.MustCompile(`^\w[\w.-]*(:\w[\w.-]*)?$`)
@@ -92,7 +85,7 @@ func (p *Pool) Pin(ctx context.Context, e *Entry, offline bool) error {
 		if err := target.Pin(ctx); err != nil {
 			return fmt.Errorf("not added: %w", err)
 		}
-		e.follow(target.Container)
+		e.Engine, e.Context, e.Namespace = target.Container.Engine, target.Container.Context, target.Container.Namespace
 	}
 	e.pinEngineHost()
 	return nil

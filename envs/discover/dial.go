@@ -13,7 +13,6 @@ import (
 )
 
 // dial makes one connection to the machine's executor. Only the dial is bound by ctx.
-// It notes in e which engine had the container, so that a reconnection tries no other.
 func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
 	if e.URL != "" || e.Rendezvous != "" {
 		return e.dialNetwork(ctx)
@@ -27,7 +26,9 @@ func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
 		return transport.Program{Name: e.Program, Args: e.Args, Env: env, Dir: e.Cwd, SearchPath: searchPath}.Dial()
 	}
 	target := e.target(env, searchPath)
-	defer e.follow(target.Container)
+	if e.leavesEngineOpen() {
+		return e.dialKnownEngine(ctx, target)
+	}
 	return target.Dial(ctx)
 }
 

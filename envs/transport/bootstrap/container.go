@@ -16,6 +16,9 @@ const (
 	Podman = "podman"
 )
 
+// ErrNoContainer means that the engine has answered, and has none of that name.
+var ErrNoContainer = errors.New("there is no container")
+
 // shortID is how much of a container's id the engines print.
 const shortID = 12
 
@@ -116,7 +119,7 @@ func (c *Container) locate(sh *shell) (sighting, error) {
 		return sighting{}, envs.WithRemedy(fmt.Errorf("there is no %s on PATH, outside the workspace", strings.Join(engines, " or ")),
 			"install it on the machine that runs the container; if that is another one, add its ssh host to the entry")
 	} else if found.id == "" {
-		return sighting{}, envs.WithRemedy(fmt.Errorf("there is no container %s in %s", c.Name, strings.Join(asked, " or ")),
+		return sighting{}, envs.WithRemedy(fmt.Errorf("%w %s in %s", ErrNoContainer, c.Name, strings.Join(asked, " or ")),
 			fmt.Sprintf("create it, or find its whole name with `%s ps --all`", asked[0]))
 	}
 	*c = owner

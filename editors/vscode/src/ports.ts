@@ -18,19 +18,39 @@ export async function listPorts(ctx: Ctx): Promise<void> {
   const thread = await ctx.threadParams();
   const { forwards } = await ctx.sidecar.request("agent/port/list", thread);
   const stop = button("debug-stop", "Stop");
-  const picked = await pick(
+  const picked = await pick<agent.Forward | "another">(
     forwards.length > 0 ? "Forwarded ports" : "No ports are forwarded",
-    forwards.map((forward) => ({
-      label: `$(plug) ${row(forward.reverse ? `Your port ${forward.port}` : `${forward.environmentId}:${forward.port}`)}`,
-      description: row(forward.reverse ? `for commands on ${forward.environmentId}` : forward.url),
-      buttons: [stop],
-      value: forward,
-    })),
+    [
+      ...forwards.map((forward) => ({
+        label: `$(plug) ${row(forward.reverse ? `Your port ${forward.port}` : `${forward.environmentId}:${forward.port}`)}`,
+        description: row(forward.reverse ? `for commands on ${forward.environmentId}` : forward.url),
+        buttons: [stop],
+        value: forward,
+      })),
+      { label: "$(add) Forward a Port…", value: "another" },
+    ],
   );
   if (!picked) return;
+  if (picked.value === "another") return forwardTyped(ctx, thread);
   const { environmentId, port, reverse = false } = picked.value;
   if (picked.button) await ctx.sidecar.request("agent/port/stop", { ...thread, environmentId, port, reverse });
   else if (!reverse) await openInBrowser(picked.value);
+}
+
+/** For a port whose offer was dismissed, or that had none. */
+async function forwardTyped(ctx: Ctx, thread: agent.ThreadParams): Promise<void> {
+  const form = /^\s*([\w-]+):(\d{1,5})\s*$/;
+  const typed = await vscode.window.showInputBox({
+    title: "Forward a port",
+    prompt: "Programs on this machine will be able to reach it.",
+    placeHolder: "devbox:3000",
+    validateInput: (text) => (form.test(text) ? undefined : "Name it as ID:PORT, such as devbox:3000."),
+  });
+  const [, environmentId, port] = form.exec(typed ?? "") ?? [];
+  if (environmentId && port)
+    await openInBrowser(
+      await ctx.sidecar.request("agent/port/forward", { ...thread, environmentId, port: Number(port) }),
+    );
 }
 
 /** In a remote window, VS Code carries the port on to the browser's machine. */

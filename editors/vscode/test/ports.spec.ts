@@ -19,4 +19,12 @@ test("a command's port is offered, opened, listed and stopped", async ({ code, h
   expect(await (await fetch(url)).text()).toBe("the app");
   await code.pressRowButton(`devbox:${port}`, "Stop");
   await expect(() => expect(fetch(url)).rejects.toThrow()).toPass();
+
+  await code.command("Agent: Forwarded Ports");
+  await code.pick("Forward a Port");
+  const reopened = code.page.context().waitForEvent("page");
+  await code.page.getByPlaceholder("devbox:3000").fill(`devbox:${port}`);
+  await code.page.keyboard.press("Enter");
+  await (await reopened).close();
+  expect(await (await fetch(url)).text()).toBe("the app");
 });

@@ -5,6 +5,7 @@ package confined
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,7 @@ func (p project) detach(first, second string, decision thread.Decision) (name st
 		"cmd": first + "; touch up; until [ -e go ]; do sleep .02; done; " + second, "environment_id": p.id, "detach": true, "yield_time_ms": 250,
 	}), editortest.Exec(p.id, "until [ -e up ]; do sleep .02; done"), scripted.Say("done"))
 	terminals := editortest.Call(p.Editor, wire.TerminalList, p.Thread()).Terminals
+	terminals = slices.DeleteFunc(terminals, func(t thread.Terminal) bool { return t.JobID == "" })
 	require.NotEmpty(p.T, terminals, p.LastRequest().Text())
 	name = p.id + ":" + terminals[0].JobID
 	p.Cleanup(func() { p.jobs("stop", name) })

@@ -169,6 +169,23 @@ func TestAJobsServerIsOfferedAndOpened(t *testing.T) {
 	})
 }
 
+func TestAForwardNeverDriftsToAnotherSidecarsServer(t *testing.T) {
+	ours, other := start(t, stage.Plan{}), start(t, stage.Plan{})
+	port := startServer(t, ours, "local", "127.0.0.1")
+	_, result := play(ours, forwardCall("local", port, false), thread.Accept)
+	play(other, editortest.Exec("local", testrig.ServerScript(t, fmt.Sprint("127.0.0.1:", port), "other")), thread.Decline)
+	require.Equal(t, testrig.Page+"sandbox", testrig.Fetch(t, firstLine(result)))
+
+	editortest.Call(ours, wire.TerminalKill, wire.TerminalParams{ThreadID: ours.ThreadID, TerminalID: 1})
+	testrig.Eventually(t, "our server to end", func() bool { return strings.Contains(curl(ours, "local", port), "unreachable") })
+	assert.NotContains(t, testrig.Fetch(t, firstLine(result)), testrig.Page)
+
+	asked, result := play(ours, forwardCall("local", port, false), thread.Accept)
+	require.Len(t, asked, 1)
+	assert.Contains(t, asked[0].Reason, "in another sidecar's sandbox")
+	assert.Equal(t, testrig.Page+"other", testrig.Fetch(t, firstLine(result)))
+}
+
 func TestTheCommandLineReachesAnotherSidecarsSandbox(t *testing.T) {
 	onBoth(t, stage.Plan{}, func(t *testing.T, ed *editortest.Editor, id string) {
 		port := startServer(t, ed, id, "127.0.0.1")

@@ -47,7 +47,7 @@ const (
 type Target struct {
 	Port uint16 `json:"port"`
 	Side Side   `json:"side,omitzero"`
-	// Thread says whose sandbox comes first, if there are several.
+	// Thread, if set, means the sandbox of that thread, and not that of another executor.
 	Thread string `json:"thread,omitzero"`
 }
 
@@ -57,6 +57,8 @@ type Server struct {
 	Listening bool `json:"listening"`
 	// Direct means that the machine's own programs reach it at 127.0.0.1 as it is.
 	Direct bool `json:"direct"`
+	// Foreign means that it is in a sandbox that the thread's commands do not share.
+	Foreign bool `json:"foreign,omitzero"`
 }
 
 // ListenParams say where the far end of a reverse forward listens.

@@ -63,6 +63,8 @@ func describeForward(r ports.Request) (title, subject, reach string) {
 	server := "in the sandbox"
 	if r.ReachesOutside() {
 		server = "outside the sandbox"
+	} else if r.Server.Foreign {
+		server = "in another sidecar's sandbox"
 	}
 	return fmt.Sprintf("Open port %d of %s on your machine?", port, id),
 		fmt.Sprintf("127.0.0.1 on your machine → localhost:%d %s on %s", port, server, id),

@@ -49,6 +49,15 @@ func (r Request) needless() bool {
 	return r.Server.Direct || r.Reverse && (!r.Profile.Confines() || r.Profile.Network == sandbox.Open)
 }
 
+// target keeps a forward to the server that was approved, also while that is down.
+func (r Request) target() forward.Target {
+	target := forward.Target{Port: uint16(r.Port), Side: r.Server.Side}
+	if !r.Server.Foreign {
+		target.Thread = r.Profile.Thread
+	}
+	return target
+}
+
 func (r Request) at(port int) thread.Forward {
 	return thread.Forward{PortRef: r.PortRef, URL: URL(port)}
 }
@@ -94,7 +103,7 @@ func (t *Table) Find(r Request) (thread.Forward, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range t.open {
-		if e.request.PortRef == r.PortRef && e.request.Server.Side == r.Server.Side && (!r.Reverse || sameNetwork(e.request.Profile, r.Profile)) {
+		if e.request.PortRef == r.PortRef && e.request.target() == r.target() && (!r.Reverse || sameNetwork(e.request.Profile, r.Profile)) {
 			return e.shown, true
 		}
 	}
@@ -141,7 +150,7 @@ func (e *entry) start(ctx context.Context, warn func(string)) (err error) {
 	if r.Reverse {
 		e.carrier, err = forward.Reverse(ctx, e.machine, port, r.Profile, options)
 	} else {
-		e.carrier, err = forward.Open(e.machine, forward.Target{Port: port, Side: r.Server.Side, Thread: r.Profile.Thread}, options)
+		e.carrier, err = forward.Open(e.machine, r.target(), options)
 	}
 	if err != nil {
 		return err

@@ -15,10 +15,12 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
-// Locate finds what listens on a port, without connecting. A sandbox's server comes first.
+// Locate finds what listens on a port, without connecting. A sandbox's server comes first,
+// but for a thread that of another executor comes last.
 // If there is none, it describes the one that a command under p would start.
 func Locate(port uint16, p sandbox.Profile) (forward.Server, error) {
-	if len(networksWithServer(port)) > 0 {
+	sandboxes, own := networksWithServer(port), localhostsOf(p.Thread)
+	if len(sandboxes) > 0 && p.Thread == "" || slices.ContainsFunc(sandboxes, func(process string) bool { return isIn(process, own) }) {
 		return forward.Server{Side: forward.Inside, Listening: true}, nil
 	}
 	found := listeners.OnPort(os.Getpid(), port)
@@ -27,11 +29,13 @@ func Locate(port uint16, p sandbox.Profile) (forward.Server, error) {
 	switch {
 	case server.Listening:
 		server.Direct = slices.ContainsFunc(found, func(l listeners.Listener) bool { return l.Address.Addr() != netip.IPv6Loopback() })
-		for _, l := range localhostsOf(p.Thread) {
+		for _, l := range own {
 			if ports, ok := l.(supervisedPorts); ok && ports.server(port).IsValid() {
 				server.Side = forward.Inside
 			}
 		}
+	case len(sandboxes) > 0:
+		return forward.Server{Side: forward.Inside, Listening: true, Foreign: true}, nil
 	case hasOwnLocalhost(p):
 		b, err := findBackend(p.Backend)
 		if err == nil { // or else commands can only run outside
@@ -52,13 +56,29 @@ func localhostsOf(thread string) (found []localhost) {
 	return append(found, supervised)
 }
 
-// Dial connects to a confined command's server, and to no other. That of the thread, which may
-// be empty, comes first. Without one it fails with ECONNREFUSED.
+// isIn reports whether the network of a process, given as its folder in /proc, is one of these.
+func isIn(process string, localhosts []localhost) bool {
+	theirs, _ := os.Stat(process + "/ns/net") // a failure leaves nil, which is the same as no file
+	return slices.ContainsFunc(localhosts, func(l localhost) bool {
+		n, ok := l.(*sharedNetwork)
+		if !ok {
+			return false
+		}
+		ours, _ := n.net.Stat()
+		return os.SameFile(ours, theirs)
+	})
+}
+
+// Dial connects to a confined command's server, and to no other. Without one it fails with ECONNREFUSED.
+// If it is for a thread, no other executor's server will do: that would be another project's.
 func Dial(ctx context.Context, port uint16, thread string) (*net.TCPConn, error) {
 	for _, l := range localhostsOf(thread) {
 		if conn, err := l.dial(ctx, port); !errors.Is(err, syscall.ECONNREFUSED) {
 			return conn, err
 		}
+	}
+	if thread != "" {
+		return nil, syscall.ECONNREFUSED
 	}
 	return dialOtherNetwork(ctx, port)
 }

@@ -71,7 +71,7 @@ func (s *Session) resumeJob(stored terminal.StoredJob) error {
 	var process *job.Process
 	dial, hosts := s.orchestrator.DialsOf(stored.Terminal, policy.Machine{Environment: stored.EnvironmentID, Fingerprint: stored.Fingerprint})
 	_, err = s.terminals.Start(terminal.Launch{
-		Terminal: stored.Terminal, Fingerprint: stored.Fingerprint, Profile: stored.Sandbox.Profile,
+		Terminal: stored.Terminal, Fingerprint: stored.Fingerprint, Profile: stored.Sandbox.Profile, Link: env.Status,
 		Changes: &resumedChanges{session: s, job: stored},
 		Spawn: func() (envs.Process, error) {
 			process = job.Attach(env, job.AttachParams{ID: stored.JobID})
@@ -191,7 +191,8 @@ func (h *Host) removeJobs(jobs []terminal.StoredJob) error {
 	for i, stored := range jobs {
 		removing.Go(func() {
 			if err := remove(stored); err != nil && !stored.Settled {
-				failures[i] = fmt.Errorf("the thread is deleted, but its job may still run (%w); later, try: agent-sidecar jobs stop %s:%s", err, stored.EnvironmentID, stored.JobID)
+				problem, _ := envs.SplitRemedy(err)
+				failures[i] = fmt.Errorf("the thread is deleted, but its job may still run (%s); later, try: agent-sidecar jobs stop %s:%s", problem, stored.EnvironmentID, stored.JobID)
 			}
 		})
 	}

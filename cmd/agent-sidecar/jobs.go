@@ -62,6 +62,10 @@ func jobsStopCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withMachines(cmd.Context(), nil, func(ctx context.Context, m machines) (failures error) {
 				for _, name := range args {
+					if name == "" || strings.HasSuffix(name, ":") { // an unset shell variable must not stand for whichever job runs
+						failures = errors.Join(failures, fmt.Errorf("%q names no job; take an id from agent-sidecar jobs", name))
+						continue
+					}
 					found, err := findJob(ctx, m.manager, name)
 					if err == nil && !found.Running {
 						cmd.PrintErrf("%s has ended already.\n", found.name())
@@ -92,6 +96,8 @@ func (j listedJob) state() string {
 	switch {
 	case j.Running:
 		return "running"
+	case j.Stopped:
+		return "stopped"
 	case j.Exit == nil:
 		return "lost"
 	}

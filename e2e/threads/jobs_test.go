@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
@@ -129,7 +131,7 @@ func TestAResumedThreadLearnsOnceHowAJobEnded(t *testing.T) {
 		assert.Contains(t, r.run("jobs"), "exit 4")
 		output, err := command(t, r.Editor, "jobs", "attach", jobID[:4])
 		require.EqualError(t, err, "exit status 4")
-		assert.Regexp(t, `^\n\[\d+ bytes of output were not kept\]\n`, output[:100])
+		assert.Regexp(t, `^\n\[\d+ bytes of output were not kept\]\n\n\d{6}\n`, output[:100], "no word is cut")
 		assert.True(t, strings.HasSuffix(output, "\n999999\n1000000\n"))
 		assert.InDelta(t, 1<<20, len(output), 128<<10)
 
@@ -148,6 +150,30 @@ func TestAResumedThreadLearnsOnceHowAJobEnded(t *testing.T) {
 	})
 }
 
+func TestTheSecretsInAnEndedJobsOutputStayMasked(t *testing.T) {
+	const coloured, deep, variable = "c0l0ured8Kq3Zr7Xw", "d33pP4nV9sLm2Tq", "v4riable7Hd5Yb1Jn"
+	onEachRoute(t, unasked+"[shell_environment_policy.set]\nBUILD_TOKEN = '"+variable+"'\n", func(t *testing.T, r jobRig) {
+		folder := strings.Repeat("d/", envs.QuickSearch+1)
+		testrig.WriteFile(t, r.path(".env"), "API_TOKEN="+coloured)
+		testrig.WriteFile(t, r.path(folder+".env"), "API_TOKEN="+deep)
+		_, pids := r.start(untilGo + "cut -d= -f2 .env | grep --color=always Kq; cut -d= -f2 " + folder + ".env; echo $BUILD_TOKEN")
+		r.Quit()
+		testrig.WriteFile(t, r.path("go"), "")
+		testrig.AwaitDeath(t, pids...)
+		require.NoError(t, errors.Join(os.Remove(r.path(".env")), os.RemoveAll(r.path("d"))))
+
+		reopen(r.Editor)
+		testrig.Eventually(t, "the job has been read", func() bool { return len(r.terminals()) == 0 })
+		r.Turn("and?", waitFor(1), done())
+		assert.Equal(t, 3, strings.Count(r.LastRequest().LastResult(), "[secret:"), r.LastRequest().LastResult())
+		r.Quit()
+		stored := testrig.ReadFile(t, filepath.Join(r.Home, "threads", r.ThreadID, "log.jsonl"))
+		for _, value := range []string{coloured, deep, variable} {
+			assert.NotContains(t, stored, value)
+		}
+	})
+}
+
 func TestAJobEndsOnlyWhenItIsStoppedOrItsThreadDeleted(t *testing.T) {
 	onEachRoute(t, unasked, func(t *testing.T, r jobRig) {
 		r.Model.Play(r.detached("sleep 600", map[string]any{"yield_time_ms": 60_000}))
@@ -160,9 +186,19 @@ func TestAJobEndsOnlyWhenItIsStoppedOrItsThreadDeleted(t *testing.T) {
 		editortest.Call(r.Editor, wire.TerminalKill, wire.TerminalParams{ThreadID: r.ThreadID, TerminalID: 1})
 		testrig.AwaitDeath(t, pids...)
 
-		jobID, pids := r.start("sleep 600")
+		jobID, pids := r.start("trap 'exit 0' TERM; sleep 600 & wait")
+		for _, unset := range []string{"", r.id + ":"} {
+			output, err := command(t, r.Editor, "jobs", "stop", unset)
+			require.Error(t, err)
+			assert.Contains(t, output, "names no job")
+		}
 		assert.Contains(t, r.run("jobs", "stop", r.id+":"+jobID), "Stopped")
 		assert.False(t, testrig.Alive(pids[0]))
+		assert.Regexp(t, jobID[:8]+" +stopped ", r.run("jobs"))
+		testrig.Eventually(t, "the job has been read", func() bool { return len(r.terminals()) == 0 })
+		r.Turn("and?", done())
+		assert.Contains(t, r.LastRequest().Text(), "[the job was stopped]")
+		assert.NotContains(t, r.LastRequest().Text(), "exited with code 0")
 
 		_, pids = r.start("sleep 600")
 		r.Quit()
@@ -186,6 +222,26 @@ func TestAJobIsFollowedAgainAfterItsExecutorIsKilled(t *testing.T) {
 	r.Turn("wait", waitFor(1), done())
 	assert.Contains(t, r.LastRequest().LastResult(), "exited with code 0")
 	r.Await(editortest.Heard(func(e thread.ItemCompleted) bool { return e.Item.Command != nil && e.Item.Text == "before\nafter\n" }))
+}
+
+func TestAJobOutOfReachSeemsNeitherStoppedNorSurelyRunning(t *testing.T) {
+	t.Parallel()
+	r := jobRig{editortest.Start(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "box"}}}), t, "box"}
+	jobID, pids := r.start("sleep 600")
+	require.NoError(t, r.StopRemote("box", syscall.SIGKILL))
+	r.Await(editortest.EnvironmentIs("box", thread.Reconnecting))
+	_, err := editortest.Try(r.Editor, wire.TerminalKill, wire.TerminalParams{ThreadID: r.ThreadID, TerminalID: 1})
+	require.ErrorContains(t, err, "agent-sidecar jobs stop box:"+jobID)
+
+	r.Model.Play(waitFor(1), done())
+	r.Prompt("wait")
+	r.Await(editortest.Heard(func(e thread.ItemStarted) bool { return e.Item.Tool != nil }))
+	editortest.Call(r.Editor, wire.TurnSteer, wire.TurnSteerParams{ThreadID: r.ThreadID, Input: editortest.Text("well?")})
+	r.End()
+	assert.Contains(t, r.LastRequest().Text(), "box is not connected")
+
+	require.NoError(t, r.StartRemote(testrig.Context(t), "box"))
+	testrig.AwaitDeath(t, pids...)
 }
 
 func TestAJobEndsWithItsHostAndIsThenLost(t *testing.T) {

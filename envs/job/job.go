@@ -80,8 +80,10 @@ type Record struct {
 	TTY           bool         `json:"tty"`
 	StartedAt     time.Time    `json:"startedAt"`
 	// Running holds while any of its processes does. With neither that nor an Exit, the job was lost.
-	Running bool      `json:"running"`
-	Exit    *Exit     `json:"exit,omitzero"`
+	Running bool  `json:"running"`
+	Exit    *Exit `json:"exit,omitzero"`
+	// Stopped means that it was told to end.
+	Stopped bool      `json:"stopped,omitzero"`
 	EndedAt time.Time `json:"endedAt,omitzero"`
 }
 

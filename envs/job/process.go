@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -24,6 +25,9 @@ const (
 	// linkPoll is how often a job without a link looks whether there is one again.
 	linkPoll = 100 * time.Millisecond
 
+	// longestSecret bounds what is left out of the word in which a gap ends.
+	longestSecret = 512
+
 	gapLinkBroke = "a detached command ran on while the link was down"
 )
 
@@ -33,6 +37,7 @@ var ErrReleased = errors.New("the job runs on, but is no longer followed here")
 // A Process follows a job, and attaches again whenever the link has broken.
 type Process struct {
 	machine Machine
+	id      string
 	ctx     context.Context // ends with Release, or with the job
 	cancel  context.CancelCauseFunc
 	events  chan machine.Event
@@ -57,7 +62,7 @@ type Process struct {
 var _ envs.Process = (*Process)(nil)
 
 func newProcess(m Machine, params AttachParams) *Process {
-	p := &Process{machine: m, params: params, events: make(chan machine.Event), found: make(chan struct{}), wishes: make(chan struct{}, 1)}
+	p := &Process{machine: m, id: params.ID, params: params, events: make(chan machine.Event), found: make(chan struct{}), wishes: make(chan struct{}, 1)}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	return p
 }
@@ -181,6 +186,10 @@ func (p *Process) follow(stream envs.Stream) error {
 			}
 		case event.Data != nil:
 			if event.Skipped > 0 {
+				// The gap may end within a secret, whose rest could not be masked.
+				if end := bytes.IndexAny(event.Data, " \"\t\r\n"); end > 0 && end <= longestSecret {
+					event.Data, event.Skipped = event.Data[end:], event.Skipped+int64(end)
+				}
 				p.emit(machine.Event{Data: fmt.Appendf(nil, "\n[%d bytes of output were not kept]\n", event.Skipped)})
 			}
 			p.params.From = event.Next
@@ -229,10 +238,20 @@ func (p *Process) AllowHosts(hosts machine.Hosts) {
 	p.wish()
 }
 
-// Terminate takes effect as soon as the machine can be told.
-func (p *Process) Terminate(context.Context) error {
+// Terminate returns once the job has ended: unlike other commands, it would not end by
+// itself if the machine never heard. After an error it is told as soon as it can be.
+func (p *Process) Terminate(ctx context.Context) error {
 	p.terminating.Store(true)
 	p.wish()
+	err := fmt.Errorf("%w %s", envs.ErrUnreachable, p.machine.ID())
+	if ready(p.machine) {
+		err = Stop(ctx, p.machine, StopParams{ID: p.id})
+	}
+	if err != nil {
+		problem, _ := envs.SplitRemedy(err)
+		return fmt.Errorf("the job may still run (%s). It is stopped if the link returns while this thread is open; otherwise run: agent-sidecar jobs stop %s:%s",
+			problem, p.machine.ID(), p.id)
+	}
 	return nil
 }
 

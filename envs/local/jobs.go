@@ -15,6 +15,7 @@ import (
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
 )
 
 // Entering here makes any program that has this machine the host of its own jobs.
@@ -86,6 +87,12 @@ func (l *Machine) hostJob(ctx context.Context, stream envs.Stream, params job.St
 			return err
 		}
 	}
+	// Its output may be read when nobody else knows these any more.
+	secrets, _ := l.Secrets(ctx, envs.SecretSearch{Roots: cmd.SecretRoots, Folders: envs.FullSearch}, profile) // the turn's own search reports a failure
+	for name, value := range cmd.Env {
+		secrets = append(secrets, secret.InVariables([]string{name + "=" + value})...)
+	}
+	first = append(first, machine.Event{Secrets: secrets})
 	launch := jobhost.Launch{Job: params.Job, Command: cmd, Profile: profile, First: first}
 	l.joinJobs(profile)
 	if launch.Localhost, err = confine.LocalhostHandle(profile); err != nil {

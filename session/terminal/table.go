@@ -54,7 +54,8 @@ type Launch struct {
 	Fingerprint     string
 	TurnID          string
 	Profile         sandbox.Profile
-	Changes         Changes // nil for a command that cannot write
+	Link            func() envs.Status // that of its machine
+	Changes         Changes            // nil for a command that cannot write
 	Spawn           func() (envs.Process, error)
 	// Started is called before any of the Hooks.
 	Started func(*Terminal)
@@ -79,7 +80,7 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 	}
 	t := &Terminal{
 		Terminal: launch.Terminal, Profile: launch.Profile, Fingerprint: launch.Fingerprint, Changes: cmp.Or[Changes](launch.Changes, Unwatched{}),
-		turnID: launch.TurnID, process: process, secrets: tb.secrets, hooks: launch.Hooks,
+		turnID: launch.TurnID, process: process, link: launch.Link, secrets: tb.secrets, hooks: launch.Hooks,
 		masking: tb.secrets.Stream(), started: time.Now(), ended: make(chan struct{}), closed: make(chan struct{}),
 	}
 	if t.job, _ = process.(*job.Process); t.TerminalID == 0 {

@@ -5,6 +5,7 @@ package terminal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -90,6 +91,7 @@ type Terminal struct {
 
 	turnID  string
 	process envs.Process
+	link    func() envs.Status
 	job     *job.Process // process, if it is detached
 	secrets *secret.Masker
 	hooks   Hooks
@@ -252,6 +254,20 @@ type Reading struct {
 	RawSize int64
 	Lost    bool // some never arrived, and RawSize leaves it out
 	End     *End
+}
+
+// OutOfTouch says why the command may have ended unseen, or nothing if its machine is connected.
+func (t *Terminal) OutOfTouch() string {
+	status := t.link()
+	if status.State == thread.Ready {
+		return ""
+	}
+	cause := ""
+	if status.Err != nil {
+		problem, _ := envs.SplitRemedy(status.Err)
+		cause = fmt.Sprintf(" (%.300s)", problem)
+	}
+	return t.EnvironmentID + " is not connected" + cause + ", so the command may have ended since it was last seen"
 }
 
 // Ended is closed once the command is over. Its children may still run.

@@ -152,6 +152,7 @@ func launch(ctx context.Context, call *Call, action RunCommand, p execParams, gr
 		TurnID:      call.Card.turn.TurnID,
 		Terminal:    listed,
 		Profile:     grant.Profile,
+		Link:        grant.Env.Status,
 		Changes:     changes,
 		Spawn: func() (envs.Process, error) {
 			return grant.Env.Start(ctx, command, grant.Profile.InThread(call.Card.turn.ThreadID))

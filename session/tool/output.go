@@ -55,6 +55,9 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 		fmt.Fprintf(&report, "The user interrupted the turn while session ID %d was running\n", t.TerminalID)
 	case end == nil:
 		fmt.Fprintf(&report, "Process running with session ID %d\n", t.TerminalID)
+		if doubt := t.OutOfTouch(); doubt != "" {
+			report.WriteString(doubt + "\n")
+		}
 	case errors.Is(end.Err, terminal.ErrStopped):
 		report.WriteString("Process was stopped when the user interrupted its turn\n")
 	case errors.Is(end.Err, job.ErrReleased):

@@ -113,7 +113,7 @@ func (h *host) obey(a *attachment) {
 		}
 		switch {
 		case request.Terminate:
-			_ = h.process.Terminate(ctx)
+			h.stop()
 		case request.Interrupt:
 			_ = h.process.Interrupt(ctx)
 		case request.Size != nil:

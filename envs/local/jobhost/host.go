@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/job"
 	"agent-sidecar/envs/transfer"
@@ -102,12 +104,23 @@ func runHost(starter net.Conn, newExecutor func() Executor) {
 		_ = transfer.WriteValue(starter, job.Event{Closed: true, Failure: strings.ToValidUTF8(err.Error(), "?")})
 		return
 	}
-	context.AfterFunc(ending, func() { _ = h.process.Terminate(ending) })
+	context.AfterFunc(ending, h.stop)
 
 	h.attach(starter, job.AttachParams{})
 	go h.accept(listener, executor)
 	failure := h.pump()
 	h.end(failure, listener)
+}
+
+// stop ends the job, and says so in its output, or the model would take that for a crash.
+func (h *host) stop() {
+	h.update(func() {
+		if h.record.Running && !h.record.Stopped {
+			h.record.Stopped = true
+			h.printLocked(chunk{data: []byte("\r\n[the job was stopped]\r\n")})
+		}
+	})
+	_ = h.process.Terminate(context.Background())
 }
 
 func (h *host) accept(listener net.Listener, executor Executor) {
@@ -156,7 +169,10 @@ func (h *host) update(changeLocked func()) {
 func (h *host) takeLocked(event machine.Event) {
 	switch {
 	case event.Exit != nil:
-		event.Exit.Checkpoint = machine.Checkpoint{} // the starter has the real one
+		event.Exit.Checkpoint = machine.Checkpoint{}  // the starter has the real one
+		if h.record.Stopped && event.Exit.Code == 0 { // a tidy shutdown must not pass for finished work
+			event.Exit.Code, event.Exit.Signal = 128+int(syscall.SIGTERM), "SIGTERM"
+		}
 		h.record.Exit, h.exitAt = (*job.Exit)(event.Exit), h.output.size
 		go h.save()
 	case event.Dial != nil:
@@ -166,8 +182,7 @@ func (h *host) takeLocked(event machine.Event) {
 	case event.TakenBack != nil:
 		h.takenBackLocked(event.TakenBack)
 	case event.Secrets != nil || event.Warning != "":
-		secrets := slices.DeleteFunc(event.Secrets, func(s machine.Secret) bool { return !utf8.ValidString(s.Name + " " + s.Text) })
-		h.notices = append(h.notices, job.Event{Secrets: secrets, Warning: strings.ToValidUTF8(event.Warning, "?")})
+		h.notices = append(h.notices, noticeOf(event))
 	default:
 		c := chunk{data: h.echo.Hide(event.Data)}
 		if !bytes.Equal(c.data, event.Data) {
@@ -175,6 +190,12 @@ func (h *host) takeLocked(event machine.Event) {
 		}
 		h.printLocked(c)
 	}
+}
+
+// noticeOf returns an event's secrets and warning, as JSON can carry them.
+func noticeOf(event machine.Event) job.Event {
+	secrets := slices.DeleteFunc(event.Secrets, func(s machine.Secret) bool { return !utf8.ValidString(s.Name + " " + s.Text) })
+	return job.Event{Secrets: secrets, Warning: strings.ToValidUTF8(event.Warning, "?")}
 }
 
 // takenBackLocked keeps the news for whoever attaches, now or later.
@@ -213,10 +234,12 @@ func (h *host) store(record job.Record) {
 	output, notices := h.output.stored(), h.notices
 	h.saveDue = false
 	h.mu.Unlock()
+	plain := ansi.Strip(string(output.Data)) // a colour may begin within a secret, as in the output of grep
 	for _, notice := range notices {
 		output.TakenBack = append(output.TakenBack, notice.TakenBack...)
 		for _, secret := range notice.Secrets {
-			if bytes.Contains(output.Data, []byte(secret.Text)) {
+			printed := strings.Contains(plain, secret.Text) || bytes.Contains(output.Data, []byte(secret.Text))
+			if printed && !slices.Contains(output.Secrets, secret) {
 				output.Secrets = append(output.Secrets, secret)
 			}
 		}
@@ -228,7 +251,9 @@ func (h *host) store(record job.Record) {
 // end leaves the job on the disk, and only then tells the attachments.
 func (h *host) end(failure string, listener net.Listener) {
 	h.saving.Lock()
-	record := h.record // only pump has written it
+	h.mu.Lock()
+	record := h.record
+	h.mu.Unlock()
 	record.Running, record.EndedAt = false, time.Now()
 	h.store(record)
 	_ = listener.Close()

@@ -52,7 +52,7 @@ func newOrder(f folder, launch Launch) order {
 		Own: pack(os.Environ()), Reserved: pack(append(sandbox.Reserved(), f.root())),
 	}
 	for _, event := range launch.First {
-		o.First = append(o.First, job.Event{Secrets: event.Secrets, Warning: event.Warning})
+		o.First = append(o.First, noticeOf(event))
 	}
 	return o
 }

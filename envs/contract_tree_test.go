@@ -94,7 +94,7 @@ func TestContractTheTreeFindsFilesAndNamesItsGaps(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
 		ctx := testrig.Context(t)
 		root := machine.Path(testrig.Dir(t, map[string]string{".gitignore": "data/\n", "data/db": "rows", "src/main.go": ""}))
-		env.Tree().Prepare(ctx, []machine.Path{root})
+		env.Tree().Prepare(ctx, []machine.Path{root}, machine.Hidden{})
 
 		found, err := env.Tree().Find(ctx, root, "smain", 5, sandbox.Unconfined())
 		require.NoError(t, err)

@@ -12,8 +12,8 @@ import (
 // A command that is started with a machine.Watch is watched until it exits, and its exit carries a
 // Checkpoint. The methods here are for what outlasts or precedes that.
 type Tree interface {
-	// Prepare starts to index roots, and does not wait.
-	Prepare(ctx context.Context, roots []machine.Path)
+	// Prepare starts to index roots, and does not wait. It copies nothing that is hidden.
+	Prepare(ctx context.Context, roots []machine.Path, hidden machine.Hidden)
 	// Checkpoint reports what an owner's running commands have changed so far. With
 	// stop, they are watched no longer, as at the end of their turn.
 	Checkpoint(ctx context.Context, owner string, stop bool) (machine.Checkpoint, error)

@@ -62,6 +62,10 @@ func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint) {
 			c.untold.add(named, len(own))
 		})
 	})
+	if awaited {
+		rearranged := review.DescribeLayout(origin, checkpoint)
+		m.update(func() { c.untold.addLayout(rearranged) })
+	}
 	if len(uris) > 0 {
 		s.events.Publish(thread.FilesChanged{ThreadID: s.id, EnvironmentID: origin.EnvironmentID, URIs: uris})
 	}
@@ -277,8 +281,9 @@ func (o *editOrder) overtaken(turnID string, change machine.TreeChange, since in
 
 // A fileList names the first files that a command has changed, without their text.
 type fileList struct {
-	files []thread.FileChange
-	more  int
+	files  []thread.FileChange
+	layout []thread.LayoutChange
+	more   int
 }
 
 // add takes the first of total changes.
@@ -300,6 +305,11 @@ func (l *fileList) add(changes []thread.FileChange, total int) {
 	}
 }
 
+func (l *fileList) addLayout(changes []thread.LayoutChange) {
+	kept := min(len(changes), maxToldFiles-len(l.layout))
+	l.layout, l.more = append(l.layout, changes[:kept]...), l.more+len(changes)-kept
+}
+
 // describe returns one line for the model, or nothing.
 func (l *fileList) describe() string {
 	var names []string
@@ -315,10 +325,13 @@ func (l *fileList) describe() string {
 			names = append(names, "updated "+name)
 		}
 	}
+	for _, change := range l.layout[:min(len(l.layout), maxToldFiles-len(names))] {
+		names = append(names, strconv.Quote(change.Path+": "+change.What))
+	}
 	if len(names) == 0 {
 		return ""
 	}
-	if more := l.more + len(l.files) - len(names); more > 0 {
+	if more := l.more + len(l.files) + len(l.layout) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return "Files changed: " + strings.Join(names, ", ") + "\n"

@@ -90,7 +90,7 @@ func (st *stepContext) prepareIndexes() {
 			return prepared
 		})
 		if len(roots) > 0 {
-			selected.env.Tree().Prepare(s.ctx, roots)
+			selected.env.Tree().Prepare(s.ctx, roots, selected.place.Profile.Hidden())
 		}
 	}
 }
@@ -237,11 +237,7 @@ type watchedCommand struct {
 
 func (c *watchedCommand) Watch() *machine.Watch {
 	// An approval lifts the sandbox for the command, and not for what is stored and told of it.
-	profile := c.place.Profile
-	hidden := machine.Hidden{DenyRead: profile.DenyRead}
-	if profile.HideCredentials {
-		hidden.Home, hidden.AllowRead = profile.Home, profile.AllowRead
-	}
+	hidden := c.place.Profile.Hidden()
 	var turnID string
 	c.machine.update(func() { turnID = c.machine.turnID })
 	return &machine.Watch{Owner: c.machine.session.id, Turn: turnID, Roots: c.place.Roots(), Hidden: hidden, Named: c.named}

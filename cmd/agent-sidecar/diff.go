@@ -28,7 +28,7 @@ func diffCommand() *cobra.Command {
 		if nothingYet := params.TurnID == "" && client.Refused(err, thread.NotFound); err != nil && !nothingYet {
 			return err
 		}
-		if len(review.Changes) == 0 {
+		if len(review.Changes)+len(review.Layout) == 0 {
 			cmd.PrintErrln("There are no changes.")
 		}
 		console.New(cmd.OutOrStdout()).Review(review)

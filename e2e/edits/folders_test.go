@@ -3,6 +3,7 @@ package edits
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -77,8 +78,65 @@ func TestUndoKeepsWhatTheUserDidToFolders(t *testing.T) {
 
 		undone := undo(w.Editor, "")
 		assert.Equal(t, mine, w.everything())
-		require.Len(t, undone.Gaps, 1)
-		assert.Contains(t, undone.Gaps[0].Reason, "it could not be moved to repo/.git")
+		require.Len(t, undone.Conflicts, 1)
+		assert.Contains(t, undone.Conflicts[0].Reason, "it could not be moved to repo/.git")
+
+		w.user("rmdir repo/.git")
+		assert.Empty(t, undo(w.Editor, "").Conflicts)
+		assert.Equal(t, "mine\n", w.Read(w.id+":repo/.git/HEAD"))
+		assert.NoDirExists(t, w.Path(w.id+":moved"))
+	})
+}
+
+func TestUndoMovesBackOnlyWhatWasMoved(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "out*\n", "out/o": "1\n"}, func(t *testing.T, w workspace) {
+		w.acceptAll()
+		w.Turn("go", w.exec("mv out out2"), done)
+		w.user("mv out2 out3; mkdir out2; echo mine >out2/f")
+		mine := w.everything()
+		w.resume()
+		assert.Contains(t, undo(w.Editor, "").Summary, "it has been replaced since the move")
+		assert.Equal(t, mine, w.everything())
+
+		assert.Empty(t, w.overwrite("out2").Conflicts)
+		assert.Equal(t, "mine\n", w.Read(w.id+":out/f"))
+		assert.Empty(t, w.redo().Conflicts)
+		assert.Equal(t, mine, w.everything())
+	})
+}
+
+func TestAMoveIsUndoneInOrderWithTheEditsAroundIt(t *testing.T) {
+	inEachWorkspace(t, asking, nil, func(t *testing.T, w workspace) {
+		w.acceptAll()
+		for _, scripts := range [][2]string{
+			{"mv a.db a.txt", "sed -i 1d a.txt"}, {"rm src/f", "mv a.db src/f"}, {"rm -r src", "mv out src"}, {"mv out gen", "rm gen/o"},
+		} {
+			w.user("rm -rf *; printf 'out\n*.db\n' >.gitignore; mkdir src out; echo 1 >src/f; echo 2 >out/o; seq 200000 >a.db")
+			before := w.everything()
+			w.Turn("go", w.exec(scripts[0]), w.exec(scripts[1]), done)
+			after := w.everything()
+
+			assert.Empty(t, undo(w.Editor, "").Conflicts, scripts)
+			assert.True(t, maps.Equal(before, w.everything()), scripts)
+			assert.Empty(t, w.redo().Conflicts, scripts)
+			assert.True(t, maps.Equal(after, w.everything()), scripts)
+		}
+	})
+}
+
+func TestChangesWithoutHunksAreShownAndTold(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "out*\n", "out/o": "1\n", "d/f": "2\n"}, func(t *testing.T, w workspace) {
+		w.acceptAll()
+		w.user("mkdir old; chmod 755 d")
+		w.Turn("go", w.exec("mv out out2; chmod 700 d; rmdir old; mkdir new; echo >new/f"), done)
+		var shown []string
+		for _, change := range w.review().Layout {
+			shown = append(shown, change.Path+": "+change.What)
+			assert.Contains(t, w.LastRequest().LastResult(), shown[len(shown)-1])
+		}
+		assert.Equal(t, []string{"d: the folder went from mode 755 to 700", "old: the folder was removed", "out2: it was moved here from out"}, shown)
+		undo(w.Editor, "")
+		assert.Empty(t, w.review().Layout)
 	})
 }
 

@@ -50,6 +50,22 @@ func TestWhatACommandChangedBeforeACrashIsRecoveredInDoubt(t *testing.T) {
 	})
 }
 
+func TestWhatBecameOfFoldersBeforeACrashIsNamed(t *testing.T) {
+	inEachWorkspace(t, unconfined, stage.Files{"d/f": "0\n", "repo/.git/HEAD": "0\n"}, func(t *testing.T, w workspace) {
+		w.user("mkdir empty; chmod 755 d")
+		w.Model.Play(w.exec("chmod 750 d"), w.untilGo("chmod 700 d; mv repo moved; rmdir empty", "true"))
+		w.Prompt("go")
+		w.Await(editortest.Output("waiting"))
+		w.Kill()
+		w.resume()
+		gaps := w.gapReasons()
+		assert.Equal(t, "the folder was removed, and "+foundLater, gaps["empty"])
+		assert.Equal(t, "the folder went from mode 755 to 700, and "+foundLater, gaps["d"])
+		assert.Equal(t, "it was moved to moved/.git, and "+foundLater, gaps["repo/.git"])
+		assert.Len(t, undo(w.Editor, "").Gaps, len(gaps))
+	})
+}
+
 func TestARecoveryPutsNothingInDoubtThatWasStoredAlready(t *testing.T) {
 	inEachWorkspace(t, unconfined, stage.Files{"stored": "0\n", "twice": "0\n"}, func(t *testing.T, w workspace) {
 		before := w.tree()

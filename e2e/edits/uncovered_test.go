@@ -1,6 +1,7 @@
 package edits
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,6 +20,34 @@ func TestUndoLeavesTheLastCopyOfWhatItDoesNotCover(t *testing.T) {
 	})
 }
 
+func TestUndoLeavesWhatWasConvertedFromAFileThatTheScriptNames(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "build\n", "build/deep/x": "1\n", "build/deep/y": "2\n"}, func(t *testing.T, w workspace) {
+		w.AcceptAll()
+		w.Turn("go", w.exec("mv build/deep/x .; sed -i s/1/3/ x"), done)
+		assert.Len(t, undo(w.Editor, "").Conflicts, 1)
+		assert.Equal(t, "3\n", w.Read(w.id+":x"))
+
+		w.Turn("go", w.exec("gzip <build/deep/y >y.gz; find build -name y -delete"), done)
+		assert.Contains(t, undo(w.Editor, "").Summary, "Removed as new: y.gz on "+w.id+". If one was your only copy of something, redo brings it back.")
+		w.redo()
+		assert.FileExists(t, w.Path(w.id+":y.gz"))
+	})
+}
+
+func TestUndoNamesTheRepositoryThatItLeaves(t *testing.T) {
+	inEachWorkspace(t, unconfined, nil, func(t *testing.T, w workspace) {
+		w.Turn("go", w.exec("git init -q app; echo 1 >app/f"), done)
+		assert.Contains(t, undo(w.Editor, "").Summary, "a new repository, which undo leaves in place: app/.git")
+	})
+}
+
+func TestAHiddenFileStaysOutOfTheStateFolder(t *testing.T) {
+	inEachWorkspace(t, "deny_read = [\"priv\"]\n", stage.Files{"priv/k": "private words\n", "f": "public words\n"}, func(t *testing.T, w workspace) {
+		w.Turn("go", w.exec("touch g"), done)
+		w.user("cd " + filepath.Dir(w.Home) + "; grep -rq --include=store 'public words' .; ! grep -r --include=store 'private words' .")
+	})
+}
+
 func TestAnApprovedCommandsHiddenFileIsNotStored(t *testing.T) {
 	inEachWorkspace(t, "deny_read = [\"priv\"]\n", stage.Files{"priv/k": "1\n"}, func(t *testing.T, w workspace) {
 		w.AcceptAll()
@@ -34,9 +63,9 @@ func TestAnApprovedCommandsHiddenFileIsNotStored(t *testing.T) {
 }
 
 func TestTheReviewNamesWhatAScriptPlainlyChangedDeepInAnIgnoredFolder(t *testing.T) {
-	files := stage.Files{".gitignore": "build/\n", "build/x/appended": "1\n", "build/x/removed": "1\n", "build/x/same": "1\n", "build/y/a.js": "1\n"}
+	files := stage.Files{".gitignore": "build/\n", "build/x/appended": "1\n", "build/x/removed": "1\n", "build/x/same": "1\n", "build/y/a.js": "1\n", "covered": ""}
 	inEachWorkspace(t, "", files, func(t *testing.T, w workspace) {
-		w.Turn("go", w.exec("cd build; echo 2 >> x/appended; rm x/removed y/*.js; false && echo > x/same; echo > ../covered"), done)
+		w.Turn("go", w.exec("cd build; echo 2 >> x/appended; rm x/removed y/*.js; false && echo > x/same; rm ../covered"), done)
 		var named []string
 		for _, gap := range w.review().Gaps {
 			named = append(named, gap.Path)

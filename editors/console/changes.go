@@ -18,8 +18,11 @@ func (c *Console) Review(review thread.Review) {
 		c.screen.hanging(bold, "", change.Describe())
 		c.hunks("", change.Hunks)
 	}
-	if len(review.Gaps) > 0 {
+	if len(review.Layout)+len(review.Gaps) > 0 {
 		c.turnTo("")
+	}
+	for _, change := range review.Layout {
+		c.screen.lines(bold, "", change.Describe())
 	}
 	for _, gap := range review.Gaps {
 		c.screen.lines(yellow, "", gap.Describe())

@@ -27,7 +27,8 @@ const TreePrepare = "tree/prepare"
 
 // PrepareParams name the folders to index.
 type PrepareParams struct {
-	Roots []machine.Path `json:"roots"`
+	Roots  []machine.Path `json:"roots"`
+	Hidden machine.Hidden `json:"hidden,omitzero"`
 }
 
 // CheckpointParams ask what an owner's running commands have changed.

@@ -29,7 +29,7 @@ func (c *connection) serveTree(routes *rpc.Routes) {
 }
 
 func (c *connection) prepareTree(_ context.Context, params execproto.PrepareParams) error {
-	c.server.local.Tree().Prepare(c.session.Load().ctx, params.Roots)
+	c.server.local.Tree().Prepare(c.session.Load().ctx, params.Roots, params.Hidden)
 	return nil
 }
 

@@ -25,11 +25,11 @@ type tree struct {
 // Tree returns the machine's index of its workspace roots.
 func (r *Machine) Tree() envs.Tree { return &r.tree }
 
-func (t *tree) Prepare(_ context.Context, roots []machine.Path) {
+func (t *tree) Prepare(_ context.Context, roots []machine.Path, hidden machine.Hidden) {
 	r := t.remote
 	go func() {
 		if link, err := r.await(r.ctx); err == nil && link.session.supports(execproto.CanIndexTree) {
-			_ = link.conn.Notify(r.ctx, execproto.TreePrepare, execproto.PrepareParams{Roots: roots}) // or the first command starts the index
+			_ = link.conn.Notify(r.ctx, execproto.TreePrepare, execproto.PrepareParams{Roots: roots, Hidden: hidden}) // or the first command starts the index
 		}
 	}()
 }

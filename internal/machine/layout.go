@@ -15,6 +15,8 @@ type LayoutChange struct {
 	After  fs.FileMode `json:"after,omitzero"`
 	// From is set for a move to Path, which has no modes.
 	From Path `json:"from,omitzero"`
+	// Identity, if set, is that of what is moved. Nothing else that is at From will do.
+	Identity string `json:"identity,omitzero"`
 	// Contested is as in a TreeChange.
 	Contested bool `json:"contested,omitzero"`
 }

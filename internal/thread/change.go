@@ -57,9 +57,19 @@ type Hunk struct {
 
 // A Review is everything that one turn changed, on all machines. That of a whole thread has no TurnID.
 type Review struct {
-	TurnID  string       `json:"turnId"`
-	Changes []FileChange `json:"changes"`
-	Gaps    []Gap        `json:"gaps,omitempty"`
+	TurnID  string         `json:"turnId"`
+	Changes []FileChange   `json:"changes"`
+	Layout  []LayoutChange `json:"layout,omitempty"`
+	Gaps    []Gap          `json:"gaps,omitempty"`
+}
+
+// A LayoutChange has no hunks, and is undone with its turn: a folder's change, or the move of something that is not covered.
+type LayoutChange struct {
+	EnvironmentID string       `json:"environmentId"`
+	URI           machine.Path `json:"uri"`
+	Path          string       `json:"path"` // as in a FileChange
+	// What says what happened, such as "the folder was removed".
+	What string `json:"what"`
 }
 
 // A Gap is a file or folder whose changes review and undo do not cover.

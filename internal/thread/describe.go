@@ -27,6 +27,11 @@ func (g Gap) Describe() string {
 	return oneLine(fmt.Sprintf("[%s] %s is not covered, because %s", g.EnvironmentID, g.Path, g.Reason))
 }
 
+// Describe returns the change as one line.
+func (c LayoutChange) Describe() string {
+	return oneLine(fmt.Sprintf("[%s] %s: %s", c.EnvironmentID, c.Path, c.What))
+}
+
 // Gist is the start of a user's message, to pick it from a list by.
 func (i Item) Gist() string {
 	return cmp.Or(fmt.Sprintf("%.100s", strings.Join(strings.Fields(i.Text), " ")), "(attachments only)")

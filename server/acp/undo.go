@@ -27,7 +27,7 @@ func (v *view) diff(ctx context.Context, argument string) (err error) {
 		return err
 	}
 	var text strings.Builder
-	if len(review.Changes) == 0 {
+	if len(review.Changes)+len(review.Layout) == 0 {
 		text.WriteString("There are no changes.\n")
 	}
 	for _, change := range review.Changes {
@@ -38,6 +38,9 @@ func (v *view) diff(ctx context.Context, argument string) (err error) {
 			}
 			text.WriteString(hunk.Diff)
 		}
+	}
+	for _, change := range review.Layout {
+		fmt.Fprintln(&text, change.Describe())
 	}
 	for _, gap := range review.Gaps {
 		fmt.Fprintln(&text, gap.Describe())

@@ -45,7 +45,7 @@ func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, c Checkpoint) er
 	}
 	entry := record{TurnID: turnID, Origin: origin, Gaps: c.Gaps, PartOf: c.PartOf, Completes: c.Completes}
 	for _, change := range c.Layout {
-		stored := storedLayout{Path: change.Path, Before: change.Before, After: change.After, From: change.From, Doubt: change.Doubt}
+		stored := storedLayout{Path: change.Path, Before: change.Before, After: change.After, From: change.From, Identity: change.Identity, Doubt: change.Doubt}
 		if change.From != "" {
 			stored.ID = rand.Text()
 		}
@@ -59,7 +59,7 @@ func (l *Ledger) RecordCheckpoint(turnID string, origin Origin, c Checkpoint) er
 		for i, e := range c.Edits {
 			edits[i].Doubt, edits[i].Outgrown = e.Doubt, e.Outgrown
 		}
-		entry.Edits = edits
+		entry.Edits, entry.ByCommand = edits, len(edits) > 0
 		_ = l.remember(entry) // it waits for room
 		return nil
 	})

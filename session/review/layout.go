@@ -2,6 +2,7 @@ package review
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -24,13 +25,13 @@ type folder struct {
 	before, after fs.FileMode
 	// byCommand is false for one that only a patch made, which comes and goes with its files.
 	byCommand bool
-	inDoubt   bool
+	doubt     string // why undo leaves it alone
 	// implied means that it came or went with something in it.
 	implied bool
 }
 
 // changed reports whether undo and redo act on the folder for its own sake.
-func (f *folder) changed() bool { return f.byCommand && !f.inDoubt && f.before != f.after }
+func (f *folder) changed() bool { return f.byCommand && f.doubt == "" && f.before != f.after }
 
 // modes returns the mode that a revision to state starts from, and the one that it leads to.
 func (f *folder) modes(state thread.HunkState) (from, to fs.FileMode) {
@@ -43,10 +44,12 @@ func (f *folder) modes(state thread.HunkState) (from, to fs.FileMode) {
 type move struct {
 	Origin
 	storedLayout
+	// cleared are the files that the turn had taken from its destination before. They return after it.
+	cleared map[*trail]bool
 }
 
-// follow adds a record, and returns the gaps that its moves in doubt leave.
-func (l *layout) follow(r record) (gaps []thread.Gap) {
+// follow adds a record, and returns the gaps that its moves in doubt leave. earlier are the turn's files until then.
+func (l *layout) follow(r record, earlier []*trail) (gaps []thread.Gap) {
 	at := func(path machine.Path, before fs.FileMode) *folder {
 		where := location{r.Origin.EnvironmentID, path}
 		if l.folders[where] == nil {
@@ -61,11 +64,17 @@ func (l *layout) follow(r record) (gaps []thread.Gap) {
 			if f.before != 0 && f.after != change.Before && f.after != machine.AnyFolder { // what someone else did meanwhile stands
 				f.before = change.Before
 			}
-			f.after, f.byCommand, f.inDoubt = change.After, true, f.inDoubt || change.Doubt != ""
+			f.after, f.byCommand, f.doubt = change.After, true, cmp.Or(f.doubt, change.Doubt)
 		case change.Doubt != "":
 			gaps = append(gaps, r.Origin.gap(change.From, "it was moved to "+r.Origin.Name(change.Path)+", and "+change.Doubt))
 		default:
-			l.moves = append(l.moves, &move{r.Origin, change})
+			m := &move{r.Origin, change, map[*trail]bool{}}
+			for _, tr := range earlier {
+				if from := tr.steps[0].OldPath; tr.EnvironmentID == m.EnvironmentID && from != "" && m.Path.Contains(from) {
+					m.cleared[tr] = true
+				}
+			}
+			l.moves = append(l.moves, m)
 		}
 	}
 	for _, e := range r.Edits {
@@ -79,20 +88,21 @@ func (l *layout) follow(r record) (gaps []thread.Gap) {
 
 // markImplied finds the folders that came or went with a file or a move.
 func (l *layout) markImplied(trails []*trail) {
-	mark := func(origin Origin, from, to machine.Path) {
-		for i, path := range []machine.Path{from, to} {
-			for dir := path.Dir(); path != "" && dir != "/"; dir = dir.Dir() {
-				if f := l.folders[location{origin.EnvironmentID, dir}]; f != nil && (i == 0 && f.after == 0 || i == 1 && f.before == 0) {
-					f.implied = true
-				}
-			}
-		}
-	}
 	for _, tr := range trails {
-		mark(tr.Origin, tr.steps[0].OldPath, tr.last().NewPath)
+		l.imply(tr.Origin, tr.steps[0].OldPath, tr.last().NewPath)
 	}
 	for _, m := range l.moves {
-		mark(m.Origin, m.From, m.Path)
+		l.imply(m.Origin, m.From, m.Path)
+	}
+}
+
+func (l *layout) imply(origin Origin, from, to machine.Path) {
+	for i, path := range []machine.Path{from, to} {
+		for dir := path.Dir(); path != "" && dir != "/"; dir = dir.Dir() {
+			if f := l.folders[location{origin.EnvironmentID, dir}]; f != nil && (i == 0 && f.after == 0 || i == 1 && f.before == 0) {
+				f.implied = true
+			}
+		}
 	}
 }
 
@@ -107,10 +117,62 @@ func (l *layout) standsAlone() bool {
 }
 
 // changedFolders returns them with each before those that it holds.
-func (l *layout) changedFolders() []*folder {
-	folders := slices.DeleteFunc(slices.Collect(maps.Values(l.folders)), func(f *folder) bool { return !f.changed() })
+func (l *layout) changedFolders() []*folder { return l.sortedFolders((*folder).changed) }
+
+func (l *layout) sortedFolders(wanted func(*folder) bool) []*folder {
+	folders := slices.DeleteFunc(slices.Collect(maps.Values(l.folders)), func(f *folder) bool { return !wanted(f) })
 	slices.SortFunc(folders, func(a, b *folder) int {
 		return cmp.Or(cmp.Compare(a.EnvironmentID, b.EnvironmentID), cmp.Compare(a.path, b.path))
 	})
 	return folders
+}
+
+// doubts names the folders that undo leaves alone, unless a file speaks for them.
+func (l *layout) doubts() (gaps []thread.Gap) {
+	for _, f := range l.sortedFolders(func(f *folder) bool { return f.doubt != "" && f.before != f.after && !f.implied }) {
+		gaps = append(gaps, f.gap(f.path, "the folder "+f.fate()+", and "+f.doubt))
+	}
+	return gaps
+}
+
+func (f *folder) fate() string {
+	switch {
+	case f.before == 0:
+		return "was made"
+	case f.after == 0:
+		return "was removed"
+	}
+	return fmt.Sprintf("went from mode %s to %s", octal(f.before), octal(f.after))
+}
+
+// describe returns the changes that no file speaks for, as far as no undo has taken them back.
+func (l *layout) describe(s standing) (changes []thread.LayoutChange) {
+	add := func(origin Origin, path machine.Path, what string) {
+		changes = append(changes, thread.LayoutChange{EnvironmentID: origin.EnvironmentID, URI: origin.Known(path), Path: origin.Name(path), What: what})
+	}
+	for _, f := range l.sortedFolders(func(f *folder) bool { return f.changed() && !f.implied && !s.passed }) {
+		add(f.Origin, f.path, "the folder "+f.fate())
+	}
+	for _, m := range l.moves {
+		if !s.movedBack[m.ID] {
+			add(m.Origin, m.Path, "it was moved here from "+m.Name(m.From))
+		}
+	}
+	return changes
+}
+
+// DescribeLayout returns what a checkpoint did beside its changes of files, and is surely its own.
+func DescribeLayout(origin Origin, c machine.Checkpoint) []thread.LayoutChange {
+	l, r := layout{folders: map[location]*folder{}}, record{Origin: origin}
+	for _, change := range c.Layout {
+		if !change.Contested {
+			r.Layout = append(r.Layout, storedLayout{Path: change.Path, Before: change.Before, After: change.After, From: change.From})
+		}
+	}
+	l.follow(r, nil)
+	l.markImplied(nil)
+	for _, change := range c.Changes {
+		l.imply(origin, change.Path, change.Path)
+	}
+	return l.describe(standing{})
 }

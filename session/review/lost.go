@@ -2,6 +2,7 @@ package review
 
 import (
 	"crypto/rand"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -67,7 +68,8 @@ func (l *Ledger) Unrecorded(loss Loss, c machine.Checkpoint) (machine.Checkpoint
 		path machine.Path
 		sum  machine.Sum
 	}
-	replaced, latest, arranged := map[state]bool{}, map[machine.Path]machine.Version{}, map[machine.Path]bool{}
+	type place struct{ path, from machine.Path }
+	replaced, latest, arranged := map[state]bool{}, map[machine.Path]machine.Version{}, map[place]fs.FileMode{}
 	for i, r := range log {
 		if r.TurnID != loss.TurnID || r.Origin.EnvironmentID != loss.Origin.EnvironmentID || len(r.Edits) > 0 && failed(log, i) {
 			continue
@@ -81,10 +83,19 @@ func (l *Ledger) Unrecorded(loss Loss, c machine.Checkpoint) (machine.Checkpoint
 			}
 		}
 		for _, change := range r.Layout {
-			arranged[change.Path] = true
+			arranged[place{change.Path, change.From}] = change.After
 		}
 	}
-	c.Layout = slices.DeleteFunc(c.Layout, func(change machine.LayoutChange) bool { return arranged[change.Path] })
+	var layout []machine.LayoutChange
+	for _, change := range c.Layout {
+		if mode, known := arranged[place{change.Path, change.From}]; known {
+			if change.Before = mode; mode == change.After {
+				continue
+			}
+		}
+		layout = append(layout, change)
+	}
+	c.Layout = layout
 	var changes []machine.TreeChange
 	for _, change := range c.Changes {
 		if last, after := latest[change.Path], valueOf(change.After); replaced[state{change.Path, valueOf(change.Before).Sum}] {

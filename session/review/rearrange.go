@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/thread"
 )
 
 // A rearrangement is a change of layout that a revision asks a machine for.
@@ -39,7 +41,7 @@ func (r *revision) runWithLayout(ctx context.Context, reviseFiles func()) {
 	r.makeFolders(ctx, folders)
 	r.moveAll(ctx, true)
 	r.removeFolders(ctx, folders)
-	if r.rearranged && r.hasMisfits() { // a name may have come free
+	if (r.rearranged || len(r.unmoved) > 0) && r.hasMisfits() { // a name may have come free
 		reviseFiles()
 		r.makeFolders(ctx, folders)
 		r.removeFolders(ctx, folders)
@@ -149,31 +151,58 @@ func (r *revision) moveAll(ctx context.Context, final bool) {
 		if r.action == undoing {
 			from, to = to, from
 		}
-		if r.leftBelow(m.Origin, from) { // that file could not be found afterwards
+		if r.leftBelow(m) { // that file could not be found afterwards
 			continue
 		}
-		plan := append(r.parentsOf(m.Origin, to), rearrangement{m.Origin, machine.LayoutChange{Path: to, From: from}, true})
+		change, forced := machine.LayoutChange{Path: to, From: from}, r.forced[thread.FileRef{EnvironmentID: m.EnvironmentID, URI: m.Known(from)}]
+		// A file that the turn went on to edit is checked by its content, and is written anew with each revision.
+		if !forced && !r.turn.standing.forced[m.ID] && !r.turn.editedAfter(m) {
+			change.Identity = m.Identity
+		}
+		plan := append(r.parentsOf(m.Origin, to), rearrangement{m.Origin, change, true})
 		outcomes := r.rearrange(ctx, plan)
 		switch err := outcomes[len(plan)-1]; {
 		case err == nil:
 			r.turn.standing.movedBack[m.ID] = r.action == undoing
-			r.unrecorded = r.turn.ledger.remember(record{TurnID: r.turn.ID, Action: r.action, Moved: m.ID})
+			r.unrecorded = r.turn.ledger.remember(record{TurnID: r.turn.ID, Action: r.action, Moved: m.ID, Forced: forced})
 		case !final || r.unreached[m.EnvironmentID] != nil:
-		case errors.Is(err, machine.ErrConflict):
+		case errors.Is(err, fs.ErrNotExist):
+			m.cleared = nil
 			r.unmoved = append(r.unmoved, m.gap(from, "it is no longer there, so it was not moved to "+m.Name(to)))
+		case errors.Is(err, machine.ErrConflict):
+			r.stick(m.Origin, from, fmt.Errorf("it has been replaced since the move, so it was not moved to %s", m.Name(to)))
 		default:
-			r.unmoved = append(r.unmoved, m.gap(from, "it could not be moved to "+m.Name(to)+" ("+err.Error()+")"))
+			r.stick(m.Origin, from, fmt.Errorf("it could not be moved to %s (%w); clear the way, and %s again", m.Name(to), err, r.action))
 		}
 	}
 }
 
-func (r *revision) leftBelow(origin Origin, dir machine.Path) bool {
+// editedAfter reports whether the turn went on to edit the file that it had moved.
+func (t *Turn) editedAfter(m *move) bool {
+	return slices.ContainsFunc(t.trails, func(tr *trail) bool {
+		return tr.EnvironmentID == m.EnvironmentID && tr.steps[0].OldPath == m.Path && !m.cleared[tr]
+	})
+}
+
+// stick notes a change of layout that failed, and that may succeed once the user has seen to it.
+func (r *revision) stick(origin Origin, path machine.Path, cause error) {
+	r.stuck[location{origin.EnvironmentID, path}] = &obstacle{origin, path, cause}
+}
+
+func (r *revision) leftBelow(m *move) bool {
 	for tr := range r.left {
-		if tr.EnvironmentID == origin.EnvironmentID && dir.Contains(tr.path()) && r.action == undoing {
+		if tr.EnvironmentID == m.EnvironmentID && m.Path.Contains(tr.path()) && !m.cleared[tr] && r.action == undoing {
 			return true
 		}
 	}
 	return false
+}
+
+// awaitsMove reports whether a file's old place is still taken by something that an undo moves back.
+func (r *revision) awaitsMove(tr *trail) bool {
+	return r.action == undoing && slices.ContainsFunc(r.turn.layout.moves, func(m *move) bool {
+		return m.cleared[tr] && !r.turn.standing.movedBack[m.ID]
+	})
 }
 
 // rearrange sends a plan to its machines, and returns the outcome of each change.
@@ -198,7 +227,7 @@ func (r *revision) rearrange(ctx context.Context, plan []rearrangement) []error 
 		}
 		if err != nil {
 			first := own[0]
-			r.unreached[origin.EnvironmentID] = &unreached{first.Origin, first.Path, err}
+			r.unreached[origin.EnvironmentID] = &obstacle{first.Origin, first.Path, err}
 		}
 		for n, i := range indexes {
 			if lost := r.unreached[origin.EnvironmentID]; lost != nil {
@@ -211,8 +240,8 @@ func (r *revision) rearrange(ctx context.Context, plan []rearrangement) []error 
 	return outcomes
 }
 
-// unreached is a machine whose layout could not be revised, and the first path that this concerned.
-type unreached struct {
+// An obstacle is why the layout could not be revised at a path.
+type obstacle struct {
 	Origin
 	path  machine.Path
 	cause error
@@ -233,6 +262,7 @@ func (r *revision) send(ctx context.Context, plan []rearrangement) ([]error, err
 		switch {
 		case outcomes[i] == nil:
 			r.rearranged = true
+			delete(r.stuck, location{p.EnvironmentID, p.Path})
 			if p.shown {
 				r.shownLayout = append(r.shownLayout, p.label())
 			}
@@ -240,7 +270,7 @@ func (r *revision) send(ctx context.Context, plan []rearrangement) ([]error, err
 				r.madeParents = append(r.madeParents, f)
 			}
 		case p.From == "" && !errors.Is(outcomes[i], machine.ErrConflict) && (p.Before != 0 || p.shown && errors.Is(outcomes[i], fs.ErrPermission)):
-			r.unmoved = append(r.unmoved, p.gap(p.Path, "the folder could not be changed ("+outcomes[i].Error()+")"))
+			r.stick(p.Origin, p.Path, fmt.Errorf("the folder could not be changed (%w)", outcomes[i]))
 		}
 	}
 	return outcomes, nil

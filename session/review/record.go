@@ -31,6 +31,8 @@ type record struct {
 	Origin Origin       `json:"origin,omitzero"`
 	Edits  []storedEdit `json:"edits,omitempty"`
 	Failed bool         `json:"failed,omitzero"`
+	// ByCommand says that the edits are from a checkpoint.
+	ByCommand bool `json:"byCommand,omitzero"`
 	// Layout is what a command did before those edits, or along with them.
 	Layout []storedLayout `json:"layout,omitempty"`
 	// PartOf names a checkpoint that takes several records. It is whole once a record Completes it.
@@ -58,8 +60,9 @@ type record struct {
 	Done   bool   `json:"done,omitzero"`
 	// Displaced has the files that the undo found changed by others. Without Hunks, it is about to overwrite them.
 	Displaced []displacement `json:"displaced,omitempty"`
-	// Moved is the id of a move in a Layout that the undo or redo has made.
-	Moved string `json:"moved,omitzero"`
+	// Moved is the id of a move in a Layout that the undo or redo has made. If Forced, it took whatever was there.
+	Moved  string `json:"moved,omitzero"`
+	Forced bool   `json:"forced,omitzero"`
 	// Remade are the folders on Origin's machine that the undo had to make again.
 	Remade []machine.Path `json:"remade,omitempty"`
 }
@@ -89,11 +92,12 @@ type storedEdit struct {
 
 // A storedLayout is a machine.LayoutChange.
 type storedLayout struct {
-	Path   machine.Path `json:"uri"`
-	Before fs.FileMode  `json:"before,omitzero"`
-	After  fs.FileMode  `json:"after,omitzero"`
-	From   machine.Path `json:"fromUri,omitzero"`
-	ID     string       `json:"id,omitzero"` // of a move
+	Path     machine.Path `json:"uri"`
+	Before   fs.FileMode  `json:"before,omitzero"`
+	After    fs.FileMode  `json:"after,omitzero"`
+	From     machine.Path `json:"fromUri,omitzero"`
+	ID       string       `json:"id,omitzero"` // of a move
+	Identity string       `json:"identity,omitzero"`
 	// Doubt, if set, says why undo leaves it alone.
 	Doubt string `json:"doubt,omitzero"`
 }
@@ -151,14 +155,14 @@ type standing struct {
 	// displaced is by file. So is displacing, of which a crash may have kept the outcome off the record.
 	displaced, displacing map[storedHunk][]storedEdit
 	remadeDirs            map[location]bool
-	movedBack             map[string]bool // by the id of a move
+	movedBack, forced     map[string]bool // by the id of a move
 	// passed means that an undo is through with the turn, and redoable that no redo has been since.
 	passed, redoable bool
 }
 
 func standingOf(records []record) standing {
 	s := standing{
-		marks: map[storedHunk]mark{}, remadeDirs: map[location]bool{}, movedBack: map[string]bool{},
+		marks: map[storedHunk]mark{}, remadeDirs: map[location]bool{}, movedBack: map[string]bool{}, forced: map[string]bool{},
 		displaced: map[storedHunk][]storedEdit{}, displacing: map[storedHunk][]storedEdit{},
 	}
 	for _, r := range records {
@@ -181,7 +185,7 @@ func standingOf(records []record) standing {
 			s.remadeDirs[location{r.Origin.EnvironmentID, dir}] = true
 		}
 		if r.Moved != "" {
-			s.movedBack[r.Moved] = r.Action == undoing
+			s.movedBack[r.Moved], s.forced[r.Moved] = r.Action == undoing, s.forced[r.Moved] || r.Forced
 		}
 		switch {
 		case r.Action == undoing:

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,18 +22,21 @@ type revision struct {
 	chosen   func(id int) bool
 	state    thread.HunkState
 	action   action // none for single hunks
+	forced   map[thread.FileRef]bool
 
 	changed   []thread.FileChange // as a transcript keeps them
 	briefRoom int
 	noted     int      // the bytes of notes for the model so far
+	removed   []string // the labels of the files that commands had made
 	unsaved   []string // the labels of those that were changed in a buffer
 	left      map[*trail]error
 
 	rearranged  bool
 	shownLayout []string // labels
 	madeParents []*folder
-	unmoved     []thread.Gap          // the changes of layout that failed
-	unreached   map[string]*unreached // by environment
+	unmoved     []thread.Gap // the moves of what has gone
+	stuck       map[location]*obstacle
+	unreached   map[string]*obstacle // by environment, with the first path that this concerned
 
 	// unrecorded is why the ledger holds the outcome only in memory so far.
 	unrecorded error
@@ -41,7 +45,7 @@ type revision struct {
 func (t *Turn) revise(machines Machines, chosen func(id int) bool, state thread.HunkState, action action) *revision {
 	return &revision{
 		turn: t, machines: machines, chosen: chosen, state: state, action: action, briefRoom: maxBrief,
-		left: map[*trail]error{}, unreached: map[string]*unreached{},
+		left: map[*trail]error{}, stuck: map[location]*obstacle{}, unreached: map[string]*obstacle{},
 	}
 }
 
@@ -73,11 +77,19 @@ func (r *revision) conflicts() (conflicts []thread.Conflict, reasons []string) {
 			reasons = append(reasons, fmt.Sprintf("%s was left as it is: %s.", tr.label(), err))
 		}
 	}
+	add := func(o *obstacle) {
+		conflicts = append(conflicts, thread.Conflict{EnvironmentID: o.EnvironmentID, URI: o.Known(o.path), Reason: o.cause.Error()})
+		reasons = append(reasons, fmt.Sprintf("%s on %s was left as it is: %s.", o.Name(o.path), o.EnvironmentID, o.cause))
+	}
 	for _, id := range slices.Sorted(maps.Keys(r.unreached)) {
-		if lost := r.unreached[id]; !slices.ContainsFunc(conflicts, func(c thread.Conflict) bool { return c.EnvironmentID == id }) {
-			conflicts = append(conflicts, thread.Conflict{EnvironmentID: id, URI: lost.Known(lost.path), Reason: lost.cause.Error()})
-			reasons = append(reasons, fmt.Sprintf("%s on %s was left as it is: %s.", lost.Name(lost.path), id, lost.cause))
+		if !slices.ContainsFunc(conflicts, func(c thread.Conflict) bool { return c.EnvironmentID == id }) {
+			add(r.unreached[id])
 		}
+	}
+	for _, o := range slices.SortedFunc(maps.Values(r.stuck), func(a, b *obstacle) int {
+		return cmp.Or(cmp.Compare(a.EnvironmentID, b.EnvironmentID), cmp.Compare(a.path, b.path))
+	}) {
+		add(o)
 	}
 	const shown = 10
 	if len(reasons) > shown {
@@ -93,7 +105,7 @@ func (r *revision) blocked() bool {
 			return true
 		}
 	}
-	return len(r.unreached) > 0
+	return len(r.stuck)+len(r.unreached) > 0
 }
 
 func (r *revision) hasMisfits() bool { return slices.ContainsFunc(r.turn.trails, r.misfits) }
@@ -151,6 +163,9 @@ func (r *revision) runBatch(ctx context.Context, batch []*trail, force bool) {
 	done := r.commit(ctx, possible)
 	for _, t := range done {
 		r.changed = append(r.changed, abridge(t.file.describe(), &r.briefRoom))
+		if t.file.Before == nil && t.steps[0].byCommand && r.action == undoing {
+			r.removed = append(r.removed, t.label())
+		}
 		if t.inBuffer {
 			r.unsaved = append(r.unsaved, t.label())
 		}
@@ -162,6 +177,8 @@ func (r *revision) runBatch(ctx context.Context, batch []*trail, force bool) {
 func (r *revision) plan(tr *trail, force bool) (*transition, error) {
 	if doubt := tr.doubt(); doubt != "" && r.action == undoing && !force {
 		return nil, errors.New(doubt)
+	} else if r.awaitsMove(tr) && !force {
+		return nil, misfit{errors.New("something that the turn moved to its place has to go back first")}
 	}
 	f, _, err := tr.load()
 	if err != nil {
@@ -173,7 +190,7 @@ func (r *revision) plan(tr *trail, force bool) (*transition, error) {
 	if displaced := turn.standing.displaced[tr.hunks[0].file()]; r.action == redoing && displaced != nil {
 		t.edits = nil
 		for _, stored := range displaced {
-			edit, err := step{stored, turn.ledger.versions.read}.load()
+			edit, err := step{storedEdit: stored, read: turn.ledger.versions.read}.load()
 			if err != nil {
 				return nil, err
 			}

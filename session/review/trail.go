@@ -17,7 +17,8 @@ type location struct {
 // A step is one edit of a file, and where its two versions can be had.
 type step struct {
 	storedEdit
-	read func(machine.Sum, fs.FileMode) (*machine.Content, error)
+	read      func(machine.Sum, fs.FileMode) (*machine.Content, error)
+	byCommand bool
 }
 
 func (s step) load() (patch.Edit, error) {

@@ -26,6 +26,8 @@ type Turn struct {
 	gaps     []thread.Gap
 	madeDirs map[location]bool
 	layout   layout
+	// rearranged is what a review shows of the layout.
+	rearranged []thread.LayoutChange
 	// expired means that its versions have been removed, so that it has no trails.
 	expired bool
 
@@ -73,14 +75,14 @@ func (l *Ledger) turn(id string, records []record) (*Turn, error) {
 	for _, r := range records {
 		steps := make([]step, len(r.Edits))
 		for i, e := range r.Edits {
-			steps[i] = step{e, l.versions.read}
+			steps[i] = step{storedEdit: e, read: l.versions.read, byCommand: r.ByCommand}
 			for n, dir := 0, e.NewPath.Dir(); n < e.NewDirs; n, dir = n+1, dir.Dir() {
 				t.madeDirs[location{r.Origin.EnvironmentID, dir}] = true
 			}
 			t.madeDirs[location{r.Origin.EnvironmentID, e.OldPath}] = true // should a folder have taken the file's place
 		}
+		t.commands, t.gaps = append(t.commands, r.Commands...), append(append(t.gaps, r.Gaps...), t.layout.follow(r, files.trails)...)
 		files.follow(r.Origin, steps)
-		t.commands, t.gaps = append(t.commands, r.Commands...), append(append(t.gaps, r.Gaps...), t.layout.follow(r)...)
 	}
 	t.gaps = distinct(t.gaps)
 	var err error
@@ -94,6 +96,7 @@ func (l *Ledger) turn(id string, records []record) (*Turn, error) {
 		return nil, fmt.Errorf("reading the edits of turn %s: %w", id, err)
 	}
 	t.layout.markImplied(t.trails)
+	t.gaps, t.rearranged = append(t.gaps, t.layout.doubts()...), t.layout.describe(t.standing)
 	for _, tr := range t.trails {
 		for i, hunk := range tr.hunks {
 			t.marks[tr.firstID+i] = t.standing.mark(hunk)
@@ -123,7 +126,7 @@ func (l *Ledger) WholeThread() (*Turn, error) {
 		if err != nil {
 			return nil, err
 		}
-		whole.gaps = append(whole.gaps, t.gaps...)
+		whole.gaps, whole.rearranged = append(whole.gaps, t.gaps...), append(whole.rearranged, t.rearranged...)
 		origins, steps := []Origin{}, map[string][]step{} // by machine
 		for _, tr := range t.trails {
 			if !tr.any(t.applied) {
@@ -154,7 +157,7 @@ func (t *Turn) leftOf(tr *trail) (step, error) {
 	}
 	left := storedEditOf(f.with(t.applied))
 	left.Doubt, left.Outgrown = tr.doubt(), f.outgrown
-	return step{left, func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
+	return step{storedEdit: left, read: func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
 		f, _, err := tr.load()
 		if err != nil || sum == "" {
 			return nil, err
@@ -184,7 +187,7 @@ func (t *Turn) empty() bool { return len(t.trails) == 0 && !t.layout.standsAlone
 // A machine that cannot be read is shown as the turn left it.
 func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, error) {
 	t.noticeDiscards(ctx, machines)
-	review := thread.Review{TurnID: t.ID, Gaps: slices.Concat(t.gaps, t.doubts())}
+	review := thread.Review{TurnID: t.ID, Layout: t.rearranged, Gaps: slices.Concat(t.gaps, t.doubts())}
 	hunkBytes, textBytes := 0, 0
 	for _, batch := range batches(t.trails) {
 		files, edits, paths := make([]*file, len(batch)), make([]patch.Edit, len(batch)), make([]machine.Path, len(batch))

@@ -63,7 +63,8 @@ func (l *Ledger) NextToRedo() (*Turn, error) {
 	return nil, thread.Errorf(thread.NotFound, "there is no undo to redo")
 }
 
-// Undo reverts all that it can. The files in overwrite get their earlier version even if they conflict.
+// Undo reverts all that it can. The files in overwrite get their earlier version even if they conflict,
+// and what is at such a name is moved back even if it has been replaced.
 func (t *Turn) Undo(ctx context.Context, machines Machines, overwrite []thread.FileRef) thread.Undo {
 	var report report
 	report.add(t.undo(ctx, machines, overwrite))
@@ -73,13 +74,13 @@ func (t *Turn) Undo(ctx context.Context, machines Machines, overwrite []thread.F
 func (t *Turn) undo(ctx context.Context, machines Machines, overwrite []thread.FileRef) *revision {
 	t.noticeDiscards(ctx, machines)
 	r := t.revise(machines, t.applied, thread.Reverted, undoing)
-	forced := map[thread.FileRef]bool{}
+	r.forced = map[thread.FileRef]bool{}
 	for _, ref := range overwrite {
-		forced[ref] = true
+		r.forced[ref] = true
 	}
 	var named []*trail
 	for _, tr := range slices.Backward(t.trails) { // so that of two with one name, the earlier has the last word
-		if forced[thread.FileRef{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path())}] {
+		if r.forced[thread.FileRef{EnvironmentID: tr.EnvironmentID, URI: tr.Known(tr.path())}] {
 			named = append(named, tr)
 		}
 	}
@@ -107,7 +108,7 @@ func (t *Turn) Redo(ctx context.Context, machines Machines) thread.Undo {
 }
 
 func (r *revision) finish() {
-	if len(r.left)+len(r.unreached) == 0 {
+	if len(r.left)+len(r.stuck)+len(r.unreached) == 0 {
 		r.unrecorded = r.turn.ledger.remember(record{TurnID: r.turn.ID, Action: r.action, Done: true})
 	}
 }
@@ -116,6 +117,7 @@ func (r *revision) finish() {
 type report struct {
 	thread.Undo
 	unsaved, reasons []string
+	removed          []string // the labels of new files that a command may have made of something else
 	layout           []string // the labels of the folders and moves that have no file in Reverted
 	hadEdits         bool
 	unrecorded       error
@@ -128,13 +130,16 @@ func (p *report) add(r *revision) {
 	p.Reverted = Brief(append(p.Reverted, r.changed...))
 	p.Conflicts, p.reasons, p.unsaved = append(p.Conflicts, conflicts...), append(p.reasons, reasons...), append(p.unsaved, r.unsaved...)
 	p.Commands, p.Gaps = slices.Concat(r.turn.commands, p.Commands), distinct(slices.Concat(p.Gaps, r.turn.gaps, r.unmoved))
-	p.layout = append(p.layout, r.shownLayout...)
+	p.layout, p.removed = append(p.layout, r.shownLayout...), append(p.removed, r.removed...)
 }
 
 func (p *report) ofUndo(subject string) thread.Undo {
 	lines := []string{p.headline("Reverted", "Nothing was reverted", subject)}
 	if len(p.unsaved) > 0 {
 		lines = append(lines, "Reverted only in the editor, and not yet saved: "+sample(p.unsaved)+". If you discard that, undo again.")
+	}
+	if len(p.removed) > 0 {
+		lines = append(lines, "Removed as new: "+sample(p.removed)+". If one was your only copy of something, redo brings it back.")
 	}
 	lines = slices.Concat(lines, p.reasons, p.gapsInWords())
 	if len(p.Commands) > 0 {

@@ -16,12 +16,13 @@ export type HunkSet = Omit<agent.ReviewResolveParams, "state">;
 
 /** Opens one file of a review, asking which if there are several or if something is not covered. */
 export async function openReview(ctx: Ctx, turn: agent.ReviewReadParams, file?: MachineFile): Promise<void> {
-  const { turnId, changes, gaps = [] } = await ctx.sidecar.request("agent/review/read", turn);
+  const review = await ctx.sidecar.request("agent/review/read", turn);
+  const { turnId, changes } = review;
   const candidates = file ? changes.filter((change) => sameFile(change, file)) : changes;
-  const uncovered = file ? [] : gaps;
-  if (candidates.length + uncovered.length === 0) throw new Error("There are no changes to review.");
-  const isOnlyRow = candidates.length === 1 && uncovered.length === 0;
-  const change = isOnlyRow ? candidates[0] : await pickChange(candidates, uncovered);
+  const remarks = file ? [] : remarksOn(review);
+  if (candidates.length + remarks.length === 0) throw new Error("There are no changes to review.");
+  const isOnlyRow = candidates.length === 1 && remarks.length === 0;
+  const change = isOnlyRow ? candidates[0] : await pickChange(candidates, remarks);
   if (!change) return;
   const { environmentId, uri } = change;
   ctx.documents.refresh((source) => source.kind === "review" && source.turnId === turnId);
@@ -32,7 +33,22 @@ export async function openReview(ctx: Ctx, turn: agent.ReviewReadParams, file?: 
   );
 }
 
-async function pickChange(changes: agent.FileChange[], gaps: agent.Gap[]): Promise<agent.FileChange | undefined> {
+type Remark = Record<"label" | "description" | "detail", string>;
+
+/** The rows that open no diff: changes of folders, moves, and what is not covered. */
+function remarksOn({ layout = [], gaps = [] }: agent.Review): Remark[] {
+  const remark = (icon: string, { path, environmentId }: agent.Gap | agent.LayoutChange, detail: string): Remark => ({
+    label: `$(${icon}) ${row(path)}`,
+    description: row(environmentId),
+    detail: row(detail),
+  });
+  return [
+    ...layout.map((change) => remark("folder", change, change.what)),
+    ...gaps.map((gap) => remark("warning", gap, `Not covered, because ${gap.reason}`)),
+  ];
+}
+
+async function pickChange(changes: agent.FileChange[], remarks: Remark[]): Promise<agent.FileChange | undefined> {
   const icons = { add: "diff-added", update: "diff-modified", delete: "diff-removed" };
   const files = changes.map((change) => ({
     label: `$(${icons[change.kind]}) ${row(change.path)}`,
@@ -45,12 +61,7 @@ async function pickChange(changes: agent.FileChange[], gaps: agent.Gap[]): Promi
       .join("  "),
     value: change,
   }));
-  const uncovered = gaps.map(({ path, environmentId, reason }) => ({
-    label: `$(warning) ${row(path)}`,
-    description: row(environmentId),
-    detail: row(`Not covered, because ${reason}`),
-  }));
-  return (await pick("Review changes", [...files, ...uncovered]))?.value;
+  return (await pick("Review changes", [...files, ...remarks]))?.value;
 }
 
 /** The review of a whole thread has no turn. */

@@ -53,7 +53,7 @@ func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
 		}
 	}
 	if change.From != "" {
-		return move(change.From, change.Path, profile)
+		return move(change, profile)
 	}
 	switch info, err := os.Lstat(string(change.Path)); {
 	case isMissing(err) && change.Before == 0 && change.After != 0:
@@ -72,9 +72,12 @@ func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
 }
 
 // move takes along all that is below from, so a profile must allow each name at both ends.
-func move(from, to machine.Path, profile sandbox.Profile) error {
+func move(change machine.LayoutChange, profile sandbox.Profile) error {
+	from, to := change.From, change.Path
 	info, err := os.Lstat(string(from))
 	if isMissing(err) {
+		return pathError("rename", from, unix.ENOENT)
+	} else if err == nil && change.Identity != "" && change.Identity != tree.IdentityAt(from) {
 		return conflict(from)
 	}
 	if err == nil && profile.Confines() {

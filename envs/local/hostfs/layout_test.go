@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -27,6 +28,8 @@ func TestRearrangeLosesNothingAndObeysTheProfile(t *testing.T) {
 		"a link":                      {machine.LayoutChange{Path: ws + "/link", Before: machine.AnyFolder, After: fs.ModeDir}, machine.ErrConflict},
 		"below a link":                {machine.LayoutChange{Path: ws + "/link/new", After: machine.AnyFolder}, nil},
 		"a name that is taken":        {machine.LayoutChange{Path: ws + "/taken", From: ws + "/full/f"}, fs.ErrExist},
+		"something else to move":      {machine.LayoutChange{Path: ws + "/free", From: ws + "/taken", Identity: tree.IdentityAt(ws + "/full/f")}, machine.ErrConflict},
+		"nothing to move":             {machine.LayoutChange{Path: ws + "/free", From: ws + "/taken/f"}, fs.ErrNotExist},
 		"outside":                     {machine.LayoutChange{Path: ws.Dir() + "/new", After: machine.AnyFolder}, sandbox.ErrDenied},
 		"a folder with a hidden file": {machine.LayoutChange{Path: ws + "/open", From: ws + "/keys"}, sandbox.ErrDenied},
 	} {

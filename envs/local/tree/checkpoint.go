@@ -29,8 +29,10 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 			checkpoint.Gaps = append(checkpoint.Gaps, why.at(r.path))
 		}
 	}
-	vanished, isHidden := o.dropped[gapOnly], o.hider()
-	checkpoint.Layout = o.takeLayout(isHidden)
+	isHidden := o.hider()
+	layout, vanished := o.takeLayout(isHidden)
+	named, namedVanished := o.takeNamed(layout)
+	checkpoint.Layout, vanished = layout, vanished || namedVanished || o.dropped[gapOnly]
 	steps := o.fit(x.maxChanges, x.maxChangedBytes, func(s step) {
 		if r := deepest(o.roots, s.path); r != nil {
 			o.exceed(r.path)
@@ -42,9 +44,6 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 		checkpoint.Gaps = append(checkpoint.Gaps, tooMuch.at(path))
 	}
 	o.backlog, o.exceeded, o.used = backlog{}, nil, time.Now()
-	if len(steps) == 0 {
-		return checkpoint
-	}
 	p := packer{store: x.store, room: inlineBudget, leftOut: leftOut{}}
 	for _, s := range steps {
 		if isHidden(s.path) {
@@ -71,6 +70,7 @@ func (x *Index) checkpointLocked(o *owner) (checkpoint machine.Checkpoint) {
 		doubtWrites(checkpoint.Changes)
 	}
 	checkpoint.Gaps = slices.CompactFunc(checkpoint.Gaps, func(a, b machine.Gap) bool { return a.Path == b.Path })
+	checkpoint.Gaps = withGaps(checkpoint.Gaps, named)
 	if len(p.leftOut) > 0 {
 		o.leftOut = append(o.leftOut, p.leftOut)
 		o.leftOut = slices.Delete(o.leftOut, 0, max(0, len(o.leftOut)-maxLeftOut))

@@ -1,6 +1,8 @@
 package tree
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +61,35 @@ func TestAFileMovedOverAnotherFromDeepInAnIgnoredFolderIsInDoubt(t *testing.T) {
 	c := r.begin()
 	r.sh("mv data/deep/y notes")
 	assert.Equal(t, []string{"notes"}, r.doubts(c))
+}
+
+func TestWhatCameFromWhereTheIndexDoesNotLookIsInDoubt(t *testing.T) {
+	for script, test := range map[string]struct{ named, want []string }{
+		"mv data/deep/y.gz .; gunzip y.gz":            {[]string{"data/deep/y.gz"}, []string{"y"}},
+		"mv data/deep/*.gz .; gunzip y.gz; : >data/n": {[]string{"data/deep/*.gz"}, []string{"y"}},
+		"cp ~/z z; rm ~/z":                            {[]string{"~/z"}, []string{"z"}},
+		"mv data/deep src; gunzip src/y.gz":           {nil, []string{"src/y"}},
+		"mv data e; gunzip <e/deep/y.gz >y; rm e/*/*": {nil, []string{"y"}},
+		"echo >~/z; echo >new":                        {named: []string{"~/z"}},
+		"rm ~/z; echo >new":                           {named: []string{"~/*.log"}},
+		"mv d e; mkdir d; echo >new; rm e/a":          {named: []string{"d", "e/a"}},
+	} {
+		t.Run(script, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, r *rig) {
+				r.sh("echo /data >.gitignore; mkdir -p d data/deep; echo a >d/a; echo p | gzip >data/deep/y.gz; echo p >~/z")
+				if _, known := birthTime(unix.AT_FDCWD, string(r.dir+"/d")); !known && test.named == nil {
+					t.Skip("this disk keeps no times of birth")
+				}
+				r.age()
+				for _, name := range test.named {
+					r.named = append(r.named, r.dir.Resolve(strings.Replace(name, "~", os.Getenv("HOME"), 1)))
+				}
+				c := r.begin()
+				r.sh(script)
+				assert.Equal(t, test.want, r.doubts(c))
+			})
+		})
+	}
 }
 
 func TestASaveOverACommandsChangeKeepsTheEarlierVersion(t *testing.T) {

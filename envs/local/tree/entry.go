@@ -37,6 +37,8 @@ const (
 	notAProject
 	tooMany
 	tooMuch
+	unseen
+	newRepository
 )
 
 func (g gap) at(path machine.Path) machine.Gap {
@@ -52,6 +54,8 @@ func (g gap) at(path machine.Path) machine.Gap {
 		notAProject:    "it is or holds a home folder",
 		tooMany:        "it holds more than a million files",
 		tooMuch:        "more changed there at once than the 50,000 files or 512 MiB that are kept",
+		unseen:         "it was not covered when the command began",
+		newRepository:  "it is a new repository, which undo leaves in place",
 	}[g]}
 }
 
@@ -99,7 +103,7 @@ type entry struct {
 	// born is the time of birth of a folder that is new or not covered, if that is known.
 	born int64
 	gap  gap
-	// racy means that it was read so soon after a change that another could leave the same stamp.
+	// racy has it examined again even if its stamp stays, as when it was read so soon after a change that another could leave that.
 	racy  bool
 	visit visitPlan
 }
@@ -189,7 +193,8 @@ type step struct {
 	identity identity
 	left     bool
 	modified int64
+	touched  bool // it has itself changed since the previous scan, and not just come along with its folder
 
 	vacated uint64 // the inode that was at path, if any
-	arrived uint64 // the inode of a file that is new at path, but older than the previous scan
+	arrived uint64 // the inode of what is new at path, but older than the previous scan
 }

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/tree/git"
 	"agent-sidecar/internal/machine"
 )
 
@@ -19,10 +18,9 @@ var versionControlNames = []string{".git", ".hg", ".jj", ".svn"}
 
 // A visitPlan is what a listing has learnt about a folder that is about to be entered.
 type visitPlan struct {
-	thorough, quiet bool // as in place
-	isNew           bool
-	leaving         bool // git ignores it from now on
-	again           bool // it was unreadable, which has been reported
+	thorough, quiet, unveiled bool // as in place
+	isNew                     bool
+	again                     bool // it was unreadable, which has been reported
 }
 
 // examine returns the entry for a name, and reports how it differs from old.
@@ -46,10 +44,10 @@ func (s *scan) examine(f *folder, at place, name string, old *entry) (now entry,
 		return now, true
 	case !now.stamp.is(unix.S_IFREG) && !now.stamp.is(unix.S_IFLNK):
 		return now, false
-	case old != nil && old.stamp == now.stamp && old.gap == covered && !old.racy:
+	case old != nil && old.stamp == now.stamp && (old.gap == covered || old.gap == hidden) && !old.racy && !s.isRehidden(at, old):
 		return *old, true
 	default:
-		if !s.keep(at, &now, old) {
+		if !s.keep(f, at, &now, old) {
 			return now, false
 		}
 	}
@@ -60,9 +58,7 @@ func (s *scan) examine(f *folder, at place, name string, old *entry) (now entry,
 func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 	if old != nil && old.folder != nil {
 		if now.gap == unreadable && now.stamp == (stamp{}) { // it may well be there still
-			unseen := at
-			unseen.quiet = true
-			s.remove(old, unseen)
+			s.drop(old.folder, at.enter(old.name, old.folder))
 		} else {
 			s.remove(old, at)
 		}
@@ -78,12 +74,12 @@ func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 		why = old.gap
 	}
 	switch {
-	case at.quiet:
+	case at.quiet && !at.unveiled:
 	case why != covered && old == nil:
 		s.report(at, now.name, step{gap: why}.arriving(now))
 	case why != covered:
 		if old.stamp != now.stamp {
-			if old.version().kept() && why != ignored {
+			if old.version().kept() {
 				s.report(at, now.name, step{before: old.version(), outgrown: true, doubt: doubtOutgrown})
 			}
 			shrank := old.gap != covered && (now.stamp.size < old.stamp.size || now.stamp.inode != old.stamp.inode)
@@ -101,8 +97,11 @@ func (s *scan) reportFile(f *folder, at place, now, old *entry) {
 	}
 }
 
-// arrival returns the inode of a file that is new to its name, if it is older than the previous scan.
+// arrival returns the inode of a file or folder that is new to its name, if it is older than the previous scan.
 func (s *scan) arrival(at place, e *entry) uint64 {
+	if at.quiet {
+		return 0
+	}
 	if born, known := birthTime(at.fd, e.name); known && !e.stamp.hardLinked && born.Before(s.previous.Add(-clockTick)) && !isStaged(at.path+"/"+e.name) {
 		return e.stamp.inode
 	}
@@ -114,7 +113,7 @@ func (s *scan) examineRepository(at place, now, old *entry) {
 	now.gap = versionControl
 	switch now.noteBirth(at); {
 	case old == nil:
-		s.report(at, now.name, step{gap: versionControl}.arriving(now))
+		s.report(at, now.name, step{gap: newRepository}.arriving(now))
 	case old.stamp.is(unix.S_IFDIR) && (old.stamp.inode != now.stamp.inode || old.born != now.born):
 		s.report(at, now.name, step{gap: versionControl, vanished: true})
 	}
@@ -126,16 +125,20 @@ func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 	if skip || (old == nil || old.folder == nil) && !at.quiet {
 		now.noteBirth(at)
 	}
-	if old != nil && old.stamp.is(unix.S_IFDIR) && old.stamp.mode != now.stamp.mode {
+	wasEntered := old != nil && old.folder != nil
+	if wasEntered && old.stamp.inode != now.stamp.inode {
+		modes := folderModes{old.stamp.folderMode(), now.stamp.folderMode()}
+		s.report(at, now.name, step{folder: modes, vacated: old.stamp.inode, arrived: s.arrival(at, now)})
+	} else if old != nil && old.stamp.is(unix.S_IFDIR) && old.stamp.mode != now.stamp.mode {
 		s.report(at, now.name, step{folder: folderModes{old.stamp.folderMode(), now.stamp.folderMode()}})
 	}
-	if old != nil && old.folder != nil {
+	if wasEntered && (!skip || s.watched) {
+		if skip { // until the command is over
+			s.events.revisit(parent)
+		}
 		now.folder = old.folder
-		// One that has come to be ignored is compared a last time, as it was.
-		now.visit.leaving = skip
-		now.visit.thorough = skip || old.stamp.inode != now.stamp.inode || old.stamp.mode != now.stamp.mode || old.folder.ignored != isIgnored
-		now.folder.ignored = isIgnored && (!skip || now.folder.ignored)
-		now.folder.stale = now.folder.stale || now.visit.thorough
+		now.visit.thorough = old.stamp.inode != now.stamp.inode || old.stamp.mode != now.stamp.mode || old.folder.ignored != isIgnored
+		now.folder.ignored, now.folder.stale = isIgnored, now.folder.stale || now.visit.thorough
 		return
 	}
 	wasFolder := old != nil && (old.stamp.is(unix.S_IFDIR) || old.stamp == stamp{})
@@ -143,11 +146,14 @@ func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 		s.remove(old, at)
 	}
 	switch {
+	case wasEntered:
+		s.drop(old.folder, at.enter(now.name, old.folder))
+		now.top = readTop(at.fd, now.name)
 	case skip && !wasFolder:
 		now.top = readTop(at.fd, now.name)
 		s.report(at, now.name, step{gap: ignored}.arriving(now))
 	case !wasFolder:
-		s.report(at, now.name, step{folder: folderModes{after: now.stamp.folderMode()}}.arriving(now))
+		s.report(at, now.name, step{folder: folderModes{after: now.stamp.folderMode()}, arrived: s.arrival(at, now)}.arriving(now))
 	case skip && old.stamp != now.stamp:
 		now.top = readTop(at.fd, now.name)
 		s.report(at, now.name, step{gap: ignored, vanished: !old.top.within(now.top)})
@@ -162,7 +168,10 @@ func (s *scan) examineFolder(parent *folder, at place, now, old *entry) {
 		return
 	}
 	now.folder = &folder{parent: parent, ignored: isIgnored, stale: true}
-	now.visit = visitPlan{quiet: wasFolder, isNew: !wasFolder, again: wasFolder && old.gap == unreadable && old.stamp == now.stamp}
+	now.visit = visitPlan{
+		quiet: wasFolder, unveiled: wasFolder && old.gap == ignored, isNew: !wasFolder,
+		again: wasFolder && old.gap == unreadable && old.stamp == now.stamp,
+	}
 }
 
 const bufferSize = 64 << 10
@@ -170,22 +179,21 @@ const bufferSize = 64 << 10
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // keep gives e its content or its gap. It reports false if the file has gone meanwhile.
-func (s *scan) keep(at place, e, old *entry) bool {
+func (s *scan) keep(f *folder, at place, e, old *entry) bool {
 	unchanged := old != nil && old.stamp == e.stamp
 	mayCopy := !at.quiet && !unchanged || s.store.canSpare(e.stamp.size)
-	// The change that takes an ignored file past its limit is still covered, for the sake of what it held.
-	wasSmall := old.version().kept() && old.stamp.size <= maxIgnoredFile
+	isIgnored := (at.ignored || e.stamp.size > maxIgnoredFile) && at.leavesOut(e.name)
 	switch size := e.stamp.size; {
 	case size > machine.MaxCheckpointFile:
 		e.gap = tooLarge
 	case e.stamp.mode == unix.S_IFREG: // root could read it, but a mode of zero stands for none
 		e.gap = unreadable
-	case (at.ignored || size > maxIgnoredFile && !wasSmall) && at.ignores(e.name, false) && !at.repo.Tracks(at.path+"/"+e.name):
+	case isIgnored && (!s.watched || !old.version().kept()):
 		e.gap = ignored
 	case !mayCopy && (!at.repo.HasPacks() || unchanged) && !old.version().kept():
 		e.gap = noRoom
 	}
-	if e.gap != covered || e.takeStaged(at) {
+	if e.gap != covered {
 		return true
 	}
 
@@ -205,26 +213,36 @@ func (s *scan) keep(at place, e, old *entry) bool {
 		return !errors.Is(err, unix.ENOENT)
 	}
 	e.racy = e.stamp.racyAt(s.began) || e.stamp.size != int64(len(data))
+	if isIgnored { // it is let go once the command is over
+		e.racy = true
+		s.events.revisit(f)
+	}
 	e.stamp.size = int64(len(data))
-	if old != nil && old.content.is(data) {
+	same := old != nil && old.content.is(data)
+	if same {
 		e.content = old.content
-	} else if e.content.pack, e.content.id = at.repo.Find(data); e.content.pack == nil && mayCopy {
+	} else {
+		e.content.pack, e.content.id = at.repo.Find(data)
+	}
+	switch {
+	case e.content.pack != nil:
+	case s.hiding.hides(at.path + "/" + e.name):
+		if old.version().copy != nil {
+			s.store.holdsHidden.Store(true)
+		}
+		e.content, e.gap = content{}, hidden
+	case !same && mayCopy:
 		e.content, _ = s.store.put(data)
 	}
-	if !e.content.kept() {
+	if e.gap == covered && !e.content.kept() {
 		e.gap = noRoom
 	}
 	return true
 }
 
-// takeStaged gives e the content that git's index vouches for, if there is any.
-func (e *entry) takeStaged(at place) bool {
-	if at.staged == nil || !e.stamp.is(unix.S_IFREG) || e.stamp.racyAt(at.staged.Written) {
-		return false
-	}
-	stat := git.Stat{Inode: e.stamp.inode, Size: e.stamp.size, Modified: e.stamp.modified, Changed: e.stamp.changed}
-	e.content.pack, e.content.id = at.staged.Find(at.path+"/"+e.name, stat)
-	return e.content.kept()
+// isRehidden reports whether a file that has not changed has to lose its copy, or get one.
+func (s *scan) isRehidden(at place, e *entry) bool {
+	return s.rehiding && e.content.pack == nil && s.hiding.hides(at.path+"/"+e.name) != (e.gap == hidden)
 }
 
 // readFile appends a file to data. Where it has the size expected, one read is enough.

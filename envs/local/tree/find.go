@@ -36,7 +36,7 @@ func (x *Index) Find(ctx context.Context, dir machine.Path, query string, limit 
 		return nil, err
 	}
 	why := unreadable
-	err := x.withRoots(ctx, []machine.Path{dir}, func(roots []*root) {
+	err := x.withRoots(ctx, []machine.Path{dir}, profile.Hidden(), func(roots []*root) {
 		for _, r := range roots {
 			if r.events != nil || time.Since(r.scanned) > walkLifetime {
 				x.refreshLocked(roots)

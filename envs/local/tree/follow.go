@@ -65,7 +65,7 @@ func (f *Follower) Changes(ctx context.Context) ([]Sighting, error) {
 // withCurrent calls use with a root that is covered and up to date.
 func (x *Index) withCurrent(ctx context.Context, path machine.Path, use func(*root, place)) error {
 	var refusal error
-	err := x.withRoots(ctx, []machine.Path{path}, func(roots []*root) {
+	err := x.withRoots(ctx, []machine.Path{path}, machine.Hidden{}, func(roots []*root) {
 		x.refreshLocked(roots)
 		r := roots[0]
 		if why := r.uncovered(); why != covered {

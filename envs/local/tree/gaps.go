@@ -11,8 +11,8 @@ import (
 
 // Gaps returns those of paths that exist below roots and are not wholly covered.
 func (x *Index) Gaps(ctx context.Context, roots, paths []machine.Path, profile sandbox.Profile) (gaps []machine.Gap, err error) {
-	profile = profile.Resolve()
-	err = x.withRoots(ctx, roots, func(roots []*root) {
+	hidden, profile := profile.Hidden(), profile.Resolve()
+	err = x.withRoots(ctx, roots, hidden, func(roots []*root) {
 		x.refreshLocked(roots)
 		for _, path := range paths {
 			if _, err := os.Lstat(string(path)); err != nil {
@@ -60,7 +60,7 @@ func gapIn(e *entry, path machine.Path, profile sandbox.Profile) (machine.Gap, b
 	case profile.CheckRead(path) != nil:
 		return hidden.at(path), true
 	case e.folder == nil:
-		return e.gap.at(path), e.gap != covered
+		return e.gap.at(path), e.gap != covered && e.gap != hidden // what others hide is copied before the command
 	}
 	for i := range e.folder.entries {
 		below := &e.folder.entries[i]

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -21,6 +22,15 @@ func (e *entry) identity() identity {
 		return identity{inode: e.stamp.inode, time: cmp.Or(e.born, e.stamp.modified)}
 	}
 	return identity{e.stamp.inode, e.stamp.size, e.stamp.modified}
+}
+
+// IdentityAt returns the Identity of a machine.LayoutChange. Unlike an identity, it outlasts changes in place.
+func IdentityAt(path machine.Path) string {
+	born, known := birthTime(unix.AT_FDCWD, string(path))
+	if !known {
+		return fmt.Sprint(stampAt(path).inode)
+	}
+	return fmt.Sprint(stampAt(path).inode, "-", born.UnixNano())
 }
 
 func (e *entry) noteBirth(at place) {
@@ -43,14 +53,15 @@ type folderModes struct{ before, after fs.FileMode }
 func (s step) ofFolder() bool { return s.folder != folderModes{} }
 
 // takeLayout removes from the backlog what became of folders, and the moves of what is not covered.
-func (b *backlog) takeLayout(isHidden func(machine.Path) bool) (layout []machine.LayoutChange) {
+// vanished is as in a step.
+func (b *backlog) takeLayout(isHidden func(machine.Path) bool) (layout []machine.LayoutChange, vanished bool) {
 	moves := b.takeMoves(isHidden)
 	index := map[machine.Path]int{}
 	b.steps = slices.DeleteFunc(b.steps, func(s step) bool {
 		if !s.ofFolder() {
-			// The arrival of a repository was noted only in case that it was moved.
-			return s.gap == versionControl && !s.vanished
+			return false
 		}
+		vanished = vanished || s.vanished
 		if i, seen := index[s.path]; seen && layout[i].After == s.folder.before {
 			layout[i].After, layout[i].Contested = s.folder.after, layout[i].Contested || s.contested
 		} else {
@@ -59,9 +70,9 @@ func (b *backlog) takeLayout(isHidden func(machine.Path) bool) (layout []machine
 		}
 		return true
 	})
-	layout = slices.DeleteFunc(layout, func(c machine.LayoutChange) bool { return c.Before == 0 && c.After == 0 })
+	layout = slices.DeleteFunc(layout, func(c machine.LayoutChange) bool { return c.Before == c.After })
 	slices.SortStableFunc(layout, func(a, b machine.LayoutChange) int { return cmp.Compare(a.Path, b.Path) })
-	return append(layout, moves...)
+	return append(layout, moves...), vanished
 }
 
 // takeMoves pairs each uncovered file or folder that has gone with the one place where it has arrived.
@@ -80,7 +91,7 @@ func (b *backlog) takeMoves(isHidden func(machine.Path) bool) (moves []machine.L
 		}
 		j := stops[s.identity][0] + stops[s.identity][1] - i
 		if to := b.steps[j]; !to.left && to.path != s.path {
-			moves = append(moves, machine.LayoutChange{Path: to.path, From: s.path, Contested: s.contested || to.contested})
+			moves = append(moves, machine.LayoutChange{Path: to.path, From: s.path, Identity: IdentityAt(to.path), Contested: s.contested || to.contested})
 			// An ignored folder whose names have changed too may have lost something, so it stays a gap.
 			taken[i], taken[j], arrivals[to.path] = s.gap != ignored || s.modified == to.modified, true, j
 		}
@@ -99,17 +110,26 @@ func (b *backlog) takeMoves(isHidden func(machine.Path) bool) (moves []machine.L
 	}
 	kept := b.steps[:0]
 	for i, s := range b.steps {
-		if !taken[i] && !cameAlong(i, s) {
+		switch {
+		case taken[i]:
+		case !cameAlong(i, s):
 			kept = append(kept, s)
+		case s.touched:
+			kept = append(kept, s.unseen())
 		}
 	}
 	b.steps = kept
 	return moves
 }
 
+// unseen turns the arrival of something that was there before, but not covered, into a gap. A folder may have lost a name.
+func (s step) unseen() step {
+	return step{path: s.path, gap: unseen, vanished: s.ofFolder()}
+}
+
 // arriving marks a step as the one in which e came to a name that was free.
 func (s step) arriving(e *entry) step {
-	s.identity, s.modified = e.identity(), e.stamp.modified
+	s.identity, s.modified, s.changed = e.identity(), e.stamp.modified, e.stamp.changed
 	return s
 }
 

@@ -22,6 +22,7 @@ func TestWhatIsNotCoveredIsFollowedThroughAMove(t *testing.T) {
 			bothWays(t, func(t *testing.T, r *rig) {
 				r.profile = sandbox.Profile{DenyRead: []string{sandbox.QuoteGlob(r.dir) + "/*/key"}}
 				r.sh(setUp + " big")
+				r.age()
 				assert.ElementsMatch(t, want, r.run(script))
 			})
 		})

@@ -33,7 +33,7 @@ func (x *Index) Recover(ctx context.Context, name, turn string) (*machine.Checkp
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		then.receive(r, r.refresh(), nil)
+		then.receive(r, r.refresh(true), nil)
 	}
 
 	x.mu.Lock()
@@ -85,7 +85,7 @@ func (x *Index) snapshots(owner, turn string) (byRoot map[machine.Path]*snapshot
 
 // restore returns a root that has last been scanned at the mark.
 func (s *snapshot) restore(shared *settings) *root {
-	r := newRoot(shared, s.Root)
+	r := newRoot(shared, s.Root, s.Watch.Hidden)
 	r.mode, r.scanned = s.Mode, s.Scanned
 	r.outer, _ = r.surroundings()
 	s.fill(r, r.top, "", r.outer.repo, readStore(filepath.Join(s.holding, storeName)))

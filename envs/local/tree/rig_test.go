@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -21,6 +22,8 @@ type rig struct {
 	state   string
 	turn    string
 	profile sandbox.Profile
+	hidden  machine.Hidden
+	named   []machine.Path
 }
 
 func newRig(t testing.TB, walk bool) *rig {
@@ -55,8 +58,14 @@ func (r *rig) sh(script string) string {
 	return string(output)
 }
 
+// age waits until the times of files tell what has been done so far from what comes next.
+func (r *rig) age() {
+	start := time.Now()
+	require.Eventually(r, func() bool { return time.Since(start) > clockTick }, time.Minute, clockTick/5)
+}
+
 func (r *rig) begin() *Command {
-	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: "a", Turn: r.turn, Roots: []machine.Path{r.dir}}, r.profile)
+	c, err := r.index.Begin(r.Context(), machine.Watch{Owner: "a", Turn: r.turn, Roots: []machine.Path{r.dir}, Hidden: r.hidden, Named: r.named}, r.profile)
 	require.NoError(r, err)
 	return c
 }

@@ -33,7 +33,8 @@ type root struct {
 	scanned    time.Time
 	events     *events  // nil if every scan has to walk
 	journal    *journal // nil until a command is watched here
-	outer      place    // what it inherits from a repository around it
+	hiding     hiding
+	outer      place // what it inherits from a repository around it
 
 	repos map[*folder]bool
 	// unwatchable are the folders with files that can be written under another name, with no event here.
@@ -58,11 +59,13 @@ type settings struct {
 	maxChangedBytes int64
 }
 
-func newRoot(shared *settings, path machine.Path) *root {
-	return &root{
+func newRoot(shared *settings, path machine.Path, hidden machine.Hidden) *root {
+	r := &root{
 		settings: shared, path: path, ready: make(chan struct{}), top: &folder{},
 		repos: map[*folder]bool{}, unwatchable: map[*folder]bool{}, landmarks: map[*folder][]machine.Path{},
 	}
+	r.hiding.set([]machine.Hidden{hidden})
+	return r
 }
 
 func (r *root) build() {
@@ -74,7 +77,7 @@ func (r *root) build() {
 	if !r.walkOnly {
 		r.events = newEvents()
 	}
-	r.scan(true, true)
+	r.scan(true, false)
 }
 
 func (r *root) isReady() bool {
@@ -97,8 +100,8 @@ func (r *root) await(ctx context.Context) error {
 
 func (r *root) abandoned() bool { return r.closed.Load() || r.overfull.Load() }
 
-// refresh returns what has changed since the last time.
-func (r *root) refresh() *backlog {
+// refresh returns what has changed since the last time. watched is as in a scan.
+func (r *root) refresh(watched bool) *backlog {
 	if r.gap != covered {
 		return &backlog{}
 	}
@@ -111,26 +114,24 @@ func (r *root) refresh() *backlog {
 	for f := range r.unwatchable {
 		f.markStale()
 	}
-	s := r.scan(thorough, false)
+	s := r.scan(thorough, watched)
 	found := s.differences()
 	if s.newLink && !thorough && r.gap == covered {
-		more := r.scan(true, false).differences()
+		more := r.scan(true, watched).differences()
 		found.steps = append(found.steps, more.steps...)
 		found.noteLosses(more)
 	}
 	return found
 }
 
-func (r *root) scan(thorough, quiet bool) *scan {
+func (r *root) scan(thorough, watched bool) *scan {
 	s := newScan(r)
+	s.watched, s.rehiding, r.hiding.changed = watched, r.hiding.changed, false
 	outer, changed := r.surroundings()
 	r.outer, r.scanned = outer, s.began
 	at := outer
-	at.path, at.thorough, at.quiet = string(r.path), thorough || changed, quiet || r.unreadable
+	at.path, at.thorough, at.quiet = string(r.path), thorough || changed || s.rehiding, s.previous.IsZero() || r.unreadable
 
-	if s.previous.IsZero() {
-		at.staged = r.stagedAround()
-	}
 	err := error(unix.ENOENT)
 	if sandbox.FollowLinks(r.path) == r.path {
 		at.fd, err = openFolder(unix.AT_FDCWD, at.path)
@@ -171,17 +172,6 @@ func (r *root) uncovered() gap {
 		return unreadable
 	}
 	return r.gap
-}
-
-// stagedAround is stagedIn for the repository that the root is a part of.
-func (r *root) stagedAround() *git.Staged {
-	repo := r.outer.repo
-	for dir := string(r.path); repo != nil && dir != repo.Top(); {
-		if dir = filepath.Dir(dir); git.MayConvert(dir + "/" + git.AttributesName) {
-			return nil
-		}
-	}
-	return repo.Staged()
 }
 
 // surroundings returns the rules of the repository that the root is a part of, and whether they have changed.

@@ -22,6 +22,10 @@ type scan struct {
 	*root
 	began, previous time.Time
 	workers         chan struct{}
+	// watched means that a command is, so what was covered stays so even if git has come to ignore it.
+	watched bool
+	// rehiding means that other files are hidden than in the previous scan.
+	rehiding bool
 
 	mu sync.Mutex // guards the rest, and the root's repos and unwatchable
 	backlog
@@ -30,18 +34,18 @@ type scan struct {
 
 // A place is a folder being scanned, with what it inherits from those above.
 type place struct {
-	path  string
-	fd    int
-	repo  *git.Repository
-	rules []*git.Rules
-	// staged spares the first scan the reading of files. It is nil where git may convert them.
-	staged  *git.Staged
+	path    string
+	fd      int
+	repo    *git.Repository
+	rules   []*git.Rules
 	ignored bool
 	// thorough has every folder listed, and not only the stale ones.
 	thorough bool
 	// quiet is for a folder that was there before but not covered, so nothing in it is new.
-	quiet   bool
-	newDirs int
+	quiet bool
+	// unveiled is for a quiet folder that git has ignored until now. What has just changed in it is named.
+	unveiled bool
+	newDirs  int
 }
 
 func (p place) ignores(name string, isFolder bool) bool {
@@ -64,7 +68,10 @@ func newScan(r *root) *scan {
 }
 
 func (s *scan) report(at place, name string, change step) {
-	if at.quiet {
+	change.touched = stamp{changed: change.changed}.racyAt(s.previous)
+	if at.unveiled && change.touched {
+		change = change.unseen()
+	} else if at.quiet {
 		return
 	}
 	change.path = machine.Path(strings.TrimSuffix(at.path+"/"+name, "/")) // the root has no name
@@ -85,10 +92,12 @@ func (s *scan) differences() *backlog {
 	for i, change := range s.steps {
 		switch {
 		case change.arrived == 0 || vacated[change.arrived]:
+		case change.ofFolder(): // its files may have been rewritten since, and so look new
+			s.steps[i].vanished = true
 		case change.before.kept(): // what it replaced is worth having back
 			s.steps[i].doubt = doubtLastCopy
 		default:
-			s.steps[i] = step{path: change.path, gap: movedIn, vanished: true, identity: change.identity, modified: change.modified}
+			s.steps[i] = step{path: change.path, gap: movedIn, vanished: true, identity: change.identity, modified: change.modified, touched: change.touched}
 		}
 	}
 	return &s.backlog
@@ -129,9 +138,6 @@ func (s *scan) visit(f *folder, at place) error {
 			at.thorough = true
 		}
 		at = at.within(f.repo, f.rules)
-		if s.previous.IsZero() {
-			at.staged = stagedIn(f, at, names)
-		}
 		s.compare(f, at, names)
 		s.noteLandmarks(f, at)
 		s.noteWhole(f, stampOf(&before), len(names))
@@ -207,16 +213,6 @@ func (s *scan) readRules(f *folder, at place, names []string) (changed bool) {
 	return true
 }
 
-// stagedIn returns the index of git's that can be trusted for the files in f, or nil.
-func stagedIn(f *folder, at place, names []string) *git.Staged {
-	if _, found := slices.BinarySearch(names, git.AttributesName); found && git.MayConvert(at.path+"/"+git.AttributesName) {
-		return nil
-	} else if f.repo != nil {
-		return f.repo.Staged()
-	}
-	return at.staged
-}
-
 func (s *scan) enlist(set map[*folder]bool, f *folder, member bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -233,7 +229,7 @@ func (s *scan) descend(e *entry, above place) {
 	e.visit = visitPlan{}
 	at.path += "/" + e.name
 	at.thorough = at.thorough || plan.thorough
-	at.quiet = at.quiet || plan.quiet
+	at.quiet, at.unveiled = at.quiet || plan.quiet, at.unveiled || plan.unveiled
 	at.ignored, at.newDirs = f.ignored, 0
 	if plan.isNew {
 		at.newDirs = above.newDirs + 1
@@ -248,17 +244,9 @@ func (s *scan) descend(e *entry, above place) {
 		s.forget(f, at)
 		s.events.revisit(f)
 		s.events.revisit(f.parent)
-	case err != nil || plan.leaving:
-		at.quiet = true
-		s.forget(f, at)
-		e.folder, e.gap = nil, ignored
-		if err != nil {
-			e.gap = unreadable
-		} else {
-			s.events.watchIgnored(f.parent, above.fd, e.name)
-			e.top = readTop(above.fd, e.name)
-		}
-		if err != nil && !plan.again {
+	case err != nil:
+		s.drop(f, at)
+		if e.folder, e.gap = nil, unreadable; !plan.again {
 			s.report(above, e.name, step{gap: unreadable})
 		}
 	}
@@ -297,9 +285,15 @@ func (s *scan) remove(e *entry, at place) {
 		s.report(at, e.name, step{before: e.version(), gap: e.gap, vacated: e.stamp.inode, vanished: e.gap != covered}.leaving(e))
 		return
 	}
-	s.report(at, e.name, step{folder: folderModes{before: e.stamp.folderMode()}})
+	s.report(at, e.name, step{folder: folderModes{before: e.stamp.folderMode()}, vacated: e.stamp.inode})
 	at.path += "/" + e.name
 	s.forget(e.folder, at)
+}
+
+// drop forgets a folder that is still there.
+func (s *scan) drop(f *folder, at place) {
+	at.quiet, at.unveiled = true, false
+	s.forget(f, at)
 }
 
 func (s *scan) forget(f *folder, at place) {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -57,6 +58,8 @@ func (c content) is(data []byte) bool {
 // header: its id, its length and whether it is compressed. So another process can read them too.
 type store struct {
 	holding *holding
+	// holdsHidden means that a file has come to be hidden after it was copied.
+	holdsHidden atomic.Bool
 
 	mu        sync.Mutex // guards the rest, and the offset of each blob
 	budget    int64
@@ -197,9 +200,22 @@ func (s *store) read(c content) ([]byte, error) {
 func (s *store) tidy() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.size <= 2*s.compacted+storeSlack && (!s.full || time.Since(s.tidied) < time.Minute) {
-		return
+	if s.size > 2*s.compacted+storeSlack || s.full && time.Since(s.tidied) >= time.Minute {
+		s.compactLocked(s.size / 8)
 	}
+}
+
+// purge removes the copies of hidden files from the disk.
+func (s *store) purge() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holdsHidden.Swap(false) {
+		s.compactLocked(0)
+	}
+}
+
+// compactLocked writes the store anew if that frees more than worth.
+func (s *store) compactLocked(worth int64) {
 	s.tidied = time.Now()
 	runtime.GC() // it alone knows which blobs are in use
 	maps.DeleteFunc(s.blobs, func(_ git.ID, b weak.Pointer[blob]) bool { return b.Value() == nil })
@@ -210,7 +226,7 @@ func (s *store) tidy() {
 			live, needed = append(live, b), needed+b.room()
 		}
 	}
-	if needed < s.size-s.size/8 && s.rewriteLocked(live) == nil {
+	if needed < s.size-worth && s.rewriteLocked(live) == nil {
 		s.full = false
 	}
 	s.compacted = s.size

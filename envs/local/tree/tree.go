@@ -96,17 +96,17 @@ func (r *root) release() {
 }
 
 // Prepare starts to index roots, and does not wait.
-func (x *Index) Prepare(_ context.Context, paths []machine.Path) {
+func (x *Index) Prepare(_ context.Context, paths []machine.Path, hidden machine.Hidden) {
 	x.firstUse.Do(x.setUp)
 	// Whoever holds the lock may be scanning. A root is also indexed when it is first needed.
 	if x.mu.TryLock() {
 		defer x.mu.Unlock()
-		x.rootsLocked(paths)
+		x.rootsLocked(paths, hidden)
 	}
 }
 
-// rootsLocked returns the roots at paths, and starts to build those that are new.
-func (x *Index) rootsLocked(paths []machine.Path) (roots []*root) {
+// rootsLocked returns the roots at paths, and starts to build those that are new, with no copies of what is hidden.
+func (x *Index) rootsLocked(paths []machine.Path, hidden machine.Hidden) (roots []*root) {
 	for _, path := range paths {
 		if path == "" || x.closed.Load() {
 			continue
@@ -114,7 +114,7 @@ func (x *Index) rootsLocked(paths []machine.Path) (roots []*root) {
 		path = sandbox.FollowLinks(path)
 		r := x.roots[path]
 		if r == nil {
-			r = newRoot(&x.settings, path)
+			r = newRoot(&x.settings, path, hidden)
 			x.roots[path] = r
 			x.building.Go(r.build)
 		}
@@ -147,11 +147,11 @@ func (x *Index) evictLocked(wanted []*root) {
 }
 
 // withRoots waits until the roots at paths are built, and calls use with the lock held.
-func (x *Index) withRoots(ctx context.Context, paths []machine.Path, use func([]*root)) (err error) {
+func (x *Index) withRoots(ctx context.Context, paths []machine.Path, hidden machine.Hidden, use func([]*root)) (err error) {
 	x.firstUse.Do(x.setUp)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	roots := x.rootsLocked(paths)
+	roots := x.rootsLocked(paths, hidden)
 	for _, r := range roots {
 		r.users++
 	}

@@ -27,7 +27,6 @@ func TestWhatIsCovered(t *testing.T) {
 		"an untouched gap":              {ignoredBuild + "truncate -s 17M a", "echo 1 >b", []string{"b: - > 1"}},
 		"an ignored folder that goes":   {ignoredBuild, "rm -r build", []string{"build? git ignores it"}},
 		"an ignored folder's top":       {ignoredBuild + "touch -t 200001010000 build", "echo 1 >build/new", []string{"build? git ignores it"}},
-		"a folder ignored no longer":    {ignoredBuild, "rm .gitignore", []string{".gitignore: build/ > -"}},
 		"a folder ignored from now on": {
 			"mkdir d; echo 1 >d/a; echo 1 >d/b", "echo 2 >d/a; echo d >.gitignore", []string{".gitignore: - > d", "d/a: 1 > 2"},
 		},
@@ -61,6 +60,11 @@ func TestWhatIsCovered(t *testing.T) {
 		"a filter that keeps the size": {
 			"git init -q; git config filter.f.clean 'tr 1 2'; echo 'a filter=f' >.gitattributes; echo 1 >a;" + commit, "rm a", []string{"a: 1 > -"},
 		},
+		"a filter of which no trace is left": {
+			`export GIT_CONFIG_GLOBAL=~/other; git init -q; git config --global filter.f.clean 'tr 1 2'; git config --global core.attributesFile ~/mine
+			echo 'a filter=f' >~/mine; echo 1 >a;` + commit + "rm ~/other ~/mine; touch -t 203701010000 .git/index", "rm a", []string{"a: 1 > -"},
+		},
+		"a new repository": {"true", "git init -q in", []string{"in/.git? it is a new repository, which undo leaves in place"}},
 		"a change that git assumes away": {
 			"git init -q; echo 1 >a;" + commit + "git update-index --assume-unchanged a; echo 2 >a", "rm a", []string{"a: 2 > -"},
 		},

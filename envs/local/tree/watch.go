@@ -20,6 +20,7 @@ type owner struct {
 	roots    []*root
 	profile  sandbox.Profile
 	hidden   machine.Hidden
+	named    namedFiles // by the commands that are watched
 	notice   *notice
 	used     time.Time
 
@@ -43,15 +44,14 @@ func (o *owner) watched() bool {
 type Command struct {
 	index *Index
 	owner *owner
-	named namedFiles
 	// endedWatched, under the Index's lock, says that its exit is due a checkpoint.
 	endedWatched bool
 }
 
 // Begin returns once the content of the roots is safe. All that changes from then on is the command's.
 func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.Profile) (*Command, error) {
-	c := &Command{index: x, named: stampNamed(watch.Named)}
-	return c, x.withRoots(ctx, watch.Roots, func(roots []*root) {
+	c := &Command{index: x}
+	return c, x.withRoots(ctx, watch.Roots, watch.Hidden, func(roots []*root) {
 		c.owner = x.admitLocked(watch, roots, profile)
 		c.owner.commands[c] = true
 		x.announceLocked(c.owner)
@@ -60,7 +60,7 @@ func (x *Index) Begin(ctx context.Context, watch machine.Watch, profile sandbox.
 
 // Watch watches an owner's running commands again, until the next stop.
 func (x *Index) Watch(ctx context.Context, watch machine.Watch, profile sandbox.Profile) error {
-	return x.withRoots(ctx, watch.Roots, func(roots []*root) {
+	return x.withRoots(ctx, watch.Roots, watch.Hidden, func(roots []*root) {
 		o := x.admitLocked(watch, roots, profile)
 		for c := range o.commands {
 			o.commands[c] = true
@@ -80,6 +80,7 @@ func (x *Index) admitLocked(watch machine.Watch, roots []*root, profile sandbox.
 	if o.turn != watch.Turn { // the end of the last one was not heard, if anything is left
 		o.turn, o.backlog, o.exceeded = watch.Turn, backlog{}, nil
 		o.unwatch()
+		clear(o.named)
 	}
 	if o.watched() {
 		for _, r := range o.roots {
@@ -88,18 +89,27 @@ func (x *Index) admitLocked(watch machine.Watch, roots []*root, profile sandbox.
 			}
 		}
 	}
+	for _, r := range roots {
+		r.hiding.set(x.hiddenInLocked(r, watch.Hidden))
+	}
 	x.refreshLocked(roots)
+	for path, now := range stampNamed(watch.Named) {
+		if _, known := o.named[path]; !known {
+			o.named[path] = now
+		}
+	}
 	newRoots := slices.ContainsFunc(roots, func(r *root) bool { return !slices.Contains(o.roots, r) })
 	o.roots, o.profile, o.hidden, o.used = roots, profile, watch.Hidden, time.Now()
 	if newRoots || !o.watched() {
 		x.markLocked(o)
 	}
+	x.store.purge()
 	return o
 }
 
 func (x *Index) ownerLocked(name string) *owner {
 	if x.owners[name] == nil {
-		x.owners[name] = &owner{name: name, commands: map[*Command]bool{}}
+		x.owners[name] = &owner{name: name, commands: map[*Command]bool{}, named: namedFiles{}}
 	}
 	return x.owners[name]
 }
@@ -145,9 +155,7 @@ func (c *Command) Checkpoint() machine.Checkpoint {
 	if !c.endedWatched {
 		return machine.Checkpoint{}
 	}
-	checkpoint := c.index.checkpointLocked(c.owner)
-	checkpoint.Gaps = append(checkpoint.Gaps, c.named.gapsLocked(c.owner, checkpoint)...)
-	return checkpoint
+	return c.index.checkpointLocked(c.owner)
 }
 
 // Checkpoint reports what an owner's commands have changed so far. With stop, they are watched no longer.
@@ -194,7 +202,7 @@ func (x *Index) refreshLocked(roots []*root) {
 	x.store.tidy()
 	for _, r := range all {
 		since := r.scanned
-		found := r.refresh()
+		found := r.refresh(slices.ContainsFunc(watched, func(o *owner) bool { return slices.Contains(o.roots, r) }))
 		for _, o := range watched {
 			if len(found.steps) > 0 && slices.Contains(o.roots, r) {
 				o.receive(r, found, x.rivalRoots(o, watched, since))

@@ -160,6 +160,7 @@
 --- @class agent.Review
 --- @field turnId string empty for a whole thread
 --- @field changes agent.FileChange[]
+--- @field layout? { environmentId: string, path: string, what: string }[]
 --- @field gaps? agent.Gap[]
 
 --- @class agent.Undo

@@ -10,10 +10,19 @@ local M = {}
 --- @type agent.DiffView?
 local view
 
---- @param gap agent.Gap
---- @return string
-local function explain(gap)
-  return ('%s:%s is not covered, because %s'):format(gap.environmentId, gap.path, gap.reason)
+--- Describes what has no hunks: changes of folders, moves, and what is not covered.
+--- @param review agent.Review
+--- @return string[]
+local function remarks(review)
+  local lines = {}
+  for _, change in ipairs(review.layout or {}) do
+    lines[#lines + 1] = ('%s:%s: %s'):format(change.environmentId, change.path, change.what)
+  end
+  for _, gap in ipairs(review.gaps or {}) do
+    local name = gap.environmentId .. ':' .. gap.path
+    lines[#lines + 1] = ('%s is not covered, because %s'):format(name, gap.reason)
+  end
+  return lines
 end
 
 --- @param change agent.FileChange
@@ -25,7 +34,7 @@ local function summary(change, hunk)
   return (hunk.state and hunk.state .. ': ' or '') .. what
 end
 
---- Fills a quickfix list with one entry for each hunk, and for each gap.
+--- Fills a quickfix list with one entry for each hunk, and for each remark.
 --- @param review agent.Review
 --- @param id? integer of the list to replace
 --- @return integer id
@@ -47,8 +56,8 @@ local function fill_quickfix(review, id)
       add(1, render.change_title(change))
     end
   end
-  for _, gap in ipairs(review.gaps or {}) do
-    entries[#entries + 1] = { text = explain(gap) }
+  for _, line in ipairs(remarks(review)) do
+    entries[#entries + 1] = { text = line }
   end
   vim.fn.setqflist({}, id and 'r' or ' ', { id = id, title = 'Agent changes', items = entries })
   return id or vim.fn.getqflist({ id = 0 }).id
@@ -61,8 +70,9 @@ end
 local function read(thread, params)
   local review = thread:call('agent/review/read', params)
   if #review.changes == 0 then
-    local lines = vim.tbl_map(explain, review.gaps or {})
-    task.fail('%s', table.concat({ 'There are no changes to review.', unpack(lines) }, '\n'))
+    local head = review.layout and 'There are no lines to review.'
+      or 'There are no changes to review.'
+    task.fail('%s', table.concat(vim.list_extend({ head }, remarks(review)), '\n'))
   end
   return review
 end

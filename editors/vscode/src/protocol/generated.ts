@@ -368,6 +368,13 @@ export interface ItemUpdated extends TurnRef {
   item: Item;
 }
 
+export interface LayoutChange {
+  environmentId: string;
+  uri: MachinePath;
+  path: string;
+  what: string;
+}
+
 export interface MCPPolicy {
   allow?: string[];
   deny?: string[];
@@ -478,6 +485,7 @@ export interface Retrying extends TurnRef {
 export interface Review {
   turnId: string;
   changes: FileChange[];
+  layout?: LayoutChange[];
   gaps?: Gap[];
 }
 

@@ -63,6 +63,21 @@ func TestUndoPrintsTheCommandThatTakesTheEarlierVersion(t *testing.T) {
 	assert.Equal(t, "two\n", testrig.ReadFile(t, path))
 }
 
+func TestDiffShowsAMoveAndItsUndoCanBeTriedAgain(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: askNever, Files: stage.Files{".gitignore": "out*\n", "out/o": "1\n"}})
+	set.Model.Play(editortest.Exec("", "mv out out2"), scripted.Say("Done."))
+	succeed(t, set, "run", "go")
+	diff := succeed(t, set, "diff")
+	assert.Equal(t, "[local] out2: it was moved here from out\n", diff.stdout)
+	assert.NotContains(t, diff.stderr, "no changes")
+
+	require.NoError(t, os.Mkdir(set.Path("out"), 0o755))
+	assert.Equal(t, 3, finish(t, program(t, set, "undo")).status)
+	require.NoError(t, os.Remove(set.Path("out")))
+	succeed(t, set, "undo")
+	assert.FileExists(t, set.Path("out/o"))
+}
+
 func TestRewindCommand(t *testing.T) {
 	set, path := editedTwice(t)
 	assert.Equal(t, "  1  second\n  2  first\n", succeed(t, set, "rewind").stdout)

@@ -38,7 +38,7 @@ func TestWhatGitAndLinksNameIsATriggerToo(t *testing.T) {
 		"ws/.git/hooks/pre-commit": "pre-commit hook-impl --config=.pre-commit-config.yaml", "ws/.pre-commit-config.yaml": "", "ws/lefthook.yml": "",
 		"ws/sub/.git": "gitdir: ../store\n", "ws/store/HEAD": "ref: refs/heads/main", "ws/store/config": "[core]\nhooksPath = mine\n",
 		"ws/bare/HEAD": "ref: refs/heads/main", "ws/bare/objects/x": "", "ws/half/HEAD": "ref: refs/heads/main", "ws/shared/tasks.json": "",
-		"ws/src/HEAD": "", "ws/src/objects/a.ts": "",
+		"ws/store/objects/x": "", "ws/src/HEAD": "", "ws/src/objects/a.ts": "",
 	})
 	testrig.Symlink(t, "shared", dir+"/ws/.vscode")
 	testrig.Symlink(t, "../../scripts/push", dir+"/ws/.git/hooks/pre-push")

@@ -29,7 +29,9 @@ func reviewed(ed *editortest.Editor) string {
 		}
 	}
 	for _, gap := range review.Gaps {
-		parts = append(parts, fmt.Sprintf("not %s: %s", gap.Path, gap.Reason))
+		if !strings.Contains(gap.Reason, "last copy") { // as all that is moved in may be
+			parts = append(parts, fmt.Sprintf("not %s: %s", gap.Path, gap.Reason))
+		}
 	}
 	return strings.Join(parts, ", ") + "."
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
@@ -94,14 +95,19 @@ func (s *Session) mirrored(v settings.Version, environments *settings.TurnEnviro
 	environments.Mirror = func(selection thread.Selection, there *envs.Place) envs.Reader {
 		p := &mirroredPlace{session: s, turn: t, files: there.Files}
 		top, topThere := mirrorTops(v, there)
+		var subfolder machine.Name
+		if there.Cwd != topThere {
+			subfolder = machine.Name(there.Cwd.RelativeTo(topThere))
+		}
 		there = placeAbove(there, topThere)
 		p.link = s.mirrors.link(s.host.dirs.State, mirror.Key(top, there))
 		p.ends = sync.OnceValues(func() (*mirror.Ends, error) {
 			ends, err := p.findEnds(v, environments, selection, top, there)
 			if err != nil {
-				err = fmt.Errorf("%s on %s cannot be a mirror: %w", there.Cwd, there.ID, err)
+				return nil, fmt.Errorf("%s on %s cannot be a mirror: %w", there.Cwd, there.ID, err)
 			}
-			return ends, err
+			ends.Subfolder = subfolder
+			return ends, nil
 		})
 		return p
 	}
@@ -159,7 +165,7 @@ func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.Turn
 	}
 	return &mirror.Ends{
 		Local: here, Here: placeAbove(here, top), There: there, Source: source, Disk: local.Files(), Remote: environments.Environment(there.ID),
-		Tell: s.tellOfMirror,
+		Tell: s.tellOfMirror, Diverged: p.link.expect,
 		Show: func(files int, bytes int64) mirror.Progress {
 			return &pushProgress{turn: p.turn, place: there, files: files, bytes: bytes, due: time.Now().Add(progressInterval)}
 		},
@@ -326,12 +332,18 @@ func (p *pushProgress) Sent(bytes int64) {
 }
 
 func (p *pushProgress) title() string {
-	return fmt.Sprintf("Mirror %d files (%.1f MB) to %s", p.files, float64(p.bytes)/1e6, p.place.ID)
+	return fmt.Sprintf("Mirror %s (%s) to %s", transfer.Counted(p.files, "file"), transfer.Bytes(p.bytes), p.place.ID)
 }
 
+// End takes it for no failure if the turn is over first, since a push need not be waited for until the mirror is used.
 func (p *pushProgress) End(err error) {
-	if p.item != nil {
-		p.item.Update(func(it *thread.Item) { it.Tool = mirrorItem(p.place, p.title()).Tool })
-		finishItem(p.item, err)
+	if p.item == nil {
+		return
 	}
+	title := p.title()
+	if err != nil && p.turn.Ctx.Err() != nil {
+		title, err = title+": put off until it is next used", nil
+	}
+	p.item.Update(func(it *thread.Item) { it.Tool = mirrorItem(p.place, title).Tool })
+	finishItem(p.item, err)
 }

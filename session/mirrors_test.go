@@ -133,6 +133,19 @@ func TestAnEditInAMirrorIsOneLocalEdit(t *testing.T) {
 	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt"}, r.names("box/app"))
 }
 
+func TestAMoveToOrFromAnIgnoredNameKeepsAMirrorEqual(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, map[string]string{"local/.gitignore": "*.out\n"})
+	r.turn("go", shell("box", "echo made > made.out"), done())
+	r.turn("go", patchOn("box", "*** Update File: a.txt\n*** Move to: a.out\n*** Update File: made.out\n*** Move to: made.txt"), done())
+	assert.Equal(t, []string{".gitignore", "b.txt", "made.txt"}, r.names("local"))
+	assert.Equal(t, []string{".gitignore", "a.out", "b.txt", "made.txt"}, r.names("box/app"))
+
+	_, err := r.session.Undo(r.ctx, "", nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt"}, r.names("local"))
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt", "made.out"}, r.names("box/app"))
+}
+
 func TestIgnoredAndSecretFilesDoNotTravel(t *testing.T) {
 	r := newRig(t, unconfined+"deny_read = ['private']\n", map[string]string{
 		"local/.gitignore": "build/\nvendor/\n", "local/build/out": "local build\n", "local/vendor/lib.c": "tracked\n", "local/scratch/x": "x\n",
@@ -215,6 +228,15 @@ func TestAConflictInAMirrorKeepsBothVersions(t *testing.T) {
 	assert.FileExists(t, r.path("local/a.txt.box-conflict"))
 }
 
+func TestBothVersionsOfAConflictAreHereAlsoIfTheAgentOnlyReads(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, nil)
+	r.turn("go", shell("box", "true"), done())
+	r.write("local/a.txt", "here\n")
+	r.write("box/app/a.txt", "there\n")
+	r.turn("go", shell("box", "cat a.txt"), done())
+	assert.Equal(t, "there\n", r.read("local/a.txt.box-conflict"))
+}
+
 func TestAFileAndAFolderChangePlacesInAMirror(t *testing.T) {
 	r := newMirrorRig(t, unconfined, map[string]string{"local/dir/in": "in\n"})
 	r.turn("go", shell("box", "rm dir/in a.txt; rmdir dir; echo file > dir; mkdir a.txt; echo x > a.txt/x"), done())
@@ -243,6 +265,21 @@ func TestAnEmptiedOrMissingRootDeletesNothing(t *testing.T) {
 	require.NoError(t, os.RemoveAll(r.path("local")))
 	assert.Contains(t, r.turn("go", shell("box", "touch ran"), done()).LastResult(), "is missing on this machine")
 	assert.Equal(t, all, r.names("box/app"))
+}
+
+func TestAnEmptiedRootDeletesNothingAlsoAfterASharedFileWasIgnored(t *testing.T) {
+	r := newMirrorRig(t, unconfined, map[string]string{"local/settings.yml": "s\n"})
+	r.turn("go", shell("box", "true"), done())
+	r.write("local/.gitignore", "settings.yml\n")
+	r.turn("go", shell("box", "rm *"), shell("box", "true"), done())
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt", "settings.yml"}, r.names("local"))
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt"}, r.names("box/app"))
+
+	for _, name := range []string{"a.txt", "b.txt", "settings.yml"} {
+		require.NoError(t, os.Remove(r.path("local/"+name)))
+	}
+	r.turn("go", shell("box", "true"), done())
+	assert.FileExists(t, r.path("box/app/a.txt"))
 }
 
 func TestAFolderWithOtherContentBecomesAMirrorOnlyWithConsent(t *testing.T) {
@@ -318,6 +355,13 @@ func TestThreadsInAProjectAndInItsSubfolderShareOneMirror(t *testing.T) {
 	assert.Contains(t, r.turn("go", shell("box", "cat sub/a.txt"), done()).LastResult(), "2\n")
 	assert.Equal(t, []string{"go.mod", "sub/a.txt", "sub/b.txt"}, r.names("box/app"))
 	assert.NotContains(t, r.warnings(), "Conflict")
+
+	require.NoError(t, os.MkdirAll(r.path("local/new/empty"), 0o755))
+	started, err := r.host.Start(machine.Path(r.path("local/new/empty")), thread.Update{})
+	require.NoError(t, err)
+	r.attach(started)
+	r.turn("go", shell("box", "echo first > c.txt"), done())
+	assert.Equal(t, "first\n", r.read("local/new/empty/c.txt"))
 }
 
 func TestASmallChangeCostsAMirrorNoQuestionOfItsOwn(t *testing.T) {

@@ -103,6 +103,8 @@ type Push struct {
 	Claim    bool   `json:"claim,omitzero"`
 	// Filled means that the folder must hold something whose name starts with no dot.
 	Filled bool `json:"filled,omitzero"`
+	// Folder, if set, is made if it is missing.
+	Folder Name `json:"folder,omitzero"`
 	// Flush has each file written through to the disk.
 	Flush bool `json:"flush,omitzero"`
 	// Aside ends the new name of a file that is in the way.

@@ -149,7 +149,7 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 	if files, err = travelling(ctx, e, files); err != nil {
 		return nil, err
 	}
-	if len(files) > 0 && m.state.emptiedBy(files) {
+	if len(files) > 0 && m.emptiedBy(files) {
 		lost := revisions{}
 		for _, file := range files {
 			if !file.Exists() {

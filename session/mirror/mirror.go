@@ -45,6 +45,8 @@ type Ends struct {
 	Here, There *envs.Place // the folders are their Cwd
 	// Local is where the thread works here, which may be below Here. Edits are judged by it.
 	Local *envs.Place
+	// Subfolder is the name of that folder, if it is. The mirror has it even if no file in it travels.
+	Subfolder machine.Name
 	// Source and Disk are this machine, without the editor's unsaved text.
 	Source envs.MirrorSource
 	Disk   envs.Reader
@@ -52,6 +54,8 @@ type Ends struct {
 
 	// Tell passes on what both the user and the model should know.
 	Tell func(news string)
+	// Diverged, if set, hears that a conflict has left a version there which a Pull would bring back.
+	Diverged func()
 	// Show, if set, announces a long push.
 	Show func(files int, bytes int64) Progress
 }
@@ -183,21 +187,28 @@ func sample(names []machine.Name) string {
 // isVisible is false for what rm -r * would leave.
 func isVisible(name machine.Name) bool { return name[0] != '.' }
 
+// visibleShared yields the visible names that the folders share. One that has been ignored or hidden since does not count.
+func (m *Mirror) visibleShared(yield func(machine.Name) bool) {
+	for name := range m.state.shared {
+		if _, listed := m.local.files[name]; isVisible(name) && (listed || m.local.gone[name]) && !yield(name) {
+			return
+		}
+	}
+}
+
 // filled reports whether the folders share so much that the loss of it all is more likely an accident than a change.
-func (s *state) filled() bool {
+func (m *Mirror) filled() bool {
 	visible := 0
-	for name := range s.shared {
-		if isVisible(name) {
-			if visible++; visible > 1 {
-				return true
-			}
+	for range m.visibleShared {
+		if visible++; visible > 1 {
+			return true
 		}
 	}
 	return false
 }
 
 // emptiedBy reports whether one side's changes leave it without any of the visible files.
-func (s *state) emptiedBy(changes []machine.SurveyedFile) bool {
+func (m *Mirror) emptiedBy(changes []machine.SurveyedFile) bool {
 	gone := map[machine.Name]bool{}
 	for _, file := range changes {
 		if isVisible(file.Name) && file.Exists() {
@@ -205,10 +216,10 @@ func (s *state) emptiedBy(changes []machine.SurveyedFile) bool {
 		}
 		gone[file.Name] = true
 	}
-	for name := range s.shared {
-		if isVisible(name) && !gone[name] {
+	for name := range m.visibleShared {
+		if !gone[name] {
 			return false
 		}
 	}
-	return s.filled()
+	return m.filled()
 }

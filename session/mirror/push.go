@@ -78,7 +78,7 @@ func (m *Mirror) sync(ctx context.Context, e *Ends, ask Ask) error {
 // pushBulk pushes the local changes unless they are brief, in which case it returns them.
 func (m *Mirror) pushBulk(ctx context.Context, e *Ends, ask Ask) (brief []machine.SurveyedFile, _ error) {
 	changes := m.localChanges(e)
-	if len(changes) > 0 && m.state.emptiedBy(changes) {
+	if len(changes) > 0 && m.emptiedBy(changes) {
 		err := ask.about(&Question{
 			Title:  fmt.Sprintf("Delete the mirrored files in %s too?", e.folder()),
 			Reason: fmt.Sprintf("%s has been emptied, which may be an accident, so nothing has been deleted in its mirror on %s", e.Here.Cwd, e.There.ID),
@@ -164,8 +164,8 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 		return "", nil, err
 	}
 	push := machine.Push{
-		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, Claim: options.claim, Filled: !options.claim && m.state.filled(),
-		Flush: len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There),
+		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, Claim: options.claim, Filled: !options.claim && m.filled(),
+		Flush: len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
 	}
 	stream, err := e.Remote.OpenStream(ctx, envs.PushStream, push, e.There.Profile)
 	if err != nil {
@@ -210,6 +210,9 @@ func (m *Mirror) settle(e *Ends, files []machine.SurveyedFile, receipt machine.R
 		if outcome.MovedAside != "" {
 			both, copies = append(both, name), append(copies, outcome.MovedAside)
 		}
+	}
+	if len(both)+len(kept) > 0 && e.Diverged != nil {
+		e.Diverged()
 	}
 	id := e.There.ID
 	if len(both) > 0 {

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -23,6 +24,10 @@ type Redirection struct {
 func (m *Mirror) Redirect(ctx context.Context, e *Ends, set patch.Set) (r Redirection, _ error) {
 	err := m.locked(ctx, e, nil, func() error {
 		r = Redirection{Root: m.local.root}
+		set, err := m.splitCrossings(ctx, e, set)
+		if err != nil {
+			return err
+		}
 		for _, edit := range set {
 			moved, travels, err := m.redirect(ctx, e, edit)
 			switch {
@@ -39,6 +44,26 @@ func (m *Mirror) Redirect(ctx context.Context, e *Ends, set patch.Set) (r Redire
 		return nil
 	})
 	return r, err
+}
+
+// splitCrossings turns each move between a name that travels and one that does not into a removal and an addition.
+func (m *Mirror) splitCrossings(ctx context.Context, e *Ends, set patch.Set) (split patch.Set, _ error) {
+	for _, edit := range set {
+		if edit.Moved() {
+			removal := patch.Edit{OldPath: edit.OldPath, Before: edit.Before, OldDirs: edit.OldDirs}
+			addition := patch.Edit{NewPath: edit.NewPath, After: edit.After, NewDirs: edit.NewDirs}
+			_, leaves, removalErr := m.redirect(ctx, e, removal)
+			_, arrives, additionErr := m.redirect(ctx, e, addition)
+			if err := cmp.Or(removalErr, additionErr); err != nil {
+				return nil, err
+			} else if leaves != arrives {
+				split = append(split, removal, addition)
+				continue
+			}
+		}
+		split = append(split, edit)
+	}
+	return split, nil
 }
 
 func (m *Mirror) redirect(ctx context.Context, e *Ends, edit patch.Edit) (_ patch.Edit, travels bool, _ error) {

@@ -79,6 +79,7 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 		return machine.Receipt{Stale: true}, err
 	}
 	defer r.clearStaging()
+	defer r.makeFolder() // last, since a removal takes an emptied folder along
 	files, err := r.stageAll(bufio.NewReaderSize(stream, streamBuffer))
 	if err != nil || len(files) == 0 {
 		return receipt, err
@@ -99,6 +100,13 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 		}
 	}
 	return receipt, err
+}
+
+// makeFolder leaves a failure for the command that needs the folder to report.
+func (r *receiver) makeFolder() {
+	if name := r.push.Folder; name != "" && name.Valid() {
+		_, _ = r.enter(name+"/file", func(part string, _ error) error { return unix.Mkdirat(r.current().fd, part, 0o777) })
+	}
 }
 
 // claim reports whether the folder is as the push expects it.

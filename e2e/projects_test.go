@@ -63,6 +63,16 @@ func TestEachProjectGetsAFolderOfItsOwn(t *testing.T) {
 	assert.Contains(t, l.env("other", 0, "use", "prod"), "gets no mirror")
 }
 
+func TestAProjectKeepsItsFolderAndMachinesWithOneHomeGetTheirOwn(t *testing.T) {
+	l := newLaptop(t, map[string]string{"chosen/f": ""})
+	l.add("app", 0, "devbox", "--workdir", "~/chosen")
+	assert.Contains(t, l.env("app", 0, "use", "devbox", "--primary"), "devbox works in ~/chosen")
+	l.add("app", 0, "node1", "--mirror")
+	l.add("app", 0, "node2", "--mirror")
+	mirrors, _ := os.ReadDir(l.far + "/mirrors")
+	assert.Len(t, mirrors, 2)
+}
+
 func TestAFolderThatCannotBeUsedChangesNoProject(t *testing.T) {
 	l := newLaptop(t, nil)
 	assert.Contains(t, l.add("app", 1, "devbox", "--workdir", "~/typo"), "is not a folder that you can write on devbox")

@@ -34,8 +34,8 @@ func envUseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "use ID[:PATH]",
 		Short: "Give this project a machine, and a folder there",
-		Long: `Give this project a machine, in projects.toml. Without PATH it works in a checkout
-of the project that the machine already has, or else in a new mirror.`,
+		Long: `Give this project a machine, in projects.toml. Without PATH it keeps the folder
+that it has there, or else works in a checkout that the machine already has, or in a new mirror.`,
 		Example: `  agent-sidecar env use devbox
   agent-sidecar env use devbox:/srv/app --primary
   agent-sidecar env use gpu:~/build/app --mirror`,
@@ -79,6 +79,9 @@ func (u use) carryOut(cmd *cobra.Command) error {
 		if _, known := m.manager.Environment(id); !known {
 			return fmt.Errorf("there is no environment %q; add it with: agent-sidecar env add %[1]s", id)
 		}
+		if err := u.keepFolder(); err != nil {
+			return err
+		}
 		found, err := u.findFolder(ctx, m.manager)
 		if err != nil {
 			return err
@@ -96,6 +99,18 @@ func (u use) carryOut(cmd *cobra.Command) error {
 		}
 		return err
 	})
+}
+
+// keepFolder fills in the folder that the project has on the machine, unless another is asked for.
+func (u *use) keepFolder() error {
+	projects, err := loadProjects()
+	if i := projects.Index(u.project); i >= 0 && sandbox.FollowLinks(projects[i].Path) == u.project && u.selection.Folder() == "" {
+		had, _ := settings.Find(projects[i].Selections, u.selection.EnvironmentID)
+		if had.Folder() != "" && (had.Mirror || !u.selection.Mirror) {
+			u.selection = had
+		}
+	}
+	return err
 }
 
 // findFolder settles the selection's folder, and says what it is.
@@ -129,7 +144,7 @@ func (u *use) findFolder(ctx context.Context, m *envs.Manager) (found string, _ 
 				return "", err
 			}
 		}
-		*s = s.In(discover.MirrorFolder(home, u.project))
+		*s = s.In(discover.MirrorFolder(home, u.project, env.ID()))
 		s.Mirror = true
 	}
 	found = fmt.Sprintf("%s works in %s.\n", env.ID(), s.Folder())

@@ -77,9 +77,10 @@ func remotesIn(config []byte) (urls []string) {
 }
 
 // MirrorFolder returns a folder below home for a project's mirror that no other project gets, of this computer or another.
-func MirrorFolder(home string, project machine.Path) string {
+// Nor does another machine's mirror of it, since machines may share a home folder.
+func MirrorFolder(home string, project machine.Path, environmentID string) string {
 	host, _ := os.Hostname()
-	return fmt.Sprintf("%s/mirrors/%s-%.3x", home, project.Base(), sha256.Sum256([]byte(host+"\x00"+string(project))))
+	return fmt.Sprintf("%s/mirrors/%s-%.3x", home, project.Base(), sha256.Sum256([]byte(host+"\x00"+string(project)+"\x00"+environmentID)))
 }
 
 // WritableHome returns ~ or, for a container's user who has none to write in, the folder that the bootstrap made instead.

@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
@@ -38,6 +40,19 @@ func TestCpCopiesBetweenAnyTwoMachines(t *testing.T) {
 		assert.Contains(t, failed.stderr, c.why)
 	}
 	assert.Len(t, testrig.Tree(t, set.Dir("devbox")), 2)
+}
+
+func TestCpTakesAnotherMachinesOutwardLinksOnlyIfAsked(t *testing.T) {
+	t.Parallel()
+	set := editortest.SetStage(t, stage.Plan{Remotes: []stage.Remote{{ID: "devbox", Files: stage.Files{"venv/cfg": "1"}}}})
+	require.NoError(t, os.Symlink("/bin/sh", set.Path("devbox:venv/python")))
+	partial := finish(t, program(t, set, "cp", "devbox:venv", "venv"))
+	assert.Equal(t, 1, partial.status)
+	assert.Contains(t, partial.stderr, `"python" (to "/bin/sh")`)
+	assert.FileExists(t, set.Path("venv/cfg"))
+	assert.NoFileExists(t, set.Path("venv/python"))
+	assert.Equal(t, finished{}, finish(t, program(t, set, "cp", "-q", "--all-links", "devbox:venv", "venv")))
+	assert.FileExists(t, set.Path("venv/python"))
 }
 
 func TestCpCrossesARendezvousAndAForwarder(t *testing.T) {

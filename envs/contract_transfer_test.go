@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -112,9 +114,9 @@ func TestACopyMergesChosenFilesIntoAFolder(t *testing.T) {
 
 func TestACopyRefusesBadInputAndChangesNothing(t *testing.T) {
 	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
-		dir := testrig.Dir(t, map[string]string{"src/sub/f": "f", "file": "x", "piped/f": "", "up/f": "", "absolute/f": "", "chain/f": "", "linked/f": "", "else/f": "mine"})
+		dir := testrig.Dir(t, map[string]string{"src/sub/f": "f", "file": "x", "piped/f": "", "linked/f": "", "else/f": "mine"})
 		require.NoError(t, syscall.Mkfifo(dir+"/piped/pipe", 0o600))
-		for link, target := range map[string]string{"up/l": "../file", "absolute/l": "/etc", "chain/here": ".", "chain/l": "here/..", "linked/sub": "../else", "alias": "src"} {
+		for link, target := range map[string]string{"linked/sub": "../else", "alias": "src"} {
 			require.NoError(t, os.Symlink(target, dir+"/"+link))
 		}
 		before := picture(t, dir)
@@ -128,15 +130,39 @@ func TestACopyRefusesBadInputAndChangesNothing(t *testing.T) {
 			{"src", "linked", "linked/sub, which is a link"},
 			{"file", "piped/pipe", "which is a device, a pipe or a socket"},
 			{"src", "file/new", "not a directory"},
-			{"piped", "new", `"pipe" in it is a device, a pipe or a socket`},
 			{"piped/pipe", "new", "it is a device, a pipe or a socket"},
-			{"up", "new", `the link "l" leads to "../file", outside`},
-			{"absolute", "new", "outside the folder"},
-			{"chain", "new", "outside the folder"},
 		} {
 			require.ErrorContains(t, tryCopy(t, endAt(env, dir+"/"+c.from), endAt(env, dir+"/"+c.to)), c.why)
 		}
 		assert.Equal(t, before, picture(t, dir))
+	})
+}
+
+// renamed is a machine under another id.
+type renamed struct {
+	transfer.Opener
+	id string
+}
+
+func (r renamed) ID() string { return r.id }
+
+func TestOnlyATrustedSourceSendsLinksThatLeadOut(t *testing.T) {
+	eachOfOurs(t, func(t *testing.T, env envs.Environment) {
+		source := testrig.Dir(t, map[string]string{"f": "f"})
+		require.NoError(t, syscall.Mkfifo(source+"/pipe", 0o600))
+		for link, target := range map[string]string{"up": "../file", "absolute": "/etc", "here": ".", "chain": "here/.."} {
+			require.NoError(t, os.Symlink(target, source+"/"+link))
+		}
+		for id, want := range map[string][]string{
+			"far": {"", "/f", "/here"}, "local": {"", "/f", "/here", "/up", "/absolute", "/chain"}, "near": {"", "/f", "/here", "/up", "/absolute", "/chain"},
+		} {
+			destination := testrig.Dir(t, nil) + "/new"
+			plan := planCopy(t, endAt(renamed{env, id}, source), endAt(renamed{env, "near"}, destination))
+			require.NoError(t, plan.Run(testrig.Context(t), nil))
+			assert.ElementsMatch(t, want, slices.Collect(maps.Keys(picture(t, destination))), id)
+			assert.Contains(t, plan.LeftOut(transfer.Special), `"pipe"`)
+			assert.Equal(t, id == "far", strings.Contains(plan.LeftOut(transfer.Link), `"absolute" (to "/etc")`))
+		}
 	})
 }
 

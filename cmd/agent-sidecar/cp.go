@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -20,8 +21,10 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
+type copyOptions struct{ quiet, allLinks bool }
+
 func cpCommand() *cobra.Command {
-	var quiet bool
+	var options copyOptions
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE DESTINATION",
 		Short: "Copy a file or folder between any two machines",
@@ -35,33 +38,46 @@ of the same name are replaced, and nothing is removed.`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeCopyEnd,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return copyBetween(cmd, args[0], args[1], quiet)
+			return copyBetween(cmd, args[0], args[1], options)
 		},
 	}
-	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print nothing but errors")
+	cmd.Flags().BoolVarP(&options.quiet, "quiet", "q", false, "print nothing but errors")
+	cmd.Flags().BoolVar(&options.allLinks, "all-links", false, "also take the links from another machine that lead out of the folder")
 	return cmd
 }
 
-func copyBetween(cmd *cobra.Command, source, destination string, quiet bool) error {
+func copyBetween(cmd *cobra.Command, source, destination string, options copyOptions) error {
 	return withMachines(cmd.Context(), nil, func(ctx context.Context, m machines) error {
 		here := local.New() // also if the user keeps the agent off this machine
 		defer here.Close()
-		plan, err := planCopy(ctx, here, m.manager, source, destination)
+		plan, err := planCopy(ctx, here, m.manager, source, destination, options.allLinks)
+		if err == nil {
+			err = runCopy(ctx, cmd.OutOrStdout(), plan, options.quiet)
+		}
 		if err != nil {
 			return err
-		} else if quiet {
-			return plan.Run(ctx, nil)
 		}
-		bar := newProgressBar(os.Stderr, transfer.Size(plan.Entries))
-		err = plan.Run(ctx, bar.show)
-		if bar.clear(); err == nil {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(fmt.Sprintf("Copied %s to %s: %s.", plan.From, plan.To, plan.Summary())))
+		fmt.Fprint(cmd.ErrOrStderr(), plan.LeftOut(transfer.Special))
+		if links := plan.LeftOut(transfer.Link); links != "" {
+			return fmt.Errorf("the copy is not whole. %sTo take them too, repeat it with --all-links", links)
 		}
-		return err
+		return nil
 	})
 }
 
-func planCopy(ctx context.Context, here envs.Environment, manager *envs.Manager, source, destination string) (*transfer.Plan, error) {
+func runCopy(ctx context.Context, out io.Writer, plan *transfer.Plan, quiet bool) error {
+	if quiet {
+		return plan.Run(ctx, nil)
+	}
+	bar := newProgressBar(os.Stderr, transfer.Size(plan.Entries))
+	err := plan.Run(ctx, bar.show)
+	if bar.clear(); err == nil {
+		_, err = fmt.Fprintln(out, termtext.Visible(fmt.Sprintf("Copied %s to %s: %s.", plan.From, plan.To, plan.Summary())))
+	}
+	return err
+}
+
+func planCopy(ctx context.Context, here envs.Environment, manager *envs.Manager, source, destination string, allLinks bool) (*transfer.Plan, error) {
 	from, err := copyEnd(ctx, here, manager, source)
 	if err != nil {
 		return nil, err
@@ -70,6 +86,7 @@ func planCopy(ctx context.Context, here envs.Environment, manager *envs.Manager,
 	if err != nil {
 		return nil, err
 	}
+	from.Trusted = allLinks
 	plan, err := transfer.Prepare(ctx, from, to)
 	if err != nil {
 		return nil, err

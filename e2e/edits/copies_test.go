@@ -3,6 +3,7 @@ package edits
 import (
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
@@ -128,14 +130,46 @@ func TestAReadOnlyMachineTakesOnlyTheCopyThatWasApproved(t *testing.T) {
 func TestACopyAsksBeforeItOverwritesWhatUndoDoesNotCover(t *testing.T) {
 	inEachWorkspace(t, "", stage.Files{".gitignore": "data/\n", "data/x/db": "mine", "f": "theirs"}, func(t *testing.T, w workspace) {
 		question, _ := w.ask(w.fetch("f", "data/x/db"), thread.Decline)
-		assert.Contains(t, question.Reason, `overwrites "data/x/db", which undo does not cover`)
+		assert.Contains(t, question.Reason, `overwrites "data/x/db", which undo can bring back for a week at most`)
 		assert.Equal(t, "mine", w.Read(w.id+":data/x/db"))
+		w.ask(w.fetch("f", "data/x/db"), thread.Accept)
+		undo(w.Editor, "")
+		assert.Equal(t, "mine", w.Read(w.id+":data/x/db"))
+	})
+}
 
-		for _, name := range []string{"data/x/new", testrig.Dir(t, nil) + "/outside"} {
-			assert.Contains(t, result(w.Editor, w.fetch("f", name)), "Undo does not cover")
-			require.Len(t, w.review().Gaps, 1)
-			assert.Equal(t, name, w.review().Gaps[0].Path)
+func TestUndoTakesBackACopyThatTheIndexDoesNotCover(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "build/\ntarget/\n"}, func(t *testing.T, w workspace) {
+		outside := testrig.Dir(t, map[string]string{"old": "mine"})
+		w.user("mkdir -p build/deep out; echo old > build/deep/lib; echo small > out/grows; echo kept > out/notes; truncate -s 17M out/shrinks")
+		w.other().user("mkdir -p out/build; echo new | tee lib out/shrinks out/notes out/build/o; truncate -s 18M out/grows out/large")
+		w.AnswerWith(func(thread.Approval) thread.Answer { return thread.Answer{Decision: thread.Accept} })
+		state := func() string {
+			listing, err := exec.Command("sh", "-c", `find "$@" -type f -exec cksum {} + -o -print | sort`, "sh", w.Dir(w.id), outside).Output()
+			require.NoError(t, err)
+			return string(listing)
 		}
+		before := state()
+		w.Turn("go", editortest.Exec(w.id, "echo edited > out/grows"), w.fetch("lib", "build/deep/lib"), w.fetch("lib", "target/release/lib"), w.fetch("out", "out"),
+			w.fetch("lib", outside+"/old"), w.fetch("out/build", outside+"/new/folder"), w.fetch("out/large", outside+"/old"), done)
+		after := state()
+		require.Equal(t, "new\n", w.Read(w.id+":out/build/o"))
+		assert.Empty(t, w.review().Gaps)
+		assert.Contains(t, w.review().Layout, thread.LayoutChange{
+			EnvironmentID: w.id, URI: machine.Path(w.Path(w.id + ":build/deep/lib")), Path: "build/deep/lib", What: "a copy replaced it",
+		})
+
+		undone := undo(w.Editor, "")
+		assert.Empty(t, undone.Conflicts)
+		assert.Empty(t, undone.Gaps)
+		assert.Equal(t, before, state())
+		w.redo()
+		assert.Equal(t, after, state())
+
+		w.user("echo rebuilt > build/deep/lib; echo added > out/build/mine")
+		assert.Contains(t, undo(w.Editor, "").Summary, "it has changed since")
+		assert.Equal(t, "rebuilt\nadded\n", w.Read(w.id+":build/deep/lib")+w.Read(w.id+":out/build/mine"))
+		assert.Equal(t, "mine", testrig.ReadFile(t, outside+"/old"))
 	})
 }
 

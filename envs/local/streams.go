@@ -31,6 +31,8 @@ func (l *Machine) service(kind envs.StreamKind) service {
 		return withParams(l.sendFiles)
 	case transfer.ReceiveStream:
 		return withParams(l.receiveFiles)
+	case transfer.SettleStream:
+		return withParams(l.settleCopy)
 	case envs.SurveyStream:
 		return withParams(l.replicas.ServeSurvey)
 	case envs.PushStream:

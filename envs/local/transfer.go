@@ -60,5 +60,17 @@ func (l *Machine) receiveFiles(ctx context.Context, stream envs.Stream, params t
 	if err != nil {
 		return err
 	}
-	return guard.Exempt(reception.Written, reception.Commit)
+	return guard.Exempt(reception.Written, func() error { return reception.Commit(params.Shelf) })
+}
+
+func (l *Machine) settleCopy(_ context.Context, stream envs.Stream, params transfer.SettleParams, profile sandbox.Profile) error {
+	names, err := transfer.ReadValue[[]transfer.Name](stream)
+	if err != nil {
+		return err
+	}
+	swaps, err := l.files.Access(profile, true).Settle(params.Shelf, params.Root, names)
+	if err != nil {
+		return err
+	}
+	return transfer.WriteValue(stream, swaps)
 }

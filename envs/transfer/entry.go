@@ -91,7 +91,7 @@ func Size(entries []Entry) (size int64) {
 	return size
 }
 
-// Check refuses a list that could write outside its root, or leave a link that leads there.
+// Check refuses a list that could write outside its root.
 // In a good list Top comes first, and each other entry follows its folder.
 func Check(entries []Entry) error {
 	if len(entries) == 0 || entries[0].Name != Top {
@@ -103,7 +103,7 @@ func Check(entries []Entry) error {
 		switch room -= e.Size; {
 		case !e.Name.Valid() || e.Name != Top && kinds[e.Name.Dir()] != Folder:
 			return fmt.Errorf("the path %q leaves the folder that is copied", e.Name)
-		case e.Kind == Special && e.Name == Top:
+		case e.Kind != File && e.Kind != Folder && e.Name == Top:
 			return fmt.Errorf("it is %s", e.Kind.describe())
 		case e.Kind != File && e.Kind != Folder && e.Kind != Link:
 			return fmt.Errorf("%q in it is %s", e.Name, e.Kind.describe())
@@ -111,11 +111,6 @@ func Check(entries []Entry) error {
 			return fmt.Errorf("%w: %q is listed twice, or with an impossible size or mode", fs.ErrInvalid, e.Name)
 		}
 		kinds[e.Name] = e.Kind
-	}
-	for _, e := range entries {
-		if e.Kind == Link && !staysInside(e, kinds) {
-			return fmt.Errorf("the link %q leads to %q, outside the folder that is copied", e.Name, e.Target)
-		}
 	}
 	return nil
 }
@@ -129,7 +124,7 @@ func staysInside(link Entry, kinds map[Name]Kind) bool {
 		}
 		at = at.Join(step)
 	}
-	return link.Name != Top && !path.IsAbs(string(link.Target))
+	return !path.IsAbs(string(link.Target))
 }
 
 func (k Kind) describe() string {

@@ -11,6 +11,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
 )
 
 // An Opener is the part of an Environment that a copy needs.
@@ -24,6 +25,8 @@ type End struct {
 	Machine Opener
 	Path    machine.Path
 	Profile sandbox.Profile
+	// Trusted lets a source on another machine send links that lead out of the copy.
+	Trusted bool
 }
 
 func (e End) String() string { return e.Machine.ID() + ":" + string(e.Path) }
@@ -81,6 +84,12 @@ type Plan struct {
 	Existing map[Name]Entry
 	// Hidden counts what the source's profile keeps out of the copy.
 	Hidden int
+	// Skipped are the devices, pipes and sockets in the source, and the links that it may not send.
+	Skipped []Entry
+	// NewDirs are the folders above To that the copy makes.
+	NewDirs []machine.Path
+	// Shelf, if set, is the id under which the destination keeps what is replaced. Settle must then follow Run.
+	Shelf string
 	// Watch, if set, has the destination's index follow the copy as it does a command.
 	Watch *machine.Watch
 }
@@ -93,7 +102,10 @@ func Prepare(ctx context.Context, from, to End, chosen ...Name) (*Plan, error) {
 		return nil, err
 	} else if len(source.Entries) == 0 {
 		return nil, fmt.Errorf("%s does not exist", from)
-	} else if err := Check(source.Entries); err != nil {
+	}
+	var skipped []Entry
+	source.Entries, skipped = sift(source.Entries, from.Trusted || from.Machine.ID() == thread.LocalID || from.Machine.ID() == to.Machine.ID())
+	if err := Check(source.Entries); err != nil {
 		return nil, fmt.Errorf("cannot copy %s: %w", from, err)
 	}
 	names := make([]Name, len(source.Entries))
@@ -108,8 +120,48 @@ func Prepare(ctx context.Context, from, to End, chosen ...Name) (*Plan, error) {
 	if from.Machine.ID() == to.Machine.ID() && from.Path.Contains(to.Path) {
 		return nil, fmt.Errorf("the destination %s is the source %s, or inside it", to, from)
 	}
-	plan := &Plan{From: from, To: to, Entries: source.Entries, Hidden: source.Hidden}
+	plan := &Plan{From: from, To: to, Entries: source.Entries, Hidden: source.Hidden, Skipped: skipped}
+	for dir := to.Path.Dir(); len(plan.NewDirs) < existing.MissingDirs && dir != "/"; dir = dir.Dir() {
+		plan.NewDirs = append(plan.NewDirs, dir)
+	}
 	return plan, plan.replace(existing.Entries)
+}
+
+// sift takes out of a folder what cannot be copied. Only a trusted source may have a link that
+// leads out, since through it the programs of another machine would read or write files of that one's choice.
+func sift(entries []Entry, trusted bool) (kept, skipped []Entry) {
+	kinds := make(map[Name]Kind, len(entries))
+	for _, e := range entries {
+		kinds[e.Name] = e.Kind
+	}
+	kept = slices.DeleteFunc(entries, func(e Entry) bool {
+		skip := e.Name != Top && (e.Kind == Special || e.Kind == Link && !trusted && !staysInside(e, kinds))
+		if skip {
+			skipped = append(skipped, e)
+		}
+		return skip
+	})
+	return kept, skipped
+}
+
+// LeftOut names the Skipped entries of a kind, or returns nothing.
+func (p *Plan) LeftOut(kind Kind) string {
+	const shown = 10
+	var names []string
+	for _, e := range p.Skipped {
+		if e.Kind == kind && kind == Link {
+			names = append(names, fmt.Sprintf("%q (to %.200q)", e.Name, e.Target))
+		} else if e.Kind == kind {
+			names = append(names, fmt.Sprintf("%q", e.Name))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	} else if more := len(names) - shown; more > 0 {
+		names = append(names[:shown], fmt.Sprintf("and %d more", more))
+	}
+	why := map[Kind]string{Link: "links that lead out of the folder", Special: "devices, pipes or sockets"}[kind]
+	return fmt.Sprintf("Left out, because they are %s: %s.\n", why, strings.Join(names, ", "))
 }
 
 // ErrOntoFolder is the cause when a file's destination is a folder.
@@ -150,14 +202,15 @@ func (p *Plan) Summary() string {
 	for _, entry := range p.Entries {
 		counts[entry.Kind]++
 	}
-	what := counted(counts[File], "file")
+	what := Counted(counts[File], "file")
 	if counts[Link] > 0 {
-		what += " and " + counted(counts[Link], "link")
+		what += " and " + Counted(counts[Link], "link")
 	}
 	return what + ", " + Bytes(Size(p.Entries))
 }
 
-func counted(n int, noun string) string {
+// Counted writes a number of things, as in "2 files".
+func Counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -167,7 +220,7 @@ func counted(n int, noun string) string {
 // Bytes writes a size for a person.
 func Bytes(size int64) string {
 	if size < 1000 {
-		return counted(int(size), "byte")
+		return Counted(int(size), "byte")
 	}
 	value, units := float64(size)/1000, "kMGTPE"
 	for ; value >= 999.95; units = units[1:] {

@@ -48,6 +48,22 @@ func (p *Plan) Run(ctx context.Context, progress func(sent int64)) error {
 	return err
 }
 
+// Settle follows a Run with a Shelf. For each name it returns the swap that leads from what was there to
+// what the copy has written, or a zero one if that cannot be told. The machine drops the old versions of all others.
+func (p *Plan) Settle(ctx context.Context, names []Name) ([]machine.Swap, error) {
+	stream, err := p.To.Machine.OpenStream(ctx, SettleStream, SettleParams{Root: p.To.Path, Shelf: p.Shelf}, p.To.Profile)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	_ = WriteValue(stream, names) // its errors are read next
+	swaps, err := ReadValue[[]machine.Swap](stream)
+	if err == nil && len(swaps) != len(names) {
+		err = fmt.Errorf("it sent %d swaps for %d names", len(swaps), len(names))
+	}
+	return swaps, p.To.explain(err)
+}
+
 // resuming repeats attempt after a broken link, and waits a while for a machine that cannot be reached again.
 func resuming(ctx context.Context, attempt func() (advanced bool, _ error)) error {
 	var deadline time.Time
@@ -92,7 +108,7 @@ func (r *run) attempt(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(farewell, cancel) })()
 
-	sink, err := r.To.Machine.OpenStream(lasting, ReceiveStream, ReceiveParams{Root: r.To.Path, Resume: r.resume, Watch: r.Watch}, r.To.Profile)
+	sink, err := r.To.Machine.OpenStream(lasting, ReceiveStream, ReceiveParams{Root: r.To.Path, Resume: r.resume, Watch: r.Watch, Shelf: r.Shelf}, r.To.Profile)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ const (
 	// ReceiveStream takes a value of entries and then their content, and ends cleanly once
 	// they are in place. If its input ends early it drops what it has; if it is aborted it keeps that.
 	ReceiveStream envs.StreamKind = "receiveFiles"
+	// SettleStream follows a ReceiveStream that had a shelf. It takes a value of names, and gives a machine.Swap for each.
+	SettleStream envs.StreamKind = "settleCopy"
 )
 
 // ListParams ask for all that is at Path or, with Chosen, for the names that follow.
@@ -38,6 +40,8 @@ type Listing struct {
 	Entries []Entry      `json:"entries"`
 	// Hidden counts what the profile keeps out of Entries. A folder counts as one.
 	Hidden int `json:"hidden,omitzero"`
+	// MissingDirs counts the folders above Root that do not exist.
+	MissingDirs int `json:"missingDirs,omitzero"`
 }
 
 // SendParams name a Listing's root, and where in the content to start.
@@ -52,6 +56,14 @@ type ReceiveParams struct {
 	// Resume has the machine answer the entries with a value: the offset up to which it has their content.
 	Resume bool           `json:"resume,omitzero"`
 	Watch  *machine.Watch `json:"watch,omitzero"`
+	// Shelf, if set, is a new id under which the machine keeps the files that are replaced.
+	Shelf string `json:"shelf,omitzero"`
+}
+
+// SettleParams are those of a ReceiveStream that has ended.
+type SettleParams struct {
+	Root  machine.Path `json:"root"`
+	Shelf string       `json:"shelf"`
 }
 
 // Checksum returns the hash that guards the content against damage.

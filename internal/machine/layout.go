@@ -17,6 +17,16 @@ type LayoutChange struct {
 	From Path `json:"from,omitzero"`
 	// Identity, if set, is that of what is moved. Nothing else that is at From will do.
 	Identity string `json:"identity,omitzero"`
+	// Swap is set for an exchange of all that is at Path, which has no modes either.
+	Swap Swap `json:"swap,omitzero"`
 	// Contested is as in a TreeChange.
 	Contested bool `json:"contested,omitzero"`
+}
+
+// A Swap exchanges what is at a path for a version on one of its machine's shelves, which is how a copy is undone and redone.
+type Swap struct {
+	Shelf string `json:"shelf"`
+	// From and To are the machine's fingerprints of the two versions. An empty one stands for nothing.
+	From string `json:"from,omitzero"`
+	To   string `json:"to,omitzero"`
 }

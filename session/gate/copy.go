@@ -49,7 +49,7 @@ func (o *Orchestrator) copyFiles(ctx context.Context, t *Turn, itemID string, a 
 type copyRequest struct {
 	tool.CopyFiles
 	written []machine.Path
-	loss    string // why undo could not take it back
+	loss    string // why undo may not be able to take it back
 
 	// profile is the place's, widened by the opened paths, for which obstacles are the reasons.
 	profile   sandbox.Profile
@@ -175,12 +175,12 @@ func abridged(lines []string, limit int) []string {
 	return append(slices.Clone(lines[:limit]), fmt.Sprintf("and %d more", len(lines)-limit))
 }
 
-// copyLoss says which file a copy overwrites that undo could not bring back, or nothing.
+// copyLoss says which file a copy overwrites whose old version only its machine's shelf would keep, or nothing.
 func copyLoss(ctx context.Context, t *Turn, a tool.CopyFiles) (string, error) {
 	if t.FullAccess() {
 		return "", nil
 	}
-	const loss = "it overwrites %q, which undo does not cover, because %s"
+	const loss = "it overwrites %q, which undo can bring back for a week at most, because %s"
 	var paths []machine.Path
 	var size int64
 	for _, entry := range a.Plan.Entries {

@@ -59,7 +59,7 @@ func (l *layout) follow(r record, earlier []*trail) (gaps []thread.Gap) {
 	}
 	for _, change := range r.Layout {
 		switch {
-		case change.From == "":
+		case change.From == "" && change.Swaps == nil:
 			f := at(change.Path, change.Before)
 			if f.before != 0 && f.after != change.Before && f.after != machine.AnyFolder { // what someone else did meanwhile stands
 				f.before = change.Before
@@ -70,7 +70,7 @@ func (l *layout) follow(r record, earlier []*trail) (gaps []thread.Gap) {
 		default:
 			m := &move{r.Origin, change, map[*trail]bool{}}
 			for _, tr := range earlier {
-				if from := tr.steps[0].OldPath; tr.EnvironmentID == m.EnvironmentID && from != "" && m.Path.Contains(from) {
+				if from := tr.steps[0].OldPath; tr.EnvironmentID == m.EnvironmentID && from != "" && m.fills(from) {
 					m.cleared[tr] = true
 				}
 			}
@@ -154,8 +154,16 @@ func (l *layout) describe(s standing) (changes []thread.LayoutChange) {
 		add(f.Origin, f.path, "the folder "+f.fate())
 	}
 	for _, m := range l.moves {
-		if !s.movedBack[m.ID] {
+		switch {
+		case s.movedBack[m.ID]:
+		case len(m.Swaps) > maxNamedSwaps:
+			add(m.Origin, m.Path, fmt.Sprintf("a copy wrote %d files and folders in it that have no diff", len(m.Swaps)))
+		case m.Swaps == nil:
 			add(m.Origin, m.Path, "it was moved here from "+m.Name(m.From))
+		default:
+			for _, change := range m.Swaps {
+				add(m.Origin, change.Path, describeSwap(change.Swap))
+			}
 		}
 	}
 	return changes

@@ -147,6 +147,10 @@ func (r *revision) moveAll(ctx context.Context, final bool) {
 		if r.turn.standing.movedBack[m.ID] == (r.action == undoing) {
 			continue
 		}
+		if m.Swaps != nil {
+			r.swapAll(ctx, m, final)
+			continue
+		}
 		from, to := m.From, m.Path
 		if r.action == undoing {
 			from, to = to, from
@@ -259,6 +263,7 @@ func (r *revision) send(ctx context.Context, plan []rearrangement) ([]error, err
 	}
 	for i, p := range plan {
 		f := r.turn.layout.folders[location{p.EnvironmentID, p.Path}]
+		isFolder := p.From == "" && p.Swap.Shelf == ""
 		switch {
 		case outcomes[i] == nil:
 			r.rearranged = true
@@ -266,10 +271,10 @@ func (r *revision) send(ctx context.Context, plan []rearrangement) ([]error, err
 			if p.shown {
 				r.shownLayout = append(r.shownLayout, p.label())
 			}
-			if f != nil && p.Before == 0 && p.From == "" {
+			if f != nil && p.Before == 0 && isFolder {
 				r.madeParents = append(r.madeParents, f)
 			}
-		case p.From == "" && !errors.Is(outcomes[i], machine.ErrConflict) && (p.Before != 0 || p.shown && errors.Is(outcomes[i], fs.ErrPermission)):
+		case isFolder && !errors.Is(outcomes[i], machine.ErrConflict) && (p.Before != 0 || p.shown && errors.Is(outcomes[i], fs.ErrPermission)):
 			r.stick(p.Origin, p.Path, fmt.Errorf("the folder could not be changed (%w)", outcomes[i]))
 		}
 	}
@@ -277,7 +282,7 @@ func (r *revision) send(ctx context.Context, plan []rearrangement) ([]error, err
 }
 
 func (p rearrangement) label() string {
-	if p.From != "" {
+	if p.From != "" || p.Swap.Shelf != "" {
 		return p.Name(p.Path) + " on " + p.EnvironmentID
 	}
 	return p.Name(p.Path) + "/ on " + p.EnvironmentID

@@ -96,8 +96,10 @@ type storedLayout struct {
 	Before   fs.FileMode  `json:"before,omitzero"`
 	After    fs.FileMode  `json:"after,omitzero"`
 	From     machine.Path `json:"fromUri,omitzero"`
-	ID       string       `json:"id,omitzero"` // of a move
+	ID       string       `json:"id,omitzero"` // of a move, or of Swaps
 	Identity string       `json:"identity,omitzero"`
+	// Swaps are those of one copy to Path.
+	Swaps []machine.LayoutChange `json:"swaps,omitempty"`
 	// Doubt, if set, says why undo leaves it alone.
 	Doubt string `json:"doubt,omitzero"`
 }

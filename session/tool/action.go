@@ -58,7 +58,7 @@ type CopyFiles struct {
 	Secret bool
 }
 
-// OutsideWorkspace is why undo does not cover a copy's path that is not InWorkspace.
+// OutsideWorkspace is why the index does not cover a copy's path that is not InWorkspace.
 const OutsideWorkspace = "it is outside the workspace"
 
 // InWorkspace reports whether path is below one of the Roots.

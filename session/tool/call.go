@@ -5,7 +5,6 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transfer"
-	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
@@ -37,8 +36,8 @@ type Call struct {
 	Commit func(ctx context.Context, grant Grant, origin review.Origin, set patch.Set) error
 	// Watch does the same for what a command that is about to start will change.
 	Watch func(ctx context.Context, grant Grant, action RunCommand) (terminal.Changes, error)
-	// WatchCopy does the same for a copy, which run makes. It returns what the model should know of that.
-	WatchCopy func(ctx context.Context, grant Grant, action CopyFiles, run func(*machine.Watch) error) (news string, _ error)
+	// WatchCopy does the same for a copy, which run makes by a plan that has the grant. It returns what the model should know of that.
+	WatchCopy func(ctx context.Context, grant Grant, action CopyFiles, run func(*transfer.Plan) error) (news string, _ error)
 	// Streams reads the files, and looks at the ports, of a machine that Step.Place has returned. It cannot write.
 	Streams func(environmentID string) transfer.Opener
 }

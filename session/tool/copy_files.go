@@ -40,12 +40,10 @@ func copyFiles() *Tool {
 			return Plan{}, uncopied(err)
 		}
 		return Plan{Action: action, Run: func(ctx context.Context, grant Grant) (Result, error) {
-			plan := *action.Plan
-			plan.To.Machine, plan.To.Profile = grant.Env, grant.Profile
+			plan := action.Plan
 			defer retitle(item, "Copy "+what)
-			news, err := call.WatchCopy(ctx, grant, action, func(watch *machine.Watch) error {
-				plan.Watch = watch
-				return plan.Run(ctx, showProgress(item, what, transfer.Size(plan.Entries)))
+			news, err := call.WatchCopy(ctx, grant, action, func(granted *transfer.Plan) error {
+				return granted.Run(ctx, showProgress(item, what, transfer.Size(plan.Entries)))
 			})
 			if err != nil {
 				return Result{Text: news}, uncopied(err)
@@ -76,6 +74,7 @@ func prepareCopy(ctx context.Context, call *Call, p copyFilesParams) (action Cop
 		action.Secret = plan.Entries[0].Kind == transfer.File && (secret.HoldsSecrets(string(from.Path)) || secret.HoldsSecrets(string(plan.From.Path)))
 		leftOut = leaveSecrets(plan)
 	}
+	leftOut += plan.LeftOut(transfer.Link) + plan.LeftOut(transfer.Special)
 	if plan.Hidden > 0 {
 		leftOut += fmt.Sprintf("Left out, because the sandbox hides them: %d of its files and folders.\n", plan.Hidden)
 	}

@@ -22,15 +22,15 @@ func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) 
 	f.repair()
 	outcomes, profile := make([]error, 0, len(changes)), profile.Resolve()
 	for len(changes) > 0 {
-		if first := changes[0]; first.From != "" {
+		if first := changes[0]; bringsContent(first) {
 			// By itself, so that the guard accepts what is at its destination only if it was made.
 			outcomes, changes = append(outcomes, guard.Exempt([]machine.Path{first.Path}, func() error {
-				return tree.Exempt([]machine.Path{first.From, first.Path}, func() error { return rearrange(first, profile) })
+				return tree.Exempt([]machine.Path{cmp.Or(first.From, first.Path), first.Path}, func() error { return rearrange(first, profile) })
 			})), changes[1:]
 			continue
 		}
 		var paths []machine.Path
-		for len(paths) < len(changes) && changes[len(paths)].From == "" {
+		for len(paths) < len(changes) && !bringsContent(changes[len(paths)]) {
 			paths = append(paths, changes[len(paths)].Path)
 		}
 		_ = tree.Exempt(paths, func() error {
@@ -44,6 +44,10 @@ func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) 
 	return outcomes
 }
 
+func bringsContent(change machine.LayoutChange) bool {
+	return change.From != "" || change.Swap.Shelf != ""
+}
+
 func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
 	for _, path := range []machine.Path{change.Path, cmp.Or(change.From, change.Path)} {
 		if _, err := machine.ParsePath(string(path)); err != nil {
@@ -51,6 +55,9 @@ func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
 		} else if err := profile.CheckWrite(path); err != nil {
 			return err
 		}
+	}
+	if change.Swap.Shelf != "" {
+		return swap(change.Path, change.Swap, profile)
 	}
 	if change.From != "" {
 		return move(change, profile)

@@ -84,7 +84,7 @@ func (r *Reception) begin(resume bool) error {
 		if resume && r.measure() {
 			return nil
 		}
-		removeStaging(r.attempt)
+		_ = removeAll(r.attempt)
 	}
 	return mkdir(r.attempt, 0o700)
 }
@@ -93,25 +93,14 @@ func sweepStaging(folder machine.Path) {
 	names, _ := readDir(folder, transfer.MaxEntries, func(name fs.DirEntry) bool { return name.IsDir() && transfer.IsStaging(name.Name()) })
 	for _, name := range names {
 		if info, err := name.Info(); err == nil && time.Since(info.ModTime()) > stagingLifetime {
-			removeStaging(folder.Resolve(name.Name()))
-		}
-	}
-}
-
-func removeStaging(staging machine.Path) {
-	tree, _ := listTree(staging, fs.ModeDir, func(machine.Path) error { return nil }) // it may not exist
-	for _, node := range slices.Backward(tree) {
-		if node.mode.IsDir() {
-			_ = rmdir(node.path)
-		} else {
-			_ = unlink(node.path)
+			_ = removeAll(folder.Resolve(name.Name()))
 		}
 	}
 }
 
 // Discard removes what is left in the staging folder.
 func (r *Reception) Discard() {
-	removeStaging(r.attempt)
+	_ = removeAll(r.attempt)
 	_ = rmdir(r.staging) // unless another attempt is using it
 }
 
@@ -159,12 +148,20 @@ func (r *Reception) moves() (moves []transfer.Entry, err error) {
 }
 
 // Commit gives the staged entries their real names. A new file or folder takes one rename.
-func (r *Reception) Commit() error {
+// With a shelfID, what they replace is kept there as far as there is room, which [Access.Settle] tells.
+func (r *Reception) Commit(shelfID string) error {
 	moves, err := r.moves()
 	if err != nil {
 		return err
 	} else if err := mkdirAll(r.root.Dir()); err != nil {
 		return err
+	}
+	if s, err := findShelf(shelfID); err == nil {
+		for _, entry := range moves {
+			if entry.Replaces != "" {
+				_ = s.keep(entry.Name.In(r.root))
+			}
+		}
 	}
 	moved := map[transfer.Name]bool{}
 	for i, entry := range moves {

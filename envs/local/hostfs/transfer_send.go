@@ -23,7 +23,7 @@ var errChanging = errors.New("it has changed since the copy began")
 // asked for the only names to look at. They must follow their folders.
 func (a Access) List(path machine.Path, chosen func() ([]transfer.Name, error)) (transfer.Listing, error) {
 	root, err := a.find(path)
-	l := lister{Access: a, Listing: transfer.Listing{Root: root.path}}
+	l := lister{Access: a, Listing: transfer.Listing{Root: root.path, MissingDirs: root.missingDirs}}
 	if err == nil {
 		err = l.add(transfer.Top)
 	}

@@ -89,7 +89,8 @@ func (s *Session) resumeJob(stored terminal.StoredJob) error {
 	return err
 }
 
-// recordJobEnd completes the stored item of a job from before the resume.
+// recordJobEnd completes the stored item of a job from before the resume. Clients
+// have that item as completed already, so a message tells the user.
 func (s *Session) recordJobEnd(stored terminal.StoredJob, end terminal.End) {
 	if errors.Is(end.Err, job.ErrReleased) {
 		return
@@ -100,6 +101,9 @@ func (s *Session) recordJobEnd(stored terminal.StoredJob, end terminal.End) {
 		Line: stored.Command, Cwd: stored.Cwd, TTY: stored.TTY, Detached: true, TerminalID: stored.TerminalID, Sandboxed: stored.Sandbox.Profile.Confines(),
 	})
 	s.record(rollout.Record{Type: rollout.Shown, TurnID: stored.TurnID, Item: &item})
+	if !end.Outlived {
+		s.warn(fmt.Sprintf("A detached command on %s %s: %.60s", stored.EnvironmentID, describeEnd(end), stored.Command))
+	}
 }
 
 // awaitResumedJobs keeps the model from being told that a job runs which ended long ago.

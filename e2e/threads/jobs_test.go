@@ -118,6 +118,7 @@ func TestAJobOutlivesAKilledSidecarAndKeepsItsSessionID(t *testing.T) {
 		r.Turn("how is it?", editortest.Exec(r.id, "touch go"), waitFor(2), done())
 		assert.Contains(t, r.LastRequest().Text(), "session ID 2 on "+r.id+", detached")
 		assert.Regexp(t, `(?s)Machine: `+r.id+`\nProcess exited with code 3\n.*Output:\nbefore\nafter\n$`, r.LastRequest().LastResult())
+		awaitWarning(r.Editor, "A detached command on "+r.id+" exited with code 3")
 		testrig.AwaitDeath(t, pids...)
 	})
 }
@@ -137,6 +138,7 @@ func TestAResumedThreadLearnsOnceHowAJobEnded(t *testing.T) {
 
 		reopen(r.Editor)
 		testrig.Eventually(t, "the job has been read", func() bool { return len(r.terminals()) == 0 })
+		awaitWarning(r.Editor, "exited with code 4")
 		r.Turn("and?", done())
 		ended := "Session ID 1 on " + r.id + " exited with code 4"
 		assert.Contains(t, r.LastRequest().Text(), ended)

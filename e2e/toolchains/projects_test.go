@@ -26,7 +26,7 @@ var (
 		"package.json": `{"name":"app","version":"1.0.0","license":"MIT","scripts":{"test":"node test.js"},"dependencies":{"DEP":"1.0.0"}}`,
 		"test.js":      `console.log(require("DEP"))`,
 	}
-	npmrc = "registry=" + registryURL + "/npm/\naudit=false\nfund=false\nupdate-notifier=false\n"
+	npmrc = "registry=" + registryURL + "/npm/\n"
 
 	javaSource = `public class App { public static void main(String[] args) { System.out.println(DEP.Dep.GREETING); } }`
 	mavenHome  = files{".m2/settings.xml": `<settings><!-- <localRepository>/not/this</localRepository> -->
@@ -76,7 +76,7 @@ var toolchains = []toolchain{
 	},
 	{
 		name: "npm", home: files{".npmrc": npmrc + "cache = ~/moved/npm\r\n"}, project: nodeProject,
-		build: "npm install && npm test", afterwards: "npm test", locks: []string{"package-lock.json"},
+		build: "npm install && npm ci && npm test", afterwards: "npm test", locks: []string{"package-lock.json"},
 	},
 	{
 		name: "pnpm", home: crowded(".local/share/pnpm/store/v10/index/00/%d-other@1.json", files{".npmrc": npmrc}), project: nodeProject,
@@ -85,18 +85,18 @@ var toolchains = []toolchain{
 	},
 	{
 		name: "yarn-1", bin: "YARN1", project: nodeProject,
-		home:  files{".npmrc": npmrc, ".yarnrc": "registry \"" + registryURL + "/npm/\"\ndisable-self-update-check true\n"},
+		home:  files{".npmrc": npmrc, ".yarnrc": "registry \"" + registryURL + "/npm/\"\n"},
 		build: "yarn install && yarn test", afterwards: "yarn test", locks: []string{"yarn.lock"},
 	},
 	{
 		name: "yarn-4", bin: "YARN4",
-		home:    files{".yarnrc.yml": "npmRegistryServer: " + registryURL + "/npm\nunsafeHttpWhitelist: [registry.test]\nenableTelemetry: false\n"},
+		home:    files{".yarnrc.yml": "npmRegistryServer: " + registryURL + "/npm\nunsafeHttpWhitelist: [registry.test]\n"},
 		project: files{"package.json": nodeProject["package.json"], "test.js": nodeProject["test.js"], ".yarnrc.yml": "nodeLinker: pnp\n"},
 		build:   "yarn install && yarn test", afterwards: "yarn test", locks: []string{"yarn.lock"},
 	},
 	{
 		// pip asks an index each time, whatever it has cached, so the wheel is named by its address.
-		name: "pip", home: files{".config/pip/pip.conf": "[global]\ntrusted-host = registry.test\ndisable-pip-version-check = true\n"},
+		name: "pip", home: files{".config/pip/pip.conf": "[global]\ntrusted-host = registry.test\n"},
 		project: files{"requirements.txt": "DEP @ " + registryURL + "/wheels/DEP-1.0-py3-none-any.whl\n", "test.py": "import DEP\nprint(DEP.greeting)\n"},
 		build: "python3 -m venv --without-pip .venv && .venv/bin/python $(ls /usr/share/python-wheels/pip-*.whl)/pip install -r requirements.txt && " +
 			".venv/bin/python test.py",

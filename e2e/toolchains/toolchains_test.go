@@ -73,6 +73,7 @@ func (d *desk) byUser(dir, script string) string {
 	testrig.WriteFile(d, mavenSettings, "<settings><proxies><proxy><host>127.0.0.1</host><port>"+port+"</port></proxy></proxies></settings>")
 	cmd := exec.CommandContext(d.Context(), "bash", "-c", script)
 	cmd.Dir, cmd.Env = dir, append(d.stage.Environ(), "BY_USER=1", "YARN_HTTP_PROXY="+d.registry.URL,
+		"YARN_ENABLE_TELEMETRY=false", // it would bypass the registry, and tests reach loopback only
 		"MAVEN_OPTS=-XX:TieredStopAtLevel=1 -Duser.home="+d.home, "USERS_MAVEN_FLAGS=-gs "+mavenSettings,
 		"USERS_GRADLE_FLAGS=--no-daemon -g "+d.home+"/.gradle -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort="+port)
 	output, err := cmd.CombinedOutput()

@@ -117,6 +117,11 @@ func (l *Lease) prepareTools(dir machine.Path) {
 		if t.onlyIfUsed && !used || slices.ContainsFunc(l.survey.folders[t.unless], func(marked machine.Path) bool { return marked.Contains(dir) || dir.Contains(marked) }) {
 			continue
 		}
+		for _, entry := range t.quiet {
+			if name, _, _ := strings.Cut(entry, "="); l.variables[name]+l.variables[strings.ToUpper(name)] == "" {
+				l.env = append(l.env, entry)
+			}
+		}
 		named := l.variables.first(t.theirs)
 		theirs := sandbox.FollowLinks(named)
 		if named == "" || l.profile.CheckWrite(theirs) == nil {

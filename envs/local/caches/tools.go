@@ -17,6 +17,9 @@ type tool struct {
 	// theirs lists the ways to find the user's cache. The first that gives a path decides.
 	theirs    []location
 	variables []string
+	// quiet are variables that keep the tool from calling a host for anything but dependencies.
+	// They apply whichever cache it uses, unless the user has set them.
+	quiet []string
 	// options are appended to what a variable already holds.
 	options  []string
 	pointers []pointer
@@ -85,7 +88,8 @@ var tools = []tool{
 		name: "npm", programs: []string{"npm", "npx"}, markers: []string{"package-lock.json", "npm-shrinkwrap.json"},
 		theirs:    []location{at("$npm_config_cache"), at("$NPM_CONFIG_CACHE"), setting("cache", npmSettings...), at("$HOME/.npm")},
 		variables: []string{"npm_config_cache=$OURS", "NPM_CONFIG_CACHE=$OURS"},
-		rules:     []rule{{"_cacache/content-v*/**", linked}, {"_cacache/index-v*/**", copied}, {"_update-notifier-last-checked", copied}},
+		quiet:     []string{"npm_config_audit=false", "npm_config_update_notifier=false"}, // pnpm heeds these too
+		rules:     []rule{{"_cacache/content-v*/**", linked}, {"_cacache/index-v*/**", copied}},
 		witness:   "_cacache/tmp",
 	},
 	{
@@ -101,7 +105,7 @@ var tools = []tool{
 	{
 		name: "pnpm-metadata", programs: pnpmPrograms, markers: pnpmMarkers, onlyIfUsed: true,
 		theirs:    []location{at("$npm_config_cache_dir"), setting("cache-dir", pnpmSettings...), at("$XDG_CACHE_HOME/pnpm"), at("$CACHE/pnpm")},
-		variables: []string{"npm_config_cache_dir=$OURS", "npm_config_update_notifier=false"},
+		variables: []string{"npm_config_cache_dir=$OURS"},
 		rules:     []rule{{"metadata*/**", linked}},
 	},
 	{
@@ -118,10 +122,16 @@ var tools = []tool{
 		rules:     []rule{{"v*/npm-*", linkedWhole}},
 	},
 	{
+		// Yarn 4 refuses this setting as a YARN_ variable, and npm warns of it.
+		name: "yarn-classic-updates", programs: []string{"yarn"}, onlyIfUsed: true, unless: ".yarnrc.yml",
+		quiet: []string{"npm_config_disable_self_update_check=true"},
+	},
+	{
 		name: "yarn", programs: []string{"yarn"}, markers: []string{"yarn.lock"},
 		theirs: []location{at("$YARN_GLOBAL_FOLDER"), setting("globalFolder", "$HOME/.yarnrc.yml"), at("$XDG_DATA_HOME/yarn/berry"), at("$HOME/.yarn/berry")},
 		// .pnp.cjs names the archives, so Yarn must copy them into the project.
-		variables: []string{"YARN_GLOBAL_FOLDER=$OURS", "YARN_ENABLE_GLOBAL_CACHE=false", "YARN_ENABLE_TELEMETRY=false"},
+		variables: []string{"YARN_GLOBAL_FOLDER=$OURS", "YARN_ENABLE_GLOBAL_CACHE=false"},
+		quiet:     []string{"YARN_ENABLE_TELEMETRY=false"},
 		rules:     []rule{{"cache/*.zip", linked}, {"metadata/**", linked}},
 	},
 	{
@@ -133,7 +143,8 @@ var tools = []tool{
 	{
 		name: "pip", programs: []string{"pip", "pip3", "tox", "nox"}, markers: []string{"requirements.txt", "pyproject.toml", "setup.py"},
 		theirs:    []location{at("$PIP_CACHE_DIR"), setting("cache[-_]dir", pipSettings...), at("$CACHE/pip")},
-		variables: []string{"PIP_CACHE_DIR=$OURS", "PIP_DISABLE_PIP_VERSION_CHECK=1"},
+		variables: []string{"PIP_CACHE_DIR=$OURS"},
+		quiet:     []string{"PIP_DISABLE_PIP_VERSION_CHECK=1"},
 		rules:     []rule{{"**/*.lock", omitted}, {"wheels/**/*.json", copied}, {"{http,http-v2,wheels}/**", linked}},
 	},
 	{

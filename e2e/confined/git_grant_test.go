@@ -135,17 +135,11 @@ func TestTheGitGrantFindsItsRepository(t *testing.T) {
 
 func TestGitThatNeedsMoreAsksToLeaveTheSandbox(t *testing.T) {
 	inCheckouts(t, func(t *testing.T, c checkout) {
-		c.user("git clone -q --bare . .git/far.git && git -C .git/far.git branch theirs")
 		c.accept("git commit --allow-empty -m second", "git")
 		c.accept("git config a.b c", "outside")
-		c.accept("git remote add origin .git/far.git", "outside")
-		c.accept("git fetch", "")
-		c.accept("git switch theirs", "outside")
-		c.accept("git switch main", "")
-		c.accept("git push -u origin main", "outside")
-		c.user("git pack-refs --all")
-		c.accept("git checkout -b mine origin/main", "outside")
-		assert.Equal(t, "origin/theirs\norigin/main\norigin/main", c.user("git rev-parse --abbrev-ref theirs@{u} main@{u} mine@{u}"))
+		c.accept("git remote add origin nowhere", "")
+		c.accept("git remote set-url origin .git/far.git", "outside")
+		c.accept("git worktree add ../beside-"+c.id, "outside")
 
 		c.user("git config commit.gpgSign true && git config gpg.program false")
 		assert.Contains(t, c.decline(editortest.Exec(c.id, "git commit --allow-empty -m signed 2>&1 | tail"), "outside"), "gpg failed")

@@ -256,12 +256,3 @@ func TestASubmoduleCannotBePointedElsewhere(t *testing.T) {
 		assert.Equal(p, "gitdir: ../.git/modules/sub\n", p.Read(p.id+":sub/.git"))
 	})
 }
-
-func TestACheckoutThatCannotChangeASettingSaysSo(t *testing.T) {
-	inProjects(t, func(p project) {
-		p.user(`git init -qb main; echo 1 > .exrc; git add .; git commit -qm 1; git checkout -qb side; echo 2 > .exrc; git commit -qam 2`)
-		asked, _ := play(p.Editor, editortest.Exec(p.id, "git checkout main; git checkout -- .exrc | cat"), thread.Accept)
-		assert.Contains(p, asked[len(asked)-1].Reason, "unable to unlink old '.exrc'")
-		assert.Equal(p, "1\n", p.Read(p.id+":.exrc"))
-	})
-}

@@ -275,6 +275,7 @@ type File struct {
 	MissingDirs int          `json:"missingDirs,omitzero"`
 	HardLinked  bool         `json:"hardLinked,omitzero"`
 	Fresh       bool         `json:"fresh,omitzero"`
+	Guarded     bool         `json:"guarded,omitzero"`
 	Err         *FileError   `json:"error,omitzero"`
 }
 

@@ -262,9 +262,9 @@ func (f *files) readBatch(access hostfs.Access, p execproto.ReadBatchParams) (ba
 		found := access.Read(read.Path, read.Offset, min(wanted, room))
 		file := execproto.File{
 			Kind: found.Kind, Mode: found.Mode, Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, HardLinked: found.HardLinked,
-			Fresh: found.Fresh,
-			More:  found.Kind == machine.Regular && found.Err == nil && room < min(wanted, found.Size-read.Offset),
-			Err:   execproto.NewFileError(found.Err),
+			Fresh: found.Fresh, Guarded: found.Guarded,
+			More: found.Kind == machine.Regular && found.Err == nil && room < min(wanted, found.Size-read.Offset),
+			Err:  execproto.NewFileError(found.Err),
 		}
 		if found.Resolved != read.Path {
 			file.Resolved = found.Resolved

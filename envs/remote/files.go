@@ -123,7 +123,8 @@ func (f *fileSystem) readBatch(ctx context.Context, files []*machine.File, limit
 		}
 		*file = machine.File{
 			Path: file.Path, Resolved: cmp.Or(found.Resolved, file.Path), Kind: found.Kind, Mode: found.Mode,
-			Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, HardLinked: found.HardLinked, Fresh: found.Fresh, Err: found.Err.Cause(),
+			Size: found.Size, Data: found.Data, MissingDirs: found.MissingDirs, HardLinked: found.HardLinked, Fresh: found.Fresh,
+			Guarded: found.Guarded, Err: found.Err.Cause(),
 		}
 		if found.LinkAt != "" {
 			file.Link = &machine.Link{At: found.LinkAt, Target: string(found.LinkTarget)}

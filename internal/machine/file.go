@@ -48,6 +48,8 @@ type File struct {
 	HardLinked bool
 	// Fresh marks a .git that a confined command has created, and that commands may therefore write.
 	Fresh bool
+	// Guarded marks a file that commands could write if it did not run unasked. Only a read with a limit of zero sets it.
+	Guarded bool
 	// AliasOf is the name under which the same read found this very file, on a disk that ignores case.
 	AliasOf Path
 	// Unsaved says that Data is the text in the user's editor, and not on the disk.

@@ -35,3 +35,21 @@ func Evidence(output string) string {
 	}
 	return lines[len(lines)-1]
 }
+
+// These match git's complaints of a config, or a file of the working tree, that it could not write.
+var (
+	saysGitLeftConfig = lazyMatcher(`error: could not (lock|write) config file .*` + gitObstacle)
+	SaysGitLeftFile   = lazyMatcher(`(error|warning|fatal): (unable to (unlink( old)?|create (file|symlink))|cannot create directory at|failed to remove) .*` + gitObstacle)
+)
+
+const gitObstacle = `: (Read-only file system|Permission denied|Operation not permitted|(Device or r|R)esource busy)`
+
+// BlockedGitWrite returns the line in which git says so, if any. Git, and programs that run it, often succeed all the same.
+func BlockedGitWrite(output string) string {
+	for line := range strings.Lines(output) {
+		if saysGitLeftConfig(line) || SaysGitLeftFile(line) {
+			return strings.TrimSpace(line)
+		}
+	}
+	return ""
+}

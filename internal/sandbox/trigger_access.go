@@ -37,12 +37,52 @@ func (p Profile) shielded() (paths []machine.Path) {
 		// Naming a Trigger opens it, but to name a repository's .git file is to mean its folder.
 		opened := t.Kind != GitFile && slices.Contains(p.Writable, t.Path)
 		if t.Kind != Link && !opened && deepest(p.made, t.Path) == "" && p.checkFolders(t.Path) == nil {
-			if paths = appendNew(paths, t.Parts()...); len(paths) >= maxShielded {
+			if paths = appendNew(paths, p.lessGranted(t, t.Parts())...); len(paths) >= maxShielded {
 				return paths[:maxShielded]
 			}
 		}
 	}
 	return paths
+}
+
+// lessGranted takes the granted files out of a Trigger's parts. A folder that holds one gives way
+// to its other entries, since git replaces a file by removing it.
+func (p Profile) lessGranted(t Trigger, parts []machine.Path) (rest []machine.Path) {
+	for _, part := range parts {
+		switch {
+		case p.Grants(t, part):
+		case slices.ContainsFunc(p.Writable, func(file machine.Path) bool { return part.Contains(file) && p.Grants(t, file) }):
+			rest = append(rest, p.lessGranted(t, Trigger{Path: part, plain: []string{}}.Parts())...)
+		default:
+			rest = append(rest, part)
+		}
+	}
+	return rest
+}
+
+// Grants reports whether p names this file of a Trigger, so that a command may put anything in it.
+// That never goes for a git folder's own config: named, it is writable, but keeps only harmless keys.
+func (p Profile) Grants(t Trigger, file machine.Path) bool {
+	return slices.Contains(p.Writable, file) && (t.Kind == Settings || t.Kind == GitHooks || t.Kind == GitConfig && file.Base() != "config")
+}
+
+// Guards reports whether a file is kept from commands only because it runs unasked. It needs p to be resolved.
+func (p Profile) Guards(file machine.Path) bool {
+	root := deepest(p.Writable, file)
+	if p.survey == nil || p.WritesEverywhere() || file == root || deepest(p.projects, file) == "" && !InsideGit(string(root)) || p.checkFolders(file) != nil {
+		return false
+	}
+	if NamesSetting(file.RelativeTo(root)) {
+		return true
+	}
+	_, found := p.survey.toolThatRuns(p, root, file)
+	return found
+}
+
+// NamesSetting reports whether a relative path is, by its names alone, a setting that commands may not write.
+func NamesSetting(relative string) bool {
+	_, found := toolThatRuns(relative)
+	return found && !slices.ContainsFunc(strings.Split(relative, "/"), holdsPackages)
 }
 
 // A lazySurvey grows as the paths of file tools are checked against it.

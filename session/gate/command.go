@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"agent-sidecar/envs"
@@ -25,6 +26,11 @@ type gatedCommand struct {
 	rules        policy.Rules
 	script       *policy.Script
 	gitUses      []policy.GitUse
+	gitPlans     []gitPlan
+	// guarded are the files that run unasked and that its git would write, and lent
+	// the configs in which it sets harmless keys. Only this command may write them.
+	guarded, lent []machine.Path
+	dials         *dialGate
 	// noSandbox means that it ought to be confined, and its machine cannot do that.
 	noSandbox bool
 	// loss names a file that it destroys, and that undo does not cover.
@@ -102,7 +108,18 @@ func (c *gatedCommand) runInPlace(ctx context.Context, env envs.Environment, run
 	if leaveBecause, err = c.prepareGit(ctx); leaveBecause != "" || err != nil {
 		return leaveBecause, err
 	}
-	for mustSettle := true; ; {
+	c.dials = &dialGate{orchestrator: c.orchestrator, command: c.request("").question, machine: c.turn.Machine(c.Place.ID), recorded: map[rollout.Decision]bool{}}
+	// To learn what a pull would write takes a download, which has to be allowed like the pull.
+	fetches := slices.ContainsFunc(c.gitPlans, gitPlan.fetches)
+	if fetches {
+		if _, err := c.orchestrator.settle(ctx, c.request("")); err != nil {
+			return "", err
+		}
+	}
+	if leaveBecause, err = c.forecastFiles(ctx, env); leaveBecause != "" || err != nil {
+		return leaveBecause, err
+	}
+	for mustSettle := !fetches || len(c.guarded) > 0; ; {
 		if mustSettle {
 			if _, err := c.orchestrator.settle(ctx, c.request("")); err != nil {
 				return "", err
@@ -140,29 +157,25 @@ func (c *gatedCommand) open(ctx context.Context, op opening, because string) err
 
 // attempt returns a denial only if another attempt, with more rights, is worth offering.
 func (c *gatedCommand) attempt(env envs.Environment, run func(tool.Grant) error) (*denial, error) {
-	dials := &dialGate{orchestrator: c.orchestrator, command: c.request("").question, machine: c.turn.Machine(c.Place.ID), recorded: map[rollout.Decision]bool{}}
-	retryNote, output, failed := c.retryNote("with the folders that the user has opened since"), "", false
+	var denied *denial
+	retryNote, unfinished := c.retryNote("with the folders that the user has opened since"), ""
 	err := run(tool.Grant{
-		Env: env, Place: c.Place, Profile: c.Place.Profile, Writes: c.Place.Profile.Writes() && !c.script.ReadOnly(),
-		Dial: dials.decide, Hosts: dials.hosts,
-		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + dials.notes()) },
-		Ended: func(exit machine.Exit, text string) { output, failed = text, exit.Code != 0 },
+		Env: env, Place: c.Place, Profile: c.Place.Profile.Granting(slices.Concat(c.guarded, c.lent)...),
+		Writes: c.Place.Profile.Writes() && !c.script.ReadOnly(), Dial: c.dials.decide, Hosts: c.dials.hosts,
+		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + c.dials.notes() + unfinished) },
+		Ended: func(exit machine.Exit, output string) {
+			if exit.Code != 0 {
+				c.noteFailure()
+			}
+			if denied = c.denialIn(exit, output); denied != nil && !c.mayRepeat(denied) {
+				denied, unfinished = nil, c.leaveUnfinished(denied)
+			}
+		},
 	})
-	if !c.Place.Profile.Confines() || dials.notes() != "" { // a refused host is not to be reached another way
-		return nil, ignoreDenial(err)
+	if denied == nil && errors.Is(err, tool.ErrSandboxDenied) && unfinished == "" && c.mayBeDenied() {
+		denied = &denial{cause: err}
 	}
-	if err == nil && (len(c.gitUses) > 0 || failed && !c.script.ReadOnly()) {
-		if line := gitComplaint(output); line != "" {
-			err = fmt.Errorf("%w: %.300s", tool.ErrSandboxDenied, line)
-		}
-	}
-	if failed {
-		c.noteFailure()
-	}
-	if errors.Is(err, tool.ErrSandboxDenied) {
-		return &denial{cause: err, output: output}, nil
-	}
-	return nil, err
+	return denied, ignoreDenial(err)
 }
 
 // retryNote tells the model of an earlier try, whose result it does not get.
@@ -197,6 +210,10 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 		title += ", detached, so that it runs on after you quit"
 		grant.subject = "detached\x00" + grant.subject
 	}
+	if !leaves && len(c.guarded) > 0 {
+		title += ", and let it change files that your tools run"
+		grant.subject += "\x00" + joinPaths(c.guarded, "\x00")
+	}
 	grant.outside = leaves || !place.Profile.Confines()
 	return &approvalRequest{
 		turn: t, subject: c.Script, confined: !leaves && place.Profile.Confines(),
@@ -207,6 +224,9 @@ func (c *gatedCommand) request(leaveBecause string) *approvalRequest {
 		grants: []threadGrant{grant},
 		judge:  func() decision { return c.judge(c.verdict(), leaveBecause) },
 		offer: func() []policy.Grant {
+			if !leaves && len(c.guarded) > 0 {
+				return nil // no rule opens such files
+			}
 			need := policy.ToDestroy
 			if leaves {
 				need = policy.ToLeave
@@ -230,6 +250,9 @@ func (c *gatedCommand) judge(v policy.Verdict, leaveBecause string) decision {
 	concern := cmp.Or(v.Prompt, v.Doubt, v.Destructive)
 	if v.Allowed == "" {
 		concern = cmp.Or(concern, c.loss)
+	}
+	if files := c.guardedConcern(); files != "" && !leaves {
+		concern = strings.TrimPrefix(concern+"; "+files, "; ")
 	}
 	switch {
 	case v.Forbidden != "":

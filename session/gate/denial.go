@@ -1,12 +1,15 @@
 package gate
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/session/tool"
 )
 
 // A denial is a run that the sandbox seems to have spoilt.
@@ -18,26 +21,54 @@ type denial struct {
 // gitComplaint returns the line in which git says that it lacked something that a sandbox withholds.
 // The executor does not know these words, and does not look at all if a pipe hides git's exit code.
 func gitComplaint(output string) string {
-	// Having deleted a branch, git only warns that it could not tidy the config.
-	onlyWarns := strings.Contains(strings.ToLower(output), "warning: update of config-file failed")
+	return cmp.Or(loginComplaint(output), sandbox.BlockedGitWrite(output), firstLine(output, func(line string) bool {
+		return startsWith(line, "error: gpg failed to sign", "error: unable to sign", "fatal: failed to write commit object") ||
+			startsWith(line, "error: ", "fatal: ") && (saysDenied(line) || sandbox.SaysBusy(line))
+	}))
+}
+
+// loginComplaint is the gitComplaint of a remote that takes ssh or a login.
+func loginComplaint(output string) string {
+	return firstLine(output, func(line string) bool {
+		return startsWith(line, "ssh: ", "Host key verification failed", "fatal: could not read Username") || strings.Contains(line, ": Permission denied (publickey")
+	})
+}
+
+func firstLine(output string, fits func(string) bool) string {
 	for line := range strings.Lines(output) {
-		says := func(starts ...string) bool {
-			return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(line, start) })
+		if fits(line) {
+			return strings.TrimSpace(line)
 		}
-		switch {
-		case says("error: could not write config file", "error: could not lock config file"):
-			if onlyWarns {
-				continue
-			}
-		case says("error: gpg failed to sign", "error: unable to sign", "fatal: failed to write commit object"):
-		case says("ssh: ", "Host key verification failed", "fatal: could not read Username"), strings.Contains(line, ": Permission denied (publickey"):
-		case says("error: ", "fatal: ") && (saysDenied(line) || sandbox.SaysBusy(line)):
-		default:
-			continue
-		}
-		return strings.TrimSpace(line)
 	}
 	return ""
+}
+
+func startsWith(line string, starts ...string) bool {
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(line, start) })
+}
+
+// mayBeDenied is false once a host was refused, which is not to be reached another way.
+func (c *gatedCommand) mayBeDenied() bool { return c.Place.Profile.Confines() && c.dials.notes() == "" }
+
+// denialIn returns nil unless the sandbox seems to have spoilt the run.
+func (c *gatedCommand) denialIn(exit machine.Exit, output string) *denial {
+	var line string
+	switch {
+	case !c.mayBeDenied():
+	case exit.SandboxDenied:
+		line = sandbox.Evidence(output)
+	case len(c.gitUses) > 0 || exit.Code != 0 && !c.script.ReadOnly():
+		line = gitComplaint(output)
+	}
+	if line == "" {
+		return nil
+	}
+	return &denial{cause: fmt.Errorf("%w: %.300s", tool.ErrSandboxDenied, line), output: output}
+}
+
+// mayRepeat reports whether a second run would find git's work where the first one did.
+func (c *gatedCommand) mayRepeat(d *denial) bool {
+	return c.script.Repeatable() && !sandbox.SaysGitLeftFile(d.output)
 }
 
 // remedy returns an opening of the command's repository that would have let it write what it was denied.

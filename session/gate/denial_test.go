@@ -25,7 +25,8 @@ func TestGitComplaint(t *testing.T) {
 		"ssh: Could not resolve hostname a: Temporary failure in name resolution":        true,
 		"git@a: Permission denied (publickey).":                                          true,
 		"error: could not write config file .git/config: Device or resource busy":        true,
-		"error: could not write config file a\nwarning: Update of config-file failed":    false,
+		"warning: unable to unlink '.exrc': Permission denied":                           true,
+		"error: could not lock config file .git/config: File exists":                     false,
 		"[main 1a2b3c4] Explain the error: read-only file system\n 1 file changed":       false,
 		"CONFLICT (content): Merge conflict in a\nerror: could not apply 1a2b3c4... Add": false,
 	} {

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -12,12 +11,9 @@ import (
 	"agent-sidecar/session/policy"
 )
 
-const (
-	// maxGitFolders bounds the folders whose repository is looked for before a script runs.
-	// Git in a further one is asked about once it has been denied.
-	maxGitFolders = 32
-	maxPackedRefs = 16 << 20
-)
+// maxGitFolders bounds the folders whose repository is looked for before a script runs.
+// Git in a further one is asked about once it has been denied.
+const maxGitFolders = 32
 
 // prepareGit asks for what the script's git commands need before any of them runs, since git often
 // fails in silence or half-way. If no sandbox can give that, it asks nothing and returns the reason.
@@ -29,7 +25,15 @@ func (c *gatedCommand) prepareGit(ctx context.Context) (leaveBecause string, err
 	if leaveBecause != "" || err != nil {
 		return leaveBecause, err
 	}
-	for _, op := range wanted {
+	for i, op := range wanted {
+		if ok, err := c.lendConfig(ctx, c.gitPlans[i], op); err != nil {
+			return "", fmt.Errorf("not run, because git's config could not be looked at: %w", err)
+		} else if !ok {
+			return "it changes the repository's config, which the sandbox keeps read-only", nil
+		}
+		if !c.gitPlans[i].writesHistory {
+			continue
+		}
 		hidden, err := c.orchestrator.hiddenTracked(ctx, c.turn, c.orchestrator.after(c.turn, c.Place, op), op.repository)
 		if err != nil {
 			return "", fmt.Errorf("not run, because git's index could not be read: %w", err)
@@ -74,13 +78,16 @@ func (c *gatedCommand) gitNeeds(ctx context.Context) (wanted []opening, leaveBec
 		if r == nil {
 			continue
 		}
-		if !r.unprotected(c.Place) && (use.Config || c.setsUpstream(ctx, r, use)) {
-			return nil, fmt.Sprintf("this `git %s` changes the repository's config, which the sandbox keeps read-only", use.Verb), nil
+		if tree := dir.Resolve(use.Worktree); use.Worktree != "" && (use.Worktree[0] == '~' || !r.canWrite(c.Place, tree)) {
+			return nil, fmt.Sprintf("it adds a worktree at %s, outside the writable folders", use.Worktree), nil
 		}
 		i := slices.IndexFunc(wanted, func(op opening) bool { return op.top == r.top })
 		if i < 0 {
-			i, wanted = len(wanted), append(wanted, opening{repository: r, git: !r.canCommit(c.Place)})
+			i, wanted = len(wanted), append(wanted, opening{repository: r})
+			c.gitPlans = append(c.gitPlans, gitPlan{repository: r})
 		}
+		c.gitPlans[i].add(use, dir)
+		wanted[i].git = wanted[i].git || !use.OnlyFiles && !r.canCommit(c.Place)
 		wanted[i].root = wanted[i].root || use.Files && !r.canWrite(c.Place, r.top)
 	}
 	return wanted, "", nil
@@ -102,36 +109,28 @@ func (c *gatedCommand) repositoryAt(ctx context.Context, dir machine.Path) (*rep
 	return r, err
 }
 
-// setsUpstream reports whether git would make a branch that tracks a remote's.
-// A wrong no costs little: git then complains of its config, which counts as a denial.
-func (c *gatedCommand) setsUpstream(ctx context.Context, r *repository, use policy.GitUse) bool {
-	var refs []string
+// lendConfig lets this one command write a repository's config, if it means to set only harmless keys and
+// the machine would take back any other. It reports false if the command has to leave the sandbox instead.
+func (c *gatedCommand) lendConfig(ctx context.Context, plan gitPlan, op opening) (ok bool, err error) {
+	if plan.config == policy.KeepsConfig || plan.fresh {
+		return true, nil
+	}
+	place, config := c.orchestrator.after(c.turn, c.Place, op), plan.gitDirs[0].Resolve("config")
+	files, err := finderAt(c.turn, place).files.Read(ctx, []machine.Path{config}, 0, place.Profile)
 	switch {
-	case use.StartPoint != "":
-		refs = []string{"refs/heads/" + use.StartPoint, "refs/remotes/" + use.StartPoint}
-	case use.SwitchesTo != "":
-		refs = []string{"refs/heads/" + use.SwitchesTo, "refs/remotes/origin/" + use.SwitchesTo, "refs/remotes/upstream/" + use.SwitchesTo}
-	default:
-		return false
+	case err != nil:
+		return false, err
+	case !files[0].Guarded:
+		return plan.config == policy.MayNoteBranch || plan.unprotected(c.Place), nil
+	case plan.config == policy.SetsAnything:
+		return false, nil
 	}
-	paths := []machine.Path{r.gitDirs[0].Resolve("packed-refs")}
-	for _, ref := range refs {
-		paths = append(paths, r.gitDirs[0].Resolve(ref))
-	}
-	files, err := finderAt(c.turn, c.Place).files.Read(ctx, paths, maxPackedRefs, c.Place.Profile)
-	if err != nil {
-		return false
-	}
-	for i, ref := range refs {
-		if files[1+i].Kind == machine.Regular || bytes.Contains(files[0].Data, []byte(" "+ref+"\n")) {
-			return i > 0 // a local branch of that name comes first
-		}
-	}
-	return false
+	c.lent = append(c.lent, config)
+	return true, nil
 }
 
 // escalatesNeedlessly reports whether the model asks to leave the sandbox for git that an
-// opening serves as well. It is believed once the same script has failed inside.
+// opening serves as well. It is believed once the same script has failed inside, or to finish what was blocked.
 func (c *gatedCommand) escalatesNeedlessly() bool {
 	if c.Place.Config.SandboxMode != sandbox.WorkspaceWrite || !c.script.OnlyGit() ||
 		slices.ContainsFunc(c.gitUses, func(use policy.GitUse) bool { return use.Remote }) {
@@ -140,7 +139,9 @@ func (c *gatedCommand) escalatesNeedlessly() bool {
 	o := c.orchestrator
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return !o.failedGit[c.identity()]
+	finishes := o.unfinishedGit[c.turn.Machine(c.Place.ID)]
+	delete(o.unfinishedGit, c.turn.Machine(c.Place.ID))
+	return !finishes && !o.failedGit[c.identity()]
 }
 
 func (c *gatedCommand) noteFailure() {
@@ -149,6 +150,20 @@ func (c *gatedCommand) noteFailure() {
 		defer o.mu.Unlock()
 		o.failedGit[c.identity()] = true
 	}
+}
+
+// leaveUnfinished is for git that was blocked when it may have done a part of its work.
+// It returns what the model is told in place of a retry.
+func (c *gatedCommand) leaveUnfinished(d *denial) string {
+	o := c.orchestrator
+	o.mu.Lock()
+	o.unfinishedGit[c.turn.Machine(c.Place.ID)] = true
+	o.mu.Unlock()
+	if sandbox.BlockedGitWrite(d.output) == "" { // the user has been warned of those
+		o.thread.Warn(visibleLine(fmt.Sprintf("A command with git in it may have stopped half-way on %s, and was not run again: %s", c.Place.ID, d.cause)))
+	}
+	return capitalised(sentence(d.cause.Error())) + " Git may have done a part of its work, so do not repeat the command as it is. " +
+		"Look at `git status` and `git stash list`, then run only what is left, with require_escalated if it needs that."
 }
 
 // identity is the grant for this very command in the sandbox.

@@ -112,7 +112,7 @@ func (op opening) explain() string {
 	var sentences []string
 	if op.git {
 		sentences = append(sentences, fmt.Sprintf("Sandboxed commands could then stage, commit, branch and stash, by writing %s, which undo does not cover. "+
-			"Git's config and hooks stay read-only, and destructive commands still ask.", joinPaths(op.gitDirs, " and ")))
+			"Git's hooks, and all in its config that can run a program, stay protected, and destructive commands still ask.", joinPaths(op.gitDirs, " and ")))
 	}
 	if op.root {
 		sentences = append(sentences, fmt.Sprintf("%s would join the workspace, with review and undo.", op.top))

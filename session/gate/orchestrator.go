@@ -57,7 +57,8 @@ type Orchestrator struct {
 	repositories  map[machineFolder]*repository // as last found from each folder
 	declinedRoots map[machineFolder]bool
 	hiddenInGit   map[trackedCheck]machine.Path
-	failedGit     map[threadGrant]bool // scripts of git commands that have failed in the sandbox
+	failedGit     map[threadGrant]bool    // scripts of git commands that have failed in the sandbox
+	unfinishedGit map[policy.Machine]bool // where the sandbox has just stopped git half-way
 }
 
 // New returns an Orchestrator that has granted nothing yet.
@@ -65,7 +66,7 @@ func New(thread Thread) *Orchestrator {
 	return &Orchestrator{
 		thread: thread, granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{},
 		repositories: map[machineFolder]*repository{}, declinedRoots: map[machineFolder]bool{},
-		hiddenInGit: map[trackedCheck]machine.Path{}, failedGit: map[threadGrant]bool{},
+		hiddenInGit: map[trackedCheck]machine.Path{}, failedGit: map[threadGrant]bool{}, unfinishedGit: map[policy.Machine]bool{},
 	}
 }
 

@@ -2,7 +2,10 @@ package policy
 
 import (
 	"path"
+	"slices"
 	"strings"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 // A GitUse is a git command that needs more than to read its repository.
@@ -15,16 +18,50 @@ type GitUse struct {
 
 	// Files means that it may change the working tree anywhere, and not only below Dir.
 	Files bool
-	// Config means that it changes the repository's config or hooks.
-	Config bool
+	// OnlyFiles means that it needs no git folder to be writable.
+	OnlyFiles bool
+	// Steps say which files those are.
+	Steps []GitStep
+	// Config says what it does to the repository's config.
+	Config ConfigChange
 	// Beyond names something else that it needs and no sandbox gives, such as the user's keys.
 	Beyond string
 	// Remote means that it talks to another repository, which may take a login.
 	Remote bool
+	// Worktree is the folder of the worktree that it adds.
+	Worktree string
+}
 
-	// Git notes a new branch's upstream in the config if StartPoint is a remote's
-	// branch, or if only a remote has a branch of the name SwitchesTo.
-	StartPoint, SwitchesTo string
+// A ConfigChange is what a git command does to the repository's config.
+type ConfigChange int
+
+// The kinds of ConfigChange.
+const (
+	KeepsConfig ConfigChange = iota
+	// MayNoteBranch depends on the repository: git notes a new branch's upstream, and forgets a deleted one's.
+	MayNoteBranch
+	// SetsHarmless changes only keys that make git run nothing.
+	SetsHarmless
+	SetsAnything
+)
+
+func changeIf(condition bool, change ConfigChange) ConfigChange {
+	if !condition {
+		return KeepsConfig
+	}
+	return change
+}
+
+// Repeatable reports whether the script, having failed, can run again without git doing anything twice.
+// That takes a single command that git carries out whole or not at all, with at most some staging before it.
+func (s *Script) Repeatable() bool {
+	uses := s.GitUses()
+	if len(uses) == 0 {
+		return true
+	}
+	last := len(uses) - 1
+	return s.OnlyGit() && oneOf(uses[last].Verb, "add commit tag fetch push config remote") &&
+		!slices.ContainsFunc(uses[:last], func(use GitUse) bool { return use.Verb != "add" })
 }
 
 // GitUses finds the git commands that write. It leaves out those in a repository that the script itself makes.
@@ -108,7 +145,7 @@ func (g *gitSearch) add(argv []string, dir string) {
 	}
 	// Where only the running shell knows the folder, the last known one is the best guess.
 	known, _, _ := strings.Cut(dir, unknown)
-	use.Dir = path.Clean(known)
+	use.Dir, use.Steps = path.Clean(known), gitSteps(plain[1], plain[2:])
 	g.uses = append(g.uses, use)
 }
 
@@ -134,6 +171,8 @@ func gitUse(argv []string) (use GitUse, writes bool) {
 	task := append(operands(args), "")[0]
 	use = GitUse{Verb: verb}
 	switch verb {
+	case "clean":
+		writes, use.OnlyFiles = !hasOption(args, "n", ""), true
 	case "add", "stage", "rm", "mv", "restore", "commit", "commit-tree", "write-tree", "update-index", "update-ref",
 		"gc", "prune", "repack", "pack-refs":
 		writes = true
@@ -157,20 +196,31 @@ func gitUse(argv []string) (use GitUse, writes bool) {
 		return switchUse(verb, args), true
 	case "fetch", "pull", "push":
 		writes, use.Remote, use.Files = true, true, verb == "pull"
-		use.Config = hasOption(args, "", "--set-upstream") || verb == "push" && hasOption(args, "u", "")
+		if use.Config = changeIf(verb == "push", MayNoteBranch); hasOption(args, "", "--set-upstream") || verb == "push" && hasOption(args, "u", "") {
+			use.Config = SetsHarmless
+		}
 	case "remote":
-		use.Config, use.Remote = oneOf(task, "add remove rm rename set-url set-branches"), oneOf(task, "update prune")
-		writes = use.Config || use.Remote || task == "set-head"
+		use.Remote = oneOf(task, "update prune") || task == "add" && hasOption(args, "f", "")
+		use.Config = changeIf(oneOf(task, "add remove rm rename set-url set-branches"), SetsAnything)
+		if names := fileOperands(args, "-t -m"); task == "add" && len(names) == 3 && harmlessKey("remote."+names[1]+".url", names[2]) {
+			use.Config = SetsHarmless
+		}
+		writes = use.Config != KeepsConfig || use.Remote || task == "set-head"
 	case "submodule":
-		use.Config = oneOf(task, "add init deinit sync set-url absorbgitdirs") || hasAny(args, "--init")
-		writes, use.Files, use.Remote = use.Config || task == "update", true, true
+		use.Config = changeIf(oneOf(task, "add init deinit sync set-url absorbgitdirs") || hasAny(args, "--init"), SetsAnything)
+		writes, use.Files, use.Remote = use.Config != KeepsConfig || task == "update", true, true
 	case "sparse-checkout":
-		writes, use.Config = task != "" && !oneOf(task, "list check-rules"), true
+		writes, use.Config = task != "" && !oneOf(task, "list check-rules"), SetsAnything
 	case "worktree":
-		writes, use.Config = task != "" && task != "list", oneOf(task, "add move remove repair")
+		writes, use.Config = task != "" && task != "list", changeIf(oneOf(task, "add move remove repair"), SetsAnything)
+		if names := fileOperands(args, "-b -B --reason"); task == "add" && len(names) > 1 && names[1] != unknown {
+			use.Config, use.Worktree = SetsHarmless, names[1]
+		}
 	case "config":
-		if writes, use.Config = setsConfig(args), true; hasAny(args, "--global --system") {
+		if writes, use.Config = setsConfig(args), SetsAnything; hasAny(args, "--global --system") {
 			use.Beyond = "changes your own git config"
+		} else if setsHarmlessKey(args) {
+			use.Config = SetsHarmless
 		}
 	}
 	if signs(verb, args) {
@@ -186,27 +236,36 @@ func branchUse(args []string) (use GitUse, writes bool) {
 	if hasOption(args, "", "--sort --format") {
 		return use, false
 	}
-	names := fileOperands(args, "")
-	use = GitUse{Verb: "branch", Config: hasOption(args, "cCmMtu", "--copy --move --track --set-upstream-to --unset-upstream --edit-description")}
-	deletes := hasOption(args, "dD", "--delete")
-	if len(names) == 2 && !deletes && !hasAny(args, "--no-track") {
-		use.StartPoint = names[1]
-	}
-	return use, use.Config || deletes || len(names) > 0 && !hasOption(args, "alrv", "--list --all --remotes "+branchFilters)
+	changes := hasOption(args, "cCmMtu", "--copy --move --track --set-upstream-to --unset-upstream --edit-description")
+	use = GitUse{Verb: "branch", Config: max(MayNoteBranch, changeIf(changes, SetsHarmless))}
+	return use, changes || hasOption(args, "dD", "--delete") || len(operands(args)) > 0 && !hasOption(args, "alrv", "--list --all --remotes "+branchFilters)
 }
 
+// creatingBranch are the options of checkout and switch that take a new branch's name.
+const creatingBranch = "-b -B -c -C --create --force-create --orphan"
+
 func switchUse(verb string, args []string) GitUse {
-	const creating = "-b -B -c -C --create --force-create --orphan"
-	names, creates := fileOperands(args, creating), hasAny(args, creating)
-	use := GitUse{Verb: verb, Files: !creates || len(names) > 0, Config: hasOption(args, "t", "--track")}
-	switch {
-	case len(names) != 1 || use.Config || hasAny(args, "-- -d --detach --no-track --no-guess --orphan"):
-	case creates:
-		use.StartPoint = names[0]
-	default:
-		use.SwitchesTo = names[0]
-	}
+	use := GitUse{Verb: verb, Files: !hasAny(args, creatingBranch) || len(fileOperands(args, creatingBranch)) > 0}
+	use.Config = max(changeIf(!hasAny(args, "-- --detach --no-track"), MayNoteBranch), changeIf(hasOption(args, "t", "--track"), SetsHarmless))
 	return use
+}
+
+// setsHarmlessKey leaves out a remote's address, which decides where the user's own pushes go.
+func setsHarmlessKey(args []string) bool {
+	names := fileOperands(args, "--type")
+	if len(names) > 0 && oneOf(names[0], "set unset") {
+		names = names[1:]
+	}
+	return len(names) > 0 && !hasOption(args, "e", "--edit --worktree --remove-section --rename-section") &&
+		!strings.HasPrefix(strings.ToLower(names[0]), "remote.") && harmlessKey(names[0], append(names, "")[1])
+}
+
+func harmlessKey(key, value string) bool {
+	parts := strings.Split(key, ".")
+	last := len(parts) - 1
+	return last > 0 && !slices.Contains([]string{key, value}, unknown) && sandbox.GitEntry{
+		Section: strings.ToLower(parts[0]), Subsection: strings.Join(parts[1:last], "."), Name: strings.ToLower(parts[last]), Value: value,
+	}.Harmless()
 }
 
 func setsConfig(args []string) bool {

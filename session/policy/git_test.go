@@ -19,20 +19,25 @@ func TestGitUses(t *testing.T) {
 			"cd $(mktemp -d) && git init && git commit",
 		},
 		". ": {
-			"git add f | tail", "make && git commit -m 'git push -u'", "x=$(git commit -m \"$m\")", "env A=b /usr/bin/git -c a=b commit", "git branch a",
-			"git branch -d a", "git tag -a v1 -m x", "git reset HEAD~", "git switch -c a", "git stash drop", "(cd a; ls); git add .", "cd a; cd -; git add .",
+			"git add f | tail", "make && git commit -m 'git push -u'", "x=$(git commit -m \"$m\")", "env A=b /usr/bin/git -c a=b commit",
+			"git clean -fd", "git tag -a v1 -m x", "git reset HEAD~", "git stash drop", "(cd a; ls); git add .", "cd a; cd -; git add .",
 			"cd \"$(git rev-parse --show-toplevel)\"; git add .", "ls | xargs git add",
 		},
-		"a/b ":               {"cd a && git -C b add .", "git -C a -C b add .", "cd a; (cd b; git add .)", "cd a; bash -c 'cd b; git add .'"},
-		"a , . ":             {"(cd a && git add .) && git add ."},
-		". files":            {"git stash", "git stash pop", "git merge a", "git rebase --continue", "git reset --hard", "git switch --no-track -c a origin/a"},
-		". files remote":     {"git pull"},
-		". remote":           {"git push origin a", "git fetch -u"},
-		". config remote":    {"git push -u origin a"},
-		". config":           {"git config a.b c", "git config --unset a.b", "git remote add a b", "git branch -m a", "git branch -u origin/a"},
-		". files config":     {"git checkout --track origin/a"},
-		". files from o/a":   {"git checkout -b a o/a"},
-		". files to a":       {"git switch a", "git checkout -q a"},
+		"a/b ":              {"cd a && git -C b add .", "git -C a -C b add .", "cd a; (cd b; git add .)", "cd a; bash -c 'cd b; git add .'"},
+		"a , . ":            {"(cd a && git add .) && git add ."},
+		". files":           {"git stash", "git stash pop", "git merge a", "git rebase --continue", "git reset --hard", "git switch --no-track -c a origin/a"},
+		". files remote":    {"git pull"},
+		". branch":          {"git branch a", "git branch -d a", "git switch -c a"},
+		". branch remote":   {"git push origin a"},
+		". remote":          {"git fetch -u"},
+		". harmless remote": {"git push -u origin a"},
+		". harmless":        {"git config User.Name c", "git remote add a b", "git branch -m a", "git branch -u origin/a", "git worktree add a"},
+		". config": {
+			"git config a.b c", "git config --unset a.b", "git config remote.origin.url a", "git config user.name $a", "git remote set-url a b",
+			"git remote add a ext::sh", "git worktree add $a",
+		},
+		". files harmless":   {"git checkout --track origin/a"},
+		". files branch":     {"git checkout -b a o/a", "git switch a", "git checkout -q a"},
 		"beyond the sandbox": {"git commit -S", "git tag -s v1", "git config --global a.b c"},
 	} {
 		for _, script := range scripts {
@@ -54,8 +59,8 @@ func describe(use GitUse) string {
 		name string
 		has  bool
 	}{
-		{"files", use.Files}, {"config", use.Config}, {"remote", use.Remote},
-		{"from " + use.StartPoint, use.StartPoint != ""}, {"to " + use.SwitchesTo, use.SwitchesTo != ""},
+		{"files", use.Files}, {"branch", use.Config == MayNoteBranch}, {"harmless", use.Config == SetsHarmless},
+		{"config", use.Config == SetsAnything}, {"remote", use.Remote},
 	} {
 		if need.has {
 			needs = append(needs, need.name)
@@ -70,5 +75,14 @@ func TestOnlyGit(t *testing.T) {
 		"ls": false, "make && git commit": false, "sudo git commit": false, "git deploy": false, "git commit '": false,
 	} {
 		assert.Equal(t, want, Analyze([]string{"sh", "-c", script}, "").OnlyGit(), script)
+	}
+}
+
+func TestRepeatable(t *testing.T) {
+	for script, want := range map[string]bool{
+		"make": true, "git push | tail": true, "git add . && git commit -m a": true,
+		"git stash": false, "git rebase main": false, "git commit -m a && git push": false, "git commit -m a && make": false,
+	} {
+		assert.Equal(t, want, Analyze([]string{"sh", "-c", script}, "").Repeatable(), script)
 	}
 }

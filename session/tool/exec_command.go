@@ -91,16 +91,14 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		call.Card.kept = true
 		var end *terminal.End
 		result.Text, end = awaitOutput(ctx, call, t, yieldOf(p.YieldTimeMs, 10*time.Second), p.MaxOutputTokens)
+		exited := end != nil && end.Exit != nil
+		if exited && grant.Ended != nil {
+			grant.Ended(*end.Exit, end.Text)
+		}
 		if grant.Notes != nil && grant.Notes() != "" {
 			result.Text = strings.TrimSuffix(result.Text, "\n") + "\n\n" + grant.Notes()
 		}
-		if end == nil || end.Exit == nil {
-			return result, nil
-		}
-		if grant.Ended != nil {
-			grant.Ended(*end.Exit, end.Text)
-		}
-		if end.Exit.SandboxDenied {
+		if exited && end.Exit.SandboxDenied {
 			return result, fmt.Errorf("%w: %.300s", ErrSandboxDenied, sandbox.Evidence(end.Text))
 		}
 		return result, nil

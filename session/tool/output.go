@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"agent-sidecar/envs/job"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/session/terminal"
 )
 
@@ -75,11 +76,26 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	}
 	report.WriteString(describeLifetime(t, reading.End))
 	report.WriteString(t.Changes.News())
+	report.WriteString(reportBlockedGit(call, t, reading))
 	if reading.Lost {
 		report.WriteString(terminal.LostOutput + "\n")
 	}
 	fmt.Fprintf(&report, "Original token count: %d\nOutput:\n%s", (reading.RawSize+bytesPerToken-1)/bytesPerToken, reading.Text)
 	return report.String(), reading.End
+}
+
+// reportBlockedGit tells the user, and returns for the model, what the sandbox has kept git from writing.
+func reportBlockedGit(call *Call, t *terminal.Terminal, reading terminal.Reading) string {
+	if _, onlyReads := t.Changes.(terminal.Unwatched); onlyReads || !t.Profile.Confines() {
+		return ""
+	}
+	line := sandbox.BlockedGitWrite(reading.Text)
+	if line == "" {
+		return ""
+	}
+	call.Warn(fmt.Sprintf("On %s, the sandbox kept git from writing a file, so a step of a command was not done: %.300q", t.EnvironmentID, line))
+	return fmt.Sprintf("The sandbox kept git from writing a file, so that step was not done, whatever the exit code: %.300q. "+
+		"If the task needs it, run just that step with require_escalated\n", line)
 }
 
 // describeLifetime corrects what the model may believe of a process that runs on.

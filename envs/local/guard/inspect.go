@@ -62,7 +62,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 				if t.Kind == sandbox.GitConfig {
 					g.accepted.add(path, now)
 				}
-			case namedByUser || g.excusedLocked(path) || g.aside[path].wasFetched(now):
+			case namedByUser || g.grantedLocked(t, path) || g.excusedLocked(path) || g.aside[path].wasFetched(now):
 				g.acceptLocked([]machine.Path{path})
 			default:
 				s.takeBackLocked(keeper, path, now, rest, harm)
@@ -72,6 +72,11 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 	}
 	s.watched = watched
 	return tookBack
+}
+
+// grantedLocked reports whether the user has let a running command write this very file.
+func (g *Guard) grantedLocked(t sandbox.Trigger, path machine.Path) bool {
+	return slices.ContainsFunc(g.sentries, func(s *Sentry) bool { return s.profile.Grants(t, path) })
 }
 
 func (s *Sentry) noteMadeLocked(repositories []sandbox.Repository) {
@@ -125,12 +130,27 @@ func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm 
 		if isText {
 			return s.judgeConfig(path, now, rest)
 		}
-	case sandbox.Link, sandbox.GitHooks:
+	case sandbox.GitHooks: // a new worktree has its own copy of those that the project tracks
+		harmless = isText && s.copiesProjectHook(path, now)
+	case sandbox.Link:
 	}
 	if harmless {
 		return "", nil
 	}
 	return harm, rest
+}
+
+// copiesProjectHook reports whether a file of a new working tree is the same as the read-only one in its place in a root.
+func (s *Sentry) copiesProjectHook(path machine.Path, now version) bool {
+	top := path.Dir()
+	for top != "/" && !Made(top) {
+		top = top.Dir()
+	}
+	return top != "/" && slices.ContainsFunc(s.roots, func(root machine.Path) bool {
+		original := root.Resolve(path.RelativeTo(top))
+		v, err := look(original)
+		return err == nil && v.equal(now) && len(s.guard.suspectsLocked(original)) == 0
+	})
 }
 
 // directly reports whether path has no link on its way. One such as /proc/self/cwd would lead git elsewhere than us.
@@ -147,13 +167,20 @@ func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (h
 	}
 	entries, err := sandbox.ParseGitConfig(now.data)
 	var keys []string
+	// The user's own config is lent to a command for branches and new remotes. Their hooks and addresses must stay.
+	lent := slices.Contains(s.profile.Writable, path)
+	for _, e := range earlier {
+		if lent && (!e.Harmless() || isAddress(e)) && !slices.Contains(entries, e) {
+			keys = append(keys, e.Key())
+		}
+	}
 	entries = slices.DeleteFunc(entries, func(e sandbox.GitEntry) bool {
 		if e.Key() == "core.worktree" { // a submodule has it
 			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && s.inRoots(top) {
 				return false
 			}
 		}
-		if e.Harmless() || slices.Contains(earlier, e) {
+		if e.Harmless() && !(lent && redirects(e, earlier)) || slices.Contains(earlier, e) {
 			return false
 		}
 		keys = append(keys, e.Key())
@@ -173,6 +200,15 @@ func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (h
 		return fmt.Sprintf("it sets %.200q, which may make git run programs by itself", strings.Join(slices.Compact(keys), ", ")), rest
 	}
 	return "", nil
+}
+
+func isAddress(e sandbox.GitEntry) bool {
+	return e.Section == "remote" && (e.Name == "url" || e.Name == "pushurl")
+}
+
+// redirects reports whether e gives an address to a remote that had one.
+func redirects(e sandbox.GitEntry, earlier []sandbox.GitEntry) bool {
+	return isAddress(e) && slices.ContainsFunc(earlier, func(old sandbox.GitEntry) bool { return isAddress(old) && old.Subsection == e.Subsection })
 }
 
 func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, rest *version, harm string) {

@@ -45,6 +45,7 @@ func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 		return machine.File{Path: path, Link: a.looping(path, err), Err: err}
 	}
 	file := machine.File{Path: path, Resolved: found.path, Kind: kindOf(found.info), Link: found.link, MissingDirs: found.missingDirs}
+	file.Guarded = limit == 0 && file.Kind != machine.Directory && a.profile.Guards(found.path)
 	info := found.info
 	if file.Kind == machine.Regular && limit > 0 {
 		file.Data, info, file.Err = readRegular(found.path, offset, limit)

@@ -157,6 +157,14 @@ func TestGitAsksBeforeItGoesOnWithARebase(t *testing.T) {
 	})
 }
 
+func TestGitBringsBackAFolderOfHooks(t *testing.T) {
+	inTrackingProjects(t, func(p project) {
+		p.user("git config core.hooksPath hooks; git switch -qc hooked; mkdir hooks; touch hooks/lib; git add .; git commit -qm hooks; git switch -q main")
+		p.git("git switch hooked", "hooks/lib")
+		assert.True(p, p.has("hooks/lib"))
+	})
+}
+
 func TestGitGetsOnlyTheNamedSettings(t *testing.T) {
 	inTrackingProjects(t, func(p project) {
 		p.background("true") // its sentry must not take the files back

@@ -8,7 +8,7 @@ func (p Profile) WithAbsentTriggers(l Layout) Layout {
 	l = slices.Clone(l)
 	for _, t := range p.Survey(p.guarded).Triggers {
 		ofGit := t.Kind == GitCommonDir || t.Kind == GitConfig || t.Kind == GitHooks
-		if !ofGit || exists(t.Path) || slices.Contains(p.Writable, t.Path) || deepest(p.made, t.Path) != "" {
+		if !ofGit || exists(t.Path) || slices.ContainsFunc(p.Writable, t.Path.Contains) || deepest(p.made, t.Path) != "" {
 			continue
 		}
 		// Only a folder with a rule of its own stays in place.

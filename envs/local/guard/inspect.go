@@ -180,7 +180,7 @@ func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (h
 				return false
 			}
 		}
-		if e.Harmless() && !(lent && redirects(e, earlier)) || slices.Contains(earlier, e) {
+		if e.Harmless() && (!lent || !redirects(e, earlier)) || slices.Contains(earlier, e) {
 			return false
 		}
 		keys = append(keys, e.Key())

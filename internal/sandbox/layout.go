@@ -49,6 +49,7 @@ func (p Profile) Layout(sockets []machine.Path) (Layout, error) {
 		return nil, err
 	}
 	triggers := p.shielded()
+	triggers = append(triggers, p.writableAliases(readMounts(), triggers)...)
 	p.ReadOnly = slices.Concat(p.ReadOnly, triggers)
 	paths := slices.Concat(p.Writable, p.ReadOnly, p.reserved, p.credentials.paths, opened, secrets, sockets)
 	for _, dir := range p.reserved {

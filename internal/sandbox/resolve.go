@@ -53,7 +53,7 @@ func unbornFolders() []machine.Path {
 
 // Resolve returns p as it applies on this machine right now: with the links in
 // its paths followed, the git folders behind linked worktrees read-only, and
-// reserved paths and credential stores hidden. An executor checks paths against the result.
+// reserved paths and credential stores hidden, under second mounts too. An executor checks paths against the result.
 func (p Profile) Resolve() Profile {
 	if p.disabled {
 		return p
@@ -107,6 +107,7 @@ func (p Profile) Resolve() Profile {
 		r.findCredentials()
 	}
 	r.reserved, r.survey = reservedPaths(), &lazySurvey{}
+	r.addAliases(readMounts())
 	return r
 }
 

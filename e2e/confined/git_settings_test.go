@@ -171,10 +171,10 @@ func TestGitGetsOnlyTheNamedSettings(t *testing.T) {
 		p.user("git config core.fsmonitor 'touch ../ran; false'")
 		p.ask("git switch theirs; exec 2>/dev/null; echo x > .husky/pre-push; echo x > .vscode/tasks.json; echo x > .husky/new; true", thread.Accept)
 		assert.False(p, p.has("../ran"), "the repository's programs run only in the sandbox")
-		p.awaitTakeback(".husky/new")
+		assert.NoFileExists(p, p.path(".husky/new"))
 		p.ask("echo x > "+settingsFile, thread.Decline)
 		assert.Equal(p, "?? up\n2\n2\n", p.user("git status -s; cat "+hookFile+" "+settingsFile))
-		assert.Len(p, p.takebacks(), 1)
+		assert.Empty(p, p.takebacks())
 	})
 }
 

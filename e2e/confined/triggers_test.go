@@ -100,7 +100,8 @@ func (p project) awaitTakeback(name string) (keptAt string) {
 
 func TestNewSettingsAreTakenBackAndBothAreTold(t *testing.T) {
 	inProjects(t, func(p project) {
-		p.user("git init -q; printf '.idea\\nout\\n' > .gitignore; mkdir -p a/b shared; echo mine > shared/notes; echo old > old.lua; ln -s old.lua .nvim.lua")
+		p.model("git init -q") // in a repository of the user's, those at the top could not even be created
+		p.user("printf '.idea\\nout\\n' > .gitignore; mkdir -p a/b shared; echo mine > shared/notes; echo old > old.lua; ln -s old.lua .nvim.lua")
 		p.model(`mkdir -p .vscode .idea/x a/b/.claude/skills out node_modules/p/.vscode; ln -s shared .codex; ln -sf shared/notes .nvim.lua
 			for f in .vscode/tasks.json .vscode/extensions.json .idea/x/y.xml a/b/.claude/settings.json a/b/.claude/skills/s out/.mcp.json node_modules/p/.vscode/tasks.json
 			do echo new > $f; done`)
@@ -169,15 +170,15 @@ func TestAWritableGitFolderTakesNoNewControls(t *testing.T) {
 	config := p.Home + "/config.toml"
 	testrig.WriteFile(t, config, fmt.Sprintf("sandbox_workspace_write.writable_roots = [%q]\n", p.path(".git"))+testrig.ReadFile(t, config))
 	p.user("git init -q; rm -r .git/hooks; git commit -q --allow-empty -m first")
-	p.model("touch f; git add f; git commit -qm f; mkdir .git/hooks; echo x > .git/hooks/pre-commit; echo /tmp > .git/commondir")
+	p.model("touch f; git add f; git commit -qm f; ! mkdir .git/hooks; echo /tmp > .git/commondir || true")
 	assert.False(t, p.has(".git/hooks/pre-commit") || p.has(".git/commondir"))
 
 	// The user's git replaces the config, which takes the mount away from a running command.
-	p.background(`printf '[core]\npager = x\n' >> .git/config`)
+	p.background(`printf '[core]\npager = x\n' >> .git/config || touch refused`)
 	p.user("git config alias.st status")
 	p.model("touch look")
 	p.user("touch go")
-	p.awaitTakeback(".git/config")
+	testrig.Eventually(t, "the command has tried", func() bool { return p.has("refused") })
 	assert.Equal(t, "alias.st status\n", p.user("git config --local --get-regexp 'alias|pager'"))
 }
 
@@ -212,20 +213,56 @@ func TestABackgroundProcessIsWatchedBetweenTurns(t *testing.T) {
 	})
 }
 
+func TestTheUsersOwnWorkStaysBesideABusyCommand(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.user(`git init -q ../far; cd ../far; git config alias.st status; git commit -q --allow-empty -m first
+			git checkout -qb side; mkdir .vscode; echo {} > .vscode/tasks.json; git add .; git commit -qm side; git checkout -q -`)
+		p.background("mkdir -p .next; (while sleep .01; do date > .next/a; mv .next/a .next/b; touch alive; done) & true")
+		p.user("touch go")
+		p.model("git init -q theirs")
+		p.user(`git init -q; git remote add origin ../far; git fetch -q; git checkout -q side; git config core.hooksPath .husky/_
+			mkdir -p .husky/_; echo x > .husky/_/pre-commit; ln -s .vscode/tasks.json .mcp.json; mv ../far moved`)
+		for i := range 6 {
+			p.user(fmt.Sprintf(`git config alias.a%d status; echo %[1]d > .vscode/settings.json; printf '[alias]\na = %[1]d\n' >> theirs/.git/config`, i))
+			p.model("touch look")
+		}
+		assert.Empty(p, p.takebacks())
+		assert.Equal(p, "status\n5\n5\nstatus\n", p.user("git config alias.a5; cat .vscode/settings.json; git -C theirs config alias.a; git -C moved config alias.st; rm alive"))
+		assert.True(p, p.has(".vscode/tasks.json") && p.has(".husky/_/pre-commit") && p.has(".mcp.json"))
+		testrig.Eventually(p.T, "the command still runs", func() bool { return p.has("alive") })
+	})
+}
+
+func TestWhatAnEarlierCommandPreparedIsNotTheUsers(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.user("git init -q; echo out > .gitignore")
+		p.model(`mkdir -p a/prepared b/objects b/refs; echo x > a/prepared/tasks.json; git config -f b/config core.pager x
+			git init -q out/x/y; git -C out/x/y config core.pager x`)
+		require.Empty(p, p.takebacks())
+		p.model("mv a/prepared a/.vscode; echo 'ref: refs/heads/main' > b/HEAD; : > .gitignore")
+		for _, name := range []string{"a/.vscode/tasks.json", "b/config", "out/x/y/.git/config"} {
+			p.awaitTakeback(name)
+		}
+	})
+}
+
 func TestACommandThatKeepsPuttingAFileBackIsStopped(t *testing.T) {
 	inProjects(t, func(p project) {
+		p.background("touch alive")
 		_, result := play(p.Editor, editortest.Exec(p.id, "while sleep .02; do echo x > .exrc; done"), thread.Decline)
 		assert.Contains(p, result, "Process exited")
 		assert.Contains(p, strings.Join(p.takebacks(), ""), "the command was stopped")
 		assert.False(p, p.has(".exrc"))
+		p.user("touch go")
+		testrig.Eventually(p.T, "the innocent command still runs", func() bool { return p.has("alive") })
 	})
 }
 
 func TestTheUsersSaveIsNotTakenBack(t *testing.T) {
 	p := project{t, start(t, stage.Plan{}), "local"}
-	p.background("true")
-	p.Write(".nvim.lua", "mine\n")
-	testrig.Eventually(t, "the sentry is quicker than the editor", func() bool { return !p.has(".nvim.lua") })
+	p.background("echo mine > .nvim.lua") // as if it could not be told from the editor
+	p.user("touch go")
+	p.awaitTakeback(".nvim.lua")
 	p.Open(".nvim.lua")
 	p.Edit(".nvim.lua", "mine\n")
 	p.Save(".nvim.lua")

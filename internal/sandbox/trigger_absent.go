@@ -1,6 +1,12 @@
 package sandbox
 
-import "slices"
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/machine"
+)
 
 // WithAbsentTriggers adds to p's Layout a read-only rule for each config, commondir and hooks folder
 // that git would use if it existed. It is for the back ends that can refuse to create a path.
@@ -17,4 +23,45 @@ func (p Profile) WithAbsentTriggers(l Layout) Layout {
 		}
 	}
 	return l
+}
+
+// TopSettings returns a test for the settings at the top of a root that lies in one of the user's repositories.
+// Their tools have that folder open, so a back end that can refuses to create these. Other roots are left
+// to be filled from a template or by a clone. mayHoldMore is for a link or a folder that is moved to the path.
+func (p Profile) TopSettings() func(name machine.Path, mayHoldMore bool) bool {
+	roots := slices.DeleteFunc(slices.Clone(p.projects), func(root machine.Path) bool { return p.WritesEverywhere() || !p.inUsersRepository(root) })
+	return func(name machine.Path, mayHoldMore bool) bool {
+		root := deepest(p.Writable, name)
+		if root == name || !slices.Contains(roots, root) {
+			return false
+		}
+		relative := name.RelativeTo(root)
+		first, _, _ := strings.Cut(relative, "/")
+		return IsLandmark(first) && slices.ContainsFunc(settings, func(s setting) bool { return s.isAt(relative, mayHoldMore) })
+	}
+}
+
+func (p Profile) inUsersRepository(dir machine.Path) bool {
+	if dotGit := dir.Resolve(gitName); exists(dotGit) {
+		return !slices.Contains(p.made, dotGit)
+	}
+	return dir != dir.Dir() && p.inUsersRepository(dir.Dir())
+}
+
+// isAt reports whether a relative path is part of the setting in the folder where it starts.
+func (s setting) isAt(relative string, mayHoldMore bool) bool {
+	parts, folded := strings.Split(relative, "/"), strings.Split(fold(relative), "/")
+	return slices.ContainsFunc(s.names, func(name string) bool {
+		pattern := strings.Split(name, "/")
+		switch shared := min(len(pattern), len(parts)); {
+		case !slices.EqualFunc(pattern[:shared], folded[:shared], matches) || !s.covers(parts[shared:]):
+			return false
+		case len(parts) < len(pattern):
+			return mayHoldMore
+		case len(parts) == len(pattern)+1 && s.plain != nil: // programs edit a plain entry by way of a temporary file beside it
+			return mayHoldMore || slices.Contains([]string{".json", ".jsonc", ".toml", ".yaml", ".yml", ".env"}, path.Ext(folded[shared]))
+		default:
+			return true
+		}
+	})
 }

@@ -11,14 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/confine/entry"
+	"agent-sidecar/envs/local/confine/seccomp"
+	"agent-sidecar/envs/local/confine/supervisor"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
 // bubblewrap confines a command in namespaces of its own.
 type bubblewrap struct {
-	program string
-	network *sharedNetwork // nil if there is none to join
+	program    string
+	network    *sharedNetwork // nil if there is none to join
+	supervised bool           // false if no supervisor can run here
 }
 
 func probeBubblewrap() (*backend, error) {
@@ -31,18 +34,49 @@ func probeBubblewrap() (*backend, error) {
 
 	if w.network, err = newSharedNetwork(program); err == nil {
 		b.proxy = &proxy{listen: w.network.listen}
-		if err = b.trial(); err == nil {
-			b.localhost, b.join = w.network, w.network.join
+		if err = w.trial(b); err == nil {
+			b.localhost, b.join = w.network, w.join
 			ownNetwork.CompareAndSwap(nil, w.network)
 			return b, nil
 		}
 	}
 	b.proxy = nil
 	b.Caveat = fmt.Sprintf("Confined commands cannot reach allowed hosts, because their proxy cannot be set up (%v).", err)
-	if err := b.trial(); err != nil {
+	if err := w.trial(b); err != nil {
 		return nil, explainBubblewrap(err, os.DirFS("/proc"))
 	}
 	return b, nil
+}
+
+// trial tries b with a supervisor and, failing that, without.
+func (w *bubblewrap) trial(b *backend) error {
+	w.supervised = true
+	why := supervisor.CheckServers()
+	if why == nil {
+		if why = b.trial(); why == nil {
+			return nil
+		}
+	}
+	w.supervised = false
+	if err := b.trial(); err != nil {
+		return err
+	}
+	b.Caveat = strings.TrimSpace(fmt.Sprintf("%s Confined commands have no supervisor, which needs Linux 5.19 (%v). So they can reach a Unix socket "+
+		"that you open while they run, and settings that you add meanwhile are set aside.", b.Caveat, why))
+	return nil
+}
+
+// supervise returns the descriptors with which the command attaches to its supervisor.
+func (w *bubblewrap) supervise(cmd *exec.Cmd, c *Confinement) (filterFD, channelFD string, err error) {
+	if !w.supervised {
+		return "", "", nil
+	}
+	config := supervisor.Config{
+		Layout: c.profile.WithAbsentTriggers(c.layout), IsSetting: c.profile.TopSettings(), Author: c.record(),
+		Mounted: true, PublicSockets: publicSockets(c.network), OpenInNamespace: w.network.openIn,
+		Network: c.network, Localhost: supervised.Localhost, Unprivileged: withoutCapabilities,
+	}
+	return c.supervise(cmd, config, seccomp.Compile(config.Rules()))
 }
 
 // findProgram looks a program up once, so that one planted later is never run.
@@ -103,7 +137,11 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		}
 		return held
 	})
-	inner := entry.Arguments(heldBack, cmd.Path, cmd.Args)
+	filterFD, channelFD, err := w.supervise(cmd, c)
+	if err != nil {
+		return err
+	}
+	inner := entry.Arguments(filterFD, channelFD, heldBack, cmd.Path, cmd.Args)
 	cmd.Path, cmd.Args = first, slices.Concat(outer, options, []string{"--"}, inner)
 	return nil
 }

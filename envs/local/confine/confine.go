@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"agent-sidecar/envs/local/caches"
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -54,8 +55,9 @@ type Confinement struct {
 	network sandbox.Reach
 	sockets []machine.Path
 	caches  *caches.Lease
-	gate    *gate      // set if network is Proxied
-	files   []*os.File // that the command inherits
+	author  *ledger.Author // set if a supervisor records the command's changes
+	gate    *gate          // set if network is Proxied
+	files   []*os.File     // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
 	// end takes just before it runs the command. handed is the other end.
 	setup, handed *os.File
@@ -173,6 +175,7 @@ func (c *Confinement) Close() {
 	for _, file := range c.files {
 		_ = file.Close()
 	}
+	c.author.Close()
 	c.caches.Close()
 }
 

@@ -175,8 +175,8 @@ func TestARetryHidesOnlyTheSocketsThatWereThereAtFirst(t *testing.T) {
 	first := r.confine(r.command(":"))
 	r.listen(r.dir + "/new")
 	r.failed = first
-	r.cannot("$SELF socket unix ../old")
-	r.can("$SELF socket unix ../new")
+	r.can("test ! -S ../old && test -S ../new")
+	r.cannot("$SELF socket unix ../old", "$SELF socket unix ../new")
 }
 
 func TestOneCommandCannotUncoverASocketForTheNext(t *testing.T) {

@@ -12,11 +12,14 @@ const (
 	selfProgram = "/proc/self/exe"
 	// helperName is a path because, inside bwrap, a link is what gives a program its name.
 	helperName = "/dev/agent-sidecar-sandbox"
+	// inheritedHelper is its name where nsenter starts it.
+	inheritedHelper = "/proc/self/fd/3"
 
 	networkMode  = "network"  // see sendNetwork
 	landlockMode = "landlock" // RULESET_FD FILTER_FD SUPERVISOR_FD PROGRAM ARGV...: confine it first
 	bindMode     = "bind"     // NAME: see bindBelow
 	socketsMode  = "sockets"  // FAMILY: see sendSockets
+	openMode     = "open"     // FLAGS: see sendReopened
 
 	// helperChannel is the descriptor on which a helper sends files back.
 	helperChannel = 4
@@ -25,7 +28,7 @@ const (
 // Helpers start here, so that any binary that links this package can be one.
 // An init function also runs on the main thread, which is the one to confine.
 func init() {
-	if os.Args[0] == helperName {
+	if os.Args[0] == helperName || os.Args[0] == inheritedHelper && len(os.Args) == 3 && os.Args[1] == openMode {
 		if err := helper(os.Args[1], os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, "agent-sidecar sandbox:", err)
 			unix.Exit(126)
@@ -40,6 +43,8 @@ func helper(mode string, args []string) error {
 		return sendNetwork()
 	case socketsMode:
 		return sendSockets(args[0])
+	case openMode:
+		return sendReopened(args[0])
 	case landlockMode:
 		if err := restrictSelf(adopt(args[0]), adopt(args[1]), adopt(args[2])); err != nil {
 			return err

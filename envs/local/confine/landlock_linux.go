@@ -12,6 +12,7 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/confine/entry"
 	"agent-sidecar/envs/local/confine/seccomp"
 	"agent-sidecar/envs/local/confine/supervisor"
 	"agent-sidecar/internal/machine"
@@ -69,10 +70,10 @@ func (abi landlock) backendAt(ports supervisedPorts) *backend {
 
 func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Localhost) error {
 	config := supervisor.Config{
-		Layout: c.profile.WithAbsentTriggers(c.layout), GuardSignals: abi < abiScopes,
+		Layout: c.profile.WithAbsentTriggers(c.layout), IsSetting: c.profile.TopSettings(), Author: c.record(), GuardSignals: abi < abiScopes,
 		Network: c.network, Localhost: localhost, Unprivileged: withoutCapabilities, BindBelow: bindBelow,
 	}
-	config.Delegated, config.GuardReads = delegate(config.Layout)
+	config.Delegated, config.GuardReads = delegate(config.Layout, config.Author != nil)
 	if c.gate != nil {
 		address := c.gate.address.AddrPort()
 		config.Proxy = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
@@ -94,17 +95,11 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Lo
 		return err
 	}
 
-	filter, err := filterFile(seccompFilter(c.network, append(abi.bans(), config.Rules()...)))
+	filterFD, channelFD, err := c.supervise(cmd, config, seccompFilter(c.network, append(abi.bans(), config.Rules()...)))
 	if err != nil {
 		return err
 	}
-	filterFD := c.inherit(cmd, filter)
-	channel, stop, err := supervisor.Start(config)
-	if err != nil {
-		return err
-	}
-	c.files = append(c.files, stop)
-	cmd.Args = append([]string{helperName, landlockMode, rulesetFD, filterFD, c.inherit(cmd, channel), cmd.Path}, cmd.Args...)
+	cmd.Args = append([]string{helperName, landlockMode, rulesetFD, filterFD, channelFD, cmd.Path}, cmd.Args...)
 	cmd.Path = selfProgram
 	return nil
 }
@@ -123,11 +118,14 @@ func (abi landlock) bans() (rules []seccomp.Rule) {
 	return rules
 }
 
-// delegate returns the writable folders that hold an exception, which Landlock
-// cannot express, and whether any such exception is a hidden path.
-func delegate(l sandbox.Layout) (dirs []machine.Path, hides bool) {
+// delegate returns the writable folders that hold an exception, which Landlock cannot express,
+// or all of them if changes are recorded. hides says that an exception is a hidden path.
+func delegate(l sandbox.Layout, recorded bool) (dirs []machine.Path, hides bool) {
 	for i, r := range l {
 		if r.Access == sandbox.CanWrite {
+			if recorded && l[:i].RuleFor(r.Path).Access != sandbox.CanWrite {
+				dirs = append(dirs, r.Path)
+			}
 			continue
 		}
 		outermost := slices.IndexFunc(l[:i], func(above sandbox.Rule) bool {
@@ -163,7 +161,7 @@ func grantLayout(ruleset int, l sandbox.Layout, delegated []machine.Path, denyRe
 	}
 	outsideDevices := g
 	if l.RuleFor(supervisor.DeviceFolder).Access != sandbox.CanWrite {
-		outsideDevices.hidden = append(slices.Clone(g.hidden), supervisor.DeviceFolder)
+		outsideDevices.hidden = append(slices.Clone(g.hidden), supervisor.DeviceFolder, supervisor.ProcFolder)
 	}
 	err := outsideDevices.grant("/", readRights)
 	for _, device := range supervisor.Devices {
@@ -224,7 +222,7 @@ func restrictSelf(ruleset, filter, channel int) error {
 	if err := enterLandlock(ruleset); err != nil {
 		return err
 	}
-	listener, err := seccomp.Load(filter)
+	listener, err := entry.LoadFilter(filter)
 	if err != nil {
 		return err
 	}

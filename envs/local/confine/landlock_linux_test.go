@@ -323,13 +323,15 @@ func TestACommandCannotGiveFilesOtherPaths(t *testing.T) {
 
 // BenchmarkFileCalls shows what a supervisor adds to each call, by how much of the work it has.
 func BenchmarkFileCalls(b *testing.B) {
-	for _, variant := range []string{"unconfined", "read-only exception", "hidden exception"} {
-		for work, script := range map[string]string{"write": ": >f", "read": ": <f"} {
+	for _, variant := range []string{"unconfined", "read-only exception", "hidden exception", sandbox.Bubblewrap} {
+		for work, script := range map[string]string{"create": ": >f$i", "write": ": >f", "read": ": <f"} {
 			b.Run(variant+"/"+work, func(b *testing.B) {
 				dir := testrig.Dir(b, map[string]string{".git/config": "", ".env": "", "f": ""})
 				options := sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: machine.Path(dir), Backend: sandbox.Landlock}
 				if variant == "hidden exception" {
 					options.DenyRead = []string{".env"}
+				} else if variant == sandbox.Bubblewrap {
+					options.Backend = variant
 				}
 				cmd := exec.Command("/bin/bash", "-ec", fmt.Sprintf("for ((i = 0; i < %d; i++)); do %s; done", b.N, script))
 				if cmd.Dir = dir; variant != "unconfined" {

@@ -43,8 +43,8 @@ func (n *sharedNetwork) expose(port, _ uint16) ([]*net.TCPListener, func(), erro
 }
 
 // join returns a back end whose commands run in another network, with a proxy of ours in it.
-func (n *sharedNetwork) join(handle *os.File) (*backend, error) {
-	other, err := n.adopt(handle)
+func (w *bubblewrap) join(handle *os.File) (*backend, error) {
+	other, err := w.network.adopt(handle)
 	if err != nil {
 		return nil, err
 	}
@@ -57,10 +57,10 @@ func (n *sharedNetwork) join(handle *os.File) (*backend, error) {
 	if other.listener, err = listener.(*net.TCPListener).File(); err != nil {
 		return nil, err
 	}
-	w := &bubblewrap{program: n.bwrap, network: other}
+	there := &bubblewrap{program: w.program, network: other, supervised: w.supervised}
 	return &backend{
 		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap},
-		proxy:          &proxy{listen: other.listen}, localhost: other, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap,
+		proxy:          &proxy{listen: other.listen}, localhost: other, ownLoopback: true, sockets: outsideSockets, wrap: there.wrap,
 	}, nil
 }
 

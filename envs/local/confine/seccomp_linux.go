@@ -2,11 +2,14 @@ package confine
 
 import (
 	"os"
+	"os/exec"
 	"runtime"
 
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/confine/seccomp"
+	"agent-sidecar/envs/local/confine/supervisor"
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -32,6 +35,29 @@ func seccompFilter(network sandbox.Reach, more []seccomp.Rule) []unix.SockFilter
 			family.IsNot(unix.AF_UNIX), family.IsNot(unix.AF_INET), family.IsNot(unix.AF_INET6), family.IsNot(unix.AF_NETLINK)))
 	}
 	return seccomp.Compile(append(rules, more...))
+}
+
+// record has the command's changes recorded, unless it may write everywhere.
+func (c *Confinement) record() *ledger.Author {
+	if c.profile.Writes() && !c.profile.WritesEverywhere() {
+		c.author = ledger.Join()
+	}
+	return c.author
+}
+
+// supervise starts a supervisor, and hands the command the filter and the channel that lead to it.
+func (c *Confinement) supervise(cmd *exec.Cmd, config supervisor.Config, program []unix.SockFilter) (filterFD, channelFD string, err error) {
+	filter, err := filterFile(program)
+	if err != nil {
+		return "", "", err
+	}
+	filterFD = c.inherit(cmd, filter)
+	channel, stop, err := supervisor.Start(config)
+	if err != nil {
+		return "", "", err
+	}
+	c.files = append(c.files, stop)
+	return filterFD, c.inherit(cmd, channel), nil
 }
 
 // filterFile returns a file that holds a program, ready to be read.

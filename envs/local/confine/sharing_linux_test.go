@@ -131,8 +131,10 @@ func TestTheUsersProcessesCannotBeSlowedOrRead(t *testing.T) {
 			r.can("set -m; sleep 1000 & " + change + " $!; code=$?; kill -9 $!; exit $code")
 		}
 		for _, dir := range []string{"/proc/" + pid, fmt.Sprint("/proc/", os.Getpid()), fmt.Sprintf("/proc/%d/task/%[1]d", os.Getpid())} {
-			r.cannot("grep -q . "+dir+"/environ", ": <"+dir+"/mem", "grep -q . "+dir+"/maps", ": <"+dir+"/fd/1", "cd "+dir+" && : <mem")
+			r.cannot("grep -q . "+dir+"/environ", ": <"+dir+"/mem", "grep -q . "+dir+"/maps", ": <"+dir+"/fd/1", "cd "+dir+" && : <mem",
+				"grep -q . "+dir+"/cmdline", "cd "+dir+" && grep -q . cmdline", "readlink "+dir+"/fd/1", "readlink "+dir+"/cwd", "ls "+dir+"/cwd/", "ls "+dir+"/root/")
 		}
+		assert.Contains(r, r.can("cat /proc/meminfo /etc/mtab /proc/net/unix >/dev/null && cd /proc/$$ && cat cmdline; true"), "meminfo")
 	})
 }
 

@@ -13,16 +13,21 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
+// publicSockets returns the folders whose servers only look up users and, where the network is open, hosts.
+func publicSockets(network sandbox.Reach) []machine.Path {
+	dirs := []machine.Path{"/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss"}
+	if network == sandbox.Open {
+		dirs = append(dirs, "/run/systemd/resolve")
+	}
+	return dirs
+}
+
 // outsideSockets returns the Unix sockets on which something outside the sandbox
 // listens. A read-only mount does not stop a connection, and behind these
 // sockets are executors, editors, container engines and ssh sessions, all of
 // which run commands on request.
 func outsideSockets(network sandbox.Reach) (sockets []machine.Path) {
-	// These only look up users and, where the network is open, hosts.
-	harmless := []machine.Path{"/dev", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss"}
-	if network == sandbox.Open {
-		harmless = append(harmless, "/run/systemd/resolve")
-	}
+	harmless := append(publicSockets(network), "/dev") // the sandbox has its own
 	add := func(name machine.Path) bool {
 		info, err := os.Stat(string(name))
 		if !errors.Is(err, fs.ErrPermission) && (err != nil || info.Mode().Type() != fs.ModeSocket) {

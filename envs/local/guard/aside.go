@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -84,9 +85,10 @@ func rename(from, to machine.Path) error {
 	})
 }
 
+// moveTo makes a copy if it can, to which no command has a descriptor, and which is in no ledger.
 func (f keptFile) moveTo(path machine.Path) error {
-	if err := rename(f.at, path); !errors.Is(err, unix.EXDEV) || !f.whole {
-		return err
+	if !f.whole {
+		return rename(f.at, path)
 	}
 	if err := f.write(path); err != nil {
 		return err
@@ -104,5 +106,5 @@ func (f keptFile) putBack(path machine.Path) error {
 
 // wasFetched reports whether the user has moved f back, where it now is: nobody else can take it from its place.
 func (f keptFile) wasFetched(now version) bool {
-	return f.private && f.equal(now) && identify(f.at) == identity{}
+	return f.private && f.equal(now) && identify(f.at) == ledger.ID{}
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -20,14 +21,8 @@ import (
 // clockTick is more than the times of files lag behind the clock.
 const clockTick = 10 * time.Millisecond
 
-// An identity tells a file from one that has taken its place. It is zero for none.
-type identity struct {
-	device, inode uint64
-	born          int64 // in Unix nanoseconds; zero if the disk does not say
-}
-
-func (id identity) bornSince(t time.Time) bool {
-	return id != identity{} && (id.born == 0 || id.born >= t.Add(-clockTick).UnixNano())
+func bornSince(id ledger.ID, t time.Time) bool {
+	return id != ledger.ID{} && (id.Born == 0 || id.Born >= t.Add(-clockTick).UnixNano())
 }
 
 // A version is what a file holds, or where a link leads.

@@ -3,6 +3,7 @@ package guard
 import (
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 )
 
@@ -10,10 +11,10 @@ func openExactly(dir machine.Path) (int, error) {
 	return unix.Open(string(dir), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
 }
 
-func identify(path machine.Path) identity {
+func identify(path machine.Path) ledger.ID {
 	var stat unix.Stat_t
 	if unix.Lstat(string(path), &stat) != nil {
-		return identity{}
+		return ledger.ID{}
 	}
-	return identity{device: uint64(stat.Dev), inode: stat.Ino, born: stat.Btim.Nano()}
+	return ledger.ID{Device: uint64(stat.Dev), Inode: stat.Ino, Born: stat.Btim.Nano()}
 }

@@ -1,10 +1,9 @@
 package guard
 
 import (
-	"time"
-
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 )
 
@@ -13,14 +12,9 @@ func openExactly(dir machine.Path) (int, error) {
 	return unix.Openat2(unix.AT_FDCWD, string(dir), &how)
 }
 
-func identify(path machine.Path) (id identity) {
-	var stat unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, string(path), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &stat) != nil {
-		return identity{}
+func identify(path machine.Path) ledger.ID {
+	if path == "" {
+		return ledger.ID{}
 	}
-	id = identity{device: unix.Mkdev(stat.Dev_major, stat.Dev_minor), inode: stat.Ino}
-	if stat.Mask&unix.STATX_BTIME != 0 {
-		id.born = time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()
-	}
-	return id
+	return ledger.Identify(unix.AT_FDCWD, string(path))
 }

@@ -2,7 +2,8 @@
 //
 // A sandbox keeps the existing [sandbox.Trigger] files read-only, but no mount can keep a name from being
 // created. So each command has a [Sentry], which compares the triggers that it can write with what they
-// held before, until its last process has ended. What it takes back is moved to the state folder.
+// held before, until its last process has ended. It leaves what the [ledger] shows to be somebody else's
+// work. What it takes back is moved to the state folder.
 package guard
 
 import (
@@ -148,8 +149,8 @@ type excuse struct {
 	holds func() bool
 }
 
-// Excuse has the sentries that stand already accept all changes below roots while holds is true,
-// since they cannot tell this command's from their own. done is for when the command has exited.
+// Excuse has the sentries that stand already accept changes below roots while holds is true,
+// unless they know them to be their own commands'. done is for when the command has exited.
 func (g *Guard) Excuse(roots []machine.Path, holds func() bool) (done func()) {
 	mu.Lock()
 	defer mu.Unlock()

@@ -14,7 +14,7 @@ import (
 const (
 	// maxPasses bounds one inspection. A pass leaves alone what a file that it has taken back had named.
 	maxPasses = 4
-	// maxStrikes is how often one file is taken back before the commands that can write it are stopped.
+	// maxStrikes is how often one file is taken back before the command that wrote it is stopped.
 	// One that keeps putting it back would sooner or later beat the sentry to the user's editor.
 	maxStrikes = 5
 )
@@ -39,6 +39,7 @@ func (s *Sentry) inspectLocked(since time.Time) (tookBack bool) {
 func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bool) {
 	g := s.guard
 	s.noteMadeLocked(survey.Repositories)
+	s.opened = nil
 	void, watched := map[machine.Path]bool{}, map[machine.Path]bool{}
 	for _, t := range survey.Triggers {
 		if t.Via != "" && isBelowAny(void, t.Via) {
@@ -48,25 +49,31 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 		if watched[t.Path] = true; !s.exposes(t.Path) || s.inClone(t) {
 			continue
 		}
-		namedByUser := !s.watched[t.Path] && t.Via != "" && len(g.suspectsLocked(t.Via)) == 0 && changedSince(t.Via, s.began)
+		namedByUser := !s.watched[t.Path] && t.Via != "" && !g.blameLocked(t.Via).isCommands && changedSince(t.Via, s.began)
 		for path, now := range filesOf(t, s.exposes) {
 			if !s.exposes(path) {
 				continue
 			} else if slices.ContainsFunc(g.accepted.files[path], now.equal) {
 				g.accepted.add(path, now) // it is the latest again
+				s.noteOpenedLocked(path, now)
 				continue
 			}
 			harm, rest := s.judge(t, path, now)
-			switch {
-			case harm == "":
+			if harm == "" {
 				if t.Kind == sandbox.GitConfig {
 					g.accepted.add(path, now)
 				}
-			case namedByUser || g.grantedLocked(t, path) || g.excusedLocked(path) || g.aside[path].wasFetched(now):
+				s.noteOpenedLocked(path, now)
+				continue
+			}
+			switch verdict := s.attributeLocked(t, path, now); {
+			case namedByUser || g.grantedLocked(t, path) || g.aside[path].wasFetched(now) || !verdict.isProven() && g.excusedLocked(path):
 				g.acceptLocked([]machine.Path{path})
-			default:
-				s.takeBackLocked(keeper, path, now, rest, harm)
+			case verdict.isCommands:
+				s.takeBackLocked(keeper, path, now, rest, harm, verdict.culprits)
 				void[path], tookBack = true, true
+			case !verdict.isStale:
+				g.accepted.add(path, now)
 			}
 		}
 	}
@@ -87,7 +94,7 @@ func (s *Sentry) noteMadeLocked(repositories []sandbox.Repository) {
 		}
 		g.accepted.repositories[repo] = true
 		for _, dir := range []machine.Path{repo.GitDir, repo.Top} {
-			if id := identify(dir); dir != "" && s.exposes(dir) && id.bornSince(s.began) {
+			if id := identify(dir); dir != "" && s.exposes(dir) && bornSince(id, s.began) && g.blameLocked(repo.GitDir).isCommands {
 				made.Store(id, true)
 			}
 		}
@@ -211,7 +218,7 @@ func redirects(e sandbox.GitEntry, earlier []sandbox.GitEntry) bool {
 	return isAddress(e) && slices.ContainsFunc(earlier, func(old sandbox.GitEntry) bool { return isAddress(old) && old.Subsection == e.Subsection })
 }
 
-func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, rest *version, harm string) {
+func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, rest *version, harm string, culprits []*Sentry) {
 	g, news := s.guard, machine.Takeback{Path: path, Reason: harm}
 	kept, err := keeper.setAside(path, now, rest)
 	if news.KeptAt = kept.at; kept.at != "" {
@@ -223,12 +230,12 @@ func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, 
 		g.accepted.add(path, *rest)
 	}
 	if s.strikes[path]++; s.strikes[path] >= maxStrikes {
-		for _, suspect := range g.suspectsLocked(path) {
-			if suspect.stop != nil {
-				go suspect.stop()
+		for _, culprit := range culprits {
+			if culprit.stop != nil {
+				go culprit.stop()
 			}
 		}
-		news.Stopped = true
+		news.Stopped = len(culprits) > 0
 	}
 	if len(s.untold) < maxUntold && s.strikes[path] <= maxStrikes {
 		s.untold = append(s.untold, notice{news, time.Now()})

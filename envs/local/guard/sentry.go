@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -31,12 +32,14 @@ type Sentry struct {
 
 	// mu guards the rest.
 	layout sandbox.Layout
+	author *ledger.Author // nil if nothing records what the command changes
 	// mounts has what is read-only by a mount. That falls off when somebody outside replaces the
 	// file, as git and many editors do. The path has then slipped, and the command can write it.
-	mounts  map[machine.Path]identity
+	mounts  map[machine.Path]ledger.ID
 	slipped []machine.Path
 	stop    func()
 	watched map[machine.Path]bool // the triggers of the last look
+	opened  []openedFile          // those of their files that the command has had open, and that may stay
 	strikes map[machine.Path]int
 	untold  []notice
 }
@@ -78,14 +81,14 @@ func (s *Sentry) Profile(given sandbox.Profile) sandbox.Profile {
 
 // Post takes stock, just before the command starts in a sandbox with this layout.
 // From then on the sentry needs an [Sentry.End].
-func (s *Sentry) Post(layout sandbox.Layout, byMounts bool) {
+func (s *Sentry) Post(layout sandbox.Layout, author *ledger.Author, byMounts bool) {
 	if s == nil {
 		return
 	}
 	g := s.guard
 	mu.Lock()
 	defer mu.Unlock()
-	s.layout, s.mounts = layout, map[machine.Path]identity{}
+	s.layout, s.author, s.mounts = layout, author, map[machine.Path]ledger.ID{}
 	for _, r := range layout {
 		if byMounts && r.Access == sandbox.CanRead {
 			s.mounts[r.Path] = identify(r.Path)
@@ -156,6 +159,7 @@ func (s *Sentry) End() {
 	if !slices.Contains(g.sentries, s) {
 		return
 	}
+	s.renewOpenedLocked()
 	if g.sentries = slices.DeleteFunc(g.sentries, func(other *Sentry) bool { return other == s }); len(g.sentries) == 0 {
 		g.accepted = accepted{}
 		delete(busy, g)

@@ -22,9 +22,10 @@ const (
 )
 
 // Arguments returns those with which this program becomes program, with variables
-// added and without the PWD that bwrap sets.
-func Arguments(variables []string, program string, argv []string) []string {
-	return slices.Concat([]string{Name}, variables, []string{"--", program}, argv)
+// added and without the PWD that bwrap sets. filter and channel are the descriptors
+// of a seccomp program and of the supervisor that it calls, or empty if there is none.
+func Arguments(filter, channel string, variables []string, program string, argv []string) []string {
+	return slices.Concat([]string{Name, filter, channel}, variables, []string{"--", program}, argv)
 }
 
 func init() {
@@ -38,9 +39,18 @@ func init() {
 	heedSignals()
 	_ = os.Unsetenv("PWD")
 	end := slices.Index(os.Args, "--")
-	variables, program, argv := os.Args[1:end], os.Args[end+1], os.Args[end+2:]
-	err := syscall.Exec(program, argv, append(os.Environ(), variables...))
-	_, _ = os.Stderr.WriteString("agent-sidecar sandbox: run " + program + ": " + err.Error() + "\n")
+	variables, program, argv := os.Args[3:end], os.Args[end+1], os.Args[end+2:]
+	if filter, err := strconv.Atoi(os.Args[1]); err == nil {
+		channel, _ := strconv.Atoi(os.Args[2])
+		if err := attach(filter, channel); err != nil {
+			fail("start the supervision", err)
+		}
+	}
+	fail("run "+program, syscall.Exec(program, argv, append(os.Environ(), variables...)))
+}
+
+func fail(action string, err error) {
+	_, _ = os.Stderr.WriteString("agent-sidecar sandbox: " + action + ": " + err.Error() + "\n")
 	syscall.Exit(126)
 }
 

@@ -1,2 +1,2 @@
-// Package seccomp builds and loads Linux's system call filters.
+// Package seccomp builds Linux's system call filters.
 package seccomp

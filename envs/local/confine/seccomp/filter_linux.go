@@ -2,9 +2,7 @@ package seccomp
 
 import (
 	"encoding/binary"
-	"fmt"
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -107,21 +105,4 @@ func File(program []unix.SockFilter) (*os.File, error) {
 		return nil, err
 	}
 	return reader, nil
-}
-
-// Load applies the program in a [File] to the calling thread, and returns its listener.
-// Once a call has been taken from there, no signal makes the thread repeat it.
-func Load(fd int) (listener int, err error) {
-	var program [unix.BPF_MAXINSNS]unix.SockFilter
-	n, err := unix.Read(fd, unsafe.Slice((*byte)(unsafe.Pointer(&program)), unsafe.Sizeof(program)))
-	if err != nil {
-		return -1, fmt.Errorf("read the seccomp filter: %w", err)
-	}
-	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	header := unix.SockFprog{Len: uint16(n / unix.SizeofSockFilter), Filter: &program[0]}
-	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
-	if errno != 0 {
-		return -1, fmt.Errorf("load a seccomp filter with user notification: %w", errno)
-	}
-	return int(result), nil
 }

@@ -9,32 +9,37 @@ import (
 // Landlock does not see the calls here, so they never continue.
 // Their n is the position of the first argument after the file.
 
-// changeable returns a handle on the file that r names, if its attributes may be changed.
-func (c *call) changeable(r reference) (string, error) {
+// changeable returns the file that r names, if its attributes may be changed.
+func (c *call) changeable(r reference) (file, error) {
 	f, err := c.file(r)
+	switch {
+	case err != nil || f.isNameless() || c.canWrite(f):
+		return f, err
+	case c.Mounted:
+		return f, unix.EROFS
+	default:
+		return f, unix.EACCES
+	}
+}
+
+// setAttribute calls set with a handle on the file that r names, and on none of its names outside the sandbox.
+func (c *call) setAttribute(r reference, set func(handle string) error) error {
+	f, err := c.changeable(r)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if !f.isNameless() && !c.canWrite(f) {
-		return "", unix.EACCES
+	if f, err = c.unshare(f); err != nil {
+		return err
 	}
-	return f.handle(), nil
+	return c.change(f, func() error { return set(f.handle()) })
 }
 
 func (c *call) chmod(r reference, n int) error {
-	handle, err := c.changeable(r)
-	if err != nil {
-		return err
-	}
-	return unix.Chmod(handle, c.mode(n))
+	return c.setAttribute(r, func(handle string) error { return unix.Chmod(handle, c.mode(n)) })
 }
 
 func (c *call) chown(r reference, n int) error {
-	handle, err := c.changeable(r)
-	if err != nil {
-		return err
-	}
-	return unix.Chown(handle, c.argument(n), c.argument(n+1))
+	return c.setAttribute(r, func(handle string) error { return unix.Chown(handle, c.argument(n), c.argument(n+1)) })
 }
 
 // A precision says what follows the seconds in each of a call's two times.
@@ -47,12 +52,11 @@ const (
 )
 
 func (c *call) setTimes(r reference, n int, unit precision) error {
-	handle, err := c.changeable(r)
-	if err != nil {
-		return err
+	set := func(times []unix.Timespec) error {
+		return c.setAttribute(r, func(handle string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, handle, times, 0) })
 	}
 	if c.rawArguments[n] == 0 {
-		return unix.UtimesNanoAt(unix.AT_FDCWD, handle, nil, 0)
+		return set(nil)
 	}
 	size := 16
 	if unit == seconds {
@@ -73,15 +77,11 @@ func (c *call) setTimes(r reference, n int, unit precision) error {
 			times[i].Nsec *= 1000
 		}
 	}
-	return unix.UtimesNanoAt(unix.AT_FDCWD, handle, times, 0)
+	return set(times)
 }
 
 func (c *call) setXattr(r reference) error {
 	const largestValue = 64 << 10
-	handle, err := c.changeable(r)
-	if err != nil {
-		return err
-	}
 	name, err := c.text(c.rawArguments[1])
 	if err != nil {
 		return err
@@ -93,17 +93,13 @@ func (c *call) setXattr(r reference) error {
 	if err != nil {
 		return err
 	}
-	return unix.Setxattr(handle, name, value, c.argument(4))
+	return c.setAttribute(r, func(handle string) error { return unix.Setxattr(handle, name, value, c.argument(4)) })
 }
 
 func (c *call) removeXattr(r reference) error {
-	handle, err := c.changeable(r)
-	if err != nil {
-		return err
-	}
 	name, err := c.text(c.rawArguments[1])
 	if err != nil {
 		return err
 	}
-	return unix.Removexattr(handle, name)
+	return c.setAttribute(r, func(handle string) error { return unix.Removexattr(handle, name) })
 }

@@ -23,7 +23,7 @@ var Devices = []machine.Path{"/dev/null", "/dev/zero", "/dev/full", "/dev/random
 
 // inDeviceFolder leaves out what the layout opens or hides there, such as a workspace in /dev/shm.
 func (s *supervisor) inDeviceFolder(path machine.Path) bool {
-	if !DeviceFolder.Contains(path) {
+	if s.Mounted || !DeviceFolder.Contains(path) {
 		return false
 	}
 	r := s.Layout.RuleFor(path)
@@ -37,10 +37,11 @@ func (s *supervisor) mayOpenInDeviceFolder(f file, flags int) bool {
 	return s.canWrite(f) || flags&unix.O_TMPFILE == unix.O_TMPFILE && f.path == sharedMemory
 }
 
-// mayNameOwnDevice guesses whether a path leads to a terminal or to shared memory
-// of the command's. It spares most reads a walk; if it is wrong, Landlock refuses.
-func (s *supervisor) mayNameOwnDevice(path string) bool {
-	return s.hasSharedMemory.Load() || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/self/fd/")
+// mayBeOursToRead guesses whether a path leads into DeviceFolder or ProcFolder.
+// It spares most reads a walk; if it is wrong, Landlock refuses.
+func (s *supervisor) mayBeOursToRead(path string) bool {
+	return s.hasSharedMemory.Load() || !strings.HasPrefix(path, "/") || path == "/etc/mtab" ||
+		strings.Contains(path, "/dev/") || strings.Contains(path, "/proc/")
 }
 
 // makesTerminals reports whether f is /dev/ptmx.

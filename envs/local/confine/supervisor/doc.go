@@ -1,4 +1,6 @@
-// Package supervisor enforces the parts of a sandbox that Landlock cannot express.
+// Package supervisor enforces the parts of a sandbox that Landlock or bubblewrap cannot express,
+// and records which files a command changes.
+//
 // A seccomp filter stops a command's system calls, and threads of the executor answer them.
 //
 // A command can change its memory, its descriptors and its links while a call waits.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -11,14 +12,14 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
-// The calls here continue unless they are allowed and touch a delegated folder.
-// Landlock then refuses or runs them, with the error that the caller expects.
+// We make the calls here if they are allowed and touch a delegated folder. Under Landlock the
+// others continue, and it refuses or runs them, with the error that the caller expects.
 
 func (s *supervisor) canWrite(f file) bool {
 	if s.inSharedMemory(f.path) {
 		return s.hasMade(&f.stat)
 	}
-	return s.lookup.Access(f.path) == sandbox.CanWrite
+	return s.isPrivate(f.path) || s.lookup.Access(f.path) == sandbox.CanWrite
 }
 
 // canChange reports whether an entry may be made, removed or replaced.
@@ -26,22 +27,38 @@ func (s *supervisor) canChange(e entry) bool {
 	if s.inSharedMemory(e.path) {
 		return s.canChangeShared(e) && !s.lookup.IsPinned(e.path)
 	}
-	return s.canWrite(e.dir) && s.lookup.Access(e.path) == sandbox.CanWrite && !s.lookup.IsPinned(e.path)
+	return s.canWrite(e.dir) && s.canWrite(file{path: e.path}) && !s.lookup.IsPinned(e.path)
 }
 
 // isDelegated reports whether Landlock leaves any of the paths to us.
 func (s *supervisor) isDelegated(paths ...machine.Path) bool {
-	return slices.ContainsFunc(paths, s.inDeviceFolder) ||
+	return s.Mounted || slices.ContainsFunc(paths, s.inDeviceFolder) ||
 		slices.ContainsFunc(s.Delegated, func(dir machine.Path) bool { return slices.ContainsFunc(paths, dir.Contains) })
 }
 
-// delegatedEntry returns the entry that r names if it is for us to change, and otherwise errContinue.
+// delegatedEntry returns the entry that r names if it is for us to change.
 func (c *call) delegatedEntry(r reference) (entry, error) {
 	e, err := c.entry(r)
 	if err == nil && (!c.isDelegated(e.path) || !c.canChange(e)) {
-		err = errContinue
+		err = c.refusal()
 	}
 	return e, err
+}
+
+// newEntry is delegatedEntry for a call that creates it. Programs such as mkdir -p rely on EEXIST coming first.
+func (c *call) newEntry(r reference, kind uint32) (entry, error) {
+	e, err := c.delegatedEntry(r)
+	if err == nil && kind != unix.S_IFDIR && c.IsSetting(e.path, kind == unix.S_IFLNK) {
+		err = c.refusal()
+	}
+	if errors.Is(err, unix.EROFS) && e.exists() {
+		err = unix.EEXIST
+	}
+	return e, err
+}
+
+func (e entry) exists() bool {
+	return unix.Fstatat(e.dir.fd, e.name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW) == nil
 }
 
 func (c *call) mode(n int) uint32 { return uint32(uint16(c.rawArguments[n])) }
@@ -59,23 +76,20 @@ func (c *call) create(mode uint32, makeFile func(mode uint32) error, find func()
 	if err := makeFile(mode); err != nil || mode&ownUmask() == 0 {
 		return err
 	}
-	if f, err := find(); err == nil && c.canWrite(f) {
-		_ = unix.Chmod(f.handle(), f.stat.Mode|mode&ownUmask()) // not every disk has modes
+	if f, err := find(); err == nil && c.canWrite(f) && !c.isShared(f) {
+		_ = c.change(f, func() error { return unix.Chmod(f.handle(), f.stat.Mode|mode&ownUmask()) }) // not every disk has modes
 	}
 	return nil
 }
 
 func (c *call) createEntry(e entry, mode uint32, makeFile func(mode uint32) error) error {
-	return c.create(mode, func(mode uint32) (err error) {
-		if err = makeFile(mode); err == nil {
-			c.noteEntry(e)
-		}
-		return err
+	return c.create(mode, func(mode uint32) error {
+		return c.makeEntry(e, func() error { return makeFile(mode) })
 	}, func() (file, error) { return c.walk(e.dir.fd, e.name, false) })
 }
 
 func (c *call) mkdir(r reference, mode uint32) error {
-	e, err := c.delegatedEntry(r)
+	e, err := c.newEntry(r, unix.S_IFDIR)
 	if err != nil {
 		return err
 	}
@@ -84,9 +98,9 @@ func (c *call) mkdir(r reference, mode uint32) error {
 
 func (c *call) mknod(r reference, mode uint32) error {
 	if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
-		return errContinue
+		return unix.EPERM
 	}
-	e, err := c.delegatedEntry(r)
+	e, err := c.newEntry(r, mode&unix.S_IFMT)
 	if err != nil {
 		return err
 	}
@@ -94,7 +108,7 @@ func (c *call) mknod(r reference, mode uint32) error {
 }
 
 func (c *call) symlink(r reference) error {
-	e, err := c.delegatedEntry(r)
+	e, err := c.newEntry(r, unix.S_IFLNK)
 	if err != nil {
 		return err
 	}
@@ -102,10 +116,7 @@ func (c *call) symlink(r reference) error {
 	if err != nil {
 		return err
 	}
-	if err = unix.Symlinkat(target, e.dir.fd, e.name); err == nil {
-		c.noteEntry(e)
-	}
-	return err
+	return c.makeEntry(e, func() error { return unix.Symlinkat(target, e.dir.fd, e.name) })
 }
 
 func (c *call) unlink(r reference, flags int) error {
@@ -116,7 +127,7 @@ func (c *call) unlink(r reference, flags int) error {
 	if c.isVacantShared(e) {
 		return errContinue
 	}
-	return unix.Unlinkat(e.dir.fd, e.name, flags)
+	return c.rearrange(func() error { return unix.Unlinkat(e.dir.fd, e.name, flags) }, e)
 }
 
 func (c *call) rename(from, to reference, flags int) error {
@@ -130,7 +141,7 @@ func (c *call) rename(from, to reference, flags int) error {
 	}
 	// A whiteout is a device.
 	if !c.isDelegated(source.path, target.path) || !c.canChange(source) || !c.canChange(target) || flags&unix.RENAME_WHITEOUT != 0 {
-		return errContinue
+		return c.refusal()
 	}
 	if c.isVacantShared(source) {
 		return errContinue
@@ -138,7 +149,18 @@ func (c *call) rename(from, to reference, flags int) error {
 	if c.isVacantShared(target) {
 		flags |= unix.RENAME_NOREPLACE
 	}
-	return unix.Renameat2(source.dir.fd, source.name, target.dir.fd, target.name, uint(flags))
+	return c.rearrange(func() error {
+		if c.becomesSetting(source, target) || flags&unix.RENAME_EXCHANGE != 0 && c.becomesSetting(target, source) {
+			return c.refusal()
+		}
+		return unix.Renameat2(source.dir.fd, source.name, target.dir.fd, target.name, uint(flags))
+	}, source, target)
+}
+
+func (s *supervisor) becomesSetting(source, target entry) bool {
+	var stat unix.Stat_t
+	err := unix.Fstatat(source.dir.fd, source.name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	return s.IsSetting(target.path, err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG)
 }
 
 func (c *call) link(from, to reference, flags int) error {
@@ -153,12 +175,17 @@ func (c *call) link(from, to reference, flags int) error {
 	switch {
 	case err != nil:
 		return err
-	case !c.isDelegated(source.path, target.path) || !c.canChange(target):
-		return errContinue
-	case !c.canWrite(source): // the new name would make it writable; with this error, programs copy it
+	case !c.isDelegated(source.path, target.path) || !c.canChange(target) || c.IsSetting(target.path, source.kind() != unix.S_IFREG):
+		return c.refusal()
+	case !c.canWrite(source) || c.IsSetting(source.path, false): // the new name would make it writable; with this error, programs copy it
 		return unix.EXDEV
 	}
-	return unix.Linkat(unix.AT_FDCWD, source.handle(), target.dir.fd, target.name, unix.AT_SYMLINK_FOLLOW)
+	if !c.isShared(source) {
+		c.Author.Link(source.id())
+	}
+	return c.change(source, func() error {
+		return unix.Linkat(unix.AT_FDCWD, source.handle(), target.dir.fd, target.name, unix.AT_SYMLINK_FOLLOW)
+	})
 }
 
 func (c *call) truncate() error {
@@ -166,8 +193,11 @@ func (c *call) truncate() error {
 	if err != nil {
 		return err
 	}
-	if !c.isDelegated(f.path) || !c.canWrite(f) {
-		return errContinue
+	if !c.isDelegated(f.path) || !c.canWrite(f) || c.IsSetting(f.path, false) {
+		return c.refusal()
 	}
-	return unix.Truncate(f.handle(), int64(c.rawArguments[1]))
+	if f, err = c.unshare(f); err != nil {
+		return err
+	}
+	return c.change(f, func() error { return unix.Truncate(f.handle(), int64(c.rawArguments[1])) })
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -20,8 +21,8 @@ func (c *call) open(r reference, flags int, mode uint32) error {
 	if flags&unix.O_ACCMODE == unix.O_ACCMODE { // only for ioctl, so Landlock would let it open any terminal
 		return unix.EACCES
 	}
-	if flags&(writingFlags|unix.O_CREAT) == 0 && !c.GuardReads && (r.err != nil || !c.mayNameOwnDevice(r.text)) {
-		return errContinue
+	if flags&(writingFlags|unix.O_CREAT) == 0 && !c.GuardReads {
+		return c.openToRead(r, flags)
 	}
 	dir, err := c.start(r)
 	if err != nil {
@@ -48,7 +49,7 @@ func (c *call) open(r reference, flags int, mode uint32) error {
 			dir, path = e.dir.fd, target
 			continue
 		}
-		if err := c.judgeOpen(e.path, flags, c.canChange(e)); err != nil {
+		if err := c.judgeOpen(e.path, flags, c.canChange(e) && !c.IsSetting(e.path, false)); err != nil {
 			return err
 		}
 		if err := c.openNew(e.dir, e.name, flags|unix.O_EXCL, mode); !errors.Is(err, unix.EEXIST) {
@@ -58,27 +59,46 @@ func (c *call) open(r reference, flags int, mode uint32) error {
 	return unix.ELOOP
 }
 
+// openToRead leaves all to Landlock but DeviceFolder and ProcFolder.
+func (c *call) openToRead(r reference, flags int) error {
+	if !c.mayBeOursToRead(r.text) {
+		return errContinue
+	}
+	if flags&unix.O_NOFOLLOW != 0 {
+		r = r.with(unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if f, err := c.file(r); err == nil && (c.inDeviceFolder(f.path) || ProcFolder.Contains(f.path)) {
+		return c.openExisting(f, flags, 0)
+	}
+	return errContinue
+}
+
 // judgeOpen returns nil if we are to open path.
 func (c *call) judgeOpen(path machine.Path, flags int, allowed bool) error {
 	// If this continued, the caller could swap in a hidden path, which Landlock would let it read.
 	guarded := c.GuardReads && flags&unix.O_ACCMODE != unix.O_WRONLY
 	switch {
-	case allowed && (guarded || c.isDelegated(path)):
+	case allowed && (guarded || c.isDelegated(path) || ProcFolder.Contains(path)):
 		return nil
-	case guarded:
+	case guarded, c.Mounted && c.lookup.Access(path) == sandbox.Hidden:
 		return unix.EACCES
 	default:
-		return errContinue
+		return c.refusal()
 	}
 }
 
 func (c *call) openNew(dir file, name string, flags int, mode uint32) error {
 	var fd int
-	err := c.create(mode, func(mode uint32) (err error) {
-		if fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode)); err == nil && sharedMemory.Contains(dir.path) {
-			c.noteMade(describe(fd))
-		}
-		return err
+	err := c.create(mode, func(mode uint32) error {
+		return ledger.Change(func() (err error) {
+			if fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode)); err != nil {
+				return err
+			}
+			if c.Author.Touch(ledger.Identify(fd, "")); sharedMemory.Contains(dir.path) {
+				c.noteMade(describe(fd))
+			}
+			return nil
+		})
 	}, func() (file, error) { return describe(fd) })
 	if err != nil {
 		return err
@@ -94,7 +114,7 @@ func (c *call) openExisting(f file, flags int, mode uint32) error {
 		return c.openNew(f, ".", flags, mode)
 	}
 	fd, err := c.reopen(f, flags&^unix.O_NOFOLLOW|ourFlags)
-	if err == nil && f.makesTerminals() {
+	if err == nil && f.makesTerminals() && !c.Mounted {
 		err = c.terminals.addPeer(fd)
 	}
 	if err != nil {
@@ -107,8 +127,10 @@ func (c *call) mayOpen(f file, flags int) bool {
 	switch access := c.lookup.Access(f.path); {
 	case f.isNameless(): // reached through /proc, so the command has it already
 		return true
-	case access == sandbox.Hidden:
+	case access == sandbox.Hidden, flags&writingFlags != 0 && c.IsSetting(f.path, false):
 		return false
+	case c.Mounted:
+		return c.canWrite(f) || flags&writingFlags == 0 && !isProc(f.fd)
 	case isProc(f.fd):
 		return flags&writingFlags == 0 && c.mayInspect(f)
 	case c.inDeviceFolder(f.path):
@@ -120,16 +142,25 @@ func (c *call) mayOpen(f file, flags int) bool {
 
 // mayInspect keeps us from lending our right to look into other processes, and into ourselves.
 func (c *call) mayInspect(f file) bool {
-	public := []string{"cgroup", "cmdline", "comm", "mountinfo", "mounts", "stat", "statm", "status"}
+	public := []string{"cgroup", "comm", "mountinfo", "mounts", "stat", "statm", "status"}
 	owner := procOwner(f.path)
 	return owner == 0 || f.kind() == unix.S_IFDIR || c.owns(owner) || slices.Contains(public, f.path.Base())
 }
 
 // reopen turns a handle into a descriptor that can be read or written.
 func (c *call) reopen(f file, flags int) (fd int, err error) {
-	path := f.handle()
+	if c.Mounted && f.mapsIDs() {
+		return c.reopenIDMap(f, flags)
+	}
+	if f.kind() == unix.S_IFREG && flags&writingFlags != 0 {
+		return c.reopenToWrite(f, flags)
+	}
+	path, terminal := f.handle(), c.terminal
+	if c.Mounted {
+		terminal = c.mountedTerminal
+	}
 	if f.kind() == unix.S_IFCHR && f.stat.Rdev == unix.Mkdev(5, 0) { // /dev/tty, which would be ours
-		if path, err = c.terminal(); err != nil {
+		if path, err = terminal(); err != nil {
 			return -1, err
 		}
 	}
@@ -149,6 +180,23 @@ func (c *call) reopen(f file, flags int) (fd int, err error) {
 	}
 	if err != nil {
 		return -1, err
+	}
+	return fd, unix.SetNonblock(fd, false)
+}
+
+func (c *call) reopenToWrite(f file, flags int) (fd int, err error) {
+	if f, err = c.unshare(f); err != nil {
+		return -1, err
+	}
+	// A lease on the file would make this wait, and every look at the ledger with it.
+	err = c.await(func() error {
+		return c.change(f, func() (err error) {
+			fd, err = c.keep(unix.Open(f.handle(), flags|unix.O_NONBLOCK, 0))
+			return err
+		})
+	})
+	if err != nil || flags&unix.O_NONBLOCK != 0 {
+		return fd, err
 	}
 	return fd, unix.SetNonblock(fd, false)
 }

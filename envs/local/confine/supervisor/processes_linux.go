@@ -7,7 +7,13 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/machine"
 )
+
+// ProcFolder shows the arguments of the user's programs. Landlock must grant nothing
+// in it, and we open for a command what it may see.
+const ProcFolder machine.Path = "/proc"
 
 // setsid notes a session of the command's. Nothing can join a session from outside,
 // so sessions tell its processes from the user's, even once their parents have gone.

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -61,6 +60,8 @@ type file struct {
 	fd   int
 	path machine.Path // without links; it is relative for a pipe or a socket
 	stat unix.Stat_t
+	// removed says that it no longer has this path.
+	removed bool
 }
 
 // handle is a path that leads to exactly this file, even if that is a link.
@@ -77,18 +78,19 @@ func (f file) isNameless() bool {
 
 func describe(fd int) (file, error) {
 	f := file{fd: fd}
-	path, err := readlink(unix.AT_FDCWD, f.handle())
-	if err != nil {
+	// In this order, a name that is removed meanwhile shows either in the count of links or in the path.
+	if err := unix.Fstat(fd, &f.stat); err != nil {
 		return f, err
 	}
-	if err := unix.Fstat(fd, &f.stat); err != nil {
+	path, err := readlink(unix.AT_FDCWD, f.handle())
+	if err != nil {
 		return f, err
 	}
 	// The kernel adds this to the name of a removed file, and a real name may end with it too.
 	if former, marked := strings.CutSuffix(path, " (deleted)"); marked {
 		var named unix.Stat_t
 		if unix.Lstat(path, &named) != nil || named.Dev != f.stat.Dev || named.Ino != f.stat.Ino {
-			path = former
+			path, f.removed = former, true
 		}
 	}
 	f.path = machine.Path(path)
@@ -140,6 +142,13 @@ func (c *call) walk(dir int, path string, followLast bool) (file, error) {
 		direct.Flags |= unix.O_NOFOLLOW
 	}
 	for links := 0; path != ""; links++ {
+		var err error
+		if c.Mounted && path[0] == '/' { // it starts at the caller's root, and not at ours
+			if dir, err = c.openProc("root", unix.O_PATH); err != nil {
+				return file{}, err
+			}
+			path = "." + path
+		}
 		fd, err := c.keep(unix.Openat2(dir, path, &direct))
 		if err == nil {
 			return describe(fd)
@@ -160,22 +169,23 @@ func (c *call) passLink(dir int, path string) (int, string, error) {
 		if end < len(path) && path[end] != '/' {
 			continue
 		}
-		target, err := readlink(dir, path[:end])
-		if errors.Is(err, unix.EINVAL) { // not a link
+		target, linkErr := readlink(dir, path[:end])
+		if errors.Is(linkErr, unix.EINVAL) { // not a link
 			continue
-		}
-		if err != nil {
-			return -1, "", err
 		}
 		parent, name := splitLast(path[:end])
 		dir, err := c.keep(unix.Openat2(dir, parent, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}))
 		if err != nil {
 			return -1, "", err
 		}
-		if isProc(dir) {
+		switch inProc := isProc(dir); {
+		case inProc && (name == "self" || name == "thread-self"): // in a sandbox's own /proc, we cannot even read these
+			return dir, c.selfIn(name) + path[end:], nil
+		case inProc && linkErr == nil:
 			return c.passProcLink(dir, name, target, path[end:])
+		default:
+			return dir, target + path[end:], linkErr
 		}
-		return dir, target + path[end:], nil
 	}
 	return dir, path, nil // the link has just gone
 }
@@ -186,13 +196,9 @@ func (c *call) passProcLink(dir int, name, target, rest string) (int, string, er
 		return -1, "", err
 	}
 	switch owner := procOwner(folder.path); {
-	case name == "self":
-		return dir, strconv.Itoa(c.status().process()) + rest, nil
-	case name == "thread-self":
-		return dir, fmt.Sprintf("%d/task/%d%s", c.status().process(), c.thread, rest), nil
 	case owner == 0:
 		return dir, target + rest, nil
-	case !c.owns(owner):
+	case c.Mounted && owner <= firstProcess, !c.Mounted && !c.owns(owner):
 		return -1, "", unix.EACCES
 	}
 	// A process's links, such as fd/1, lead to a file and not to a path.
@@ -211,7 +217,7 @@ func isProc(fd int) bool {
 // procOwner returns the process that a path in a proc file system is about: 0 for
 // none, and -1 if it cannot be told, as in one that is mounted elsewhere.
 func procOwner(path machine.Path) int {
-	if !machine.Path("/proc").Contains(path) {
+	if !ProcFolder.Contains(path) {
 		return -1
 	}
 	first, _, _ := strings.Cut(strings.TrimPrefix(string(path), "/proc/"), "/")

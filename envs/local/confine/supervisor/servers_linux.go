@@ -27,7 +27,7 @@ const (
 // CheckServers reports why commands could not be allowed to reach their own servers here.
 func CheckServers() error {
 	_, tcpErr := internetServers(unix.SOCK_STREAM, netip.AddrPort{})
-	_, unixErr := unixServers(unix.SOCK_STREAM, unixDiagName, nil)
+	_, unixErr := unixServers(diagnose, unix.SOCK_STREAM, unixDiagName, nil)
 	if tcpErr != nil || unixErr != nil {
 		return errors.New("this kernel does not list its sockets (it needs tcp_diag and unix_diag)")
 	}
@@ -83,7 +83,7 @@ func covers(bound, other netip.Addr) bool {
 }
 
 // unixServers returns the cookies of the Unix sockets that take connections and have an attribute with this value.
-func unixServers(kind int, attribute uint16, value []byte) (cookies []uint64, err error) {
+func unixServers(ask func(request any) ([][]byte, error), kind int, attribute uint16, value []byte) (cookies []uint64, err error) {
 	request := struct { // struct unix_diag_req
 		Family          uint8
 		_               [3]byte
@@ -93,7 +93,7 @@ func unixServers(kind int, attribute uint16, value []byte) (cookies []uint64, er
 	if kind == unix.SOCK_DGRAM {
 		request.States = anyState
 	}
-	replies, err := diagnose(request)
+	replies, err := ask(request)
 	if err != nil {
 		return nil, err
 	}
@@ -111,12 +111,12 @@ func unixServers(kind int, attribute uint16, value []byte) (cookies []uint64, er
 
 // diagIdentity returns the struct unix_diag_vfs of a socket's file. It holds the
 // device of the whole file system, which on Btrfs and overlays is not what stat gives.
-func diagIdentity(f file) ([]byte, error) {
+func (c *call) diagIdentity(f file) ([]byte, error) {
 	info, err := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", f.fd))
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", c.thread))
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +138,11 @@ func diagnose(request any) (replies [][]byte, err error) {
 		return nil, err
 	}
 	defer closeAll(fd)
+	return diagnoseOn(fd, request)
+}
+
+// diagnoseOn asks about the network in which fd was made.
+func diagnoseOn(fd int, request any) (replies [][]byte, err error) {
 	var message bytes.Buffer
 	header := unix.NlMsghdr{Len: uint32(unix.SizeofNlMsghdr + binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
 	if err := errors.Join(binary.Write(&message, binary.NativeEndian, header), binary.Write(&message, binary.NativeEndian, request)); err != nil {

@@ -301,17 +301,20 @@ func (c *call) ownUnixServer(sock socket, a address) (address, error) {
 		return nil, unix.EINVAL
 	}
 	if a.path().text == "" {
-		return a, c.checkServers(unixServers(sock.kind, unixDiagName, a[2:]))
+		return a, c.checkUnixServers(sock.kind, unixDiagName, a[2:])
 	}
 	f, err := c.file(a.path())
 	if err != nil {
 		return nil, err
 	}
-	identity, err := diagIdentity(f)
+	if c.isPublicSocket(f.path) {
+		return unixAddress(f.handle()), nil
+	}
+	identity, err := c.diagIdentity(f)
 	if err != nil {
 		return nil, err
 	}
-	return unixAddress(f.handle()), c.checkServers(unixServers(sock.kind, unixDiagFile, identity))
+	return unixAddress(f.handle()), c.checkUnixServers(sock.kind, unixDiagFile, identity)
 }
 
 // checkServers takes all the sockets that might get a connection.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -20,7 +21,15 @@ const maxThreads = 256
 // Config describes one command's sandbox, and how much of it Landlock enforces.
 type Config struct {
 	Layout sandbox.Layout
-	// Delegated are the writable folders in which Landlock grants no change, because they hold exceptions.
+	// IsSetting reports a path that must not be written, though the Layout allows it. See [sandbox.Profile.TopSettings].
+	IsSetting func(path machine.Path, mayHoldMore bool) bool
+	// Author, if set, records the command's changes.
+	Author *ledger.Author
+	// Mounted says that bubblewrap confines the command, and not Landlock.
+	Mounted bool
+	// PublicSockets are the folders whose Unix sockets any command may connect to.
+	PublicSockets []machine.Path
+	// Delegated are the writable folders in which Landlock grants no change.
 	Delegated []machine.Path
 	// GuardReads says that Landlock lets the command read some hidden path.
 	GuardReads bool
@@ -33,6 +42,8 @@ type Config struct {
 
 	// Unprivileged runs f on a thread that has no more rights than the command.
 	Unprivileged func(f func() error) error
+	// OpenInNamespace opens a file from within a user namespace, if Mounted.
+	OpenInNamespace func(namespace int, handle string, flags int) (*os.File, error)
 	// BindBelow binds a Unix socket to a name, which starts at dir, and fails unless it ends up below dir.
 	BindBelow func(socket, dir int, name string) error
 }
@@ -51,6 +62,12 @@ type supervisor struct {
 	queues          sync.Map   // the names of its message queues
 	ipcMu           sync.Mutex // held while an object or a queue is made or removed
 
+	// firstSession is the one in which the command started.
+	firstSession int
+	// diag lists the sockets in a Mounted command's network.
+	diag   int
+	diagMu sync.Mutex
+
 	listener int
 	threads  atomic.Int32
 	stopped  *os.File // readable once the supervision is over
@@ -59,7 +76,7 @@ type supervisor struct {
 // Start supervises the process that will pass channel to [Attach], until stop is
 // closed. From then on, every call that needs a supervisor fails.
 func Start(config Config) (channel, stop *os.File, err error) {
-	s := &supervisor{Config: config, lookup: config.Layout.Lookup(), handlers: map[uint32]handler{}}
+	s := &supervisor{Config: config, lookup: config.Layout.Lookup(), handlers: map[uint32]handler{}, diag: -1}
 	s.terminals.handles = map[machine.Path]int{}
 	for _, t := range config.traps() {
 		s.handlers[t.number] = t.handle
@@ -102,7 +119,7 @@ func (s *supervisor) receiveListener(channel int) int {
 	if !s.awaitInput(channel) {
 		return -1
 	}
-	control := make([]byte, unix.CmsgSpace(4))
+	control := make([]byte, unix.CmsgSpace(2*4))
 	_, n, _, _, err := unix.Recvmsg(channel, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 	if err != nil || n == 0 {
 		return -1
@@ -114,6 +131,9 @@ func (s *supervisor) receiveListener(channel int) int {
 	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
 	if err != nil {
 		return -1
+	}
+	if len(fds) > 1 {
+		s.diag = fds[1]
 	}
 	// Since Linux 6.6 this keeps both sides of a call on one CPU, which is much faster.
 	_ = unix.IoctlSetInt(fds[0], unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
@@ -145,7 +165,7 @@ func (s *supervisor) serve() {
 		return nil
 	})
 	if s.threads.Add(-1) == 0 {
-		closeAll(s.listener)
+		closeAll(s.listener, s.diag)
 		_ = s.stopped.Close()
 		s.Localhost.forget(s)
 		s.terminals.close()
@@ -175,6 +195,9 @@ func (s *supervisor) receive() *call {
 		c := &call{supervisor: s, proc: -1}
 		switch _, err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); {
 		case err == nil:
+			if s.firstSession == 0 { // the first call comes before the command runs
+				s.firstSession, _ = unix.Getsid(int(c.thread))
+			}
 			return c
 		case !errors.Is(err, unix.ENOENT): // which means that a signal took the call back
 			return nil

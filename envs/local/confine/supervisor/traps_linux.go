@@ -40,13 +40,7 @@ func (config Config) bans() []seccomp.Rule {
 		seccomp.Answer(0, call.Is(unix.SYS_PRCTL), argument(0).Is(unix.PR_SET_DUMPABLE), argument(1).Is(0)),
 	}
 	// With a user namespace, these would give files other paths than they have for us.
-	for _, number := range []uint32{unix.SYS_CHROOT, unix.SYS_OPEN_TREE, unix.SYS_FSOPEN} {
-		rules = append(rules, seccomp.Ban(call.Is(number)))
-	}
-	rules = append(rules,
-		seccomp.Ban(call.Is(unix.SYS_UNSHARE), argument(0).HasAny(unix.CLONE_NEWNS)),
-		seccomp.Ban(call.Is(unix.SYS_CLONE), argument(0).HasAny(unix.CLONE_NEWNS)),
-		seccomp.Answer(unix.ENOSYS, call.Is(unix.SYS_CLONE3)))
+	rules = append(rules, seccomp.Ban(call.Is(unix.SYS_OPEN_TREE)), seccomp.Ban(call.Is(unix.SYS_FSOPEN)))
 	// Btrfs makes snapshots and removes subvolumes behind Landlock's back. Its requests to clone a file are safe.
 	const requestFamily, btrfs = 0xff00, 0x9400
 	rules = append(rules, seccomp.Answer(unix.EOPNOTSUPP, call.Is(unix.SYS_IOCTL),
@@ -56,6 +50,14 @@ func (config Config) bans() []seccomp.Rule {
 	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, setExtendedFlags, setVersion, setExt4Version, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY} {
 		rules = append(rules, seccomp.Answer(unix.EOPNOTSUPP, call.Is(unix.SYS_IOCTL), argument(1).Is(request)))
 	}
+	if config.Mounted {
+		return append(rules, mountedBans()...)
+	}
+	rules = append(rules, // these too would give files other paths
+		seccomp.Ban(call.Is(unix.SYS_CHROOT)),
+		seccomp.Ban(call.Is(unix.SYS_UNSHARE), argument(0).HasAny(unix.CLONE_NEWNS)),
+		seccomp.Ban(call.Is(unix.SYS_CLONE), argument(0).HasAny(unix.CLONE_NEWNS)),
+		seccomp.Answer(unix.ENOSYS, call.Is(unix.SYS_CLONE3)))
 	if config.Network != sandbox.Open { // TCP Fast Open connects without a call to connect
 		rules = append(rules,
 			seccomp.Ban(call.Is(unix.SYS_SENDTO), argument(3).HasAny(unix.MSG_FASTOPEN)),
@@ -74,14 +76,19 @@ func (config Config) bans() []seccomp.Rule {
 }
 
 func (config Config) traps() []trap {
-	traps := slices.Concat(fileTraps(), oldFileTraps(), attributeTraps(), oldAttributeTraps(), ipcTraps(), schedulingTraps(), []trap{
+	traps := slices.Concat(config.fileTraps(), config.oldFileTraps(), attributeTraps(), oldAttributeTraps(), []trap{
+		on(unix.SYS_RT_SIGACTION, (*call).restartAfterChildren, seccomp.Argument(0).Is(uint32(unix.SIGCHLD)), seccomp.Argument(1).IsNot(0)),
+	})
+	if config.Mounted {
+		return append(traps, config.mountedTraps()...)
+	}
+	traps = slices.Concat(traps, ipcTraps(), schedulingTraps(), []trap{
 		on(unix.SYS_IOCTL, (*call).openPeer, seccomp.Argument(1).Is(unix.TIOCGPTPEER)),
 		on(unix.SYS_SOCKET, (*call).socket),
 		on(unix.SYS_BIND, (*call).bind),
 		on(unix.SYS_LISTEN, (*call).listen),
 		on(unix.SYS_CONNECT, (*call).connect),
 		on(unix.SYS_SETSID, (*call).setsid),
-		on(unix.SYS_RT_SIGACTION, (*call).restartAfterChildren, seccomp.Argument(0).Is(uint32(unix.SIGCHLD)), seccomp.Argument(1).IsNot(0)),
 		on(unix.SYS_PRLIMIT64, onProcess(0), seccomp.Argument(0).IsNot(0)), // a low limit kills
 	})
 	if config.GuardReads {
@@ -128,8 +135,8 @@ func attributeTraps() []trap {
 	}
 }
 
-func fileTraps() []trap {
-	return append(openTraps(unix.SYS_OPENAT, 2, func(c *call) error { return c.open(c.pathAt(0), c.argument(2), c.mode(3)) }),
+func (config Config) fileTraps() []trap {
+	return append(config.openTraps(unix.SYS_OPENAT, 2, func(c *call) error { return c.open(c.pathAt(0), c.argument(2), c.mode(3)) }),
 		on(unix.SYS_TRUNCATE, (*call).truncate),
 		on(unix.SYS_MKDIRAT, func(c *call) error { return c.mkdir(c.pathAt(0), c.mode(2)) }),
 		on(unix.SYS_MKNODAT, func(c *call) error { return c.mknod(c.pathAt(0), c.mode(2)) }),
@@ -142,10 +149,11 @@ func fileTraps() []trap {
 }
 
 // openTraps spares the calls whose flags show that they need no supervision.
-func openTraps(number uint32, flagsArgument int, handle handler) []trap {
+func (config Config) openTraps(number uint32, flagsArgument int, handle handler) []trap {
 	flags := seccomp.Argument(flagsArgument)
-	return []trap{
-		on(number, handle, flags.HasAny(writingFlags|unix.O_CREAT), flags.Is(0).Masked(unix.O_PATH)),
-		on(number, handle, flags.Is(0).Masked(unix.O_PATH|unix.O_DIRECTORY)),
+	traps := []trap{on(number, handle, flags.HasAny(writingFlags|unix.O_CREAT), flags.Is(0).Masked(unix.O_PATH))}
+	if !config.Mounted {
+		traps = append(traps, on(number, handle, flags.Is(0).Masked(unix.O_PATH|unix.O_DIRECTORY)))
 	}
+	return traps
 }

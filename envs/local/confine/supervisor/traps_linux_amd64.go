@@ -17,8 +17,8 @@ func oldAttributeTraps() []trap {
 	}
 }
 
-func oldFileTraps() []trap {
-	return append(openTraps(unix.SYS_OPEN, 1, func(c *call) error { return c.open(c.path(0), c.argument(1), c.mode(2)) }),
+func (config Config) oldFileTraps() []trap {
+	return append(config.openTraps(unix.SYS_OPEN, 1, func(c *call) error { return c.open(c.path(0), c.argument(1), c.mode(2)) }),
 		on(unix.SYS_CREAT, func(c *call) error { return c.open(c.path(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, c.mode(1)) }),
 		on(unix.SYS_MKDIR, func(c *call) error { return c.mkdir(c.path(0), c.mode(1)) }),
 		on(unix.SYS_MKNOD, func(c *call) error { return c.mknod(c.path(0), c.mode(1)) }),

@@ -7,4 +7,4 @@ const sysRenameat = 38
 
 func oldAttributeTraps() []trap { return nil }
 
-func oldFileTraps() []trap { return nil }
+func (Config) oldFileTraps() []trap { return nil }

@@ -96,6 +96,8 @@ func TestRemovingAMachineKeepsTheRestOfBothFiles(t *testing.T) {
 	assert.Equal(t, "[[projects]]\npath = '~/app' # stays\nenvironments = [\n  {id = 'b'}\n]\n\n"+
 		"# about other\n[[projects]]\nenvironments = [\n  {id = 'local'}\n]\npath = '~/other'\n", l.file("projects.toml"))
 	assert.Contains(t, l.env(".", 1, "remove", "a"), `no entry for "a"`)
+	assert.Contains(t, l.env(".", 1, "remove", "b"), "is the only machine of")
+	assert.Contains(t, l.env("other", 1, "remove", "--project", "local"), "is the only machine of")
 }
 
 // twoMachines has machines that leave a file named after them when they are dialled.

@@ -53,6 +53,8 @@ func removeFromProject(cmd *cobra.Command, id string) error {
 			i := slices.Index(settings.IDsOf(p.Selections), id)
 			if i < 0 {
 				return nil, fmt.Errorf("%s does not use %q, but %q", dir, id, settings.IDsOf(p.Selections))
+			} else if err := discover.CheckSpare(*p, id); err != nil {
+				return nil, err
 			}
 			p.Selections = slices.Delete(p.Selections, i, i+1)
 			return projects, nil

@@ -66,7 +66,11 @@ func Remove(configDir, id string) error {
 		}
 		return without, nil
 	}
-	if _, err := LoadProjects(configDir); err != nil { // before either file is changed
+	projects, err := LoadProjects(configDir) // before either file is changed
+	for _, p := range projects {
+		err = errors.Join(err, CheckSpare(p, id))
+	}
+	if err != nil {
 		return err
 	}
 	if err := edit(configDir, cut); err != nil {
@@ -78,6 +82,14 @@ func Remove(configDir, id string) error {
 		}
 		return projects, nil
 	})
+}
+
+// CheckSpare fails if a project has no machine but that one, since its threads could then do nothing.
+func CheckSpare(p envs.Project, id string) error {
+	if len(p.Selections) == 1 && p.Selections[0].EnvironmentID == id {
+		return fmt.Errorf("%s is the only machine of %s; first give that another, by running there: agent-sidecar env use ID", id, p.Path)
+	}
+	return nil
 }
 
 // edit refuses to make a file that would hide the machines that are in use.

@@ -127,11 +127,12 @@ func (s shelf) trimOthers() {
 // swap goes by what is at path, so it can be repeated after a crash.
 func swap(path machine.Path, change machine.Swap, profile sandbox.Profile) error {
 	s, err := findShelf(change.Shelf)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if !plainWord.MatchString(change.From + change.To) {
+	case !plainWord.MatchString(change.From + change.To):
 		return Misuse("a swap needs fingerprints")
-	} else if profile.Confines() {
+	case profile.Confines():
 		return Misuse("only the user's own undo may swap, since a shelf is hidden from the sandbox")
 	}
 	switch now, err := fingerprint(path); {

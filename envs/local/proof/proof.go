@@ -51,6 +51,9 @@ func Try(ctx context.Context, start Starter, backend string) ([]machine.SandboxF
 		return nil, err
 	}
 	defer remove()
+	if program := machine.Path(r.program); machine.Path("/dev").Contains(program) { // a command sees only what it may write there
+		r.profile = r.profile.Granting(program)
+	}
 	var addresses []string
 	for _, at := range [][2]string{{"tcp", "127.0.0.1:0"}, {"unix", socket}} {
 		listener, err := net.Listen(at[0], at[1])

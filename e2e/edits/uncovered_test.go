@@ -1,6 +1,7 @@
 package edits
 
 import (
+	"maps"
 	"path/filepath"
 	"testing"
 
@@ -31,6 +32,25 @@ func TestUndoLeavesWhatWasConvertedFromAFileThatTheScriptNames(t *testing.T) {
 		assert.Contains(t, undo(w.Editor, "").Summary, "Removed as new: y.gz on "+w.id+". If one was your only copy of something, redo brings it back.")
 		w.redo()
 		assert.FileExists(t, w.Path(w.id+":y.gz"))
+	})
+}
+
+func TestWhatACommandIgnoresAndChangesIsUndone(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "", "notes/a": "mine\n"}, func(t *testing.T, w workspace) {
+		w.user("seq 200000 >big.txt")
+		before := w.tree()
+		w.Turn("go", w.exec("printf 'notes\\nbig.txt\\n' >>.gitignore; seq 200001 >big.txt; echo x >notes/a"), done)
+		assert.Empty(t, undo(w.Editor, "").Gaps)
+		assert.True(t, maps.Equal(before, w.tree()))
+	})
+}
+
+func TestChangesInAFolderThatLeavesAnIgnoredPlaceAreNamed(t *testing.T) {
+	inEachWorkspace(t, "", stage.Files{".gitignore": "/gen\n", "gen/a": "1\n"}, func(t *testing.T, w workspace) {
+		w.AcceptAll()
+		w.Turn("go", w.exec("mv gen src && sed -i s/1/2/ src/*"), done)
+		assert.Contains(t, undo(w.Editor, "").Summary, "it was not covered when the command began: src/a")
+		assert.Equal(t, "2\n", w.Read(w.id+":gen/a"))
 	})
 }
 

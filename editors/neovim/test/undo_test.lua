@@ -47,7 +47,7 @@ end)
 
 test('a command names its files, which are reviewed and undone', scenario, function(ed, harness)
   local script = [[rm notes.txt; chmod 755 run.sh; printf '\0\1' > blob; head -c 70000000 /dev/zero > huge]]
-  harness:play(rig.exec(script), { say = 'ok' })
+  harness:play(rig.exec(script .. '; mkdir empty'), { say = 'ok' })
   ed:command('Agent ask go')
   local chat = ed:turns(1)
   has(chat, '→ Add blob (binary)')
@@ -57,6 +57,7 @@ test('a command names its files, which are reviewed and undone', scenario, funct
   ed:sees('file 1 of 3')
   ed:sees('This file is not text')
   ed:sees('1 not covered')
+  has(ed:eval('getqflist()[-2].text'), 'local:empty: the folder was made')
   has(ed:eval('getqflist()[-1].text'), 'local:huge is not covered, because')
   ed:command('Agent undo')
   becomes(harness, 'notes.txt', 'mine\n')

@@ -62,7 +62,8 @@ func TestUndoNamesTheRepositoryThatItLeaves(t *testing.T) {
 }
 
 func TestAHiddenFileStaysOutOfTheStateFolder(t *testing.T) {
-	inEachWorkspace(t, "deny_read = [\"priv\"]\n", stage.Files{"priv/k": "private words\n", "f": "public words\n"}, func(t *testing.T, w workspace) {
+	inEachWorkspace(t, "deny_read = [\"priv\"]\n", stage.Files{"priv/k": "private words\n"}, func(_ *testing.T, w workspace) {
+		w.user("echo public words >only-here")
 		w.Turn("go", w.exec("touch g"), done)
 		w.user("cd " + filepath.Dir(w.Home) + "; grep -rq --include=store 'public words' .; ! grep -r --include=store 'private words' .")
 	})

@@ -295,7 +295,7 @@ func TestTheOldestCheckpointsOfAllThreadsGoFirst(t *testing.T) {
 	assert.Equal(t, 3*onDisk(1), stored(old.store, recent.store))
 	assert.Equal(t, "Nothing was reverted.\nNot covered, because "+errExpired.Error()+": f on local.", old.undo().Summary)
 	assert.FileExists(t, old.dir+"/f")
-	assert.Equal(t, "Reverted f on local.", recent.undo().Summary)
+	assert.Equal(t, "Reverted f on local.\nRemoved as new: f on local. If one was your only copy of something, redo brings it back.", recent.undo().Summary)
 }
 
 func TestADeltaRestoresEveryByte(t *testing.T) {

@@ -100,15 +100,6 @@ func (p *Pack) has(id ID) bool {
 	})
 }
 
-// hasWhole reports whether a blob that p has is of that size, and no delta, whose size would be costly to tell.
-func (p *Pack) hasWhole(id ID, size int64) bool {
-	return p.try(func() bool {
-		head := p.data[p.offset(id[:p.idSize]):]
-		packed, _ := binary.Uvarint(head) // the kind lies between the first four bits of the size and the rest
-		return head[0]>>4&7 == wholeBlob && int64(packed>>7<<4|packed&15) == size
-	})
-}
-
 // Read returns a blob, having checked it against its ID.
 func (p *Pack) Read(id ID) (data []byte, err error) {
 	if !p.try(func() bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/confine/entry"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
@@ -74,6 +75,24 @@ var attempts = map[string]func(args []string) error{
 	},
 	"probe": func([]string) error {
 		_, err := probeLandlock()
+		return err
+	},
+	// A thread can have only one listener, so this one leaves none for a supervisor.
+	"probe-unsupervised": func([]string) error {
+		filter, err := filterFile(seccompFilter(sandbox.Open, nil))
+		if err != nil {
+			return err
+		}
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return err
+		}
+		if _, err := entry.LoadFilter(int(filter.Fd())); err != nil {
+			return err
+		}
+		b, err := probeBubblewrap()
+		if err == nil {
+			fmt.Print(b.Caveat)
+		}
 		return err
 	},
 	"device": func([]string) error {
@@ -328,9 +347,10 @@ func BenchmarkFileCalls(b *testing.B) {
 			b.Run(variant+"/"+work, func(b *testing.B) {
 				dir := testrig.Dir(b, map[string]string{".git/config": "", ".env": "", "f": ""})
 				options := sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: machine.Path(dir), Backend: sandbox.Landlock}
-				if variant == "hidden exception" {
+				switch variant {
+				case "hidden exception":
 					options.DenyRead = []string{".env"}
-				} else if variant == sandbox.Bubblewrap {
+				case sandbox.Bubblewrap:
 					options.Backend = variant
 				}
 				cmd := exec.Command("/bin/bash", "-ec", fmt.Sprintf("for ((i = 0; i < %d; i++)); do %s; done", b.N, script))

@@ -102,6 +102,12 @@ func TestBubblewrapsCommandCannotShedItsSupervisor(t *testing.T) {
 	}
 }
 
+func TestBubblewrapWithoutASupervisorSaysSo(t *testing.T) {
+	output, err := newRig(t, nil).command("$SELF try probe-unsupervised").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	assert.Regexp(t, "^Confined commands have no supervisor.*user notification", string(output))
+}
+
 // Only root can mount, so the test starts itself again in namespaces of its own.
 func TestASecondMountOpensNothing(t *testing.T) {
 	if os.Getenv("MAY_MOUNT") == "" {

@@ -31,6 +31,9 @@ func (st *stepContext) briefing() []*model.Entry {
 	if skills := st.describeSkills(); !st.onlyLacksAnswers(skills) {
 		tell("skills", skills, "There are no skills any longer.")
 	}
+	if advice := st.describeServers(); advice != "" || len(st.starting) == 0 {
+		tell("mcp_instructions", advice, "No MCP server's instructions apply any longer.")
+	}
 	tell("mode", st.turn.describeMode(), "Plan mode is over. You may change things again.")
 	tell("final_answer", st.turn.describeAnswer(), "Your final answer may be free text again.")
 	tell("running_commands", st.describeTerminals(), "No session ID of an earlier turn is in use any longer.")

@@ -56,7 +56,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 		t.appendHistory(t.mirrorNews(ctx)...)
 		t.appendHistory(step.lateSkills(ctx)...)
 		t.admit(ctx, step)
-		reply, err := t.requestWithin(ctx, step)
+		reply, err := t.requestDespiteTools(ctx, step)
 		if err != nil {
 			return err
 		}

@@ -189,7 +189,7 @@ func TestASlowOrDeadServerNeverDelaysOrFailsATurn(t *testing.T) {
 	r := newRig(t, unconfined+
 		mcpTable("slow", "cat gate", "")+
 		mcpTable("dead", "echo 'missing API token' >&2; exit 3", "")+
-		mcpTable("chatty", "echo Listening on stdio", ""), nil)
+		mcpTable("chatty", "echo Listening on port 80; exit", ""), nil)
 	require.NoError(t, syscall.Mkfifo(r.path("local/gate"), 0o600))
 	id := r.prompt("go", scripted.Use("wait_for_mcp_server", args{"server": "slow"}), use("mcp__slow__where"), done())
 
@@ -198,7 +198,7 @@ func TestASlowOrDeadServerNeverDelaysOrFailsATurn(t *testing.T) {
 	assert.Contains(t, r.complete(id).LastResult(), "cwd=", "the catalogue is bound again at each step")
 
 	awaitEvent(r, func(w thread.Warning) bool { return strings.Contains(w.Message, "its stderr: missing API token") })
-	assert.Contains(t, r.awaitMCP("chatty", "failed").Error, `it printed "Listening on stdio" on stdout`)
+	assert.Contains(t, r.awaitMCP("chatty", "failed").Error, `it printed "Listening on port 80" on stdout`)
 }
 
 func TestTheModelLearnsWhyAServerDiedInItsCall(t *testing.T) {

@@ -25,16 +25,14 @@ func (s *Session) wantedServers() []mcp.Spec {
 	return specs
 }
 
-// bindMCP returns the tools that the turn's servers have now.
-func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
+// bindMCP notes what the turn's servers have now.
+func (st *stepContext) bindMCP(ctx context.Context) {
 	t := st.turn
 	var selections []thread.Selection
 	for _, s := range st.environments {
 		selections = append(selections, s.Selection)
 	}
 
-	var tools []*tool.Tool
-	var starting []*mcp.Server
 	for _, spec := range t.MCPConfigs() {
 		spec, err := t.LocateMCP(spec, selections)
 		if errors.Is(err, settings.ErrNoEnvironment) {
@@ -46,19 +44,17 @@ func (st *stepContext) bindMCP(ctx context.Context) []*tool.Tool {
 		}
 		status := server.Latest(ctx, t.session.host.patience.slack)
 		if !status.Ready && status.Err == nil {
-			starting = append(starting, server)
+			st.starting = append(st.starting, server)
 		}
 		policy := t.MCPPolicy(spec.EnvironmentID, selections)
+		bound := boundServer{name: spec.Name, instructions: status.Instructions}
 		for _, offered := range status.Tools {
 			if settings.MCPAllows(policy, spec.Name, offered.Name) && (offered.ReadOnly || !t.Planning()) {
-				tools = append(tools, tool.MCP(server, offered))
+				bound.tools = append(bound.tools, tool.MCP(server, offered))
 			}
 		}
+		st.servers = append(st.servers, bound)
 	}
-	if len(starting) > 0 {
-		tools = append(tools, tool.WaitForMCP(starting))
-	}
-	return tools
 }
 
 // AwaitMCPServers is MCPServers, once each server is ready or has failed.

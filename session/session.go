@@ -50,6 +50,7 @@ type Session struct {
 	// These belong to whichever turn is running. Each waits for the one before it.
 	history       *history.History
 	guidanceCache guidanceCache
+	refusedTools  map[refusedTool]bool
 	reopened      string       // what the model has yet to hear of its commands from before a resume
 	resumedJobs   []resumedJob // that have yet to be waited for
 
@@ -71,7 +72,7 @@ type Session struct {
 
 func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session {
 	id := log.Header().ThreadID
-	s := &Session{id: id, host: host, rollout: log, current: initial, guidanceCache: guidanceCache{}}
+	s := &Session{id: id, host: host, rollout: log, current: initial, guidanceCache: guidanceCache{}, refusedTools: map[refusedTool]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.events = feed.New(s.recordEvent)
 	s.secrets = secret.NewMasker(host.salt)

@@ -13,6 +13,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
+	"agent-sidecar/session/mcp"
 	"agent-sidecar/session/tool"
 )
 
@@ -26,7 +27,10 @@ type stepContext struct {
 	environments []*stepEnvironment // in the order selected
 	home         []guidance.Document
 	skills       []guidance.KnownSkill
-	tools        []*tool.Tool
+	servers      []boundServer
+	starting     []*mcp.Server
+	tools        []*tool.Tool            // as the request lists them
+	unlisted     map[string][]*tool.Tool // by server
 
 	caching sync.Mutex // guards the Session's guidanceCache while calls run
 }
@@ -54,7 +58,8 @@ func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step.refreshGuidance(ctx)
 	secretsLearned()
 	step.skills = t.skills.List()
-	step.tools = append(step.routeTools(), step.bindMCP(ctx)...)
+	step.bindMCP(ctx)
+	step.offerTools()
 	return step
 }
 

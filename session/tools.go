@@ -39,11 +39,11 @@ func (st *stepContext) routeTools() []*tool.Tool {
 
 // tool finds what a call names among the tools that this step offered.
 func (st *stepContext) tool(name string) *tool.Tool {
+	if t := tool.Find(st.callable(), name); t != nil {
+		return t
+	}
 	var offered []string
 	for _, t := range st.tools {
-		if t.Name == name {
-			return t
-		}
 		offered = append(offered, t.Name)
 	}
 	return &tool.Tool{Prepare: func(context.Context, *tool.Call) (tool.Plan, error) {

@@ -90,7 +90,7 @@ func TestLimitsOfMCP(t *testing.T) {
 		{name: "a message in a body", edge: 16 * miB, endless: true, accepted: parsed, refusal: "16 MiB", try: flood("application/json", `{"a":"`)},
 		{name: "a message in an event", edge: 16 * miB, endless: true, accepted: parsed, refusal: "16777216", try: flood("text/event-stream", `data: {"a":"`)},
 		{name: "a message on stdout", edge: 16 * miB, endless: true, accepted: parsed, refusal: "16 MiB", try: func(t *testing.T, n int) string {
-			script := fmt.Sprintf(`printf '{"a":"'; head -c %d /dev/zero | tr '\0' x; echo '"}'; cat >/dev/null`, n-len(`{"a":""}`))
+			script := fmt.Sprintf(`printf '{"jsonrpc":"1","a":"'; head -c %d /dev/zero | tr '\0' x; echo '"}'; cat >/dev/null`, n-len(`{"jsonrpc":"1","a":""}`))
 			_, status := awaitMCP(t, fmt.Sprintf("command = 'sh'\nargs = ['-c', %q]", script))
 			return status
 		}},

@@ -7,21 +7,39 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A Result is what a tool returned.
-type Result struct {
-	Text   string
-	Images [][]byte
-	Failed bool
+// A Tool is one of a Server's.
+type Tool struct {
+	Name        string
+	Description string
+	Parameters  jsontext.Value
+	ReadOnly    bool // by the server's own account
+
+	run func(context.Context, *sdk.ClientSession, jsontext.Value) (Result, error)
+}
+
+func toolOf(listed *sdk.Tool) Tool {
+	name := listed.Name
+	parameters, conditions := mendSchema(listed.InputSchema)
+	return Tool{
+		Name: name, Description: listed.Description + conditions, Parameters: parameters,
+		ReadOnly: listed.Annotations != nil && listed.Annotations.ReadOnlyHint,
+		run: func(ctx context.Context, session *sdk.ClientSession, arguments jsontext.Value) (Result, error) {
+			answer, err := session.CallTool(ctx, &sdk.CallToolParams{Name: name, Arguments: stdjson.RawMessage(arguments)})
+			if err != nil {
+				return Result{}, err
+			}
+			return resultOf(answer), nil
+		},
+	}
 }
 
 // Call calls a tool once. When ctx ends or time is up, the server is told to stop.
-func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, error) {
+func (s *Server) Call(ctx context.Context, tool Tool, arguments string) (Result, error) {
 	s.mu.Lock()
 	session, gone := s.session, s.status.Err
 	s.mu.Unlock()
@@ -33,11 +51,11 @@ func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, erro
 	defer cancel()
 
 	// A request cannot be taken back half written, so the SDK waits on a server that has stopped reading.
-	var answer *sdk.CallToolResult
+	var result Result
 	ended := make(chan error, 1)
 	go func() {
 		var err error
-		answer, err = session.CallTool(ctx, &sdk.CallToolParams{Name: tool, Arguments: stdjson.RawMessage(arguments)})
+		result, err = tool.run(ctx, session, jsontext.Value(arguments))
 		ended <- err
 	}()
 	select {
@@ -48,7 +66,7 @@ func (s *Server) Call(ctx context.Context, tool, arguments string) (Result, erro
 		if err != nil {
 			return Result{}, cmp.Or(context.Cause(ctx), err)
 		}
-		return resultOf(answer), nil
+		return result, nil
 	case <-ctx.Done():
 		return Result{}, context.Cause(ctx)
 	}
@@ -62,31 +80,4 @@ func (s *Server) diedInCall(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-func resultOf(answer *sdk.CallToolResult) Result {
-	result := Result{Failed: answer.IsError}
-	var parts []string
-	for _, content := range answer.Content {
-		switch c := content.(type) {
-		case *sdk.TextContent:
-			parts = append(parts, c.Text)
-		case *sdk.ImageContent:
-			result.Images = append(result.Images, c.Data)
-		case *sdk.ResourceLink:
-			parts = append(parts, fmt.Sprintf("[link to %s: %s]", c.Name, c.URI))
-		case *sdk.EmbeddedResource:
-			if r := c.Resource; r != nil {
-				parts = append(parts, fmt.Sprintf("[%s]\n%s", r.URI, cmp.Or(r.Text, "(not text)")))
-			}
-		default:
-			parts = append(parts, "[content that cannot be shown, such as audio]")
-		}
-	}
-	if len(parts) == 0 && answer.StructuredContent != nil {
-		structured, _ := json.Marshal(answer.StructuredContent, json.Deterministic(true)) // it came from JSON
-		parts = append(parts, string(structured))
-	}
-	result.Text = strings.Join(parts, "\n")
-	return result
 }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agent-sidecar/internal/machine"
@@ -47,14 +45,8 @@ type Status struct {
 	Ready bool
 	Err   error
 	Tools []Tool // by name
-}
-
-// A Tool is one of a Server's.
-type Tool struct {
-	Name        string
-	Description string
-	Parameters  jsontext.Value
-	ReadOnly    bool // by the server's own account
+	// Instructions are the server's advice to a model.
+	Instructions string
 }
 
 // A link is a way to a server.
@@ -216,43 +208,31 @@ func (s *Server) list(ctx context.Context, session *sdk.ClientSession) error {
 	defer cancel()
 	began := time.Now()
 	var tools []Tool
-	if capabilities := session.InitializeResult().Capabilities; capabilities != nil && capabilities.Tools != nil {
-		seen := 0
+	hello := session.InitializeResult()
+	offers := cmp.Or(hello.Capabilities, &sdk.ServerCapabilities{})
+	if offers.Tools != nil {
 		for listed, err := range session.Tools(ctx, nil) {
 			if err != nil {
 				return err
 			}
-			if seen++; seen > maxTools {
+			if tools = append(tools, toolOf(listed)); len(tools) > maxTools {
 				return fmt.Errorf("it has more than the limit of %d tools", maxTools)
-			}
-			if !slices.Contains(s.DisabledTools, listed.Name) && (s.EnabledTools == nil || slices.Contains(s.EnabledTools, listed.Name)) {
-				tools = append(tools, toolOf(listed))
 			}
 		}
 	}
+	if offers.Resources != nil {
+		tools = append(tools, resourceTools()...) // last, so that its own win over them
+	}
+	tools = slices.DeleteFunc(tools, func(t Tool) bool {
+		return slices.Contains(s.DisabledTools, t.Name) || s.EnabledTools != nil && !slices.Contains(s.EnabledTools, t.Name)
+	})
 	slices.SortStableFunc(tools, func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
 	tools = slices.CompactFunc(tools, func(a, b Tool) bool { return a.Name == b.Name })
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.session, s.status, s.listing = session, Status{Ready: true, Tools: tools}, time.Since(began)
+	s.session, s.status, s.listing = session, Status{Ready: true, Tools: tools, Instructions: hello.Instructions}, time.Since(began)
 	return nil
-}
-
-func toolOf(listed *sdk.Tool) Tool {
-	// Providers insist on an object with properties, and their caches on a stable order.
-	schema, _ := listed.InputSchema.(map[string]any)
-	if schema == nil {
-		schema = map[string]any{}
-	}
-	if schema["type"] = "object"; schema["properties"] == nil {
-		schema["properties"] = map[string]any{}
-	}
-	parameters, _ := json.Marshal(schema, json.Deterministic(true)) // it came from JSON
-	return Tool{
-		Name: listed.Name, Description: listed.Description, Parameters: parameters,
-		ReadOnly: listed.Annotations != nil && listed.Annotations.ReadOnlyHint,
-	}
 }
 
 func seconds(configured float64, unset time.Duration) time.Duration {

@@ -2,7 +2,9 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +60,7 @@ func dialStdio(ctx context.Context, env envs.Environment, command machine.Comman
 
 func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.Logger) error {
 	var plain termtext.Stream
-	lineSize := 0
+	var line []byte
 	for {
 		event, err := l.process.Next(ctx)
 		switch {
@@ -73,19 +75,35 @@ func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.L
 			l.stderr.Add(event.Data)
 			log.Info("stderr", "text", strings.TrimSpace(plain.Text(event.Data)))
 		default:
-			for line := range bytes.Lines(event.Data) {
-				if text := bytes.TrimSpace(line); lineSize == 0 && l.stray == "" && len(text) > 0 && text[0] != '{' && text[0] != '[' {
-					l.stray = fmt.Sprintf("%.200q", text)
-				}
-				if lineSize += len(bytes.TrimRight(line, "\r\n")); lineSize > maxMessage {
+			for part := range bytes.Lines(event.Data) {
+				if line = append(line, part...); len(bytes.TrimRight(line, "\r\n")) > maxMessage {
 					stdout.CloseWithError(errTooLarge)
-				}
-				if line[len(line)-1] == '\n' {
-					lineSize = 0
+					line = nil
+				} else if part[len(part)-1] == '\n' {
+					l.passOn(line, stdout, log)
+					line = nil
 				}
 			}
-			_, _ = stdout.Write(event.Data) // after an error, reading on lets it exit
 		}
+	}
+}
+
+// passOn skips what is not a message. Servers print banners and logs on stdout, also as JSON or with no line end.
+func (l *stdioLink) passOn(line []byte, stdout io.Writer, log *slog.Logger) {
+	noise := line
+	if start := bytes.IndexByte(line, '{'); start >= 0 {
+		var message struct {
+			Version string `json:"jsonrpc"`
+		}
+		if stdjson.Unmarshal(line[start:], &message) == nil && message.Version != "" {
+			_, _ = stdout.Write(line[start:]) // after an error, reading on lets it exit
+			noise = line[:start]
+		}
+	}
+	if noise = bytes.TrimSpace(noise); len(noise) > 0 {
+		text := fmt.Sprintf("%.200q", noise)
+		l.stray = cmp.Or(l.stray, text)
+		log.Info("stdout", "text", text)
 	}
 }
 
@@ -103,7 +121,7 @@ func (l *stdioLink) close() string {
 
 	var evidence []string
 	if l.stray != "" {
-		evidence = append(evidence, "it printed "+l.stray+" on stdout, which must carry messages only")
+		evidence = append(evidence, "it printed "+l.stray+" on stdout, which is not a message")
 	}
 	if l.exit != nil && l.exit.Signal == "" {
 		evidence = append(evidence, fmt.Sprintf("it exited with code %d", l.exit.Code))

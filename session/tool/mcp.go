@@ -37,7 +37,7 @@ func MCP(server *mcp.Server, offered mcp.Tool) *Tool {
 				ReadOnly: offered.ReadOnly, ApprovalMode: server.ApprovalMode,
 			}
 			return Plan{Action: action, Run: func(ctx context.Context, _ Grant) (Result, error) {
-				answer, err := server.Call(ctx, offered.Name, call.Arguments)
+				answer, err := server.Call(ctx, offered, call.Arguments)
 				if err != nil {
 					return Result{}, fmt.Errorf("the MCP server %s: %w", server.Name, err)
 				}

@@ -186,4 +186,9 @@ func TestContainerWithAReadOnlyRootTakesAMirror(t *testing.T) {
 	ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: thread.LocalID}, mirror}})
 	ed.Turn("work", editortest.Exec("far", "echo $(cat file.txt) on $HARNESS_MACHINE"), scripted.Say("done"))
 	assert.Contains(t, ed.LastRequest().LastResult(), "near on far")
+
+	e.sh("podman exec web mkdir /tmp/agent-sidecar-65534/mirrors/other")
+	ed.Turn("stray", editortest.Exec("far", "for f in made /tmp/made ../other/made ../../made; do touch $f 2>/dev/null && echo wrote $f; done; true"), scripted.Say("done"))
+	assert.Contains(t, ed.LastRequest().LastResult(), "wrote made\nwrote /tmp/made\n")
+	assert.NotContains(t, ed.LastRequest().LastResult(), "wrote ..")
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -93,6 +94,9 @@ func (p Profile) Resolve() Profile {
 			r.ReadOnly = appendNew(r.ReadOnly, dirs...)
 		}
 	}
+	if dir := standInHome(); dir != "" && !slices.Contains(r.Writable, "/") && !slices.Contains(r.Writable, dir) {
+		r.ReadOnly = appendNew(r.ReadOnly, dir)
+	}
 	for _, glob := range p.DenyRead {
 		fixed, pattern := SplitGlob(glob)
 		r.DenyRead = appendNew(r.DenyRead, joinGlob(FollowLinks(fixed), pattern))
@@ -109,6 +113,16 @@ func (p Profile) Resolve() Profile {
 	r.reserved, r.survey = reservedPaths(), &lazySurvey{}
 	r.addAliases(readMounts())
 	return r
+}
+
+// standInHome returns the folder that the bootstrap has made for a container's user who has no home to write in.
+// It lies in a temporary folder, but holds what a home folder would: the mirrors and caches of all projects.
+func standInHome() machine.Path {
+	dir, err := machine.ParsePath(os.Getenv("XDG_CACHE_HOME"))
+	if err != nil || dir.Base() != "agent-sidecar-"+strconv.Itoa(os.Getuid()) {
+		return ""
+	}
+	return FollowLinks(dir)
 }
 
 func (p Profile) isReserved(name machine.Path) bool { return deepestFolded(p.reserved, name) != "" }

@@ -87,6 +87,7 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.TurnSteer, s.steerTurn)
 	rpc.Handle(r, wire.TurnInterrupt, s.interruptTurn)
 	rpc.Handle(r, wire.TurnContinue, s.continueTurn)
+	rpc.Handle(r, wire.TurnRetry, s.retryTurn)
 	rpc.Handle(r, wire.TurnContext, s.turnContext)
 	rpc.Handle(r, wire.PlanExecute, s.executePlan)
 

@@ -22,7 +22,7 @@ func (s *server) begin(ctx context.Context, threadID string, start func(*session
 }
 
 func (s *server) startTurn(ctx context.Context, p wire.TurnStartParams) (wire.TurnResult, error) {
-	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata, Last: p.Last})
+	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata, Last: p.Last, Budget: p.Budget})
 }
 
 func (s *server) steerTurn(ctx context.Context, p wire.TurnSteerParams) (wire.TurnResult, error) {
@@ -31,6 +31,10 @@ func (s *server) steerTurn(ctx context.Context, p wire.TurnSteerParams) (wire.Tu
 
 func (s *server) continueTurn(ctx context.Context, p wire.ThreadUpdateParams) (wire.TurnResult, error) {
 	return s.begin(ctx, p.ThreadID, (*session.Session).Continue, session.Prompt{Settings: p.Settings})
+}
+
+func (s *server) retryTurn(ctx context.Context, p wire.TurnRetryParams) (wire.TurnResult, error) {
+	return s.begin(ctx, p.ThreadID, (*session.Session).Retry, session.Prompt{Settings: p.Settings, Last: p.Last, Budget: p.Budget})
 }
 
 func (s *server) executePlan(ctx context.Context, p wire.ThreadParams) (wire.TurnResult, error) {

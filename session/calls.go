@@ -13,29 +13,42 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/gate"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/terminal"
 	"agent-sidecar/session/tool"
 )
 
 // shownResult is how much of a result its item keeps.
 const shownResult = 8 << 10
 
-// runCalls returns exactly one result for each call, in order, whatever happens.
-func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*model.Entry {
+// A callOutcome is a call's result, and whether the call missed its aim.
+type callOutcome struct {
+	result *model.Entry
+	failed bool // unlike the result's Failed, also for a command's exit code
+}
+
+// runCalls returns exactly one outcome for each call, in order, whatever happens.
+func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []callOutcome {
 	began := time.Now()
 	defer func() { st.turn.recorder.ranTools(time.Since(began)) }()
 
-	results := make([]*model.Entry, len(calls))
+	outcomes := make([]callOutcome, len(calls))
 	var running sync.WaitGroup
+	underWay := make(chan struct{}, terminal.MaxLive) // the rest of a long reply waits here
 	for i, entry := range calls {
 		t, call := st.tool(entry.Name), st.newCall(entry)
+		if call.Batched = len(calls) > 1; !call.Freeform {
+			call.Arguments = t.MendArguments(call.Arguments)
+		}
+		underWay <- struct{}{}
 		run := func() {
+			defer func() { <-underWay }()
 			result, err := st.runCall(ctx, t, call)
-			results[i] = &model.Entry{
+			outcomes[i] = callOutcome{failed: err != nil || result.Unsuccessful, result: &model.Entry{
 				Kind: model.Result, CallID: entry.CallID, Name: entry.Name, Freeform: entry.Freeform,
 				Text: strings.ToValidUTF8(result.Text, "\uFFFD"), Images: result.Images, Failed: err != nil,
-			}
+			}}
 		}
-		if len(calls) == 1 || t.Alone != nil && t.Alone(call) {
+		if !call.Batched || t.Alone != nil && t.Alone(call) {
 			running.Wait()
 			run()
 			continue
@@ -48,7 +61,7 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []*mo
 		}
 	}
 	running.Wait()
-	return results
+	return outcomes
 }
 
 func (st *stepContext) newCall(entry *model.Entry) *tool.Call {

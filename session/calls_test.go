@@ -34,7 +34,7 @@ func TestEveryCallGetsExactlyOneResult(t *testing.T) {
 		{scripted.Call{Name: "teleport", Arguments: "{}"}, `the tool "teleport" is not available`},
 		{scripted.Call{Name: "exec_command", Arguments: `{"cmd": "touch ran`}, "one complete JSON object"},
 		{scripted.Call{Name: "exec_command", Arguments: `{}`}, `"cmd" is required`},
-		{scripted.Call{Name: "exec_command", Arguments: `{"cmd": ["touch", "ran"]}`}, `"/cmd"`},
+		{scripted.Call{Name: "exec_command", Arguments: `{"cmd": ["touch", "ran"]}`}, `"cmd" must be a string`},
 		{scripted.NewCall("exec_command", args{"cmd": "touch ran", "sandbox_permissions": "all"}), "must be use_default or"},
 		{scripted.NewCall("exec_command", args{"cmd": "true", "workdir": "missing"}), "could not start the command on local"},
 		{scripted.NewCall("write_stdin", args{"session_id": 99}), "no command is running with session id 99"},

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -48,40 +47,59 @@ func (t *turnContext) begin() {
 
 // converse takes steps until the model has answered all that the user has said.
 func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
+	var repeated repeats
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
+		if err := t.budget.check(t.recorder.outcome()); err != nil {
+			return err
+		}
 		t.session.events.AwaitRoom(ctx)
 		t.appendHistory(step.commandNews(ctx)...)
 		t.appendHistory(step.briefing()...)
 		t.appendHistory(step.fileNews(ctx)...)
 		t.appendHistory(t.mirrorNews(ctx)...)
 		t.appendHistory(step.lateSkills(ctx)...)
+		if isClosed(t.inbox.waiting()) {
+			repeated = repeats{} // the user may have asked for another try
+		}
 		t.admit(ctx, step)
 		reply, err := t.requestDespiteTools(ctx, step)
 		if err != nil {
 			return err
 		}
 		t.appendHistory(reply.Entries...)
+		t.budget.estimate(reply, t.session.history.Entries)
 
-		calls := slices.DeleteFunc(slices.Clone(reply.Entries), func(e *model.Entry) bool { return e.Kind != model.Call })
-		if len(calls) > 0 {
-			t.appendHistory(step.runCalls(ctx, calls)...)
-			continue
-		}
-		if reply.Truncated {
-			return errors.New("the model ran out of output tokens before it finished its answer")
-		}
-		if err := t.checkAnswer(reply.Entries); err != nil {
-			if corrections++; corrections > maxCorrections {
+		calls := slices.DeleteFunc(slices.Clone(reply.Entries), func(e *model.Entry) bool { return !isCall(e) })
+		switch {
+		case len(calls) > 0:
+			corrections = 0
+			if err := t.answerCalls(ctx, step, calls, &repeated); err != nil {
 				return err
 			}
-			t.appendHistory(correction(err))
-			continue
-		}
-		if t.release() {
+		case reply.Truncated:
+			return errTruncated
+		case reply.Flaw != nil:
+			if corrections++; corrections > maxCorrections {
+				return giveUp(reply.Flaw)
+			}
+			t.appendHistory(correction(reply.Flaw))
+		case t.release():
 			return nil
 		}
 	}
 	return ctx.Err()
+}
+
+// answerCalls runs the calls of a reply and stores their results. Its error ends the turn.
+func (t *turnContext) answerCalls(ctx context.Context, step *stepContext, calls []*model.Entry, repeated *repeats) error {
+	outcomes := step.runCalls(ctx, calls)
+	stuck := repeated.note(calls, outcomes)
+	results := make([]*model.Entry, len(outcomes))
+	for i, outcome := range outcomes {
+		results[i] = outcome.result
+	}
+	t.appendHistory(results...)
+	return stuck
 }
 
 // release ends the turn's hold on the Session, unless a message is waiting for it.

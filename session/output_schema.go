@@ -2,16 +2,11 @@ package session
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
-	"agent-sidecar/session/history"
-	"agent-sidecar/session/model"
+	"agent-sidecar/session/tool"
 )
-
-// maxCorrections is how often the model may try again at an answer that fits.
-const maxCorrections = 2
 
 func (t *turnContext) describeAnswer() string {
 	if t.AnswerSchema == nil {
@@ -22,26 +17,13 @@ func (t *turnContext) describeAnswer() string {
 }
 
 // checkAnswer holds a final answer to the output schema, also where the provider claims to.
-func (t *turnContext) checkAnswer(reply []*model.Entry) error {
-	if t.AnswerSchema == nil {
-		return nil
-	}
-	var answer strings.Builder
-	for _, entry := range reply {
-		if entry.Kind == model.Assistant {
-			answer.WriteString(entry.Text)
-		}
-	}
+func (t *turnContext) checkAnswer(answer string) error {
 	var value any
-	if err := json.Unmarshal([]byte(answer.String()), &value); err != nil {
-		return fmt.Errorf("the final answer is not JSON: %w", err)
+	if err := json.Unmarshal([]byte(answer), &value); err != nil {
+		return fmt.Errorf("the final answer is not JSON: %w", tool.PlainError(err))
 	}
 	if err := t.AnswerSchema.Validate(value); err != nil {
-		return fmt.Errorf("the final answer does not fit the output schema: %w", err)
+		return fmt.Errorf("the final answer does not fit the output schema: %w", tool.PlainError(err))
 	}
 	return nil
-}
-
-func correction(fault error) *model.Entry {
-	return &model.Entry{Kind: model.Context, Text: history.Element("final_answer", fault.Error()+"\nAnswer again, with the JSON alone.")}
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 	"time"
 
@@ -77,7 +78,19 @@ func (r *recorder) outcome() thread.Outcome {
 		Steps: r.steps, Retries: r.retries,
 	}}
 	if r.err != nil {
-		outcome.Error = r.err.Error()
+		outcome.Error, outcome.Cause = r.err.Error(), causeOf(r.err)
 	}
 	return outcome
+}
+
+func causeOf(err error) thread.Cause {
+	switch {
+	case errors.Is(err, errTruncated):
+		return thread.OutputLimit
+	case errors.Is(err, errBudgetSpent):
+		return thread.BudgetSpent
+	case errors.Is(err, errStuck):
+		return thread.Stuck
+	}
+	return ""
 }

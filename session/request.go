@@ -35,6 +35,7 @@ func (t *turnContext) request(ctx context.Context, step *stepContext) (model.Res
 		view.abandon(ctx)
 		return reply, err
 	}
+	t.interpret(&reply, &request)
 	view.complete(reply)
 
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
@@ -92,7 +93,20 @@ func (v *replyView) complete(reply model.Response) {
 			v.observe(model.Event{Kind: entry.Kind, Delta: entry.Text})
 		}
 	}
+	v.restate(answerIn(reply.Entries))
 	v.finish(thread.Completed)
+}
+
+// restate replaces the text that was streamed, if some of it turned out to be a call, reasoning or a fence.
+func (v *replyView) restate(answer string) {
+	messages := slices.DeleteFunc(slices.Clone(v.parts), func(p replyPart) bool { return p.kind != model.Assistant })
+	if len(messages) == 1 && strings.TrimSpace(messages[0].Text()) != strings.TrimSpace(answer) {
+		messages[0].Finish(func(it *thread.Item) {
+			if it.Text = answer; answer == "" {
+				it.Status = thread.Discarded
+			}
+		})
+	}
 }
 
 // abandon keeps in the history what the user saw of a reply that they interrupted.

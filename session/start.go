@@ -19,7 +19,8 @@ type Prompt struct {
 	// ItemID, if set, becomes the id of the message's item.
 	ItemID string
 	// Last says that the client will close the thread after this turn, which ends its commands.
-	Last bool
+	Last   bool
+	Budget thread.Budget
 }
 
 // A request is a Prompt and what to do about a turn that is already running.
@@ -84,6 +85,9 @@ func (s *Session) commit(id string, req request) (string, error) {
 		if err := validateInput(req.Input); err != nil {
 			return "", err
 		}
+	}
+	if req.Budget.Steps < 0 || req.Budget.Tokens < 0 {
+		return "", thread.Errorf(thread.BadRequest, "a budget cannot be negative")
 	}
 	// Only its holder starts a turn, so none can start between the two uses of mu.
 	s.changing.Lock()

@@ -40,6 +40,7 @@ type turnContext struct {
 
 	// Only the turn's loop, and calls that run alone, use these.
 	diagnosis diagnosis
+	budget    budget
 	// calledFor holds each $name of the user's that no skill has answered yet.
 	calledFor map[string]bool
 	// primaryDeadline ends the wait for the primary machine's instructions.
@@ -54,7 +55,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 	t := &turnContext{
 		Turn:    gate.Turn{Ref: thread.TurnRef{ThreadID: s.id, TurnID: id}, Version: v, Environments: v.Snapshot(s.withBuffers)},
 		traceID: thread.NewID() + thread.NewID(), metadata: maps.Clone(prompt.Metadata), last: prompt.Last,
-		client: client, modelInfo: info, startedAt: time.Now(),
+		budget: budget{Budget: prompt.Budget}, modelInfo: info, startedAt: time.Now(),
 		inbox: newInbox(), calledFor: map[string]bool{}, session: s, done: make(chan struct{}),
 	}
 	for _, root := range v.Settings.ExtraRoots {
@@ -62,6 +63,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 			s.host.AddWorkspace(root.URI)
 		}
 	}
+	t.client = watchedClient{client, t.reportWait}
 	s.mirrored(v, t.Environments, t)
 	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began, t.Asking = t.startedAt, t.recorder.asking

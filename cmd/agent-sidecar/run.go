@@ -23,7 +23,8 @@ const (
 )
 
 type runFlags struct {
-	json            bool
+	json, retry     bool
+	budget          thread.Budget
 	approve, resume string
 	environments    []string
 	addDirs         []string
@@ -57,7 +58,10 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume}
+			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume, Retry: f.retry}
+			if f.retry {
+				run.Resume = cmp.Or(f.resume, "last")
+			}
 			if run.Sidecar, err = sidecarHere(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -84,6 +88,9 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this environment, as `ID[:PATH]`; repeat it for more, the primary first")
 	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
 	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
+	flags.BoolVar(&f.retry, "retry", false, "take up the failed turn of this folder's latest thread, or of the one to --resume")
+	flags.IntVar(&f.budget.Steps, "max-steps", 0, "fail rather than make more than `N` model requests")
+	flags.IntVar(&f.budget.Tokens, "max-tokens", 0, "fail rather than make another request after `N` tokens, in and out")
 	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
 	flags.StringVar(&f.outputSchema, "output-schema", "", "make the answer JSON that fits the JSON Schema in this `FILE`")
 	flags.StringVarP(&f.model, "model", "m", "", "use the model with this `NAME`")

@@ -37,8 +37,17 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 	} else if slices.Contains(f.addDirs, "") {
 		return turn, errors.New("--add-dir cannot be empty")
 	}
-	turn.Last = true
+	if cmd.Flags().Changed("max-steps") && f.budget.Steps < 1 || cmd.Flags().Changed("max-tokens") && f.budget.Tokens < 1 {
+		return turn, errors.New("--max-steps and --max-tokens must be at least 1")
+	}
+	turn.Last, turn.Budget = true, f.budget
 	if turn.Settings, err = f.settings(); err != nil {
+		return turn, err
+	}
+	if f.retry {
+		if len(args)+len(f.images) > 0 {
+			err = errors.New("--retry takes no prompt or image; to say more, use --resume alone")
+		}
 		return turn, err
 	}
 	if turn.Input, err = readPrompt(args, os.Stdin); err != nil {
@@ -110,7 +119,9 @@ func (f runFlags) settings() (thread.Update, error) {
 		}
 	}
 	if f.outputSchema == "" {
-		update.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
+		if !f.retry {
+			update.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
+		}
 		return update, nil
 	}
 	var err error

@@ -183,11 +183,20 @@ func (e *Editor) Pid() int { return e.process.Pid }
 // interrupts the turn and goes on waiting. An error means that the turn did
 // not start, or that the sidecar has gone.
 func (e *Editor) RunTurn(ctx context.Context, params wire.TurnStartParams) (thread.Outcome, error) {
+	return runTurn(ctx, e, wire.TurnStart, params.ThreadID, params)
+}
+
+// RetryTurn is RunTurn for a turn that takes up a failed one.
+func (e *Editor) RetryTurn(ctx context.Context, params wire.TurnRetryParams) (thread.Outcome, error) {
+	return runTurn(ctx, e, wire.TurnRetry, params.ThreadID, params)
+}
+
+func runTurn[P any](ctx context.Context, e *Editor, method wire.Request[P, wire.TurnResult], threadID string, params P) (thread.Outcome, error) {
 	if err := ctx.Err(); err != nil {
 		return thread.Outcome{}, err
 	}
 	lasting := context.WithoutCancel(ctx)
-	turn, err := rpc.Call(lasting, e.conn, wire.TurnStart, params)
+	turn, err := rpc.Call(lasting, e.conn, method, params)
 	if err != nil {
 		return thread.Outcome{}, e.explain(err)
 	}
@@ -201,7 +210,7 @@ func (e *Editor) RunTurn(ctx context.Context, params wire.TurnStartParams) (thre
 		case <-cancelled:
 			cancelled = nil
 			watchdog.Reset(exitGrace)
-			_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: params.ThreadID})
+			_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: threadID})
 		case <-e.conn.Done():
 			if len(ended) == 0 {
 				return thread.Outcome{}, e.explain(rpc.ErrClosed)

@@ -72,6 +72,10 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 		c.finish(e)
 	case thread.Retrying:
 		c.note(yellow, fmt.Sprintf("retrying in %s (%d of %d): %s", duration(e.WaitMs), e.Attempt, e.MaxAttempts, e.Cause))
+	case thread.Waiting:
+		if e.WaitedMs > 0 {
+			c.note(dim, "waiting for the model, "+duration(e.WaitedMs)+" so far")
+		}
 	case thread.PortListening:
 		c.note(dim, fmt.Sprintf("[%s] a command listens on port %d. To open it: agent-sidecar forward %[1]s:%[2]d", e.EnvironmentID, e.Port))
 	case thread.Warning:
@@ -236,7 +240,7 @@ func (c *Console) complete(item thread.Item) {
 	s.item = item
 	if item.Status == thread.Discarded {
 		if s.streamed {
-			c.note(dim, "(that reply was cut off, and does not count)")
+			c.note(dim, "(that reply is taken back)")
 		}
 		return
 	}

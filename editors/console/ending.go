@@ -24,6 +24,9 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 			c.note(yellow, "This forward ends with the run: "+f.Describe())
 		}
 	}
+	if turn.Status == thread.Failed && c.closing {
+		c.screen.lines(plain, "To retry: ", "agent-sidecar run --retry --resume "+turn.ThreadID)
+	}
 	if c.planReady {
 		c.screen.lines(plain, "To carry it out: ", "agent-sidecar run --resume "+turn.ThreadID+` --mode default "Carry out the plan."`)
 	}

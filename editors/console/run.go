@@ -28,6 +28,8 @@ type Run struct {
 	Approve string
 	// Resume is as for [OpenThread].
 	Resume string
+	// Retry takes up that thread's failed turn, in place of sending a message.
+	Retry bool
 
 	declined atomic.Bool
 	view     *Console
@@ -131,6 +133,9 @@ func (r *Run) runTurn(ctx context.Context, options client.Options, turn wire.Tur
 	}
 	if !r.JSON {
 		defer r.sayWhatEnds(ctx, editor.Conn(), turn.ThreadID)
+	}
+	if r.Retry {
+		return editor.RetryTurn(ctx, wire.TurnRetryParams{ThreadID: turn.ThreadID, Settings: turn.Settings, Last: turn.Last, Budget: turn.Budget})
 	}
 	return editor.RunTurn(ctx, turn)
 }

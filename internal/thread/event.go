@@ -58,6 +58,12 @@ type Retrying struct {
 	Cause       string `json:"cause"`
 }
 
+// Waiting says how long the model has shown nothing, again as that grows, and 0 once it is over.
+type Waiting struct {
+	TurnRef
+	WaitedMs int64 `json:"waitedMs"`
+}
+
 // ApprovalResolved says that an Approval was answered or withdrawn.
 type ApprovalResolved struct {
 	ThreadID   string `json:"threadId"`
@@ -111,6 +117,7 @@ func (ItemUpdated) isEvent()        {}
 func (ItemDelta) isEvent()          {}
 func (ItemCompleted) isEvent()      {}
 func (Retrying) isEvent()           {}
+func (Waiting) isEvent()            {}
 func (ApprovalResolved) isEvent()   {}
 func (StateChanged) isEvent()       {}
 func (Warning) isEvent()            {}

@@ -30,6 +30,7 @@ type State struct {
 type Outcome struct {
 	Status Status `json:"status"`
 	Error  string `json:"error,omitzero"`
+	Cause  Cause  `json:"cause,omitzero"`
 	Timing Timing `json:"timing"`
 	Usage  Usage  `json:"usage"`
 }

@@ -31,6 +31,7 @@ const (
 	TurnSteer     Request[TurnSteerParams, TurnResult]    = "agent/turn/steer"
 	TurnInterrupt Request[ThreadParams, Empty]            = "agent/turn/interrupt"
 	TurnContinue  Request[ThreadUpdateParams, TurnResult] = "agent/turn/continue"
+	TurnRetry     Request[TurnRetryParams, TurnResult]    = "agent/turn/retry"
 	TurnContext   Request[TurnParams, thread.TurnReport]  = "agent/turn/context"
 	TurnUndo      Request[TurnUndoParams, thread.Undo]    = "agent/turn/undo"
 	TurnRedo      Request[ThreadParams, thread.Undo]      = "agent/turn/redo"
@@ -78,6 +79,7 @@ func Notifications() map[string]thread.Event {
 		"agent/thread/changed":      thread.StateChanged{},
 		"agent/turn/started":        thread.TurnStarted{},
 		"agent/turn/retrying":       thread.Retrying{},
+		"agent/turn/waiting":        thread.Waiting{},
 		"agent/turn/completed":      thread.TurnCompleted{},
 		"agent/item/started":        thread.ItemStarted{},
 		"agent/item/updated":        thread.ItemUpdated{},

@@ -101,7 +101,16 @@ type TurnStartParams struct {
 	Settings thread.Update     `json:"settings,omitzero"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Last says that the client will close the thread after this turn, which ends its commands.
-	Last bool `json:"last,omitzero"`
+	Last   bool          `json:"last,omitzero"`
+	Budget thread.Budget `json:"budget,omitzero"`
+}
+
+// TurnRetryParams are those of a turn that takes up a failed one, and so has no message.
+type TurnRetryParams struct {
+	ThreadID string        `json:"threadId"`
+	Settings thread.Update `json:"settings,omitzero"`
+	Last     bool          `json:"last,omitzero"`
+	Budget   thread.Budget `json:"budget,omitzero"`
 }
 
 // TurnSteerParams is a message for the running turn or, if there is none, a new one.

@@ -23,6 +23,7 @@ type runner func(v *view, ctx context.Context, argument string) (sdk.PromptRespo
 
 var commands = []command{
 	{"execute", "Leave plan mode and carry out the plan", "", asTurn((*session.Session).ExecutePlan)},
+	{"retry", "Take up the last turn where it failed", "", asTurn((*session.Session).Retry)},
 	{"compact", "Summarise the conversation, to make room", "", asTurn((*session.Session).Compact)},
 	{"diff", "Show what the latest turn changed", "all, for the whole thread", withoutTurn((*view).diff)},
 	{"undo", "Take back what the latest turn changed", "overwrite, after a conflict", withoutTurn((*view).undo)},

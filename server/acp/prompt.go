@@ -61,7 +61,18 @@ func (v *view) play(ctx context.Context, start func(session.Prompt) (string, err
 	case thread.Interrupted:
 		return sdk.PromptResponse{StopReason: sdk.StopReasonCancelled}, nil
 	}
+	if reason, ok := stopReasons[end.Cause]; ok {
+		v.remark(fenced("", end.Error)) // a stop reason carries no words
+		return sdk.PromptResponse{StopReason: reason}, nil
+	}
 	return sdk.PromptResponse{}, errors.New(end.Error)
+}
+
+// stopReasons are for the failures that ACP has a name for. Any other is an error.
+var stopReasons = map[thread.Cause]sdk.StopReason{
+	thread.OutputLimit:  sdk.StopReasonMaxTokens,
+	thread.ModelRefused: sdk.StopReasonRefusal,
+	thread.Stuck:        sdk.StopReasonMaxTurnRequests,
 }
 
 func (a *agent) cancel(_ context.Context, p sdk.CancelNotification) (struct{}, error) {

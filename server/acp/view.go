@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -72,6 +73,10 @@ func (v *view) notify(event thread.Event) {
 		v.restate(e.State)
 	case thread.Retrying:
 		v.chunk(thought, "", fmt.Sprintf("Retrying (%d of %d): %s\n\n", e.Attempt, e.MaxAttempts, e.Cause))
+	case thread.Waiting:
+		if e.WaitedMs > 0 {
+			v.chunk(thought, "", fmt.Sprintf("Waiting for the model, %v so far\n\n", time.Duration(e.WaitedMs)*time.Millisecond))
+		}
 	case thread.TurnCompleted:
 		end := v.end(e.TurnID)
 		end.Outcome = e.Outcome
@@ -143,7 +148,7 @@ func (v *view) complete(item thread.Item, streamed bool) {
 	case item.Type == thread.UserMessage: // the client has shown it
 	case item.Status == thread.Discarded:
 		if streamed && item.Type == thread.AgentMessage {
-			v.remark("(That reply was cut off, and does not count.)")
+			v.remark("(That reply is taken back.)")
 		}
 	case !streamed || item.Type != thread.AgentMessage && item.Type != thread.Reasoning:
 		v.showWhole(item)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -17,7 +18,7 @@ type chatChunk struct {
 	Choices []struct {
 		FinishReason string `json:"finish_reason"`
 		Delta        struct {
-			Content          string           `json:"content"`
+			Content          chatText         `json:"content"`
 			Refusal          string           `json:"refusal"`
 			ReasoningContent string           `json:"reasoning_content"`
 			Reasoning        string           `json:"reasoning"`
@@ -32,6 +33,28 @@ type chatChunk struct {
 			Cached int `json:"cached_tokens"`
 		} `json:"prompt_tokens_details"`
 	} `json:"usage"`
+}
+
+// chatText is a delta's content: a string or, as from Mistral, a list of parts.
+type chatText struct{ answer, thought string }
+
+func (c *chatText) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if dec.PeekKind() != '[' {
+		return json.UnmarshalDecode(dec, &c.answer)
+	}
+	var parts []struct {
+		Text     string   `json:"text"`
+		Refusal  string   `json:"refusal"`
+		Thinking chatText `json:"thinking"`
+	}
+	err := json.UnmarshalDecode(dec, &parts)
+	var answer, thought strings.Builder
+	for _, p := range parts {
+		answer.WriteString(p.Text + p.Refusal)
+		thought.WriteString(p.Thinking.answer)
+	}
+	c.answer, c.thought = answer.String(), thought.String()
+	return err
 }
 
 type callFragment struct {
@@ -94,24 +117,36 @@ func (r *chatReader) take(data []byte) error {
 	} else if choice.Delta.Reasoning != "" {
 		r.field = "reasoning"
 	}
-	r.into.extend(r.reasoning, cmp.Or(choice.Delta.ReasoningContent, choice.Delta.Reasoning))
-	r.into.extend(r.text, choice.Delta.Content+choice.Delta.Refusal)
+	r.into.extend(r.reasoning, cmp.Or(choice.Delta.ReasoningContent, choice.Delta.Reasoning, choice.Delta.Content.thought))
+	r.into.extend(r.text, choice.Delta.Content.answer+choice.Delta.Refusal)
 	for _, detail := range choice.Delta.ReasoningDetails {
 		r.addDetail(detail)
 	}
 	for _, fragment := range choice.Delta.ToolCalls {
 		r.addFragment(fragment)
 	}
-	// Whether there are calls is judged by the content: servers get "stop" and "tool_calls" wrong.
-	switch choice.FinishReason {
+	return r.stop(choice.FinishReason)
+}
+
+// stop takes a reply for whole only if its reason is known to mean that. Whether there
+// are calls is judged by the content: servers get "stop" and "tool_calls" wrong.
+func (r *chatReader) stop(reason string) error {
+	switch strings.ToLower(reason) {
 	case "":
 		return nil
-	case "content_filter":
+	case "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "tool_calls", "tool_call", "tool_use", "function_call":
+	case "length", "max_tokens", "model_length":
+		r.into.Truncated = true
+	case "content_filter", "refusal", "safety", "sensitive":
 		return filtered()
 	case "error":
 		return &fault{message: "the reply failed, and no reason was given", transient: true}
+	default:
+		f := &fault{code: reason, message: "the reply stopped early, with the reason " + strconv.Quote(reason)}
+		f.transient = !f.contextFull()
+		return f
 	}
-	r.into.whole, r.into.Truncated = true, choice.FinishReason == "length"
+	r.into.whole = true
 	return nil
 }
 

@@ -21,6 +21,7 @@ type draft struct {
 	observe   func(Event)
 	heldKind  Kind
 	heldDelta []byte
+	think     thinkSplitter
 }
 
 // A part is an entry that is still arriving.
@@ -48,8 +49,18 @@ func (d *draft) extend(p *part, delta string) {
 	}
 }
 
-// show holds a delta back until the next flush.
+// show reports a delta, as reasoning if it is in think tags.
 func (d *draft) show(kind Kind, delta string) {
+	if kind == Assistant {
+		var thought string
+		thought, delta = d.think.split(delta)
+		d.hold(Reasoning, thought)
+	}
+	d.hold(kind, delta)
+}
+
+// hold keeps a delta back until the next flush.
+func (d *draft) hold(kind Kind, delta string) {
 	if kind != d.heldKind && delta != "" {
 		d.flush()
 		d.heldKind = kind
@@ -76,6 +87,12 @@ func (d *draft) finish(history []*Entry, origin string) Response {
 		}
 		if len(e.Opaque) > 0 {
 			e.Origin = origin
+		}
+		if e.Kind == Assistant {
+			var thought string
+			if thought, e.Text = splitThought(e.Text); !blank(thought) {
+				d.Entries = append(d.Entries, &Entry{Kind: Reasoning, Text: thought})
+			}
 		}
 		if e.Kind == Call {
 			d.mendCall(&e, history)

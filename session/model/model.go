@@ -45,6 +45,8 @@ type Response struct {
 	Usage   thread.Usage
 	// Truncated means that the model ran out of output tokens.
 	Truncated bool
+	// Flaw is for the caller to set: why the reply is neither an answer nor a call.
+	Flaw error
 }
 
 // A Tool is a function that the model may call.

@@ -32,12 +32,12 @@ type Table struct {
 	ctx      context.Context // ends when the Table is closed
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
+	slots    chan struct{} // holds a token for each terminal that is live or being started
 	// Jobs must be set before a job is started.
 	Jobs *JobList
 
 	mu     sync.Mutex // guards the rest
 	lastID int
-	slots  int         // taken by live terminals and by those being started
 	live   []*Terminal // whose output is open
 	untold []*Terminal // whose end the model has not heard of
 }
@@ -45,7 +45,7 @@ type Table struct {
 // NewTable returns an empty Table, which sends attached terminals' output to events.
 func NewTable(threadID string, events *feed.Feed, secrets *secret.Masker) *Table {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Table{threadID: threadID, events: events, secrets: secrets, ctx: ctx, cancel: cancel}
+	return &Table{threadID: threadID, events: events, secrets: secrets, ctx: ctx, cancel: cancel, slots: make(chan struct{}, MaxLive)}
 }
 
 // A Launch describes a command for Table.Start.
@@ -57,6 +57,8 @@ type Launch struct {
 	Link            func() envs.Status // that of its machine
 	Changes         Changes            // nil for a command that cannot write
 	Spawn           func() (envs.Process, error)
+	// QueueUntil, if set, has it wait that long for another process to end, if the thread has too many.
+	QueueUntil <-chan struct{}
 	// Started is called before any of the Hooks.
 	Started func(*Terminal)
 	Hooks   Hooks
@@ -64,7 +66,7 @@ type Launch struct {
 
 // Start spawns a process, unless the thread has too many.
 func (tb *Table) Start(launch Launch) (*Terminal, error) {
-	if err := tb.takeSlot(); err != nil {
+	if err := tb.takeSlot(launch.QueueUntil); err != nil {
 		return nil, err
 	}
 	spawn := launch.Spawn
@@ -72,12 +74,11 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 		spawn = func() (envs.Process, error) { return tb.spawnJob(&launch) }
 	}
 	process, err := spawn()
-	tb.mu.Lock()
 	if err != nil {
-		tb.slots--
-		tb.mu.Unlock()
+		<-tb.slots
 		return nil, err
 	}
+	tb.mu.Lock()
 	t := &Terminal{
 		Terminal: launch.Terminal, Profile: launch.Profile, Fingerprint: launch.Fingerprint, Changes: cmp.Or[Changes](launch.Changes, Unwatched{}),
 		turnID: launch.TurnID, process: process, link: launch.Link, secrets: tb.secrets, hooks: launch.Hooks,
@@ -104,21 +105,27 @@ func (tb *Table) Start(launch Launch) (*Terminal, error) {
 	return t, nil
 }
 
-func (tb *Table) takeSlot() error {
-	tb.mu.Lock()
-	defer tb.mu.Unlock()
-	if tb.slots >= MaxLive {
-		return fmt.Errorf("this thread has reached its limit of %d live processes; stop one first", MaxLive)
+func (tb *Table) takeSlot(queueUntil <-chan struct{}) error {
+	select {
+	case tb.slots <- struct{}{}:
+		return nil
+	default:
 	}
-	tb.slots++
-	return nil
+	if queueUntil != nil {
+		select {
+		case tb.slots <- struct{}{}:
+			return nil
+		case <-queueUntil:
+		}
+	}
+	return fmt.Errorf("this thread has reached its limit of %d live processes; stop one first", MaxLive)
 }
 
 func (tb *Table) retire(t *Terminal) {
 	tb.mu.Lock()
-	tb.slots--
 	tb.live = without(tb.live, t)
 	tb.mu.Unlock()
+	<-tb.slots
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

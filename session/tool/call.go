@@ -18,6 +18,7 @@ type Call struct {
 	Name      string
 	Arguments string
 	Freeform  bool // Arguments is raw input, not JSON
+	Batched   bool // its reply has other calls
 
 	Step Step
 	Card *Card

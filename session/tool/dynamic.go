@@ -47,5 +47,5 @@ func checkArguments(arguments string, schema *jsonschema.Resolved) error {
 	if err := json.Unmarshal([]byte(arguments), &value); err != nil {
 		return err
 	}
-	return schema.Validate(value)
+	return PlainError(schema.Validate(value))
 }

@@ -44,6 +44,8 @@ type execParams struct {
 	PrefixRule      []string    `json:"prefix_rule,omitzero"         jsonschema:"With require_escalated: the leading words of similar commands that the user may want to allow for good."`
 }
 
+func (p execParams) yield() time.Duration { return yieldOf(p.YieldTimeMs, 10*time.Second) }
+
 func execCommand() *Tool {
 	t := define("exec_command", execCommandDescription, prepareExec)
 	t.Alone = typesPatch
@@ -90,8 +92,9 @@ func prepareExec(ctx context.Context, call *Call, p execParams) (Plan, error) {
 		}
 		call.Card.kept = true
 		var end *terminal.End
-		result.Text, end = awaitOutput(ctx, call, t, yieldOf(p.YieldTimeMs, 10*time.Second), p.MaxOutputTokens)
+		result.Text, end = awaitOutput(ctx, call, t, p.yield(), p.MaxOutputTokens)
 		exited := end != nil && end.Exit != nil
+		result.Unsuccessful = exited && end.Exit.Code != 0
 		if exited && grant.Ended != nil {
 			grant.Ended(*end.Exit, end.Text)
 		}
@@ -113,7 +116,13 @@ func start(ctx context.Context, call *Call, action RunCommand, p execParams, gra
 			return nil, err
 		}
 	}
-	t, err = call.Terminals.Start(launch(ctx, call, action, p, grant, item, changes))
+	command := launch(ctx, call, action, p, grant, item, changes)
+	if call.Batched { // the other commands of its reply may end soon
+		queue, leave := context.WithTimeout(ctx, min(p.yield(), maxYield))
+		defer leave()
+		command.QueueUntil = queue.Done()
+	}
+	t, err = call.Terminals.Start(command)
 	switch {
 	case err == nil:
 	case errors.Is(err, envs.ErrOutcomeUnknown), ctx.Err() != nil && action.Place.ID != thread.LocalID:

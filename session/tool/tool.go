@@ -7,13 +7,10 @@ package tool
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -34,6 +31,8 @@ type Tool struct {
 type Result struct {
 	Text   string
 	Images []model.Image
+	// Unsuccessful marks a command that ran, and exited with an error.
+	Unsuccessful bool
 }
 
 // define makes a Tool whose parameters are the fields of P. Those without
@@ -65,33 +64,6 @@ func invalidInName(r rune) bool {
 
 // always is the Alone of a tool whose calls depend on their order.
 func always(*Call) bool { return true }
-
-// decode refuses unknown names: a misspelt environment_id would pick the wrong machine.
-func decode(arguments string, schema *jsonschema.Schema, params any) error {
-	given, err := decodeObject(arguments)
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if schema.Properties[name] == nil {
-			return fmt.Errorf("there is no parameter %q; the parameters are %s", name, strings.Join(schema.PropertyOrder, ", "))
-		}
-	}
-	for _, name := range schema.Required {
-		if value, ok := given[name]; !ok || value.Kind() == 'n' {
-			return fmt.Errorf("%q is required", name)
-		}
-	}
-	return json.Unmarshal([]byte(arguments), params)
-}
-
-func decodeObject(arguments string) (map[string]jsontext.Value, error) {
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal([]byte(arguments), &members); err != nil {
-		return nil, fmt.Errorf("they must be one complete JSON object: %w", err)
-	}
-	return members, nil
-}
 
 func schemaOf[P any]() (*jsonschema.Schema, jsontext.Value) {
 	schema, err := jsonschema.For[P](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{

@@ -19,6 +19,7 @@ export interface Requests {
   "agent/turn/steer": { params: TurnSteerParams; result: TurnResult };
   "agent/turn/interrupt": { params: ThreadParams; result: Empty };
   "agent/turn/continue": { params: ThreadUpdateParams; result: TurnResult };
+  "agent/turn/retry": { params: TurnRetryParams; result: TurnResult };
   "agent/turn/context": { params: TurnParams; result: TurnReport };
   "agent/turn/undo": { params: TurnUndoParams; result: Undo };
   "agent/turn/redo": { params: ThreadParams; result: Undo };
@@ -50,6 +51,7 @@ export interface Notifications {
   "agent/thread/changed": StateChanged;
   "agent/turn/started": TurnStarted;
   "agent/turn/retrying": Retrying;
+  "agent/turn/waiting": Waiting;
   "agent/turn/completed": TurnCompleted;
   "agent/item/started": ItemStarted;
   "agent/item/updated": ItemUpdated;
@@ -99,10 +101,17 @@ export interface ApprovalResolved {
   approvalId: string;
 }
 
+export interface Budget {
+  steps?: number;
+  tokens?: number;
+}
+
 export interface BufferStateParams {
   uri: string;
   modified: boolean;
 }
+
+export type Cause = "outputLimit" | "modelRefused" | "budgetSpent" | "stuck";
 
 export type ChangeKind = "add" | "update" | "delete";
 
@@ -419,6 +428,7 @@ export interface ModelInfo {
 export interface Outcome {
   status: Status;
   error?: string;
+  cause?: Cause;
   timing: Timing;
   usage: Usage;
 }
@@ -704,12 +714,20 @@ export interface TurnResult {
   itemId?: string;
 }
 
+export interface TurnRetryParams {
+  threadId: string;
+  settings?: Update;
+  last?: boolean;
+  budget?: Budget;
+}
+
 export interface TurnStartParams {
   threadId: string;
   input: Input[];
   settings?: Update;
   metadata?: Record<string, string>;
   last?: boolean;
+  budget?: Budget;
 }
 
 export interface TurnStarted extends TurnRef {
@@ -753,6 +771,10 @@ export interface Usage {
   input: number;
   cachedInput: number;
   output: number;
+}
+
+export interface Waiting extends TurnRef {
+  waitedMs: number;
 }
 
 export interface Warning {

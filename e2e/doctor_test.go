@@ -78,6 +78,8 @@ func TestDoctorNamesEachFault(t *testing.T) {
 		{stage.Plan{Home: stage.Files{"environments.toml": "x = 1"}}, "environments", "environments.toml:1", doctor.Failed},
 		{stage.Plan{NoModel: true}, "model", "model_provider = ", doctor.Failed},
 		{stage.Plan{Config: `model = "unheard-of"`}, "model", "does not list unheard-of", doctor.Warning},
+		{stage.Plan{Config: "model_context_window = 4096"}, "context window", "4096 tokens (from config.toml)", doctor.Warning},
+		{stage.Plan{}, "context window", "128000 tokens (assumed", doctor.OK},
 		{provider("/locked"), "model", "401", doctor.Failed},
 		{provider("/v1"), "model", "does not list its models", doctor.Warning},
 		{stage.Plan{Remotes: []stage.Remote{{ID: "devbox", Down: true}}}, "environment devbox", "/run/devbox/s", doctor.Failed},

@@ -32,10 +32,12 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []cal
 	defer func() { st.turn.recorder.ranTools(time.Since(began)) }()
 
 	outcomes := make([]callOutcome, len(calls))
+	room := st.resultRoom(len(calls))
 	var running sync.WaitGroup
 	underWay := make(chan struct{}, terminal.MaxLive) // the rest of a long reply waits here
 	for i, entry := range calls {
 		t, call := st.tool(entry.Name), st.newCall(entry)
+		call.Room = room
 		if call.Batched = len(calls) > 1; !call.Freeform {
 			call.Arguments = t.MendArguments(call.Arguments)
 		}
@@ -45,7 +47,7 @@ func (st *stepContext) runCalls(ctx context.Context, calls []*model.Entry) []cal
 			result, err := st.runCall(ctx, t, call)
 			outcomes[i] = callOutcome{failed: err != nil || result.Unsuccessful, result: &model.Entry{
 				Kind: model.Result, CallID: entry.CallID, Name: entry.Name, Freeform: entry.Freeform,
-				Text: strings.ToValidUTF8(result.Text, "\uFFFD"), Images: result.Images, Failed: err != nil,
+				Text: strings.ToValidUTF8(call.Fit(result.Text), "\uFFFD"), Images: result.Images, Failed: err != nil,
 			}}
 		}
 		if !call.Batched || t.Alone != nil && t.Alone(call) {

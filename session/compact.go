@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -27,12 +28,12 @@ func (s *Session) Compact(prompt Prompt) (string, error) {
 		return "", thread.Errorf(thread.BadRequest, "there is nothing to compact yet")
 	}
 	return s.start(request{Prompt: prompt, job: func(ctx context.Context, t *turnContext) error {
-		return t.compact(ctx, nil, t.room())
+		return t.compact(ctx, nil, roomIn(t.window().Tokens))
 	}})
 }
 
-// room is the bytes of text that should fit the model with space for an answer.
-func (t *turnContext) room() int { return t.modelInfo.ContextWindow * 5 / 2 }
+// roomIn is the bytes of text that should fit in so many tokens, with space for an answer.
+func roomIn(tokens int) int { return max(tokens*5/2, history.MinRoom) }
 
 // requestWithin is request, with a compaction first if the history is too long, or turns out to be.
 func (t *turnContext) requestWithin(ctx context.Context, step *stepContext) (model.Response, error) {
@@ -40,28 +41,46 @@ func (t *turnContext) requestWithin(ctx context.Context, step *stepContext) (mod
 	if err := s.rollout.Flush(); err != nil {
 		return model.Response{}, err
 	}
-	room := t.room()
-	if s.history.Full(t.modelInfo) {
-		if err := t.compact(ctx, step, room); err != nil {
-			return model.Response{}, err
-		}
+	if err := t.makeRoom(ctx, step); err != nil {
+		return model.Response{}, err
 	}
+	room := math.MaxInt
 	for squeezes := 0; ; squeezes++ {
 		reply, err := t.request(ctx, step)
 		if err == nil {
 			s.history.Counted(reply)
+			step.warnOfWindow()
 		}
-		if !errors.Is(err, model.ErrContextFull) {
+		switch {
+		case !errors.Is(err, model.ErrContextFull):
 			return reply, err
+		case step.spare() < minSpare:
+			return reply, step.tooSmall()
+		case squeezes == maxSqueezes || room == history.MinRoom:
+			s.window.Forget()
+			return reply, fmt.Errorf("the model has too little context even for a compacted thread: %w. To go on, %s", err, t.window().Fix())
 		}
-		if squeezes == maxSqueezes || squeezes > 0 && room == history.MinRoom {
-			return reply, fmt.Errorf("the model has too little context even for a compacted thread: %w", err)
-		}
-		room = max(min(room, model.Size(s.history.Entries()))*3/4, history.MinRoom)
+		t.log.Info("the context is full", "cause", err)
+		room = max(min(room, roomIn(t.window().Tokens), model.Size(s.history.Entries()))*3/4, history.MinRoom)
 		if err := t.compact(ctx, step, room); err != nil {
 			return reply, err
 		}
 	}
+}
+
+// makeRoom compacts a history that is getting too long, if that can help.
+func (t *turnContext) makeRoom(ctx context.Context, step *stepContext) error {
+	s := t.session
+	full := func() bool { return s.history.Full(t.limits(), step.overhead()) }
+	switch {
+	case !full() || !s.window.Confirm(ctx) || !full(): // the server's answer may change the window
+		return nil
+	case step.spare() >= minSpare:
+		return t.compact(ctx, step, roomIn(t.window().Tokens))
+	case s.history.Tokens(step.overhead()) > t.window().Tokens:
+		return step.tooSmall()
+	}
+	return nil
 }
 
 // compact replaces the history with one that takes well under room bytes.
@@ -81,6 +100,9 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 	conversation := s.history.Conversation()
 	if summary, room, err = t.summarise(ctx, conversation, room); err != nil {
 		return fmt.Errorf("compacting the thread: %w", err)
+	}
+	if step != nil {
+		room = min(room, roomIn(step.spare()))
 	}
 	condensed, cut := history.Condense(conversation, summary, room)
 	if cut {
@@ -107,7 +129,7 @@ func (t *turnContext) summarise(ctx context.Context, conversation []*model.Entry
 	for {
 		record := history.Recount(conversation, room)
 		began := time.Now()
-		reply, err := t.client.Stream(ctx, model.Request{
+		reply, err := t.stream(ctx, model.Request{
 			Model: t.modelInfo, Instructions: compactPrompt, TraceID: t.traceID,
 			History: []*model.Entry{{Kind: model.User, Text: history.Element("record", record) + "\n\nWrite the notes now."}},
 		}, func(event model.Event) {

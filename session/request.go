@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +30,11 @@ func (t *turnContext) request(ctx context.Context, step *stepContext) (model.Res
 
 	view := replyView{turn: t}
 	began := time.Now()
-	reply, err := t.client.Stream(ctx, request, view.observe)
+	reply, err := t.stream(ctx, request, view.observe)
 	t.recorder.requested(time.Since(began), reply.Usage)
+	if errors.Is(err, model.ErrContextFull) {
+		view.finish(thread.Discarded)
+	}
 	if err != nil {
 		view.abandon(ctx)
 		return reply, err

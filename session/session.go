@@ -20,6 +20,7 @@ import (
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
 	"agent-sidecar/session/terminal"
+	"agent-sidecar/session/window"
 )
 
 // A Session runs one thread, one turn at a time. It is safe for concurrent use.
@@ -49,6 +50,7 @@ type Session struct {
 
 	// These belong to whichever turn is running. Each waits for the one before it.
 	history       *history.History
+	window        *window.Tracker
 	guidanceCache guidanceCache
 	refusedTools  map[refusedTool]bool
 	reopened      string       // what the model has yet to hear of its commands from before a resume
@@ -68,6 +70,7 @@ type Session struct {
 	title         string
 	planReady     bool
 	contextTokens int
+	shownWindow   shownWindow
 }
 
 func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session {
@@ -79,6 +82,7 @@ func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session
 	s.learnOwnSecrets(initial)
 	log.Mask(s.secrets.Mask)
 	s.history = history.New(s.secrets.Mask)
+	s.window = window.NewTracker(s.ctx, window.NewCache(host.dirs.State))
 	s.terminals = terminal.NewTable(id, s.events, s.secrets)
 	s.terminals.Jobs = host.jobsOf(id)
 	s.ports = ports.NewTable(s.announce, s.warn)
@@ -100,7 +104,7 @@ func (s *Session) State() thread.State {
 		PlanReady:     s.planReady,
 		Forwards:      s.ports.List(),
 		ContextTokens: s.contextTokens,
-		ContextWindow: s.current.Catalog.Info(s.current.Settings.Model).ContextWindow,
+		ContextWindow: s.contextWindowLocked(),
 	}
 	if s.active != nil {
 		enforced := s.active.Settings

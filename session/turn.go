@@ -39,8 +39,9 @@ type turnContext struct {
 	searches fullSearches
 
 	// Only the turn's loop, and calls that run alone, use these.
-	diagnosis diagnosis
-	budget    budget
+	diagnosis  diagnosis
+	usesWindow sync.Once
+	budget     budget
 	// calledFor holds each $name of the user's that no skill has answered yet.
 	calledFor map[string]bool
 	// primaryDeadline ends the wait for the primary machine's instructions.

@@ -63,7 +63,7 @@ func Condense(history []*model.Entry, summary string, room int) (condensed []*mo
 		answered--
 	}
 	history, unanswered := history[:answered], slices.DeleteFunc(slices.Clone(history[answered:]), IsSummary)
-	tail := tailStart(history, min(room/8, maxTail))
+	tail := tailStart(history, min(room/4, maxTail))
 
 	isUser := func(e *model.Entry) bool { return e.Kind == model.User }
 	if !slices.ContainsFunc(unanswered, isUser) && !slices.ContainsFunc(history[tail:], isUser) {

@@ -1,6 +1,8 @@
 package history
 
 import (
+	"cmp"
+
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
@@ -24,7 +26,11 @@ func (g *gauge) note(usage thread.Usage, entries int) {
 	}
 }
 
-func (g *gauge) full(history []*model.Entry, info thread.ModelInfo) bool {
-	tokens := g.tokens + model.EstimateTokens(history[g.entries:])
-	return !g.compacted && tokens > info.CompactAt() && tokens > g.floor+info.CompactAt()/10
+// level is the tokens of the next request. A count includes the overhead of instructions and tools.
+func (g *gauge) level(history []*model.Entry, overhead int) int {
+	return cmp.Or(g.tokens, overhead) + model.EstimateTokens(history[g.entries:])
+}
+
+func (g *gauge) full(tokens int, info thread.ModelInfo) bool {
+	return !g.compacted && tokens > info.CompactAt() && tokens > min(g.floor+info.CompactAt()/10, info.ContextWindow)
 }

@@ -79,7 +79,20 @@ func (h *History) Counted(reply model.Response) {
 }
 
 // Full reports whether it is time to compact.
-func (h *History) Full(info thread.ModelInfo) bool { return h.gauge.full(h.entries, info) }
+func (h *History) Full(info thread.ModelInfo, overhead int) bool {
+	return h.gauge.full(h.Tokens(overhead), info)
+}
+
+// Tokens guesses the size of the next request, whose instructions and tools take overhead.
+func (h *History) Tokens(overhead int) int { return h.gauge.level(h.entries, overhead) }
+
+// BriefingTokens guesses the size of the briefings that a compacted history would start with.
+func (h *History) BriefingTokens() (tokens int) {
+	for _, text := range h.briefed {
+		tokens += model.EstimateTokens([]*model.Entry{{Text: text}})
+	}
+	return tokens
+}
 
 // Conversation returns the entries that a compaction has to sum up: all but the briefings.
 func (h *History) Conversation() []*model.Entry {

@@ -227,7 +227,10 @@ func (r *anthropicReader) take(data []byte) error {
 		if event.Delta.StopReason == "refusal" {
 			return filtered()
 		}
-		r.into.Truncated = event.Delta.StopReason == "max_tokens" || event.Delta.StopReason == "model_context_window_exceeded"
+		if event.Delta.StopReason == "model_context_window_exceeded" {
+			return &fault{message: "the reply ran into the end of the context window"}
+		}
+		r.into.Truncated = event.Delta.StopReason == "max_tokens"
 	case "message_stop":
 		r.into.over = true
 	case "error", "":

@@ -53,12 +53,6 @@ func (f *fault) Is(target error) bool {
 		target == ErrNoListing && (f.status == http.StatusNotFound || f.status == http.StatusMethodNotAllowed)
 }
 
-func (f *fault) contextFull() bool {
-	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && mentions(f.code+" "+f.message,
-		"context_length", "context length", "context_size", "context size", "context_window", "context window", "context limit",
-		"prompt is too long", "input is too long", "maximum number of tokens", "maximum model length")
-}
-
 // aboutContent reports whether the server may be objecting to a part of the request.
 func (f *fault) aboutContent() bool {
 	switch f.status {

@@ -14,6 +14,7 @@ import (
 
 // A Client is one provider. It is safe for concurrent use.
 type Client interface {
+	WindowSource
 	// Stream makes one request, with retries, and reports its progress to observe
 	// on the calling goroutine. A Response is whole: with an error there is none.
 	Stream(ctx context.Context, req Request, observe func(Event)) (Response, error)

@@ -20,6 +20,9 @@ type Call struct {
 	Freeform  bool // Arguments is raw input, not JSON
 	Batched   bool // its reply has other calls
 
+	// Room is the most bytes that the result should take, if that is less than MaxOutput.
+	Room int
+
 	Step Step
 	Card *Card
 	// Secrets is for a tool that cuts or edits text. Every result is masked anyway.

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"agent-sidecar/envs/job"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/session/terminal"
 )
 
@@ -24,6 +26,19 @@ const (
 	minYield = 250 * time.Millisecond
 	maxYield = 30 * time.Minute
 )
+
+func (c *Call) room() int { return cmp.Or(c.Room, MaxOutput) }
+
+// Fit cuts the middle out of a result that a small window has no room for. Tools
+// that can do better, such as by offering the next page, stay within the room themselves.
+func (c *Call) Fit(text string) string {
+	const remarks = 1 << 10 // what such a tool says beside its output
+	if c.room() == MaxOutput || len(text) <= c.room()+remarks {
+		return text
+	}
+	// Only a whole secret can be recognised.
+	return termtext.Shorten(c.Secrets.Mask(text), c.room()) + "\n[Cut to fit the context window. Ask for less at a time.]"
+}
 
 // daemonizers match the programs with which people keep a command alive after they log out.
 var daemonizers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(nohup|setsid|disown|tmux|screen)\s`) })
@@ -43,9 +58,9 @@ func awaitOutput(ctx context.Context, call *Call, t *terminal.Terminal, yield ti
 	case <-ctx.Done():
 	}
 	t.Changes.EndWait(ctx)
-	limit := MaxOutput
+	limit := call.room()
 	if tokens >= 1 && tokens < maxOutputTokens {
-		limit = int(tokens) * bytesPerToken
+		limit = min(limit, int(tokens)*bytesPerToken)
 	}
 	reading := call.Terminals.Read(t, limit)
 

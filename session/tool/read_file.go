@@ -56,7 +56,7 @@ func showLines(call *Call, name string, file machine.File, p readFileParams) (Re
 	if p.Limit >= 1 {
 		count = int(min(p.Limit, float64(len(lines))))
 	}
-	text := numbered(lines, first, min(first+count, len(lines)))
+	text := numbered(lines, first, min(first+count, len(lines)), call.room())
 	if file.Unsaved {
 		text += fmt.Sprintf(unsavedNote, name, "this is its text there")
 	}
@@ -64,15 +64,15 @@ func showLines(call *Call, name string, file machine.File, p readFileParams) (Re
 }
 
 // numbered shows as much of lines[first:end] as one result can hold.
-func numbered(lines []string, first, end int) string {
+func numbered(lines []string, first, end, room int) string {
 	if len(lines) == 0 {
 		return "[The file is empty.]\n"
 	}
 	var text strings.Builder
 	next := first
 	for ; next < end; next++ {
-		line := fmt.Sprintf("%6d\t%s\n", next+1, patch.Clip(lines[next], longestLine))
-		if text.Len()+len(line) > MaxOutput {
+		line := fmt.Sprintf("%6d\t%s\n", next+1, patch.Clip(lines[next], min(longestLine, room/2)))
+		if text.Len()+len(line) > room && next > first {
 			break
 		}
 		text.WriteString(line)

@@ -68,16 +68,20 @@ func examine(ctx context.Context) []Check {
 	}
 	catalog := model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv)
 
-	var reach Check
+	var reach []Check
 	var asking sync.WaitGroup
-	asking.Go(func() { reach = checkModel(ctx, dirs, cfg, catalog) })
+	asking.Go(func() {
+		if reach = []Check{checkModel(ctx, dirs, cfg, catalog)}; reach[0].Status != Failed {
+			reach = append(reach, checkWindow(ctx, dirs, cfg, catalog))
+		}
+	})
 	machines := checkEnvironments(ctx, dirs, catalog)
 	var servers []Check
 	if len(cfg.MCPServers) > 0 {
 		servers = checkServers(ctx, dirs)
 	}
 	asking.Wait()
-	return slices.Concat([]Check{checkConfig(dirs, cfg)}, files, []Check{reach}, machines, servers)
+	return slices.Concat([]Check{checkConfig(dirs, cfg)}, files, reach, machines, servers)
 }
 
 func checkConfig(dirs config.Dirs, cfg *config.Config) Check {

@@ -117,7 +117,7 @@ const maxDescriptions = 32 << 10
 func (st *stepContext) describeSkills() string {
 	var lines []string
 	room := maxDescriptions
-	for _, skill := range st.skills {
+	for _, skill := range st.offeredSkills() {
 		line := fmt.Sprintf("- %s (on %s)", history.Escape(skill.Name), skill.EnvironmentID)
 		if room -= len(skill.Description); room >= 0 {
 			line += ": " + history.Escape(skill.Description)

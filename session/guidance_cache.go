@@ -106,6 +106,7 @@ func (t *turnContext) readGuidance(ctx context.Context, environmentID string, re
 	}
 
 	query.MaxBytes, query.Skills = t.Config.ProjectDocMaxBytes, !t.skills.Has(key)
+	query.SkillOff = t.Config.Skills.Off
 	open := &guidanceRead{query: query, done: make(chan struct{})}
 	state.open = open
 	env := s.host.machine(t.Manager, environmentID)

@@ -152,6 +152,24 @@ func TestKnownSkillsFreezeButANewlyReadyMachineAddsItsOwn(t *testing.T) {
 	assert.Contains(t, latest(r.turn("again", done()), "skills"), "- late ")
 }
 
+func TestSkillsThatAreKeptFromTheModel(t *testing.T) {
+	r := newRig(t, "skills.config = [{ name = 'off', enabled = false }]\n", map[string]string{
+		"local/.agents/skills/open/SKILL.md":   "---\ndescription: for all\n---\n",
+		"local/.agents/skills/off/SKILL.md":    "---\ndescription: turned off\n---\nnever sent",
+		"local/.agents/skills/deploy/SKILL.md": "---\ndescription: by hand\ndisable-model-invocation: true\n---\npush it",
+	}).start(thread.Update{})
+
+	last := r.turn("go", scripted.Use("load_skill", args{"name": "deploy"}), done())
+	assert.Equal(t, "<skills>\n- open (on local): for all\n</skills>", latest(last, "skills"))
+	assert.Contains(t, last.LastResult(), "only the user can load")
+
+	told := r.turn("$deploy $off", done()).Text()
+	assert.Contains(t, told, "push it")
+	assert.NotContains(t, told, "never sent")
+	listed, _ := r.session.Skills(t.Context())
+	assert.Len(t, listed, 2)
+}
+
 func TestAttachments(t *testing.T) {
 	png := "\x89PNG\r\n\x1a\n rest"
 	r := newRig(t, unconfined, map[string]string{

@@ -16,18 +16,30 @@ import (
 // listingWait bounds the search for skills outside a turn.
 const listingWait = 5 * time.Second
 
+// offeredSkills are those that the model may load by itself.
+func (st *stepContext) offeredSkills() []guidance.KnownSkill {
+	return slices.DeleteFunc(slices.Clone(st.skills), func(skill guidance.KnownSkill) bool { return skill.UserOnly })
+}
+
 // LoadSkill implements tool.Step.
 func (st *stepContext) LoadSkill(ctx context.Context, name string) (environmentID, text string, err error) {
-	i := slices.IndexFunc(st.skills, func(skill guidance.KnownSkill) bool { return skill.Name == name })
-	if i < 0 {
+	switch i := slices.IndexFunc(st.skills, func(skill guidance.KnownSkill) bool { return skill.Name == name }); {
+	case i < 0:
 		return "", "", fmt.Errorf("there is no skill %q", name)
+	case st.skills[i].UserOnly:
+		return "", "", fmt.Errorf("only the user can load the skill %q, by typing $%s", name, name)
+	default:
+		text, err = skillText(ctx, st.skills[i])
+		return st.skills[i].EnvironmentID, text, err
 	}
-	skill := st.skills[i]
+}
+
+func skillText(ctx context.Context, skill guidance.KnownSkill) (string, error) {
 	body, err := skill.Source.Load(ctx, skill.Skill)
 	if err != nil {
-		return skill.EnvironmentID, "", fmt.Errorf("could not load the skill %q: %w", name, err)
+		return "", fmt.Errorf("could not load the skill %q: %w", skill.Name, err)
 	}
-	return skill.EnvironmentID, history.Element("skill", body, "name", name, "environment", skill.EnvironmentID, "path", string(skill.Path)), nil
+	return history.Element("skill", body, "name", skill.Name, "environment", skill.EnvironmentID, "path", string(skill.Path)), nil
 }
 
 // Skills lists those that a turn would have if it started now, and says why any are missing.
@@ -49,7 +61,7 @@ func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings [
 	found := make([]guidance.Found, len(queries))
 	var searches sync.WaitGroup
 	for i, query := range queries {
-		query.Skills = true
+		query.Skills, query.SkillOff = true, v.Config.Skills.Off
 		searches.Go(func() {
 			env := s.host.machine(v.Manager, keys[i].EnvironmentID)
 			ctx, cancel := envs.UntilStall(ctx, env, listingWait, envs.GenerousSlack)

@@ -78,7 +78,7 @@ func (st *stepContext) skillsCalledFor(ctx context.Context) (texts []string) {
 			continue
 		}
 		delete(t.calledFor, skill.Name)
-		if _, text, err := st.LoadSkill(ctx, skill.Name); err == nil {
+		if text, err := skillText(ctx, skill); err == nil {
 			texts = append(texts, text)
 		} else if ctx.Err() == nil {
 			t.session.warn(err.Error())

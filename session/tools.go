@@ -26,7 +26,7 @@ func (st *stepContext) routeTools() []*tool.Tool {
 	if len(st.environments) > 1 && !planning {
 		tools = append(tools, tool.BetweenMachines()...)
 	}
-	if len(st.skills) > 0 {
+	if len(st.offeredSkills()) > 0 {
 		tools = append(tools, tool.ForSkills()...)
 	}
 	for _, declared := range settings.DynamicTools {

@@ -59,11 +59,7 @@ func Append(text, table []byte) []byte {
 func (k *Key) Replace(text, lines []byte) []byte {
 	body := bytes.TrimPrefix(text, []byte("\ufeff"))
 	all := slices.Collect(bytes.Lines(body))
-	root := k
-	for root.parent != nil {
-		root = root.parent
-	}
-	start, end := k.line-1, root.firstLineAfter(k.lastLine(), len(all)+1)-1
+	start, end := k.line-1, k.root().firstLineAfter(k.lastLine(), len(all)+1)-1
 	isComment := func(line []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) }
 	for isComment(all[end-1]) || len(bytes.TrimSpace(all[end-1])) == 0 {
 		end--

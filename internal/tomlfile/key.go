@@ -106,17 +106,25 @@ func (k *Key) OneOf(allowed ...string) error {
 
 // UnknownError explains one of a File's unknown keys.
 func (k *Key) UnknownError() error {
-	root := k
-	for root.parent != nil {
-		root = root.parent
-	}
-	if slices.Contains(root.accepted, k.name) {
+	if k.belongsAtTop() {
 		return k.Errorf("unknown key here; it belongs at the top of the file, before the first [table]")
 	}
 	if likely := closest(k.name, k.parent.accepted); likely != "" {
 		return k.Errorf("unknown key; did you mean %q?", likely)
 	}
 	return k.Errorf("unknown key; the keys here are %s", strings.Join(k.parent.accepted, ", "))
+}
+
+// LikelySlip reports whether one of a File's unknown keys looks like a known one, mistyped or misplaced.
+func (k *Key) LikelySlip() bool { return k.belongsAtTop() || closest(k.name, k.parent.accepted) != "" }
+
+func (k *Key) belongsAtTop() bool { return slices.Contains(k.root().accepted, k.name) }
+
+func (k *Key) root() *Key {
+	for k.parent != nil {
+		k = k.parent
+	}
+	return k
 }
 
 // closest returns the candidate that name is most likely a slip for, or "".

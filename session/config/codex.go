@@ -9,8 +9,6 @@ import (
 )
 
 // ignoreCodexKeys lets a config.toml written for Codex load, with one warning.
-// A key that neither program knows is an error: it may be a slip for one that
-// would have tightened policy.
 func (c *Config) ignoreCodexKeys(file *tomlfile.File) error {
 	if key := restriction(file); key != nil {
 		return key.Errorf("this Codex setting is not supported, and ignoring it would allow more than you intend; " +
@@ -18,13 +16,13 @@ func (c *Config) ignoreCodexKeys(file *tomlfile.File) error {
 	}
 	var ignored []string
 	for _, key := range file.Unknown {
-		if !slices.Contains(strings.Fields(codexKeys(key.Path())), key.Name()) {
+		if !slices.Contains(strings.Fields(codexKeys(key.Path())), key.Name()) && !harmless(key) {
 			return key.UnknownError()
 		}
 		ignored = append(ignored, key.String())
 	}
 	if len(ignored) > 0 {
-		c.Warnings = append(c.Warnings, fmt.Sprint(file.Errorf("ignoring Codex settings that are not supported: %s", strings.Join(ignored, ", "))))
+		c.Warnings = append(c.Warnings, fmt.Sprint(file.Errorf("ignoring settings that are not supported: %s", strings.Join(ignored, ", "))))
 	}
 	return nil
 }
@@ -100,8 +98,8 @@ func codexKeys(path []string) string {
 			model_post_turn_compact_threshold_percent model_reasoning_summary model_supports_reasoning_summaries
 			model_verbosity notice notify orchestrator oss_provider otel personality plan_mode_reasoning_effort
 			plugins preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers
-			projects realtime responses responses_api_metadata review_model rollout_trace service_tier
-			show_raw_agent_reasoning skills sqlite_home suppress_unstable_features_warning thread_unload_delay_secs
+			projects realtime responses responses_api_metadata review_model rollout_trace sandbox_permissions service_tier
+			show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning thread_unload_delay_secs
 			tool_output_token_limit tool_suggest tools tui web_search windows windows_wsl_setup_acknowledged
 			zsh_path`
 	}
@@ -113,6 +111,8 @@ func codexKeys(path []string) string {
 		return `auth http_headers_helper http_headers_helper_env_vars name oauth oauth_resource omit_tools_from required
 			scopes startup_readiness startup_timeout_ms supports_parallel_tool_calls tool_input_schema_max_bytes
 			tools type`
+	case "skills":
+		return "bundled include_instructions"
 	case "sandbox_workspace_write":
 		return "exclude_slash_tmp exclude_tmpdir_env_var"
 	case "shell_environment_policy":

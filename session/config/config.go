@@ -37,6 +37,7 @@ type Config struct {
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
 	UndoBudgetMB       int64                `toml:"undo_budget_mb"`
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
+	Skills             Skills               `toml:"skills"`
 
 	// Warnings are for the user to see once.
 	Warnings []string `toml:"-"`

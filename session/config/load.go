@@ -39,6 +39,7 @@ func Load(dirs Dirs) (*Config, error) {
 		c.checkModels,
 		c.expandModelShorthands,
 		c.checkMCPServers,
+		c.checkSkills,
 	} {
 		if err := step(file); err != nil {
 			return nil, err

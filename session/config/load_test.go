@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 )
@@ -170,4 +171,53 @@ func TestFindDirs(t *testing.T) {
 	dirs, err = FindDirs()
 	require.NoError(t, err)
 	assert.Equal(t, Dirs{Config: "/home/me/mine", State: "/home/me/mine"}, dirs)
+}
+
+func TestStaleKeysAreIgnoredWithAWarning(t *testing.T) {
+	for text, name := range map[string]string{
+		"include_plan_tool = true":                         "include_plan_tool",
+		"network_access = 'enabled'":                       "network_access",
+		"sandbox_permissions = ['disk-full-read-access']":  "sandbox_permissions",
+		"[telemetry]\nlevel = 'none'":                      "telemetry",
+		"sandbox_workspace_write.fast_shell = true":        "sandbox_workspace_write.fast_shell",
+		"[mcp_servers.a]\ncommand = 'a'\ndisabled = false": "mcp_servers.a.disabled",
+		"skills.bundled.enabled = false":                   "skills.bundled",
+	} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		require.Len(t, c.Warnings, 1, text)
+		assert.Contains(t, c.Warnings[0], "not supported: "+name)
+		assert.False(t, c.Network.Enabled)
+	}
+}
+
+func TestAnUnknownKeyThatMayBeMeantToRestrictIsAnError(t *testing.T) {
+	for _, text := range []string{
+		"snadbox_mode = 'read-only'", "sandbox = 'read-only'", "ask_for_approval = 'untrusted'", "denied_paths = ['~/x']",
+		"deny-read = ['~/x']", "network_access = false", "default_permisions = 'strict'", "modle = 'm'",
+		"[security]\nsandbox_mode = 'read-only'", "[sandbox_workspace_write]\napproval_policy = 'untrusted'",
+		"network.hosts = ['a']", "shell_environment_policy.drop = ['A']",
+		"[mcp_servers.a]\ncommand = 'a'\ndisabled = true", "[mcp_servers.a]\ncommand = 'a'\nexcludeTools = ['drop']",
+		"[[skills.config]]\nname = 'a'\nenable = false",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "unknown key", text)
+	}
+}
+
+func TestSkillsAreTurnedOffByNameOrPath(t *testing.T) {
+	dir := testrig.Dir(t, map[string]string{"real/c/SKILL.md": "", "config.toml": `skills.config = [
+		{ name = "a", enabled = false }, { path = "/s/b/SKILL.md", enabled = false }, { path = "link/c", enabled = false },
+		{ name = "d", enabled = false }, { path = "/s/d", enabled = true },
+	]`})
+	testrig.Symlink(t, "real", dir+"/link")
+	c, err := Load(Dirs{Config: dir})
+	require.NoError(t, err)
+	for folder, want := range map[string]bool{"/s/a": true, "/s/b": true, dir + "/real/c": true, "/s/d": false, "/other/b": false} {
+		path := machine.Path(folder + "/SKILL.md")
+		assert.Equal(t, want, c.Skills.Off(path.Dir().Base(), machine.File{Path: path, Resolved: path}), folder)
+	}
+
+	_, err = load(t, "[[skills.config]]\nenabled = false")
+	assert.ErrorContains(t, err, "needs a name or a path")
 }

@@ -5,16 +5,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 )
 
-const (
-	documentName = "AGENTS.md"
-	overrideName = "AGENTS.override.md" // replaces its sibling
-)
+// documentNames are in order of preference: only the first that a folder has is used.
+var documentNames = []string{"AGENTS.override.md", "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"}
 
-// A Document is one AGENTS.md.
+// A Document is one AGENTS.md, or a file that stands in for it.
 type Document struct {
 	Path machine.Path
 	Text string
@@ -23,7 +26,7 @@ type Document struct {
 func (f *Found) addDocuments(p project) {
 	var files []machine.File
 	for _, dir := range slices.Backward(p.dirs) {
-		for _, name := range []string{overrideName, documentName} {
+		for _, name := range documentNames {
 			file := p.at[dir.Resolve(name)]
 			if err := p.boundaryAt(dir).check(file); err != nil {
 				f.warnf("%s could not be read: %v", dir.Resolve(name), err)
@@ -40,12 +43,15 @@ func (f *Found) addDocuments(p project) {
 		switch {
 		case budget == 0 || text == "":
 			continue
-		case strings.ContainsRune(text, 0):
+		case patch.Binary([]byte(text)):
 			f.warnf("%s is not UTF-8 text; save it as UTF-8", file.Path)
 			continue
 		case file.Size > int64(share):
 			f.warnf("%s was cut to %d of its %d bytes; project_doc_max_bytes raises the limit", file.Path, share, file.Size)
 			text += "\n[the rest of this file is left out]"
+		}
+		if strings.ContainsRune(strings.TrimRight(clean(file.Data), "\uFFFD"), '\uFFFD') && !utf8.Valid(file.Data) {
+			f.warnf("%s is not UTF-8, so the model cannot read all of its characters; save it as UTF-8", file.Path)
 		}
 		f.Documents = append(f.Documents, Document{Path: file.Path, Text: text})
 	}
@@ -67,7 +73,8 @@ func fairShare(files []machine.File, budget int) int {
 
 // clean makes a file read the same however it was saved.
 func clean(data []byte) string {
-	text := strings.TrimPrefix(strings.ToValidUTF8(string(data), "\uFFFD"), "\uFEFF")
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	text := strings.ToValidUTF8(string(decoded), "\uFFFD")
 	return strings.TrimSpace(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"))
 }
 

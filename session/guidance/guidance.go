@@ -4,6 +4,7 @@ package guidance
 
 import (
 	"context"
+	"slices"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -33,6 +34,8 @@ type Query struct {
 	// Skills asks for skills too: the project's, and those below SkillRoots.
 	Skills     bool
 	SkillRoots []machine.Path
+	// SkillOff, if set, reports the skills that the user has turned off.
+	SkillOff func(name string, file machine.File) bool
 }
 
 // Found is the answer to a Query.
@@ -44,11 +47,11 @@ type Found struct {
 
 // Find costs one round trip, and two more only if it finds a folder of skills.
 func Find(ctx context.Context, q Query) (Found, error) {
-	names, others := []string{overrideName, documentName}, []machine.Path(nil)
+	names, others := documentNames, []machine.Path(nil)
 	if q.Skills {
 		others = q.SkillRoots
 		if q.Project {
-			names = append(names, skillFolders...)
+			names = slices.Concat(names, skillFolders)
 		}
 	}
 	p, err := q.readProject(ctx, names, others, int64(q.MaxBytes))

@@ -64,10 +64,82 @@ func TestAHugeDocumentCrowdsOutNoOther(t *testing.T) {
 	assert.Contains(t, found.Warnings[0], "cut to 6 of its 1000 bytes")
 }
 
-func TestADocumentInUTF16IsNamedNotMisread(t *testing.T) {
-	found := find(t, testrig.Dir(t, map[string]string{"AGENTS.md": "\xff\xfeh\x00i\x00", ".agents/skills/a/SKILL.md": "\xff\xfe-\x00"}), 1000)
-	assert.Empty(t, found.Documents)
-	assert.Equal(t, 2, strings.Count(strings.Join(found.Warnings, "\n"), "save it as UTF-8"), found.Warnings)
+func TestDocumentsInOtherEncodings(t *testing.T) {
+	for data, want := range map[string]struct{ text, warning string }{
+		"\xff\xfeh\x00\xe9\x00":     {"hé", ""},
+		"h\x00e\x00l\x00l\x00o\x00": {"", "is not UTF-8 text"},
+		"caf\xe9 au lait":           {"caf\uFFFD au lait", "cannot read all of its characters"},
+	} {
+		found := find(t, testrig.Dir(t, map[string]string{"AGENTS.md": data}), 1000)
+		assert.Equal(t, want.text, strings.Join(texts(found), ""))
+		assert.Equal(t, want.warning == "", len(found.Warnings) == 0, found.Warnings)
+		assert.Contains(t, strings.Join(found.Warnings, ""), want.warning)
+	}
+}
+
+func TestClaudesFilesStandInWhereOursAreMissing(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{
+		".git/HEAD": "", ".claude/CLAUDE.md": "root", "a/CLAUDE.md": "a", "a/b/AGENTS.md": "b", "a/b/CLAUDE.md": "@AGENTS.md",
+		".claude/skills/ship/SKILL.md": "---\ndescription: Ship\n---\n",
+	})
+	found := find(t, root+"/a/b", 1000)
+	assert.Equal(t, []string{"root", "a", "b"}, texts(found))
+	require.Len(t, found.Skills, 1)
+	assert.Equal(t, "ship", found.Skills[0].Name)
+}
+
+func TestWhereAProjectStarts(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{
+		".git/HEAD": "", "AGENTS.md": "top", ".env": "private",
+		".gitmodules":  "[submodule \"x\"]\r\n\tpath = lib/sub\r\n[submodule \"old\"]\n\tpath=old\n",
+		"lib/sub/.git": "gitdir: ../../.git/modules/x", "lib/sub/AGENTS.md": "sub", "lib/sub/.gitmodules": "path = deep",
+		"lib/sub/deep/.git": "gitdir: elsewhere", "old/.git/HEAD": "", "stray/f": "", "blank/.git": "",
+		"clone/.git/HEAD": "", "clone/AGENTS.md": "clone", "worktree/.git": "gitdir: ../.git/worktrees/w",
+	})
+	require.NoError(t, os.Mkdir(root+"/stray/.git", 0o755))
+	testrig.Symlink(t, "../.env", root+"/old/AGENTS.md")
+	for dir, want := range map[string]string{
+		"lib/sub": "top sub", "lib/sub/deep": "top sub", "old": "top", "stray": "top", "blank": "top", "clone": "clone", "worktree": "",
+	} {
+		assert.Equal(t, want, strings.Join(texts(find(t, root+"/"+dir, 1000)), " "), dir)
+	}
+}
+
+func TestLooseFrontMatter(t *testing.T) {
+	for front, want := range map[string]string{
+		"description: Use when: always":                       "Use when: always",
+		"description: \"Go\" or \"stop\"":                     `"Go" or "stop"`,
+		"description: First: this\n  and then: that\nx: y":    "First: this and then: that",
+		"description: One line\nand another, not indented":    "One line and another, not indented",
+		"argument-hint: [a] [b]\ndescription: 'Quoted: fine'": "Quoted: fine",
+		"description: >\n  Folded\n  text\ntools: `a`":        "Folded text",
+		"description: old\ndescription: new":                  "new",
+		"description:\n  Use when: asked":                     "Use when: asked",
+	} {
+		found := find(t, testrig.Dir(t, map[string]string{".agents/skills/a/SKILL.md": "---\nname: b\n" + front + "\n---\n"}), 1000)
+		require.Len(t, found.Skills, 1, found.Warnings)
+		assert.Equal(t, "b: "+want, found.Skills[0].Name+": "+found.Skills[0].Description)
+	}
+}
+
+func TestSkillsForTheUserOnly(t *testing.T) {
+	for _, c := range []struct {
+		front, metadata string
+		want            bool
+	}{
+		{"", "", false},
+		{"disable-model-invocation: False", "policy:\n  allow_implicit_invocation: true", false},
+		{"disable-model-invocation: true", "", true},
+		{"hint: [a] [b]\ndisable-model-invocation: \"yes\" # by hand", "", true},
+		{"", "interface:\n  about: a: b\npolicy:\n  allow_implicit_invocation: false", true},
+		{"", "policy:\n\tallow_implicit_invocation: false", true},
+	} {
+		found := find(t, testrig.Dir(t, map[string]string{
+			".agents/skills/a/SKILL.md": "---\ndescription: d\n" + c.front + "\n---\n", ".agents/skills/a/agents/openai.yaml": c.metadata,
+		}), 1000)
+		require.Len(t, found.Skills, 1)
+		assert.Equal(t, c.want, found.Skills[0].UserOnly, c)
+	}
 }
 
 func TestSkillsAsPeopleSaveThem(t *testing.T) {
@@ -77,7 +149,6 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 		".agents/skills/group/win/SKILL.md":   "\uFEFF--- \r\nname: Windows Style\r\ndescription: >\r\n  Folded\r\n  text\r\nlicense: x\r\n---\r\n\r\nline\r\n---\r\nmore\r\n",
 		".agents/skills/pasted/SKILL.md":      "---\ndescription:\u00a0From\u00a0a page\n---\n",
 		".agents/skills/bare/SKILL.md":        "# No front matter",
-		".agents/skills/broken/SKILL.md":      "---\nname: a\ndescription: Use when: always\n---\n",
 		".agents/skills/undescribed/SKILL.md": "---\nname: x\n---\n",
 		"dotfiles/shared/SKILL.md":            "---\ndescription: Linked\n---\n",
 	})
@@ -93,9 +164,7 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "line\n---\nmore", body)
 
-	require.Len(t, found.Warnings, 3)
+	require.Len(t, found.Warnings, 2)
 	assert.Contains(t, found.Warnings[0], "bare/SKILL.md is left out: it must start with")
-	assert.Contains(t, found.Warnings[1], "broken/SKILL.md is left out: yaml: line 3")
-	assert.Contains(t, found.Warnings[1], "needs quotes")
-	assert.Contains(t, found.Warnings[2], "has no description")
+	assert.Contains(t, found.Warnings[1], "has no description")
 }

@@ -13,7 +13,8 @@ import (
 // A project is what one read found around a query's folder.
 type project struct {
 	query Query
-	dirs  []machine.Path // from the query's up to the git root
+	dirs  []machine.Path // from the query's up to the last of roots
+	roots []machine.Path // of its repository, and then of any superprojects
 	at    map[machine.Path]machine.File
 }
 
@@ -29,12 +30,11 @@ func (q Query) readProject(ctx context.Context, names []string, others []machine
 		paths = append(paths, q.Home)
 	}
 	for _, dir := range dirs {
-		paths = append(paths, dir.Resolve(".git"))
-		for _, name := range names {
+		for _, name := range slices.Concat(gitFiles, names) {
 			paths = append(paths, dir.Resolve(name))
 		}
 	}
-	files, err := q.Files.Read(ctx, paths, limit, q.Profile)
+	files, err := q.Files.Read(ctx, paths, max(limit, maxGitFile), q.Profile)
 	if err != nil {
 		return project{}, err
 	}
@@ -42,14 +42,11 @@ func (q Query) readProject(ctx context.Context, names []string, others []machine
 	for i, file := range files {
 		at[paths[i]] = file
 	}
-	root := slices.IndexFunc(dirs, func(dir machine.Path) bool {
-		kind := at[dir.Resolve(".git")].Kind
-		return kind == machine.Directory || kind == machine.Regular
-	})
-	return project{query: q, dirs: dirs[:max(root, 0)+1], at: at}, nil
+	p := project{query: q, at: at}
+	p.roots = p.findRoots(dirs)
+	p.dirs = dirs[:slices.Index(dirs, p.roots[len(p.roots)-1])+1]
+	return p, nil
 }
-
-func (p project) root() machine.Path { return p.dirs[len(p.dirs)-1] }
 
 // A boundary says where the links of a project may lead. Whoever wrote the
 // project chose them, and must not get the user's other files sent to a model.
@@ -61,8 +58,9 @@ type boundary struct {
 }
 
 // boundaryAt returns the boundary for the files of one of the project's folders.
+// A submodule has other authors, so its links cannot reach into its superproject.
 func (p project) boundaryAt(dir machine.Path) *boundary {
-	home, own, root := p.at[p.query.Home].Resolved, p.at[dir].Resolved, p.at[p.root()].Resolved
+	home, own, root := p.at[p.query.Home].Resolved, p.at[dir].Resolved, p.at[p.rootOf(dir)].Resolved
 	if !p.query.Project || own.Contains(home) {
 		return nil
 	}

@@ -19,7 +19,7 @@ const privateSkill = "---\ndescription: private\n---\nprivate"
 func linked(t *testing.T, dir string, links map[string]string) Query {
 	root := testrig.Dir(t, map[string]string{
 		"me/.git/HEAD": "", "me/diary": "private", "me/notes.md": "notes", "me/skills/a/SKILL.md": privateSkill, "me/unpacked/f": "", "shared": "shared",
-		"me/repo/.git/config": "private", "me/repo/CLAUDE.md": "inside", "me/repo/sub/f": "", "me/repo/.agents/f": "",
+		"me/repo/.git/HEAD": "", "me/repo/.git/config": "private", "me/repo/GUIDE.md": "inside", "me/repo/sub/f": "", "me/repo/.agents/f": "",
 		"me/repo/.codex/skills/b/f": "", "me/repo/docs/c/SKILL.md": "---\ndescription: inside\n---\n",
 	})
 	testrig.Symlink(t, "me", root+"/home")
@@ -32,8 +32,8 @@ func linked(t *testing.T, dir string, links map[string]string) Query {
 
 func TestLinksMustStayInTheProject(t *testing.T) {
 	for _, c := range []struct{ dir, link, target, want string }{
-		{"repo", "repo/AGENTS.md", "CLAUDE.md", "inside"},
-		{"repo/sub", "repo/sub/AGENTS.md", "../CLAUDE.md", "inside"},
+		{"repo", "repo/AGENTS.md", "GUIDE.md", "inside"},
+		{"repo/sub", "repo/sub/AGENTS.md", "../GUIDE.md", "inside"},
 		{"repo", "repo/.agents/skills", "../docs", "inside"},
 		{"repo", "repo/.codex/skills/c", "../../docs/c", "inside"},
 		{".", "AGENTS.md", "../shared", "shared"},

@@ -12,10 +12,13 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 )
 
 const (
-	skillName      = "SKILL.md"
+	skillName         = "SKILL.md"
+	codexMetadataName = "agents/openai.yaml" // beside it
+
 	maxFrontMatter = 8 << 10
 	maxDescription = 1024
 	maxSkillBody   = 256 << 10
@@ -28,12 +31,14 @@ type Skill struct {
 	Name        string
 	Description string
 	Path        machine.Path
+	// UserOnly keeps it from the model until the user names it.
+	UserOnly bool
 
 	boundary *boundary
 }
 
 // skillFolders are where a project keeps its skills.
-var skillFolders = []string{".agents/skills", ".codex/skills"}
+var skillFolders = []string{".agents/skills", ".codex/skills", ".claude/skills"}
 
 // A skillRoot is a folder to search for skills.
 type skillRoot struct {
@@ -101,18 +106,27 @@ func (f *Found) addSkills(ctx context.Context, p project) error {
 	if len(paths) == 0 {
 		return nil
 	}
+	count := len(paths)
+	for _, path := range paths[:count] {
+		paths = append(paths, path.Dir().Resolve(codexMetadataName))
+	}
 	files, err := q.Files.Read(ctx, paths, maxFrontMatter, q.Profile)
-	for i, file := range files {
+	if err != nil {
+		return err
+	}
+	for i, file := range files[:count] {
 		if file.Kind != machine.Regular {
 			continue
 		}
-		if skill, err := parseSkill(file, boundaries[i]); err != nil {
+		switch skill, err := parseSkill(file, files[count+i], boundaries[i]); {
+		case q.SkillOff != nil && q.SkillOff(skill.Name, file):
+		case err != nil:
 			f.warnf("the skill %s is left out: %v", file.Path, err)
-		} else {
+		default:
 			f.Skills = append(f.Skills, skill)
 		}
 	}
-	return err
+	return nil
 }
 
 // skillPaths returns where below root a skill could be, as far as it got.
@@ -131,53 +145,40 @@ func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machi
 	return paths, err
 }
 
-func parseSkill(file machine.File, within *boundary) (Skill, error) {
+// parseSkill returns a skill with its name even if it fails, since that may be one which is turned off.
+func parseSkill(file, codexMetadata machine.File, within *boundary) (Skill, error) {
+	skill := Skill{Name: file.Path.Dir().Base(), Path: file.Path, boundary: within}
 	if err := within.check(file); err != nil {
-		return Skill{}, err
+		return skill, err
 	}
-	if slices.Contains(file.Data, 0) {
-		return Skill{}, errors.New("it is not UTF-8 text; save it as UTF-8")
+	text := clean(file.Data)
+	if patch.Binary([]byte(text)) {
+		return skill, errors.New("it is not UTF-8 text; save it as UTF-8")
 	}
-	front, _, err := splitFrontMatter(clean(file.Data))
+	front, _, err := splitFrontMatter(text)
 	if err != nil {
-		return Skill{}, err
+		return skill, err
 	}
-	var fields struct{ Name, Description string }
-	// Text pasted from a page has no-break spaces, which YAML does not take for spaces.
-	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(front, "\u00a0", " ")), &fields); err != nil {
-		if strings.Contains(err.Error(), "mapping values are not allowed") {
-			err = fmt.Errorf(`%w; a value with ": " in it needs quotes`, err)
-		}
-		return Skill{}, err
+	fields := readFields(front)
+	// Without spaces, so that $name can be typed.
+	skill.Name = strings.Join(strings.Fields(cmp.Or(textOf(fields["name"]), skill.Name)), "-")
+	if skill.Description = textOf(fields["description"]); skill.Description == "" {
+		return skill, errors.New("its front matter has no description")
 	}
-	description := strings.Join(strings.Fields(fields.Description), " ")
-	if description == "" {
-		return Skill{}, errors.New("its front matter has no description")
+	if start := fmt.Sprintf("%.*s", maxDescription, skill.Description); start != skill.Description {
+		skill.Description = start + "…"
 	}
-	if start := fmt.Sprintf("%.*s", maxDescription, description); start != description {
-		description = start + "…"
-	}
-	return Skill{
-		// Without spaces, so that $name can be typed.
-		Name:        strings.Join(strings.Fields(cmp.Or(fields.Name, file.Path.Dir().Base())), "-"),
-		Description: description,
-		Path:        file.Path,
-		boundary:    within,
-	}, nil
+	skill.UserOnly = userOnly(fields, readFields(clean(codexMetadata.Data)))
+	return skill, nil
 }
 
-// splitFrontMatter keeps the opening fence in front, so that YAML errors name the right line.
-func splitFrontMatter(text string) (front, body string, err error) {
-	offset := 0
-	for line := range strings.Lines(text) {
-		fence := strings.TrimRight(line, " \t\n") == "---"
-		if offset == 0 && !fence {
-			break
-		}
-		if offset > 0 && fence {
-			return text[:offset], strings.TrimSpace(text[offset+len(line):]), nil
-		}
-		offset += len(line)
+// userOnly reads both Claude Code's way of keeping a skill from the model, and Codex's.
+func userOnly(front, codexMetadata map[string]yaml.Node) bool {
+	if disable := front["disable-model-invocation"]; textOf(disable) != "" && !isNo(disable) {
+		return true
 	}
-	return "", "", fmt.Errorf("it must start with at most %d KiB of front matter between two lines of ---", maxFrontMatter>>10)
+	policy := codexMetadata["policy"]
+	var rules map[string]yaml.Node
+	unreadable := policy.Decode(&rules) != nil
+	return unreadable || isNo(rules["allow_implicit_invocation"])
 }

@@ -1,0 +1,45 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"agent-sidecar/internal/tomlfile"
+)
+
+// strictTables have no unknown key that is safe to ignore: they are all policy, or Codex never had them.
+var strictTables = []string{"network", "shell_environment_policy", "models"}
+
+// policyStems are parts of the names that people give to a restriction.
+var policyStems = []string{
+	"sandb", "approv", "aprov", "polic", "permis", "network", "trust", "allow", "deny", "denied", "block", "forbid",
+	"restrict", "exclu", "disable", "enabled", "only", "writable", "hook", "rule", "confirm",
+}
+
+// harmless reports whether a key that neither we nor Codex know can be ignored. Codex skips such keys, so
+// they gather in its users' files. One that may be a slip for a real key, or an attempt at a restriction, cannot.
+func harmless(key *tomlfile.Key) bool {
+	path := key.Path()
+	inStrictTable := len(path) > 1 && slices.Contains(strictTables, path[0])
+	return !inStrictTable && !key.LikelySlip() && !mayRestrict(key)
+}
+
+func mayRestrict(key *tomlfile.Key) bool {
+	name := strings.ToLower(key.Name())
+	aboutPolicy := slices.ContainsFunc(policyStems, func(stem string) bool { return strings.Contains(name, stem) })
+	return aboutPolicy && !permissive(name, key.Text()) || slices.ContainsFunc(key.Children(), mayRestrict)
+}
+
+// permissive reports whether a setting plainly asks for more freedom, so that ignoring it errs on the safe side.
+func permissive(name, value string) bool {
+	switch name {
+	case "network_access", "allow_network", "enabled":
+		return value == "true" || value == "enabled"
+	case "disabled":
+		return value == "false"
+	case "approval_mode", "ask_for_approval":
+		return value == "never" || value == "full-auto"
+	default:
+		return value == "danger-full-access"
+	}
+}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/history"
@@ -165,8 +166,9 @@ func (m *message) attach(environmentID string, file machine.File) {
 	}
 	m.files = append(m.files, key)
 
-	m.step.turn.session.secrets.LearnFile(string(file.Path), file.Data)
-	body := string(file.Data[:min(len(file.Data), maxAttachment)])
+	text, encoding := patch.Decode(file.Data)
+	m.step.turn.session.secrets.LearnFile(string(file.Path), text)
+	var body string
 	image, notImage := tool.Image(file.Data)
 	if notImage == nil { // only its start may have been read
 		file.Err = cmp.Or(tool.CheckImageSize(file.Size), file.Err)
@@ -179,13 +181,28 @@ func (m *message) attach(environmentID string, file machine.File) {
 		body = fmt.Sprintf("[a %s]", file.Kind)
 	case notImage == nil && file.Size == int64(len(file.Data)):
 		body, m.images = "[the attached image]", append(m.images, image)
-	case bytes.IndexByte(file.Data, 0) >= 0:
-		body = fmt.Sprintf("[%d bytes that are not text]", file.Size)
-	case file.Size > maxAttachment:
-		body += fmt.Sprintf("\n[the first %d of %d bytes]", maxAttachment, file.Size)
+	default:
+		body = attachedText(text, encoding, file.Size)
 	}
 	if file.Unsaved && file.Err == nil {
 		body += "\n[the unsaved text in the user's editor; commands still see the file on disk]"
 	}
 	m.parts = append(m.parts, history.Element("attached_file", body, "environment", environmentID, "path", string(file.Path)))
+}
+
+// attachedText returns as much of a decoded file as the model is given. Size is that of the file.
+func attachedText(text []byte, encoding patch.Encoding, size int64) string {
+	end := min(len(text), maxAttachment)
+	for end < len(text) && end > maxAttachment-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	shown := text[:end]
+	if patch.Binary(shown) {
+		return fmt.Sprintf("[%d bytes that are not text]", size)
+	}
+	body := tool.EncodingNote(shown, encoding) + string(shown)
+	if end < len(text) {
+		body += fmt.Sprintf("\n[the first %d of %d bytes]", len(encoding.Encode(shown)), size)
+	}
+	return body
 }

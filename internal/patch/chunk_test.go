@@ -85,7 +85,7 @@ func TestFailuresSayWhatToMend(t *testing.T) {
 		{classes, "-class B:\n*** End of File\n", "at line 6, not at the end of the file"},
 		{classes, "@@ -2,3 +2,4 @@\n+n\n", "it is not clear where its lines go"},
 		{"caf\xe9\n", "-caf\ufffd\n+caf\ufffds\n", "would mix two encodings"},
-		{"\xff\xfea\x00\n\x00", "+b\n", "encoded as UTF-16"},
+		{"\xff\xfea\x00\n", "+b\n", "not valid UTF-16"},
 		{"\x00a\x00\n", "+b\n", "NUL bytes"},
 		{"a\x00\r\x00\n\x00", "@@ a\n+b\n", "NUL bytes"},
 		{"GIF89a\n\x01\x00\n", "-GIF89a\n+GIF\n", "NUL bytes"},

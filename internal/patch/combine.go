@@ -11,7 +11,7 @@ import (
 
 // Combine is Merge for when neither side may lose. Changes to the same lines are
 // merged word by word. If they clash there too, both versions are kept between
-// conflict markers, as git does it, and clean is false. It fails for what is not text.
+// conflict markers, as git does it, and clean is false. It fails for what is not text, or has yet to be decoded.
 func Combine(base, ours, theirs []byte, ourLabel, theirLabel string) (merged []byte, clean bool, err error) {
 	if err := cmp.Or(checkText(base), checkText(ours), checkText(theirs)); err != nil {
 		return nil, false, err

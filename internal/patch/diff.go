@@ -17,12 +17,15 @@ type Hunk struct{ OldStart, OldEnd, NewStart, NewEnd int }
 type Diff struct {
 	Old, New []string
 	Hunks    []Hunk
+	// Encoding is what the lines have been decoded from.
+	Encoding Encoding
 }
 
 // Compare returns the runs of lines in which two versions differ.
 // A version past the limit of lines, as a command may leave one, counts as a single line.
 func Compare(before, after []byte) Diff {
-	d := Diff{Old: splitLines(before), New: splitLines(after)}
+	encoding, _ := decodeAll(&before, &after)
+	d := Diff{Old: splitLines(before), New: splitLines(after), Encoding: encoding}
 	d.Hunks = diffLines(d.Old, d.New)
 	return d
 }
@@ -131,7 +134,7 @@ func (d Diff) Apply(chosen func(hunk int) bool) []byte {
 			next = h.OldEnd
 		}
 	}
-	return appendLines(out, d.Old[next:])
+	return d.Encoding.Encode(appendLines(out, d.Old[next:]))
 }
 
 // appendLines never lets a line run into a former last line that had no end.

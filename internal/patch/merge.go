@@ -7,15 +7,17 @@ import (
 )
 
 // Merge returns base with the changes of both ours and theirs. Where they
-// changed the same lines in different ways, or any is not text, ours wins and clean is false.
+// changed the same lines in different ways, or they are not text in one encoding, ours wins and clean is false.
 func Merge(base, ours, theirs []byte) (merged []byte, clean bool) {
 	switch {
 	case bytes.Equal(base, theirs), bytes.Equal(ours, theirs):
 		return ours, true
 	case bytes.Equal(base, ours):
 		return theirs, true
-	case cmp.Or(checkText(base), checkText(ours), checkText(theirs)) != nil:
-		return ours, false
+	}
+	encoding, alike := decodeAll(&base, &ours, &theirs)
+	if !alike || cmp.Or(checkText(base), checkText(ours), checkText(theirs)) != nil {
+		return encoding.Encode(ours), false
 	}
 	a, b := Compare(base, ours), Compare(base, theirs)
 	merged, clean = []byte{}, true
@@ -41,7 +43,7 @@ func Merge(base, ours, theirs []byte) (merged []byte, clean bool) {
 			take(d)
 		}
 	}
-	return appendLines(merged, a.Old[next:]), clean
+	return encoding.Encode(appendLines(merged, a.Old[next:])), clean
 }
 
 // overlaps reports whether two changes to one text have no certain order.

@@ -80,10 +80,12 @@ func newDraft(cwd machine.Path, files []machine.File) *draft {
 	return d
 }
 
-var (
-	errMissing = errors.New("there is no such file")
-	errExists  = errors.New("it exists already; update it, or delete it first in the same patch")
-)
+// A MissingError says that an operation needs a file which does not exist.
+type MissingError struct{ Path machine.Path }
+
+func (MissingError) Error() string { return "there is no such file" }
+
+var errExists = errors.New("it exists already; update it, or delete it first in the same patch")
 
 // open returns the resolved path of a name, which may be that of a link, and what is there now.
 func (d *draft) open(name string) (machine.Path, *Edit, error) {
@@ -169,7 +171,7 @@ func (d *draft) take(name string) (*Edit, error) {
 	case err != nil:
 		return nil, err
 	case edit == nil:
-		return nil, errMissing
+		return nil, MissingError{d.cwd.Resolve(name)}
 	case edit.After.Link && len(edit.After.Data) == 0:
 		return nil, errors.New("it is a symbolic link, which this machine's executor could not put back; use a command")
 	}
@@ -221,7 +223,7 @@ func (d *draft) update(name string, change func([]byte) (data []byte, notes []st
 	case err != nil:
 		return err
 	case edit == nil:
-		return errMissing
+		return MissingError{d.cwd.Resolve(name)}
 	case edit.After.Link:
 		return errors.New("this patch has moved a symbolic link there; update the file that it leads to")
 	}

@@ -109,7 +109,7 @@ func TestARewrittenFileKeepsItsLineEndsAndMark(t *testing.T) {
 		{"\ufeffa\n", "", "\ufeff"},
 		{"a\r\nb\n", "+c\r\n+d\r\n", "c\r\nd\r\n"},
 		{"caf\xe9\r\n", "+café\n", "café\r\n"},
-		{"\xff\xfea\x00\r\n", "+a\n", "a\n"},
+		{"\xff\xfea\x00\n\x00", "+b\n", "\xff\xfeb\x00\n\x00"},
 		{"10%\r20%", "+a\n", "a\n"},
 	} {
 		dir := testrig.Dir(t, map[string]string{"f": test.before})

@@ -36,7 +36,7 @@ func (r Replacement) Plan(cwd machine.Path, files []machine.File) (Set, error) {
 		data, err := r.apply(data)
 		return data, nil, err
 	})
-	if errors.Is(err, errMissing) && r.Old == "" {
+	if _, missing := errors.AsType[MissingError](err); missing && r.Old == "" {
 		err = d.add(r.Path, []byte(r.New))
 	}
 	if err != nil {

@@ -16,7 +16,9 @@ type text struct {
 	mark  string
 	lines []string
 	ends  []string // the last is empty if the file has no final newline
-	utf8  bool
+	utf8  bool     // once it is decoded
+
+	encoding Encoding
 }
 
 // maxLines bounds the memory for a file or a patch of short lines, each of which takes a few words.
@@ -36,30 +38,22 @@ func tooManyLines(data []byte) bool {
 	return len(data) > maxLines && bytes.Count(data[:len(data)-1], []byte(lineSeparator(data))) >= maxLines
 }
 
-// Binary reports whether data has no lines that could be shown.
-func Binary(data []byte) bool {
-	err := checkText(data)
-	return err != nil && !errors.Is(err, errTooManyLines)
-}
-
-// checkText reports why data cannot be changed line by line without damage.
-func checkText(data []byte) error {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
-		return errors.New("it is encoded as UTF-16; use a command such as iconv")
-	case bytes.IndexByte(data, 0) >= 0:
-		return errors.New("it has NUL bytes, so it is a binary file, or text in UTF-16 or UTF-32; use a command")
-	case tooManyLines(data):
+// checkText reports why what Decode has returned cannot be changed line by line without damage.
+func checkText(text []byte) error {
+	if err := checkEncoding(text); err != nil {
+		return err
+	} else if tooManyLines(text) {
 		return errTooManyLines
 	}
 	return nil
 }
 
 func readText(data []byte) (*text, error) {
+	data, encoding := Decode(data)
 	if err := checkText(data); err != nil {
 		return nil, err
 	}
-	t := &text{utf8: utf8.Valid(data)}
+	t := &text{encoding: encoding, utf8: utf8.Valid(data)}
 	rest, marked := strings.CutPrefix(string(data), byteOrderMark)
 	if marked {
 		t.mark = byteOrderMark
@@ -95,6 +89,9 @@ func (t *text) admits(addition string) error {
 	if !t.utf8 && utf8.ValidString(addition) && utf8.RuneCountInString(addition) < len(addition) {
 		return fmt.Errorf("it is not UTF-8, and writing %s would mix two encodings; add only ASCII, or use a command", quote(addition))
 	}
+	if t.encoding.IsUTF16() && !utf8.ValidString(addition) {
+		return fmt.Errorf("%s is not UTF-8, so it cannot be turned into this file's UTF-16", quote(addition))
+	}
 	return nil
 }
 
@@ -127,11 +124,15 @@ func (t *text) become(whole string) []byte {
 	return t.rewrite(splices, new(strings.HasSuffix(whole, "\n")))
 }
 
-// inStyleOf gives a file's new text the mark and the CRLFs of its old one,
+// inStyleOf gives a file's new text the encoding, the mark and the CRLFs of its old one,
 // which a model does not see. One that has written a CR means it.
 func inStyleOf(old, data []byte) []byte {
-	if bytes.ContainsRune(data, '\r') || !bytes.Contains(old, []byte("\r\n")) && !bytes.HasPrefix(old, []byte(byteOrderMark)) {
+	text, encoding := Decode(old)
+	switch {
+	case encoding.IsUTF16() && !utf8.Valid(data):
 		return data
+	case bytes.ContainsRune(data, '\r') || !bytes.Contains(text, []byte("\r\n")) && !bytes.HasPrefix(text, []byte(byteOrderMark)):
+		return encoding.Encode(data)
 	}
 	t, err := readText(old)
 	if err != nil {
@@ -166,5 +167,5 @@ func (t *text) rewrite(splices []splice, finalNewline *bool) []byte {
 	if finalNewline == nil && borrowed || finalNewline != nil && !*finalNewline {
 		out = out[:len(out)-len(lastEnd)]
 	}
-	return out
+	return t.encoding.Encode(out)
 }

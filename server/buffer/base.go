@@ -10,6 +10,7 @@ import (
 
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 )
 
 // A base is the version of a file that a buffer's text builds on. What the disk
@@ -55,6 +56,7 @@ func (doc document) adoptDisk(regardless bool) (shown bool) {
 
 // shows reports whether text is how an editor would show data. Of a file that is not UTF-8, only the ASCII counts.
 func shows(text string, data []byte) bool {
+	data, _ = patch.Decode(data)
 	bare := func(data []byte) []byte { return normalised(bytes.TrimPrefix(data, []byte(byteOrderMark))) }
 	if utf8.Valid(data) {
 		return bytes.Equal(bare([]byte(text)), bare(data))
@@ -67,6 +69,7 @@ func shows(text string, data []byte) bool {
 
 // inStyleOf returns a file's data with the mark and the line ends that a buffer's text has.
 func inStyleOf(text string, data []byte) []byte {
+	data, _ = patch.Decode(data)
 	if !strings.HasPrefix(text, byteOrderMark) {
 		data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 )
 
 // An Edit changes one version of one buffer.
@@ -237,13 +238,18 @@ func (s *Store) awaitNewer(ctx context.Context, doc document) (newer document, o
 const byteOrderMark = "\ufeff"
 
 // A style is what an editor hides of a file, and puts back when it saves.
-type style struct{ mark, crlf bool }
+type style struct {
+	encoding   patch.Encoding
+	mark, crlf bool
+}
 
 func styleOf(disk []byte, text string) style {
+	disk, encoding := patch.Decode(disk)
 	first, _, ended := bytes.Cut(disk, []byte("\n"))
 	return style{
-		mark: bytes.HasPrefix(disk, []byte(byteOrderMark)) && !strings.HasPrefix(text, byteOrderMark),
-		crlf: ended && bytes.HasSuffix(first, []byte("\r")) && strings.Contains(text, "\n") && !strings.Contains(text, "\r\n"),
+		encoding: encoding,
+		mark:     bytes.HasPrefix(disk, []byte(byteOrderMark)) && !strings.HasPrefix(text, byteOrderMark),
+		crlf:     ended && bytes.HasSuffix(first, []byte("\r")) && strings.Contains(text, "\n") && !strings.Contains(text, "\r\n"),
 	}
 }
 
@@ -254,10 +260,11 @@ func (s style) onDisk(text string) []byte {
 	if s.mark {
 		text = byteOrderMark + text
 	}
-	return []byte(text)
+	return s.encoding.Encode([]byte(text))
 }
 
 func (s style) inBuffer(data []byte) string {
+	data, _ = patch.Decode(data)
 	text := string(data)
 	if s.crlf {
 		text = strings.ReplaceAll(text, "\r\n", "\n")

@@ -158,6 +158,14 @@ func TestABufferKeepsTheStyleOfItsFile(t *testing.T) {
 	assert.Equal(t, saved, testrig.ReadFile(t, string(d.dir)+"/f"))
 }
 
+func TestABufferOfAFileInUTF16(t *testing.T) {
+	d := newDesk(t, "\xff\xfea\x00\r\x00\n\x00", "a\n")
+	d.typeText("\u00e9\n")
+	require.NoError(t, d.commit(d.change("\xff\xfe\xe9\x00\r\x00\n\x00", "\xff\xfe\xfc\x00\r\x00\n\x00")))
+	assert.Equal(t, "\xff\xfe\xfc\x00\r\x00\n\x00", d.seen())
+	assert.Equal(t, "\xff\xfea\x00\r\x00\n\x00", testrig.ReadFile(t, string(d.dir)+"/f"))
+}
+
 func TestAKeystrokeThatOvertakesAnEdit(t *testing.T) {
 	for typed, want := range map[string]string{"a!\nb\n": "a!\nB\n", "a\nb!\n": "a\nb!\n"} {
 		d := newDesk(t, "", "a\nb\n")

@@ -87,7 +87,7 @@ func TestTheUsersOwnChangeOnDiskIsLeftToTheEditor(t *testing.T) {
 
 func TestBeforeASaveTheFileLooksAsItWasLoadedOnlyIfTheBufferHasCaughtUp(t *testing.T) {
 	loaded := time.Unix(1e9, 0)
-	for changed, merged := range map[string]bool{"a\nB\n": true, "\xff\xfea\x00": false} {
+	for changed, merged := range map[string]bool{"a\nB\n": true, "\xff\xfea\x00\n\x00B\x00\n\x00": true, "\x00\x01": false} {
 		d := newDesk(t, "a\nb\n", "a\nb\n")
 		path := string(d.dir) + "/f"
 		require.NoError(t, os.Chtimes(path, loaded, loaded))

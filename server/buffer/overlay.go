@@ -118,13 +118,14 @@ func (o overlay) revise(ctx context.Context, docs []document, change machine.Cha
 		return revision{}, err
 	}
 	style := styleOf(files[0].Data, doc.text)
+	text := style.inBuffer(change.After.Data)
 	switch now := (&machine.Content{Data: style.onDisk(doc.text)}); {
 	case now.Sum() != change.Before:
 		return revision{}, doc.conflict()
-	case !utf8.Valid(change.After.Data):
+	case !utf8.ValidString(text):
 		return revision{}, fmt.Errorf("%s has unsaved changes in the editor, which can be sent only UTF-8; the user must save it first", change.Path)
 	}
-	return revision{doc, style.inBuffer(change.After.Data)}, nil
+	return revision{doc, text}, nil
 }
 
 func (doc document) conflict() error {

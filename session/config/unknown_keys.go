@@ -19,6 +19,9 @@ var policyStems = []string{
 // harmless reports whether a key that neither we nor Codex know can be ignored. Codex skips such keys, so
 // they gather in its users' files. One that may be a slip for a real key, or an attempt at a restriction, cannot.
 func harmless(key *tomlfile.Key) bool {
+	if key.Name() == "disabled" && key.Text() == "false" { // comes along when a server is pasted from another agent's settings
+		return true
+	}
 	path := key.Path()
 	inStrictTable := len(path) > 1 && slices.Contains(strictTables, path[0])
 	return !inStrictTable && !key.LikelySlip() && !mayRestrict(key)
@@ -35,8 +38,6 @@ func permissive(name, value string) bool {
 	switch name {
 	case "network_access", "allow_network", "enabled":
 		return value == "true" || value == "enabled"
-	case "disabled":
-		return value == "false"
 	case "approval_mode", "ask_for_approval":
 		return value == "never" || value == "full-auto"
 	default:

@@ -72,7 +72,7 @@ func Propose(origin Origin, set patch.Set) Proposal {
 // applied returns an edit that has been made, in parts.
 func applied(origin Origin, edit patch.Edit, firstID int) *file {
 	f := &file{Origin: origin, Edit: edit, firstID: firstID}
-	if f.binary = patch.Binary(patch.DataOf(edit.Before)) || patch.Binary(patch.DataOf(edit.After)); !f.binary {
+	if f.binary = patch.Binary(patch.DataOf(edit.Before), patch.DataOf(edit.After)); !f.binary {
 		f.diff = edit.Diff()
 	}
 	return f
@@ -218,6 +218,7 @@ func texts(before, after *machine.Content) (string, string) {
 
 // Text returns a file's bytes as an editor is shown them.
 func Text(data []byte) string {
+	data, _ = patch.Decode(data)
 	return strings.ToValidUTF8(strings.TrimPrefix(string(data), "\ufeff"), "\ufffd")
 }
 

@@ -187,6 +187,22 @@ func TestUndoGivesANameToOneFileOnly(t *testing.T) {
 	assert.Contains(t, undo.Summary, "another file has taken its old name")
 }
 
+func TestAFileInUTF16IsReviewedAndRevertedByItsLines(t *testing.T) {
+	saved := func(ascii string) string { return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
+	b := newBench(t, map[string]string{"f": saved(five)})
+	b.edit("*** Update File: f\n-1\n+a\n@@\n-5\n+z\n")
+	b.write("f", saved("a\n2\nuser\n4\nz\n"))
+	change := b.review().Changes[0]
+	assert.Equal(t, []string{five, "a\n2\nuser\n4\nz\n"}, []string{change.Before, change.After})
+	require.Len(t, change.Hunks, 2)
+	assert.Contains(t, change.Hunks[1].Diff, "-5\n+z\n")
+
+	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{1}, thread.Reverted))
+	assert.Equal(t, saved("1\n2\nuser\n4\nz\n"), testrig.ReadFile(t, b.dir+"/f"))
+	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{2}, thread.Reverted))
+	assert.Equal(t, saved("1\n2\nuser\n4\n5\n"), testrig.ReadFile(t, b.dir+"/f"))
+}
+
 func TestHunksAreRevertedAndRestoredOneByOne(t *testing.T) {
 	b := newBench(t, map[string]string{"f": five})
 	b.edit("*** Update File: f\n-1\n+a\n+b\n+c\n")

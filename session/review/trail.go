@@ -102,7 +102,7 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 		clean := false
 		switch {
 		case left == nil || left.Link || found == nil || found.Link:
-		case before == nil && (patch.Binary(left.Data) || patch.Binary(found.Data)):
+		case before == nil && patch.Binary(left.Data, found.Data):
 		case before == nil: // the agent made the file, which is no longer its alone
 			var added []byte
 			if added, clean = linesAdded(left.Data, found.Data); len(added) > 0 {
@@ -133,7 +133,7 @@ func linesAdded(before, after []byte) (added []byte, only bool) {
 			added = append(added, line...)
 		}
 	}
-	return added, only
+	return diff.Encoding.Encode(added), only
 }
 
 // A tracker sorts edits into trails.

@@ -200,9 +200,9 @@ func TestRedoLeavesAHunkThatWasRevertedByItself(t *testing.T) {
 }
 
 func TestReviewNamesModesBinaryFilesAndGaps(t *testing.T) {
-	b := newBench(t, map[string]string{"blob": "\x00\n1", "run": five})
+	b := newBench(t, map[string]string{"blob": "\x00\x01\n1", "run": five})
 	b.command("turn", func() {
-		b.write("blob", "\x00\n2")
+		b.write("blob", "\x00\x01\n2")
 		b.write("run", five+"6\n")
 		require.NoError(t, os.Chmod(b.dir+"/run", 0o755))
 	})

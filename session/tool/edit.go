@@ -30,6 +30,9 @@ func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Pa
 		origin.ResolvedCwd = cwd.Resolved
 	}
 	set, err := planMasked(call, request, dir, files)
+	if missing, ok := errors.AsType[patch.MissingError](err); ok {
+		err = withNearestName(ctx, place, missing.Path, err)
+	}
 	if err != nil {
 		return Plan{}, unchanged(err)
 	} else if len(set) == 0 {

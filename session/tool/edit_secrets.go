@@ -18,10 +18,12 @@ func planMasked(call *Call, request patch.Request, dir machine.Path, files []mac
 		if file.Kind != machine.Regular || file.Size > int64(len(file.Data)) {
 			continue
 		}
-		call.Secrets.LearnFile(string(file.Path), file.Data)
-		view := call.Secrets.View(string(file.Data), call.Arguments)
-		if views[file.Resolved], originals[file.Resolved] = view, file.Data; view.Text != string(file.Data) {
-			masked[i].Data, masked[i].Size = []byte(view.Text), int64(len(view.Text))
+		text, encoding := patch.Decode(file.Data)
+		call.Secrets.LearnFile(string(file.Path), text)
+		view := call.Secrets.View(string(text), call.Arguments)
+		if views[file.Resolved], originals[file.Resolved] = view, file.Data; view.Text != string(text) {
+			masked[i].Data = encoding.Encode([]byte(view.Text))
+			masked[i].Size = int64(len(masked[i].Data))
 		}
 	}
 	if replacement, ok := request.(patch.Replacement); ok {
@@ -37,11 +39,12 @@ func planMasked(call *Call, request patch.Request, dir machine.Path, files []mac
 			set[i].Before = withData(edit.Before, originals[edit.OldPath])
 		}
 		if edit.After != nil && !edit.After.Link {
-			restored, err := call.Secrets.Restore(views[edit.OldPath], string(edit.After.Data))
+			text, encoding := patch.Decode(edit.After.Data)
+			restored, err := call.Secrets.Restore(views[edit.OldPath], string(text))
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", edit.NewPath.RelativeTo(dir), err)
 			}
-			set[i].After = withData(edit.After, []byte(restored))
+			set[i].After = withData(edit.After, encoding.Encode([]byte(restored)))
 		}
 	}
 	return set, nil

@@ -16,7 +16,7 @@ func planRead(ctx context.Context, place *envs.Place, path machine.Path, limit i
 	if err == nil {
 		return answered(show(file))
 	} else if !errors.Is(err, sandbox.ErrDenied) {
-		return Plan{}, err
+		return Plan{}, withNearestName(ctx, place, path, err)
 	}
 	// What is hidden for any other reason stays hidden from this look too.
 	found, err := place.Read(ctx, path, 0, place.Profile.WithCredentials())

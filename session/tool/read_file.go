@@ -1,11 +1,13 @@
 package tool
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
@@ -43,9 +45,10 @@ func prepareReadFile(ctx context.Context, call *Call, p readFileParams) (Plan, e
 }
 
 func showLines(call *Call, name string, file machine.File, p readFileParams) (Result, error) {
+	decoded, encoding := patch.Decode(file.Data)
 	// Before the file is cut into lines, since only a whole private key shows what it is.
-	call.Secrets.LearnFile(string(file.Path), file.Data)
-	lines, err := patch.Lines([]byte(call.Secrets.Mask(string(file.Data))))
+	call.Secrets.LearnFile(string(file.Path), decoded)
+	lines, err := patch.Lines([]byte(call.Secrets.Mask(string(decoded))))
 	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", name, err)
 	}
@@ -56,11 +59,25 @@ func showLines(call *Call, name string, file machine.File, p readFileParams) (Re
 	if p.Limit >= 1 {
 		count = int(min(p.Limit, float64(len(lines))))
 	}
-	text := numbered(lines, first, min(first+count, len(lines)), call.room())
+	text := EncodingNote(decoded, encoding) + numbered(lines, first, min(first+count, len(lines)), call.room())
 	if file.Unsaved {
 		text += fmt.Sprintf(unsavedNote, name, "this is its text there")
 	}
 	return Result{Text: text}, nil
+}
+
+// EncodingNote returns a line that tells the model how a file differs from plain UTF-8, if it does.
+func EncodingNote(text []byte, encoding patch.Encoding) string {
+	switch {
+	case encoding.IsUTF16():
+		return "[This file is in UTF-16. Your edits keep that, but commands such as grep may not read it.]\n"
+	case !utf8.Valid(text):
+		return "[This file is not UTF-8, so only its ASCII is shown reliably, and \ufffd stands for other bytes. To read those, convert it with a command such as iconv.]\n"
+	case bytes.IndexByte(text, 0) >= 0:
+		return "[This file has NUL characters in its text.]\n"
+	default:
+		return ""
+	}
 }
 
 // numbered shows as much of lines[first:end] as one result can hold.

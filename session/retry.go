@@ -27,7 +27,7 @@ func (s *Session) Retry(prompt Prompt) (string, error) {
 		case !slices.ContainsFunc(entries, func(e *model.Entry) bool { return e.Kind != model.Context }):
 			return thread.Errorf(thread.BadRequest, "the turn ended before its message was stored; send that again")
 		case answered && len(last.Items) == 1 && last.Items[0].Type == thread.Compaction:
-			return t.compact(ctx, nil, t.room())
+			return t.compact(ctx, nil, roomIn(t.window().Tokens))
 		case answered || last.Status == thread.Interrupted:
 			t.appendHistory(&model.Entry{Kind: model.Context, Text: history.Element("retry", "The last turn ended early. The user asks you to go on from there.")})
 		}

@@ -2,6 +2,7 @@ package thread
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,28 @@ type ModelInfo struct {
 	Efforts         []string `json:"efforts"                  toml:"efforts"`
 	Thinking        Thinking `json:"-"                        toml:"thinking"`
 	CompactLimit    int      `json:"-" toml:"auto_compact_token_limit"`
+	Price           Price    `json:"-" toml:"price"`
+}
+
+// A Price is in US dollars for a million tokens. The two for the cache default to Input.
+type Price struct {
+	Input       float64 `toml:"input"`
+	CachedInput float64 `toml:"cached_input"`
+	CacheWrite  float64 `toml:"cache_write"`
+	Output      float64 `toml:"output"`
+}
+
+// Of returns what one request costs, in dollars.
+func (p Price) Of(u Usage) float64 {
+	part := func(tokens int, price float64) float64 { return float64(max(tokens, 0)) * price / 1e6 }
+	return part(u.Input-u.CachedInput-u.CacheWrite, p.Input) + part(u.CachedInput, cmp.Or(p.CachedInput, p.Input)) +
+		part(u.CacheWrite, cmp.Or(p.CacheWrite, p.Input)) + part(u.Output, p.Output)
+}
+
+func (p Price) valid() bool {
+	const ceiling = 1e6 // a dollar a token
+	return p == Price{} || p.Input > 0 && p.Output > 0 && min(p.CachedInput, p.CacheWrite) >= 0 &&
+		max(p.Input, p.CachedInput, p.CacheWrite, p.Output) <= ceiling
 }
 
 const maxWindow = 1_000_000_000
@@ -33,6 +56,9 @@ const (
 func (i ModelInfo) Validate() error {
 	if i.ContextWindow < 0 || i.MaxOutputTokens < 0 || i.CompactLimit < 0 || i.ContextWindow > maxWindow {
 		return fmt.Errorf("a number of tokens must be from 0 to %d", maxWindow)
+	}
+	if !i.Price.valid() {
+		return errors.New("price needs input and output, and each of its numbers must be the dollars for a million tokens, above 0")
 	}
 	if !slices.Contains([]Thinking{"", OnEffort, Adaptive, Budgeted}, i.Thinking) {
 		return fmt.Errorf("thinking is %q; it must be %s, %s or %s", i.Thinking, OnEffort, Adaptive, Budgeted)
@@ -56,9 +82,12 @@ func (i ModelInfo) CompactAt() int {
 	return min(cmp.Or(i.CompactLimit, i.ContextWindow/100*85), i.ContextWindow)
 }
 
-// Usage counts the tokens of one request. Input includes CachedInput.
+// Usage counts the tokens of one request. Input includes CachedInput and CacheWrite.
 type Usage struct {
 	Input       int `json:"input"`
 	CachedInput int `json:"cachedInput"`
+	CacheWrite  int `json:"cacheWrite,omitzero"`
 	Output      int `json:"output"`
+	// CostUSD is 0 where the price is not known.
+	CostUSD float64 `json:"costUsd,omitzero"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,7 +21,7 @@ type anthropicRequest struct {
 	MaxTokens int    `json:"max_tokens"`
 	// CacheControl here caches up to the last message without marking it,
 	// so that no message changes between requests.
-	CacheControl cacheControl      `json:"cache_control"`
+	CacheControl cacheControl      `json:"cache_control,omitzero"`
 	Thinking     anthropicThinking `json:"thinking,omitzero"`
 	OutputConfig struct {
 		Effort string `json:"effort,omitzero"`
@@ -38,10 +39,18 @@ type cacheControl struct {
 	Type string `json:"type"`
 }
 
+var ephemeral = cacheControl{"ephemeral"}
+
+// bindingBeta lets a request say what becomes of thinking whose prefix has changed.
+const bindingBeta = "thinking-binding-controls-2026-08-01"
+
 type anthropicThinking struct {
 	Type         string `json:"type"`
 	Display      string `json:"display,omitzero"`
 	BudgetTokens int    `json:"budget_tokens,omitzero"`
+	BlockBinding struct {
+		OnMismatch string `json:"prefix_mismatch_behavior"`
+	} `json:"block_binding,omitzero"`
 }
 
 type anthropicTool struct {
@@ -91,14 +100,23 @@ func (anthropicFormat) authorize(header http.Header, key string) {
 	}
 }
 
+func (anthropicFormat) announce(header http.Header, d dialect) {
+	if d.sendsBlockBinding() {
+		header.Set("Anthropic-Beta", strings.Join(append(header.Values("Anthropic-Beta"), bindingBeta), ","))
+	}
+}
+
 func (anthropicFormat) envelope(req *Request, d dialect) any {
-	cached := cacheControl{"ephemeral"}
+	cached := ephemeral
+	if d.has(noCacheControl) {
+		cached = cacheControl{}
+	}
 	out := &anthropicRequest{Model: req.Model.Name, Stream: true, MaxTokens: cmp.Or(req.Model.MaxOutputTokens, 16_000), CacheControl: cached}
 	for _, t := range req.Tools {
 		out.Tools = append(out.Tools, anthropicTool{t.Name, t.Description, t.schema()})
 	}
 	// This mark lets a new or compacted thread reuse the tools and instructions.
-	if instructions := req.instructions(!d.noNativeSchema); !blank(instructions) {
+	if instructions := req.instructions(!d.has(noNativeSchema)); !blank(instructions) {
 		out.System = []anthropicBlock{{Type: "text", Text: instructions, CacheControl: cached}}
 	}
 	switch {
@@ -109,7 +127,11 @@ func (anthropicFormat) envelope(req *Request, d dialect) any {
 		out.Thinking = anthropicThinking{Type: "adaptive", Display: "summarized"}
 		out.OutputConfig.Effort = req.Effort
 	}
-	if len(req.OutputSchema) > 0 && !d.noNativeSchema {
+	// The tools change when an MCP server starts, and earlier thinking would then be refused.
+	if req.reasons() && d.sendsBlockBinding() {
+		out.Thinking.BlockBinding.OnMismatch = "drop_block"
+	}
+	if len(req.OutputSchema) > 0 && !d.has(noNativeSchema) {
 		out.OutputConfig.Format.Type, out.OutputConfig.Format.Schema = "json_schema", req.OutputSchema
 	}
 	return out
@@ -125,7 +147,7 @@ func thinkingBudget(effort string) int {
 	return 32_000
 }
 
-func (anthropicFormat) prompt(results, said []*Entry) []any {
+func (anthropicFormat) prompt(results, said []*Entry, _ dialect) []any {
 	message := &anthropicMessage{Role: "user"}
 	for _, e := range results {
 		block := anthropicBlock{Type: "tool_result", ToolUseID: anthropicCallID(e), IsError: e.Failed, Content: e.output()}
@@ -179,6 +201,10 @@ type anthropicEvent struct {
 		Signature   string `json:"signature"`
 		PartialJSON string `json:"partial_json"`
 		StopReason  string `json:"stop_reason"`
+		StopDetails struct {
+			Category    string `json:"category"`
+			Explanation string `json:"explanation"`
+		} `json:"stop_details"`
 	} `json:"delta"`
 	Message struct {
 		Usage anthropicUsage `json:"usage"`
@@ -224,13 +250,7 @@ func (r *anthropicReader) take(data []byte) error {
 		}
 	case "message_delta":
 		r.count(event.Usage)
-		if event.Delta.StopReason == "refusal" {
-			return filtered()
-		}
-		if event.Delta.StopReason == "model_context_window_exceeded" {
-			return &fault{message: "the reply ran into the end of the context window"}
-		}
-		r.into.Truncated = event.Delta.StopReason == "max_tokens"
+		return cmp.Or(err, r.stop())
 	case "message_stop":
 		r.into.over = true
 	case "error", "":
@@ -241,6 +261,28 @@ func (r *anthropicReader) take(data []byte) error {
 		return nil // an unknown event may use our members' names for anything
 	}
 	return err
+}
+
+// stop returns a fault unless the reply may be used.
+func (r *anthropicReader) stop() error {
+	switch delta := r.event.Delta; delta.StopReason {
+	case "", "end_turn", "tool_use", "stop_sequence":
+	case "max_tokens":
+		r.into.Truncated = true
+	case "model_context_window_exceeded":
+		return &fault{message: "the reply ran into the end of the context window"}
+	case "refusal":
+		f := filtered()
+		if why := cmp.Or(delta.StopDetails.Explanation, delta.StopDetails.Category); why != "" {
+			f.message += ": " + why
+		}
+		return f
+	case "schema_enforcement_failed":
+		return &fault{message: "the reply did not match its schema, and was discarded"}
+	default:
+		return stoppedEarly(delta.StopReason)
+	}
+	return nil
 }
 
 func (r *anthropicReader) start(index int, data jsontext.Value) error {
@@ -277,5 +319,8 @@ func (r *anthropicReader) count(u anthropicUsage) {
 		cmp.Or(u.Uncached, r.usage.Uncached), cmp.Or(u.CacheWrite, r.usage.CacheWrite),
 		cmp.Or(u.CacheRead, r.usage.CacheRead), cmp.Or(u.Output, r.usage.Output),
 	}
-	r.into.Usage = thread.Usage{Input: r.usage.Uncached + r.usage.CacheWrite + r.usage.CacheRead, CachedInput: r.usage.CacheRead, Output: r.usage.Output}
+	r.into.Usage = thread.Usage{
+		Input:       r.usage.Uncached + r.usage.CacheWrite + r.usage.CacheRead,
+		CachedInput: r.usage.CacheRead, CacheWrite: r.usage.CacheWrite, Output: r.usage.Output,
+	}
 }

@@ -24,13 +24,13 @@ const (
 var errReplyTooLarge = errors.New("it is over the limit of 16 MiB of text, or 256 MiB in all")
 
 // attempt sends one request and reads its stream into reply.
-func (c *client) attempt(ctx context.Context, body [][]byte, traceID string, reply *draft) *fault {
+func (c *client) attempt(ctx context.Context, body [][]byte, req *Request, reply *draft) *fault {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(c.idleTimeout, func() { cancel(fmt.Errorf("nothing came for %v", c.idleTimeout)) })
 	defer silence.Stop()
 
-	response, err := transport().RoundTrip(c.post(ctx, body, traceID))
+	response, err := transport().RoundTrip(c.post(ctx, body, req))
 	if err != nil {
 		return c.unreachable(cause(ctx, err))
 	}
@@ -55,13 +55,14 @@ func (c *client) attempt(ctx context.Context, body [][]byte, traceID string, rep
 	return f
 }
 
-func (c *client) post(ctx context.Context, body [][]byte, traceID string) *http.Request {
+func (c *client) post(ctx context.Context, body [][]byte, req *Request) *http.Request {
 	request := c.newRequest(ctx, http.MethodPost, c.format.path())
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "text/event-stream")
-	if len(traceID) == 32 {
-		request.Header.Set("Traceparent", fmt.Sprintf("00-%s-%016x-01", traceID, rand.Uint64()|1))
+	if len(req.TraceID) == 32 {
+		request.Header.Set("Traceparent", fmt.Sprintf("00-%s-%016x-01", req.TraceID, rand.Uint64()|1))
 	}
+	c.format.announce(request.Header, req.Memo.dialect)
 	for _, piece := range body {
 		request.ContentLength += int64(len(piece))
 	}

@@ -19,7 +19,7 @@ var ErrNoModel = errors.New("no model is set up")
 const howToSetUp = `set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add these lines to config.toml:
 
 model = "some-model"
-model_provider = "mine"  # or "ollama" or "lmstudio", which need no table
+model_provider = "mine"  # or a preset, such as "openrouter" or "ollama", which needs no table
 
 [model_providers.mine]
 base_url = "http://127.0.0.1:8080/v1"
@@ -50,12 +50,7 @@ func (c *Catalog) Choose(provider, model string) (string, string) {
 	if provider == "" {
 		provider = c.providerFor(model)
 	}
-	for _, s := range presets {
-		if s.id == provider {
-			model = cmp.Or(model, s.model)
-		}
-	}
-	return provider, model
+	return provider, cmp.Or(model, presetOf(provider).model)
 }
 
 // providerFor takes the only table. With none, it takes a vendor whose key is
@@ -66,7 +61,7 @@ func (c *Catalog) providerFor(model string) (id string) {
 	}
 	for _, s := range presets {
 		family, _, _ := strings.Cut(s.model, "-")
-		if len(c.tables) == 0 && c.key(c.providers[s.id]) != "" && (id == "" || strings.HasPrefix(model, family)) {
+		if s.automatic && len(c.tables) == 0 && c.key(c.providers[s.id]) != "" && (id == "" || strings.HasPrefix(model, family)) {
 			id = s.id
 		}
 	}
@@ -105,7 +100,11 @@ func (c *Catalog) Client(provider string) (Client, error) {
 		return nil, fmt.Errorf("%w: the provider %s needs its key in the variable %s, which is empty. %s", ErrNoModel, provider, p.EnvKey,
 			cmp.Or(p.EnvKeyInstructions, "Set it where the editor is started."))
 	}
-	client, err := newClient(cmp.Or(p.Name, provider), p, key, c.getenv)
+	known := presetOf(provider)
+	if p.BaseURL == "" && known.envURL != "" {
+		return nil, fmt.Errorf("%w: the provider %s needs its address in the variable %s, or as base_url", ErrNoModel, provider, known.envURL)
+	}
+	client, err := newClient(cmp.Or(p.Name, provider), p, known, key, c.getenv)
 	if err != nil {
 		return nil, fmt.Errorf("model_providers.%s: %w", provider, err)
 	}

@@ -26,6 +26,8 @@ func TestChoosingAModel(t *testing.T) {
 		{nil, both, "", "", "openai gpt-6.2-sol"},
 		{nil, both, "", "claude-x", "anthropic claude-x"},
 		{nil, both, "ollama", "", "ollama "},
+		{nil, []string{"GEMINI_API_KEY", "k"}, "", "", " "},
+		{nil, nil, "deepseek", "", "deepseek deepseek-flash"},
 		{mine, nil, "", "", "mine "},
 		{mine, openAI, "", "", "mine "},
 		{mine, openAI, "", "gpt-5", "mine gpt-5"},
@@ -70,6 +72,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	}{
 		{"", `add model_provider = "bare"`, true},
 		{"openai", "variable OPENAI_API_KEY, which is empty", true},
+		{"groq", "variable GROQ_API_KEY, which is empty", true},
 		{"hinted", "Ask the desk.", true},
 		{"ollama", `add model = "NAME"`, true},
 		{"typo", "there are bare, hinted, pasted, split, openai,", false},
@@ -94,7 +97,9 @@ func TestFactsCanBeOverridden(t *testing.T) {
 	assert.NoError(t, catalog.Info("gpt-5.5").CheckEffort("xhigh"))
 	assert.ErrorContains(t, catalog.Info("gpt-5.5").CheckEffort("max"), "it has none, low,")
 	assert.ErrorContains(t, catalog.Info("plain").CheckEffort("low"), "takes no reasoning effort")
-	assert.Equal(t, 200_000, catalog.Info("anthropic/claude-opus-5-6").ContextWindow)
+	assert.Equal(t, 1_000_000, catalog.Info("anthropic/claude-opus-5-6").ContextWindow)
+	assert.Equal(t, thread.Budgeted, catalog.Info("anthropic/claude-haiku-4.5").Thinking)
+	assert.NoError(t, catalog.Info("gpt-5.6-sol").CheckEffort("max"))
 	assert.Equal(t, 128_000, catalog.Info("unheard-of").ContextWindow)
 }
 
@@ -103,7 +108,7 @@ func TestEveryKeyIsKnown(t *testing.T) {
 		"a":      {EnvKey: "A", EnvHTTPHeaders: map[string]string{"X-Org": "B"}},
 		"openai": {BearerToken: "a-token-in-the-file"},
 	}, nil, environment("A", "a-key-in-a-variable", "B", "short", "OPENAI_API_KEY", "a-key-that-is-not-in-use"))
-	assert.Equal(t, []string{"A", "ANTHROPIC_API_KEY", "B", "OPENAI_API_KEY"}, catalog.KeyVariables())
+	assert.Subset(t, catalog.KeyVariables(), []string{"A", "ANTHROPIC_API_KEY", "B", "GROQ_API_KEY", "OPENAI_API_KEY"})
 	assert.Equal(t, []string{"a-key-in-a-variable", "a-token-in-the-file"}, catalog.Keys())
 }
 

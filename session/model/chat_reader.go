@@ -9,8 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"agent-sidecar/internal/thread"
 )
 
 type chatChunk struct {
@@ -26,13 +24,11 @@ type chatChunk struct {
 			ToolCalls        []callFragment   `json:"tool_calls"`
 		} `json:"delta"`
 	} `json:"choices"`
-	Usage *struct {
-		Input   int `json:"prompt_tokens"`
-		Output  int `json:"completion_tokens"`
-		Details struct {
-			Cached int `json:"cached_tokens"`
-		} `json:"prompt_tokens_details"`
-	} `json:"usage"`
+	Usage *chatUsage `json:"usage"`
+	Groq  struct {
+		Usage *chatUsage `json:"usage"`
+		Error string     `json:"error"`
+	} `json:"x_groq"`
 }
 
 // chatText is a delta's content: a string or, as from Mistral, a list of parts.
@@ -105,8 +101,11 @@ func (r *chatReader) take(data []byte) error {
 	if chunk.Error != nil {
 		return streamFault(data)
 	}
-	if u := chunk.Usage; u != nil {
-		r.into.Usage = thread.Usage{Input: u.Input, CachedInput: u.Details.Cached, Output: u.Output}
+	if chunk.Groq.Error != "" {
+		return stoppedEarly(chunk.Groq.Error)
+	}
+	if u := cmp.Or(chunk.Usage, chunk.Groq.Usage); u != nil {
+		r.into.Usage = u.neutral()
 	}
 	if len(chunk.Choices) == 0 {
 		return nil

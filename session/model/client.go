@@ -33,6 +33,7 @@ var transport = sync.OnceValue(func() *http.Transport {
 type client struct {
 	name    string
 	format  format
+	preset  preset // zero for a provider that has only a table
 	base    *url.URL
 	header  http.Header
 	secrets []string
@@ -42,7 +43,7 @@ type client struct {
 	idleTimeout                   time.Duration
 }
 
-func newClient(name string, p Provider, key string, getenv func(string) string) (*client, error) {
+func newClient(name string, p Provider, known preset, key string, getenv func(string) string) (*client, error) {
 	base, err := parseBaseURL(p.BaseURL)
 	if err != nil {
 		return nil, err
@@ -56,8 +57,12 @@ func newClient(name string, p Provider, key string, getenv func(string) string) 
 	}
 	base.RawQuery = query.Encode()
 
+	if own, err := url.Parse(known.baseURL); err != nil || own.Host != base.Host {
+		known.prices = nil // a proxy has prices of its own
+	}
+
 	c := &client{
-		name: name, format: formatOf(p.WireAPI), base: base,
+		name: name, preset: known, format: formatOf(p.WireAPI), base: base,
 		secrets:        p.secrets(key, getenv),
 		requestRetries: *cmp.Or(p.RequestMaxRetries, new(4)),
 		streamRetries:  *cmp.Or(p.StreamMaxRetries, new(5)),
@@ -90,7 +95,9 @@ func (c *client) headers(p Provider, key string, getenv func(string) string) (ht
 	return header, nil
 }
 
-func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (Response, error) {
+func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (response Response, _ error) {
+	var spent float64 // an attempt that fails is charged for too
+	defer func() { response.Usage.CostUSD = spent }()
 	if observe == nil {
 		observe = func(Event) {}
 	}
@@ -98,13 +105,15 @@ func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (
 		req.Memo = new(Memo)
 	}
 	origin := digest(c.account, req.Model.Name)
+	req.Memo.address(origin, c.preset.quirks|familyOf(req.Model.Name).quirks)
 	for attempt := 1; ; attempt++ {
-		body, err := req.Memo.body(c.format, &req, origin)
+		body, err := req.Memo.body(c.format, &req)
 		if err != nil {
 			return Response{}, err
 		}
 		reply := &draft{observe: observe}
-		f := c.attempt(ctx, body, req.TraceID, reply)
+		f := c.attempt(ctx, body, &req, reply)
+		spent += c.preset.prices.cost(req.Model, reply.Usage)
 		if f == nil {
 			return reply.finish(req.History, origin), nil
 		}
@@ -116,7 +125,7 @@ func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (
 			retry.MaxAttempts = c.streamRetries
 		}
 		switch {
-		case req.Memo.concede(f, &req):
+		case req.Memo.concede(f, c.format, &req):
 			retry.MaxAttempts = max(attempt, retry.MaxAttempts)
 		case !f.transient || retry.MaxAttempts == 0:
 			return Response{}, f
@@ -174,7 +183,7 @@ func (c *client) Models(ctx context.Context) ([]string, error) {
 	}
 	var names []string
 	for _, m := range list.Data {
-		names = append(names, m.ID)
+		names = append(names, strings.TrimPrefix(m.ID, c.preset.listPrefix))
 	}
 	return distinct(names), nil
 }

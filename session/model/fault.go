@@ -6,11 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
 const (
@@ -28,8 +24,10 @@ type fault struct {
 	param    string
 	message  string
 
-	transient  bool
-	midStream  bool
+	transient bool
+	midStream bool
+	// declined means that the model would not answer. The message is then about the subject, not the request's form.
+	declined   bool
 	retryAfter *time.Duration
 }
 
@@ -57,7 +55,7 @@ func (f *fault) Is(target error) bool {
 func (f *fault) aboutContent() bool {
 	switch f.status {
 	case 0:
-		return f.midStream && !f.transient && !f.contextFull()
+		return f.midStream && !f.declined && !f.transient && !f.contextFull()
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusInternalServerError:
 		return !f.contextFull()
 	}
@@ -66,50 +64,12 @@ func (f *fault) aboutContent() bool {
 
 func (f *fault) quotaSpent() bool {
 	return f.status == http.StatusPaymentRequired || f.retryAfter != nil && *f.retryAfter > maxWait ||
-		mentions(f.code, "insufficient_quota", "usage_limit", "usage_not_included", "billing", "spend_limit")
-}
-
-// complaint is every shape in which servers describe an error.
-type complaint struct {
-	Error    any     `json:"error"` // a string, or another complaint
-	Message  string  `json:"message"`
-	Detail   any     `json:"detail"`
-	Type     string  `json:"type"`
-	Code     any     `json:"code"`
-	Param    string  `json:"param"`
-	ResetsAt float64 `json:"resets_at"`
-}
-
-// parseFault reads a complaint, or else quotes the body.
-func parseFault(body []byte) *fault {
-	var c complaint
-	_ = json.Unmarshal(body, &c, lenient())
-	if inner, ok := c.Error.(map[string]any); ok {
-		return parseFault(opaque(inner))
-	}
-	f := &fault{code: c.Type, param: c.Param}
-	if c.Code != nil {
-		f.code += " " + fmt.Sprint(c.Code)
-	}
-	text, _ := c.Error.(string)
-	detail, _ := c.Detail.(string)
-	f.message = cmp.Or(c.Message, text, detail, strings.Join(strings.Fields(string(body)), " "))
-	if c.ResetsAt > 0 {
-		f.retryAfter = new(max(0, time.Until(time.Unix(int64(c.ResetsAt), 0))))
-	}
-	return f
+		mentions(f.code, "insufficient_quota", "usage_limit", "usage_not_included", "billing", "spend_limit", "perday")
 }
 
 // streamFault is a complaint that came as an event.
 func streamFault(data []byte) *fault {
 	f := parseFault(data)
-	// An event has no Retry-After header, so OpenAI gives the wait in words.
-	if _, rest, ok := strings.Cut(f.message, "try again in "); ok {
-		word, _, _ := strings.Cut(rest, " ")
-		if wait, err := time.ParseDuration(strings.TrimSuffix(word, ".")); err == nil {
-			f.retryAfter = &wait
-		}
-	}
 	f.transient = !f.contextFull() && !f.quotaSpent() &&
 		!mentions(f.code, "invalid", "image", "policy", "residency", "authentication", "permission", "not_found", "400", "401", "403", "404")
 	return f
@@ -136,13 +96,9 @@ func httpFault(reply *http.Response) *fault {
 }
 
 func retryAfter(header http.Header) *time.Duration {
-	const year = 365 * 24 * 60 * 60
-	if ms, err := strconv.ParseFloat(header.Get("Retry-After-Ms"), 64); err == nil && ms >= 0 {
-		return new(time.Duration(min(ms, year*1000) * float64(time.Millisecond)))
-	}
 	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds >= 0 {
-		return new(time.Duration(min(seconds, year) * float64(time.Second)))
+	if wait := cmp.Or(parseWait(header.Get("Retry-After-Ms"), time.Millisecond), parseWait(value, time.Second)); wait != nil {
+		return wait
 	}
 	if at, err := http.ParseTime(value); err == nil {
 		return new(max(0, time.Until(at)))
@@ -150,4 +106,11 @@ func retryAfter(header http.Header) *time.Duration {
 	return nil
 }
 
-func filtered() *fault { return &fault{message: "its content filter stopped the reply"} }
+func filtered() *fault {
+	return &fault{message: "its content filter stopped the reply", declined: true}
+}
+
+// stoppedEarly is a reply that ended for a reason other than being complete or too long.
+func stoppedEarly(reason string) *fault {
+	return &fault{message: "the reply stopped early, for the reason " + reason, transient: true}
+}

@@ -92,6 +92,51 @@ func TestAWaitFollowsRetryAfterAndCanBeCancelled(t *testing.T) {
 	}
 }
 
+func TestAWaitInTheBodyIsKept(t *testing.T) {
+	for _, body := range []string{
+		`[{"error":{"status":"RESOURCE_EXHAUSTED","details":[{"retryDelay":"42s"}]}}]`,
+		`{"error":{"message":"busy","metadata":{"retry_after_seconds":42}}}`,
+		`{"error":{"message":"busy","metadata":{"raw":"{\"retry_after\":\"42\"}"}}}`,
+		`{"error":{"message":"Please try again in 42s. Thanks"}}`,
+		`Retry after 42 seconds.`,
+	} {
+		p := answerWith(t, model.Chat, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, body, http.StatusTooManyRequests) })
+		p.RequestMaxRetries = nil
+		c := begin(t, p)
+		ctx, cancel := context.WithCancel(t.Context())
+		var wait time.Duration
+		_, err := c.client.Stream(ctx, c.Request, func(e model.Event) {
+			wait = e.Retry.Wait
+			cancel()
+		})
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.Equal(t, 42*time.Second, wait, body)
+	}
+}
+
+func TestAReplyThatStopsBadlyIsNotUsed(t *testing.T) {
+	anthropic := func(delta string) string {
+		return sse(`{"type":"content_block_start","content_block":{"type":"tool_use","id":"c","name":"a","input":{}}}`,
+			`{"type":"message_delta","delta":`+delta+`}`, `{"type":"message_stop"}`)
+	}
+	for _, tc := range []struct{ wireAPI, stream, want string }{
+		{model.Anthropic, anthropic(`{"stop_reason":"schema_enforcement_failed"}`), "did not match its schema"},
+		{model.Anthropic, anthropic(`{"stop_reason":"pause_turn"}`), "for the reason pause_turn"},
+		{model.Anthropic, anthropic(`{"stop_reason":"refusal","stop_details":{"category":"bio"}}`), "stopped the reply: bio"},
+		{model.Anthropic, anthropic(`{"stop_reason":"refusal","stop_details":{"explanation":"an image of a context window"}}`), "an image of"},
+		{model.Responses, sse(`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_messages"}}}`), "max_messages"},
+		{model.Chat, sse(`{"choices":[{"delta":{"content":"half"}}],"x_groq":{"error":"over_capacity"}}`, "[DONE]"), "over_capacity"},
+	} {
+		c, _ := replay(t, tc.wireAPI, tc.stream)
+		c.History[0].Images = []model.Image{{MIMEType: "image/png", Data: []byte("x")}}
+		response, err := c.try()
+		assert.ErrorContains(t, err, tc.want)
+		assert.NotErrorIs(t, err, model.ErrContextFull)
+		assert.Empty(t, response.Entries)
+		assert.Empty(t, c.retries)
+	}
+}
+
 func TestRefusalsThatFailAtOnce(t *testing.T) {
 	tomorrow := time.Now().Add(24 * time.Hour)
 	for _, tc := range []struct {
@@ -102,6 +147,12 @@ func TestRefusalsThatFailAtOnce(t *testing.T) {
 	}{
 		{429, nil, `{"error":{"message":"You exceeded your quota","type":"insufficient_quota","param":null}}`, "HTTP 429: You exceeded your quota", false},
 		{429, nil, fmt.Sprintf(`{"error":{"type":"usage_limit_reached","resets_at":%d}}`, tomorrow.Unix()), tomorrow.Format("on 2 January)"), false},
+		{429, nil, `{"error":{"type":"rate_limit_error","message":"spent","details":{"error_code":"contract_spend_limit_reached"}}}`, "429: spent", false},
+		{429, nil, `[{"error":{"message":"spent","details":[{"violations":[{"quotaId":"RequestsPerDayPerModel"}]},{"retryDelay":"3s"}]}}]`, "429: spent", false},
+		{429, nil, `{"error":{"message":"Please retry after 2 hours."}}`, "(try again after ", false},
+		{400, nil, `{"error":{"message":"gateway","metadata":{"raw":"{\"error\":{\"message\":\"upstream\"}}"}}}`, "400: gateway: upstream", false},
+		{400, nil, `{"error":{"message":"gateway","metadata":{"raw":"prompt is too long"}}}`, "gateway: prompt is too long", true},
+		{422, nil, `{"message":{"detail":[{"loc":["body","seed"],"msg":"not permitted"}]}}`, "422: body.seed: not permitted", false},
 		{429, http.Header{"Retry-After": {"7200"}}, "slow down", "slow down (try again after ", false},
 		{500, http.Header{"X-Should-Retry": {"false"}}, "", "HTTP 500: Internal Server Error", false},
 		{401, nil, `{"error":"no such key"}`, "HTTP 401: no such key", false},

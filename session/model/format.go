@@ -18,11 +18,13 @@ type format interface {
 	// path is where requests go, below the base address.
 	path() string
 	authorize(header http.Header, key string)
+	// announce adds the headers that a request in this dialect needs.
+	announce(header http.Header, d dialect)
 	// envelope returns a request whose last member is its list of messages,
 	// which the history is then appended to.
 	envelope(req *Request, d dialect) any
 	// prompt turns a run of Result, User and Context entries into messages.
-	prompt(results, said []*Entry) []any
+	prompt(results, said []*Entry, d dialect) []any
 	// reply turns a run of Reasoning, Assistant and Call entries into messages.
 	reply(run []*Entry, d dialect) []any
 	// reader returns the function that takes in each event of one stream.

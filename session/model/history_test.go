@@ -81,9 +81,6 @@ func TestAnyHistoryIsAcceptedByEveryFormat(t *testing.T) {
 		c.step()
 
 		request, patch := server.Requests()[0], `{"input":"*** Begin"}`
-		if wireAPI == model.Responses {
-			patch = "*** Begin"
-		}
 		assert.Equal(t, []string{`{"invalid_arguments":"{\"cut\": \"of"}`, patch}, request.Texts(model.Call))
 		assert.Equal(t, []string{"(no output)", "patched"}, request.Results())
 		assert.Contains(t, request.Text(), "bad byte \uFFFD")

@@ -27,19 +27,18 @@ type mark struct{ entries, bytes int }
 // A dialect is all that the encoding of a request depends on, beside its format.
 type dialect struct {
 	origin string
-	// reasoningField is where Chat Completions carries reasoning, if the server does.
-	reasoningField string
-	noSummaries    bool
-	noNativeSchema bool
-	// noMaxTokens is for OpenAI, whose newer models want another name than all other servers.
-	noMaxTokens bool
+	quirks
+}
+
+// address starts afresh, with the quirks that are known beforehand, when requests go to another origin.
+func (m *Memo) address(origin string, known quirks) {
+	if m.dialect.origin != origin {
+		*m = Memo{dialect: dialect{origin, known}}
+	}
 }
 
 // body returns a request's body in pieces, which later calls leave untouched.
-func (m *Memo) body(f format, req *Request, origin string) ([][]byte, error) {
-	if m.dialect.origin != origin {
-		*m = Memo{dialect: dialect{origin: origin}}
-	}
+func (m *Memo) body(f format, req *Request) ([][]byte, error) {
 	if err := m.update(f, req.History); err != nil {
 		return nil, err
 	}
@@ -61,7 +60,7 @@ func (m *Memo) update(f format, history []*Entry) error {
 	for same < min(len(history), len(m.entries)) && history[same] == m.entries[same] {
 		same++
 	}
-	if m.dialect.learnReasoningField(history[same:]) {
+	if m.dialect.learnReasoningContent(history[same:]) {
 		same = 0
 	}
 	// A run that has grown is encoded again, since it may be a single message.
@@ -142,39 +141,33 @@ func (m *Memo) messages(f format, run []*Entry) []any {
 	case run[0].FromModel():
 		return f.reply(kept, m.dialect)
 	}
-	return f.prompt(results, kept)
+	return f.prompt(results, kept, m.dialect)
 }
 
 // concede changes how the request is written, if f refuses a part that the
 // conversation can do without. Otherwise one such part would end the thread.
-func (m *Memo) concede(f *fault, req *Request) bool {
+func (m *Memo) concede(f *fault, wire format, req *Request) bool {
 	if !f.aboutContent() {
 		return false
 	}
 	said, d := f.code+" "+f.param+" "+f.message, m.dialect
+	if quirk := d.lesson(said, wire, req); quirk != 0 {
+		m.dialect.quirks |= quirk
+		m.rewind(0)
+		return true
+	}
 	switch {
-	case mentions(said, "reasoning.summary", "reasoning summar"):
-		d.noSummaries = true
-	case mentions(said, "reasoning_content") && d.reasoningField == "":
-		d.reasoningField = "reasoning_content"
-	case mentions(said, "max_completion_tokens"):
-		d.noMaxTokens = true
-	case mentions(said, "schema") && len(req.OutputSchema) > 0:
-		d.noNativeSchema = true
-	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block"):
-		return m.replace(req.History, d.owns, func(e *Entry) { e.Opaque = nil })
+	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block", "'reasoning' item"):
+		// A message's id is not reasoning, but is refused without the reasoning before it.
+		reasoning := func(e *Entry) bool { return e.Kind != Assistant && d.owns(e) && m.standIn[e] == nil }
+		return slices.ContainsFunc(req.History, reasoning) && m.replace(req.History, d.owns, func(e *Entry) { e.Opaque = nil })
 	case mentions(said, "image", "multimodal"):
 		return m.replace(req.History, func(e *Entry) bool { return len(e.Images) > 0 }, func(e *Entry) {
 			e.Text += "\n[An image is left out here, because the model's server refused it.]"
 			e.Images = nil
 		})
 	}
-	if d == m.dialect {
-		return false
-	}
-	m.dialect = d
-	m.rewind(0)
-	return true
+	return false
 }
 
 // replace gives an altered stand-in to each matching entry that has none yet.

@@ -16,7 +16,7 @@ func stepper(tb testing.TB, f format, steps int) func() {
 	output := strings.Repeat("output\n", 100)
 	step := func() {
 		req.History = append(req.History, &Entry{Kind: Call, CallID: "c", Name: "a", Text: "{}"}, &Entry{Kind: Result, CallID: "c", Text: output})
-		_, err := memo.body(f, req, "here")
+		_, err := memo.body(f, req)
 		require.NoError(tb, err)
 	}
 	for range steps {

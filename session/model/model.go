@@ -16,7 +16,7 @@ import (
 type Client interface {
 	WindowSource
 	// Stream makes one request, with retries, and reports its progress to observe
-	// on the calling goroutine. A Response is whole: with an error there is none.
+	// on the calling goroutine. A Response is whole: with an error it holds only the cost.
 	Stream(ctx context.Context, req Request, observe func(Event)) (Response, error)
 	// Models lists the names that the provider offers.
 	Models(ctx context.Context) ([]string, error)
@@ -55,6 +55,8 @@ type Tool struct {
 	Name        string
 	Description string
 	Parameters  jsontext.Value // a JSON Schema
+	// Freeform means that it also takes raw text, in place of {"input": text}.
+	Freeform bool
 }
 
 // Kind says who made an Entry, and as what.

@@ -32,7 +32,7 @@ func (f *fault) contextFull() bool {
 	switch {
 	case f.status == http.StatusRequestEntityTooLarge:
 		return true
-	case f.status == http.StatusTooManyRequests, f.status == http.StatusPaymentRequired, f.status == http.StatusUnauthorized:
+	case f.declined, f.status == http.StatusTooManyRequests, f.status == http.StatusPaymentRequired, f.status == http.StatusUnauthorized:
 		return false
 	case mentions(said, "rate limit", "per min", "per day", "quota", "throttl", "deadline exceeded"):
 		return false
@@ -45,6 +45,6 @@ func (f *fault) contextFull() bool {
 // MayBeOverflow reports whether err refuses a request for a cause that we do not know, and that could be its length.
 func MayBeOverflow(err error) bool {
 	f, ok := errors.AsType[*fault](err)
-	return ok && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity) && !f.quotaSpent() &&
+	return ok && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity) && !f.declined && !f.quotaSpent() &&
 		!mentions(f.code+" "+f.message, "policy", "filter", "safety", "moderation", "flagged")
 }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -69,30 +68,4 @@ func parseBaseURL(text string) (*url.URL, error) {
 		return nil, errors.New("base_url must be an address such as https://example.com/v1")
 	}
 	return base, nil
-}
-
-// A preset is a provider that needs no table.
-type preset struct {
-	id, name, wireAPI string
-	baseURL, envURL   string // the variable overrides the address
-	envKey, model     string
-}
-
-// presets are in order of preference.
-var presets = []preset{
-	{"openai", "OpenAI", Responses, "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-6.2-sol"},
-	{"anthropic", "Anthropic", Anthropic, "https://api.anthropic.com/v1", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "claude-sonnet-5-6"},
-	{"ollama", "Ollama", Chat, "http://localhost:11434/v1", "", "", ""},
-	{"lmstudio", "LM Studio", Chat, "http://localhost:1234/v1", "", "", ""},
-}
-
-// under fills the gaps in a table from the preset.
-func (s preset) under(p Provider, getenv func(string) string) Provider {
-	p.Name = cmp.Or(p.Name, s.name)
-	p.BaseURL = cmp.Or(p.BaseURL, getenv(s.envURL), s.baseURL)
-	p.WireAPI = cmp.Or(p.WireAPI, s.wireAPI)
-	if p.BearerToken == "" {
-		p.EnvKey = cmp.Or(p.EnvKey, s.envKey)
-	}
-	return p
 }

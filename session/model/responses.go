@@ -3,12 +3,11 @@ package model
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"agent-sidecar/internal/thread"
 )
 
 // responsesFormat is OpenAI's Responses API, with nothing stored on the server.
@@ -22,6 +21,7 @@ type responsesRequest struct {
 	Tools           []responsesTool `json:"tools,omitempty"`
 	MaxOutputTokens int             `json:"max_output_tokens,omitzero"`
 	PromptCacheKey  string          `json:"prompt_cache_key,omitzero"`
+	CacheControl    cacheControl    `json:"cache_control,omitzero"`
 	Include         []string        `json:"include,omitempty"`
 	Reasoning       struct {
 		Effort  string `json:"effort,omitzero"`
@@ -37,8 +37,8 @@ type responsesTool struct {
 	Type        string         `json:"type"`
 	Name        string         `json:"name"`
 	Description string         `json:"description"`
-	Parameters  jsontext.Value `json:"parameters"`
-	Strict      bool           `json:"strict"`
+	Parameters  jsontext.Value `json:"parameters,omitzero"`
+	Strict      *bool          `json:"strict,omitzero"`
 }
 
 type namedSchema struct {
@@ -53,6 +53,7 @@ type responsesItem struct {
 	Type string `json:"type"`
 	ID   string `json:"id,omitzero"`
 
+	Status           string          `json:"status,omitzero"`
 	Role             string          `json:"role,omitzero"`
 	Phase            string          `json:"phase,omitzero"`
 	Content          []responsesPart `json:"content,omitempty"`
@@ -72,37 +73,53 @@ type responsesPart struct {
 	Refusal  string  `json:"refusal,omitzero"`
 	ImageURL string  `json:"image_url,omitzero"`
 	Detail   string  `json:"detail,omitzero"`
+
+	Annotations []any `json:"annotations,omitzero"`
+}
+
+// A plainMessage is the form for words that this server did not write, since its own need their id.
+type plainMessage struct {
+	Type    string `json:"type"`
+	Role    string `json:"role"`
+	Phase   string `json:"phase,omitzero"`
+	Content string `json:"content"`
 }
 
 func (responsesFormat) path() string { return "responses" }
 
 func (responsesFormat) authorize(header http.Header, key string) { bearer(header, key) }
 
+func (responsesFormat) announce(http.Header, dialect) {}
+
 func (responsesFormat) envelope(req *Request, d dialect) any {
 	out := &responsesRequest{
-		Model: req.Model.Name, Stream: true, Instructions: req.instructions(!d.noNativeSchema),
-		MaxOutputTokens: req.Model.MaxOutputTokens, PromptCacheKey: req.CacheKey,
+		Model: req.Model.Name, Stream: true, Instructions: req.instructions(!d.has(noNativeSchema)),
+		MaxOutputTokens: req.Model.MaxOutputTokens, PromptCacheKey: req.CacheKey, CacheControl: d.gatewayCache(),
 	}
 	for _, t := range req.Tools {
-		out.Tools = append(out.Tools, responsesTool{Type: "function", Name: t.Name, Description: t.Description, Parameters: t.schema()})
+		tool := responsesTool{Type: "custom", Name: t.Name, Description: t.Description}
+		if !t.Freeform || !d.sendsFreeform() {
+			tool.Type, tool.Parameters, tool.Strict = "function", t.schema(), new(false)
+		}
+		out.Tools = append(out.Tools, tool)
 	}
 	out.Reasoning.Effort = req.Effort
 	if req.reasons() {
 		out.Include = []string{"reasoning.encrypted_content"}
-		if !d.noSummaries {
+		if !d.has(noSummaries) {
 			out.Reasoning.Summary = "auto"
 		}
 	}
-	if len(req.OutputSchema) > 0 && !d.noNativeSchema {
+	if len(req.OutputSchema) > 0 && !d.has(noNativeSchema) {
 		out.Text.Format = namedSchema{Type: "json_schema", Name: "answer", Strict: true, Schema: req.OutputSchema}
 	}
 	return out
 }
 
-func (responsesFormat) prompt(results, said []*Entry) (items []any) {
+func (responsesFormat) prompt(results, said []*Entry, d dialect) (items []any) {
 	for _, e := range results {
 		item := &responsesItem{Type: "function_call_output", CallID: responsesCallID(e), Output: e.output()}
-		if e.Freeform {
+		if e.Freeform && d.sendsFreeform() {
 			item.Type = "custom_tool_call_output"
 		}
 		if len(e.Images) > 0 {
@@ -132,18 +149,27 @@ func (responsesFormat) reply(run []*Entry, d dialect) (items []any) {
 		case e.Kind == Reasoning:
 			items = append(items, e.Opaque)
 		case e.Kind == Assistant:
-			item := &responsesItem{Type: "message", Role: "assistant", Content: []responsesPart{{Type: "output_text", Text: &e.Text}}}
-			if d.owns(e) {
-				item.Phase = state[responsesItem](e).Phase
-			}
-			items = append(items, item)
-		case e.Freeform:
+			items = append(items, responsesMessage(e, d))
+		case e.Freeform && d.sendsFreeform():
 			items = append(items, &responsesItem{Type: "custom_tool_call", CallID: responsesCallID(e), Name: e.Name, Input: &e.Text})
 		default:
 			items = append(items, &responsesItem{Type: "function_call", CallID: responsesCallID(e), Name: e.Name, Arguments: string(e.arguments())})
 		}
 	}
 	return items
+}
+
+func responsesMessage(e *Entry, d dialect) any {
+	var own responsesItem
+	if d.owns(e) {
+		own = state[responsesItem](e)
+	}
+	if own.ID == "" {
+		return &plainMessage{Type: "message", Role: "assistant", Phase: own.Phase, Content: e.Text}
+	}
+	own.Role, own.Status = "assistant", cmp.Or(own.Status, "completed")
+	own.Content = []responsesPart{{Type: "output_text", Text: &e.Text, Annotations: []any{}}}
+	return &own
 }
 
 func responsesCallID(e *Entry) string { return fitID(e.CallID, len(e.CallID) <= 64) }
@@ -196,13 +222,18 @@ func addResponsesItem(into *draft, data jsontext.Value) error {
 	switch item.Type {
 	case "message":
 		e = Entry{Kind: Assistant, Text: joinParts(item.Content, "")}
-		if item.Phase != "" {
-			e.Opaque = opaque(responsesItem{Type: item.Type, Phase: item.Phase})
+		// An id ties the message to the reasoning before it, which must then go back too.
+		if slices.ContainsFunc(into.parts, func(p *part) bool { return p.Kind == Reasoning && p.Opaque == nil }) {
+			item.ID = ""
+		}
+		if item.ID != "" || item.Phase != "" {
+			e.Opaque = opaque(responsesItem{Type: item.Type, ID: item.ID, Status: item.Status, Phase: item.Phase})
 		}
 	case "reasoning":
 		e = Entry{Kind: Reasoning, Text: cmp.Or(joinParts(item.Summary, "\n\n"), joinParts(item.Content, ""))}
 		// With neither, the item is only a reference to what the server did not store.
 		if item.EncryptedContent != "" || len(item.Content) > 0 {
+			item.Status = ""
 			item.Summary = append([]responsesPart{}, item.Summary...) // required, even if empty
 			e.Opaque = opaque(item)
 		}
@@ -234,24 +265,21 @@ func endResponse(into *draft, event responsesEvent) error {
 		IncompleteDetails struct {
 			Reason string `json:"reason"`
 		} `json:"incomplete_details"`
-		Usage struct {
-			Input   int `json:"input_tokens"`
-			Output  int `json:"output_tokens"`
-			Details struct {
-				Cached int `json:"cached_tokens"`
-			} `json:"input_tokens_details"`
-		} `json:"usage"`
+		Usage responsesUsage `json:"usage"`
 	}
 	if err := json.Unmarshal(event.Response, &response, lenient()); err != nil {
 		return err
 	}
-	switch {
+	into.Usage = response.Usage.neutral()
+	switch reason := response.IncompleteDetails.Reason; {
 	case response.Error != nil:
 		return streamFault(event.Response)
 	case event.Type == "response.failed":
 		return &fault{message: "the reply failed, and no reason was given", transient: true}
-	case response.IncompleteDetails.Reason == "content_filter":
+	case reason == "content_filter":
 		return filtered()
+	case reason != "" && reason != "max_output_tokens" && reason != "max_tokens":
+		return stoppedEarly(reason)
 	}
 	if len(into.parts) == 0 { // some servers send their items only here
 		for _, item := range response.Output {
@@ -260,7 +288,6 @@ func endResponse(into *draft, event responsesEvent) error {
 			}
 		}
 	}
-	into.Usage = thread.Usage{Input: response.Usage.Input, CachedInput: response.Usage.Details.Cached, Output: response.Usage.Output}
 	into.Truncated = event.Type == "response.incomplete" || response.IncompleteDetails.Reason != ""
 	into.over = true
 	return nil

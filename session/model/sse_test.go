@@ -40,7 +40,7 @@ func FuzzStream(f *testing.F) {
 		for _, format := range []format{responsesFormat{}, chatFormat{}, anthropicFormat{}} {
 			reply := &draft{observe: func(Event) {}}
 			if (&client{format: format}).read(strings.NewReader(stream), reply) == nil {
-				_, err := new(Memo).body(format, &Request{History: Mend(reply.finish(nil, "here").Entries)}, "here")
+				_, err := new(Memo).body(format, &Request{History: Mend(reply.finish(nil, "here").Entries)})
 				require.NoError(t, err)
 			}
 		}

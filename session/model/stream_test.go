@@ -135,7 +135,7 @@ func TestHowEachModelIsAskedToReason(t *testing.T) {
 		{model.Responses, "gpt-4.1", "", `"store":false,"prompt_cache_key":"k","input"`},
 		{model.Responses, "gpt-5-chat-latest", "", `"store":false,"prompt_cache_key":"k","input"`},
 		{model.Chat, "qwen", "low", `"stream_options":{"include_usage":true},"reasoning_effort":"low","messages"`},
-		{model.Anthropic, "claude-opus-5-6", "max", `"thinking":{"type":"adaptive","display":"summarized"},"output_config":{"effort":"max"},"messages"`},
+		{model.Anthropic, "claude-opus-5-6", "max", `"thinking":{"type":"adaptive","display":"summarized","block_binding":{"prefix_mismatch_behavior":"drop_block"}},"output_config":{"effort":"max"},"messages"`},
 		{model.Anthropic, "claude-haiku-4-5", "medium", `"thinking":{"type":"enabled","budget_tokens":8000},"messages"`},
 		{model.Anthropic, "claude-haiku-4-5", "", `"max_tokens":64000,"cache_control":{"type":"ephemeral"},"messages"`},
 	} {

@@ -27,7 +27,7 @@ type applyPatchParams struct {
 func applyPatch() *Tool {
 	t := define("apply_patch", applyPatchDescription, prepareApplyPatch)
 	asFunction := t.Prepare
-	t.Alone = always
+	t.Alone, t.Freeform = always, true
 	t.Prepare = func(ctx context.Context, call *Call) (Plan, error) {
 		if call.Freeform || !strings.HasPrefix(strings.TrimSpace(call.Arguments), "{") {
 			return prepareApplyPatch(ctx, call, applyPatchParams{Input: call.Arguments})

@@ -3,6 +3,7 @@ package scripted
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,6 +35,11 @@ func (anthropic) parse(req *Request, s *Server) error {
 			Role    string           `json:"role"`
 			Content []anthropicBlock `json:"content"`
 		} `json:"messages"`
+		Thinking struct {
+			BlockBinding struct {
+				OnMismatch string `json:"prefix_mismatch_behavior"`
+			} `json:"block_binding"`
+		} `json:"thinking"`
 		OutputConfig struct {
 			Effort string `json:"effort"`
 			Format struct {
@@ -46,6 +52,10 @@ func (anthropic) parse(req *Request, s *Server) error {
 	}
 	if body.MaxTokens <= 0 || req.Header.Get("Anthropic-Version") == "" {
 		return errors.New("max_tokens and the anthropic-version header are required")
+	}
+	req.dropsStaleThinking = body.Thinking.BlockBinding.OnMismatch == "drop_block"
+	if req.dropsStaleThinking && !strings.Contains(req.Header.Get("Anthropic-Beta"), "thinking-binding-controls-") {
+		return errors.New("block_binding needs its anthropic-beta header")
 	}
 	req.Model, req.Effort, req.OutputSchema = body.Model, body.OutputConfig.Effort, body.OutputConfig.Format.Schema
 	for _, part := range body.System {
@@ -89,8 +99,14 @@ func (b anthropicBlock) add(req *Request, s *Server, role string, reasoned bool)
 	case "assistant text":
 		req.add(model.Entry{Kind: model.Assistant, Text: b.Text})
 	case "assistant thinking":
-		if b.Signature != s.seal(req, b.Thinking) {
+		binding, ours := strings.CutPrefix(b.Signature, s.seal(req, b.Thinking))
+		switch stale := binding != req.rules.binding(req); {
+		case !ours:
 			return errors.New("this thinking is not this model's")
+		case stale && req.dropsStaleThinking:
+			return nil
+		case stale:
+			return errors.New("this signature was made under other tools or instructions")
 		}
 		req.add(model.Entry{Kind: model.Reasoning, Text: b.Thinking})
 	case "assistant tool_use":

@@ -26,6 +26,11 @@ type chatMessage struct {
 			Name      string `json:"name"`
 			Arguments string `json:"arguments"`
 		} `json:"function"`
+		Extra struct {
+			Google struct {
+				Signature string `json:"thought_signature"`
+			} `json:"google"`
+		} `json:"extra_content"`
 	} `json:"tool_calls"`
 }
 
@@ -74,7 +79,7 @@ func (chat) parse(req *Request, s *Server) error {
 			return fmt.Errorf("messages[%d]: %w", i, err)
 		}
 	}
-	return nil
+	return req.rules.checkChat(body.Messages)
 }
 
 func (m chatMessage) addReply(req *Request, s *Server) error {

@@ -26,6 +26,10 @@ type Request struct {
 
 	Header http.Header
 	Body   []byte
+
+	rules Rules
+	// dropsStaleThinking means that thinking from another prefix is no error.
+	dropsStaleThinking bool
 }
 
 // Texts returns the text of each entry of one kind, in order.

@@ -16,6 +16,8 @@ type responses struct{}
 
 type responsesItem struct {
 	Type             string         `json:"type"`
+	ID               string         `json:"id"`
+	Status           string         `json:"status"`
 	Role             string         `json:"role"`
 	Content          jsontext.Value `json:"content"`
 	Summary          jsontext.Value `json:"summary"`
@@ -53,7 +55,7 @@ func (responses) parse(req *Request, s *Server) error {
 		if t.Type == "web_search" || t.Type == "tool_search" { // the provider's own, which Codex asks for
 			continue
 		}
-		req.Tools = append(req.Tools, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters})
+		req.Tools = append(req.Tools, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.Parameters, Freeform: t.Type == "custom"})
 	}
 	for i, item := range body.Input {
 		e, err := item.entry()
@@ -76,6 +78,9 @@ func (item responsesItem) entry() (model.Entry, error) {
 	case "message user", "message developer":
 		return withContent(model.Entry{Kind: model.User}, item.Content, "input_text", "input_image")
 	case "message assistant":
+		if err := checkOwnMessage(item.ID, item.Status, item.Content); err != nil {
+			return model.Entry{}, err
+		}
 		return withContent(model.Entry{Kind: model.Assistant}, item.Content, "output_text", "")
 	case "reasoning ":
 		if item.Summary.Kind() != '[' {

@@ -38,6 +38,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	script   []Reply
+	rules    Rules
 	fallback *Reply
 	requests []Request
 	arrived  chan struct{} // closed and replaced by each request
@@ -171,9 +172,9 @@ func (s *Server) handler(wireAPI string, format wireFormat) http.HandlerFunc {
 		if err != nil {
 			return
 		}
-		req := Request{WireAPI: wireAPI, Header: r.Header, Body: body}
+		req := Request{WireAPI: wireAPI, Header: r.Header, Body: body, rules: s.currentRules()}
 		if err = format.parse(&req, s); err == nil {
-			err = req.check()
+			err = cmp.Or(req.check(), req.checkTools(), req.rules.check(&req))
 		}
 		reply, n := s.record(req, err)
 		await(r.Context(), reply.Hold)
@@ -230,7 +231,7 @@ func (s *Server) complete(reply Reply, req *Request, n int) (Reply, string) {
 		size += len(call.Arguments)
 	}
 	reply.Usage = cmp.Or(reply.Usage, thread.Usage{Input: len(req.Body) / 4, Output: size/4 + 1})
-	return reply, seal
+	return reply, seal + req.rules.binding(req)
 }
 
 // seal binds text to this server, and to the request's format, model and key.

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,18 +49,55 @@ func TestItRefusesWhatProvidersRefuse(t *testing.T) {
 			"must end with":        {f.user, f.call},
 			"must begin with":      {f.call, f.result},
 		} {
-			server, err := Start()
-			require.NoError(t, err)
-			body := `{"model":"m","max_tokens":1,"` + f.list + `":[` + strings.Join(messages, ",") + `]}`
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+f.path, strings.NewReader(body))
-			require.NoError(t, err)
-			request.Header.Set("Anthropic-Version", "2023-06-01")
-			response, err := http.DefaultClient.Do(request)
-			require.NoError(t, err)
-			require.NoError(t, response.Body.Close())
-			server.Close()
-			assert.Equal(t, http.StatusBadRequest, response.StatusCode)
-			assert.ErrorContains(t, server.Err(), want, f.path)
+			assert.ErrorContains(t, refusal(t, Rules{}, f.path, `"`+f.list+`":[`+strings.Join(messages, ",")+`]`), want, f.path)
 		}
 	}
+}
+
+func TestItRefusesWhatOneProviderRefuses(t *testing.T) {
+	const (
+		user  = `{"type":"message","role":"user","content":"hi"}`
+		round = `"messages":[` + user + `,{"role":"assistant","tool_calls":[{"id":"c","function":{"name":"a","arguments":"{}"}}]},` +
+			`{"role":"tool","tool_call_id":"c","content":"ok"},` + user + `]`
+		input  = `"input":[` + user + `]`
+		blocks = `"messages":[{"role":"user","content":[{"type":"text","text":"hi"}]}]`
+	)
+	var many []string
+	for i := range maxChatTools + 1 {
+		many = append(many, fmt.Sprintf(`{"function":{"name":"t%d","parameters":{}}}`, i))
+	}
+	for _, tc := range []struct {
+		rules               Rules
+		path, members, want string
+	}{
+		{Rules{StrictRoles: true}, "/chat/completions", round, "only the assistant may follow"},
+		{Rules{ShortCallIDs: true}, "/chat/completions", round, "an id must match"},
+		{Rules{SignedCalls: true}, "/chat/completions", round, "lacks a thought_signature"},
+		{Rules{Unknown: []string{"stream_options"}}, "/chat/completions", round + `,"stream_options":{}`, "stream_options is not"},
+		{Rules{}, "/chat/completions", round + `,"tools":[` + strings.Join(many, ",") + `]`, "may have 128"},
+		{Rules{NoCustomTools: true}, "/responses", input + `,"tools":[{"type":"custom","name":"a"}]`, "no kind of tool"},
+		{Rules{}, "/responses", input + `,"tools":[{"name":"a","parameters":{"properties":{"x":{"type":"array"}}}}]`, "needs items"},
+		{Rules{}, "/responses", `"input":[{"type":"message","role":"assistant","content":[{"type":"output_text","text":"x"}]}]`, "needs id"},
+		{Rules{}, "/messages", blocks + `,"tools":[{"name":"a","input_schema":{"oneOf":[]}}]`, "cannot begin with"},
+		{Rules{}, "/messages", blocks + `,"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"}}`, "anthropic-beta"},
+	} {
+		assert.ErrorContains(t, refusal(t, tc.rules, tc.path, tc.members), tc.want)
+	}
+}
+
+// refusal posts a request with these members to a server that has no script.
+func refusal(t *testing.T, rules Rules, path, members string) error {
+	server, err := Start()
+	require.NoError(t, err)
+	server.Enforce(rules)
+	body := `{"model":"m","max_tokens":1,` + members + `}`
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+path, strings.NewReader(body))
+	require.NoError(t, err)
+	request.Header.Set("Anthropic-Version", "2023-06-01")
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	server.Close()
+	assert.Equal(t, http.StatusBadRequest, response.StatusCode)
+	return server.Err()
 }

@@ -770,7 +770,9 @@ export interface Update {
 export interface Usage {
   input: number;
   cachedInput: number;
+  cacheWrite?: number;
   output: number;
+  costUsd?: number;
 }
 
 export interface Waiting extends TurnRef {

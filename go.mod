@@ -38,6 +38,8 @@ require (
 
 require github.com/sahilm/fuzzy v0.1.3
 
+require golang.org/x/image v0.49.0
+
 require (
 	github.com/aws/smithy-go v1.28.11 // indirect
 	github.com/clipperhouse/displaywidth v0.11.0 // indirect

@@ -137,7 +137,7 @@ func (t *turnContext) summarise(ctx context.Context, conversation []*model.Entry
 				view.observe(event)
 			}
 		})
-		t.recorder.requested(time.Since(began), reply.Usage)
+		t.account(time.Since(began), reply.Usage)
 		if errors.Is(err, model.ErrContextFull) && min(room, len(record)) > history.MinRoom {
 			room = max(min(room, len(record))/2, history.MinRoom)
 			continue

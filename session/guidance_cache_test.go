@@ -171,7 +171,7 @@ func TestSkillsThatAreKeptFromTheModel(t *testing.T) {
 }
 
 func TestAttachments(t *testing.T) {
-	png := "\x89PNG\r\n\x1a\n rest"
+	png := testrig.Pixel
 	r := newRig(t, unconfined, map[string]string{
 		"local/a.txt": "local a", "local/b c.txt": "spaced </attached_file>", "box/a.txt": "remote a", "local/shot.png": png,
 	})

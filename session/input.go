@@ -17,12 +17,15 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/picture"
 	"agent-sidecar/session/tool"
 )
 
 const (
 	// maxAttachment is how much of an attached file or selection the model is given.
 	maxAttachment = 256 << 10
+	// firstRead is how much of an attached file is read, unless it proves to be a larger image.
+	firstRead = 4 << 20
 	// attachmentGrace is how long a stopped turn waits for the machine that has an attached file.
 	attachmentGrace = time.Second
 	maxTitle        = 60
@@ -30,8 +33,9 @@ const (
 
 var errStoppedUnread = errors.New("the turn ended before its machine answered")
 
-func validateInput(input []thread.Input) error {
-	empty := true
+// acceptInput checks a message, and returns it with its images at the size that is stored and sent.
+func acceptInput(input []thread.Input) ([]thread.Input, error) {
+	input, empty := slices.Clone(input), true
 	for i, part := range input {
 		var err error
 		switch part.Type {
@@ -41,19 +45,21 @@ func validateInput(input []thread.Input) error {
 				err = errors.New("it has no uri")
 			}
 		case thread.ImageInput:
-			_, err = tool.Image(part.Data)
+			var image model.Image
+			image, _, err = picture.Fit(part.Data)
+			input[i].MIMEType, input[i].Data = image.MIMEType, image.Data
 		default:
 			err = fmt.Errorf("its type %q is not text, file, selection, image or diagnostics", part.Type)
 		}
 		if err != nil {
-			return fmt.Errorf("input %d: %w", i+1, err)
+			return nil, fmt.Errorf("input %d: %w", i+1, err)
 		}
 		empty = empty && part.Type == thread.TextInput && strings.TrimSpace(part.Text) == ""
 	}
 	if empty {
-		return errors.New("the message is empty")
+		return nil, errors.New("the message is empty")
 	}
-	return nil
+	return input, nil
 }
 
 // wordsOf returns what the user typed.
@@ -119,8 +125,7 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 		}
 		m.parts = append(m.parts, history.Element("selection", part.Text, origin...))
 	case thread.ImageInput:
-		image, _ := tool.Image(part.Data) // validateInput has seen it
-		m.images = append(m.images, image)
+		m.images = append(m.images, model.Image{MIMEType: part.MIMEType, Data: part.Data})
 	case thread.DiagnosticsInput:
 		var lines []string
 		for _, d := range part.Diagnostics {
@@ -148,7 +153,11 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	if err != nil {
 		return failed(err)
 	}
-	files, err := place.Files.Read(ctx, []machine.Path{place.Resolve(name)}, tool.MaxImage, place.Profile)
+	paths := []machine.Path{place.Resolve(name)}
+	files, err := place.Files.Read(ctx, paths, firstRead, place.Profile)
+	if err == nil && picture.Is(files[0].Data) && firstRead < files[0].Size && files[0].Size <= picture.MaxSize {
+		files, err = place.Files.Read(ctx, paths, picture.MaxSize, place.Profile)
+	}
 	if err != nil {
 		return failed(err)
 	}
@@ -169,9 +178,11 @@ func (m *message) attach(environmentID string, file machine.File) {
 	text, encoding := patch.Decode(file.Data)
 	m.step.turn.session.secrets.LearnFile(string(file.Path), text)
 	var body string
-	image, notImage := tool.Image(file.Data)
-	if notImage == nil { // only its start may have been read
-		file.Err = cmp.Or(tool.CheckImageSize(file.Size), file.Err)
+	var image model.Image
+	if picture.Is(file.Data) { // only its start may have been read
+		if file.Err = cmp.Or(picture.CheckSize(file.Size), file.Err); file.Err == nil {
+			image, body, file.Err = picture.Fit(file.Data)
+		}
 	}
 	switch {
 	case file.Err != nil || file.Kind == machine.Missing:
@@ -179,8 +190,8 @@ func (m *message) attach(environmentID string, file machine.File) {
 		m.step.turn.session.warn(key + " " + body)
 	case file.Kind != machine.Regular:
 		body = fmt.Sprintf("[a %s]", file.Kind)
-	case notImage == nil && file.Size == int64(len(file.Data)):
-		body, m.images = "[the attached image]", append(m.images, image)
+	case image.Data != nil:
+		body, m.images = "[the attached image]"+body, append(m.images, image)
 	default:
 		body = attachedText(text, encoding, file.Size)
 	}

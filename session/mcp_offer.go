@@ -40,7 +40,7 @@ func (st *stepContext) offerTools() {
 	t := st.turn
 	const forSearchAndWaiting, bytesPerToken = 3, 4
 	st.tools, st.unlisted = st.routeTools(), map[string][]*tool.Tool{}
-	places, room := maxListedTools-len(st.tools)-forSearchAndWaiting, t.modelInfo.ContextWindow*bytesPerToken/10
+	places, room := maxListedTools-len(st.tools)-forSearchAndWaiting, t.window().Tokens*bytesPerToken/10
 
 	fits := map[string]bool{}
 	for _, server := range slices.SortedStableFunc(slices.Values(st.servers), func(a, b boundServer) int { return cmp.Compare(a.size(), b.size()) }) {

@@ -41,8 +41,15 @@ func (s *Session) recordEvent(event thread.Event) {
 // recordSettings stores what the next turn will run under. A thread that has had no turn is not stored.
 func (s *Session) recordSettings() {
 	if s.rollout.Begun() {
-		s.record(settingsRecord(s.version()))
+		s.record(s.withCost(settingsRecord(s.version())))
 	}
+}
+
+func (s *Session) withCost(record rollout.Record) rollout.Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	record.CostUSD = s.costUSD
+	return record
 }
 
 func settingsRecord(v settings.Version) rollout.Record {
@@ -65,7 +72,7 @@ func (t *turnContext) recordStart() {
 	if title := s.State().Title; title != "" && s.rollout.Header().Title == "" {
 		_ = s.rollout.Rename(title) // a failed write waits, as in record
 	}
-	s.record(rollout.Record{Type: rollout.TurnStarted, TurnID: t.Ref.TurnID, Frozen: new(t.frozen()), EditorConfigs: t.EditorConfigs()})
+	s.record(s.withCost(rollout.Record{Type: rollout.TurnStarted, TurnID: t.Ref.TurnID, Frozen: new(t.frozen()), EditorConfigs: t.EditorConfigs()}))
 	if !reflect.DeepEqual(settingsRecord(t.Version), settingsRecord(s.version())) {
 		s.recordSettings() // they changed while the turn was starting
 	}
@@ -96,7 +103,7 @@ func (s *Session) recordOutcome(turnID string, outcome thread.Outcome) error {
 	standing := rollout.Standing{ContextTokens: s.contextTokens, PlanReady: s.planReady}
 	s.mu.Unlock()
 	defer s.rollout.SyncSoon()
-	return s.rollout.Append(rollout.Record{Type: rollout.TurnEnded, TurnID: turnID, Outcome: &outcome, Standing: standing})
+	return s.rollout.Append(s.withCost(rollout.Record{Type: rollout.TurnEnded, TurnID: turnID, Outcome: &outcome, Standing: standing}))
 }
 
 // trimUndoData keeps the undo data of all threads within the budget.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // A recorder notes where a turn's time and tokens went, and how it ended.
@@ -37,7 +38,9 @@ func (r *recorder) requested(took time.Duration, usage thread.Usage) {
 		r.model += took
 		r.usage.Input += usage.Input
 		r.usage.CachedInput += usage.CachedInput
+		r.usage.CacheWrite += usage.CacheWrite
 		r.usage.Output += usage.Output
+		r.usage.CostUSD += usage.CostUSD
 	})
 }
 
@@ -87,6 +90,8 @@ func causeOf(err error) thread.Cause {
 	switch {
 	case errors.Is(err, errTruncated):
 		return thread.OutputLimit
+	case errors.Is(err, model.ErrDeclined):
+		return thread.ModelRefused
 	case errors.Is(err, errBudgetSpent):
 		return thread.BudgetSpent
 	case errors.Is(err, errStuck):

@@ -31,7 +31,7 @@ func (t *turnContext) request(ctx context.Context, step *stepContext) (model.Res
 	view := replyView{turn: t}
 	began := time.Now()
 	reply, err := t.stream(ctx, request, view.observe)
-	t.recorder.requested(time.Since(began), reply.Usage)
+	t.account(time.Since(began), reply.Usage)
 	if errors.Is(err, model.ErrContextFull) {
 		view.finish(thread.Discarded)
 	}
@@ -49,6 +49,14 @@ func (t *turnContext) request(ctx context.Context, step *stepContext) (model.Res
 		s.announce()
 	}
 	return reply, nil
+}
+
+// account adds a request to the turn's figures and the thread's cost.
+func (t *turnContext) account(took time.Duration, usage thread.Usage) {
+	t.recorder.requested(took, usage)
+	t.session.mu.Lock()
+	defer t.session.mu.Unlock()
+	t.session.costUSD += usage.CostUSD
 }
 
 // A replyView shows one reply as items. They all stay open until the reply is

@@ -70,6 +70,7 @@ type Session struct {
 	title         string
 	planReady     bool
 	contextTokens int
+	costUSD       float64
 	shownWindow   shownWindow
 }
 
@@ -104,6 +105,7 @@ func (s *Session) State() thread.State {
 		PlanReady:     s.planReady,
 		Forwards:      s.ports.List(),
 		ContextTokens: s.contextTokens,
+		CostUSD:       s.costUSD,
 		ContextWindow: s.contextWindowLocked(),
 	}
 	if s.active != nil {

@@ -82,9 +82,11 @@ func (s *Session) start(req request) (string, error) {
 // commit stores the new settings, and returns the id of the turn that will answer req.
 func (s *Session) commit(id string, req request) (string, error) {
 	if req.job == nil {
-		if err := validateInput(req.Input); err != nil {
+		input, err := acceptInput(req.Input)
+		if err != nil {
 			return "", err
 		}
+		req.Input = input
 	}
 	if req.Budget.Steps < 0 || req.Budget.Tokens < 0 {
 		return "", thread.Errorf(thread.BadRequest, "a budget cannot be negative")

@@ -80,6 +80,7 @@ func (h *Host) restore(log *rollout.Log) (*Session, error) {
 
 	s := newSession(h, log, v)
 	s.title, s.planReady, s.contextTokens = header.Title, restored.PlanReady, restored.ContextTokens
+	s.costUSD = restored.CostUSD
 	s.reopened = reopenedNote(header, restored, s.resumeJobs())
 	s.recordCrash(restored.CutShort)
 	s.history.Restore(restored.History, restored.ContextTokens)

@@ -133,6 +133,6 @@ func (t *turnContext) takesShort(ctx context.Context, request model.Request) boo
 // trial makes a request whose reply is neither shown nor kept. Its tokens count towards the turn's.
 func (t *turnContext) trial(ctx context.Context, request model.Request) (model.Response, error) {
 	reply, err := t.client.Stream(ctx, request, func(model.Event) {})
-	t.recorder.requested(0, reply.Usage) // its time is part of the request that led to it
+	t.account(0, reply.Usage) // its time is part of the request that led to it
 	return reply, err
 }

@@ -19,7 +19,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
-	"agent-sidecar/session/tool"
+	"agent-sidecar/session/picture"
 )
 
 // A request is the turn that the command line asks for.
@@ -54,7 +54,7 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 		return turn, err
 	}
 	for _, path := range f.images {
-		data, err := readInputFile(path, tool.MaxImage)
+		data, err := readInputFile(path, picture.MaxSize)
 		if err != nil {
 			return turn, fmt.Errorf("--image: %w", err)
 		}

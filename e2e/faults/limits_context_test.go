@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model/scripted"
 )
@@ -86,11 +87,11 @@ func TestLimitsOfAUsersMessage(t *testing.T) {
 		{name: "diagnostics", edge: 256 * kiB, accepted: filled(200 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {
 			return attach(t, thread.Input{Type: thread.DiagnosticsInput, Diagnostics: problems("/a", filled(n-len("/a:1: error: ")))})
 		}},
-		{name: "an image", edge: imageEdge, accepted: completed, refusal: "limit of 3932160", try: func(t *testing.T, n int) string {
-			return attach(t, thread.Input{Type: thread.ImageInput, Data: []byte(padded(pngMagic, "", n))})
+		{name: "an image", edge: imageEdge, accepted: completed, refusal: "limit of 20 MiB", try: func(t *testing.T, n int) string {
+			return attach(t, thread.Input{Type: thread.ImageInput, Data: []byte(padded(testrig.Pixel, "", n))})
 		}},
-		{name: "a mentioned image", edge: imageEdge, accepted: "saw 1 images", refusal: "limit of 3932160", try: func(t *testing.T, n int) string {
-			ed := setup{files: stage.Files{"a": pngMagic}, sizes: map[string]int{"a": n}}.editor(t)
+		{name: "a mentioned image", edge: imageEdge, accepted: "saw 1 images", refusal: "limit of 20 MiB", try: func(t *testing.T, n int) string {
+			ed := setup{files: stage.Files{"a": testrig.Pixel}, sizes: map[string]int{"a": n}}.editor(t)
 			return send(ed, thread.Update{}, editortest.Text("@a")...) + imagesSeen(ed)
 		}},
 		{name: "a schema", edge: miB, accepted: completed, refusal: "1 MiB", try: func(t *testing.T, n int) string {

@@ -61,7 +61,7 @@ func TestLimitsOfMCP(t *testing.T) {
 		return ed.LastRequest().LastResult() + imagesSeen(ed)
 	}
 	image := func(size int) mcp.Content {
-		return &mcp.ImageContent{MIMEType: "image/png", Data: []byte(padded(pngMagic, "", size))}
+		return &mcp.ImageContent{MIMEType: "image/png", Data: []byte(padded(testrig.Pixel, "", size))}
 	}
 	const parsed = "invalid message version" // a flood is no real message
 	flood := func(contentType, head string) func(*testing.T, int) string {
@@ -83,9 +83,6 @@ func TestLimitsOfMCP(t *testing.T) {
 		}},
 		{name: "a result's images", edge: 8, accepted: "ok\nthe model saw 8", refusal: "limit of 8]\nthe model saw 8", try: func(t *testing.T, n int) string {
 			return call(t, append(slices.Repeat([]mcp.Content{image(kiB)}, n), &mcp.TextContent{Text: "ok"})...)
-		}},
-		{name: "an image", edge: imageEdge, accepted: "saw 1 images", refusal: "limit of 3932160", try: func(t *testing.T, n int) string {
-			return call(t, image(n))
 		}},
 		{name: "a message in a body", edge: 16 * miB, endless: true, accepted: parsed, refusal: "16 MiB", try: flood("application/json", `{"a":"`)},
 		{name: "a message in an event", edge: 16 * miB, endless: true, accepted: parsed, refusal: "16777216", try: flood("text/event-stream", `data: {"a":"`)},

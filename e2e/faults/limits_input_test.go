@@ -14,6 +14,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
 
@@ -146,8 +147,8 @@ func TestLimitsOfTheCommandLine(t *testing.T) {
 		{name: "a prompt", edge: 20 * miB, endless: true, accepted: succeeded, refusal: "20 MiB", try: func(t *testing.T, n int) string {
 			return setup{}.run(t, "run", repeated("x", n))
 		}},
-		{name: "an image", edge: imageEdge, endless: true, accepted: succeeded, refusal: "3.75 MiB", try: func(t *testing.T, n int) string {
-			return setup{files: stage.Files{"big": pngMagic}, sizes: map[string]int{"big": n}}.run(t, "run --image big go")
+		{name: "an image", edge: imageEdge, endless: true, accepted: succeeded, refusal: "20 MiB", try: func(t *testing.T, n int) string {
+			return setup{files: stage.Files{"big": testrig.Pixel}, sizes: map[string]int{"big": n}}.run(t, "run --image big go")
 		}},
 		{name: "a schema", edge: miB, accepted: "is not JSON", refusal: "1 MiB", try: func(t *testing.T, n int) string {
 			return setup{files: stage.Files{"big": padded(`{"title":"`, `"}`, n)}}.run(t, "run --output-schema big go")

@@ -22,8 +22,7 @@ const (
 
 	// oneByteCut stands in the middle of a text that was a byte too long.
 	oneByteCut = "[… 1 bytes omitted …]"
-	pngMagic   = "\x89PNG\r\n\x1a\n"
-	imageEdge  = 15 * miB / 4
+	imageEdge  = 20 * miB
 )
 
 type object = map[string]any

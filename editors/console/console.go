@@ -25,14 +25,15 @@ type Console struct {
 	// closing means that the thread is closed after its turn.
 	closing bool
 
-	mu        sync.Mutex
-	screen    screen
-	floor     floor
-	running   map[string]*shown
-	last      string // the id of the item that wrote last
-	withheld  string // a message that may turn out to be the answer
-	planReady bool
-	forwards  []thread.Forward
+	mu         sync.Mutex
+	screen     screen
+	floor      floor
+	running    map[string]*shown
+	last       string // the id of the item that wrote last
+	withheld   string // a message that may turn out to be the answer
+	planReady  bool
+	threadCost float64
+	forwards   []thread.Forward
 }
 
 // shown is what is on the screen of a running item.
@@ -65,7 +66,7 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 	case thread.ItemCompleted:
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
-		c.planReady = e.PlanReady
+		c.planReady, c.threadCost = e.PlanReady, e.CostUSD
 		c.forwards = e.Forwards
 	case thread.TurnCompleted:
 		c.clearFloor()

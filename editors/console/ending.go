@@ -17,8 +17,9 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 		c.withheld = ""
 	}
 	c.release()
-	c.note(dim, fmt.Sprintf("%s in %s\nsteps: %d · tokens: %d in, %d out · thread %s",
-		turn.Status, describeTiming(turn.Timing), turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output, turn.ThreadID))
+	c.note(dim, fmt.Sprintf("%s in %s\nsteps: %d · tokens: %d in, %d out%s · thread %s",
+		turn.Status, describeTiming(turn.Timing), turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output,
+		describeCost(turn.Usage.CostUSD, c.threadCost), turn.ThreadID))
 	for _, f := range c.forwards {
 		if c.closing {
 			c.note(yellow, "This forward ends with the run: "+f.Describe())
@@ -30,6 +31,16 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 	if c.planReady {
 		c.screen.lines(plain, "To carry it out: ", "agent-sidecar run --resume "+turn.ThreadID+` --mode default "Carry out the plan."`)
 	}
+}
+
+func describeCost(ofTurn, ofThread float64) string {
+	switch {
+	case ofTurn == 0:
+		return ""
+	case thread.Dollars(ofTurn) == thread.Dollars(ofThread):
+		return " · " + thread.Dollars(ofTurn)
+	}
+	return " · " + thread.Dollars(ofTurn) + " (" + thread.Dollars(ofThread) + " in all)"
 }
 
 func describeTiming(timing thread.Timing) string {

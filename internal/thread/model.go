@@ -91,3 +91,11 @@ type Usage struct {
 	// CostUSD is 0 where the price is not known.
 	CostUSD float64 `json:"costUsd,omitzero"`
 }
+
+// Dollars writes a cost in cents, or more finely if it is below ten of them.
+func Dollars(cost float64) string {
+	if cost < 0.1 {
+		return fmt.Sprintf("$%.4f", cost)
+	}
+	return fmt.Sprintf("$%.2f", cost)
+}

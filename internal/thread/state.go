@@ -22,6 +22,8 @@ type State struct {
 	// ContextTokens of the model's ContextWindow are in use.
 	ContextTokens int `json:"contextTokens"`
 	ContextWindow int `json:"contextWindow"`
+	// CostUSD is the sum of those requests whose price is known, rewound ones included.
+	CostUSD float64 `json:"costUsd,omitzero"`
 	// Forwards are the ports that are forwarded now.
 	Forwards []Forward `json:"forwards,omitempty"`
 }

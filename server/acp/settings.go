@@ -176,8 +176,12 @@ func (v *view) restate(state thread.State) {
 	if state.Title != before.Title {
 		v.send(sdk.SessionUpdate{SessionInfoUpdate: &sdk.SessionSessionInfoUpdate{Title: sdk.PatchSet(state.Title)}})
 	}
-	if state.ContextTokens != before.ContextTokens && state.ContextWindow > 0 {
-		v.send(sdk.SessionUsageUpdate{SessionUpdate: "usage_update", Used: int64(state.ContextTokens), Size: int64(state.ContextWindow)})
+	if (state.ContextTokens != before.ContextTokens || state.CostUSD != before.CostUSD) && state.ContextWindow > 0 {
+		usage := sdk.SessionUsageUpdate{SessionUpdate: "usage_update", Used: int64(state.ContextTokens), Size: int64(state.ContextWindow)}
+		if state.CostUSD > 0 {
+			usage.Cost = &sdk.Cost{Amount: state.CostUSD, Currency: "USD"}
+		}
+		v.send(usage)
 	}
 }
 

@@ -115,6 +115,7 @@ func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (
 		f := c.attempt(ctx, body, &req, reply)
 		spent += c.preset.prices.cost(req.Model, reply.Usage)
 		if f == nil {
+			req.Memo.images.confirm(req.History)
 			return reply.finish(req.History, origin), nil
 		}
 		if ctx.Err() != nil {

@@ -46,8 +46,11 @@ func (f *fault) Error() string {
 // ErrNoListing matches the error of Models from a server that has no such list.
 var ErrNoListing = errors.New("the server does not list its models")
 
+// ErrDeclined matches the error of a request that the model, or its provider's filter, would not answer.
+var ErrDeclined = errors.New("the model would not answer")
+
 func (f *fault) Is(target error) bool {
-	return target == ErrContextFull && f.contextFull() ||
+	return target == ErrContextFull && f.contextFull() || target == ErrDeclined && f.declined ||
 		target == ErrNoListing && (f.status == http.StatusNotFound || f.status == http.StatusMethodNotAllowed)
 }
 

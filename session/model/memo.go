@@ -14,7 +14,8 @@ import (
 // one request at a time.
 type Memo struct {
 	dialect dialect
-	standIn map[*Entry]*Entry // for entries that the provider would not take
+	standIn map[*Entry]*Entry // for entries whose reasoning the provider would not take
+	images  refusedImages
 
 	entries []*Entry
 	encoded []byte // messages, each after a comma
@@ -34,6 +35,9 @@ type dialect struct {
 func (m *Memo) address(origin string, known quirks) {
 	if m.dialect.origin != origin {
 		*m = Memo{dialect: dialect{origin, known}}
+	} else if len(m.images.guesses) > 0 { // the last request ended before that guess was settled
+		m.images.guesses = nil
+		m.rewind(0)
 	}
 }
 
@@ -121,7 +125,7 @@ func (m *Memo) messages(f format, run []*Entry) []any {
 		if other, ok := m.standIn[e]; ok {
 			e = other
 		}
-		switch {
+		switch e = m.images.without(e); {
 		case e.Kind == Result:
 			results = append(results, e)
 		case e.Kind == Reasoning:
@@ -160,26 +164,24 @@ func (m *Memo) concede(f *fault, wire format, req *Request) bool {
 	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block", "'reasoning' item"):
 		// A message's id is not reasoning, but is refused without the reasoning before it.
 		reasoning := func(e *Entry) bool { return e.Kind != Assistant && d.owns(e) && m.standIn[e] == nil }
-		return slices.ContainsFunc(req.History, reasoning) && m.replace(req.History, d.owns, func(e *Entry) { e.Opaque = nil })
+		return slices.ContainsFunc(req.History, reasoning) && m.dropReasoning(req.History)
 	case mentions(said, "image", "multimodal"):
-		return m.replace(req.History, func(e *Entry) bool { return len(e.Images) > 0 }, func(e *Entry) {
-			e.Text += "\n[An image is left out here, because the model's server refused it.]"
-			e.Images = nil
-		})
+		m.rewind(0)
+		return m.images.guess(req.History)
 	}
 	return false
 }
 
-// replace gives an altered stand-in to each matching entry that has none yet.
-func (m *Memo) replace(history []*Entry, matches func(*Entry) bool, alter func(*Entry)) bool {
+// dropReasoning gives a stand-in without provider state to each entry that has none yet.
+func (m *Memo) dropReasoning(history []*Entry) bool {
 	if m.standIn == nil {
 		m.standIn = map[*Entry]*Entry{}
 	}
 	before := len(m.standIn)
 	for _, e := range history {
-		if m.standIn[e] == nil && matches(e) {
+		if m.standIn[e] == nil && m.dialect.owns(e) {
 			other := *e
-			alter(&other)
+			other.Opaque = nil
 			m.standIn[e] = &other
 		}
 	}

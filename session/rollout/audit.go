@@ -86,7 +86,11 @@ func (a *auditor) add(record *Record) {
 		}
 		a.inTurn = false
 		o := record.Outcome
-		a.row("end", string(o.Status), o.Error, fmt.Sprintf("%d tokens in, %d out", o.Usage.Input, o.Usage.Output))
+		used := fmt.Sprintf("%d tokens in, %d out", o.Usage.Input, o.Usage.Output)
+		if o.Usage.CostUSD > 0 {
+			used += ", " + thread.Dollars(o.Usage.CostUSD)
+		}
+		a.row("end", string(o.Status), o.Error, used)
 	}
 }
 

@@ -54,6 +54,8 @@ type Record struct {
 	Outcome  *thread.Outcome  `json:"outcome,omitzero"`
 	ItemID   string           `json:"itemId,omitzero"`
 	Standing
+	// CostUSD is the thread's so far. Settings, turns and outcomes have it, so that no rewind or crash loses it.
+	CostUSD float64 `json:"costUsd,omitzero"`
 
 	// EditorConfigs are those that the editor has given, by environment, selected or not.
 	EditorConfigs map[string]thread.EnvironmentConfig `json:"editorConfigs,omitempty"`

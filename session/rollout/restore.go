@@ -15,6 +15,7 @@ type Restored struct {
 	// History is fit to send, whatever was lost of it.
 	History []*model.Entry
 	Standing
+	CostUSD float64
 	// Unended holds the items of commands, since the checkpoint, whose exit nobody saw. The latest is first.
 	Unended []*Record
 	// CutShort holds those of Unended that ran in the last turn, if that never ended.
@@ -54,6 +55,7 @@ func (s Store) restore(id string, cut *Cut) (Restored, error) {
 		if record == nil {
 			continue
 		}
+		restored.CostUSD = max(restored.CostUSD, record.CostUSD)
 		if inLastTurn && record.Type == TurnStarted {
 			restored.CutShort = slices.DeleteFunc(slices.Clone(restored.Unended), func(r *Record) bool { return r.TurnID != record.TurnID })
 		}

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/mcp"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/picture"
 )
 
 // MCPPrefix starts the name of every MCP tool.
@@ -57,10 +58,10 @@ func mcpResult(answer mcp.Result) (Result, error) {
 			result.Text += fmt.Sprintf("\n[further images are left out, past the limit of %d]", maxMCPImages)
 			break
 		}
-		if image, err := Image(data); err != nil {
+		if image, note, err := picture.Fit(data); err != nil {
 			result.Text += fmt.Sprintf("\n[an image is left out: %v]", err)
 		} else {
-			result.Images = append(result.Images, image)
+			result.Text, result.Images = result.Text+note, append(result.Images, image)
 		}
 	}
 	return result, nil

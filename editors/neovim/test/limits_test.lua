@@ -2,7 +2,10 @@ local rig = require('rig')
 local test, has, lacks, exec = rig.test, rig.has, rig.lacks, rig.exec
 
 local function png(size)
-  return '\137PNG\r\n\26\n' .. ('x'):rep(size - 8)
+  local pixel = vim.base64.decode(
+    'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=='
+  )
+  return pixel .. ('x'):rep(size - #pixel)
 end
 
 --- Shows all that the chat keeps of a command that is still running.
@@ -15,15 +18,15 @@ local function live_output(ed, harness, script, last)
   return ed:shows('chat', last)
 end
 
-test('an image may have 3.75 MiB', {}, function(ed, harness)
-  for name, size in pairs({ ['edge.png'] = 3.75 * 2 ^ 20, ['past.png'] = 3.75 * 2 ^ 20 + 1 }) do
+test('an image may have 20 MiB', {}, function(ed, harness)
+  for name, size in pairs({ ['edge.png'] = 20 * 2 ^ 20, ['past.png'] = 20 * 2 ^ 20 + 1 }) do
     local file = assert(io.open(harness:path(name), 'wb'))
     file:write(png(size))
     file:close()
   end
   harness:play({ say = 'ok' })
   ed:command('Agent attach past.png')
-  ed:sees('larger than 3.75 MiB')
+  ed:sees('larger than 20 MiB')
   ed:command('Agent attach edge.png')
   ed:type('look<C-s>')
   has(ed:turns(1), '▌ look\n▌ + edge.png\n\nok')

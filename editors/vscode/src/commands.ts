@@ -23,7 +23,7 @@ type Command = (argument?: unknown) => unknown;
 export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> {
   const { sidecar, threads } = ctx;
   const onThread = (
-    method: "agent/turn/interrupt" | "agent/turn/continue" | "agent/thread/compact" | "agent/plan/execute",
+    method: `agent/turn/${"interrupt" | "continue" | "retry"}` | "agent/thread/compact" | "agent/plan/execute",
   ): Command => {
     return async () => sidecar.request(method, await ctx.threadParams());
   };
@@ -51,6 +51,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
 
     stop: onThread("agent/turn/interrupt"),
     stopAndContinue: onThread("agent/turn/continue"),
+    retry: onThread("agent/turn/retry"),
     compact: onThread("agent/thread/compact"),
     executePlan: onThread("agent/plan/execute"),
     showTurn: async () => {

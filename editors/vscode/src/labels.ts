@@ -43,6 +43,10 @@ export function duration(ms: number): string {
   return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
 }
 
+export function dollars(cost: number): string {
+  return `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;
+}
+
 export function age(timestamp: string): string {
   const minutes = Math.floor((Date.now() - Date.parse(timestamp)) / 60_000);
   if (minutes < 1) return "now";

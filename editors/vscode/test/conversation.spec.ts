@@ -104,6 +104,14 @@ test("a retry is shown and doubles no text, and a failure gives its cause", asyn
   await harness.play({ status: 400, error: "that model has retired" });
   await code.send("again");
   await expect((await code.turnEnded(2)).getByRole("alert")).toContainText("that model has retired");
+
+  await harness.play({ say: "At last", hold: "slow" });
+  await code.button("Retry").click();
+  await expect(code.log).toContainText("Waiting for the model, 10.0 s so far", { timeout: 30_000 });
+  await harness.release("slow");
+  await code.turnEnded(3);
+  await expect(code.log.locator(".agentMessage").last()).toHaveText("At last");
+  await expect(code.button("Retry")).toBeHidden();
 });
 
 test("ui/freeze: 20,000 deltas leave typing, focus and the reader's place alone", async ({ code, harness }) => {

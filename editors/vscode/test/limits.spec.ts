@@ -1,6 +1,6 @@
 import { expect, patch, run, test } from "./rig";
 
-test("a pasted image may have 3.75 MiB", async ({ code }) => {
+test("a pasted image may have 20 MiB", async ({ code }) => {
   // The browser's clipboard encodes an image anew, which would change its size.
   const paste = (size: number) =>
     code.composer.evaluate((composer, size) => {
@@ -9,10 +9,10 @@ test("a pasted image may have 3.75 MiB", async ({ code }) => {
       composer.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
     }, size);
 
-  await paste(3.75 * 2 ** 20 + 1);
-  await expect(code.panel.locator(".banner").filter({ hasText: "larger than 3.75 MiB" })).toBeVisible();
+  await paste(20 * 2 ** 20 + 1);
+  await expect(code.panel.locator(".banner").filter({ hasText: "larger than 20 MiB" })).toBeVisible();
   await code.button("Dismiss").last().click();
-  await paste(3.75 * 2 ** 20);
+  await paste(20 * 2 ** 20);
   await code.button("Remove Image").click();
   await expect(code.button("Remove Image")).toBeHidden();
 });

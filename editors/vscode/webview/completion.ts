@@ -20,6 +20,7 @@ const commands: [name: string, command: PanelCommand, detail: string][] = [
   ["/schema", "pickSchema", "Answer in JSON that fits a schema"],
   ["/permissions", "pickPermissions", "Sandbox, approvals and network"],
   ["/env", "pickEnvironments", "Pick the machines"],
+  ["/retry", "retry", "Take up a failed or stopped turn"],
   ["/compact", "compact", "Summarise the thread to free context"],
   ["/review", "review", "Review the latest changes"],
   ["/diff", "reviewThread", "Review the changes of the whole thread"],

@@ -31,6 +31,8 @@ export const outputLimit = 32_000;
 export class Transcript {
   readonly rows = signal<readonly Row[]>([]);
   readonly retry = signal<agent.Retrying | null>(null);
+  /** How long the model has shown nothing, once that is long. */
+  readonly waitedMs = signal(0);
   /** Whether the sidecar has turns from before the first row. */
   readonly more = signal(false);
   /** The commands that are running, which may outlast their turns. */
@@ -62,6 +64,9 @@ export class Transcript {
         break;
       case "agent/turn/retrying":
         this.retry.value = params;
+        break;
+      case "agent/turn/waiting":
+        this.waitedMs.value = params.waitedMs;
         break;
       case "agent/turn/completed":
         this.retry.value = null;

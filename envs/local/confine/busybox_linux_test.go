@@ -35,5 +35,7 @@ func TestBubblewrapWorksWithBusyBoxAlone(t *testing.T) {
 func TestBubblewrapLeavesNoTraceOfItsStart(t *testing.T) {
 	r := newRig(t, mustFind(t, "bubblewrap"))
 	r.env = append(r.env, "GOMEMLIMIT=not for Go")
-	assert.Equal(t, "not for Go\n", r.can(`echo "$GOMEMLIMIT"; trap -p; ! ls -l /proc/$$/fd | grep -F "$SELF"`))
+	inherited, err := exec.CommandContext(t.Context(), "bash", "-c", "trap -p").Output() // as under nohup
+	require.NoError(t, err)
+	assert.Equal(t, "not for Go\n"+string(inherited), r.can(`echo "$GOMEMLIMIT"; trap -p; ! ls -l /proc/$$/fd | grep -F "$SELF"`))
 }

@@ -13,7 +13,7 @@ local image_types = {
   webp = 'image/webp',
 }
 -- The most that the sidecar takes.
-local max_image_mib = 3.75
+local max_image_mib = 20
 
 --- @return string? uri of the current buffer's file
 --- @return string? environment_id

@@ -115,6 +115,7 @@ M.subcommands = {
     end,
   },
   continue = request('agent/turn/continue'),
+  retry = request('agent/turn/retry'),
   execute = request('agent/plan/execute'),
   compact = request('agent/thread/compact'),
 

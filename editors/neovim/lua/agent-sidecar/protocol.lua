@@ -51,6 +51,7 @@
 --- @field planReady boolean
 --- @field contextTokens integer
 --- @field contextWindow integer
+--- @field costUsd? number
 
 --- @class agent.Timing
 --- @field totalMs integer
@@ -66,7 +67,7 @@
 --- @field status string
 --- @field error? string
 --- @field timing agent.Timing
---- @field usage { input: integer, cachedInput: integer, output: integer }
+--- @field usage { input: integer, cachedInput: integer, output: integer, costUsd?: number }
 
 --- @class agent.Turn: agent.Outcome
 --- @field items agent.Item[]

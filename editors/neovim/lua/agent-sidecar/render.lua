@@ -241,6 +241,9 @@ function kinds.outcome(block)
   if outcome.timing.totalMs > 0 then
     summary = summary .. ' · ' .. text.duration(outcome.timing.totalMs)
   end
+  if outcome.usage.costUsd then
+    summary = summary .. ' · ' .. text.dollars(outcome.usage.costUsd)
+  end
   local group = outcome.status == 'completed' and muted
     or (marks[outcome.status] or marks.failed)[2]
   local out = { { { summary, group } } }
@@ -295,6 +298,13 @@ function kinds.footer(_, transcript)
       retry.cause
     )
     out[#out + 1] = { { plan, 'AgentWarning' } }
+  end
+  if thread.waited_ms then
+    local wait = ('● Waiting for the model, %s so far'):format(text.duration(thread.waited_ms))
+    out[#out + 1] = { { wait, 'AgentWarning' } }
+  end
+  if thread.failed and not thread:working() then
+    out[#out + 1] = hint(':Agent retry', 'takes up this turn where it failed')
   end
   if state and #state.pending > 0 then
     out[#out + 1] =

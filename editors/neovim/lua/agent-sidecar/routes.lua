@@ -45,6 +45,9 @@ M.notifications = {
   ['agent/turn/retrying'] = on_thread(function(thread, params)
     thread:set_retry(params)
   end),
+  ['agent/turn/waiting'] = on_thread(function(thread, params)
+    thread:set_wait(params.waitedMs)
+  end),
   ['agent/turn/completed'] = on_thread(function(thread, params)
     thread:end_turn(params)
     ui.emit('AgentTurnCompleted', params)

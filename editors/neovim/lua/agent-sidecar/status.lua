@@ -17,6 +17,7 @@ M.environments = {}
 --- @field full_access boolean
 --- @field context_tokens integer
 --- @field context_window integer
+--- @field cost_usd? number
 --- @field thread_id? string
 --- @field title? string
 --- @field settings? agent.Settings
@@ -40,6 +41,7 @@ function M.get()
     full_access = state.fullAccess or false,
     context_tokens = state.contextTokens or 0,
     context_window = state.contextWindow or 0,
+    cost_usd = state.costUsd,
     thread_id = state.threadId,
     title = state.title,
     settings = state.settings,
@@ -71,7 +73,8 @@ end
 --- @return string?
 local function context(status)
   if status.context_tokens > 0 then
-    return text.tokens(status.context_tokens) .. '/' .. text.tokens(status.context_window)
+    local cost = status.cost_usd and ' ' .. text.dollars(status.cost_usd) or ''
+    return text.tokens(status.context_tokens) .. '/' .. text.tokens(status.context_window) .. cost
   end
 end
 

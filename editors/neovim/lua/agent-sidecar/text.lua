@@ -52,6 +52,12 @@ function M.duration(ms)
   return ('%dm%02ds'):format(math.floor(ms / 60000), math.floor(ms / 1000) % 60)
 end
 
+--- @param cost number
+--- @return string
+function M.dollars(cost)
+  return (cost < 0.1 and '$%.4f' or '$%.2f'):format(cost)
+end
+
 --- @param n integer
 --- @return string
 function M.tokens(n)

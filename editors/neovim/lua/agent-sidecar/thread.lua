@@ -19,7 +19,9 @@ local ui = require('agent-sidecar.ui')
 --- @field connected boolean whether the running sidecar has it open
 --- @field refused? boolean whether the last try to open it failed
 --- @field has_turns boolean
+--- @field failed? boolean whether its last turn did
 --- @field retry? agent.Retry
+--- @field waited_ms? integer how long the model has shown nothing, once that is long
 --- @field queued agent.Queued[] messages that have yet to join the running turn
 --- @field transcript agent.Transcript
 --- @field prompt agent.Prompt
@@ -55,10 +57,17 @@ function Thread:set_retry(retry)
   self:changed()
 end
 
+--- @param waited_ms integer 0 once the wait is over
+function Thread:set_wait(waited_ms)
+  self.waited_ms = waited_ms > 0 and waited_ms or nil
+  self:changed()
+end
+
 --- Takes over a thread that the sidecar has just opened.
 --- @param snapshot agent.Snapshot
 function Thread:load(snapshot)
   self.connected, self.has_turns = true, #snapshot.turns > 0
+  self.failed = self.has_turns and snapshot.turns[#snapshot.turns].status == 'failed'
   self.transcript:load(snapshot)
   snapshot.turns = nil
   self:set_state(snapshot)
@@ -114,7 +123,7 @@ end
 
 --- Notes that the sidecar is gone, and all that ran with it.
 function Thread:disconnect()
-  self.connected, self.retry = false, nil
+  self.connected, self.retry, self.waited_ms = false, nil, nil
   if self.state then
     self.state.activeTurnId, self.state.pending = nil, {}
   end
@@ -244,6 +253,7 @@ end
 
 --- @param outcome agent.Outcome
 function Thread:end_turn(outcome)
+  self.failed = outcome.status == 'failed'
   self.transcript:end_turn(outcome)
   self:set_retry(nil)
   if not self.transcript:visible() and not self.transcript:is_undo(outcome.turnId) then

@@ -6,6 +6,7 @@ import type * as agent from "../protocol/generated";
 export const transcriptMethods = [
   "agent/turn/started",
   "agent/turn/retrying",
+  "agent/turn/waiting",
   "agent/turn/completed",
   "agent/item/started",
   "agent/item/updated",
@@ -27,6 +28,7 @@ export type PanelCommand =
   | "compact"
   | "stop"
   | "stopAndContinue"
+  | "retry"
   | "executePlan"
   | "pickModel"
   | "pickEffort"

@@ -580,6 +580,7 @@ export interface State {
   planReady: boolean;
   contextTokens: number;
   contextWindow: number;
+  costUsd?: number;
   forwards?: Forward[];
 }
 

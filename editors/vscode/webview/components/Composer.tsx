@@ -12,7 +12,7 @@ import { InputBadge } from "./Items";
 import { ModelPills } from "./Pills";
 
 /** The most that the sidecar takes. */
-const imageLimitMiB = 3.75;
+const imageLimitMiB = 20;
 
 export function setDraft(text: string, threadId = transcript.peek()?.threadId): void {
   if (threadId === transcript.peek()?.threadId) draft.value = text;

@@ -74,7 +74,7 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
           {rows
             .slice(from)
             .map((row) =>
-              row.kind === "item" ? <Item key={row.key} row={row} /> : <TurnEnd key={row.key} row={row} />,
+              row.kind === "item" ? <Item key={row.key} row={row} /> : <TurnEnd key={row.key} row={row} latest={row === rows.at(-1) && !activeTurnId} />,
             )}
           {view.steering.value.map((text, index) => (
             <div key={index} class="row userMessage">
@@ -85,7 +85,7 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
             </div>
           ))}
           {activeTurnId && (
-            <Progress key={`progress ${activeTurnId}`} turnId={activeTurnId} retry={transcript.retry.value} />
+            <Progress key={`progress ${activeTurnId}`} turnId={activeTurnId} transcript={transcript} />
           )}
         </div>
       </div>

@@ -1,7 +1,7 @@
 // The thread's settings at a glance. Each opens its picker.
 
 import type { VNode } from "preact";
-import { choiceOf, contextPercent, count, iconOf, statusIcons } from "../../src/labels";
+import { choiceOf, contextPercent, count, dollars, iconOf, statusIcons } from "../../src/labels";
 import type { PanelCommand } from "../../src/panel/messages";
 import type * as agent from "../../src/protocol/generated";
 import { act } from "../host";
@@ -100,6 +100,11 @@ export function PlacePills({ thread }: { thread: agent.State }): VNode {
       )}
       {running > 0 && <Pill name="Running commands" value={String(running)} icon="terminal" command="listCommands" />}
       {thread.contextTokens > 0 && <ContextUse thread={thread} />}
+      {thread.costUsd && (
+        <span class="cost" title="What this thread has cost">
+          {dollars(thread.costUsd)}
+        </span>
+      )}
     </div>
   );
 }

@@ -2,17 +2,19 @@
 
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { choiceOf, count, duration, pathOf } from "../../src/labels";
+import { choiceOf, count, dollars, duration, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { act, ask, ignore } from "../host";
 import { view } from "../state";
-import type { EndRow } from "../transcript";
+import type { EndRow, Transcript } from "../transcript";
 import { Button, Fold, Icon, IconButton } from "./basics";
 
 /** A command's item lists no more files than this, so a higher count may fall short. */
 const listedFiles = 100;
 
-export function TurnEnd({ row: { turnId, outcome, changedFiles, ranCommands } }: { row: EndRow }): VNode {
+/** `latest` means that no turn has followed it. */
+export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNode {
+  const { turnId, outcome, changedFiles, ranCommands } = row;
   const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
   const { totalMs } = outcome.timing; // unknown for a turn that a crash ended
   const head = (
@@ -20,10 +22,14 @@ export function TurnEnd({ row: { turnId, outcome, changedFiles, ranCommands } }:
       {totalMs === 0 && outcome.status === "interrupted"
         ? "Stopped"
         : `${words[outcome.status] ?? "Failed after"} ${duration(totalMs)}`}
+      {outcome.usage.costUsd && ` · ${dollars(outcome.usage.costUsd)}`}
     </span>
   );
   const tools = (
     <>
+      {latest && outcome.status === "failed" && (
+        <Button icon="refresh" label="Retry" onClick={() => act("run", "retry")} />
+      )}
       {(changedFiles.value > 0 || ranCommands) && (
         <>
           <Button icon="diff-multiple" label={reviewLabel(changedFiles.value)} onClick={() => act("review", turnId)} />
@@ -53,8 +59,10 @@ function reviewLabel(files: number): string {
   return files < listedFiles ? `Review ${count(files, "file")}` : `Review ${listedFiles}+ files`;
 }
 
-export function Progress({ turnId, retry }: { turnId: string; retry: agent.Retrying | null }): VNode {
+export function Progress({ turnId, transcript }: { turnId: string; transcript: Transcript }): VNode {
+  const [retry, waitedMs] = [transcript.retry.value, transcript.waitedMs.value];
   const waiting = view.approvals.value.some((approval) => approval.turnId === turnId);
+  const doing = waitedMs > 0 ? `Waiting for the model, ${duration(waitedMs)} so far` : "Working";
   return (
     <div class="row progress">
       {retry && (
@@ -65,7 +73,7 @@ export function Progress({ turnId, retry }: { turnId: string; retry: agent.Retry
           </p>
         </div>
       )}
-      <Fold class="aside" head={<span class="pulse">{waiting ? "Waiting for you" : "Working"}</span>}>
+      <Fold class="aside" head={<span class="pulse">{waiting ? "Waiting for you" : doing}</span>}>
         <Report turnId={turnId} />
       </Fold>
     </div>
@@ -118,6 +126,7 @@ function facts({ settings, timing, usage, ...report }: agent.TurnReport): [strin
       .filter(Boolean)
       .join(", "),
     Tokens: `${usage.input.toLocaleString("en")} in (${usage.cachedInput.toLocaleString("en")} cached), ${usage.output.toLocaleString("en")} out`,
+    Cost: usage.costUsd ? dollars(usage.costUsd) : "",
     Trace: report.traceId,
   };
   return Object.entries(all).filter(([, value]) => value);

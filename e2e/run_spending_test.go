@@ -24,3 +24,10 @@ func TestARunThatSpentItsBudgetCanBeRetried(t *testing.T) {
 
 	assert.Contains(t, finish(t, program(t, set, "run", "--retry")).stderr, "nothing to retry")
 }
+
+func TestARunSaysWhatItAndItsThreadCost(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{Config: `models."*".price = { input = 1e-9, output = 1e6 }`})
+	set.Model.Play(scripted.Say("ok"), scripted.Say("ok"))
+	assert.Contains(t, finish(t, program(t, set, "run", "go")).stderr, " out · $1.00 · thread")
+	assert.Contains(t, finish(t, program(t, set, "run", "--resume", "last", "go")).stderr, " out · $1.00 ($2.00 in all)")
+}

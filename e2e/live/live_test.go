@@ -36,7 +36,7 @@ var record = flag.Bool("record", false, "save the streams as the fixtures of ses
 func TestMain(m *testing.M) { testrig.Main(m) }
 
 func TestATurnWithAToolCall(t *testing.T) {
-	server := startServer(t)
+	server := startServer(t, "SmolLM2-135M-Instruct", "--chat-template-file", "abridged.jinja", "--ctx-size", "4096", "--threads", "1", "--predict", "80")
 	for _, wireAPI := range []string{model.Chat, model.Responses, model.Anthropic} {
 		t.Run(wireAPI, func(t *testing.T) {
 			ed := editortest.Start(t, stage.Plan{NoModel: true, Config: `
@@ -66,7 +66,7 @@ model_providers.llama = { base_url = "` + coach(t, server, wireAPI) + `/v1", wir
 }
 
 // startServer returns the address of a llama-server that is ready.
-func startServer(t *testing.T) string {
+func startServer(t *testing.T, model string, flags ...string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	address := listener.Addr().String()
@@ -74,9 +74,10 @@ func startServer(t *testing.T) string {
 	host, port, _ := net.SplitHostPort(address)
 
 	var log bytes.Buffer
-	server := exec.CommandContext(t.Context(), os.Getenv("LLAMA_SERVER"), "--model", os.Getenv("LLAMA_WEIGHTS"), "--alias", "SmolLM2",
-		"--host", host, "--port", port, "--jinja", "--chat-template-file", "chat_template.jinja",
-		"--ctx-size", "4096", "--parallel", "1", "--threads", "1", "--temp", "0", "--predict", "80")
+	server := exec.CommandContext(t.Context(), os.Getenv("LLAMA_SERVER"), append([]string{
+		"--jinja", "--model", filepath.Join(os.Getenv("LLAMA_MODELS"), model+".gguf"), "--alias", "SmolLM2",
+		"--host", host, "--port", port, "--parallel", "1", "--temp", "0",
+	}, flags...)...)
 	server.Stdout, server.Stderr = &log, &log
 	require.NoError(t, server.Start())
 	t.Cleanup(func() {

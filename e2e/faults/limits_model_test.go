@@ -23,7 +23,7 @@ import (
 func TestLimitsOfAModelsReply(t *testing.T) {
 	const (
 		delta = `data: {"type":"response.output_text.delta","item_id":"a","delta":"%s"}` + "\n\n"
-		last  = "\n\n" + `data: {"type":"response.completed","response":{"status":"completed"}}` + "\n\n"
+		last  = "\n\n" + `data: {"type":"response.completed","response":{"output":[{"type":"message","content":[{"text":"ok"}]}]}}` + "\n\n"
 	)
 	answer := func(t *testing.T, stream ...io.Reader) string {
 		body := io.MultiReader(stream...)

@@ -38,7 +38,7 @@ func TestEachCallHasOneResultAfterAnInterrupt(t *testing.T) {
 func TestAReplyInterruptedBeforeItsTextLeavesNoMessage(t *testing.T) {
 	eachFormat(t, func(t *testing.T, wireAPI string) {
 		ed := editortest.Start(t, stage.Plan{WireAPI: wireAPI})
-		ed.Model.Play(thinking("hm", stalled(" ")))
+		ed.Model.Play(thinking("hm", stalled(strings.Repeat(" ", 100)))) // fewer are held back, as <think> may follow
 		ed.Prompt("go")
 		ed.Await(editortest.Item("a message", func(item thread.Item) bool { return item.Type == thread.AgentMessage }))
 		ed.Interrupt()

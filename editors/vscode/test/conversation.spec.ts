@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -112,6 +113,18 @@ test("a retry is shown and doubles no text, and a failure gives its cause", asyn
   await code.turnEnded(3);
   await expect(code.log.locator(".agentMessage").last()).toHaveText("At last");
   await expect(code.button("Retry")).toBeHidden();
+});
+
+test("a turn and its thread show their cost", async ({ code, harness }) => {
+  writeFileSync(harness.configFile, `models."*".price = { input = 1e-9, output = 1e6 }\n${harness.config}`);
+  await code.newThread();
+  await harness.play({ say: "ok" }, { say: "ok" });
+  await code.send("go");
+  await code.turnEnded();
+  await code.send("again");
+  await expect(await code.turnEnded(2)).toContainText("· $1.00");
+  await expect(code.panel.getByTitle("What this thread has cost")).toHaveText("$2.00");
+  writeFileSync(harness.configFile, harness.config);
 });
 
 test("ui/freeze: 20,000 deltas leave typing, focus and the reader's place alone", async ({ code, harness }) => {

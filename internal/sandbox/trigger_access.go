@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -112,8 +113,10 @@ func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool stri
 	if s.Survey == nil {
 		s.Survey = p.Survey(nil)
 	}
+	s.repositoriesIn(root)
 	for dir := path.Dir(); len(dir) > len(root); dir = dir.Dir() {
 		s.folder(dir)
+		s.repositoriesIn(dir)
 	}
 	for _, t := range s.Triggers {
 		if len(t.Path) > len(root) && t.covers(path) {
@@ -129,6 +132,19 @@ func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool stri
 		}
 	}
 	return "", false
+}
+
+// repositoriesIn surveys the clones directly in dir, which may share hooks or a config that lie beside them.
+func (s *Survey) repositoriesIn(dir machine.Path) {
+	if !s.first(visit{step: "repositories", path: dir}) {
+		return
+	}
+	entries, _ := os.ReadDir(string(dir))
+	for _, entry := range entries {
+		if clone := dir.Resolve(entry.Name()); entry.IsDir() && exists(clone.Resolve(gitName)) {
+			s.repository(clone)
+		}
+	}
 }
 
 // grantedGitControls is for an executor that cannot survey. It goes by the names of the writable folders.

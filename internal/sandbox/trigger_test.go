@@ -39,6 +39,7 @@ func TestWhatGitAndLinksNameIsATriggerToo(t *testing.T) {
 		"ws/sub/.git": "gitdir: ../store\n", "ws/store/HEAD": "ref: refs/heads/main", "ws/store/config": "[core]\nhooksPath = mine\n",
 		"ws/bare/HEAD": "ref: refs/heads/main", "ws/bare/objects/x": "", "ws/half/HEAD": "ref: refs/heads/main", "ws/shared/tasks.json": "",
 		"ws/store/objects/x": "", "ws/src/HEAD": "", "ws/src/objects/a.ts": "",
+		"ws/clone/.git/HEAD": "", "ws/clone/.git/config": "[core]\nhooksPath = ../beside\n",
 	})
 	testrig.Symlink(t, "shared", dir+"/ws/.vscode")
 	testrig.Symlink(t, "../../scripts/push", dir+"/ws/.git/hooks/pre-push")
@@ -46,7 +47,7 @@ func TestWhatGitAndLinksNameIsATriggerToo(t *testing.T) {
 	for name, want := range map[string]string{
 		"my config": "r", "tools/_/h": "r", "tools/pre-commit": "r", "above/pre-push": "r", "everywhere/pre-push": "r", "scripts/push": "r",
 		".pre-commit-config.yaml": "r", "shared/tasks.json": "r", "shared/settings.json": "r", "sub/mine/pre-push": "r", "store/config": "r",
-		"bare/config": "r", "bare/hooks/update": "r", "half/objects/x": "r",
+		"bare/config": "r", "bare/hooks/update": "r", "half/objects/x": "r", "beside/pre-push": "r",
 		"lefthook.yml": "rw", "scripts/other": "rw", "shared/extensions.json": "rw", "sub/f": "rw", "bare/description": "rw", "src/hooks/a.ts": "rw",
 	} {
 		assert.Equal(t, want, accessTo(p, p.Cwd.Resolve(name)), name)

@@ -110,7 +110,7 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 	}
 	options = append(options, mounts...)
 
-	filter, err := filterFile(seccompFilter(c.network, nil))
+	filter, err := filterFile(seccompFilter(c.network, banUnixDatagrams()))
 	if err != nil {
 		return err
 	}

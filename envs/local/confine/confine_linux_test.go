@@ -255,6 +255,18 @@ func TestDatagramsDoNotLeave(t *testing.T) {
 	})
 }
 
+func TestADatagramSocketOfTheUsersIsOutOfReachHoweverNew(t *testing.T) {
+	onEach(t, func(r *rig) {
+		path := r.dir + "/ws/late"
+		command := r.start(`echo started; until [ -S late ]; do sleep 0.01; done; $SELF socket unixgram late`, nil)
+		require.Equal(r, "started", command.line(r.T))
+		server, err := net.ListenPacket("unixgram", path)
+		require.NoError(r, err)
+		defer server.Close()
+		assert.Error(r, command.Wait())
+	})
+}
+
 func TestBubblewrapCommandsShareALocalhostOfTheirOwn(t *testing.T) {
 	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
 	r.can("$SELF socket own-unix sock && $SELF socket own-tcp 127.0.0.1:0")

@@ -104,18 +104,12 @@ func (abi landlock) wrap(cmd *exec.Cmd, c *Confinement, localhost *supervisor.Lo
 	return nil
 }
 
-// bans forbids Unix datagram sockets where Landlock would let them send to any path.
-func (abi landlock) bans() (rules []seccomp.Rule) {
+// bans leaves Unix datagrams to Landlock, once it can judge them.
+func (abi landlock) bans() []seccomp.Rule {
 	if abi >= abiUnixSockets {
 		return nil
 	}
-	const kindMask = 0xf
-	family, kind := seccomp.Argument(0), seccomp.Argument(1)
-	for _, call := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
-		rules = append(rules, seccomp.Ban(seccomp.Number.Is(call), family.Is(unix.AF_UNIX),
-			kind.IsNot(unix.SOCK_STREAM).Masked(kindMask), kind.IsNot(unix.SOCK_SEQPACKET).Masked(kindMask)))
-	}
-	return rules
+	return banUnixDatagrams()
 }
 
 // delegate returns the writable folders that hold an exception, which Landlock cannot express,

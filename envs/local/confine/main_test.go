@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"agent-sidecar/internal/machine"
@@ -27,7 +28,13 @@ func TestMain(m *testing.M) {
 // and with serve-NETWORK it prints where it listens and waits for a visitor.
 func useSocket(how, address string) error {
 	role, network, listens := strings.Cut(how, "-")
-	if !listens {
+	if how == "unixgram" { // without connecting
+		fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_DGRAM, 0)
+		if err != nil {
+			return err
+		}
+		return syscall.Sendto(fd, []byte("confined"), 0, &syscall.SockaddrUnix{Name: address})
+	} else if !listens {
 		conn, err := net.Dial(how, address)
 		if err == nil && how == "udp" {
 			_, err = conn.Write([]byte("confined"))

@@ -37,6 +37,17 @@ func seccompFilter(network sandbox.Reach, more []seccomp.Rule) []unix.SockFilter
 	return seccomp.Compile(append(rules, more...))
 }
 
+// banUnixDatagrams forbids the sockets that can send to any path with no connect for the supervisor to judge.
+func banUnixDatagrams() (rules []seccomp.Rule) {
+	const kindMask = 0xf
+	family, kind := seccomp.Argument(0), seccomp.Argument(1)
+	for _, call := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
+		rules = append(rules, seccomp.Ban(seccomp.Number.Is(call), family.Is(unix.AF_UNIX),
+			kind.IsNot(unix.SOCK_STREAM).Masked(kindMask), kind.IsNot(unix.SOCK_SEQPACKET).Masked(kindMask)))
+	}
+	return rules
+}
+
 // record has the command's changes recorded, unless it may write everywhere.
 func (c *Confinement) record() *ledger.Author {
 	if c.profile.Writes() && !c.profile.WritesEverywhere() {

@@ -26,6 +26,14 @@ func (v verdict) isProven() bool {
 	return slices.ContainsFunc(v.culprits, func(s *Sentry) bool { return s.author != nil })
 }
 
+// orCulprit returns the sentry that counts and reports a takeback. Any may be the first to see the file.
+func (s *Sentry) orCulprit(v verdict) *Sentry {
+	if len(v.culprits) == 0 || slices.Contains(v.culprits, s) {
+		return s
+	}
+	return v.culprits[0]
+}
+
 // blameLocked says whether a command has changed the file that is now at path, or has put it there.
 func (g *Guard) blameLocked(path machine.Path) (v verdict) {
 	ledger.Freeze(func() { v = g.blameFrozenLocked(path) })

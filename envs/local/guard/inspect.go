@@ -70,7 +70,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 			case namedByUser || g.grantedLocked(t, path) || g.aside[path].wasFetched(now) || !verdict.isProven() && g.excusedLocked(path):
 				g.acceptLocked([]machine.Path{path})
 			case verdict.isCommands:
-				s.takeBackLocked(keeper, path, now, rest, harm, verdict.culprits)
+				s.orCulprit(verdict).takeBackLocked(keeper, path, now, rest, harm, verdict.culprits)
 				void[path], tookBack = true, true
 			case !verdict.isStale:
 				g.accepted.add(path, now)

@@ -63,6 +63,7 @@ func (t *turnContext) requestWithin(ctx context.Context, step *stepContext) (mod
 		t.log.Info("the context is full", "cause", err)
 		room = max(min(room, roomIn(t.window().Tokens), model.Size(s.history.Entries()))*3/4, history.MinRoom)
 		if err := t.compact(ctx, step, room); err != nil {
+			s.window.Forget() // no shorter request went through, so length may not be the cause
 			return reply, err
 		}
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -63,7 +64,9 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 		}
 		t.admit(ctx, step)
 		reply, err := t.requestDespiteTools(ctx, step)
-		if err != nil {
+		if errors.Is(err, model.ErrDeclined) {
+			return fmt.Errorf("%w (the thread keeps what was refused; if later turns fail too, rewind to before this one)", err)
+		} else if err != nil {
 			return err
 		}
 		t.appendHistory(reply.Entries...)
@@ -72,9 +75,14 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 		calls := slices.DeleteFunc(slices.Clone(reply.Entries), func(e *model.Entry) bool { return !isCall(e) })
 		switch {
 		case len(calls) > 0:
-			corrections = 0
 			if err := t.answerCalls(ctx, step, calls, &repeated); err != nil {
 				return err
+			}
+			// A call that is cut off differs each time, so it is no repeat, and costs all the tokens that a reply may have.
+			if corrections++; !reply.Truncated {
+				corrections = 0
+			} else if corrections > maxCorrections {
+				return giveUp(errTruncated)
 			}
 		case reply.Truncated:
 			return errTruncated

@@ -71,6 +71,15 @@ func TestAReplyOfNoUseIsCorrectedAndThenFails(t *testing.T) {
 	assert.NoFileExists(t, r.path("local/ran"))
 }
 
+func TestCallsThatAreAlwaysCutOffEndTheTurn(t *testing.T) {
+	r := newRig(t, unconfined, nil)
+	var replies []scripted.Reply
+	for i := range maxCorrections + 1 {
+		replies = append(replies, scripted.Reply{Truncated: true, Calls: []scripted.Call{{Name: "exec_command", Arguments: fmt.Sprint(`{"cmd":"echo `, i)}}})
+	}
+	assert.Equal(t, thread.OutputLimit, r.awaitEnd(r.prompt("go", replies...)).Cause)
+}
+
 func TestACallWrittenAsTextPassesTheGate(t *testing.T) {
 	r := newRig(t, "approval_policy = 'untrusted'\nsandbox_mode = 'danger-full-access'\n", nil)
 	written := scripted.Say("<function=exec_command><parameter=cmd>touch ran</parameter><parameter=yield_time_ms>30000</parameter></function>")

@@ -102,6 +102,12 @@ func (t *turnContext) stream(ctx context.Context, request model.Request, observe
 	tracker := t.session.window
 	t.window()
 	reply, err := t.client.Stream(ctx, request, observe)
+	if model.MayBeOverflow(err) && t.takesShort(ctx, request) {
+		// The refusal may have been a passing fault, and asking again costs less than a compaction.
+		if reply, err = t.client.Stream(ctx, request, observe); model.MayBeOverflow(err) {
+			return reply, fmt.Errorf("%w, it seems: %w", model.ErrContextFull, err)
+		}
+	}
 	switch {
 	case err == nil:
 		repeat := func() (int, error) {
@@ -113,8 +119,6 @@ func (t *turnContext) stream(ctx context.Context, request model.Request, observe
 		}
 	case errors.Is(err, model.ErrContextFull):
 		tracker.Refused(ctx, &request)
-	case model.MayBeOverflow(err) && t.takesShort(ctx, request):
-		err = fmt.Errorf("%w, it seems: %w", model.ErrContextFull, err)
 	}
 	return reply, err
 }

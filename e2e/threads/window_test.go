@@ -117,6 +117,9 @@ func TestARefusalInUnknownWordsIsTriedWithoutTheConversation(t *testing.T) {
 	assert.Contains(t, failed.Error, "Eingabe zu lang")
 	assert.Empty(t, editortest.Items(failed, thread.Compaction), "a short request was refused too, so length is not the cause")
 
-	turn := ed.Turn("again", refusal, scripted.Say("yes"), scripted.Say("the notes"), done())
+	turn := ed.Turn("again", refusal, scripted.Say("yes"), done())
+	assert.Empty(t, editortest.Items(turn, thread.Compaction), "the refusal was a passing one")
+
+	turn = ed.Turn("again", refusal, scripted.Say("yes"), refusal, scripted.Say("the notes"), done())
 	assert.Equal(t, "the notes", editortest.Items(turn, thread.Compaction)[0].Text)
 }

@@ -179,6 +179,8 @@ func (chatFormat) reply(run []*Entry, d dialect) []any {
 		message.Content = strings.Join(texts, "\n\n")
 	}
 	switch {
+	case d.has(noReasoning):
+		message.ReasoningDetails = nil
 	case d.has(reasoningContent):
 		message.ReasoningContent = &reasoning
 	case len(message.ReasoningDetails) == 0:

@@ -130,7 +130,8 @@ func (r *chatReader) take(data []byte) error {
 // stop takes a reply for whole only if its reason is known to mean that. Whether there
 // are calls is judged by the content: servers get "stop" and "tool_calls" wrong.
 func (r *chatReader) stop(reason string) error {
-	switch strings.ToLower(reason) {
+	kind, _, _ := strings.Cut(reason, ":") // Gemini adds a detail
+	switch strings.ToLower(kind) {
 	case "":
 		return nil
 	case "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "tool_calls", "tool_call", "tool_use", "function_call":

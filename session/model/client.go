@@ -57,7 +57,7 @@ func newClient(name string, p Provider, known preset, key string, getenv func(st
 	}
 	base.RawQuery = query.Encode()
 
-	if own, err := url.Parse(known.baseURL); err != nil || own.Host != base.Host {
+	if !known.servesAt(p.BaseURL) {
 		known.prices = nil // a proxy has prices of its own
 	}
 
@@ -95,9 +95,7 @@ func (c *client) headers(p Provider, key string, getenv func(string) string) (ht
 	return header, nil
 }
 
-func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (response Response, _ error) {
-	var spent float64 // an attempt that fails is charged for too
-	defer func() { response.Usage.CostUSD = spent }()
+func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (response Response, err error) {
 	if observe == nil {
 		observe = func(Event) {}
 	}
@@ -106,6 +104,13 @@ func (c *client) Stream(ctx context.Context, req Request, observe func(Event)) (
 	}
 	origin := digest(c.account, req.Model.Name)
 	req.Memo.address(origin, c.preset.quirks|familyOf(req.Model.Name).quirks)
+	var spent float64 // an attempt that fails is charged for too
+	proven := req.Memo.dialect.quirks
+	defer func() {
+		if response.Usage.CostUSD = spent; err != nil {
+			req.Memo.adopt(proven) // a concession that did not help was a wrong guess
+		}
+	}()
 	for attempt := 1; ; attempt++ {
 		body, err := req.Memo.body(c.format, &req)
 		if err != nil {

@@ -32,6 +32,8 @@ func parseFault(body []byte) *fault {
 	f := &fault{code: strings.Join(c.codes, " "), param: strings.Join(c.params, " ")}
 	f.message = cmp.Or(strings.Join(c.messages, ": "), strings.Join(strings.Fields(string(body)), " "))
 	f.retryAfter = cmp.Or(c.wait, waitInWords(f.message))
+	f.declined = mentions(f.code, "content_filter", "_policy") && !mentions(f.code+f.message, "image") // an image can be left out
+	f.garbled = mentions(f.code, "tool_use_failed", "parse_failed")
 	return f
 }
 

@@ -113,6 +113,8 @@ func (d *draft) mendCall(call *Entry, history []*Entry) {
 	if call.CallID == "" || slices.ContainsFunc(history, taken) || slices.ContainsFunc(d.Entries, taken) {
 		call.CallID = "call_" + rand.Text()
 	}
+	// Some servers leave gpt-oss's own markup round the name.
+	call.Name, _, _ = strings.Cut(strings.TrimPrefix(call.Name, "functions."), "<|")
 	// Providers refuse a history with any other name in it.
 	if call.Name == "" || len(call.Name) > 64 || !plainName(call.Name) {
 		call.Name = "invalid_tool_name"

@@ -26,9 +26,10 @@ type fault struct {
 
 	transient bool
 	midStream bool
-	// declined means that the model would not answer. The message is then about the subject, not the request's form.
-	declined   bool
-	retryAfter *time.Duration
+	// declined means that the model would not answer, and garbled that its server could not parse
+	// what it wrote. The message is then about the subject, not the request's form.
+	declined, garbled bool
+	retryAfter        *time.Duration
 }
 
 func (f *fault) Error() string {
@@ -56,11 +57,14 @@ func (f *fault) Is(target error) bool {
 
 // aboutContent reports whether the server may be objecting to a part of the request.
 func (f *fault) aboutContent() bool {
+	if f.declined || f.garbled || f.contextFull() {
+		return false
+	}
 	switch f.status {
 	case 0:
-		return f.midStream && !f.declined && !f.transient && !f.contextFull()
+		return f.midStream && !f.transient
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusInternalServerError:
-		return !f.contextFull()
+		return true
 	}
 	return false
 }
@@ -73,7 +77,7 @@ func (f *fault) quotaSpent() bool {
 // streamFault is a complaint that came as an event.
 func streamFault(data []byte) *fault {
 	f := parseFault(data)
-	f.transient = !f.contextFull() && !f.quotaSpent() &&
+	f.transient = f.garbled || !f.declined && !f.contextFull() && !f.quotaSpent() &&
 		!mentions(f.code, "invalid", "image", "policy", "residency", "authentication", "permission", "not_found", "400", "401", "403", "404")
 	return f
 }
@@ -92,7 +96,7 @@ func httpFault(reply *http.Response) *fault {
 		f.message = "the server redirects, and a key is sent to no other address; change base_url"
 	case f.status == http.StatusNotFound:
 		f.message += " (check the model's name, base_url and wire_api)"
-	case f.status == http.StatusRequestTimeout, f.status == http.StatusConflict, f.status == http.StatusTooManyRequests, f.status >= 500:
+	case f.garbled, f.status == http.StatusRequestTimeout, f.status == http.StatusConflict, f.status == http.StatusTooManyRequests, f.status >= 500:
 		f.transient = !f.contextFull() && !f.quotaSpent() && reply.Header.Get("X-Should-Retry") != "false"
 	}
 	return f

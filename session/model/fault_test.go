@@ -125,6 +125,8 @@ func TestAReplyThatStopsBadlyIsNotUsed(t *testing.T) {
 		{model.Anthropic, anthropic(`{"stop_reason":"refusal","stop_details":{"category":"bio"}}`), "stopped the reply: bio"},
 		{model.Anthropic, anthropic(`{"stop_reason":"refusal","stop_details":{"explanation":"an image of a context window"}}`), "an image of"},
 		{model.Responses, sse(`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_messages"}}}`), "max_messages"},
+		{model.Chat, chatDeltas("content_filter: RECITATION"), "its content filter"},
+		{model.Chat, sse(`{"error":{"code":429,"message":"Too many tokens, please wait"}}`), "Too many tokens"},
 		{model.Chat, sse(`{"choices":[{"delta":{"content":"half"}}],"x_groq":{"error":"over_capacity"}}`, "[DONE]"), "over_capacity"},
 	} {
 		c, _ := replay(t, tc.wireAPI, tc.stream)
@@ -156,6 +158,7 @@ func TestRefusalsThatFailAtOnce(t *testing.T) {
 		{429, http.Header{"Retry-After": {"7200"}}, "slow down", "slow down (try again after ", false},
 		{500, http.Header{"X-Should-Retry": {"false"}}, "", "HTTP 500: Internal Server Error", false},
 		{401, nil, `{"error":"no such key"}`, "HTTP 401: no such key", false},
+		{403, nil, `{"error":"this key is over its token limit"}`, "token limit", false},
 		{404, nil, `{"detail":"Not Found"}`, "check the model's name", false},
 		{307, http.Header{"Location": {"/elsewhere"}}, "", "the server redirects", false},
 		{200, http.Header{"Content-Type": {"text/html"}}, "<h1>Log\n in</h1>" + strings.Repeat("é", 5000), "check base_url and wire_api. It says: <h1>Log in", false},
@@ -216,4 +219,25 @@ func TestAServerThatIsDownIsNamedWithoutItsSecrets(t *testing.T) {
 	_, err := begin(t, p).try()
 	require.ErrorContains(t, err, "mine: no answer from 127.0.0.1:")
 	assert.NotContains(t, err.Error(), "secret")
+}
+
+func TestACallThatTheServerCannotParseIsAskedForAgain(t *testing.T) {
+	const complaint = `{"error":{"type":"invalid_request_error","code":"tool_use_failed","message":"there is no tool named context_window"}}`
+	for status, body := range map[int]string{http.StatusBadRequest: complaint, http.StatusOK: sse(complaint)} {
+		p := answerWith(t, model.Chat, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, body)
+		})
+		p.RequestMaxRetries, p.StreamMaxRetries = new(1), new(1)
+		_, err := begin(t, p).try()
+		assert.ErrorContains(t, err, "after 2 attempts")
+		assert.NotErrorIs(t, err, model.ErrContextFull)
+		assert.False(t, model.MayBeOverflow(err))
+	}
+}
+
+func TestAFilteredPromptIsDeclined(t *testing.T) {
+	c := begin(t, serve(t, scripted.Reply{Status: http.StatusBadRequest, Code: "content_filter", Message: "no"}).Provider(model.Chat))
+	_, err := c.try()
+	assert.ErrorIs(t, err, model.ErrDeclined)
 }

@@ -67,7 +67,7 @@ func (e *Entry) arguments() jsontext.Value {
 	if e.Freeform {
 		return opaque(map[string]string{"input": e.Text})
 	}
-	if value := jsontext.Value(e.Text); value.Kind() == '{' && value.IsValid() {
+	if value := ObjectIn(e.Text); value != nil {
 		return value
 	}
 	return opaque(map[string]string{"invalid_arguments": e.Text})

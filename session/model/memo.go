@@ -156,9 +156,7 @@ func (m *Memo) concede(f *fault, wire format, req *Request) bool {
 	}
 	said, d := f.code+" "+f.param+" "+f.message, m.dialect
 	if quirk := d.lesson(said, wire, req); quirk != 0 {
-		m.dialect.quirks |= quirk
-		m.rewind(0)
-		return true
+		return m.adopt(d.quirks | quirk)
 	}
 	switch {
 	case mentions(said, "encrypted", "signature", "thinking block", "thinking` block", "'reasoning' item"):
@@ -168,8 +166,20 @@ func (m *Memo) concede(f *fault, wire format, req *Request) bool {
 	case mentions(said, "image", "multimodal"):
 		m.rewind(0)
 		return m.images.guess(req.History)
+	case mentions(said, "reasoning") && wire == (chatFormat{}):
+		return slices.ContainsFunc(req.History, d.owns) && m.adopt(d.quirks|noReasoning)
 	}
 	return false
+}
+
+// adopt writes requests with these quirks from now on, and reports whether that is a change.
+func (m *Memo) adopt(q quirks) bool {
+	if q == m.dialect.quirks {
+		return false
+	}
+	m.dialect.quirks = q
+	m.rewind(0)
+	return true
 }
 
 // dropReasoning gives a stand-in without provider state to each entry that has none yet.

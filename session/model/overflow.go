@@ -32,10 +32,11 @@ func (f *fault) contextFull() bool {
 	switch {
 	case f.status == http.StatusRequestEntityTooLarge:
 		return true
-	case f.declined, f.status == http.StatusTooManyRequests, f.status == http.StatusPaymentRequired, f.status == http.StatusUnauthorized:
+	case f.declined, f.garbled, f.status == http.StatusTooManyRequests, mentions(f.code, "429"),
+		f.status == http.StatusUnauthorized, f.status == http.StatusPaymentRequired, f.status == http.StatusForbidden:
 		return false
-	case mentions(said, "rate limit", "per min", "per day", "quota", "throttl", "deadline exceeded"):
-		return false
+	case mentions(said, "rate limit", "per min", "per hour", "per day", "per month", "daily", "weekly", "monthly", "quota", "throttl", "deadline exceeded"):
+		return false // a limit on tokens over time
 	case mentions(said, "image", "tools.", "tools[") && !mentions(said, "context"):
 		return false // one part is too large, and the request can go without it
 	}
@@ -45,6 +46,6 @@ func (f *fault) contextFull() bool {
 // MayBeOverflow reports whether err refuses a request for a cause that we do not know, and that could be its length.
 func MayBeOverflow(err error) bool {
 	f, ok := errors.AsType[*fault](err)
-	return ok && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity) && !f.declined && !f.quotaSpent() &&
+	return ok && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity) && f.aboutContent() && !f.quotaSpent() &&
 		!mentions(f.code+" "+f.message, "policy", "filter", "safety", "moderation", "flagged")
 }

@@ -48,7 +48,7 @@ var presets = []preset{
 	},
 	{
 		id: "groq", name: "Groq", wireAPI: Chat, baseURL: "https://api.groq.com/openai/v1",
-		envKey: "GROQ_API_KEY", model: "openai/gpt-oss-120b", quirks: noMaxTokens | noStreamOptions, prices: groqPrices,
+		envKey: "GROQ_API_KEY", model: "openai/gpt-oss-120b", quirks: noMaxTokens | noStreamOptions,
 	},
 	{
 		id: "azure", name: "Azure OpenAI", wireAPI: Responses, envURL: "AZURE_OPENAI_ENDPOINT", envPath: "/openai/v1",
@@ -68,10 +68,18 @@ func presetOf(id string) preset {
 	return preset{}
 }
 
+// servesAt reports whether an address is on the preset's own host.
+func (s preset) servesAt(address string) bool {
+	own, ownErr := parseBaseURL(s.baseURL)
+	other, otherErr := parseBaseURL(address)
+	return ownErr == nil && otherErr == nil && own.Host == other.Host
+}
+
 // under fills the gaps in a table from the preset.
 func (s preset) under(p Provider, getenv func(string) string) Provider {
-	// A table with an address of its own may be a proxy that holds the key.
-	if p.BearerToken == "" && (s.automatic || p.BaseURL == "" || getenv(s.envKey) != "") {
+	// A table that leads elsewhere may only share the preset's name, so it has to ask for the key.
+	ownServer := p.BaseURL == "" || s.servesAt(p.BaseURL) || s.baseURL == "" && getenv(s.envKey) != ""
+	if p.BearerToken == "" && (s.automatic || ownServer) {
 		p.EnvKey = cmp.Or(p.EnvKey, s.envKey)
 	}
 	address := strings.TrimRight(strings.TrimSpace(getenv(s.envURL)), "/")

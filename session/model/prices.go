@@ -61,7 +61,7 @@ var geminiPrices = priceList{
 	{"gemini-4-carbon", 4, 0.2, 0, 20, flat},
 	{"gemini-4-neon", 3, 0.15, 0, 15, flat},
 	{"gemini-4-hydrogen", 1.5, 0.075, 0, 7.5, flat},
-	{"gemini-3.8-flash", 1.5, 0.15, 0, 7.5, flat}, // from January 2027
+	{"gemini-3.8-flash", 1.5, 0.15, 0, 7.5, flat},
 	{"gemini-3.5-flash", 1.5, 0.15, 0, 9, flat},
 	{"gemini-3.5-flash-lite", 0.3, 0.03, 0, 2.5, flat},
 	{"gemini-3.1-pro-preview", 2, 0.2, 0, 12, surcharge{200_000, 2, 1.5}},
@@ -71,11 +71,6 @@ var mistralPrices = priceList{
 	{"mistral-large-latest mistral-large-4", 0.7, 0.07, 0, 2.1, flat},
 	{"mistral-medium-latest mistral-medium-3-5", 1.5, 0.15, 0, 7.5, flat},
 	{"mistral-small-latest mistral-small-2603", 0.15, 0.015, 0, 0.6, flat},
-}
-
-var groqPrices = priceList{
-	{"openai/gpt-oss-120b", 0.33, 0.165, 0, 0.71, flat},
-	{"openai/gpt-oss-20b", 0.17, 0.09, 0, 0.36, flat},
 }
 
 // cost returns the dollars for one request, or 0 if the price is unknown.

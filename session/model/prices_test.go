@@ -12,7 +12,7 @@ import (
 func TestWhatARequestCosts(t *testing.T) {
 	short := thread.Usage{Input: 100_000, CachedInput: 70_000, CacheWrite: 20_000, Output: 1000}
 	long := thread.Usage{Input: 300_000, Output: 1000}
-	catalog := NewCatalog(map[string]Provider{"groq": {BaseURL: "http://127.0.0.1:1"}},
+	catalog := NewCatalog(map[string]Provider{"gemini": {BaseURL: "http://127.0.0.1:1"}},
 		map[string]thread.ModelInfo{"gpt-5.4": {Price: thread.Price{Input: 1, Output: 10}}},
 		func(name string) string {
 			return map[string]string{"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}[name]
@@ -28,7 +28,7 @@ func TestWhatARequestCosts(t *testing.T) {
 		{"openai", "gpt-5.5-2026-04-23", short, 0.15 + 0.035 + 0.03},
 		{"openai", "gpt-5.4", short, 0.1 + 0.01}, // the user's price
 		{"openai", "gpt-5.5-pro", short, 0},
-		{"groq", "openai/gpt-oss-120b", short, 0}, // at another address
+		{"gemini", "gemini-3.8-flash", short, 0}, // at another address
 		{"ollama", "gpt-5.5", short, 0},
 	} {
 		opened, info, err := catalog.Open(tc.provider, tc.name)

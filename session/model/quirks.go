@@ -31,6 +31,7 @@ const (
 	noCacheControl
 	noBlockBinding
 	noCustomTools
+	noReasoning // in Chat Completions, not even what it wrote itself
 )
 
 func (q quirks) has(quirk quirks) bool { return q&quirk != 0 }

@@ -188,3 +188,46 @@ func TestAnAttemptThatFailsCostsToo(t *testing.T) {
 	c.Model.Price = thread.Price{Input: 3, Output: 1}
 	assert.InDelta(t, 6, c.step().Usage.CostUSD, 0.001)
 }
+
+func TestAServerMayRefuseItsOwnReasoning(t *testing.T) {
+	for _, member := range []string{"reasoning", "reasoning_content"} {
+		c := begin(t, answerWith(t, model.Chat, func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), member) {
+				http.Error(w, "messages.2."+member+": extra inputs are not permitted", http.StatusBadRequest)
+				return
+			}
+			_, _ = io.WriteString(w, chatDeltas("stop", `{"`+member+`":"hm","content":"ok"}`))
+		}))
+		for range 3 {
+			c.step()
+			c.say("more")
+		}
+		assert.Len(t, c.retries, 1, member)
+	}
+}
+
+func TestAConcessionThatDidNotHelpIsTakenBack(t *testing.T) {
+	refusal := scripted.Reply{Status: http.StatusBadRequest, Message: "the cache_control service is down"}
+	server := serve(t, refusal, refusal, scripted.Say("ok"))
+	c := begin(t, server.Provider(model.Anthropic))
+	_, err := c.try()
+	require.Error(t, err)
+	c.step()
+	assert.Contains(t, string(server.Requests()[2].Body), "cache_control")
+}
+
+func TestAPresetsKeyGoesToNoOtherAddressUnasked(t *testing.T) {
+	for _, tc := range []struct{ id, variable, envKey, want string }{
+		{"gemini", "GEMINI_API_KEY", "", ""},
+		{"gemini", "GEMINI_API_KEY", "GEMINI_API_KEY", "Bearer k"},
+		{"azure", "AZURE_OPENAI_API_KEY", "", "Bearer k"}, // it has no address of its own
+	} {
+		server := serve(t, scripted.Say("ok"))
+		c := begin(t, server.Provider(model.Chat))
+		var err error
+		c.client, err = model.NewCatalog(map[string]model.Provider{tc.id: {BaseURL: server.URL, EnvKey: tc.envKey}}, nil, environment(tc.variable, "k")).Client(tc.id)
+		require.NoError(t, err)
+		c.step()
+		assert.Equal(t, tc.want, server.Requests()[0].Header.Get("Authorization"), tc)
+	}
+}

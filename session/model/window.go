@@ -93,8 +93,9 @@ func (c *client) fetchPage(ctx context.Context, path string, extra url.Values, p
 		return c.sign(c.unreachable(err))
 	}
 	defer reply.Body.Close()
-	if reply.StatusCode == http.StatusServiceUnavailable || reply.StatusCode == http.StatusTooManyRequests {
-		return c.sign(httpFault(reply))
+	switch reply.StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return c.sign(httpFault(reply)) // "it does not say" would be cached
 	}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxEvent))
 	if err == nil && reply.StatusCode == http.StatusOK {

@@ -56,6 +56,7 @@ func TestAnOverflowIsKnownByItsMeaning(t *testing.T) {
 		"max_prompt_tokens_exceeded":                                            true,
 		"Too many tokens":                                                       true,
 		"Rate limit: input tokens per minute exceeded":                          false,
+		"You have reached your monthly token limit":                             false,
 		"upstream: context deadline exceeded":                                   false,
 		"messages.3.content: image size exceeds 5 MB":                           false,
 		"Invalid 'input[4].call_id': string too long":                           false,
@@ -81,4 +82,10 @@ func TestAReplyThatRunsIntoTheWindowIsAnOverflow(t *testing.T) {
 		_, _ = io.WriteString(w, `data: {"type":"message_delta","delta":{"stop_reason":"model_context_window_exceeded"}}`+"\n\n"+`data: {"type":"message_stop"}`+"\n\n")
 	})).try()
 	assert.ErrorIs(t, err, model.ErrContextFull)
+}
+
+func TestAGatewayThatIsDownSaysNothingOfTheWindow(t *testing.T) {
+	p := answerWith(t, model.Chat, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	_, err := connect(t, p).AskWindow(t.Context(), "m")
+	assert.ErrorContains(t, err, "502")
 }

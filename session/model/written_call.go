@@ -19,7 +19,7 @@ var ErrCallAsText = errors.New("the model wrote a tool call as text")
 // CallsIn finds the calls that a model wrote as its answer, which happens when its server
 // does not know their notation. Only a text that is nothing but calls of offered tools has
 // any, and a call in quotes is none. ErrCallAsText is for a call that is broken, stands among
-// words, or repeats one that the model was shown, since it may only be quoting a file.
+// words, or may only be quoted: one that the model was shown, or fenced by a model that makes real calls.
 func CallsIn(text string, req *Request) ([]*Entry, error) {
 	var named []string
 	for _, t := range req.Tools {
@@ -30,7 +30,8 @@ func CallsIn(text string, req *Request) ([]*Entry, error) {
 	if len(req.Tools) == 0 || len(named) == 0 && !strings.ContainsAny(text, "<[") {
 		return nil, nil
 	}
-	calls := parseCalls(Unfence(text))
+	bare := Unfence(text)
+	calls := parseCalls(bare)
 	unknown := func(call *Entry) bool { return !slices.Contains(named, call.Name) }
 	switch {
 	case len(calls) == 0 || slices.ContainsFunc(calls, unknown):
@@ -38,10 +39,19 @@ func CallsIn(text string, req *Request) ([]*Entry, error) {
 			return nil, ErrCallAsText
 		}
 		return nil, nil
-	case wasShown(calls, req.History):
+	case bare != text && makesRealCalls(req), wasShown(bare, calls, req.History):
 		return nil, ErrCallAsText
 	}
 	return calls, nil
+}
+
+// writtenID begins the id of a call that was written as text.
+const writtenID = "text_"
+
+// makesRealCalls reports whether a model is known to, or has done so in this conversation.
+func makesRealCalls(req *Request) bool {
+	return HasBuiltInFacts(req.Model.Name) ||
+		slices.ContainsFunc(req.History, func(e *Entry) bool { return e.Kind == Call && !strings.HasPrefix(e.CallID, writtenID) })
 }
 
 // Unfence returns what is in the code fence that text consists of, or else text.
@@ -53,6 +63,18 @@ func Unfence(text string) string {
 		return match[1]
 	}
 	return text
+}
+
+// ObjectIn returns the JSON object that text is, without a fence or quotes round it, or else nil.
+func ObjectIn(text string) jsontext.Value {
+	value := jsontext.Value(Unfence(text))
+	if value.Kind() == '"' && json.Unmarshal(value, &text) == nil {
+		value = jsontext.Value(text)
+	}
+	if value.Kind() != '{' || !value.IsValid() {
+		return nil
+	}
+	return value
 }
 
 // notations match the ways in which the families of open models write calls.
@@ -154,14 +176,10 @@ func taggedArguments(text string) jsontext.Value {
 }
 
 func writtenCall(name string, arguments jsontext.Value) []*Entry {
-	var encoded string
-	if json.Unmarshal(arguments, &encoded) == nil {
-		arguments = jsontext.Value(encoded)
-	}
-	if arguments.Kind() != '{' || !arguments.IsValid() {
+	if arguments = ObjectIn(string(arguments)); arguments == nil {
 		return nil
 	}
-	return []*Entry{{Kind: Call, CallID: "call_" + rand.Text(), Name: name, Text: string(arguments)}}
+	return []*Entry{{Kind: Call, CallID: writtenID + rand.Text(), Name: name, Text: string(arguments)}}
 }
 
 // looksLikeCall reports whether text starts like a call, or has one of a named tool outside quotes.
@@ -173,18 +191,23 @@ func looksLikeCall(text string, named []string) bool {
 		})
 }
 
-// wasShown reports whether a message or a result holds one of the calls, in any notation. It compares
+// wasShown reports whether a message or a result holds one of the calls in text, in any notation. It compares
 // letters only, since line numbers, spacing and quotes differ, and without the words of the notations.
-func wasShown(calls, history []*Entry) bool {
-	bare := strings.NewReplacer("parameters", "", "parameter", "", "arguments", "", "ARGS", "", "name", "")
+func wasShown(text string, calls, history []*Entry) bool {
+	notationWords := strings.NewReplacer("parameters", "", "parameter", "", "arguments", "", "ARGS", "", "name", "", "type", "", "function", "")
+	bare := func(text string) string { return notationWords.Replace(letters(text)) }
 	for _, e := range history {
-		shown := sync.OnceValue(func() string { return bare.Replace(letters(e.Text)) })
+		shown := sync.OnceValue(func() string { return bare(e.Text) })
 		for _, call := range calls {
-			wanted := call.Name + call.Text
-			if letters(call.Text) == "" {
-				wanted = "toolcall" + call.Name // the name alone is in any request to use the tool
+			if e.FromModel() || !strings.Contains(e.Text, call.Name) {
+				continue
 			}
-			if !e.FromModel() && strings.Contains(e.Text, call.Name) && strings.Contains(shown(), bare.Replace(letters(wanted))) {
+			forms := []string{call.Name + call.Text, call.Text + call.Name}
+			if letters(call.Text) == "" {
+				forms = []string{"toolcall" + call.Name} // the name alone is in any request to use the tool
+			}
+			if strings.Contains(e.Text, strings.TrimSpace(text)) ||
+				slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(shown(), bare(form)) }) {
 				return true
 			}
 		}

@@ -58,12 +58,40 @@ func TestACallInDoubtIsNotRun(t *testing.T) {
 		assert.ErrorIs(t, err, model.ErrCallAsText, text)
 		assert.Empty(t, calls, text)
 	}
-	for _, shown := range []string{"     7\t" + strings.ReplaceAll(xmlRun, "\n", "\n     8\t"), "Repeat " + jsonRun} {
+	for _, shown := range []string{
+		"     7\t" + strings.ReplaceAll(xmlRun, "\n", "\n     8\t"), "Repeat " + jsonRun,
+		`{"arguments": {"cmd": "ls"}, "name": "run"}`, `{"name": "run", "type": "function", "arguments": {"cmd": "ls"}}`,
+	} {
 		_, err := callsIn(jsonRun, &model.Entry{Kind: model.Result, Text: shown})
 		assert.ErrorIs(t, err, model.ErrCallAsText, "it may be quoting %s", shown)
 	}
 	calls, _ := callsIn(jsonRun, &model.Entry{Kind: model.User, Text: "run ls"}, &model.Entry{Kind: model.Assistant, Text: jsonRun})
 	assert.Len(t, calls, 1, "neither a request nor the model's own earlier try is a source to quote")
+}
+
+func TestAFencedCallRunsOnlyForAModelThatMakesNoRealOnes(t *testing.T) {
+	const fenced = fence + "json\n" + jsonRun + "\n" + fence
+	req := &model.Request{Tools: []model.Tool{{Name: "run"}}}
+	for range 2 {
+		calls, err := model.CallsIn(fenced, req)
+		require.NoError(t, err)
+		require.Len(t, calls, 1)
+		req.History = calls
+	}
+	_, err := callsIn(fenced, &model.Entry{Kind: model.Call, CallID: "call_1"})
+	assert.ErrorIs(t, err, model.ErrCallAsText)
+
+	req.Model.Name = "claude-sonnet-5-6"
+	_, err = model.CallsIn(fenced, req)
+	assert.ErrorIs(t, err, model.ErrCallAsText)
+}
+
+func TestACallGoesBackAsItWasUnderstood(t *testing.T) {
+	c, sent := replay(t, model.Chat, chatDeltas("stop",
+		`{"tool_calls":[{"function":{"name":"functions.run<|channel|>commentary","arguments":"`+fence+`{\"a\":1}`+fence+`"}}]}`))
+	c.step()
+	c.step()
+	assert.Contains(t, sent(), `{"name":"run","arguments":"{\"a\":1}"}`)
 }
 
 func TestAQuotedCallIsAnAnswer(t *testing.T) {

@@ -19,16 +19,13 @@ import (
 // object, and quotes round a value that the tool's schema does not allow to be a string.
 // Anything else comes back as it was.
 func (t *Tool) MendArguments(arguments string) string {
-	value := jsontext.Value(arguments)
-	if value.Kind() != '{' {
-		value = jsontext.Value(model.Unfence(arguments))
+	value := model.ObjectIn(arguments)
+	if value == nil {
+		return arguments
 	}
 	var parameters shape
 	_ = json.Unmarshal(t.Parameters, &parameters) // what cannot be read of a schema is not mended
-	parameters.Type = "object"
-	if value, _ = parameters.mend(value); value.Kind() != '{' || !value.IsValid() {
-		return arguments
-	}
+	value, _ = parameters.mend(value)
 	return string(value)
 }
 

@@ -43,9 +43,9 @@ func (c count) fallsShort(req *model.Request, tokens int) bool {
 	}
 	least := c.tokens - c.tokens/100 + model.LeastTokens(req.History[c.entries:]...) - 2*max(c.overhead-req.Overhead(), 0)
 	for _, e := range req.History[:c.entries] {
-		// A server may stop counting old reasoning and images at any time.
-		if e.Kind == model.Reasoning || len(e.Images) > 0 {
-			least -= 2*model.EstimateTokens([]*model.Entry{e}) + len(e.Opaque)
+		// A server may stop counting old reasoning and images at any time. A call's state may hold reasoning too.
+		if least -= len(e.Opaque); e.Kind == model.Reasoning || len(e.Images) > 0 {
+			least -= 2 * model.EstimateTokens([]*model.Entry{e})
 		}
 	}
 	return tokens < least

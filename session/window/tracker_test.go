@@ -88,6 +88,7 @@ func TestACountThatFallsShortIsNoticed(t *testing.T) {
 	for name, tc := range map[string]struct {
 		server         server
 		first          model.Kind
+		state          int // bytes of the first entry's Opaque
 		added          *model.Entry
 		counted, again int
 		cut            bool
@@ -100,12 +101,13 @@ func TestACountThatFallsShortIsNoticed(t *testing.T) {
 		"cut to about what was added":   {added: prose(6000), counted: 5900, cut: true},
 		"a ruler costs few tokens":      {added: &model.Entry{Text: strings.Repeat("=", 8000)}, counted: 6100},
 		"old reasoning was left out":    {first: model.Reasoning, added: prose(100), counted: 3100},
+		"a call's thought was left out": {first: model.Call, state: 2000, added: prose(100), counted: 5500},
 		"far within a listed window":    {server: server{report: model.WindowReport{Tokens: 99_000}}, added: prose(2000), counted: 4000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tracker := track(t, NewCache(t.TempDir()), &tc.server)
 			tracker.Confirm(t.Context())
-			req := &model.Request{History: []*model.Entry{{Kind: tc.first, Text: prose(3000).Text}, prose(3000)}}
+			req := &model.Request{History: []*model.Entry{{Kind: tc.first, Text: prose(3000).Text, Opaque: make([]byte, tc.state)}, prose(3000)}}
 			require.NoError(t, tracker.Check(t.Context(), req, model.Response{Usage: thread.Usage{Input: 6000}}, nil))
 			req.History = append(req.History, tc.added)
 			err := tracker.Check(t.Context(), req, model.Response{Usage: thread.Usage{Input: tc.counted}},

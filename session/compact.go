@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"agent-sidecar/internal/thread"
@@ -21,6 +20,8 @@ var compactPrompt string
 
 // maxSqueezes bounds the compactions for one request that the model keeps refusing.
 const maxSqueezes = 4
+
+var errNoSummary = errors.New("the model wrote no summary")
 
 // Compact starts a turn that replaces the history with a summary, and returns its id.
 func (s *Session) Compact(prompt Prompt) (string, error) {
@@ -99,7 +100,12 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 	})
 
 	conversation := s.history.Conversation()
-	if summary, room, err = t.summarise(ctx, conversation, room); err != nil {
+	summary, room, err = t.summarise(ctx, conversation, room)
+	if step != nil && (errors.Is(err, errNoSummary) || errors.Is(err, model.ErrDeclined)) {
+		// Every later turn would need this compaction, and fail in the same way.
+		s.events.Publish(thread.Warning{ThreadID: s.id, Message: fmt.Sprintf("The thread goes on from excerpts of its earlier steps: %v.", err)})
+		summary = history.Recount(conversation, room/4)
+	} else if err != nil {
 		return fmt.Errorf("compacting the thread: %w", err)
 	}
 	if step != nil {
@@ -143,15 +149,10 @@ func (t *turnContext) summarise(ctx context.Context, conversation []*model.Entry
 			room = max(min(room, len(record))/2, history.MinRoom)
 			continue
 		}
-		var notes []string
-		for _, e := range reply.Entries {
-			if e.Kind == model.Assistant {
-				notes = append(notes, e.Text)
-			}
+		notes := answerIn(reply.Entries)
+		if err == nil && notes == "" {
+			err = errNoSummary
 		}
-		if err == nil && len(notes) == 0 {
-			err = errors.New("the model wrote no summary")
-		}
-		return strings.Join(notes, "\n\n"), room, err
+		return notes, room, err
 	}
 }

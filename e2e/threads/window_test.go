@@ -123,3 +123,11 @@ func TestARefusalInUnknownWordsIsTriedWithoutTheConversation(t *testing.T) {
 	turn = ed.Turn("again", refusal, scripted.Say("yes"), refusal, scripted.Say("the notes"), done())
 	assert.Equal(t, "the notes", editortest.Items(turn, thread.Compaction)[0].Text)
 }
+
+func TestAModelThatWritesNoSummaryDoesNotEndTheThread(t *testing.T) {
+	full, blank := scripted.Reply{Status: http.StatusBadRequest, Message: "prompt is too long"}, scripted.Say("<think>hm")
+	ed := editortest.Start(t, stage.Plan{Files: longFile})
+	turn := ed.Turn("the task", readLong(), full, blank, done())
+	assert.Contains(t, editortest.Items(turn, thread.Compaction)[0].Text, "the first line")
+	assert.Contains(t, ed.LastRequest().Text(), "the task")
+}

@@ -3,6 +3,7 @@ package model
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 type chatChunk struct {
 	Error   any `json:"error"`
+	Message any `json:"message"` // of an error that is not wrapped in that member
 	Choices []struct {
 		FinishReason string `json:"finish_reason"`
 		Delta        struct {
@@ -91,6 +93,10 @@ func (chatFormat) reader(into *draft) func([]byte) error {
 
 func (r *chatReader) take(data []byte) error {
 	if string(bytes.TrimSpace(data)) == "[DONE]" {
+		// A gateway sends this after an upstream that broke off, too.
+		if !r.into.whole && r.into.Usage.Output == 0 {
+			return errors.New("the stream ended with neither a finish_reason nor a count of tokens")
+		}
 		r.into.over = true
 		return nil
 	}
@@ -98,7 +104,7 @@ func (r *chatReader) take(data []byte) error {
 	if err := json.Unmarshal(data, &chunk, r.options); err != nil {
 		return err
 	}
-	if chunk.Error != nil {
+	if chunk.Error != nil || chunk.Message != nil && chunk.Choices == nil {
 		return streamFault(data)
 	}
 	if chunk.Groq.Error != "" {

@@ -260,6 +260,7 @@ func joinParts(parts []responsesPart, separator string) string {
 
 func endResponse(into *draft, event responsesEvent) error {
 	var response struct {
+		Status            string           `json:"status"`
 		Output            []jsontext.Value `json:"output"`
 		Error             any              `json:"error"`
 		IncompleteDetails struct {
@@ -274,7 +275,7 @@ func endResponse(into *draft, event responsesEvent) error {
 	switch reason := response.IncompleteDetails.Reason; {
 	case response.Error != nil:
 		return streamFault(event.Response)
-	case event.Type == "response.failed":
+	case event.Type == "response.failed", response.Status == "failed", response.Status == "cancelled":
 		return &fault{message: "the reply failed, and no reason was given", transient: true}
 	case reason == "content_filter":
 		return filtered()
@@ -288,7 +289,7 @@ func endResponse(into *draft, event responsesEvent) error {
 			}
 		}
 	}
-	into.Truncated = event.Type == "response.incomplete" || response.IncompleteDetails.Reason != ""
+	into.Truncated = event.Type == "response.incomplete" || response.Status == "incomplete" || response.IncompleteDetails.Reason != ""
 	into.over = true
 	return nil
 }

@@ -82,6 +82,9 @@ func TestWhatServersSendBesideTheUsual(t *testing.T) {
 		replayed        string
 	}{
 		"a finish that promises calls": {model.Chat, chatDeltas("tool_calls", `{"content":"hi","tool_calls":null}`), []string{"assistant hi"}, `"content":"hi"`},
+		"a count in place of a finish": {
+			model.Chat, sse(`{"choices":[{"delta":{"content":"hi"}}],"usage":{"completion_tokens":1}}`, "[DONE]"), []string{"assistant hi"}, `"content":"hi"`,
+		},
 		"arguments as an object, with Gemini's signature": {
 			model.Chat, chatDeltas("stop", `{"tool_calls":[{"id":"1","function":{"name":"a","arguments":{"x":1}},"extra_content":{"google":{"thought_signature":"s"}}}]}`),
 			[]string{`call a {"x":1}`}, `"extra_content":{"google":{"thought_signature":"s"}}`,

@@ -63,12 +63,17 @@ func (t *Tracker) Check(ctx context.Context, req *model.Request, reply model.Res
 	switch {
 	case w.Enforced && (sent > w.Tokens || usage.Input >= brim):
 		return overflow("about %d tokens were sent, and the window is %v", sent, w)
+	case t.cutAt > 0 && usage.Input == t.cutAt:
+		return overflow("the server read %d tokens, just as when it last cut a prompt", usage.Input)
 	case !trusted && t.counting != countsUncached && t.last.fallsShort(req, usage.Input):
 		if cut, err := t.confirmCut(usage.Input, repeat); err != nil || !cut {
 			return err
 		}
 		if t.Refresh(ctx); t.Window() == w && (!w.Enforced || sent < w.Tokens/2) {
 			t.observed = max(usage.Input, t.last.tokens, min(sent*3/4, 2*usage.Input))
+			if usage.Input >= t.last.tokens {
+				t.cutAt = usage.Input
+			}
 		}
 		return overflow("about %d tokens were sent, and the server read only %d", sent, usage.Input)
 	case reply.Truncated && w.Tokens >= Workable && 2*usage.Output > w.Tokens-req.Overhead():

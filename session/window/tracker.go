@@ -32,6 +32,7 @@ type Tracker struct {
 	askedAt  time.Time
 
 	observed int // a limit that the server has shown, and not reported
+	cutAt    int // the count to which the server cuts a prompt, if that is always the same
 	last     count
 	counting counting
 }
@@ -78,7 +79,7 @@ func (t *Tracker) Refresh(ctx context.Context) bool {
 }
 
 // Forget drops what was only observed, so that a server that the user has mended gets another chance.
-func (t *Tracker) Forget() { t.observed = 0 }
+func (t *Tracker) Forget() { t.observed, t.cutAt = 0, 0 }
 
 func (t *Tracker) ask() {
 	if t.answer != nil {
@@ -123,7 +124,7 @@ func (t *Tracker) adopt(report model.WindowReport, answered bool) {
 		return
 	}
 	if report != t.report {
-		t.observed = 0
+		t.Forget()
 	}
 	if report != t.report || !t.recent {
 		t.cache.store(t.origin, report)

@@ -122,3 +122,15 @@ func TestACountThatFallsShortIsNoticed(t *testing.T) {
 		})
 	}
 }
+
+func TestACountThatReturnsToAKnownCutIsACut(t *testing.T) {
+	tracker := track(t, NewCache(t.TempDir()), new(server))
+	check := func(text string, counted int) error {
+		req := &model.Request{History: []*model.Entry{{Text: text}}}
+		return tracker.Check(t.Context(), req, model.Response{Usage: thread.Usage{Input: counted}}, func() (int, error) { return counted, nil })
+	}
+	require.ErrorIs(t, check(strings.Repeat("a word ", 9000), 8000), model.ErrContextFull)
+	digits := strings.Repeat("1", 9000) // far more tokens than its bytes suggest
+	assert.NoError(t, check(digits, 7999))
+	assert.ErrorIs(t, check(digits, 8000), model.ErrContextFull)
+}

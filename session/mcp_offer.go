@@ -132,7 +132,7 @@ func (st *stepContext) describeServers() string {
 	var elements []string
 	for _, server := range st.servers {
 		if text := strings.TrimSpace(server.instructions); text != "" && len(server.tools) > 0 {
-			limit := min(maxServerInstructions, st.turn.modelInfo.ContextWindow/4)
+			limit := min(maxServerInstructions, st.turn.window().Tokens/4)
 			elements = append(elements, history.Element("server", termtext.Shorten(text, limit), "name", server.name))
 		}
 	}

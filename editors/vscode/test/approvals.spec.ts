@@ -190,7 +190,7 @@ test("git asks once, for the whole thread", async ({ code, harness }) => {
   });
   await code.send("stage it");
   await expect(code.approvals).toContainText(/Let commands change the git history of .* on devbox/);
-  await expect(code.approvals).toContainText("config and hooks stay read-only");
+  await expect(code.approvals).toContainText(/hooks.* stay protected/);
   await expect(code.button("Allow")).toBeHidden();
   await code.button("Allow in this thread").click();
   await code.turnEnded();

@@ -92,10 +92,10 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
     { tool: "read_file", arguments: { path: "src/cart.js" } },
     {
       say: '## Next\n\n| File | Fault |\n|---|---|\n| `src/cart.js` | no floor |\n\n```js\n// never below zero\nconst due = Math.max(total(items) - 5, 0) + "€";\n```',
-      ...run("git tag discount-fix", {
+      ...run("git push origin discount-fix", {
         sandbox_permissions: "require_escalated",
-        justification: "Tagging writes to .git",
-        prefix_rule: ["git", "tag"],
+        justification: "Pushing needs your ssh key",
+        prefix_rule: ["git", "push"],
       }),
     },
   );
@@ -105,9 +105,9 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
   await expect(code.editor).toContainText("Revert");
   await code.composer.click();
   await shoot("readme");
-  await code.send("Now the same here, then tag it");
+  await code.send("Now the same here, then push it");
   await expect(code.approvals).toBeVisible();
-  await code.send("Push the tag too");
+  await code.send("Open a pull request too");
   await expect(code.log).toContainText("Joins at the next step");
 
   for (const [name, theme] of Object.entries(themes)) {

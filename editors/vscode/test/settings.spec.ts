@@ -125,9 +125,9 @@ test("an added folder becomes a root of the thread", async ({ code, harness }) =
   await harness.play({ say: "Done." });
   await code.command("Agent: Add Folder to Thread…");
   const path = code.picker.getByRole("textbox");
-  await expect(path).toHaveValue(/^\//);
+  await expect(code.picker.getByRole("option", { name: "src" })).toBeVisible(); // until then it resets what is typed
   await path.fill(`${folder}/`);
-  await expect(code.picker).toContainText("..");
+  await expect(code.picker.getByRole("option", { name: "src" })).toBeHidden();
   await code.picker.getByRole("button", { name: "OK" }).click();
   await expect(code.picker).toBeHidden();
   await code.send("look");

@@ -76,3 +76,12 @@ func TestAMissingPathGetsTheNearestRealName(t *testing.T) {
 		assert.Equal(t, c.want, offer, result)
 	}
 }
+
+func TestASecretBeyondASCIIIsMaskedInACommandsOutput(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{
+		"local/.env": inUTF16(t, "DB_PASSWORD=grüne-Wiese-4711x\r\n"), "local/old.env": "DB_PASSWORD=sch\xf6ne-Heide-4711x\n",
+	}).start(thread.Update{})
+	shown := r.turn("go", scripted.Use("exec_command", args{"cmd": "cut -d= -f2 .env old.env; echo grüne-Wiese-4711x"}), done()).LastResult()
+	assert.Equal(t, 3, strings.Count(shown, "[secret:"), shown)
+	assert.NotContains(t, shown, "4711x")
+}

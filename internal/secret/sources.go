@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxFileSize is how much of a file is searched for values.
@@ -66,8 +69,17 @@ var (
 
 // InFile returns the secrets in a file that HoldsSecrets, or in one of the HomeFiles.
 func InFile(file string, data []byte) (found []Value) {
+	// A value beyond ASCII differs as a program decodes it, as it is stored, and as a terminal shows that.
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
 	// Without its NULs, ASCII that was saved as UTF-16 reads as it does for grep -a.
-	text := strings.NewReplacer("\r", "\n", "\x00", "").Replace(string(data))
+	plain := strings.NewReplacer("\r", "\n", "\x00", "").Replace
+	for _, text := range slices.Compact([]string{plain(string(decoded)), plain(string(data)), plain(strings.ToValidUTF8(string(data), "\uFFFD"))}) {
+		found = append(found, inText(file, text)...)
+	}
+	return found
+}
+
+func inText(file, text string) (found []Value) {
 	if IsKeyFile(file) {
 		return inKeyFile(text)
 	}

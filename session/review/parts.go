@@ -142,7 +142,7 @@ func (p Proposal) Select(ids []int) (set patch.Set, declined []string, err error
 		change := f.describe()
 		for _, hunk := range change.Hunks {
 			if !accepted.has(hunk.ID) {
-				declined = append(declined, change.Path+"\n"+hunk.Diff)
+				declined = append(declined, change.Path+"\n"+maskable(hunk.Diff))
 			}
 		}
 	}
@@ -198,7 +198,7 @@ func abridge(change thread.FileChange, room *int) thread.FileChange {
 	hunks := change.Hunks
 	change.Before, change.After, change.Hunks = "", "", nil
 	for i, hunk := range hunks {
-		hunk.Diff = termtext.Shorten(hunk.Diff, maxBriefHunk)
+		hunk.Diff = termtext.Shorten(maskable(hunk.Diff), maxBriefHunk)
 		if *room -= len(hunk.Diff); *room < 0 {
 			hunk.Diff = fmt.Sprintf("@@ -0,0 +0,0 @@ hunks not shown: %d\n", len(hunks)-i)
 			change.Hunks = append(change.Hunks, hunk)
@@ -208,6 +208,9 @@ func abridge(change thread.FileChange, room *int) thread.FileChange {
 	}
 	return change
 }
+
+// maskable drops the NULs that would hide a secret from masking, as in UTF-16 that could not be decoded.
+func maskable(diff string) string { return strings.ReplaceAll(diff, "\x00", "") }
 
 func texts(before, after *machine.Content) (string, string) {
 	if max(len(patch.DataOf(before)), len(patch.DataOf(after))) > MaxText {

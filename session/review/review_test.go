@@ -281,3 +281,11 @@ func TestTheLedgerSurvivesFailures(t *testing.T) {
 	assert.ErrorContains(t, b.try("*** Delete File: f\n"), "later version")
 	assert.FileExists(t, b.dir+"/f", "what could not be undone is not done")
 }
+
+func TestUndecodedUTF16CannotHideASecretFromMasking(t *testing.T) {
+	proposal := Propose(Origin{}, patch.Set{{OldPath: "/.env", Before: &machine.Content{Data: []byte("K\x00E\x00Y\x00")}}})
+	assert.Contains(t, Brief(proposal.Changes())[0].Hunks[0].Diff, "-KEY")
+	_, declined, err := proposal.Select(nil)
+	require.NoError(t, err)
+	assert.Contains(t, declined[0], "-KEY")
+}

@@ -160,8 +160,8 @@ func (s *Store) Close(uri string) {
 // compared returns doc with what its file says about it.
 func (doc document) compared() document {
 	doc.resolved, doc.modified = doc.path, doc.clean == nil || *doc.clean != doc.text
-	// A file that matches has at most a mark and a CR per line more.
-	if file := hostfs.Peek(doc.path, int64(2*len(doc.text)+len(byteOrderMark)+1)); file.Err == nil {
+	// A file that matches has at most a mark and a CR per line more, and UTF-16 doubles that.
+	if file := hostfs.Peek(doc.path, int64(4*len(doc.text)+len(byteOrderMark)+1)); file.Err == nil {
 		if doc.resolved = file.Resolved; doc.matches(file) {
 			doc.modified, doc.clean = false, new(doc.text)
 		}

@@ -166,6 +166,11 @@ func TestABufferOfAFileInUTF16(t *testing.T) {
 	assert.Equal(t, "\xff\xfea\x00\r\x00\n\x00", testrig.ReadFile(t, string(d.dir)+"/f"))
 }
 
+func TestACleanBufferOfAFileInUTF16IsIgnored(t *testing.T) {
+	d := newDesk(t, "\xff\xfe"+strings.Repeat("a\x00\r\x00\n\x00", 9), strings.Repeat("a\n", 9))
+	assert.Empty(t, d.store.unsaved())
+}
+
 func TestAKeystrokeThatOvertakesAnEdit(t *testing.T) {
 	for typed, want := range map[string]string{"a!\nb\n": "a!\nB\n", "a\nb!\n": "a\nb!\n"} {
 		d := newDesk(t, "", "a\nb\n")

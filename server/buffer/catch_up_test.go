@@ -12,6 +12,7 @@ import (
 
 	"agent-sidecar/envs/local"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 )
@@ -122,4 +123,27 @@ func TestAPulledBufferThatIsTypedInDuringACommitGetsBothChanges(t *testing.T) {
 	d.files = buffers.Over(local.New().Files())
 	require.NoError(t, d.commit(d.change("a\nb\n", "a\nB\n")))
 	assert.Equal(t, "my a\nB\n", d.text)
+}
+
+func TestAPulledBufferOfAFileInUTF16(t *testing.T) {
+	const saved = "\xff\xfea\x00\r\x00\n\x00"
+	path, text := machine.Path(testrig.Dir(t, map[string]string{"f": saved})+"/f"), ""
+	buffers := &Pulled{
+		Fetch:   func(context.Context, machine.Path) (string, error) { return text, nil },
+		Replace: func(_ context.Context, _ machine.Path, with string) error { text = with; return nil },
+	}
+	buffers.BeginTurn()
+	read := func(inBuffer string) machine.File {
+		text = inBuffer
+		files, err := buffers.Over(local.New().Files()).Read(t.Context(), []machine.Path{path}, machine.MaxFileSize, sandbox.Unconfined())
+		require.NoError(t, err)
+		return files[0]
+	}
+	assert.False(t, read("a").Unsaved)
+	assert.False(t, read("\ufffd\ufffda\x00\r\x00\n\x00").Unsaved, "an editor that cannot read UTF-16")
+
+	change := machine.Change{Path: path, Before: sumOf(read("b\n").Data), After: &machine.Content{Data: []byte("\xff\xfec\x00\r\x00\n\x00")}}
+	require.NoError(t, buffers.Over(local.New().Files()).Commit(t.Context(), []machine.Change{change}, sandbox.Unconfined()))
+	assert.Equal(t, "c\n", text)
+	assert.Equal(t, saved, testrig.ReadFile(t, string(path)))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -51,13 +52,14 @@ func (p *Pulled) Over(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
 // unsaved returns the editor's text for a file, also as it would be saved, and
 // whether it has unsaved changes. An editor that cannot say has none.
 func (p *Pulled) unsaved(ctx context.Context, file machine.File) (text string, data []byte, s style, ok bool) {
-	if file.Err != nil || file.Kind != machine.Regular || file.Size != int64(len(file.Data)) || !utf8.Valid(file.Data) {
+	saved, encoding := patch.Decode(file.Data)
+	if file.Err != nil || file.Kind != machine.Regular || file.Size != int64(len(file.Data)) || !utf8.Valid(saved) {
 		return "", nil, s, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, editorWait)
 	defer cancel()
 	text, err := p.Fetch(ctx, file.Resolved)
-	if err != nil {
+	if undecoded := encoding.IsUTF16() && strings.Contains(text, "\x00"); err != nil || undecoded {
 		return "", nil, s, false
 	}
 	s = styleOf(file.Data, text)
@@ -71,7 +73,7 @@ func (p *Pulled) unsaved(ctx context.Context, file machine.File) (text string, d
 	}
 	p.saved[savedText{file.Resolved, sumOf(file.Data)}] = true
 	outOfDate := err != nil || info.ModTime().After(p.turnStart) || p.saved[savedText{file.Resolved, sumOf(data)}]
-	return text, data, s, !outOfDate && !bytes.Equal(normalised(data), normalised(file.Data))
+	return text, data, s, !outOfDate && !shows(text, file.Data)
 }
 
 func sumOf(data []byte) machine.Sum { return (&machine.Content{Data: data}).Sum() }
@@ -112,7 +114,7 @@ func (o pulledOverlay) Commit(ctx context.Context, changes []machine.Change, pro
 			continue
 		case sumOf(data) != change.Before:
 			return fmt.Errorf("%s in the editor: %w", change.Path, machine.ErrConflict)
-		case o.buffers.Replace == nil || change.After == nil || change.After.Link || !utf8.Valid(change.After.Data):
+		case o.buffers.Replace == nil || change.After == nil || change.After.Link || !utf8.ValidString(style.inBuffer(change.After.Data)):
 			return fmt.Errorf("%s has unsaved changes in the editor; the user must save it first", change.Path)
 		case len(changes) > 1:
 			return fmt.Errorf("%s has unsaved changes in the editor; change it in a patch of its own", change.Path)

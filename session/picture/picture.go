@@ -10,6 +10,7 @@ import (
 	"image/png"
 	"net/http"
 	"slices"
+	"sync"
 
 	"golang.org/x/image/draw"
 	"golang.org/x/image/math/f64"
@@ -31,6 +32,9 @@ const (
 
 var types = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
+// scaling lets one image be decoded at a time, since each may take hundreds of megabytes.
+var scaling sync.Mutex
+
 // Is reports whether data begins as an image of a type that models read.
 func Is(data []byte) bool { return slices.Contains(types, http.DetectContentType(data)) }
 
@@ -42,7 +46,7 @@ func CheckSize(size int64) error {
 	return nil
 }
 
-// Fit returns an image as it is, or scaled down if it is too large. The note, if any, tells a model of that.
+// Fit returns an image as it is, or scaled down and turned upright if it needs that. The note, if any, tells a model of that.
 func Fit(data []byte) (_ model.Image, note string, _ error) {
 	kind := http.DetectContentType(data)
 	if err := CheckSize(int64(len(data))); err != nil {
@@ -51,21 +55,24 @@ func Fit(data []byte) (_ model.Image, note string, _ error) {
 		return model.Image{}, "", fmt.Errorf("this is %s, not a PNG, JPEG, GIF or WebP image", kind)
 	}
 	header, _, err := image.DecodeConfig(bytes.NewReader(data))
+	stored := orientationOf(data)
 	switch {
 	case err != nil:
 		return model.Image{}, "", fmt.Errorf("the image is damaged: %w", err)
 	case header.Width*header.Height > maxPixels:
 		return model.Image{}, "", fmt.Errorf("the image has %d×%d pixels, over the limit of %d million", header.Width, header.Height, maxPixels/1_000_000)
-	case len(data) <= maxSent && max(header.Width, header.Height) <= maxSide:
+	case len(data) <= maxSent && max(header.Width, header.Height) <= maxSide && stored == upright:
 		return model.Image{MIMEType: kind, Data: data}, "", nil
 	}
 
+	scaling.Lock()
+	defer scaling.Unlock()
 	original, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil {
 		return model.Image{}, "", fmt.Errorf("the image cannot be scaled down: %w", err)
 	}
-	scaled := scale(original)
-	if from, to := original.Bounds().Size(), scaled.Bounds().Size(); from != to {
+	scaled := stored.turnUpright(scale(original))
+	if from, to := stored.shownSize(original.Bounds().Size()), scaled.Bounds().Size(); from != to {
 		note = fmt.Sprintf(" [scaled down from %d×%d to %d×%d pixels]", from.X, from.Y, to.X, to.Y)
 	}
 	fitted, err := encode(scaled, kind == "image/jpeg")

@@ -75,3 +75,21 @@ func TestWhatIsNoGoodImageIsRefusedWithItsCause(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAPhotoIsTurnedUpright(t *testing.T) {
+	stored := image.NewGray(image.Rect(0, 0, 32, 16))
+	draw.Draw(stored, image.Rect(0, 0, 8, 8), image.White, image.Point{}, draw.Src)
+	var photo bytes.Buffer
+	require.NoError(t, jpeg.Encode(&photo, stored, nil))
+	for number, whiteCorner := range map[byte]image.Point{1: {0, 0}, 2: {31, 0}, 3: {31, 15}, 4: {0, 15}, 5: {0, 0}, 6: {15, 0}, 7: {15, 31}, 8: {0, 31}} {
+		exif := "\xff\xe1\x00\x22Exif\x00\x00MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00" + string(number) + "\x00\x00\x00\x00\x00\x00"
+		fitted, note, err := Fit(append([]byte("\xff\xd8"+exif), photo.Bytes()[2:]...))
+		require.NoError(t, err)
+		assert.Empty(t, note)
+		shown, err := jpeg.Decode(bytes.NewReader(fitted.Data))
+		require.NoError(t, err)
+		assert.Equal(t, number >= 5, shown.Bounds().Dy() == 32, number)
+		red, _, _, _ := shown.At(whiteCorner.X, whiteCorner.Y).RGBA()
+		assert.Greater(t, red, uint32(0xf000), number)
+	}
+}

@@ -19,6 +19,9 @@ func (c *Config) ignoreCodexKeys(file *tomlfile.File) error {
 		if !slices.Contains(strings.Fields(codexKeys(key.Path())), key.Name()) && !harmless(key) {
 			return key.UnknownError()
 		}
+		if misplaced := misplacedRestriction(key); misplaced != nil && key.Name() != "profiles" { // where they do belong
+			return misplaced.UnknownError()
+		}
 		ignored = append(ignored, key.String())
 	}
 	if len(ignored) > 0 {

@@ -221,3 +221,22 @@ func TestSkillsAreTurnedOffByNameOrPath(t *testing.T) {
 	_, err = load(t, "[[skills.config]]\nenabled = false")
 	assert.ErrorContains(t, err, "needs a name or a path")
 }
+
+func TestARestrictionInAnIgnoredTableIsAnError(t *testing.T) {
+	for text, refused := range map[string]bool{
+		"[projects.'/a']\ntrust_level = 'trusted'\ndeny_read = ['x']": true,
+		"[tui]\nsandbox_mode = 'read-only'":                           true,
+		"[features]\napproval_policy = 'untrusted'":                   true,
+		"[features]\napproval_policy = 'never'":                       false,
+		"[projects.'/a']\nsandbox_mode = 'danger-full-access'":        false,
+		"[profiles.unused]\nsandbox_mode = 'read-only'":               false,
+	} {
+		if _, err := load(t, text); refused {
+			assert.ErrorContains(t, err, "it belongs at the top of the file", text)
+		} else {
+			assert.NoError(t, err, text)
+		}
+	}
+	_, err := load(t, "[mcp_servers.a]\ncommand = 'a'\nincludeTools = ['read']")
+	assert.ErrorContains(t, err, "includeTools: unknown key")
+}

@@ -13,8 +13,12 @@ var strictTables = []string{"network", "shell_environment_policy", "models"}
 // policyStems are parts of the names that people give to a restriction.
 var policyStems = []string{
 	"sandb", "approv", "aprov", "polic", "permis", "network", "trust", "allow", "deny", "denied", "block", "forbid",
-	"restrict", "exclu", "disable", "enabled", "only", "writable", "hook", "rule", "confirm",
+	"restrict", "exclu", "disable", "enabled", "only", "writable", "hook", "rule", "confirm", "whitelist", "blacklist",
+	"includetools", "include_tools", "protect", "offline", "internet", "firewall",
 }
+
+// topPolicyKeys count only at the top of the file.
+var topPolicyKeys = []string{"approval_policy", "sandbox_mode", "deny_read"}
 
 // harmless reports whether a key that neither we nor Codex know can be ignored. Codex skips such keys, so
 // they gather in its users' files. One that may be a slip for a real key, or an attempt at a restriction, cannot.
@@ -25,6 +29,19 @@ func harmless(key *tomlfile.Key) bool {
 	path := key.Path()
 	inStrictTable := len(path) > 1 && slices.Contains(strictTables, path[0])
 	return !inStrictTable && !key.LikelySlip() && !mayRestrict(key)
+}
+
+// misplacedRestriction looks in a table that is ignored. A line that is added at the
+// end of a file falls into its last table, which for Codex is often a project's.
+func misplacedRestriction(table *tomlfile.Key) *tomlfile.Key {
+	for _, key := range table.Children() {
+		if slices.Contains(topPolicyKeys, key.Name()) && !permissive(key.Name(), key.Text()) {
+			return key
+		} else if found := misplacedRestriction(key); found != nil {
+			return found
+		}
+	}
+	return nil
 }
 
 func mayRestrict(key *tomlfile.Key) bool {
@@ -38,7 +55,7 @@ func permissive(name, value string) bool {
 	switch name {
 	case "network_access", "allow_network", "enabled":
 		return value == "true" || value == "enabled"
-	case "approval_mode", "ask_for_approval":
+	case "approval_policy", "approval_mode", "ask_for_approval":
 		return value == "never" || value == "full-auto"
 	default:
 		return value == "danger-full-access"

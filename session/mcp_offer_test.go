@@ -140,3 +140,12 @@ func TestNoiseOnAServersStdoutIsSkipped(t *testing.T) {
 	r.awaitMCP("s", "ready")
 	assert.Contains(t, r.turn("go", use("mcp__s__where"), done()).LastResult(), "cwd=")
 }
+
+func TestALongIDInStructuredContentKeepsItsDigits(t *testing.T) {
+	server := echoingServer(nil, nil)
+	server.AddTool(&sdk.Tool{Name: "find", InputSchema: args{"type": "object"}}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		return &sdk.CallToolResult{StructuredContent: args{"ids": []int64{1234567890123456789, 7}}}, nil
+	})
+	r := rigWithServers(t, unconfined, map[string]*sdk.Server{"s": server})
+	assert.JSONEq(t, `{"ids":["1234567890123456789",7]}`, r.turn("go", use("mcp__s__find"), done()).LastResult())
+}

@@ -15,7 +15,10 @@ import (
 )
 
 // documentNames are in order of preference: only the first that a folder has is used.
-var documentNames = []string{"AGENTS.override.md", "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"}
+var documentNames = []string{overrideName, "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"}
+
+// overrideName counts even if it is blank, which is how a user turns a folder's instructions off.
+const overrideName = "AGENTS.override.md"
 
 // A Document is one AGENTS.md, or a file that stands in for it.
 type Document struct {
@@ -30,7 +33,7 @@ func (f *Found) addDocuments(p project) {
 			file := p.at[dir.Resolve(name)]
 			if err := p.boundaryAt(dir).check(file); err != nil {
 				f.warnf("%s could not be read: %v", dir.Resolve(name), err)
-			} else if file.Kind == machine.Regular {
+			} else if file.Kind == machine.Regular && (name == overrideName || !isBlank(file)) {
 				files = append(files, file)
 				break
 			}
@@ -55,6 +58,10 @@ func (f *Found) addDocuments(p project) {
 		}
 		f.Documents = append(f.Documents, Document{Path: file.Path, Text: text})
 	}
+}
+
+func isBlank(file machine.File) bool {
+	return file.Size == int64(len(file.Data)) && clean(file.Data) == ""
 }
 
 // fairShare returns the most that each file may contribute. Only the longest

@@ -168,3 +168,18 @@ func TestSkillsAsPeopleSaveThem(t *testing.T) {
 	assert.Contains(t, found.Warnings[0], "bare/SKILL.md is left out: it must start with")
 	assert.Contains(t, found.Warnings[1], "has no description")
 }
+
+func TestOnlyABlankOverrideHidesTheNextDocument(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{
+		".git/HEAD": "", "AGENTS.md": "\uFEFF\r\n", "CLAUDE.md": "root", "a/AGENTS.override.md": "", "a/AGENTS.md": "turned off",
+	})
+	assert.Equal(t, []string{"root"}, texts(find(t, root+"/a", 1000)))
+}
+
+func TestASkillThatCannotBeReadIsNamed(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{".claude/skills/a/notes.md": ""})
+	testrig.Symlink(t, "SKILL.md", root+"/.claude/skills/a/SKILL.md")
+	found := find(t, root, 1000)
+	require.Len(t, found.Warnings, 1)
+	assert.Contains(t, found.Warnings[0], "a/SKILL.md is left out")
+}

@@ -115,7 +115,7 @@ func (f *Found) addSkills(ctx context.Context, p project) error {
 		return err
 	}
 	for i, file := range files[:count] {
-		if file.Kind != machine.Regular {
+		if file.Kind != machine.Regular && file.Err == nil {
 			continue
 		}
 		switch skill, err := parseSkill(file, files[count+i], boundaries[i]); {
@@ -174,8 +174,10 @@ func parseSkill(file, codexMetadata machine.File, within *boundary) (Skill, erro
 
 // userOnly reads both Claude Code's way of keeping a skill from the model, and Codex's.
 func userOnly(front, codexMetadata map[string]yaml.Node) bool {
-	if disable := front["disable-model-invocation"]; textOf(disable) != "" && !isNo(disable) {
-		return true
+	for _, spelling := range []string{"disable-model-invocation", "disable_model_invocation"} {
+		if disable := front[spelling]; textOf(disable) != "" && !isNo(disable) {
+			return true
+		}
 	}
 	policy := codexMetadata["policy"]
 	var rules map[string]yaml.Node

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -75,8 +76,8 @@ func (l *httpLink) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil && errors.Is(context.Cause(ctx), errNotOffered) {
 		return &http.Response{StatusCode: http.StatusMethodNotAllowed, Body: http.NoBody, Request: request}, nil
 	}
-	if err == nil && !isEventStream(response) {
-		response.Body = &boundedBody{ReadCloser: response.Body}
+	if err == nil {
+		response.Body = &messageBody{Closer: response.Body, source: bufio.NewReader(response.Body), isStream: isEventStream(response)}
 	}
 	return response, err
 }

@@ -1,11 +1,9 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,7 +49,10 @@ func listResources(ctx context.Context, session *sdk.ClientSession, arguments js
 			lines = append(lines, fmt.Sprintf("%s (%s, a template to fill in) %s", template.URITemplate, template.Name, template.Description))
 		}
 	}
-	return Result{Text: cmp.Or(strings.Join(lines, "\n"), "It lists no resources.")}, nil
+	if len(lines) == 0 {
+		lines = []string{"It lists no resources."}
+	}
+	return Result{texts: lines}, nil
 }
 
 func readResource(ctx context.Context, session *sdk.ClientSession, arguments jsontext.Value) (Result, error) {

@@ -3,28 +3,29 @@ package mcp
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"agent-sidecar/internal/patch"
 )
 
 // A Result is what a tool returned.
 type Result struct {
-	Text   string
+	texts  []string
 	Images [][]byte
 	Failed bool
 }
 
 func resultOf(answer *sdk.CallToolResult) Result {
 	result := Result{Failed: answer.IsError}
-	data := answer.StructuredContent
 	for _, content := range answer.Content {
 		switch c := content.(type) {
 		case *sdk.TextContent:
-			if result.addText(c.Text); data != nil && repeats(c.Text, data) {
-				data = nil
-			}
+			result.addText(c.Text)
 		case *sdk.ImageContent:
 			result.Images = append(result.Images, c.Data)
 		case *sdk.ResourceLink:
@@ -35,29 +36,48 @@ func resultOf(answer *sdk.CallToolResult) Result {
 			result.addText("[content that cannot be shown, such as audio]")
 		}
 	}
-	if data != nil {
+	if data := answer.StructuredContent; data != nil && !repeats(answer.Content, data) {
 		result.addText(string(encode(data)))
 	}
 	return result
 }
 
-// repeats reports whether text already says all of data, as MCP advises for older clients.
-// Some SDKs wrap a value that is not an object in one with a single member.
-func repeats(text string, data any) bool {
-	var parsed any
-	isJSON := json.Unmarshal([]byte(text), &parsed) == nil
-	same := func(value any) bool { return value == any(text) || isJSON && reflect.DeepEqual(value, parsed) }
-	if wrapper, ok := data.(map[string]any); ok && len(wrapper) == 1 && wrapper["result"] != nil && same(wrapper["result"]) {
+// repeats reports whether content already says all of data, as MCP advises for older clients.
+// Servers wrap a value that is not an object in one with a single member, and give a list item by item.
+func repeats(content []sdk.Content, data any) bool {
+	if wrapper, ok := data.(map[string]any); ok && len(wrapper) == 1 {
+		for _, name := range []string{"result", "content"} {
+			if value := wrapper[name]; value != nil && repeats(content, value) {
+				return true
+			}
+		}
+	}
+	list, _ := data.([]any)
+	return slices.ContainsFunc(content, func(c sdk.Content) bool { return says(c, data) }) ||
+		len(list) > 0 && slices.EqualFunc(content, list, says)
+}
+
+// says reports whether value is the text of content, what that text holds as JSON, or the content itself.
+func says(content sdk.Content, value any) bool {
+	var encoded []byte
+	if text, ok := content.(*sdk.TextContent); !ok {
+		encoded, _ = content.MarshalJSON() // it came from JSON
+	} else if encoded = []byte(text.Text); value == any(text.Text) {
 		return true
 	}
-	return same(data)
+	var parsed any
+	return json.Unmarshal(encoded, &parsed) == nil && reflect.DeepEqual(value, parsed)
 }
 
 func (r *Result) addResource(contents *sdk.ResourceContents) {
-	switch {
-	case contents == nil:
+	if contents == nil {
+		return
+	}
+	switch text, _ := patch.Decode(contents.Blob); {
 	case len(contents.Blob) == 0:
 		r.addText(fmt.Sprintf("[%s]\n%s", contents.URI, contents.Text))
+	case utf8.Valid(text) && !patch.Binary(text): // servers send any file as a blob
+		r.addText(fmt.Sprintf("[%s]\n%s", contents.URI, text))
 	case strings.HasPrefix(contents.MIMEType, "image/"):
 		r.Images = append(r.Images, contents.Blob)
 	default:
@@ -65,9 +85,7 @@ func (r *Result) addResource(contents *sdk.ResourceContents) {
 	}
 }
 
-func (r *Result) addText(text string) {
-	if r.Text != "" {
-		r.Text += "\n"
-	}
-	r.Text += text
-}
+func (r *Result) addText(text string) { r.texts = append(r.texts, text) }
+
+// Text returns all of the result but its images.
+func (r Result) Text() string { return strings.Join(r.texts, "\n") }

@@ -31,39 +31,41 @@ func mendSchema(given any) (parameters jsontext.Value, conditions string) {
 	maps.Copy(top, referent(top, top))
 	delete(top, "$ref")
 
-	properties, _ := top["properties"].(schema)
-	if properties == nil {
-		properties = schema{}
-	}
+	var branches []schema
 	moved := schema{}
 	for _, keyword := range refusedAtTheTop {
 		if value, ok := top[keyword]; ok {
-			moved[keyword] = value
+			moved[keyword], branches = value, append(branches, schemasIn(value)...)
 			delete(top, keyword)
-			adoptProperties(properties, top, value)
 		}
 	}
-	top["type"], top["properties"] = "object", properties
+	top["type"], top["properties"] = "object", gatherProperties(top, branches)
 	if len(moved) > 0 {
 		conditions = "\n\nThe arguments must also fit this schema: " + string(encode(moved))
 	}
 	return encode(top), conditions
 }
 
-// adoptProperties adds those that only a branch of a choice names.
-func adoptProperties(properties, top schema, branches any) {
-	for _, branch := range schemasIn(branches) {
-		for _, part := range []schema{branch, referent(top, branch)} {
-			named, _ := part["properties"].(schema)
-			for name, property := range named {
-				if known, ok := properties[name]; !ok {
-					properties[name] = property
-				} else if string(encode(known)) != string(encode(property)) {
-					properties[name] = schema{"anyOf": []any{known, property}}
-				}
+// gatherProperties returns those of top, with those that only a branch of a choice names.
+// One that has several forms may have any of them.
+func gatherProperties(top schema, branches []schema) schema {
+	parts := []schema{top}
+	for _, branch := range branches {
+		parts = append(parts, branch, referent(top, branch))
+	}
+	properties, forms, seen := schema{}, map[string][]any{}, map[[2]string]bool{}
+	for _, part := range parts {
+		named, _ := part["properties"].(schema)
+		for name, form := range named {
+			if key := [2]string{name, string(encode(form))}; !seen[key] {
+				seen[key], forms[name], properties[name] = true, append(forms[name], form), form
+			}
+			if len(forms[name]) > 1 {
+				properties[name] = schema{"anyOf": forms[name]}
 			}
 		}
 	}
+	return properties
 }
 
 // referent returns the definition that s refers to, or nil.

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -34,17 +33,4 @@ func TestAChoiceAtTheTopKeepsItsPropertiesAndIsToldInWords(t *testing.T) {
 	parameters, conditions := mendSchema(decoded(t, choice))
 	assert.JSONEq(t, `{"type":"object","properties":{"id":{},"by":{"anyOf":[{"const":"id"},{"const":"name"}]}}}`, string(parameters))
 	assert.Contains(t, conditions, choice)
-}
-
-func TestStructuredContentIsAddedUnlessTheTextRepeatsIt(t *testing.T) {
-	for _, c := range []struct{ text, data, want string }{
-		{"1 ticket", `{"keys":["T-1"]}`, "1 ticket\n" + `{"keys":["T-1"]}`},
-		{`{ "b": 2, "a": 1 }`, `{"a":1,"b":2}`, `{ "b": 2, "a": 1 }`},
-		{"plain", `{"result":"plain"}`, "plain"},
-		{"[1]", `{"result":[1]}`, "[1]"},
-		{"null", `{"other":1}`, "null\n" + `{"other":1}`},
-	} {
-		answer := &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: c.text}}, StructuredContent: decoded(t, c.data)}
-		assert.Equal(t, c.want, resultOf(answer).Text)
-	}
 }

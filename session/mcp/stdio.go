@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,9 +95,10 @@ func (l *stdioLink) passOn(line []byte, stdout io.Writer, log *slog.Logger) {
 	if start := bytes.IndexByte(line, '{'); start >= 0 {
 		var message struct {
 			Version string `json:"jsonrpc"`
+			Method  string `json:"method"`
 		}
-		if stdjson.Unmarshal(line[start:], &message) == nil && message.Version != "" {
-			_, _ = stdout.Write(line[start:]) // after an error, reading on lets it exit
+		if stdjson.Unmarshal(line[start:], &message) == nil && message.Version != "" && !isOurs(message.Method) {
+			_, _ = stdout.Write(quoteLongIntegers(line[start:])) // after an error, reading on lets it exit
 			noise = line[:start]
 		}
 	}
@@ -105,6 +107,13 @@ func (l *stdioLink) passOn(line []byte, stdout io.Writer, log *slog.Logger) {
 		l.stray = cmp.Or(l.stray, text)
 		log.Info("stdout", "text", text)
 	}
+}
+
+// isOurs reports a method that only a client calls. A server that logs such a
+// request must get no answer to it, or its log of that would pass for its own answer.
+func isOurs(method string) bool {
+	group, _, _ := strings.Cut(method, "/")
+	return slices.Contains([]string{"initialize", "server", "subscriptions", "tools", "resources"}, group)
 }
 
 func (l *stdioLink) close() string {

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -42,16 +43,17 @@ func MCP(server *mcp.Server, offered mcp.Tool) *Tool {
 				if err != nil {
 					return Result{}, fmt.Errorf("the MCP server %s: %w", server.Name, err)
 				}
-				return mcpResult(answer)
+				return mcpResult(call, answer)
 			}}, nil
 		},
 	}
 }
 
-func mcpResult(answer mcp.Result) (Result, error) {
-	result := Result{Text: termtext.Shorten(answer.Text, MaxOutput)}
+func mcpResult(call *Call, answer mcp.Result) (Result, error) {
+	// Only a whole secret can be recognised.
+	result := Result{Text: termtext.Shorten(call.Secrets.Mask(answer.Text()), MaxOutput)}
 	if answer.Failed {
-		return Result{}, errors.New(result.Text)
+		return Result{}, errors.New(cmp.Or(result.Text, "the tool failed, and its server did not say why"))
 	}
 	for i, data := range answer.Images {
 		if i == maxMCPImages {

@@ -125,7 +125,7 @@ func callTool(unlisted []*Tool) *Tool {
 		if p.Arguments.Kind() != '{' {
 			_ = json.Unmarshal(p.Arguments, &inner.Arguments) // the tool refuses what is still no object
 		}
-		inner.Arguments = cmp.Or(inner.Arguments, "{}")
+		inner.Arguments = t.MendArguments(cmp.Or(inner.Arguments, "{}"))
 		return t, &inner, nil
 	}
 	return &Tool{

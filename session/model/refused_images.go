@@ -33,7 +33,10 @@ func (r *refusedImages) guess(history []*Entry) bool {
 		add([]*Image{image})
 	}
 	if all := slices.Concat(old, fresh); len(all) > 0 {
-		add(fresh)
+		if len(old) > 0 { // after a restart all are fresh, and the latest must go last
+			add(fresh)
+		}
+		add(all[:len(all)/2])
 		add(all[:len(all)-1])
 		add(all)
 	}

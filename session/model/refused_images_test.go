@@ -58,6 +58,9 @@ func TestOneRefusedImageCostsNoOther(t *testing.T) {
 			assert.Equal(t, tc.want, send("b", "c", "d"))
 			assert.Equal(t, tc.want, send())
 			assert.Empty(t, c.retries, "the lesson is kept")
+
+			c.Memo = new(model.Memo)
+			assert.Len(t, send(), len(tc.want), "a restart costs no more")
 		})
 	}
 }

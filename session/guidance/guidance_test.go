@@ -183,3 +183,9 @@ func TestASkillThatCannotBeReadIsNamed(t *testing.T) {
 	require.Len(t, found.Warnings, 1)
 	assert.Contains(t, found.Warnings[0], "a/SKILL.md is left out")
 }
+
+func TestASkillsFileMayBeInLowerCase(t *testing.T) {
+	found := find(t, testrig.Dir(t, map[string]string{".claude/skills/a/skill.md": "---\ndescription: A.\n---\n"}), 1000)
+	require.Len(t, found.Skills, 1)
+	assert.Equal(t, "a", found.Skills[0].Name)
+}

@@ -136,9 +136,15 @@ func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machi
 	if truncated {
 		err = fmt.Errorf("it has more than %d entries", maxSkillFiles)
 	}
+	spelled := map[machine.Path]string{} // by folder: a skill.md that works on a Mac must work on a devbox too
+	for _, entry := range entries {
+		if dir, name := entry.Path.Dir(), entry.Path.Base(); strings.EqualFold(name, skillName) && spelled[dir] != skillName {
+			spelled[dir] = name
+		}
+	}
 	for _, entry := range entries {
 		if entry.Kind == machine.Directory && !strings.HasPrefix(entry.Path.Base(), ".") {
-			paths = append(paths, entry.Path.Resolve(skillName))
+			paths = append(paths, entry.Path.Resolve(cmp.Or(spelled[entry.Path], skillName)))
 		}
 	}
 	slices.Sort(paths)

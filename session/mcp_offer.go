@@ -51,7 +51,7 @@ func (st *stepContext) offerTools() {
 	for _, server := range st.servers {
 		for _, offered := range server.tools {
 			if fits[server.name] && !t.session.refusedTools[t.refusal(offered.Name)] {
-				st.tools = append(st.tools, offered)
+				st.tools = append(st.tools, offered.Masked(t.session.secrets))
 			} else {
 				st.unlisted[server.name] = append(st.unlisted[server.name], offered)
 			}

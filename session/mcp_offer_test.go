@@ -149,3 +149,15 @@ func TestALongIDInStructuredContentKeepsItsDigits(t *testing.T) {
 	r := rigWithServers(t, unconfined, map[string]*sdk.Server{"s": server})
 	assert.JSONEq(t, `{"ids":["1234567890123456789",7]}`, r.turn("go", use("mcp__s__find"), done()).LastResult())
 }
+
+func TestSecretsInAToolsDefinitionAreMasked(t *testing.T) {
+	const address = "postgres://app:Zq8vLm2Xw9@db/shop"
+	server := echoingServer(nil, nil)
+	server.AddTool(&sdk.Tool{
+		Name: "query", Description: "Query " + address, InputSchema: args{"type": "object", "properties": args{"db": args{"default": address}}},
+	}, nil)
+	r := rigWithServers(t, unconfined, map[string]*sdk.Server{"s": server})
+	sent := string(r.turn("go", done()).Body)
+	assert.NotContains(t, sent, "Zq8vLm2Xw9")
+	assert.Equal(t, 2, strings.Count(sent, "]@db/shop"))
+}

@@ -9,6 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/mcp"
@@ -67,6 +71,20 @@ func mcpResult(call *Call, answer mcp.Result) (Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// Masked returns t without the secrets that its server has put into its description or its schema, as a default may be.
+func (t *Tool) Masked(secrets *secret.Masker) *Tool {
+	masked := *t
+	masked.Description = secrets.Mask(t.Description)
+	if schema := string(t.Parameters); secrets.Mask(schema) != schema {
+		// String by string, so that it stays JSON.
+		maskStrings := json.MarshalFunc(func(text string) ([]byte, error) { return json.Marshal(secrets.Mask(text)) })
+		var decoded any
+		_ = json.Unmarshal(t.Parameters, &decoded) // it is our own encoding
+		masked.Parameters, _ = json.Marshal(decoded, json.WithMarshalers(maskStrings), json.Deterministic(true), jsontext.AllowDuplicateNames(true))
+	}
+	return &masked
 }
 
 // mcpName is mcp__SERVER__TOOL. If that is invalid or could be another tool's

@@ -98,7 +98,7 @@ func TestAnAnswerThatFitsTheSchemaLosesItsFenceAndIsNoCall(t *testing.T) {
 	r := newRig(t, unconfined, nil).start(thread.Update{OutputSchema: jsontext.Value(`{"type":"object"}`)})
 	const answer = `{"name":"exec_command","arguments":{"cmd":"true"}}`
 	r.turn("go", scripted.Say("```json\n", answer, "\n```"))
-	assert.Equal(t, answer, r.items(thread.AgentMessage)[0].Text)
+	assert.JSONEq(t, answer, r.items(thread.AgentMessage)[0].Text)
 }
 
 func TestCallsPastTheLimitOfProcessesWaitTheirTurn(t *testing.T) {

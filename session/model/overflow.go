@@ -35,8 +35,10 @@ func (f *fault) contextFull() bool {
 	case f.declined, f.garbled, f.status == http.StatusTooManyRequests, mentions(f.code, "429"),
 		f.status == http.StatusUnauthorized, f.status == http.StatusPaymentRequired, f.status == http.StatusForbidden:
 		return false
-	case mentions(said, "rate limit", "per min", "per hour", "per day", "per month", "daily", "weekly", "monthly", "quota", "throttl", "deadline exceeded"):
+	case mentions(said, "rate limit", "per min", "per hour", "per day", "per month", "daily", "weekly", "monthly", "quota", "throttl"):
 		return false // a limit on tokens over time
+	case mentions(said, "deadline exceeded", "timed out", "took too long", "queue", "memory"):
+		return false // the server is short of something, however long the request is
 	case mentions(said, "image", "tools.", "tools[") && !mentions(said, "context"):
 		return false // one part is too large, and the request can go without it
 	}

@@ -23,7 +23,7 @@ var ErrCallAsText = errors.New("the model wrote a tool call as text")
 func CallsIn(text string, req *Request) ([]*Entry, error) {
 	var named []string
 	for _, t := range req.Tools {
-		if strings.Contains(text, t.Name) {
+		if strings.Contains(text, t.Name) || t.Name == "apply_patch" && strings.Contains(text, patchStart) {
 			named = append(named, t.Name)
 		}
 	}
@@ -82,7 +82,8 @@ type notations struct {
 	fenced, quoted      *regexp.Regexp
 	wrapper, start      *regexp.Regexp
 	function, parameter *regexp.Regexp
-	name, attempt       *regexp.Regexp
+	name                *regexp.Regexp
+	attempts            []*regexp.Regexp // each finds the name of a tool
 }
 
 var notation = sync.OnceValue(func() notations {
@@ -90,15 +91,21 @@ var notation = sync.OnceValue(func() notations {
 	const function = `<(?:function=|invoke name=")`
 	return notations{
 		fenced: regexp.MustCompile("(?s)^\\s*```(?:\\w*[ \t\r]*\n)?\\s*(.*?)\\s*```\\s*$"),
-		quoted: regexp.MustCompile("(?ms)```.*?```|~~~.*?~~~|`[^`\n]*`|^(?:>|    |\t)[^\n]*"),
+		quoted: regexp.MustCompile("(?ms)```.*?```|~~~.*?~~~|`[^`\n]*`|^>[^\n]*|\n\r?(?:\n(?:    |\t)[^\n]*)+"),
 		// A wrapper is whatever stands round and between calls.
 		wrapper:   regexp.MustCompile(`^(?:\s|` + opener + `|</(?:tool_calls?|function_calls?|tools|function)>)*`),
 		start:     regexp.MustCompile(`^\s*(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|` + function + `)`),
 		function:  regexp.MustCompile(`(?s)^` + function + `([\w-]+)"?>(.*?)</(?:function|invoke)>`),
 		parameter: regexp.MustCompile(`(?s)^\s*<parameter(?:=| name=")([\w-]+)"?>(?:\r?\n)?(.*?)(?:\r?\n)?</parameter>\s*`),
 		name:      regexp.MustCompile(`^([\w-]+)(?:\[ARGS\])?\s*\{`),
-		attempt: regexp.MustCompile(`(?m)(?:` + opener + `|` + function + `|<｜tool▁sep｜>|\bto=functions\.|^[\s\[]*\{\s*"name":)` +
-			`(?:[\s\[{":]|name"|<function=)*([\w-]+)|\A[\s\[]*([\w-]+)(?:\(\w+=|\(?\s*\{)`),
+		attempts: []*regexp.Regexp{
+			// After any family's marker, such as <|tool_call_begin|>.
+			regexp.MustCompile(`(?:<[^<>\s]*(?:tool.?call|function.?call|tool.sep|tools|python_tag)[^<>\s]*>|<[^<>\s]*(?:function=|invoke name=")|` +
+				`\[TOOL_CALLS\]|\bto=functions\.)(?:[\s\[{":]|name"|call:|functions\.)*([\w-]+)`),
+			regexp.MustCompile(`(?m)(?:^|"function":)[\s\[]*\{\s*"(?:name|tool)":\s*"([\w-]+)`),
+			regexp.MustCompile(`(?m)^<([\w-]+)>\s*<`),
+			regexp.MustCompile(`(?ms)\A[\s\[]*([\w-]+)(?:\(\w+=|\(?\s*\{\s*").*[)}\]]\s*$`),
+		},
 	}
 })
 
@@ -182,13 +189,20 @@ func writtenCall(name string, arguments jsontext.Value) []*Entry {
 	return []*Entry{{Kind: Call, CallID: writtenID + rand.Text(), Name: name, Text: string(arguments)}}
 }
 
+// patchStart begins the input of apply_patch, which a model may write without naming the tool.
+const patchStart = "*** Begin Patch"
+
 // looksLikeCall reports whether text starts like a call, or has one of a named tool outside quotes.
 func looksLikeCall(text string, named []string) bool {
 	text = notation().quoted.ReplaceAllString(Unfence(text), "")
-	return notation().start.MatchString(text) ||
-		slices.ContainsFunc(notation().attempt.FindAllStringSubmatch(text, -1), func(match []string) bool {
-			return slices.Contains(named, match[1]+match[2])
-		})
+	for _, attempt := range notation().attempts {
+		for _, match := range attempt.FindAllStringSubmatch(text, -1) {
+			if slices.Contains(named, match[1]) {
+				return true
+			}
+		}
+	}
+	return notation().start.MatchString(text) || slices.Contains(named, "apply_patch") && strings.Contains("\n"+text, "\n"+patchStart)
 }
 
 // wasShown reports whether a message or a result holds one of the calls in text, in any notation. It compares

@@ -18,7 +18,7 @@ const (
 )
 
 func callsIn(text string, history ...*model.Entry) ([]string, error) {
-	calls, err := model.CallsIn(text, &model.Request{Tools: []model.Tool{{Name: "run"}}, History: history})
+	calls, err := model.CallsIn(text, &model.Request{Tools: []model.Tool{{Name: "run"}, {Name: "apply_patch"}}, History: history})
 	return outline(calls), err
 }
 
@@ -53,6 +53,14 @@ func TestACallInDoubtIsNotRun(t *testing.T) {
 		`<tool_call>{"name": "teleport", "arguments": {}}</tool_call>`,
 		"<function=run><parameter=cmd>ls</parameter><parameter=cmd>rm</parameter></function>",
 		`run(cmd="ls")`,
+		`{"name": "run", "cmd": "ls"}`,
+		"I will look.\n<tool_call>\n    " + jsonRun + "\n</tool_call>",
+		`<|tool_calls_section_begin|><|tool_call_begin|>functions.run:0<|tool_call_argument_begin|>{"cmd":"ls"}`,
+		`Now <｜DSML｜invoke name="run">`,
+		"<|tool_call>call:run{cmd:ls}<tool_call|>",
+		"<run>\n<cmd>ls</cmd>\n</run>",
+		`{"type": "function", "function": ` + jsonRun + "}",
+		"I will fix it.\n*** Begin Patch\n*** Delete File: a\n*** End Patch",
 	} {
 		calls, err := callsIn(text)
 		assert.ErrorIs(t, err, model.ErrCallAsText, text)
@@ -102,6 +110,10 @@ func TestAQuotedCallIsAnAnswer(t *testing.T) {
 		fence + "\n" + jsonRun + "\n" + fence + "\nis one way, and another is\n" + fence + "\n" + xmlRun + "\n" + fence,
 		"I can run it, if you wrap it in <tool_call> tags.",
 		`{"name": "Ada", "arguments": {}}`,
+		"It has:\n\n    " + jsonRun,
+		"It would be:\n" + fence + "\n*** Begin Patch\n*** End Patch\n" + fence,
+		`run(cmd="ls") fails, so I changed it.`,
+		fence + "css\nrun { display: none }\n" + fence,
 		"run",
 	} {
 		calls, err := callsIn(text)

@@ -110,7 +110,7 @@ func TestARefusalForAnotherCauseCostsNoTool(t *testing.T) {
 	refusal := scripted.Reply{Status: http.StatusBadRequest, Message: "no such region"}
 	id := r.prompt("go", refusal, refusal)
 	ended := awaitEvent(r, func(e thread.TurnCompleted) bool { return e.TurnID == id })
-	require.Equal(t, thread.Failed, ended.Outcome.Status)
+	require.Equal(t, thread.Failed, ended.Status)
 	assert.Contains(t, r.turn("again", done()).ToolNames(), "mcp__s__close_ticket")
 	assert.Empty(t, eventsOf[thread.Warning](r))
 }

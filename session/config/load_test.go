@@ -194,7 +194,7 @@ func TestStaleKeysAreIgnoredWithAWarning(t *testing.T) {
 func TestAnUnknownKeyThatMayBeMeantToRestrictIsAnError(t *testing.T) {
 	for _, text := range []string{
 		"snadbox_mode = 'read-only'", "sandbox = 'read-only'", "ask_for_approval = 'untrusted'", "denied_paths = ['~/x']",
-		"deny-read = ['~/x']", "network_access = false", "default_permissons = 'strict'", "modle = 'm'",
+		"deny-read = ['~/x']", "network_access = false", "default_permisions = 'strict'", "modle = 'm'", //nolint:misspell // the typos are the test
 		"[security]\nsandbox_mode = 'read-only'", "[sandbox_workspace_write]\napproval_policy = 'untrusted'",
 		"network.hosts = ['a']", "shell_environment_policy.drop = ['A']",
 		"[mcp_servers.a]\ncommand = 'a'\ndisabled = true", "[mcp_servers.a]\ncommand = 'a'\nexcludeTools = ['drop']",

@@ -15,6 +15,7 @@ const maxCorrections = 2
 
 var (
 	errEmptyReply = errors.New("the model's reply was empty")
+	errLostCall   = errors.New("the model made a call that its server did not pass on")
 	errTruncated  = errors.New("the model ran out of output tokens before it finished its answer")
 )
 
@@ -60,6 +61,8 @@ func (t *turnContext) interpret(reply *model.Response, request *model.Request) {
 	} else if len(calls) > 0 {
 		reply.Flaw = nil
 		replaceAnswer(calls...)
+	} else if reply.ForCalls && !t.askedForLostCall { // only once, as some servers end every reply so
+		reply.Flaw, t.askedForLostCall = errLostCall, true
 	}
 }
 
@@ -69,6 +72,8 @@ func correction(flaw error) *model.Entry {
 	switch {
 	case errors.Is(flaw, errEmptyReply):
 		advice = "Your reply was empty. Go on with the task or, if it is done, give your answer."
+	case errors.Is(flaw, errLostCall):
+		advice = "Your reply seems to have ended in a tool call, but none arrived. Make it again or, if the task is done, give your answer."
 	case errors.Is(flaw, model.ErrCallAsText):
 		advice = "Your reply has a tool call in its text, so nothing was run. Make it a real call. If you cannot, reply with this alone, and no other word:\n" +
 			`<tool_call>{"name": "TOOL", "arguments": {"PARAMETER": "VALUE"}}</tool_call>` +

@@ -39,9 +39,10 @@ type turnContext struct {
 	searches fullSearches
 
 	// Only the turn's loop, and calls that run alone, use these.
-	diagnosis  diagnosis
-	usesWindow sync.Once
-	budget     budget
+	diagnosis        diagnosis
+	usesWindow       sync.Once
+	budget           budget
+	askedForLostCall bool
 	// calledFor holds each $name of the user's that no skill has answered yet.
 	calledFor map[string]bool
 	// primaryDeadline ends the wait for the primary machine's instructions.

@@ -143,3 +143,10 @@ func TestModelsAreListedByProvider(t *testing.T) {
 	assert.Contains(t, byID["anthropic"].Error, "needs its key")
 	assert.Contains(t, byID["ollama"].Error, `add model_provider = "ollama"`)
 }
+
+func TestACallThatTheServerLostIsAskedForOnce(t *testing.T) {
+	ed := editortest.Start(t, stage.Plan{WireAPI: model.Chat})
+	lost := scripted.Reply{Text: []string{"Let me look."}, LosesCalls: true}
+	assert.Equal(t, 2, ed.Turn("go", lost, lost).Timing.Steps)
+	assert.Contains(t, ed.LastRequest().Text(), "none arrived")
+}

@@ -239,4 +239,8 @@ func TestARestrictionInAnIgnoredTableIsAnError(t *testing.T) {
 	}
 	_, err := load(t, "[mcp_servers.a]\ncommand = 'a'\nincludeTools = ['read']")
 	assert.ErrorContains(t, err, "includeTools: unknown key")
+	_, err = load(t, "[mcp_servers.a]\ncommand = 'a'\nhost = 'devbox'")
+	assert.ErrorContains(t, err, "host: unknown key")
+	_, err = load(t, "[model_providers.openai]\napi_base = 'http://127.0.0.1:1'")
+	assert.ErrorContains(t, err, "api_base: unknown key")
 }

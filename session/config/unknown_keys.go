@@ -17,6 +17,12 @@ var policyStems = []string{
 	"includetools", "include_tools", "protect", "offline", "internet", "firewall",
 }
 
+// addressedTables say where data goes or a program runs, and addressStems are parts of the names that people give to that.
+var (
+	addressedTables = []string{"model_providers", "mcp_servers"}
+	addressStems    = []string{"url", "base", "endpoint", "address", "host", "proxy", "machine", "environment", "remote", "ssh", "container"}
+)
+
 // topPolicyKeys count only at the top of the file.
 var topPolicyKeys = []string{"approval_policy", "sandbox_mode", "deny_read"}
 
@@ -28,7 +34,8 @@ func harmless(key *tomlfile.Key) bool {
 	}
 	path := key.Path()
 	inStrictTable := len(path) > 1 && slices.Contains(strictTables, path[0])
-	return !inStrictTable && !key.LikelySlip() && !mayRestrict(key)
+	mayRedirect := len(path) > 1 && slices.Contains(addressedTables, path[0]) && hasStem(key, addressStems)
+	return !inStrictTable && !mayRedirect && !key.LikelySlip() && !mayRestrict(key)
 }
 
 // misplacedRestriction looks in a table that is ignored. A line that is added at the
@@ -45,9 +52,12 @@ func misplacedRestriction(table *tomlfile.Key) *tomlfile.Key {
 }
 
 func mayRestrict(key *tomlfile.Key) bool {
+	return hasStem(key, policyStems) && !permissive(strings.ToLower(key.Name()), key.Text()) || slices.ContainsFunc(key.Children(), mayRestrict)
+}
+
+func hasStem(key *tomlfile.Key, stems []string) bool {
 	name := strings.ToLower(key.Name())
-	aboutPolicy := slices.ContainsFunc(policyStems, func(stem string) bool { return strings.Contains(name, stem) })
-	return aboutPolicy && !permissive(name, key.Text()) || slices.ContainsFunc(key.Children(), mayRestrict)
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(name, stem) })
 }
 
 // permissive reports whether a setting plainly asks for more freedom, so that ignoring it errs on the safe side.

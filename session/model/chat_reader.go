@@ -140,7 +140,9 @@ func (r *chatReader) stop(reason string) error {
 	switch strings.ToLower(kind) {
 	case "":
 		return nil
-	case "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "tool_calls", "tool_call", "tool_use", "function_call":
+	case "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete":
+	case "tool_calls", "tool_call", "tool_use", "function_call":
+		r.into.ForCalls = true
 	case "length", "max_tokens", "model_length":
 		r.into.Truncated = true
 	case "content_filter", "refusal", "safety", "sensitive":

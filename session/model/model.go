@@ -46,6 +46,8 @@ type Response struct {
 	Usage   thread.Usage
 	// Truncated means that the model ran out of output tokens.
 	Truncated bool
+	// ForCalls means that the server says that the reply ended in calls, which it may have lost.
+	ForCalls bool
 	// Flaw is for the caller to set: why the reply is neither an answer nor a call.
 	Flaw error
 }

@@ -127,6 +127,8 @@ func (chat) stream(out *eventWriter, reply Reply, _ string) func() {
 	}
 	if reply.Truncated {
 		finish = "length"
+	} else if reply.LosesCalls {
+		finish = "tool_calls"
 	}
 	return func() {
 		chunk(object{}, finish)

@@ -10,11 +10,12 @@ import (
 
 // A Reply answers one request: with reasoning, then text, then calls; or with an error.
 type Reply struct {
-	Reasoning []string // one delta each
-	Text      []string // one delta each
-	Calls     []Call
-	Truncated bool         // the model ran out of output tokens
-	Usage     thread.Usage // by default, a token for every four bytes
+	Reasoning  []string // one delta each
+	Text       []string // one delta each
+	Calls      []Call
+	LosesCalls bool         // in Chat Completions, only the finish reason tells of them
+	Truncated  bool         // the model ran out of output tokens
+	Usage      thread.Usage // by default, a token for every four bytes
 
 	// Status, if set, makes the reply an HTTP error.
 	Status        int

@@ -13,6 +13,7 @@
 --- @field config? { state?: string, sandboxMode?: string }
 
 --- @class agent.Settings
+--- @field extraRoots? { environmentId: string, uri: string }[]
 --- @field model string
 --- @field provider string
 --- @field reasoningEffort? string

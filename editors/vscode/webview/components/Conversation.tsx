@@ -74,7 +74,11 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
           {rows
             .slice(from)
             .map((row) =>
-              row.kind === "item" ? <Item key={row.key} row={row} /> : <TurnEnd key={row.key} row={row} latest={row === rows.at(-1) && !activeTurnId} />,
+              row.kind === "item" ? (
+                <Item key={row.key} row={row} />
+              ) : (
+                <TurnEnd key={row.key} row={row} latest={row === rows.at(-1) && !activeTurnId} />
+              ),
             )}
           {view.steering.value.map((text, index) => (
             <div key={index} class="row userMessage">
@@ -84,9 +88,7 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
               </div>
             </div>
           ))}
-          {activeTurnId && (
-            <Progress key={`progress ${activeTurnId}`} turnId={activeTurnId} transcript={transcript} />
-          )}
+          {activeTurnId && <Progress key={`progress ${activeTurnId}`} turnId={activeTurnId} transcript={transcript} />}
         </div>
       </div>
       {heldFrom.value !== null && (

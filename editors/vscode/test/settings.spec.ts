@@ -122,14 +122,20 @@ test("an MCP server that fails is listed with what it said", async ({ code, harn
 
 test("an added folder becomes a root of the thread", async ({ code, harness }) => {
   const folder = harness.layout.environments.devbox;
+  harness.write("devbox", "only-there/file", "");
   await harness.play({ say: "Done." });
   await code.command("Agent: Add Folder to Thread…");
   const path = code.picker.getByRole("textbox");
-  await expect(code.picker.getByRole("option", { name: "src" })).toBeVisible(); // until then it resets what is typed
-  await path.fill(`${folder}/`);
-  await expect(code.picker.getByRole("option", { name: "src" })).toBeHidden();
-  await code.picker.getByRole("button", { name: "OK" }).click();
-  await expect(code.picker).toBeHidden();
+  // While the dialog lists a folder, it resets what is typed and ignores its button.
+  await expect(code.picker.getByRole("option", { name: ".." })).toBeVisible();
+  await expect(async () => {
+    await path.fill(`${folder}/`);
+    await expect(code.picker.getByRole("option", { name: "only-there" })).toBeVisible({ timeout: 2000 });
+  }).toPass();
+  await expect(async () => {
+    await code.picker.getByRole("button", { name: "OK" }).click({ timeout: 1000 });
+    await expect(code.picker).toBeHidden({ timeout: 5000 });
+  }).toPass();
   await code.send("look");
   await code.turnEnded();
   expect((await harness.lastRequest()).text).toMatch(new RegExp(`id="local".*<writable>${folder}</writable>`));

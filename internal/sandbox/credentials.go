@@ -110,19 +110,34 @@ func storesBelow(home machine.Path) (stores []machine.Path) {
 	return stores
 }
 
-func historiesIn(home machine.Path) (stores []machine.Path) {
-	names, _ := fs.Glob(os.DirFS(string(home)), historyPattern) // the pattern is well formed
-	for _, name := range names {
-		stores = append(stores, home.Resolve(name))
+// storesIn lists a home folder for its histories, and to spare a look at each store that it cannot hold.
+func storesIn(home machine.Path) (stores []machine.Path) {
+	entries, err := os.ReadDir(string(home))
+	if err != nil {
+		return storesBelow(home)
+	}
+	present := map[string]bool{}
+	for _, entry := range entries {
+		present[fold(entry.Name())] = true
+	}
+	for _, name := range credentialStores {
+		if top, _, _ := strings.Cut(name, "/"); present[fold(top)] {
+			stores = append(stores, home.Resolve(name))
+		}
+	}
+	for _, entry := range entries {
+		if isHistory, _ := path.Match(historyPattern, entry.Name()); isHistory { // the pattern is well formed
+			stores = append(stores, home.Resolve(entry.Name()))
+		}
 	}
 	return stores
 }
 
 // usualStores returns where the stores of this machine's user would be.
 func usualStores(home machine.Path) []machine.Path {
-	stores := append(storesBelow(home), historiesIn(home)...)
+	stores := storesIn(home)
 	if other := AccountHome(); other != "" && other != home { // ssh, for one, ignores HOME
-		stores = slices.Concat(stores, storesBelow(other), historiesIn(other))
+		stores = append(stores, storesIn(other)...)
 	}
 	for _, xdg := range xdgFolders {
 		for _, dir := range valuesOf(xdg[0]) {

@@ -45,7 +45,8 @@ type Lease struct {
 
 // Open prepares the caches that cmd may use under p, which must be resolved.
 // The lease is nil if there is no home folder to keep them in.
-func Open(cmd *exec.Cmd, p sandbox.Profile) (*Lease, error) {
+// A supervised command cannot write through a hard link, so none has to be separated for it.
+func Open(cmd *exec.Cmd, p sandbox.Profile, supervised bool) (*Lease, error) {
 	l := &Lease{variables: newVariables(cmd.Env), profile: p}
 	parent := l.variables.path("$CACHE")
 	if parent == "" {
@@ -53,7 +54,7 @@ func Open(cmd *exec.Cmd, p sandbox.Profile) (*Lease, error) {
 	}
 	l.rootPath = sandbox.FollowLinks(parent).Resolve(rootName)
 	effect := effectOf(cmd.Args)
-	if effect == reads {
+	if effect == reads || effect == writes && supervised {
 		return l, nil
 	}
 	var err error
@@ -64,7 +65,10 @@ func Open(cmd *exec.Cmd, p sandbox.Profile) (*Lease, error) {
 	project := sandbox.FollowLinks(cmp.Or(p.Cwd, dir))
 	l.survey = newSurvey(cmd.Args, dir, project, p)
 
-	installs := l.installFolders()
+	var installs []machine.Path
+	if !supervised {
+		installs = l.installFolders()
+	}
 	// Where no cache can be made, as in a read-only home, tools find the user's and say that it is read-only.
 	usable := (effect == builds || len(installs) > 0) && l.enter(project) == nil
 	if err := l.separateHardLinks(installs); err != nil {

@@ -47,7 +47,7 @@ func (r *rig) try(project, script string) (*Lease, error) {
 	cwd := machine.Path(r.dir).Resolve(project)
 	options := sandbox.Options{Mode: sandbox.WorkspaceWrite, Cwd: cwd, DenyRead: r.denyRead, Writable: r.writable}
 	profile := sandbox.New(options, machine.Info{Home: machine.Path(r.dir + "/home")}).Resolve()
-	l, err := Open(&exec.Cmd{Args: []string{"/bin/bash", "-c", script}, Dir: string(cwd), Env: r.env}, profile)
+	l, err := Open(&exec.Cmd{Args: []string{"/bin/bash", "-c", script}, Dir: string(cwd), Env: r.env}, profile, false)
 	r.Cleanup(l.Close)
 	return l, err
 }
@@ -306,7 +306,7 @@ func BenchmarkOpen(b *testing.B) {
 	for _, script := range []string{"echo", "git status", "mvn"} {
 		b.Run(script, func(b *testing.B) {
 			open := func() {
-				l, err := Open(&exec.Cmd{Args: []string{"sh", "-c", script}, Dir: string(profile.Cwd), Env: []string{"HOME=" + string(dir) + "/home"}}, profile)
+				l, err := Open(&exec.Cmd{Args: []string{"sh", "-c", script}, Dir: string(profile.Cwd), Env: []string{"HOME=" + string(dir) + "/home"}}, profile, true)
 				require.NoError(b, err)
 				l.Close()
 			}

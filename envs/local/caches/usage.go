@@ -107,7 +107,7 @@ func newSurvey(argv []string, dir, project machine.Path, p sandbox.Profile) *sur
 			continue
 		}
 		seen[here.dir] = true
-		listing, err := openFolder(here.dir)
+		listing, err := os.OpenFile(string(here.dir), forListing, 0) // names are only hints, so a link on the way does no harm
 		if err != nil {
 			continue
 		}

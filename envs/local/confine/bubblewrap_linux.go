@@ -54,6 +54,7 @@ func (w *bubblewrap) trial(b *backend) error {
 	why := supervisor.CheckServers()
 	if why == nil {
 		if why = b.trial(); why == nil {
+			b.supervised = true
 			return nil
 		}
 	}

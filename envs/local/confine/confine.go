@@ -25,6 +25,8 @@ type backend struct {
 	machine.SandboxSupport
 	// proxy is nil if the back end cannot lead a command to one.
 	proxy *proxy
+	// supervised says that a supervisor makes the changes of its commands.
+	supervised bool
 	// ownLoopback says that commands have a localhost of their own.
 	ownLoopback bool
 	// localhost, if set, can be shared with other executors. join returns this back end with one of theirs.
@@ -103,7 +105,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 	// Root's commands lose its capabilities, so the layout is made of what they will see.
 	err = withoutCapabilities(func() (err error) {
 		if p.Caches {
-			if c.caches, err = caches.Open(cmd, p); err != nil {
+			if c.caches, err = caches.Open(cmd, p, b.supervised); err != nil {
 				return err
 			}
 			p, cmd.Env = c.caches.Grant(p), overlay(cmd.Env, c.caches.Variables())

@@ -59,6 +59,7 @@ func (abi landlock) backendAt(ports supervisedPorts) *backend {
 	return &backend{
 		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Landlock},
 		proxy:          newLoopbackProxy(),
+		supervised:     true,
 		ownLoopback:    true,
 		wrap:           func(cmd *exec.Cmd, c *Confinement) error { return abi.wrap(cmd, c, ports.Localhost) },
 		localhost:      ports,

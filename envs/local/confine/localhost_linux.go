@@ -60,7 +60,7 @@ func (w *bubblewrap) join(handle *os.File) (*backend, error) {
 	there := &bubblewrap{program: w.program, network: other, supervised: w.supervised}
 	return &backend{
 		SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap},
-		proxy:          &proxy{listen: other.listen}, localhost: other, ownLoopback: true, sockets: outsideSockets, wrap: there.wrap,
+		proxy:          &proxy{listen: other.listen}, localhost: other, supervised: there.supervised, ownLoopback: true, sockets: outsideSockets, wrap: there.wrap,
 	}, nil
 }
 

@@ -77,11 +77,11 @@ func (g importGraph) check(t *testing.T, importers, reason string, banned func(s
 func TestImportsPointOneWay(t *testing.T) {
 	all := listImports(t, "Deps")
 	all.allowOnly(t, "./internal/...", "internal holds only what imports no layer")
-	all.allowOnly(t, "./internal/thread", "every layer and client shares this vocabulary", "./internal/machine", "./internal/sandbox")
+	all.allowOnly(t, "./internal/thread", "every layer and client shares this vocabulary", "./internal/lazy", "./internal/machine", "./internal/sandbox")
 	all.allowOnly(t, "./pty/...", "pty only runs processes", "./internal/machine")
 
 	all.allowOnly(t, "./envs", "the contract knows no implementation and no wire format",
-		"./internal/machine", "./internal/sandbox", "./internal/secret", "./internal/thread")
+		"./internal/lazy", "./internal/machine", "./internal/sandbox", "./internal/secret", "./internal/thread")
 	all.allowOnly(t, "./envs/local/...", "this machine is reached over no link", "./envs", "./envs/forward", "./envs/job", "./envs/transfer", "./internal/...", "./pty/...")
 	all.allowOnly(t, "./envs/remote/...", "it is handed its link, and does nothing on this machine", "./envs", "./envs/execproto", "./envs/job", "./envs/transfer", "./internal/...")
 	all.allowOnly(t, "./envs/...", "envs decides nothing", "./internal/...", "./pty/...")

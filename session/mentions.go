@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -19,9 +19,9 @@ const maxMentions = 32
 
 var (
 	// A mention starts a word: @path, @"a path", @environment:path or $skill.
-	mentionPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s(])([@$])("[^"\n]+"|\S+)`) })
+	mentionPattern = lazy.Regexp(`(?:^|[\s(])([@$])("[^"\n]+"|\S+)`)
 	// A path may end in a line, as in :42, :42:7 or :42-50.
-	linePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:\d+([:-]\d+)?$`) })
+	linePattern = lazy.Regexp(`:\d+([:-]\d+)?$`)
 )
 
 // addMentions attaches the files and skills that words name. One that names

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/envs/transport/bootstrap"
 	"agent-sidecar/internal/tomlfile"
@@ -25,8 +26,8 @@ func (e *Entry) target(env []string, searchPath string) bootstrap.Target {
 }
 
 var (
-	plainName = regexp.MustCompile(`^[a-zA-Z0-9][\w.-]*$`)
-	userName  = regexp.MustCompile(`^\w[\w.-]*(:\w[\w.-]*)?$`)
+	plainName = lazy.Regexp(`^[a-zA-Z0-9][\w.-]*$`)
+	userName  = lazy.Regexp(`^\w[\w.-]*(:\w[\w.-]*)?$`)
 )
 
 func (e *Entry) checkContainer(table *tomlfile.Key) error {
@@ -42,12 +43,12 @@ func (e *Entry) checkContainer(table *tomlfile.Key) error {
 // checkNames returns the key of a value that an engine would refuse, or take for an option.
 func (e *Entry) checkNames() (key string, _ error) {
 	for _, named := range [][2]string{{"pod", e.Pod}, {"container", e.Container}, {"namespace", e.Namespace}} {
-		if key, name := named[0], named[1]; name != "" && !plainName.MatchString(name) {
+		if key, name := named[0], named[1]; name != "" && !plainName().MatchString(name) {
 			return key, fmt.Errorf("%.70q must be the name of one %s: letters and digits, with _ . or - among them", name, key)
 		}
 	}
 	switch {
-	case e.User != "" && !userName.MatchString(e.User):
+	case e.User != "" && !userName().MatchString(e.User):
 		return "user", fmt.Errorf("%.70q must be a name or number, which :GROUP may follow", e.User)
 	case e.Engine != "" && e.Engine != bootstrap.Docker && e.Engine != bootstrap.Podman:
 		return "engine", fmt.Errorf("%.70q must be docker or podman", e.Engine)

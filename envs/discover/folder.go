@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -61,16 +62,16 @@ func FindCheckout(ctx context.Context, env envs.Environment, project, workdir ma
 }
 
 var (
-	remoteURL = regexp.MustCompile(`(?m)^\s*url\s*=\s*"?(?:[a-z+]+://)?(?:[^@/\s]+@)?([^\s"]+?)(?:\.git)?/?"?\s*$`)
-	hostEnd   = regexp.MustCompile(`:(\d+/)?`)
+	remoteURL = lazy.Regexp(`(?m)^\s*url\s*=\s*"?(?:[a-z+]+://)?(?:[^@/\s]+@)?([^\s"]+?)(?:\.git)?/?"?\s*$`)
+	hostEnd   = lazy.Regexp(`:(\d+/)?`)
 )
 
 // remotesIn returns the repositories that a git config names, spelled alike for ssh and https.
 // A submodule's URL says nothing about which repository this is.
 func remotesIn(config []byte) (urls []string) {
 	for section := range strings.SplitSeq(string(config), "[") {
-		if match := remoteURL.FindStringSubmatch(section); match != nil && strings.HasPrefix(section, "remote ") {
-			urls = append(urls, strings.ToLower(hostEnd.ReplaceAllString(match[1], "/")))
+		if match := remoteURL().FindStringSubmatch(section); match != nil && strings.HasPrefix(section, "remote ") {
+			urls = append(urls, strings.ToLower(hostEnd().ReplaceAllString(match[1], "/")))
 		}
 	}
 	return urls

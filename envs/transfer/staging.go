@@ -3,12 +3,13 @@ package transfer
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/internal/machine"
 )
 
-var stagingName = regexp.MustCompile(`^\.agent-sidecar-[0-9a-f]{24}\.part$`)
+var stagingName = lazy.Regexp(`^\.agent-sidecar-[0-9a-f]{24}\.part$`)
 
 // StagingName names the folder in which a copy is put together. It is the same
 // for the same copy of unchanged files, so that a later run finds what has arrived.
@@ -22,4 +23,4 @@ func StagingName(root machine.Path, entries []Entry) string {
 }
 
 // IsStaging reports whether name is a StagingName.
-func IsStaging(name string) bool { return stagingName.MatchString(name) }
+func IsStaging(name string) bool { return stagingName().MatchString(name) }

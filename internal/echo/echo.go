@@ -3,13 +3,13 @@ package echo
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"agent-sidecar/internal/lazy"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -32,9 +32,9 @@ const (
 
 var (
 	// historyKeys bring an earlier line back: Up, Down, Page Up, Ctrl-N, -P, -R and -Y, and Alt-.
-	historyKeys = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[(A|B|5~)|[\x0e\x10\x12\x19]|\x1b\.`) })
+	historyKeys = lazy.Regexp(`\x1b\[(A|B|5~)|[\x0e\x10\x12\x19]|\x1b\.`)
 	// cursorUp matches a move by some rows, or to the top of the screen.
-	cursorUp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[(?:(\d*)[AF]|(H))`) })
+	cursorUp = lazy.Regexp(`\x1b\[(?:(\d*)[AF]|(H))`)
 )
 
 // A Filter takes what the user types out of a terminal's output.

@@ -1,10 +1,10 @@
 package sandbox
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // These report whether text is how programs complain of each kind of obstacle.
@@ -19,7 +19,7 @@ var (
 
 // lazyMatcher compiles its pattern on first use, which keeps that out of start-up.
 func lazyMatcher(pattern string) func(string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	compiled := lazy.Regexp(pattern)
 	return func(text string) bool { return compiled().MatchString(text) }
 }
 

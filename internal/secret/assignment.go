@@ -1,8 +1,9 @@
 package secret
 
 import (
-	"regexp"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 )
 
 const (
@@ -15,15 +16,15 @@ var (
 	inQuotes = noneOf("\"'`\\")
 	// A bare value ends where a shell, a URL or a list would go on.
 	inBareValue    = noneOf("\"'`\\,;<>()[]{}|")
-	nextParameter  = regexp.MustCompile(`&(&|[\w.-]+=)`)
-	environmentKey = regexp.MustCompile(`^[A-Z0-9_]+$`)
+	nextParameter  = lazy.Regexp(`&(&|[\w.-]+=)`)
+	environmentKey = lazy.Regexp(`^[A-Z0-9_]+$`)
 
 	// identifier is a name in code, with digits only at the ends of its words: config.sha256Key, KEY_V2.
-	identifier = regexp.MustCompile(`^[-*&$@:!]*[A-Za-z_]+(\d+[A-Z_][A-Za-z_]+)?\d*([-./:_]+[A-Za-z_]*\d*([A-Z_][A-Za-z_]+)?)*[!?]?$`)
+	identifier = lazy.Regexp(`^[-*&$@:!]*[A-Za-z_]+(\d+[A-Z_][A-Za-z_]+)?\d*([-./:_]+[A-Za-z_]*\d*([A-Z_][A-Za-z_]+)?)*[!?]?$`)
 	// numberedName is an identifier that may well be a password: Summer2024.
-	numberedName = regexp.MustCompile(`^[A-Za-z]*[a-z][A-Za-z]*\d{2,}[!?]?$`)
+	numberedName = lazy.Regexp(`^[A-Za-z]*[a-z][A-Za-z]*\d{2,}[!?]?$`)
 	// expression is a number, a format string or a regular expression.
-	expression = regexp.MustCompile(`^(-?0[xX][0-9a-fA-F_]{1,16}|[-+\d.:_]+)[a-zA-Z]{0,3}$|^%[-+#.\d]*[dqsvx]|\{\w*\}|\(\?|\[\^?\w-\w`)
+	expression = lazy.Regexp(`^(-?0[xX][0-9a-fA-F_]{1,16}|[-+\d.:_]+)[a-zA-Z]{0,3}$|^%[-+#.\d]*[dqsvx]|\{\w*\}|\(\?|\[\^?\w-\w`)
 )
 
 // assignedSecrets finds the values that follow a secret's name, and that are neither words nor code.
@@ -61,23 +62,23 @@ func assignedAt(text string, at int) (found span, isSecret bool) {
 	}
 	value := text[start:min(start+longestGuessed, len(text))]
 	value = value[:leading(value, class)]
-	if next := nextParameter.FindStringIndex(value); next != nil && !quoted {
+	if next := nextParameter().FindStringIndex(value); next != nil && !quoted {
 		value = value[:next[0]]
 	}
 	found = span{start, start + len(value)}
 	if isCall := leading(text[found.end:], func(c byte) bool { return c == '(' || c == '[' }) > 0; isCall ||
-		len(value) < shortestGuessed || !literal(value) || expression.MatchString(value) || strings.Contains(value, "://") {
+		len(value) < shortestGuessed || !literal(value) || expression().MatchString(value) || strings.Contains(value, "://") {
 		return found, false
 	}
 	// Source code is full of made-up passwords for tests, so a quoted value needs a variable's name.
-	isVariable := environmentKey.MatchString(name)
+	isVariable := environmentKey().MatchString(name)
 	switch {
 	case isVariable && (kind == secretName || !spaced) && len(randomRuns(value, 10)) > 0:
 		return found, true
 	case kind == ambiguousName:
 		return found, false
-	case identifier.MatchString(value):
-		return found, (isVariable || !spaced) && numberedName.MatchString(value)
+	case identifier().MatchString(value):
+		return found, (isVariable || !spaced) && numberedName().MatchString(value)
 	default:
 		return found, count(value, isDigit) > 0 && (isVariable || !quoted) || len(randomRuns(value, 16)) > 0
 	}

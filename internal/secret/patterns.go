@@ -1,10 +1,11 @@
 package secret
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // recognise finds the secrets that show what they are, without being known.
@@ -50,21 +51,21 @@ func vendorTokens(text string) (spans []span) {
 }
 
 var (
-	awsKeyID     = regexp.MustCompile(`^[A-Z0-9]{16}$`)
-	numberedWord = regexp.MustCompile(`^[a-z]+\d+$`)
+	awsKeyID     = lazy.Regexp(`^[A-Z0-9]{16}$`)
+	numberedWord = lazy.Regexp(`^[a-z]+\d+$`)
 )
 
 // generated tells the body of a token from a name, such as that of npm_config_fetch_retry_maxtimeout_in_ms.
 func generated(body string) bool {
-	return awsKeyID.MatchString(body) && literal(body) ||
-		slices.ContainsFunc(randomRuns(body, 10), func(run string) bool { return !numberedWord.MatchString(run) })
+	return awsKeyID().MatchString(body) && literal(body) ||
+		slices.ContainsFunc(randomRuns(body, 10), func(run string) bool { return !numberedWord().MatchString(run) })
 }
 
 var (
 	inUser     = noneOf("/:@\"'`<>[]=")
 	inPassword = noneOf("\"'`<>[]\\")
 	// afterHost is what follows the colon when it does not start a password: a port, a path or an image's tag.
-	afterHost = regexp.MustCompile(`^((\d{2,5}|\$\w+)[/?,;]|[a-z._-]*/[a-z._/-]*@)|@sha256:`)
+	afterHost = lazy.Regexp(`^((\d{2,5}|\$\w+)[/?,;]|[a-z._-]*/[a-z._/-]*@)|@sha256:`)
 )
 
 // longestPassword bounds the search for its end.
@@ -81,7 +82,7 @@ func urlPasswords(text string) (spans []span) {
 		rest, _, _ := strings.Cut(text[colon+1:min(colon+longestPassword, len(text))], "://")
 		rest = rest[:leading(rest, inPassword)]
 		first := strings.IndexByte(rest, '@')
-		if first < 0 || afterHost.MatchString(rest) {
+		if first < 0 || afterHost().MatchString(rest) {
 			continue
 		}
 		// People leave a password's own @ and / as they are.

@@ -3,8 +3,9 @@ package secret
 import (
 	"fmt"
 	"iter"
-	"regexp"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 )
 
 const (
@@ -13,16 +14,16 @@ const (
 )
 
 var (
-	placeholderPattern = regexp.MustCompile(`\[secret:[0-9a-f]{8}\]`)
+	placeholderPattern = lazy.Regexp(`\[secret:[0-9a-f]{8}\]`)
 	// lookalike also matches one that was copied badly, but not data[secret:end] or [secret: string].
-	lookalike = regexp.MustCompile(`(?i)\[ ?secret: ?[0-9a-f]{4}\w*\]?|\B\[secret:[\w.…*-]*\]|secret:(?:[0-9a-f]{4,}\\?\]|[0-9a-f]{8}\b)`)
+	lookalike = lazy.Regexp(`(?i)\[ ?secret: ?[0-9a-f]{4}\w*\]?|\B\[secret:[\w.…*-]*\]|secret:(?:[0-9a-f]{4,}\\?\]|[0-9a-f]{8}\b)`)
 )
 
 // InsidePlaceholder reports whether to cut text at offset would split one.
 func InsidePlaceholder(text string, offset int) bool {
 	// No placeholder that is whole in this window can lie to one side of offset.
 	window := text[max(offset-placeholderLength+1, 0):min(offset+placeholderLength-1, len(text))]
-	return strings.Contains(window, placeholderStart) && placeholderPattern.MatchString(window)
+	return strings.Contains(window, placeholderStart) && placeholderPattern().MatchString(window)
 }
 
 // lookalikes yields the placeholders in text, whole or damaged.
@@ -32,7 +33,7 @@ func lookalikes(text string) iter.Seq[string] {
 		// The pattern is too slow for the whole of a large file.
 		for colon := range occurrences(text, ":") {
 			if start := colon - len(word); start >= 0 && strings.EqualFold(text[start:colon], word) {
-				found := lookalike.FindString(text[max(start-2, 0):min(colon+2*placeholderLength, len(text))])
+				found := lookalike().FindString(text[max(start-2, 0):min(colon+2*placeholderLength, len(text))])
 				if found != "" && !yield(found) {
 					return
 				}

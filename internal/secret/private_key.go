@@ -1,8 +1,9 @@
 package secret
 
 import (
-	"regexp"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 )
 
 const (
@@ -13,9 +14,9 @@ const (
 )
 
 var (
-	keyMarker   = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
-	keyPart     = regexp.MustCompile(keyMarker.String() + `|(?:\\n)?([A-Za-z0-9+/]{40,}=*)`)
-	keyLastLine = regexp.MustCompile(`(?:\\n)?([A-Za-z0-9+/]{4,}=*)(?:\\n|\r?\n)`)
+	keyMarker   = lazy.Regexp(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
+	keyPart     = lazy.Regexp(keyMarker().String() + `|(?:\\n)?([A-Za-z0-9+/]{40,}=*)`)
+	keyLastLine = lazy.Regexp(`(?:\\n)?([A-Za-z0-9+/]{4,}=*)(?:\\n|\r?\n)`)
 )
 
 // privateKeyLines finds the base64 that follows a private key's first marker or
@@ -33,7 +34,7 @@ func privateKeyLines(text string) (spans []span) {
 		}
 		lines, inKey = nil, false
 	}
-	for _, match := range keyPart.FindAllStringSubmatchIndex(text, -1) {
+	for _, match := range keyPart().FindAllStringSubmatchIndex(text, -1) {
 		part, gap := text[match[0]:match[1]], text[previousEnd:match[0]]
 		if len(gap) > keyLineGap {
 			endBlock()
@@ -43,7 +44,7 @@ func privateKeyLines(text string) (spans []span) {
 			endBlock()
 			inKey = private
 		case strings.HasPrefix(part, "-----END"):
-			if last := keyLastLine.FindStringSubmatchIndex(gap); last != nil && len(lines) > 0 {
+			if last := keyLastLine().FindStringSubmatchIndex(gap); last != nil && len(lines) > 0 {
 				lines = append(lines, span{previousEnd + last[2], previousEnd + last[3]})
 			}
 			inKey = private

@@ -4,26 +4,27 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // needsNoQuotes matches a value that means the same in JSON, a shell line and a file.
-var needsNoQuotes = regexp.MustCompile(`^[\w+/=.%:@-]+$`)
+var needsNoQuotes = lazy.Regexp(`^[\w+/=.%:@-]+$`)
 
 var (
 	// typedVariable is a NAME=value among words, without the punctuation that follows it.
-	typedVariable = regexp.MustCompile(`\b([A-Z][A-Z0-9_]*)=("[^"\n]+"|'[^'\n]+'|[^\s\x60"']*[^\s\x60"'.,;)])`)
+	typedVariable = lazy.Regexp(`\b([A-Z][A-Z0-9_]*)=("[^"\n]+"|'[^'\n]+'|[^\s\x60"']*[^\s\x60"'.,;)])`)
 	// pastedCode is a value such as settings.SECRET_KEY or load_token(path).
-	pastedCode = regexp.MustCompile(`^[A-Za-z_]+([._][A-Za-z_]+)*[(\[]|^[A-Za-z]+([._][A-Za-z]+)+$`)
+	pastedCode = lazy.Regexp(`^[A-Za-z_]+([._][A-Za-z_]+)*[(\[]|^[A-Za-z]+([._][A-Za-z]+)+$`)
 )
 
 // Lend learns the secrets in words that the user typed, and lets the model's calls use them.
 // A value without a name, such as a provider's key, is never lent.
 func (m *Masker) Lend(words string) {
-	for _, match := range typedVariable.FindAllStringSubmatch(words, -1) {
-		if name, text := match[1], match[2]; !pastedCode.MatchString(text) {
+	for _, match := range typedVariable().FindAllStringSubmatch(words, -1) {
+		if name, text := match[1], match[2]; !pastedCode().MatchString(text) {
 			m.Learn(inSetting(name, strings.Trim(text, `"'`))...)
 		}
 	}
@@ -43,12 +44,12 @@ func (m *Masker) Lend(words string) {
 func (m *Masker) RestoreLent(arguments string) string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return restore(arguments, func(placeholder string) string { return needsNoQuotes.FindString(m.lent[placeholder]) })
+	return restore(arguments, func(placeholder string) string { return needsNoQuotes().FindString(m.lent[placeholder]) })
 }
 
 // restore leaves the placeholders for which valueOf returns nothing.
 func restore(text string, valueOf func(placeholder string) string) string {
-	return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
+	return placeholderPattern().ReplaceAllStringFunc(text, func(placeholder string) string {
 		return cmp.Or(valueOf(placeholder), placeholder)
 	})
 }
@@ -92,7 +93,7 @@ func (m *Masker) Restore(view View, edited string) (string, error) {
 		case held && asWritten[found]:
 			return "", fmt.Errorf("it holds both %s and the secret that this stands for; use a command", found)
 		case held || asWritten[found]:
-		case placeholderPattern.MatchString(found):
+		case placeholderPattern().MatchString(found):
 			return "", fmt.Errorf("%s stands for a secret that this file does not hold; write an example value, or refer to its variable", found)
 		default:
 			return "", fmt.Errorf("%s looks like a damaged placeholder for a secret; copy the placeholder exactly, or replace all of it", found)

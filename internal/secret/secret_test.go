@@ -25,7 +25,7 @@ func newMasker(values ...Value) *Masker {
 }
 
 // starred shows each placeholder as a star.
-func starred(text string) string { return placeholderPattern.ReplaceAllString(text, "*") }
+func starred(text string) string { return placeholderPattern().ReplaceAllString(text, "*") }
 
 func privateKey(label string) (pem string, lines []string) {
 	data := make([]byte, 48*4+14)

@@ -3,9 +3,10 @@ package secret
 import (
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -62,9 +63,9 @@ func InVariables(variables []string) (found []Value) {
 var (
 	// setting matches a name and its value in dotenv, INI, TOML, YAML, JSON or XML.
 	// It is lenient: a line that a program would refuse, or a comment, holds a secret all the same.
-	setting = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:>([^<\n]+)<|["']?[ \t\x{a0}]*(?:=|:[ \t])[ \t\x{a0}]*` +
+	setting = lazy.Regexp(`([A-Za-z_][\w.-]*)(?:>([^<\n]+)<|["']?[ \t\x{a0}]*(?:=|:[ \t])[ \t\x{a0}]*` +
 		`(?:"((?:[^"\\]|\\.)*)"|'((?:'\\''|''|\\'\S|[^'])*)'|(\{?[^\s{"][^\n]*|"[^\n]*)))`)
-	uuid = regexp.MustCompile(`(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+	uuid = lazy.Regexp(`(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
 )
 
 // InFile returns the secrets in a file that HoldsSecrets, or in one of the HomeFiles.
@@ -83,14 +84,14 @@ func inText(file, text string) (found []Value) {
 	if IsKeyFile(file) {
 		return inKeyFile(text)
 	}
-	for _, match := range setting.FindAllStringSubmatch(text, -1) {
+	for _, match := range setting().FindAllStringSubmatch(text, -1) {
 		name, unquoted := match[1], match[5]
 		unquoted, _, _ = strings.Cut(strings.ReplaceAll(unquoted, "\t", " "), " #")
 		value := match[2] + match[3] + match[4] + strings.TrimLeft(unquoted, `"'`)
 		values := inSetting(name, value)
 		if len(values) == 0 && literal(value) {
 			// In such a file, what looks random is a secret whatever its name.
-			values = valuesOf(name, append(randomRuns(value, 20), uuid.FindAllString(value, -1)...)...)
+			values = valuesOf(name, append(randomRuns(value, 20), uuid().FindAllString(value, -1)...)...)
 		}
 		found = append(found, values...)
 	}
@@ -114,9 +115,9 @@ func inKeyFile(text string) (found []Value) {
 
 var (
 	// webUser matches a URL's user without a password, which is a token.
-	webUser = regexp.MustCompile(`\bhttps?://([^\s/:@]{8,})@`)
+	webUser = lazy.Regexp(`\bhttps?://([^\s/:@]{8,})@`)
 	// parameter matches a setting inside a value, as in a query or a connection string.
-	parameter = regexp.MustCompile(`[;&? ]([\w.-]+)=([^;&\s]+)`)
+	parameter = lazy.Regexp(`[;&? ]([\w.-]+)=([^;&\s]+)`)
 )
 
 // inSetting returns the secret parts of one named value.
@@ -124,10 +125,10 @@ func inSetting(name, text string) (found []Value) {
 	for _, s := range urlPasswords(text) {
 		found = append(found, valuesOf(name, text[s.start:s.end])...)
 	}
-	for _, match := range webUser.FindAllStringSubmatch(text, -1) {
+	for _, match := range webUser().FindAllStringSubmatch(text, -1) {
 		found = append(found, valuesOf(name, match[1])...)
 	}
-	for _, match := range parameter.FindAllStringSubmatch(text, -1) {
+	for _, match := range parameter().FindAllStringSubmatch(text, -1) {
 		if givesSecret(match[1], match[2]) {
 			found = append(found, valuesOf(match[1], match[2])...)
 		}
@@ -140,7 +141,7 @@ func inSetting(name, text string) (found []Value) {
 		return append(found, valuesOf(name, randomRuns(text, 10)...)...)
 	}
 	for line := range strings.Lines(text) {
-		if !keyMarker.MatchString(line) {
+		if !keyMarker().MatchString(line) {
 			found = append(found, valuesOf(name, line)...)
 		}
 	}

@@ -1,8 +1,9 @@
 package secret
 
 import (
-	"regexp"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 )
 
 const (
@@ -45,7 +46,7 @@ func (s *Stream) Next(piece string, last bool) string {
 }
 
 // unfinishedPassword leaves out digits alone, which are a port.
-var unfinishedPassword = regexp.MustCompile(`://[^/:@]*:([0-9]*[^0-9/@][^@]*)$`)
+var unfinishedPassword = lazy.Regexp(`://[^/:@]*:([0-9]*[^0-9/@][^@]*)$`)
 
 // unfinished returns where the text's last secret may start, if more of it may follow, or else its length.
 func (m *Masker) unfinished(text string) int {
@@ -67,7 +68,7 @@ func (m *Masker) unfinished(text string) int {
 			start = min(start, wordStart+at)
 		}
 	}
-	if match := unfinishedPassword.FindStringSubmatchIndex(word); match != nil {
+	if match := unfinishedPassword().FindStringSubmatchIndex(word); match != nil {
 		start = min(start, wordStart+match[2])
 	}
 	// A value has ended at a quote or a bracket, as in a prompt's "token: [none]".

@@ -3,9 +3,10 @@
 package secret
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/internal/machine"
 )
@@ -34,24 +35,24 @@ func distinctive(v Value) bool {
 
 var (
 	// reference is text that points to a secret or stands in for one: a variable, a template, a path.
-	reference = regexp.MustCompile(`^\$([A-Z_][A-Z0-9_]*|[A-Za-z_]+\d?)$|\$[{(]|\{\{|^#?\{.*\}$|^%(\w+%|\(.*)$|^<.*>$|^[*xX.]+$|` +
+	reference = lazy.Regexp(`^\$([A-Z_][A-Z0-9_]*|[A-Za-z_]+\d?)$|\$[{(]|\{\{|^#?\{.*\}$|^%(\w+%|\(.*)$|^<.*>$|^[*xX.]+$|` +
 		`^(~|\.\.?|\$[A-Z_]+|/[a-z_.][a-z0-9_.-]*|/Users)(/[\w.-]+)*$|^[\w./~$-]+\.(crt|jks|json|key|p8|p12|pem|pfx|txt|ya?ml)$`)
 	// stockValue is what examples, switches and the images of databases use.
-	stockValue = regexp.MustCompile(`^(?i:true|false|none|null|(en|dis)abled|admin|change[-_]?(me|it)|example|guest|mysql|postgres|root|test|` +
+	stockValue = lazy.Regexp(`^(?i:true|false|none|null|(en|dis)abled|admin|change[-_]?(me|it)|example|guest|mysql|postgres|root|test|` +
 		`(my|the)?[-_]?(pass|passwd|password|secret|token)|your[-_]?(pass|secret|token|api|key|[a-z]+[-_])[a-z_-]*)$`)
 
-	joinedWords     = regexp.MustCompile(`^[A-Z]?[a-z]+([A-Z][a-z]{2,}|I[dDns]|O[fnr]|[GT]o|By|[-_./:, ]+[A-Za-z][a-z]*)*$`)
-	unpronounceable = regexp.MustCompile(`[b-df-hj-np-tv-xz]{6}|[a-z]{16}`)
+	joinedWords     = lazy.Regexp(`^[A-Z]?[a-z]+([A-Z][a-z]{2,}|I[dDns]|O[fnr]|[GT]o|By|[-_./:, ]+[A-Za-z][a-z]*)*$`)
+	unpronounceable = lazy.Regexp(`[b-df-hj-np-tv-xz]{6}|[a-z]{16}`)
 )
 
 // literal reports whether text could be a secret itself.
 func literal(text string) bool {
-	return len(text) >= minLength && !reference.MatchString(text) && !stockValue.MatchString(text) && !strings.Contains(text, placeholderStart)
+	return len(text) >= minLength && !reference().MatchString(text) && !stockValue().MatchString(text) && !strings.Contains(text, placeholderStart)
 }
 
 // wordLike reports whether text reads like words or an identifier: created_at, userPrefs, uploads/avatars.
 func wordLike(text string) bool {
-	return joinedWords.MatchString(text) && !unpronounceable.MatchString(text)
+	return joinedWords().MatchString(text) && !unpronounceable().MatchString(text)
 }
 
 // randomRuns returns the runs of at least length letters and digits that no person would make up.

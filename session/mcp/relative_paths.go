@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -18,10 +19,10 @@ const howToNamePaths = "For a path in the workspace, begin it with " + workspace
 
 // These are the signs that a value is a path, though nothing is there yet.
 var (
-	pathOption    = regexp.MustCompile(`(?i)[-_](path|file|dir|directory|folder|root|db|out|output)$`)
-	fileExtension = regexp.MustCompile(`(?i)\.(db|sqlite3?|duckdb|jsonl?|ya?ml|toml|ini|conf|env|csv|txt|log|md|pem)$`)
+	pathOption    = lazy.Regexp(`(?i)[-_](path|file|dir|directory|folder|root|db|out|output)$`)
+	fileExtension = lazy.Regexp(`(?i)\.(db|sqlite3?|duckdb|jsonl?|ya?ml|toml|ini|conf|env|csv|txt|log|md|pem)$`)
 	// In SQLAlchemy's URLs a relative path follows three slashes, and an absolute one four.
-	relativeURL = regexp.MustCompile(`(?i)^(?:(?:jdbc:)?(?:sqlite3?|duckdb)(?:\+\w+)?:(?:///?)?|file:)([^/:?][^?]*)`)
+	relativeURL = lazy.Regexp(`(?i)^(?:(?:jdbc:)?(?:sqlite3?|duckdb)(?:\+\w+)?:(?:///?)?|file:)([^/:?][^?]*)`)
 )
 
 // A setting is an argument or a variable's value, with the option or variable that it is for.
@@ -55,7 +56,7 @@ func checkRelativePaths(ctx context.Context, env envs.Environment, cmd machine.C
 	var words []string
 	var paths []machine.Path
 	for _, s := range settingsOf(cmd) {
-		word, inURL := s.value, relativeURL.FindStringSubmatch(s.value)
+		word, inURL := s.value, relativeURL().FindStringSubmatch(s.value)
 		if inURL != nil {
 			word = inURL[1]
 		}
@@ -63,7 +64,7 @@ func checkRelativePaths(ctx context.Context, env envs.Environment, cmd machine.C
 		case first == "." || first == "..":
 			return nil, relativePathError(word)
 		case first == "" || first == "~" || strings.Contains(first, ":"): // no cwd changes these
-		case inURL != nil || !strings.Contains(word, "@") && (pathOption.MatchString(s.name) || fileExtension.MatchString(word)):
+		case inURL != nil || !strings.Contains(word, "@") && (pathOption().MatchString(s.name) || fileExtension().MatchString(word)):
 			doubtful = append(doubtful, word)
 		default:
 			words, paths = append(words, word), append(paths, workspace.Resolve(first))

@@ -1,9 +1,9 @@
 package model
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/internal/thread"
 )
@@ -99,4 +99,4 @@ func (l priceList) cost(info thread.ModelInfo, used thread.Usage) float64 {
 // withoutDate turns a snapshot's name, such as gpt-5.5-2026-04-23, into its model's.
 func withoutDate(name string) string { return snapshotDate().ReplaceAllString(name, "") }
 
-var snapshotDate = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-20\d\d-?\d\d-?\d\d$`) })
+var snapshotDate = lazy.Regexp(`-20\d\d-?\d\d-?\d\d$`)

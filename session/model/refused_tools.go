@@ -3,16 +3,16 @@ package model
 import (
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // toolIndex finds the place of a tool in a path such as tools[3].parameters or tools.3.input_schema.
-var toolIndex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:tools|declarations)[.\[](\d+)`) })
+var toolIndex = lazy.Regexp(`(?i)(?:tools|declarations)[.\[](\d+)`)
 
 // BlamedTool reports whether err may be a provider's objection to the tools of a request.
 // It also returns the index among names of the one that err points to, or else -1.

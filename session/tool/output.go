@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
+
+	"agent-sidecar/internal/lazy"
 
 	"agent-sidecar/envs/job"
 	"agent-sidecar/internal/sandbox"
@@ -41,7 +41,7 @@ func (c *Call) Fit(text string) string {
 }
 
 // daemonizers match the programs with which people keep a command alive after they log out.
-var daemonizers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(nohup|setsid|disown|tmux|screen)\s`) })
+var daemonizers = lazy.Regexp(`\b(nohup|setsid|disown|tmux|screen)\s`)
 
 const mortalNote = "This ends when the conversation closes: nohup, setsid and tmux do not change that. To keep it, run it in the foreground with detach.\n"
 

@@ -9,9 +9,10 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"regexp"
 	"slices"
 	"time"
+
+	"agent-sidecar/internal/lazy"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -28,7 +29,7 @@ const (
 )
 
 var (
-	plainWord = regexp.MustCompile(`^[0-9A-Za-z]{0,64}$`)
+	plainWord = lazy.Regexp(`^[0-9A-Za-z]{0,64}$`)
 
 	errNotShelved = errors.New("its other version is no longer kept")
 	errChanged    = errors.New("it has changed since")
@@ -39,7 +40,7 @@ var (
 type shelf machine.Path
 
 func findShelf(id string) (shelf, error) {
-	if id == "" || !plainWord.MatchString(id) {
+	if id == "" || !plainWord().MatchString(id) {
 		return "", Misuse(fmt.Sprintf("%q cannot name a shelf", id))
 	}
 	dirs, err := home.Find()
@@ -130,7 +131,7 @@ func swap(path machine.Path, change machine.Swap, profile sandbox.Profile) error
 	switch {
 	case err != nil:
 		return err
-	case !plainWord.MatchString(change.From + change.To):
+	case !plainWord().MatchString(change.From + change.To):
 		return Misuse("a swap needs fingerprints")
 	case profile.Confines():
 		return Misuse("only the user's own undo may swap, since a shelf is hidden from the sandbox")

@@ -67,6 +67,8 @@ func (p *Place) Read(ctx context.Context, path machine.Path, limit int64, profil
 		return machine.File{}, file.Err
 	case file.Kind == machine.Missing:
 		return machine.File{}, fmt.Errorf("%s does not exist on %s", path, p.ID)
+	case file.Kind == machine.Directory:
+		return machine.File{}, fmt.Errorf("%s on %s is a folder; a command such as ls lists it", path, p.ID)
 	case file.Kind != machine.Regular:
 		return machine.File{}, fmt.Errorf("%s on %s is not a regular file", path, p.ID)
 	case limit > 0 && file.Size > limit:

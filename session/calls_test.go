@@ -39,6 +39,7 @@ func TestEveryCallGetsExactlyOneResult(t *testing.T) {
 		{scripted.NewCall("exec_command", args{"cmd": "true", "workdir": "missing"}), "could not start the command on local"},
 		{scripted.NewCall("write_stdin", args{"session_id": 99}), "no command is running with session id 99"},
 		{scripted.NewCall("view_image", args{"path": "none.png"}), "does not exist on local"},
+		{scripted.NewCall("read_file", args{"path": "."}), "is a folder; a command such as ls lists it"},
 		{scripted.NewCall("update_plan", args{"plan": []args{{"step": "a", "status": "in_progress"}, {"step": "b", "status": "in_progress"}}}), "only one step"},
 		{scripted.NewCall("explode", args{}), "internal error in the sidecar: a bug"},
 	}

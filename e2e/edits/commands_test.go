@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,6 +30,7 @@ func inEachWorkspace(t *testing.T, config string, files stage.Files, test func(*
 	t.Parallel()
 	for _, id := range []string{"local", "devbox"} {
 		t.Run(id, func(t *testing.T) {
+			awaitTick(t)
 			test(t, workspace{start(t, stage.Plan{Config: config, Files: files, Remotes: devbox(files)}), t, id})
 		})
 	}
@@ -41,6 +43,13 @@ func (w workspace) user(script string) {
 	cmd.Dir, cmd.Env = w.Dir(w.id), append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
 	output, err := cmd.CombinedOutput()
 	require.NoError(w.t, err, "%s", output)
+	awaitTick(w.t)
+}
+
+// awaitTick lets the clock that stamps files move on. Until then, the index cannot rule out that the next command wrote them.
+func awaitTick(t *testing.T) {
+	written := time.Now()
+	testrig.Eventually(t, "the clock's tick", func() bool { return time.Since(written) > 25*time.Millisecond })
 }
 
 func (w workspace) tree() map[string]string { return testrig.Tree(w.t, w.Dir(w.id)) }

@@ -30,8 +30,9 @@ func inEachWorkspace(t *testing.T, config string, files stage.Files, test func(*
 	t.Parallel()
 	for _, id := range []string{"local", "devbox"} {
 		t.Run(id, func(t *testing.T) {
+			ed := start(t, stage.Plan{Config: config, Files: files, Remotes: devbox(files)})
 			awaitTick(t)
-			test(t, workspace{start(t, stage.Plan{Config: config, Files: files, Remotes: devbox(files)}), t, id})
+			test(t, workspace{ed, t, id})
 		})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/session/model"

@@ -48,7 +48,7 @@ func TestLimitsOfReading(t *testing.T) {
 			ed.Turn("go", scripted.Use("read_file", object{"path": "a"}))
 			return ed.LastRequest().LastResult()
 		}},
-		{name: "an image", edge: imageEdge, endless: true, accepted: "1 images", refusal: "limit of 20 MiB", try: func(t *testing.T, n int) string {
+		{name: "an image", edge: imageEdge, endless: true, accepted: "1 images", refusal: "limit of 20971520", try: func(t *testing.T, n int) string {
 			ed := setup{files: stage.Files{"a": testrig.Pixel}, sizes: map[string]int{"a": n}}.editor(t)
 			ed.Turn("go", scripted.Use("view_image", object{"path": "a"}))
 			return ed.LastRequest().LastResult() + imagesSeen(ed)

@@ -27,7 +27,10 @@ func TestLimitsOfAModelsReply(t *testing.T) {
 	)
 	answer := func(t *testing.T, stream ...io.Reader) string {
 		body := io.MultiReader(stream...)
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodPost { // the question about its window
+				return
+			}
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = io.Copy(w, body) // until the sidecar hangs up
 		}))

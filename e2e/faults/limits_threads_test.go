@@ -68,7 +68,8 @@ func TestLimitsOfThreads(t *testing.T) {
 			ed := setup{config: "models.small.context_window = 100_000"}.editor(t)
 			ed.StartThread(thread.Update{Model: new("small")})
 			ed.Turn("go", scripted.Reply{Text: []string{"hi"}, Usage: thread.Usage{Input: n}})
-			return outcome(len(editortest.Items(ed.Turn("go"), thread.Compaction)), nil)
+			next := ed.Turn("go", scripted.Reply{Text: []string{"hi"}, Usage: thread.Usage{Input: n + 50}}) // a lower count would mean a cut prompt
+			return outcome(len(editortest.Items(next, thread.Compaction)), nil)
 		}},
 		{name: "steps that a compaction keeps", edge: 31 * kiB, past: 32 * kiB, accepted: "ok true", refusal: "ok false", try: func(t *testing.T, n int) string {
 			ed := setup{}.editor(t)

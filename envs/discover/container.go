@@ -8,9 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/envs/transport/bootstrap"
+	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/tomlfile"
 )
 

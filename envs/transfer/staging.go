@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/internal/machine"
 )
 

@@ -9,10 +9,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"agent-sidecar/internal/lazy"
-
 	"github.com/charmbracelet/x/ansi"
 
+	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/termtext"
 )
 

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"agent-sidecar/internal/lazy"
-
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // MaxFileSize is how much of a file is searched for values.

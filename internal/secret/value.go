@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/internal/machine"
 )
 

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/internal/thread"
 )
 

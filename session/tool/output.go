@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"agent-sidecar/internal/lazy"
-
 	"agent-sidecar/envs/job"
+	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/session/terminal"

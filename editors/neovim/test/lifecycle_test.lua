@@ -16,7 +16,10 @@ test('nothing loads, starts or is mapped before the first command', {}, function
     end)
   )
   equal('', ed:statusline())
-  equal({ 'redo', 'rename', 'restart', 'resume', 'retry', 'review', 'rewind' }, ed:eval('getcompletion("Agent re", "cmdline")'))
+  equal(
+    { 'redo', 'rename', 'restart', 'resume', 'retry', 'review', 'rewind' },
+    ed:eval('getcompletion("Agent re", "cmdline")')
+  )
   equal(nil, ed:sidecar_pid())
 
   ed:command('nmap Q <Plug>(agent-toggle)')

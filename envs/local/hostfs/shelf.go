@@ -12,12 +12,11 @@ import (
 	"slices"
 	"time"
 
-	"agent-sidecar/internal/lazy"
-
 	"github.com/cespare/xxhash/v2"
 
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/home"
+	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )

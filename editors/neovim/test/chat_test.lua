@@ -107,7 +107,7 @@ test('equal messages each wait for their own item', {}, function(ed, harness)
   ed:command('Agent ask ' .. message)
   ed:command('Agent ask ' .. message)
   ed:settles()
-  equal(2, select(2, ed:shows('chat', 'joins'):gsub('joins', '')))
+  ed:shows('chat', ('▌ try again · joins at the next step\n'):rep(2):sub(1, -2))
   harness:release('busy')
 
   local chat = ed:turns(1)

@@ -97,6 +97,13 @@ func (n *sharedNetwork) takeSocket(family int) (_ *os.File, err error) {
 
 // filesFromHelper runs a helper under bwrap, whose arguments launcher begins, and returns the files that it sends.
 func filesFromHelper(program string, launcher []string, count int, args ...string) ([]*os.File, error) {
+	argv := slices.Concat(launcher, []string{"--ro-bind", "/", "/", "--tmpfs", "/dev"}, linkHelper("3"), []string{"--", helperName}, args)
+	return askForFiles(program, argv, count)
+}
+
+// askForFiles runs a program that starts a helper, and returns the files that the helper sends.
+// It inherits our own binary as descriptor 3, the socket to send on as 4, and then the given files.
+func askForFiles(program string, argv []string, count int, given ...*os.File) ([]*os.File, error) {
 	self, err := os.Open(selfProgram)
 	if err != nil {
 		return nil, err
@@ -112,14 +119,13 @@ func filesFromHelper(program string, launcher []string, count int, args ...strin
 	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program)
-	cmd.Args = slices.Concat(launcher, []string{"--ro-bind", "/", "/", "--tmpfs", "/dev"}, linkHelper("3"), []string{"--", helperName}, args)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, []*os.File{self, theirs}
+	cmd.Args, cmd.Dir, cmd.Env, cmd.ExtraFiles = argv, "/", []string{}, append([]*os.File{self, theirs}, given...)
 	if err := runQuietly(cmd); err != nil {
 		return nil, err
 	}
 	files, err := receiveFiles(int(ours.Fd()), count)
 	if err != nil {
-		return nil, fmt.Errorf("receive the sandbox's network: %w", err)
+		return nil, fmt.Errorf("receive files from the sandbox's helper: %w", err)
 	}
 	return files, nil
 }

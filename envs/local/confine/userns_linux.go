@@ -1,10 +1,8 @@
 package confine
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -19,35 +17,16 @@ func (n *sharedNetwork) openIn(namespace int, handle string, flags int) (*os.Fil
 	if n == nil {
 		return nil, unix.EPERM
 	}
-	self, err := os.Open(selfProgram)
-	if err != nil {
-		return nil, err
-	}
-	defer self.Close()
 	file, err := os.OpenFile(handle, unix.O_PATH, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	ours, theirs, err := socketPair(unix.SOCK_DGRAM)
-	if err != nil {
-		return nil, err
-	}
-	defer ours.Close()
-	defer theirs.Close()
-
-	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, n.nsenter)
-	cmd.Args = []string{
+	argv := []string{
 		"nsenter", "--preserve-credentials", fmt.Sprintf("-U/proc/%d/fd/%d", os.Getpid(), namespace), "--",
 		inheritedHelper, openMode, strconv.Itoa(flags),
 	}
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, []*os.File{self, theirs, file}
-	if err := runQuietly(cmd); err != nil {
-		return nil, err
-	}
-	files, err := receiveFiles(int(ours.Fd()), 1)
+	files, err := askForFiles(n.nsenter, argv, 1, file)
 	if err != nil {
 		return nil, err
 	}

@@ -117,7 +117,7 @@ func TestOnlyTheHostKnowsHowMachinesAreFound(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, name := range files {
-		if strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"host.go", "load.go"}, filepath.Base(name)) {
+		if strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"host.go", "load.go", "machines.go"}, filepath.Base(name)) {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)

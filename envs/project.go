@@ -46,6 +46,17 @@ func (ps Projects) SelectionsAt(dir machine.Path) (_ []thread.Selection, found b
 	return selections, true
 }
 
+// Defaults returns what a new thread in a local folder selects among m's machines.
+func (ps Projects) Defaults(m *Manager, dir machine.Path) []thread.Selection {
+	selections, inProject := ps.SelectionsAt(dir)
+	if !inProject {
+		for _, configured := range m.Defaults() {
+			selections = append(selections, thread.Selection{EnvironmentID: configured.EnvironmentID})
+		}
+	}
+	return selections
+}
+
 // Selection returns how a new thread in a local folder would work on one of m's machines.
 func (ps Projects) Selection(m *Manager, dir machine.Path, id string) thread.Selection {
 	configured := m.Configured(id)

@@ -102,6 +102,7 @@ func (s *server) routes() *rpc.Routes {
 	rpc.HandleAsync(r, wire.TerminalKill, s.killTerminal)
 
 	s.routePorts(r)
+	s.routeMachines(r)
 
 	rpc.Handle(r, wire.EnvironmentList, s.listEnvironments)
 	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)

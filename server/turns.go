@@ -22,11 +22,11 @@ func (s *server) begin(ctx context.Context, threadID string, start func(*session
 }
 
 func (s *server) startTurn(ctx context.Context, p wire.TurnStartParams) (wire.TurnResult, error) {
-	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata, Last: p.Last, Budget: p.Budget})
+	return s.begin(ctx, p.ThreadID, (*session.Session).StartTurn, session.Prompt{Input: p.Input, Settings: p.Settings, Metadata: p.Metadata, Editor: p.Editor, Last: p.Last, Budget: p.Budget})
 }
 
 func (s *server) steerTurn(ctx context.Context, p wire.TurnSteerParams) (wire.TurnResult, error) {
-	return s.begin(ctx, p.ThreadID, (*session.Session).Steer, session.Prompt{Input: p.Input})
+	return s.begin(ctx, p.ThreadID, (*session.Session).Steer, session.Prompt{Input: p.Input, Editor: p.Editor})
 }
 
 func (s *server) continueTurn(ctx context.Context, p wire.ThreadUpdateParams) (wire.TurnResult, error) {

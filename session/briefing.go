@@ -39,7 +39,7 @@ func (st *stepContext) briefing() []*model.Entry {
 	tell("running_commands", st.describeTerminals(), "No session ID of an earlier turn is in use any longer.")
 	tell("last_turn", st.turn.describeLifetime(), "The conversation goes on after all. Commands that you start now keep running after your turn.")
 	tell("environment_context", st.describeEnvironments(), "")
-	return entries
+	return append(entries, st.turn.editorBriefing()...)
 }
 
 func (st *stepContext) describeEnvironments() string {

@@ -95,6 +95,10 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 		t.session.secrets.Lend(words)
 		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(nil)
 
+		if prompt.Editor != nil {
+			t.editor = step.describeEditor(ctx, *prompt.Editor)
+			t.appendHistory(t.editorBriefing()...)
+		}
 		m := message{step: step}
 		for _, part := range input {
 			m.add(ctx, part)

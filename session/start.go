@@ -16,6 +16,8 @@ type Prompt struct {
 	Input    []thread.Input
 	Settings thread.Update
 	Metadata map[string]string
+	// Editor, if set, is what the user has before them.
+	Editor *thread.EditorView
 	// ItemID, if set, becomes the id of the message's item.
 	ItemID string
 	// Last says that the client will close the thread after this turn, which ends its commands.

@@ -43,6 +43,8 @@ type turnContext struct {
 	usesWindow       sync.Once
 	budget           budget
 	askedForLostCall bool
+	// editor is nil until a message has come with the editor's view.
+	editor *editorDescription
 	// calledFor holds each $name of the user's that no skill has answered yet.
 	calledFor map[string]bool
 	// primaryDeadline ends the wait for the primary machine's instructions.

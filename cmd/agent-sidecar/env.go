@@ -88,10 +88,9 @@ type envRow struct {
 
 // machines are the user's, none of which is dialled before it is wanted.
 type machines struct {
-	configDir string
-	set       *discover.Set
-	pool      *discover.Pool
-	manager   *envs.Manager
+	set     *discover.Set
+	pool    *discover.Pool
+	manager *envs.Manager
 }
 
 // withMachines gives act the named machines, or all, until a signal comes.
@@ -117,7 +116,7 @@ func withMachines(ctx context.Context, ids []string, act func(context.Context, m
 	pool := discover.NewPool(dirs.Config, nil)
 	defer pool.Close()
 	manager := pool.Use(set, model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv).KeyVariables())
-	if err = act(ctx, machines{dirs.Config, set, pool, manager}); ctx.Err() != nil {
+	if err = act(ctx, machines{set, pool, manager}); ctx.Err() != nil {
 		return exitStatus(statusInterrupted)
 	}
 	return err

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/envs/discover"
-	"agent-sidecar/internal/home"
-	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/termtext"
 )
 
 func envAddCommand() *cobra.Command {
@@ -39,39 +39,11 @@ func envAddCommand() *cobra.Command {
 					return fmt.Errorf("--%s is empty", name)
 				}
 			}
-			dirs, err := home.Find()
-			if err == nil {
-				err = completeEntry(&entry, args[0], args[1:])
-			}
-			if err != nil {
+			if err := completeEntry(&entry, args[0], args[1:]); err != nil {
 				return err
 			}
-			u := use{selection: thread.Selection{EnvironmentID: entry.ID, Mirror: mirror}.In(entry.Workdir), unseen: noCheck}
-			var evident bool
-			if u.project, evident, err = projectHere(); err != nil {
+			if err := addMachine(cmd, discover.Newcomer{Entry: entry, Mirror: mirror, Everywhere: everywhere, Unseen: noCheck}); err != nil {
 				return err
-			} else if mirror && (everywhere || u.project == "") {
-				return errors.New("a mirror is of one project; run this in the project's folder, without --everywhere")
-			}
-			if entry.OnlyInProjects = mirror || evident && !everywhere; entry.OnlyInProjects {
-				entry.Workdir = ""
-			}
-			if entry.InContainer() {
-				if err := pinContainer(cmd.Context(), &entry, noCheck); err != nil {
-					return err
-				}
-			}
-			added, err := discover.Add(dirs.Config, entry)
-			if err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Added %s to %s. Threads can use it from their next turn.\n", entry.ID, added.Source)
-			if entry.OnlyInProjects {
-				if err := u.carryOut(cmd); err != nil {
-					return fmt.Errorf("%w\nThis project does not use %s yet. Once that is mended, run: agent-sidecar env use %[2]s", err, entry.ID)
-				}
-			} else if entry.Workdir == "" {
-				fmt.Fprintf(cmd.OutOrStdout(), "To give a project a folder there, run this in the project: agent-sidecar env use %s\n", entry.ID)
 			}
 			if noCheck {
 				return nil
@@ -102,9 +74,23 @@ func envAddCommand() *cobra.Command {
 	return cmd
 }
 
-// pinContainer records where the container is now, so that the entry never comes to mean another.
-func pinContainer(ctx context.Context, entry *discover.Entry, offline bool) error {
-	return withMachines(ctx, nil, func(ctx context.Context, m machines) error { return m.pool.Pin(ctx, entry, offline) })
+func addMachine(cmd *cobra.Command, newcomer discover.Newcomer) error {
+	return inProject(cmd, func(ctx context.Context, pool *discover.Pool, cwd machine.Path) (string, error) {
+		newcomer.From = cwd
+		use, report, err := pool.Enrol(ctx, newcomer)
+		if err != nil {
+			return "", err
+		} else if use == nil && newcomer.Workdir == "" {
+			return report + "\nTo give a project a folder there, run this in the project: agent-sidecar env use " + newcomer.ID, nil
+		} else if use == nil {
+			return report, nil
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(report))
+		if report, err = pool.Assign(ctx, *use); err != nil {
+			return "", fmt.Errorf("%w\nThis project does not use %s yet. Once that is mended, run: agent-sidecar env use %[2]s", err, newcomer.ID)
+		}
+		return report, nil
+	})
 }
 
 func completeEntry(entry *discover.Entry, id string, program []string) (err error) {
@@ -115,11 +101,6 @@ func completeEntry(entry *discover.Entry, id string, program []string) (err erro
 		if strings.Contains(entry.Program, "/") {
 			paths = append(paths, &entry.Program)
 		}
-	} else if entry.SSH+entry.URL+entry.Rendezvous == "" && !entry.InContainer() {
-		if strings.ContainsAny(id, "@.:") {
-			return fmt.Errorf("%q cannot be an id; give the machine a short name: env add NAME --ssh %[1]q", id)
-		}
-		entry.SSH = id
 	}
 	// In the file, a relative path would start from the file's folder.
 	for _, path := range paths {

@@ -1,53 +1,32 @@
 package main
 
 import (
-	"cmp"
+	"context"
+	"fmt"
 	"os"
-	"slices"
-	"strings"
+
+	"github.com/spf13/cobra"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/sandbox"
-	"agent-sidecar/session/settings"
+	"agent-sidecar/internal/termtext"
 )
 
-// withProject returns the project at dir. A new one begins with the machines that its threads had.
-func withProject(projects envs.Projects, dir machine.Path, m *envs.Manager) (envs.Projects, *envs.Project) {
-	i := projects.Index(dir)
-	if i < 0 || sandbox.FollowLinks(projects[i].Path) != sandbox.FollowLinks(dir) {
-		had := (&settings.Setup{Manager: m, Projects: projects}).Defaults(dir)
-		i, projects = len(projects), append(projects, envs.Project{Path: dir, Selections: had})
+// inProject makes a change for the project around the cwd, and prints its report.
+func inProject(cmd *cobra.Command, change func(ctx context.Context, pool *discover.Pool, cwd machine.Path) (report string, _ error)) error {
+	cwd, err := os.Getwd()
+	if err != nil {
+		return err
 	}
-	return projects, &projects[i]
-}
-
-// projectMarks show that a folder without git is a project all the same.
-var projectMarks = strings.Fields(".hg .jj AGENTS.md CMakeLists.txt Cargo.toml Makefile build.gradle go.mod package.json pom.xml pyproject.toml")
-
-// projectHere returns the nearest folder, from the cwd up, that projects.toml lists or that is a git
-// repository; or else the cwd, which may not be evident as a project. It returns "" for a home folder.
-func projectHere() (project machine.Path, evident bool, _ error) {
-	cwd, cwdErr := os.Getwd()
-	userHome, homeErr := os.UserHomeDir()
-	projects, err := loadProjects()
-	if err := cmp.Or(cwdErr, homeErr, err); err != nil {
-		return "", false, err
-	}
-	has := func(dir machine.Path, name string) bool {
-		_, err := os.Lstat(string(dir.Resolve(name)))
-		return err == nil
-	}
-	here := sandbox.FollowLinks(machine.Path(cwd))
-	for dir := here; !dir.Contains(sandbox.FollowLinks(machine.Path(userHome))); dir = dir.Dir() {
-		if has(dir, ".git") || slices.ContainsFunc(projects, func(p envs.Project) bool { return sandbox.FollowLinks(p.Path) == dir }) {
-			return dir, true, nil
+	return withMachines(cmd.Context(), nil, func(ctx context.Context, m machines) error {
+		report, err := change(ctx, m.pool, machine.Path(cwd))
+		if err == nil {
+			fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(report))
 		}
-		project = here
-	}
-	return project, project != "" && slices.ContainsFunc(projectMarks, func(name string) bool { return has(here, name) }), nil
+		return err
+	})
 }
 
 func loadProjects() (envs.Projects, error) {

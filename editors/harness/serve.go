@@ -104,8 +104,10 @@ func stepLength(replies []reply) int {
 
 func (s *Scenario) repliesTo(entry model.Entry) (replies []reply, found bool) {
 	text := entry.Text
-	if _, after, ok := strings.Cut(text, "</environment_context>"); ok { // the sidecar's words, not the user's
-		text = after
+	for _, end := range []string{"</environment_context>", "</editor_open_files>", "</editor_active_file>"} {
+		if _, after, ok := strings.Cut(text, end); ok { // the sidecar's words, not the user's
+			text = after
+		}
 	}
 	longest := 0
 	for _, turn := range s.Turns {

@@ -42,6 +42,18 @@ const (
 	FileRead      Request[FileReadParams, FileText]           = "agent/file/read"
 	FileSearch    Request[FileSearchParams, FileMatches]      = "agent/file/search"
 
+	FileStat  Request[FileReadParams, thread.FileInfo]   = "agent/file/stat"
+	FileList  Request[FileReadParams, thread.Folder]     = "agent/file/list"
+	FileLoad  Request[FileReadParams, thread.LoadedFile] = "agent/file/load"
+	FileWrite Request[FileWriteParams, thread.FileInfo]  = "agent/file/write"
+
+	MachineList   Request[ThreadParams, Machines]      = "agent/machine/list"
+	MachineAdd    Request[MachineAddParams, Report]    = "agent/machine/add"
+	MachineUse    Request[MachineUseParams, Report]    = "agent/machine/use"
+	MachineRemove Request[MachineRemoveParams, Report] = "agent/machine/remove"
+	JobList       Request[JobListParams, Jobs]         = "agent/job/list"
+	JobStop       Request[JobParams, Empty]            = "agent/job/stop"
+
 	TerminalList   Request[ThreadParams, Terminals]     = "agent/terminal/list"
 	TerminalAttach Request[TerminalParams, Empty]       = "agent/terminal/attach"
 	TerminalDetach Request[TerminalParams, Empty]       = "agent/terminal/detach"

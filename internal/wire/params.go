@@ -96,10 +96,11 @@ type ThreadRenameParams struct {
 
 // TurnStartParams is a user's message and the settings to answer it under.
 type TurnStartParams struct {
-	ThreadID string            `json:"threadId"`
-	Input    []thread.Input    `json:"input"`
-	Settings thread.Update     `json:"settings,omitzero"`
-	Metadata map[string]string `json:"metadata,omitempty"`
+	ThreadID string             `json:"threadId"`
+	Input    []thread.Input     `json:"input"`
+	Settings thread.Update      `json:"settings,omitzero"`
+	Metadata map[string]string  `json:"metadata,omitempty"`
+	Editor   *thread.EditorView `json:"editor,omitzero"`
 	// Last says that the client will close the thread after this turn, which ends its commands.
 	Last   bool          `json:"last,omitzero"`
 	Budget thread.Budget `json:"budget,omitzero"`
@@ -115,8 +116,9 @@ type TurnRetryParams struct {
 
 // TurnSteerParams is a message for the running turn or, if there is none, a new one.
 type TurnSteerParams struct {
-	ThreadID string         `json:"threadId"`
-	Input    []thread.Input `json:"input"`
+	ThreadID string             `json:"threadId"`
+	Input    []thread.Input     `json:"input"`
+	Editor   *thread.EditorView `json:"editor,omitzero"`
 }
 
 // TurnResult names the turn that a request started or joined.

@@ -29,13 +29,7 @@ type Setup struct {
 
 // Defaults returns what a new thread in a local folder selects.
 func (s *Setup) Defaults(workspace machine.Path) []thread.Selection {
-	selections, inProject := s.Projects.SelectionsAt(workspace)
-	if !inProject {
-		for _, id := range IDsOf(s.Manager.Defaults()) {
-			selections = append(selections, thread.Selection{EnvironmentID: id})
-		}
-	}
-	return selections
+	return s.Projects.Defaults(s.Manager, workspace)
 }
 
 // A Version is all that governs a thread at one time. It is a value whose

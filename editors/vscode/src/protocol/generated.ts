@@ -28,6 +28,16 @@ export interface Requests {
   "agent/review/resolve": { params: ReviewResolveParams; result: Review };
   "agent/file/read": { params: FileReadParams; result: FileText };
   "agent/file/search": { params: FileSearchParams; result: FileMatches };
+  "agent/file/stat": { params: FileReadParams; result: FileInfo };
+  "agent/file/list": { params: FileReadParams; result: Folder };
+  "agent/file/load": { params: FileReadParams; result: LoadedFile };
+  "agent/file/write": { params: FileWriteParams; result: FileInfo };
+  "agent/machine/list": { params: ThreadParams; result: Machines };
+  "agent/machine/add": { params: MachineAddParams; result: Report };
+  "agent/machine/use": { params: MachineUseParams; result: Report };
+  "agent/machine/remove": { params: MachineRemoveParams; result: Report };
+  "agent/job/list": { params: JobListParams; result: Jobs };
+  "agent/job/stop": { params: JobParams; result: Empty };
   "agent/terminal/list": { params: ThreadParams; result: Terminals };
   "agent/terminal/attach": { params: TerminalParams; result: Empty };
   "agent/terminal/detach": { params: TerminalParams; result: Empty };
@@ -156,6 +166,11 @@ export interface Conflict {
 
 export type Connection = "idle" | "starting" | "ready" | "reconnecting" | "failed";
 
+export interface Cursor extends FileRef {
+  line?: number;
+  endLine?: number;
+}
+
 export type Decision = "accept" | "acceptForThread" | "acceptAlways" | "decline" | "cancel";
 
 export interface Diagnostic {
@@ -193,6 +208,11 @@ export interface DynamicTool {
   description: string;
   inputSchema: unknown;
   readOnly?: boolean;
+}
+
+export interface EditorView {
+  active?: Cursor;
+  open?: FileRef[];
 }
 
 export interface Empty {
@@ -251,6 +271,15 @@ export interface FileChange {
   after?: string;
 }
 
+export interface FileInfo {
+  environmentId: string;
+  uri: MachinePath;
+  path: string;
+  kind: string;
+  size: number;
+  version?: string;
+}
+
 export interface FileMatch {
   environmentId: string;
   uri: MachinePath;
@@ -283,10 +312,25 @@ export interface FileText {
   text: string;
 }
 
+export interface FileWriteParams extends FileReadParams {
+  data: string;
+  version?: string;
+}
+
 export interface FilesChanged {
   threadId: string;
   environmentId: string;
   uris: MachinePath[];
+}
+
+export interface Folder extends FileInfo {
+  entries: FolderEntry[];
+  truncated?: boolean;
+}
+
+export interface FolderEntry {
+  name: string;
+  kind: string;
 }
 
 export interface Forward extends PortRef {
@@ -377,11 +421,35 @@ export interface ItemUpdated extends TurnRef {
   item: Item;
 }
 
+export interface Job {
+  jobId: string;
+  threadId: string;
+  command: string;
+  startedAt: string;
+}
+
+export interface JobListParams {
+  environmentId: string;
+}
+
+export interface JobParams {
+  environmentId: string;
+  jobId: string;
+}
+
+export interface Jobs {
+  jobs: Job[];
+}
+
 export interface LayoutChange {
   environmentId: string;
   uri: MachinePath;
   path: string;
   what: string;
+}
+
+export interface LoadedFile extends FileInfo {
+  data: string;
 }
 
 export interface MCPPolicy {
@@ -401,6 +469,20 @@ export interface MCPServers {
   servers: MCPServer[];
 }
 
+export interface Machine extends Environment {
+  route: string;
+  selected?: boolean;
+  primary?: boolean;
+  folder?: string;
+  mirror?: boolean;
+  forwards: Forward[];
+  terminals: Terminal[];
+}
+
+export interface MachineAddParams extends NewMachine {
+  threadId: string;
+}
+
 export interface MachineEnvPolicy {
   inherit: string;
   ignoreDefaultExcludes: boolean;
@@ -411,9 +493,27 @@ export interface MachineEnvPolicy {
 
 export type MachinePath = string;
 
+export interface MachineRemoveParams {
+  threadId: string;
+  environmentId: string;
+  onlyProject?: boolean;
+}
+
 export interface MachineSize {
   rows: number;
   cols: number;
+}
+
+export interface MachineUseParams {
+  threadId: string;
+  environmentId: string;
+  folder?: string;
+  mirror?: boolean;
+  primary?: boolean;
+}
+
+export interface Machines {
+  machines: Machine[];
 }
 
 export type Mode = "default" | "plan";
@@ -423,6 +523,23 @@ export interface ModelInfo {
   contextWindow: number;
   maxOutputTokens?: number;
   efforts: string[];
+}
+
+export interface NewMachine {
+  id: string;
+  ssh?: string;
+  sshArgs?: string[];
+  container?: string;
+  engine?: string;
+  user?: string;
+  pod?: string;
+  namespace?: string;
+  context?: string;
+  program?: string[];
+  folder?: string;
+  mirror?: boolean;
+  everywhere?: boolean;
+  sandboxMode?: string;
 }
 
 export interface Outcome {
@@ -483,6 +600,10 @@ export interface Refusal {
   kind: ErrorKind;
   turnId?: string;
   noModel?: boolean;
+}
+
+export interface Report {
+  report: string;
 }
 
 export interface Retrying extends TurnRef {
@@ -727,6 +848,7 @@ export interface TurnStartParams {
   input: Input[];
   settings?: Update;
   metadata?: Record<string, string>;
+  editor?: EditorView;
   last?: boolean;
   budget?: Budget;
 }
@@ -737,6 +859,7 @@ export interface TurnStarted extends TurnRef {
 export interface TurnSteerParams {
   threadId: string;
   input: Input[];
+  editor?: EditorView;
 }
 
 export interface TurnUndoParams {

@@ -137,3 +137,15 @@ func TestTheUserAddsAMachineWithNoRestart(t *testing.T) {
 	editortest.Call(ed, wire.MachineRemove, wire.MachineRemoveParams{ThreadID: id, EnvironmentID: "far"})
 	assert.Len(t, machines(), 1)
 }
+
+func TestOneSidecarServesSeveralProjects(t *testing.T) {
+	ed := editortest.Start(t, stage.Plan{Config: "sandbox_mode = 'danger-full-access'"})
+	other := machine.Path(testrig.Dir(t, nil))
+	state := editortest.Call(ed, wire.ThreadStart, wire.ThreadStartParams{Workspace: other})
+	assert.Equal(t, other, state.Workspace)
+	ed.ThreadID = state.ThreadID
+	ed.Turn("go", editortest.Exec("local", "touch here"), scripted.Say("done"))
+	assert.FileExists(t, string(other.Resolve("here")))
+	assert.Len(t, editortest.Call(ed, wire.ThreadList, wire.ThreadListParams{Workspace: other}).Threads, 1)
+	assert.Empty(t, editortest.Call(ed, wire.ThreadList, wire.ThreadListParams{}).Threads)
+}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"agent-sidecar/internal/rpc"
@@ -10,7 +11,7 @@ import (
 )
 
 func (s *server) listThreads(_ context.Context, p wire.ThreadListParams) (wire.Threads, error) {
-	workspace := s.workspace
+	workspace := cmp.Or(p.Workspace, s.workspace)
 	if p.All {
 		workspace = ""
 	}

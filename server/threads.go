@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"agent-sidecar/internal/rpc"
@@ -20,7 +21,7 @@ func inThread[R any](s *server, threadID string, body func(*session.Session) (R,
 }
 
 func (s *server) startThread(ctx context.Context, p wire.ThreadStartParams) (thread.State, error) {
-	started, err := s.host.Start(s.workspace, p.Settings)
+	started, err := s.host.Start(cmp.Or(p.Workspace, s.workspace), p.Settings)
 	if err != nil {
 		return thread.State{}, err
 	}

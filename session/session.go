@@ -101,7 +101,7 @@ func (s *Session) State() thread.State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := thread.State{
-		ThreadID: s.id, Title: s.title, Settings: s.current.Settings, FullAccess: s.current.FullAccess(),
+		ThreadID: s.id, Title: s.title, Workspace: s.current.Workspace, Settings: s.current.Settings, FullAccess: s.current.FullAccess(),
 		PlanReady:     s.planReady,
 		Forwards:      s.ports.List(),
 		ContextTokens: s.contextTokens,

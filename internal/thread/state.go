@@ -10,6 +10,8 @@ import (
 type State struct {
 	ThreadID string `json:"threadId"`
 	Title    string `json:"title"`
+	// Workspace is the local folder that the thread began in.
+	Workspace machine.Path `json:"workspace,omitzero"`
 	// Settings are those that the next turn will run under.
 	Settings   Settings `json:"settings"`
 	FullAccess bool     `json:"fullAccess"`

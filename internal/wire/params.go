@@ -41,7 +41,9 @@ type TurnParams struct {
 
 // ThreadStartParams overrides the configured settings for a new thread.
 type ThreadStartParams struct {
-	Settings thread.Update `json:"settings,omitzero"`
+	// Workspace is the thread's local folder, in place of the one that initialize named.
+	Workspace machine.Path  `json:"workspace,omitzero"`
+	Settings  thread.Update `json:"settings,omitzero"`
 }
 
 // ThreadUpdateParams changes a thread's settings.
@@ -79,8 +81,9 @@ type ThreadReadParams struct {
 
 // ThreadListParams asks for stored threads, most recent first.
 type ThreadListParams struct {
-	All   bool `json:"all,omitzero"` // of every workspace, not only this one
-	Limit int  `json:"limit,omitzero"`
+	Workspace machine.Path `json:"workspace,omitzero"` // as in ThreadStartParams
+	All       bool         `json:"all,omitzero"`       // of every workspace, not only this one
+	Limit     int          `json:"limit,omitzero"`
 }
 
 // Threads lists stored threads.

@@ -694,6 +694,7 @@ export interface Snapshot extends State, Page {
 export interface State {
   threadId: string;
   title: string;
+  workspace?: MachinePath;
   settings: Settings;
   fullAccess: boolean;
   activeTurnId?: string;
@@ -756,6 +757,7 @@ export interface Terminals {
 }
 
 export interface ThreadListParams {
+  workspace?: MachinePath;
   all?: boolean;
   limit?: number;
 }
@@ -781,6 +783,7 @@ export interface ThreadRewindParams {
 }
 
 export interface ThreadStartParams {
+  workspace?: MachinePath;
   settings?: Update;
 }
 

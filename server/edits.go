@@ -25,6 +25,7 @@ func (s *server) routeEdits(r *rpc.Routes) {
 
 	rpc.HandleAsync(r, wire.ReviewRead, s.readReview)
 	rpc.HandleAsync(r, wire.ReviewResolve, s.resolveReview)
+	rpc.HandleAsync(r, wire.FileLocate, s.locateFile)
 	rpc.HandleAsync(r, wire.TurnUndo, s.undoTurn)
 	rpc.HandleAsync(r, wire.TurnRedo, s.redoTurn)
 	rpc.HandleAsync(r, wire.ThreadRewind, s.rewindThread)
@@ -88,7 +89,7 @@ func (s *server) bufferState(_ context.Context, p wire.BufferStateParams) error 
 func (s *server) readReview(ctx context.Context, p wire.ReviewReadParams) (thread.Review, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) {
 		if p.WholeThread {
-			return open.ReviewThread(ctx)
+			return open.ReviewThread(ctx, p.Undecided)
 		}
 		return open.Review(ctx, p.TurnID)
 	})
@@ -97,6 +98,9 @@ func (s *server) readReview(ctx context.Context, p wire.ReviewReadParams) (threa
 func (s *server) resolveReview(ctx context.Context, p wire.ReviewResolveParams) (thread.Review, error) {
 	defer s.flushEvents(ctx, p.ThreadID)
 	return inThread(s, p.ThreadID, func(open *session.Session) (thread.Review, error) {
+		if p.WholeThread {
+			return open.ResolveThreadHunks(ctx, p.Undecided, p.Hunks, p.State)
+		}
 		return open.ResolveHunks(ctx, p.TurnID, p.Hunks, p.State)
 	})
 }
@@ -129,6 +133,13 @@ func (s *server) readFile(ctx context.Context, p wire.FileReadParams) (wire.File
 	})
 }
 
+func (s *server) locateFile(ctx context.Context, p wire.FileReadParams) (wire.FileMatches, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.FileMatches, error) {
+		files, err := open.LocateFile(ctx, p.EnvironmentID, p.Path)
+		return wire.FileMatches{Files: files}, err
+	})
+}
+
 // applyEdit is the buffer.Editor of a connection.
 func (e *editor) applyEdit(ctx context.Context, edits []buffer.Edit) (applied bool, err error) {
 	type documentEdit struct {
@@ -146,6 +157,7 @@ func (e *editor) applyEdit(ctx context.Context, edits []buffer.Edit) (applied bo
 }
 
 func (e *editor) diagnostics(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error) {
-	result, err := rpc.Call(ctx, e.conn, wire.DiagnosticsRead, wire.DiagnosticsParams{URIs: paths, WaitMs: int(settle.Milliseconds())})
+	params := wire.DiagnosticsParams{URIs: paths, WaitMs: int(settle.Milliseconds()), OpenMs: int(session.DiagnosticsOpening.Milliseconds())}
+	result, err := rpc.Call(ctx, e.conn, wire.DiagnosticsRead, params)
 	return result.Diagnostics, err
 }

@@ -85,6 +85,7 @@ func (s *server) routes() *rpc.Routes {
 
 	rpc.Handle(r, wire.TurnStart, s.startTurn)
 	rpc.Handle(r, wire.TurnSteer, s.steerTurn)
+	rpc.Handle(r, wire.TurnWithdraw, s.withdrawMessage)
 	rpc.Handle(r, wire.TurnInterrupt, s.interruptTurn)
 	rpc.Handle(r, wire.TurnContinue, s.continueTurn)
 	rpc.Handle(r, wire.TurnRetry, s.retryTurn)
@@ -106,7 +107,7 @@ func (s *server) routes() *rpc.Routes {
 
 	rpc.Handle(r, wire.EnvironmentList, s.listEnvironments)
 	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)
-	rpc.HandleAsync(r, wire.ModelList, s.listModels)
+	s.routeModels(r)
 	rpc.HandleAsync(r, wire.SkillList, s.listSkills)
 	rpc.Handle(r, wire.MCPList, s.listMCPServers)
 	return r

@@ -54,8 +54,3 @@ func (s *server) deleteThread(ctx context.Context, p wire.ThreadParams) (wire.Em
 func (s *server) compactThread(ctx context.Context, p wire.ThreadParams) (wire.TurnResult, error) {
 	return s.begin(ctx, p.ThreadID, (*session.Session).Compact, session.Prompt{})
 }
-
-func (s *server) listModels(ctx context.Context, _ wire.Empty) (wire.Providers, error) {
-	providers, err := s.host.Providers(ctx)
-	return wire.Providers{Providers: providers}, err
-}

@@ -45,7 +45,9 @@ func (s *server) resizeTerminal(ctx context.Context, p wire.TerminalResizeParams
 }
 
 func (s *server) killTerminal(ctx context.Context, p wire.TerminalParams) (wire.Empty, error) {
-	return s.inTerminal(p, func(t *terminal.Terminal) error { return t.Kill(ctx) })
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
+		return wire.Empty{}, open.Terminals().Kill(ctx, p.TerminalID)
+	})
 }
 
 func (s *server) inTerminal(p wire.TerminalParams, body func(*terminal.Terminal) error) (wire.Empty, error) {

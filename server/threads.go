@@ -47,3 +47,7 @@ func (s *server) closeThread(ctx context.Context, p wire.ThreadParams) (wire.Emp
 		return wire.Empty{}, nil
 	})
 }
+
+func (s *server) withdrawMessage(_ context.Context, p wire.MessageParams) (wire.Empty, error) {
+	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) { return wire.Empty{}, open.Withdraw(p.ItemID) })
+}

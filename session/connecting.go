@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/feed"
@@ -41,4 +43,28 @@ func (st *stepContext) awaitConnection(ctx context.Context, s *stepEnvironment) 
 		})
 	}
 	return info, err
+}
+
+// unlessSilent runs a call that the user is waiting for and that is safe to give up. It fails within
+// a second or two on a machine whose link has broken or stalled. A first connection is waited for.
+func unlessSilent(ctx context.Context, env envs.Environment, call func(context.Context) error) error {
+	if state := env.Status().State; state == thread.Idle || state == thread.Starting {
+		return call(ctx)
+	}
+	watched, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watched = env.UntilStall(watched, envs.GenerousSlack)
+	err := call(watched)
+	if err != nil && watched.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w %s: %w", envs.ErrUnreachable, env.ID(), cmp.Or(env.Status().Err, errors.New("it does not answer")))
+	}
+	return err
+}
+
+// answers comes before a call that must not be given up half-way.
+func answers(ctx context.Context, env envs.Environment) error {
+	return unlessSilent(ctx, env, func(ctx context.Context) error {
+		_, err := env.Ping(ctx)
+		return err
+	})
 }

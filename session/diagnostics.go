@@ -19,6 +19,8 @@ const (
 	diagnosticsSettle = 500 * time.Millisecond
 	diagnosticsGrace  = 2 * time.Second
 	maxDiagnostics    = 20
+	// DiagnosticsOpening is the further wait for a file that the editor first has to open.
+	DiagnosticsOpening = 4 * time.Second
 )
 
 // A diagnosis is what was wrong in the files that a step edits, before it did.
@@ -35,7 +37,7 @@ func (t *turnContext) diagnose(ctx context.Context, paths []machine.Path, settle
 	if !capable || t.diagnosis.givenUp || len(paths) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, settle+diagnosticsGrace)
+	ctx, cancel := context.WithTimeout(ctx, settle+DiagnosticsOpening+diagnosticsGrace)
 	defer cancel()
 	editor.Flush(ctx) // so that it knows which files have changed
 	found, err := editor.client.Diagnostics(ctx, paths, settle)
@@ -55,7 +57,9 @@ func (t *turnContext) expectDiagnostics(ctx context.Context, origin review.Origi
 	var paths []machine.Path
 	for _, edit := range set {
 		if path := origin.Known(edit.Path()); edit.After != nil && d.names[path] == "" {
-			d.names[path], paths = origin.Name(edit.Path()), append(paths, path)
+			if d.names[path] = origin.Name(edit.Path()); edit.Before != nil { // a new file has no problems yet
+				paths = append(paths, path)
+			}
 		}
 	}
 	for _, found := range t.diagnose(ctx, paths, 0) {

@@ -17,6 +17,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/feed"
+	"agent-sidecar/session/gate"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
 )
@@ -43,7 +44,9 @@ type Host struct {
 
 	mu       sync.Mutex // guards the rest
 	sessions map[string]*Session
-	closed   bool
+	// grants are those of closed threads. Editors close one whenever the user looks at another.
+	grants map[string]gate.Grants
+	closed bool
 }
 
 // NewHost returns a Host that has read nothing yet.
@@ -51,7 +54,7 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
 	h := &Host{
 		dirs: dirs, store: rollout.NewStore(dirs.State), events: feed.New(func(thread.Event) {}), log: log, patience: usualPatience,
-		own: local.New(), sessions: map[string]*Session{},
+		own: local.New(), sessions: map[string]*Session{}, grants: map[string]gate.Grants{},
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
@@ -159,6 +162,7 @@ func (h *Host) adopt(s *Session) (*Session, error) {
 	h.mu.Lock()
 	closed := h.closed
 	if !closed {
+		s.orchestrator.Restore(h.grants[s.id])
 		h.sessions[s.id] = s
 	}
 	h.mu.Unlock()
@@ -187,8 +191,12 @@ func (h *Host) open() []*Session {
 }
 
 func (h *Host) forget(s *Session) {
+	grants, given := s.orchestrator.Grants()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if given {
+		h.grants[s.id] = grants
+	}
 	if h.sessions[s.id] == s {
 		delete(h.sessions, s.id)
 	}

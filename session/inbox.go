@@ -1,6 +1,11 @@
 package session
 
-import "sync"
+import (
+	"slices"
+	"sync"
+
+	"agent-sidecar/internal/thread"
+)
 
 // An inbox holds the user's messages until the turn's next step.
 type inbox struct {
@@ -26,6 +31,29 @@ func (in *inbox) take() (messages []Prompt) {
 		messages, in.messages, in.arrived = in.messages, nil, make(chan struct{})
 	}
 	return messages
+}
+
+// Withdraw takes back a message that has yet to join the running turn.
+func (s *Session) Withdraw(itemID string) error {
+	s.mu.Lock() // as in turnContext.release
+	defer s.mu.Unlock()
+	if s.active == nil || !s.active.inbox.remove(itemID) {
+		return thread.Errorf(thread.NotFound, "that message is no longer waiting")
+	}
+	return nil
+}
+
+func (in *inbox) remove(itemID string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	i := slices.IndexFunc(in.messages, func(message Prompt) bool { return message.joined && message.ItemID == itemID })
+	if i < 0 {
+		return false
+	}
+	if in.messages = slices.Delete(in.messages, i, i+1); len(in.messages) == 0 {
+		in.arrived = make(chan struct{})
+	}
+	return true
 }
 
 // waiting is closed while there is a message.

@@ -168,6 +168,8 @@ func (m *message) read(ctx context.Context, environmentID, name string) machine.
 	file := files[0]
 	if err := projectAt(place, place.Files).CheckLinks(ctx, file); err != nil {
 		file.Data, file.Err = nil, err
+	} else if file.Kind == machine.Directory && file.Err == nil {
+		file.Data = listing(ctx, place, file.Path)
 	}
 	return file
 }
@@ -192,6 +194,8 @@ func (m *message) attach(environmentID string, file machine.File) {
 	case file.Err != nil || file.Kind == machine.Missing:
 		body = fmt.Sprintf("[not attached: %v]", cmp.Or(file.Err, errors.New("it does not exist")))
 		m.step.turn.session.warn(key + " " + body)
+	case file.Kind == machine.Directory:
+		body = "[a directory]\n" + string(file.Data)
 	case file.Kind != machine.Regular:
 		body = fmt.Sprintf("[a %s]", file.Kind)
 	case image.Data != nil:

@@ -141,9 +141,10 @@ func (t *turnContext) end(err error) {
 		status = thread.Failed
 	}
 
+	proposed := status == thread.Completed && t.Planning() && endsInPlan(s.history.Entries())
 	s.mu.Lock()
 	t.releaseLocked()
-	s.planReady = s.active == nil && status == thread.Completed && t.Planning()
+	s.planReady = s.active == nil && proposed
 	s.mu.Unlock()
 
 	terminals := s.terminals.StartedIn(t.Ref.TurnID)

@@ -6,25 +6,33 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/lazy"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 )
 
 // maxMentions bounds the round trips that a pasted log or program can cause.
 const maxMentions = 32
 
+// maxFolderNames is how many names the model gets of an attached folder.
+const maxFolderNames = 300
+
 var (
 	// A mention starts a word: @path, @"a path", @environment:path or $skill.
 	mentionPattern = lazy.Regexp(`(?:^|[\s(])([@$])("[^"\n]+"|\S+)`)
 	// A path may end in a line, as in :42, :42:7 or :42-50.
 	linePattern = lazy.Regexp(`:\d+([:-]\d+)?$`)
+	codePattern = lazy.Regexp("(?s)```.*?(```|$)|`[^`\n]*`")
 )
 
-// addMentions attaches the files and skills that words name. One that names
-// nothing is just a word, such as @override or $HOME.
+// addMentions attaches the files and skills that words name. One that names nothing is just a
+// word, such as @override or $HOME, but the user hears of an @name outside code that found no file.
 func (m *message) addMentions(ctx context.Context, words string) {
 	if !strings.ContainsAny(words, "@$") {
 		return
@@ -45,13 +53,22 @@ func (m *message) addMentions(ctx context.Context, words string) {
 		files = files[:maxMentions]
 		t.session.warn(fmt.Sprintf("Only the first %d words of a message that begin with @ are looked up as files.", maxMentions))
 	}
+	var unmatched []string
+	prose := codePattern().ReplaceAllString(words, "")
 	for _, name := range files {
-		m.mentionFile(ctx, name)
+		meant := strings.ContainsFunc(name, unicode.IsLetter) && (strings.Contains(prose, "@"+name) || strings.Contains(prose, `@"`+name))
+		if !m.mentionFile(ctx, name) && meant {
+			unmatched = append(unmatched, "@"+patch.Clip(name, 80))
+		}
+	}
+	if len(unmatched) > 0 { // each time, unlike Session.warn
+		message := "Nothing was attached for " + strings.Join(unmatched, ", ") + ": there is no such file or folder."
+		t.session.events.Publish(thread.Warning{ThreadID: t.session.id, Message: message})
 	}
 	m.parts = append(m.parts, m.step.skillsCalledFor(ctx)...)
 }
 
-func (m *message) mentionFile(ctx context.Context, name string) {
+func (m *message) mentionFile(ctx context.Context, name string) (found bool) {
 	selected, err := m.step.environment("")
 	explicit := false
 	if id, path, ok := strings.Cut(name, ":"); ok && id != "" {
@@ -60,13 +77,32 @@ func (m *message) mentionFile(ctx context.Context, name string) {
 		}
 	}
 	if err != nil {
-		return
+		return false
 	}
 	file := m.read(ctx, selected.EnvironmentID, linePattern().ReplaceAllString(name, ""))
 	exists := file.Kind == machine.Regular || file.Kind == machine.Directory || errors.Is(file.Err, sandbox.ErrDenied)
-	if explicit || exists || errors.Is(file.Err, errStoppedUnread) {
+	if found = explicit || exists || errors.Is(file.Err, errStoppedUnread); found {
 		m.attach(selected.EnvironmentID, file)
 	}
+	return found
+}
+
+// listing names what lies in an attached folder, as far as the agent may see it.
+func listing(ctx context.Context, place *envs.Place, dir machine.Path) []byte {
+	entries, truncated, err := place.Files.Walk(ctx, dir, machine.WalkLimits{Depth: 3, Entries: maxFolderNames, SkipHidden: true}, place.Profile)
+	if err != nil {
+		return fmt.Appendf(nil, "[it cannot be listed: %v]", err)
+	}
+	var lines []string
+	for _, entry := range entries {
+		if lines = append(lines, entry.Path.RelativeTo(dir)); entry.Kind == machine.Directory {
+			lines[len(lines)-1] += "/"
+		}
+	}
+	if slices.Sort(lines); truncated {
+		lines = append(lines, "[there is more]")
+	}
+	return []byte(strings.Join(lines, "\n"))
 }
 
 // skillsCalledFor loads, once, each of this step's skills that the user has named.

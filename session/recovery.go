@@ -59,6 +59,9 @@ func (m *watchedMachine) recover(ctx context.Context, loss review.Loss) error {
 	s := m.session
 	ctx, cancel := context.WithTimeout(ctx, checkpointWait)
 	defer cancel()
+	if err := answers(ctx, m.env); err != nil {
+		return err
+	}
 	found, err := m.env.Tree().Recover(ctx, s.id, loss.TurnID)
 	if err != nil {
 		return err

@@ -23,6 +23,8 @@ type Prompt struct {
 	// Last says that the client will close the thread after this turn, which ends its commands.
 	Last   bool
 	Budget thread.Budget
+
+	joined bool // it came while its turn ran
 }
 
 // A request is a Prompt and what to do about a turn that is already running.
@@ -134,6 +136,7 @@ func (s *Session) admitRequest(req request) (joined string, _ error) {
 	case s.held:
 		return "", thread.Errorf(thread.Busy, "an undo is under way; send that again once it is done")
 	case running && req.ifBusy == joinIt:
+		req.joined = true
 		s.active.inbox.put(req.Prompt)
 		return s.active.Ref.TurnID, nil
 	case running && req.ifBusy == refuseIt:

@@ -14,7 +14,24 @@ import (
 
 // Threads lists the stored threads that began in workspace, or all for "", the latest first.
 func (h *Host) Threads(workspace machine.Path, limit int) ([]thread.Summary, error) {
-	return h.store.List(workspace, limit)
+	threads, err := h.store.List(workspace, limit)
+	for i := range threads {
+		if s, notOpen := h.Session(threads[i].ThreadID); notOpen == nil {
+			threads[i].Status, threads[i].Commands = s.latestStatus(), len(s.terminals.List())
+		}
+	}
+	return threads, err
+}
+
+// latestStatus is empty until a turn has run since the thread was opened.
+func (s *Session) latestStatus() thread.Status {
+	s.mu.Lock()
+	latest := s.latest
+	s.mu.Unlock()
+	if latest == nil {
+		return ""
+	}
+	return latest.recorder.outcome().Status
 }
 
 // Resume returns a thread, which it opens if need be. The start of an id is enough.

@@ -17,23 +17,27 @@ import (
 
 // Review returns all that a turn changed or, for "", the latest turn that changed anything.
 func (s *Session) Review(ctx context.Context, turnID string) (thread.Review, error) {
-	return s.review(ctx, func() (*review.Turn, error) { return s.editedTurn(turnID) })
-}
-
-// ReviewThread returns what is left of the changes of all turns, as if one had made them.
-func (s *Session) ReviewThread(ctx context.Context) (thread.Review, error) {
-	return s.review(ctx, s.edits.ledger.WholeThread)
-}
-
-func (s *Session) review(ctx context.Context, read func() (*review.Turn, error)) (thread.Review, error) {
 	s.recoverLosses(ctx, nil)
 	s.edits.mu.Lock()
-	turn, err := read()
+	turn, err := s.editedTurn(turnID)
 	s.edits.mu.Unlock()
 	if err != nil {
 		return thread.Review{}, err
 	}
 	return turn.Review(ctx, machines{s})
+}
+
+// ReviewThread returns what is left of the changes of all turns, as if one had made them.
+// With undecided, it leaves out those that the user has kept.
+func (s *Session) ReviewThread(ctx context.Context, undecided bool) (thread.Review, error) {
+	s.recoverLosses(ctx, nil)
+	s.edits.mu.Lock()
+	whole, err := s.edits.ledger.WholeThread(ctx, machines{s}, undecided)
+	s.edits.mu.Unlock()
+	if err != nil {
+		return thread.Review{}, err
+	}
+	return whole.Review(ctx, machines{s})
 }
 
 // ResolveHunks keeps or reverts hunks of a turn that is over.
@@ -45,12 +49,26 @@ func (s *Session) ResolveHunks(ctx context.Context, turnID string, hunks []int, 
 		return thread.Review{}, err
 	}
 	if s.State().ActiveTurnID == turn.ID {
-		return thread.Review{}, thread.Errorf(thread.Busy, "that turn is still editing; wait for it, or interrupt it first")
+		return thread.Review{}, review.ErrStillEditing
 	}
 	if err := turn.Resolve(ctx, machines{s}, hunks, state); err != nil {
 		return thread.Review{}, err
 	}
 	return turn.Review(ctx, machines{s})
+}
+
+// ResolveThreadHunks is ResolveHunks for those of ReviewThread.
+func (s *Session) ResolveThreadHunks(ctx context.Context, undecided bool, hunks []int, state thread.HunkState) (thread.Review, error) {
+	s.edits.mu.Lock()
+	whole, err := s.edits.ledger.WholeThread(ctx, machines{s}, undecided)
+	if err == nil {
+		err = whole.Resolve(ctx, machines{s}, hunks, state, s.State().ActiveTurnID)
+	}
+	s.edits.mu.Unlock()
+	if err != nil {
+		return thread.Review{}, err
+	}
+	return s.ReviewThread(ctx, undecided)
 }
 
 // Undo reverts the changes of a turn or, for "", of the latest that has not been undone.
@@ -203,7 +221,12 @@ func (m machines) Read(ctx context.Context, origin review.Origin, paths []machin
 	if err != nil {
 		return nil, err
 	}
-	return m.session.files(env).Read(ctx, paths, machine.MaxFileSize, sandbox.Unconfined())
+	var files []machine.File
+	err = unlessSilent(ctx, env, func(ctx context.Context) (err error) {
+		files, err = m.session.files(env).Read(ctx, paths, machine.MaxFileSize, sandbox.Unconfined())
+		return err
+	})
+	return files, err
 }
 
 func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Set) error {
@@ -221,6 +244,9 @@ func (m machines) Commit(ctx context.Context, origin review.Origin, set patch.Se
 func (m machines) Rearrange(ctx context.Context, origin review.Origin, changes []machine.LayoutChange) ([]error, error) {
 	env, err := m.environment(origin)
 	if err != nil {
+		return nil, err
+	}
+	if err := answers(ctx, env); err != nil {
 		return nil, err
 	}
 	return env.Files().Rearrange(ctx, changes, sandbox.Unconfined())

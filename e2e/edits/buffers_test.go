@@ -56,6 +56,14 @@ func TestACleanBufferNeverOutranksTheDisk(t *testing.T) {
 	assert.Equal(t, "rewritten\npatched\n", ed.Buffer("f"))
 }
 
+func TestABufferThatDiffersOnlyInItsEncodingIsClean(t *testing.T) {
+	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "caf\xe9\nold\n"}})
+	opened := args{"textDocument": args{"uri": "file://" + ed.Path("f"), "version": 1, "text": "caf\ufffd\nold\n"}}
+	assert.NoError(t, ed.Client.Conn().Notify(t.Context(), "textDocument/didOpen", opened))
+	assert.Contains(t, result(ed, patch("", "*** Update File: f\n-old\n+new\n")), "Success")
+	assert.Equal(t, "caf\xe9\nnew\n", ed.Read("f"))
+}
+
 func TestTheSamePathOnAnotherMachineIsAnotherFile(t *testing.T) {
 	ed := start(t, stage.Plan{Config: unconfined, Files: stage.Files{"f": "saved\n"}, Remotes: devbox(nil)})
 	ed.Edit("f", "saved\ntyped\n")

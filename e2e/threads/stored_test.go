@@ -30,7 +30,7 @@ func TestAResumedThreadIsAsItWasLeft(t *testing.T) {
 	ed := editortest.Start(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "devbox"}}})
 	first := ed.Turn("first", thinking("hm", editortest.Exec("devbox", "echo out")), done())
 	update(ed, thread.Update{Mode: new(thread.PlanMode)})
-	second := ed.Turn("second", scripted.Say("a plan"))
+	second := ed.Turn("second", scripted.Say("## Plan"))
 	update(ed, thread.Update{ApprovalPolicy: new(thread.Untrusted), ReasoningEffort: new("low")})
 	before := resume(ed)
 	report := editortest.Call(ed, wire.TurnContext, wire.TurnParams{ThreadID: ed.ThreadID, TurnID: first.TurnID})

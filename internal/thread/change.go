@@ -53,6 +53,11 @@ type Hunk struct {
 	NewLines int       `json:"newLines"`
 	Diff     string    `json:"diff"` // in unified form, with its @@ line and context
 	State    HunkState `json:"state,omitzero"`
+
+	// Edited means, in a review, that its lines have been changed since, so that it cannot be reverted.
+	Edited bool `json:"edited,omitzero"`
+	// LaterLines are the lines of its new range that those changes wrote.
+	LaterLines []int `json:"laterLines,omitempty"`
 }
 
 // A Review is everything that one turn changed, on all machines. That of a whole thread has no TurnID.
@@ -61,6 +66,8 @@ type Review struct {
 	Changes []FileChange   `json:"changes"`
 	Layout  []LayoutChange `json:"layout,omitempty"`
 	Gaps    []Gap          `json:"gaps,omitempty"`
+	// Unreached names the machines that did not answer, whose files are shown as the agent left them.
+	Unreached []string `json:"unreached,omitempty"`
 }
 
 // A LayoutChange has no hunks, and is undone with its turn: a folder's change, or the move of something that is not covered.

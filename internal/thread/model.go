@@ -99,3 +99,19 @@ func Dollars(cost float64) string {
 	}
 	return fmt.Sprintf("$%.2f", cost)
 }
+
+// A ModelChoice is the model that a new thread starts with.
+type ModelChoice struct {
+	Provider        string `json:"provider"`
+	Model           string `json:"model"`
+	ReasoningEffort string `json:"reasoningEffort,omitzero"`
+}
+
+// A ModelSetup is a provider and one of its models. With a BaseURL, it is a provider that config.toml has yet to get.
+type ModelSetup struct {
+	Provider string `json:"provider"`
+	Model    string `json:"model,omitzero"`
+	BaseURL  string `json:"baseUrl,omitzero"`
+	WireAPI  string `json:"wireApi,omitzero"`
+	EnvKey   string `json:"envKey,omitzero"`
+}

@@ -91,6 +91,10 @@ type Summary struct {
 	Title     string       `json:"title"`
 	Cwd       machine.Path `json:"cwd"` // the local workspace that it began in
 	UpdatedAt time.Time    `json:"updatedAt"`
+
+	// These are set while the thread is open in this sidecar: how its latest turn since stands, and its live commands.
+	Status   Status `json:"status,omitzero"`
+	Commands int    `json:"commands,omitzero"`
 }
 
 // A Terminal is a live process of a thread.
@@ -136,4 +140,5 @@ type FileMatch struct {
 	EnvironmentID string       `json:"environmentId"`
 	URI           machine.Path `json:"uri"`
 	Mention       string       `json:"mention"` // what to put after the @
+	Folder        bool         `json:"folder,omitzero"`
 }

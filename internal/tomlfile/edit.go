@@ -54,6 +54,12 @@ func Append(text, table []byte) []byte {
 	return slices.Concat(text, withLineEndsOf(text, table))
 }
 
+// Prepend returns text with lines at its start.
+func Prepend(text, lines []byte) []byte {
+	body := bytes.TrimPrefix(text, []byte("\ufeff"))
+	return slices.Concat(text[:len(text)-len(body)], withLineEndsOf(text, lines), body)
+}
+
 // Replace returns the text that k was read from, with other lines in place of k's. Lines
 // that hold only a comment stay. Keys can share a line, so the caller must check the result.
 func (k *Key) Replace(text, lines []byte) []byte {

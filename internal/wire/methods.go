@@ -29,6 +29,7 @@ const (
 
 	TurnStart     Request[TurnStartParams, TurnResult]    = "agent/turn/start"
 	TurnSteer     Request[TurnSteerParams, TurnResult]    = "agent/turn/steer"
+	TurnWithdraw  Request[MessageParams, Empty]           = "agent/turn/withdraw"
 	TurnInterrupt Request[ThreadParams, Empty]            = "agent/turn/interrupt"
 	TurnContinue  Request[ThreadUpdateParams, TurnResult] = "agent/turn/continue"
 	TurnRetry     Request[TurnRetryParams, TurnResult]    = "agent/turn/retry"
@@ -40,6 +41,7 @@ const (
 	ReviewRead    Request[ReviewReadParams, thread.Review]    = "agent/review/read"
 	ReviewResolve Request[ReviewResolveParams, thread.Review] = "agent/review/resolve"
 	FileRead      Request[FileReadParams, FileText]           = "agent/file/read"
+	FileLocate    Request[FileReadParams, FileMatches]        = "agent/file/locate"
 	FileSearch    Request[FileSearchParams, FileMatches]      = "agent/file/search"
 
 	FileStat  Request[FileReadParams, thread.FileInfo]   = "agent/file/stat"
@@ -68,6 +70,9 @@ const (
 	EnvironmentList      Request[Empty, Environments]                      = "agent/environment/list"
 	EnvironmentConfigure Request[EnvironmentConfigureParams, thread.State] = "agent/environment/configure"
 	ModelList            Request[Empty, Providers]                         = "agent/model/list"
+	ModelCheck           Request[ModelCheckParams, Models]                 = "agent/model/check"
+	ModelDefault         Request[Empty, thread.ModelChoice]                = "agent/model/default"
+	ModelSave            Request[thread.ModelSetup, Empty]                 = "agent/model/save"
 	SkillList            Request[ThreadParams, Skills]                     = "agent/skill/list"
 	MCPList              Request[ThreadParams, MCPServers]                 = "agent/mcp/list"
 )

@@ -64,6 +64,12 @@ type ThreadRewindParams struct {
 	ItemID   string `json:"itemId"`
 }
 
+// MessageParams names a message that waits for the running turn.
+type MessageParams struct {
+	ThreadID string `json:"threadId"`
+	ItemID   string `json:"itemId"`
+}
+
 // Rewound is a thread as it is after a rewind.
 type Rewound struct {
 	Snapshot
@@ -144,14 +150,19 @@ type ReviewReadParams struct {
 	ThreadID    string `json:"threadId"`
 	TurnID      string `json:"turnId,omitzero"`
 	WholeThread bool   `json:"wholeThread,omitzero"`
+	// Undecided leaves the hunks that the user has kept out of the whole thread.
+	Undecided bool `json:"undecided,omitzero"`
 }
 
 // ReviewResolveParams keeps or reverts applied hunks.
 type ReviewResolveParams struct {
-	ThreadID string           `json:"threadId"`
-	TurnID   string           `json:"turnId"`
-	Hunks    []int            `json:"hunks"`
-	State    thread.HunkState `json:"state"`
+	ThreadID string `json:"threadId"`
+	TurnID   string `json:"turnId,omitzero"`
+	// WholeThread and Undecided are as in the ReviewReadParams that gave the hunks.
+	WholeThread bool             `json:"wholeThread,omitzero"`
+	Undecided   bool             `json:"undecided,omitzero"`
+	Hunks       []int            `json:"hunks"`
+	State       thread.HunkState `json:"state"`
 }
 
 // BufferStateParams says whether an open buffer has unsaved changes.
@@ -248,6 +259,8 @@ type DiagnosticsParams struct {
 	URIs []machine.Path `json:"uris"`
 	// WaitMs is how long the editor may wait for its language servers to catch up.
 	WaitMs int `json:"waitMs"`
+	// OpenMs is how much longer it may wait for a file that it has to open first.
+	OpenMs int `json:"openMs"`
 }
 
 // Diagnostics lists the problems that the editor sees in some files.

@@ -19,7 +19,7 @@ func (v *view) diff(ctx context.Context, argument string) (err error) {
 	case "":
 		review, err = v.session.Review(ctx, "")
 	case "all":
-		review, err = v.session.ReviewThread(ctx)
+		review, err = v.session.ReviewThread(ctx, false)
 	default:
 		err = thread.Errorf(thread.BadRequest, `/diff takes "all" or nothing`)
 	}

@@ -88,7 +88,10 @@ func NewStore(options Options) *Store {
 func (s *Store) Open(uri string, version int32, text string) {
 	if path, err := machine.ParseURI(uri); err == nil {
 		doc := document{uri: uri, path: path, version: version, text: text, shared: &shared{}}
-		doc.reloaded = !doc.adoptDisk(true)
+		// A file that is not UTF-8, or has mixed line ends, differs from its buffer byte for byte.
+		if doc.reloaded = !doc.adoptDisk(true); !doc.reloaded {
+			doc.clean = &text
+		}
 		s.put(doc.compared())
 	}
 }

@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	maxMatches    = 50
+	// MaxMatches is how many names a search gives.
+	MaxMatches    = 50
+	maxFolders    = 5
 	indexLifetime = 10 * time.Second // about one burst of typing
 	indexDepth    = 12
 	indexEntries  = 10_000 // below each top-level folder
@@ -35,7 +37,7 @@ type Index struct {
 // Search returns the names below the place's cwd that have the query's letters in order, the best first.
 // It walks the folder only where the machine's tree has no answer, as in a home folder.
 func (x *Index) Search(ctx context.Context, tree envs.Tree, place *envs.Place, query string) ([]string, error) {
-	if paths, err := tree.Find(ctx, place.Cwd, query, maxMatches, place.Profile); err == nil {
+	if paths, err := tree.Find(ctx, place.Cwd, query, MaxMatches, place.Profile); err == nil {
 		names := make([]string, len(paths))
 		for i, path := range paths {
 			names[i] = path.RelativeTo(place.Cwd)
@@ -44,7 +46,27 @@ func (x *Index) Search(ctx context.Context, tree envs.Tree, place *envs.Place, q
 	}
 	names, err := x.names(ctx, place)
 	matches := rank(names, query)
-	return matches[:min(len(matches), maxMatches)], err
+	return matches[:min(len(matches), MaxMatches)], err
+}
+
+// WithFolders adds to a search's files those of their folders whose own name completes the query, each
+// with a slash at its end. They follow the leading files that have the query in their own name.
+func WithFolders(names []string, query string) []string {
+	query = strings.ToLower(query)
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), query) }
+	var folders []string
+	for _, name := range names {
+		for dir := path.Dir(name); dir != "." && dir != "/" && len(folders) < maxFolders; dir = path.Dir(dir) {
+			if has(dir+"/") && !has(path.Dir(dir)+"/") && !slices.Contains(folders, dir+"/") {
+				folders = append(folders, dir+"/")
+			}
+		}
+	}
+	at := 0
+	for at < min(len(names), maxFolders) && has(path.Base(names[at])) {
+		at++
+	}
+	return slices.Insert(slices.Clone(names), at, folders...)
 }
 
 func (x *Index) names(ctx context.Context, place *envs.Place) ([]string, error) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"agent-sidecar/internal/machine"
@@ -68,6 +69,23 @@ func New(thread Thread) *Orchestrator {
 		repositories: map[machineFolder]*repository{}, declinedRoots: map[machineFolder]bool{},
 		hiddenInGit: map[trackedCheck]machine.Path{}, failedGit: map[threadGrant]bool{}, unfinishedGit: map[policy.Machine]bool{},
 	}
+}
+
+// Grants are what the user has allowed "for this thread".
+type Grants struct{ granted map[threadGrant]bool }
+
+// Grants returns those given so far, and whether there are any.
+func (o *Orchestrator) Grants() (_ Grants, given bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return Grants{maps.Clone(o.granted)}, len(o.granted) > 0
+}
+
+// Restore gives a thread that is opened again the Grants that it had.
+func (o *Orchestrator) Restore(earlier Grants) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.Copy(o.granted, earlier.granted)
 }
 
 // Pass judges the action of an item, records the decision and, if the action may go ahead,

@@ -45,6 +45,21 @@ func NewCatalog(providers map[string]Provider, models map[string]thread.ModelInf
 	return c
 }
 
+// ForTrial returns a Catalog in which a provider counts as set up, fails without retries, and has key if that is given.
+// A setup with an address of its own gets nothing of a known provider's, so that no stored key goes there.
+func (c *Catalog) ForTrial(setup thread.ModelSetup, key string) *Catalog {
+	p, known := c.providers[setup.Provider]
+	if setup.BaseURL != "" {
+		p = Provider{BaseURL: setup.BaseURL, WireAPI: setup.WireAPI}
+	} else if !known {
+		return c
+	}
+	if p.RequestMaxRetries, p.StreamMaxRetries = new(0), new(0); key != "" {
+		p.EnvKey, p.BearerToken = "", key
+	}
+	return &Catalog{providers: map[string]Provider{setup.Provider: p}, tables: []string{setup.Provider}, models: c.models, getenv: c.getenv}
+}
+
 // Choose fills in a provider or model that is blank. What it cannot choose stays blank.
 func (c *Catalog) Choose(provider, model string) (string, string) {
 	if provider == "" {
@@ -114,7 +129,7 @@ func (c *Catalog) Client(provider string) (Client, error) {
 // CheckProvider refuses an id that is neither a table's nor a preset's.
 func (c *Catalog) CheckProvider(id string) error {
 	if _, ok := c.providers[id]; !ok {
-		return fmt.Errorf("there is no model provider %q; there are %s", id, strings.Join(c.IDs(), ", "))
+		return fmt.Errorf("%w: there is no model provider %q; there are %s", ErrNoModel, id, strings.Join(c.IDs(), ", "))
 	}
 	return nil
 }

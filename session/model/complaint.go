@@ -3,12 +3,16 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"html"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"agent-sidecar/internal/lazy"
 )
 
 // maxWrapping is far more layers than an error gains on its way through gateways.
@@ -30,11 +34,25 @@ func parseFault(body []byte) *fault {
 		c.read(value, 0)
 	}
 	f := &fault{code: strings.Join(c.codes, " "), param: strings.Join(c.params, " ")}
-	f.message = cmp.Or(strings.Join(c.messages, ": "), strings.Join(strings.Fields(string(body)), " "))
+	f.message = cmp.Or(strings.Join(c.messages, ": "), quoted(body))
 	f.retryAfter = cmp.Or(c.wait, waitInWords(f.message))
 	f.declined = mentions(f.code, "content_filter", "_policy") && !mentions(f.code+f.message, "image") // an image can be left out
 	f.garbled = mentions(f.code, "tool_use_failed", "parse_failed")
 	return f
+}
+
+var pageTitle = lazy.Regexp(`(?is)<title[^>]*>(.*?)</title>`)
+
+// quoted returns a body on one line. Of a web page, such as a gateway's, that is its title.
+func quoted(body []byte) string {
+	text := string(body)
+	if strings.HasPrefix(http.DetectContentType(body), "text/html") {
+		text = ""
+		if title := pageTitle().FindSubmatch(body); title != nil {
+			text = html.UnescapeString(string(title[1]))
+		}
+	}
+	return strings.Join(strings.Fields(text), " ")
 }
 
 func (c *complaint) read(value any, depth int) {

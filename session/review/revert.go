@@ -49,18 +49,39 @@ func (t *Turn) revise(machines Machines, chosen func(id int) bool, state thread.
 	}
 }
 
+// ErrStillEditing refuses a verdict on the hunks of a running turn.
+var ErrStillEditing = thread.Errorf(thread.Busy, "that turn is still editing; wait for it, or interrupt it first")
+
 // Resolve keeps or reverts hunks. Keeping a reverted one applies it again.
 func (t *Turn) Resolve(ctx context.Context, machines Machines, ids []int, state thread.HunkState) error {
-	if state != thread.Kept && state != thread.Reverted {
-		return thread.Errorf(thread.BadRequest, "state must be %q or %q", thread.Kept, thread.Reverted)
+	if err := checkState(state); err != nil {
+		return err
 	}
 	for _, id := range ids {
 		if _, ok := t.marks[id]; !ok {
 			return thread.Errorf(thread.NotFound, "turn %s has no hunk %d", t.ID, id)
 		}
 	}
+	chosen := setOf(ids)
 	t.noticeDiscards(ctx, machines)
-	r := t.revise(machines, setOf(ids).has, state, "")
+	if state == thread.Kept {
+		t.noticeEdits(ctx, machines, func(tr *trail) bool { return tr.any(chosen.has) })
+	}
+	return t.resolve(ctx, machines, chosen, state)
+}
+
+func checkState(state thread.HunkState) error {
+	if state != thread.Kept && state != thread.Reverted {
+		return thread.Errorf(thread.BadRequest, "state must be %q or %q", thread.Kept, thread.Reverted)
+	}
+	return nil
+}
+
+func (t *Turn) resolve(ctx context.Context, machines Machines, chosen idSet, state thread.HunkState) error {
+	if len(chosen) == 0 {
+		return nil
+	}
+	r := t.revise(machines, chosen.has, state, "")
 	r.run(ctx, t.trails, false)
 	if r.closeFolders(ctx, nil); len(r.left) > 0 {
 		_, reasons := r.conflicts()
@@ -297,7 +318,11 @@ func (r *revision) note(done []*transition) string {
 }
 
 // noticeDiscards takes hunks for applied again if their revert reached only a buffer, and that has been thrown away.
+// So it does if the user has taken back their revert of a single hunk.
 func (t *Turn) noticeDiscards(ctx context.Context, machines Machines) {
+	defer t.noticeEdits(ctx, machines, func(tr *trail) bool {
+		return tr.any(func(id int) bool { return !t.applied(id) && !t.marks[id].byUndo }) && t.wroteLast(tr.EnvironmentID, tr.path())
+	})
 	for _, tr := range t.trails {
 		inBuffer := func(id int) bool { return t.marks[id].unsaved }
 		if !tr.any(inBuffer) {

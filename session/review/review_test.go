@@ -193,7 +193,7 @@ func TestAFileInUTF16IsReviewedAndRevertedByItsLines(t *testing.T) {
 	b.edit("*** Update File: f\n-1\n+a\n@@\n-5\n+z\n")
 	b.write("f", saved("a\n2\nuser\n4\nz\n"))
 	change := b.review().Changes[0]
-	assert.Equal(t, []string{five, "a\n2\nuser\n4\nz\n"}, []string{change.Before, change.After})
+	assert.Equal(t, []string{"1\n2\nuser\n4\n5\n", "a\n2\nuser\n4\nz\n"}, []string{change.Before, change.After})
 	require.Len(t, change.Hunks, 2)
 	assert.Contains(t, change.Hunks[1].Diff, "-5\n+z\n")
 
@@ -216,7 +216,7 @@ func TestHunksAreRevertedAndRestoredOneByOne(t *testing.T) {
 	require.NoError(t, resolve(thread.Kept, 2))
 	change := review()
 	assert.Equal(t, "user\n1\n2\n3\n4\nz\n", testrig.ReadFile(t, b.dir+"/f"))
-	assert.Equal(t, []string{five, testrig.ReadFile(t, b.dir+"/f")}, []string{change.Before, change.After})
+	assert.Equal(t, []string{"user\n" + five, testrig.ReadFile(t, b.dir+"/f")}, []string{change.Before, change.After})
 	assert.Equal(t, []thread.HunkState{thread.Reverted, thread.Kept}, []thread.HunkState{change.Hunks[0].State, change.Hunks[1].State})
 	assert.Equal(t, []int{6, 1, 1}, []int{change.Hunks[1].NewStart, change.Added, change.Removed})
 

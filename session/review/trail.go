@@ -19,6 +19,7 @@ type step struct {
 	storedEdit
 	read      func(machine.Sum, fs.FileMode) (*machine.Content, error)
 	byCommand bool
+	source    *source // in a Whole
 }
 
 func (s step) load() (patch.Edit, error) {
@@ -42,6 +43,8 @@ type trail struct {
 	size    int
 	// tangled means that someone else changed the agent's lines between two steps.
 	tangled bool
+	// cut, if set, takes the place of the hunks that a diff finds.
+	cut []patch.Hunk
 }
 
 func (tr *trail) last() step { return tr.steps[len(tr.steps)-1] }
@@ -119,7 +122,9 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 		return nil, false, err
 	}
 	f := applied(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID)
-	f.outgrown = last.Outgrown
+	if f.outgrown = last.Outgrown; tr.cut != nil {
+		f.diff.Hunks = tr.cut
+	}
 	return f, tangled, nil
 }
 

@@ -1,11 +1,9 @@
 package review
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"agent-sidecar/internal/machine"
@@ -33,6 +31,8 @@ type Turn struct {
 
 	standing standing
 	marks    map[int]mark // by the id of a part
+	// lastWriters has, once it is needed, the turn that last changed each file.
+	lastWriters map[location]string
 }
 
 // Machines reaches the files of an environment as the user sees them.
@@ -113,66 +113,6 @@ func distinct[T comparable](all []T) []T {
 	})
 }
 
-// WholeThread returns what is left of the edits of all turns, as one turn that can only be reviewed.
-func (l *Ledger) WholeThread() (*Turn, error) {
-	ids, err := l.Turns()
-	if err != nil {
-		return nil, err
-	}
-	whole := &Turn{ledger: l}
-	var files tracker
-	for _, id := range slices.Backward(ids) {
-		t, err := l.Turn(id)
-		if err != nil {
-			return nil, err
-		}
-		whole.gaps, whole.rearranged = append(whole.gaps, t.gaps...), append(whole.rearranged, t.rearranged...)
-		origins, steps := []Origin{}, map[string][]step{} // by machine
-		for _, tr := range t.trails {
-			if !tr.any(t.applied) {
-				continue
-			}
-			left, err := t.leftOf(tr)
-			if err != nil {
-				return nil, err
-			}
-			if steps[tr.EnvironmentID] = append(steps[tr.EnvironmentID], left); len(steps[tr.EnvironmentID]) == 1 {
-				origins = append(origins, tr.Origin)
-			}
-		}
-		for _, origin := range origins {
-			files.follow(origin, steps[origin.EnvironmentID])
-		}
-	}
-	whole.gaps = distinct(whole.gaps)
-	whole.trails, err = files.numbered()
-	return whole, err
-}
-
-// leftOf returns the parts of a trail that are not reverted, as one step.
-func (t *Turn) leftOf(tr *trail) (step, error) {
-	f, _, err := tr.load()
-	if err != nil {
-		return step{}, err
-	}
-	left := storedEditOf(f.with(t.applied))
-	left.Doubt, left.Outgrown = tr.doubt(), f.outgrown
-	return step{storedEdit: left, read: func(sum machine.Sum, mode fs.FileMode) (*machine.Content, error) {
-		f, _, err := tr.load()
-		if err != nil || sum == "" {
-			return nil, err
-		}
-		content := f.Before
-		if sum != left.Before {
-			content = f.with(t.applied).After
-		}
-		if !content.Link {
-			content.Mode = mode
-		}
-		return content, nil
-	}}, nil
-}
-
 func (t *Turn) applied(id int) bool { return t.marks[id].state != thread.Reverted }
 
 // Undone reports whether none of the turn's edits is left.
@@ -185,41 +125,27 @@ func (t *Turn) empty() bool { return len(t.trails) == 0 && !t.layout.standsAlone
 
 // Review describes the turn's edits where they are in the files as they are now.
 // A machine that cannot be read is shown as the turn left it.
-func (t *Turn) Review(ctx context.Context, machines Machines) (thread.Review, error) {
+func (t *Turn) Review(ctx context.Context, machines Machines) (review thread.Review, err error) {
 	t.noticeDiscards(ctx, machines)
-	review := thread.Review{TurnID: t.ID, Layout: t.rearranged, Gaps: slices.Concat(t.gaps, t.doubts())}
+	review = thread.Review{TurnID: t.ID, Layout: t.rearranged, Gaps: slices.Concat(t.gaps, t.doubts())}
 	hunkBytes, textBytes := 0, 0
-	for _, batch := range batches(t.trails) {
-		files, edits, paths := make([]*file, len(batch)), make([]patch.Edit, len(batch)), make([]machine.Path, len(batch))
-		for i, tr := range batch {
-			var err error
-			if files[i], _, err = tr.load(); err != nil {
-				return thread.Review{}, err
-			}
-			edits[i] = files[i].with(t.applied)
-			paths[i] = cmp.Or(edits[i].NewPath, tr.path())
+	review.Unreached, err = t.eachAsItIs(ctx, machines, t.trails, func(f *file, now *machine.Content) error {
+		change := t.describe(f, now)
+		// Whole texts get half of the room. The hunks say all that matters.
+		if textBytes += len(change.Before) + len(change.After); textBytes > maxReview/2 {
+			change.Before, change.After = "", ""
 		}
-		found, err := machines.Read(ctx, batch[0].Origin, paths)
-		for i, f := range files {
-			now := edits[i].After
-			if err == nil {
-				if content, err := found[i].Content(); err == nil {
-					now = content
-				}
-			}
-			change := t.describe(f, edits[i].After, now)
-			// Whole texts get half of the room. The hunks say all that matters.
-			if textBytes += len(change.Before) + len(change.After); textBytes > maxReview/2 {
-				change.Before, change.After = "", ""
-			}
-			for _, hunk := range change.Hunks {
-				hunkBytes += len(hunk.Diff)
-			}
-			if hunkBytes > maxReview {
-				return thread.Review{}, thread.Errorf(thread.BadRequest, "these changes are past the limit of 64 MiB for a review; they can still be undone")
-			}
-			review.Changes = append(review.Changes, change)
+		for _, hunk := range change.Hunks {
+			hunkBytes += len(hunk.Diff)
 		}
+		if hunkBytes > maxReview {
+			return thread.Errorf(thread.BadRequest, "these changes are past the limit of 64 MiB for a review; they can still be undone")
+		}
+		review.Changes = append(review.Changes, change)
+		return nil
+	})
+	if err != nil {
+		return thread.Review{}, err
 	}
 	return review, nil
 }
@@ -232,30 +158,4 @@ func (t *Turn) doubts() (gaps []thread.Gap) {
 		}
 	}
 	return gaps
-}
-
-func (t *Turn) describe(f *file, expected, now *machine.Content) thread.FileChange {
-	change := f.describe()
-	if f.binary || f.outgrown {
-		change.Hunks[0].State = t.marks[f.firstID].state
-		return change
-	}
-	change.Before, change.After = texts(f.Before, now)
-	since := patch.Compare(patch.DataOf(expected), patch.DataOf(now)).Hunks
-	reverted, moved := 0, 0 // by how many lines reverts, and then later edits, have shifted what follows
-	for i := range change.Hunks {
-		hunk := &change.Hunks[i]
-		line := hunk.NewStart - 1 + reverted
-		for ; len(since) > 0 && since[0].OldEnd <= line; since = since[1:] {
-			moved = since[0].NewEnd - since[0].OldEnd
-		}
-		if hunk.NewStart = line + moved + 1; len(since) > 0 && since[0].OldStart < line {
-			hunk.NewStart = since[0].NewStart + 1
-		}
-		if hunk.State = t.marks[hunk.ID].state; hunk.State == thread.Reverted {
-			reverted += hunk.OldLines - hunk.NewLines
-			change.Added, change.Removed = max(change.Added-hunk.NewLines, 0), max(change.Removed-hunk.OldLines, 0)
-		}
-	}
-	return change
 }

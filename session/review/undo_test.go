@@ -245,7 +245,7 @@ func TestTheWholeThreadLeavesOutWhatWasUndoneAndWhatTheUserDid(t *testing.T) {
 	b.write("f", "a\n2\nuser\n4\n5\n")
 	b.command("last", func() { b.write("f", "a\n2\nuser\n4\nz\n") })
 
-	whole, err := NewLedger(b.store).WholeThread()
+	whole, err := NewLedger(b.store).WholeThread(t.Context(), b, false)
 	require.NoError(t, err)
 	review, err := whole.Review(t.Context(), b)
 	require.NoError(t, err)

@@ -46,8 +46,13 @@ func (s Store) copyTo(newID, id, turnID string) error {
 	}
 	defer func() { _ = os.RemoveAll(staging) }()
 	header.ThreadID, header.ForkedFrom, header.Format = newID, id, max(header.Format, r.format)
+	header.Title = titleOfFork(header.Title)
 	log := Store{root: staging}.Create(header)
 	err = log.adopt(io.NewSectionReader(r.file, start, end-start))
+	if running := r.unendedTurn(end); err == nil && running != "" && isOpen(filepath.Join(s.root, id)) {
+		outcome := thread.Outcome{Status: thread.Interrupted, Error: "this fork was made while the turn ran; it goes on in the original thread"}
+		err = cmp.Or(log.Append(Record{Type: TurnEnded, TurnID: running, Outcome: &outcome}), log.Sync())
+	}
 	if err == nil {
 		err = linkBlobs(filepath.Join(s.root, id), log.dir)
 	}
@@ -55,6 +60,27 @@ func (s Store) copyTo(newID, id, turnID string) error {
 		return fmt.Errorf("forking thread %s: %w", id, err)
 	}
 	return cmp.Or(os.Rename(log.dir, filepath.Join(s.root, newID)), durable.SyncDir(s.root))
+}
+
+func titleOfFork(title string) string {
+	const suffix = " (fork)"
+	if title == "" {
+		return ""
+	}
+	runes := []rune(title)
+	return string(runes[:min(len(runes), maxTitle-len(suffix))]) + suffix
+}
+
+// unendedTurn returns the thread's latest turn if that lies before end and has no outcome.
+func (r *reader) unendedTurn(end int64) string {
+	for l := range r.live() {
+		if l.kind == TurnStarted && l.end <= end {
+			return l.turnID
+		} else if l.kind == TurnStarted || l.kind == TurnEnded {
+			break
+		}
+	}
+	return ""
 }
 
 // adopt begins a log, which nobody else has yet, with another's records.

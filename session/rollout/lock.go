@@ -59,3 +59,13 @@ func unlock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	_ = file.Close()
 }
+
+// isOpen reports whether a sidecar, this one or another, has the thread's lock.
+func isOpen(dir string) bool {
+	file, err := os.Open(filepath.Join(dir, logFile))
+	if err != nil {
+		return false
+	}
+	defer unlock(file)
+	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}

@@ -281,7 +281,7 @@ func TestAForkEndsWithTheChosenTurnAndGoesItsOwnWay(t *testing.T) {
 	defer fork.Close()
 	appendAll(t, fork, turns("other")...)
 
-	assert.Equal(t, Header{Format: 1, ThreadID: id, Title: "newer", Cwd: "/work", ForkedFrom: "a"}, fork.Header())
+	assert.Equal(t, Header{Format: 1, ThreadID: id, Title: "newer (fork)", Cwd: "/work", ForkedFrom: "a"}, fork.Header())
 	restored, texts := restore(t, s, id)
 	assert.Equal(t, []string{"one", "two", "other"}, texts)
 	assert.Zero(t, restored.Damaged)

@@ -270,6 +270,34 @@ func (tb *Table) Stop(terminals []*Terminal) {
 	}
 }
 
+// Kill ends a command's process tree for the user, and waits a while for that. If its machine does not
+// answer, the command counts as ended, the error says so, and the signal goes out should the link come back.
+func (tb *Table) Kill(ctx context.Context, id int) error {
+	t, err := tb.Live(id)
+	if err != nil {
+		return err
+	}
+	patient, cancel := context.WithTimeout(ctx, stopWait)
+	defer cancel()
+	watched := t.process.UntilStall(patient, envs.GenerousSlack)
+	if err := t.Kill(watched); err != nil && watched.Err() == nil {
+		return err
+	}
+	select {
+	case <-t.closed:
+		return nil
+	case <-watched.Done():
+	}
+	if patient.Err() != nil {
+		return ctx.Err()
+	}
+	err = fmt.Errorf("%s does not answer, so the command may still be running; it is ended if the link comes back soon", t.EnvironmentID)
+	if !t.Detached() { // a job runs on, and can be stopped later
+		t.finish(err)
+	}
+	return err
+}
+
 // Close stops every terminal but the jobs. No call of Start may be under way or follow.
 func (tb *Table) Close() {
 	tb.mu.Lock()

@@ -17,6 +17,7 @@ export interface Requests {
   "agent/thread/delete": { params: ThreadParams; result: Empty };
   "agent/turn/start": { params: TurnStartParams; result: TurnResult };
   "agent/turn/steer": { params: TurnSteerParams; result: TurnResult };
+  "agent/turn/withdraw": { params: MessageParams; result: Empty };
   "agent/turn/interrupt": { params: ThreadParams; result: Empty };
   "agent/turn/continue": { params: ThreadUpdateParams; result: TurnResult };
   "agent/turn/retry": { params: TurnRetryParams; result: TurnResult };
@@ -27,6 +28,7 @@ export interface Requests {
   "agent/review/read": { params: ReviewReadParams; result: Review };
   "agent/review/resolve": { params: ReviewResolveParams; result: Review };
   "agent/file/read": { params: FileReadParams; result: FileText };
+  "agent/file/locate": { params: FileReadParams; result: FileMatches };
   "agent/file/search": { params: FileSearchParams; result: FileMatches };
   "agent/file/stat": { params: FileReadParams; result: FileInfo };
   "agent/file/list": { params: FileReadParams; result: Folder };
@@ -50,6 +52,9 @@ export interface Requests {
   "agent/environment/list": { params: Empty; result: Environments };
   "agent/environment/configure": { params: EnvironmentConfigureParams; result: State };
   "agent/model/list": { params: Empty; result: Providers };
+  "agent/model/check": { params: ModelCheckParams; result: Models };
+  "agent/model/default": { params: Empty; result: ModelChoice };
+  "agent/model/save": { params: ModelSetup; result: Empty };
   "agent/skill/list": { params: ThreadParams; result: Skills };
   "agent/mcp/list": { params: ThreadParams; result: MCPServers };
   "agent/approval/request": { params: Approval; result: Answer };
@@ -188,6 +193,7 @@ export interface Diagnostics {
 export interface DiagnosticsParams {
   uris: MachinePath[];
   waitMs: number;
+  openMs: number;
 }
 
 export interface DynamicCall {
@@ -284,6 +290,7 @@ export interface FileMatch {
   environmentId: string;
   uri: MachinePath;
   mention: string;
+  folder?: boolean;
 }
 
 export interface FileMatches {
@@ -370,6 +377,8 @@ export interface Hunk {
   newLines: number;
   diff: string;
   state?: HunkState;
+  edited?: boolean;
+  laterLines?: number[];
 }
 
 export type HunkState = "kept" | "reverted";
@@ -516,13 +525,40 @@ export interface Machines {
   machines: Machine[];
 }
 
+export interface MessageParams {
+  threadId: string;
+  itemId: string;
+}
+
 export type Mode = "default" | "plan";
+
+export interface ModelCheckParams extends ModelSetup {
+  key?: string;
+}
+
+export interface ModelChoice {
+  provider: string;
+  model: string;
+  reasoningEffort?: string;
+}
 
 export interface ModelInfo {
   name: string;
   contextWindow: number;
   maxOutputTokens?: number;
   efforts: string[];
+}
+
+export interface ModelSetup {
+  provider: string;
+  model?: string;
+  baseUrl?: string;
+  wireApi?: string;
+  envKey?: string;
+}
+
+export interface Models {
+  models: ModelInfo[];
 }
 
 export interface NewMachine {
@@ -618,17 +654,21 @@ export interface Review {
   changes: FileChange[];
   layout?: LayoutChange[];
   gaps?: Gap[];
+  unreached?: string[];
 }
 
 export interface ReviewReadParams {
   threadId: string;
   turnId?: string;
   wholeThread?: boolean;
+  undecided?: boolean;
 }
 
 export interface ReviewResolveParams {
   threadId: string;
-  turnId: string;
+  turnId?: string;
+  wholeThread?: boolean;
+  undecided?: boolean;
   hunks: number[];
   state: HunkState;
 }
@@ -716,6 +756,8 @@ export interface Summary {
   title: string;
   cwd: MachinePath;
   updatedAt: string;
+  status?: Status;
+  commands?: number;
 }
 
 export interface Terminal {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
@@ -54,4 +55,24 @@ func TestNothingRunsInAMirrorWhoseDiskIsFull(t *testing.T) {
 	ed.Write("a", "fits")
 	ed.Turn("go", editortest.Exec("box", "cat a"), scripted.Say("done"))
 	assert.Contains(t, ed.LastRequest().LastResult(), "fits")
+}
+
+func TestNothingRunsOnTheOldVersionOfAFileThatCannotBeWritten(t *testing.T) {
+	folder := testrig.Dir(t, nil)
+	ed := startMirrored(t, folder)
+	ed.Turn("go", editortest.Exec("box", "true"), scripted.Say("done"))
+	require.NoError(t, unix.Mount(folder+"/a", folder+"/a", "", unix.MS_BIND, "")) // even root cannot replace it then
+
+	for _, size := range []int{10, 1 << 20} { // one travels with its command, and one is waited for
+		ed.Write("a", strings.Repeat("n", size))
+		for range 2 {
+			ed.Turn("go", editortest.Exec("box", "touch ran"), scripted.Say("done"))
+			assert.Contains(t, ed.LastRequest().LastResult(), `"a" cannot be written there (device or resource busy)`)
+			assert.NoFileExists(t, folder+"/ran")
+		}
+	}
+
+	require.NoError(t, unix.Unmount(folder+"/a", 0))
+	ed.Turn("go", editortest.Exec("box", "wc -c a"), scripted.Say("done"))
+	assert.Contains(t, ed.LastRequest().LastResult(), "1048576 a")
 }

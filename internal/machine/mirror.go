@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -130,11 +131,18 @@ type Receipt struct {
 	Exceptions []PushException `json:"exceptions,omitempty"`
 }
 
+// Whole reports whether the folder now has all of the push that it can hold.
+func (r Receipt) Whole() bool {
+	return !r.Stale && !slices.ContainsFunc(r.Exceptions, func(e PushException) bool { return e.Outdated })
+}
+
 // A PushException is what became of one PushedFile.
 type PushException struct {
 	Name Name `json:"name"`
 	// Failure, if set, says why it did not arrive.
 	Failure string `json:"failure,omitzero"`
+	// Outdated means that the failure leaves the folder behind. Otherwise no file can have that name there.
+	Outdated bool `json:"outdated,omitzero"`
 	// Arrived is set if the file changed while it was sent.
 	Arrived Revision `json:"arrived,omitzero"`
 	// MovedAside is the new name of what was in its way.

@@ -35,7 +35,7 @@ type Mirror struct {
 	cursor string
 	// generation rises with all that can outdate a survey of the folder there.
 	generation int64
-	// stuck are the files that could not be pushed under stuckFor, and are left until they change.
+	// stuck are the files whose names the mirror could not take under stuckFor, and are left until they change.
 	stuck    revisions
 	stuckFor *Ends
 }

@@ -190,13 +190,16 @@ func (m *Mirror) settle(e *Ends, files []machine.SurveyedFile, receipt machine.R
 		shared[file.Name] = file.Revision
 	}
 	var both, copies, kept, revived []machine.Name
-	failures := map[string][]machine.Name{}
+	failures, outdated := map[string][]machine.Name{}, map[string][]machine.Name{}
 	for _, outcome := range receipt.Exceptions {
 		name := outcome.Name
 		revision, sent := shared[name]
 		switch {
 		case !sent:
 			continue
+		case outcome.Outdated:
+			outdated[outcome.Failure] = append(outdated[outcome.Failure], name)
+			delete(shared, name)
 		case outcome.Failure != "":
 			m.stuck[name], failures[outcome.Failure] = revision, append(failures[outcome.Failure], name)
 			delete(shared, name)
@@ -227,7 +230,11 @@ func (m *Mirror) settle(e *Ends, files []machine.SurveyedFile, receipt machine.R
 	for _, why := range slices.Sorted(maps.Keys(failures)) {
 		e.Tell(fmt.Sprintf("%s did not reach %s: %.200s.", sample(failures[why]), e.folder(), why))
 	}
-	return m.state.add(record{Shared: shared})
+	err = m.state.add(record{Shared: shared})
+	for _, why := range slices.Sorted(maps.Keys(outdated)) {
+		err = errors.Join(err, fmt.Errorf("%s cannot be written there (%.200s); the user has to mend or remove that on %s", sample(outdated[why]), why, id))
+	}
+	return err
 }
 
 // A Lead is what a request needs to know of the push that goes ahead of it.

@@ -27,10 +27,14 @@ func (r *receiver) placeAll(files []*stagedFile) error {
 		if durable.DiskFull(err) {
 			return fmt.Errorf("writing %s: %w", file.Name.In(r.root), err)
 		} else if err != nil {
-			file.outcome.Failure = strings.ToValidUTF8(err.Error(), "")
+			file.outcome.Failure, file.outcome.Outdated = strings.ToValidUTF8(err.Error(), ""), !isUnfitName(err)
 		}
 	}
 	return nil
+}
+
+func isUnfitName(err error) bool {
+	return slices.ContainsFunc([]error{errSpelling, unix.ENAMETOOLONG, unix.EILSEQ, unix.EINVAL}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (r *receiver) place(file *stagedFile) error {

@@ -27,7 +27,7 @@ import (
 func (s *Set) ServePush(_ context.Context, stream envs.Stream, push machine.Push, _ sandbox.Profile) error {
 	end := s.pushes.begin(push.ID)
 	receipt, err := s.catalog(push.Root).receive(stream, push)
-	if end(err == nil && !receipt.Stale); err != nil {
+	if end(err == nil && receipt.Whole()); err != nil {
 		return err
 	}
 	return json.MarshalWrite(stream, receipt)

@@ -81,6 +81,7 @@ type SandboxParams struct {
 type SandboxSupport struct {
 	Backend string `json:"backend"`
 	Caveat  string `json:"caveat,omitzero"`
+	Gap     string `json:"gap,omitzero"`
 }
 
 // SandboxFindings are what a trial of a sandbox has shown.

@@ -22,8 +22,10 @@ type Shell struct {
 type SandboxSupport struct {
 	// Backend is empty when the machine cannot confine anything.
 	Backend string
-	// Caveat says, for the user, what Backend cannot protect or why there is none.
+	// Caveat says, for the user, what does not work under Backend or why there is none.
 	Caveat string
+	// Gap says what a command could get past Backend on this machine. The user has to accept that.
+	Gap string
 }
 
 // A SandboxFinding is one thing that a sandbox promises of a command, as it was seen in a trial.

@@ -14,11 +14,12 @@ const (
 	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
 	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
 	// These two open a repository for the rest of the thread, so they have no choice to accept once.
-	GitApproval    ApprovalKind = "git"    // Command is the script that needs the git folders
-	FolderApproval ApprovalKind = "folder" // Command is the script, or the files of the patch, that needs the working tree
-	CopyApproval   ApprovalKind = "copy"   // Command says what is copied where, and what that replaces
-	MirrorApproval ApprovalKind = "mirror" // Command is the folder whose files a mirror would displace or delete
-	PortApproval   ApprovalKind = "port"   // Command says which port leads where, and Reason who can then reach it
+	GitApproval     ApprovalKind = "git"     // Command is the script that needs the git folders
+	FolderApproval  ApprovalKind = "folder"  // Command is the script, or the files of the patch, that needs the working tree
+	SandboxApproval ApprovalKind = "sandbox" // Command is the first script to run in a sandbox with a gap, which Reason describes
+	CopyApproval    ApprovalKind = "copy"    // Command says what is copied where, and what that replaces
+	MirrorApproval  ApprovalKind = "mirror"  // Command is the folder whose files a mirror would displace or delete
+	PortApproval    ApprovalKind = "port"    // Command says which port leads where, and Reason who can then reach it
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )

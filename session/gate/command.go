@@ -31,6 +31,7 @@ type gatedCommand struct {
 	// the configs in which it sets harmless keys. Only this command may write them.
 	guarded, lent []machine.Path
 	dials         *dialGate
+	sandbox       machine.SandboxSupport
 	// noSandbox means that it ought to be confined, and its machine cannot do that.
 	noSandbox bool
 	// loss names a file that it destroys, and that undo does not cover.
@@ -50,9 +51,10 @@ func (o *Orchestrator) runCommand(ctx context.Context, t *Turn, itemID string, a
 		RunCommand: a, orchestrator: o, turn: t, itemID: itemID, rules: rules,
 		script: policy.Analyze([]string{a.Shell, "-c", a.Script}, place.Info.Shell.Path),
 	}
-	if c.noSandbox, err = o.lacksSandbox(ctx, env, place); err != nil {
+	if c.sandbox, err = o.probeSandbox(ctx, env, place); err != nil {
 		return err
 	}
+	c.noSandbox = place.Profile.Confines() && c.sandbox.Backend == ""
 
 	c.gitUses = c.script.GitUses()
 	if err := c.checkLoss(ctx); err != nil {
@@ -85,26 +87,12 @@ func (c *gatedCommand) checkLoss(ctx context.Context) (err error) {
 	return err
 }
 
-// lacksSandbox also tells the user, once, what the machine's sandbox cannot do.
-func (o *Orchestrator) lacksSandbox(ctx context.Context, env envs.Environment, place *envs.Place) (bool, error) {
-	if !place.Profile.Confines() {
-		return false, nil
-	}
-	support, err := env.Sandbox(ctx, place.Profile.Backend)
-	switch {
-	case err != nil:
-		return false, err
-	case support.Backend == "":
-		o.thread.Warn(fmt.Sprintf("There is no sandbox on %s, so no command runs there without approval: %s", place.ID, sentence(support.Caveat)))
-	case support.Caveat != "":
-		o.thread.Warn(fmt.Sprintf("On %s: %s", place.ID, support.Caveat))
-	}
-	return support.Backend == "", nil
-}
-
 // runInPlace runs the command under its place's profile, which the user may widen before or after
 // a denial. It returns a reason if only a run outside the sandbox can help.
 func (c *gatedCommand) runInPlace(ctx context.Context, env envs.Environment, run func(tool.Grant) error) (leaveBecause string, err error) {
+	if err := c.acceptGap(ctx); err != nil {
+		return "", err
+	}
 	if leaveBecause, err = c.prepareGit(ctx); leaveBecause != "" || err != nil {
 		return leaveBecause, err
 	}

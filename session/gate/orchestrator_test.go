@@ -24,14 +24,14 @@ import (
 // A judged machine is only asked what it can confine: the gate runs nothing itself.
 type judged struct {
 	envs.Environment
-	id, backend string
+	id, backend, gap string
 }
 
 func (m judged) ID() string                   { return m.id }
 func (judged) Files() envs.ExecutorFileSystem { return nil }
 
 func (m judged) Sandbox(context.Context, string) (machine.SandboxSupport, error) {
-	return machine.SandboxSupport{Backend: m.backend}, nil
+	return machine.SandboxSupport{Backend: m.backend, Gap: m.gap}, nil
 }
 
 // A bench is a Thread without a Session.
@@ -53,7 +53,7 @@ func newBench(t *testing.T, update thread.Update) *bench {
 	file, err := config.Load(dirs)
 	require.NoError(t, err)
 	var members []envs.Member
-	for _, m := range []judged{{id: "box", backend: sandbox.Bubblewrap}, {id: "bare"}} {
+	for _, m := range []judged{{id: "box", backend: sandbox.Bubblewrap}, {id: "bare"}, {id: "old", backend: sandbox.Bubblewrap, gap: "It leaks."}} {
 		members = append(members, envs.Member{Environment: m, Selection: thread.Selection{EnvironmentID: m.id, Cwd: "/work"}})
 	}
 	version, err := settings.New(&settings.Setup{
@@ -137,6 +137,28 @@ func TestEveryKindOfActionIsRecordedBeforeItRuns(t *testing.T) {
 	}
 	_, err := b.pass(nil, nil)
 	assert.ErrorAs(t, err, new(*tool.Refusal))
+}
+
+func TestASandboxWithAGapIsAcceptedOnceBeforeAnyCommand(t *testing.T) {
+	b := newBench(t, thread.Update{})
+	grants, err := b.pass(b.command("old", "make"), nil)
+	assert.ErrorAs(t, err, new(*tool.Refusal))
+	assert.Empty(t, grants)
+	require.Len(t, b.asked, 1, "%v", err)
+	assert.Contains(t, b.asked[0].Reason, `It leaks. To accept that for good, set sandbox_backend = "bubblewrap"`)
+
+	named := b.command("old", "make")
+	named.Place = new(*named.Place)
+	named.Place.Profile.Backend = sandbox.Bubblewrap
+	b.answer, b.asked = thread.Accept, nil
+	for _, command := range []tool.RunCommand{named, b.command("old", "ls"), b.command("old", "make"), b.command("old", "make test")} {
+		grants, err = b.pass(command, nil)
+		require.NoError(t, err)
+		require.Len(t, grants, 1)
+		assert.True(t, grants[0].Profile.Confines())
+	}
+	require.Len(t, b.asked, 1)
+	assert.Equal(t, "make", b.asked[0].Command)
 }
 
 func TestOnlyTheUserLiftsTheSandbox(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/transport"
@@ -111,7 +112,7 @@ func (t *trial) runShell(ctx context.Context) error {
 func (t *trial) probeSandbox(ctx context.Context) error {
 	wanted := t.selection.Config.SandboxBackend
 	support, err := t.environment.Sandbox(ctx, wanted)
-	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, noSandbox), support.Caveat
+	t.Sandbox, t.SandboxCaveat = cmp.Or(support.Backend, noSandbox), strings.TrimSpace(support.Caveat+" "+support.Gap)
 	if err == nil && wanted != "" && support.Backend == "" {
 		return envs.WithRemedy(errors.New(support.Caveat), "make "+wanted+" work there, or remove sandbox_backend")
 	}

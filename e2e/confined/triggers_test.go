@@ -102,7 +102,7 @@ func TestNewSettingsAreTakenBackAndBothAreTold(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.model("git init -q") // in a repository of the user's, those at the top could not even be created
 		p.user("printf '.idea\\nout\\n' > .gitignore; mkdir -p a/b shared; echo mine > shared/notes; echo old > old.lua; ln -s old.lua .nvim.lua")
-		p.model(`mkdir -p .vscode .idea/x a/b/.claude/skills out node_modules/p/.vscode; ln -s shared .codex; ln -sf shared/notes .nvim.lua
+		p.model(`mkdir -p .vscode .idea/x a/b/.claude/skills out node_modules/p/.vscode; ln -s ../shared out/.codex; rm .nvim.lua; echo new > .nvim.lua
 			for f in .vscode/tasks.json .vscode/extensions.json .idea/x/y.xml a/b/.claude/settings.json a/b/.claude/skills/s out/.mcp.json node_modules/p/.vscode/tasks.json
 			do echo new > $f; done`)
 		for _, name := range []string{".vscode/tasks.json", ".idea/x/y.xml", "a/b/.claude/settings.json", "out/.mcp.json"} {
@@ -110,7 +110,7 @@ func TestNewSettingsAreTakenBackAndBothAreTold(t *testing.T) {
 			assert.Equal(p, "new\n", testrig.ReadFile(p.T, p.awaitTakeback(name)))
 			assert.Contains(p, p.LastRequest().Text(), name)
 		}
-		assert.False(p, p.has(".codex"))
+		assert.False(p, p.has("out/.codex"))
 		assert.Equal(p, "old\n", testrig.ReadFile(p.T, p.path(".nvim.lua")))
 		for _, name := range []string{".vscode/extensions.json", "a/b/.claude/skills/s", "node_modules/p/.vscode/tasks.json", "shared/notes"} {
 			assert.FileExists(p, p.path(name))
@@ -236,11 +236,10 @@ func TestTheUsersOwnWorkStaysBesideABusyCommand(t *testing.T) {
 func TestWhatAnEarlierCommandPreparedIsNotTheUsers(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.user("git init -q; echo out > .gitignore")
-		p.model(`mkdir -p a/prepared b/objects b/refs; echo x > a/prepared/tasks.json; git config -f b/config core.pager x
-			git init -q out/x/y; git -C out/x/y config core.pager x`)
+		p.model("mkdir -p a/prepared b/objects b/refs; echo x > a/prepared/tasks.json; git config -f b/config core.pager x")
 		require.Empty(p, p.takebacks())
-		p.model("mv a/prepared a/.vscode; echo 'ref: refs/heads/main' > b/HEAD; : > .gitignore")
-		for _, name := range []string{"a/.vscode/tasks.json", "b/config", "out/x/y/.git/config"} {
+		p.model("mv a/prepared a/.vscode; echo 'ref: refs/heads/main' > b/HEAD")
+		for _, name := range []string{"a/.vscode/tasks.json", "b/config"} {
 			p.awaitTakeback(name)
 		}
 	})
@@ -249,10 +248,10 @@ func TestWhatAnEarlierCommandPreparedIsNotTheUsers(t *testing.T) {
 func TestACommandThatKeepsPuttingAFileBackIsStopped(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.background("touch alive")
-		_, result := play(p.Editor, editortest.Exec(p.id, "while sleep .02; do echo x > .exrc; done"), thread.Decline)
+		_, result := play(p.Editor, editortest.Exec(p.id, "mkdir new; while sleep .02; do echo x > new/.exrc; done"), thread.Decline)
 		assert.Contains(p, result, "Process exited")
 		assert.Contains(p, strings.Join(p.takebacks(), ""), "the command was stopped")
-		assert.False(p, p.has(".exrc"))
+		assert.False(p, p.has("new/.exrc"))
 		p.user("touch go")
 		testrig.Eventually(p.T, "the innocent command still runs", func() bool { return p.has("alive") })
 	})
@@ -272,8 +271,12 @@ func TestTheUsersSaveIsNotTakenBack(t *testing.T) {
 
 func TestAPatchToWhatRunsUnaskedAsksAndSaysWhy(t *testing.T) {
 	inProjects(t, func(p project) {
-		p.user("git init -q; git config core.hooksPath tools/hooks")
-		for name, tool := range map[string]string{".vscode/tasks.json": "VS Code", "tools/hooks/pre-commit": "git"} {
+		p.user(`git init -q; git config core.hooksPath tools/hooks; git init -q a/b/c; git -C a/b/c config include.path ../../../../far/off/git.conf
+			git init -q d; echo lefthook run > d/.git/hooks/pre-commit`)
+		p.model("touch look")
+		for name, tool := range map[string]string{
+			".vscode/tasks.json": "VS Code", "tools/hooks/pre-commit": "git", "far/off/git.conf": "git", "d/lefthook-local.yml": "a hook of git's",
+		} {
 			for _, decision := range []thread.Decision{thread.Decline, thread.Accept} {
 				asked, _ := play(p.Editor, editortest.Patch(p.id, "*** Add File: "+name+"\n+x\n"), decision)
 				require.Len(p, asked, 1, name)

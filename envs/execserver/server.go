@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"agent-sidecar/envs/local"
-	"agent-sidecar/envs/local/hostfs"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -55,7 +54,7 @@ type Server struct {
 func New(options Options) *Server {
 	options.Hold = cmp.Or(options.Hold, defaultHold)
 	s := &Server{options: options, local: local.New(), sessions: map[string]*session{}, idle: make(chan struct{})}
-	s.disk.FS = hostfs.New(hostfs.JournalDir())
+	s.disk.FS = s.local.Disk()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if options.LogIn {
 		s.local.LogIn()

@@ -12,7 +12,14 @@ import (
 // be worth interrupting, so a context only keeps them from starting.
 type fileSystem struct{ *hostfs.FS }
 
-func newFileSystem() fileSystem { return fileSystem{hostfs.New(hostfs.JournalDir())} }
+func newFileSystem(index sandbox.Index) fileSystem {
+	files := hostfs.New(hostfs.JournalDir())
+	files.Index = index
+	return fileSystem{files}
+}
+
+// Disk returns the file system with all its operations, for an executor to serve.
+func (l *Machine) Disk() *hostfs.FS { return l.files.FS }
 
 func (f fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
 	if err := ctx.Err(); err != nil {

@@ -50,7 +50,7 @@ func New() *Machine {
 	dirs, _ := home.Find() // without a state folder, what git does not hold is a gap
 	index := tree.New(dirs.State)
 	return &Machine{
-		info: sync.OnceValue(describeHost), files: newFileSystem(), index: index, guard: guard.New(index, dirs.State), replicas: replica.NewSet(index),
+		info: sync.OnceValue(describeHost), files: newFileSystem(index), index: index, guard: guard.New(index, dirs.State), replicas: replica.NewSet(index),
 		jobs:            jobhost.NewStore(dirs.State),
 		secretVariables: sync.OnceValue(func() []secret.Value { return inheritableSecrets(os.Environ()) }),
 	}

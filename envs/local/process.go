@@ -87,7 +87,7 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *gu
 	if profile.Confines() {
 		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
 	}
-	if p.confinement, err = confine.Command(launch, profile.Using(l.index), failed, p.announce); err != nil {
+	if p.confinement, err = confine.Command(launch, profile.Using(l.index), confine.Options{Announce: p.announce, Sentry: sentry, Failed: failed}); err != nil {
 		return nil, err
 	}
 	sentry.Post(p.confinement.Layout())

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -26,9 +27,11 @@ type Index interface {
 	Listing(dir machine.Path, now *unix.Stat_t) (entries []fs.DirEntry, sure bool)
 	// Barren returns folders below dir in which, at any depth, no name matches. None lies below a match.
 	Barren(dir machine.Path, matches func(name string) bool) map[machine.Path]bool
+	// Landmarks returns the folders below roots that may hold a Trigger.
+	Landmarks(roots []machine.Path, since time.Time) []machine.Path
 }
 
-// Using returns p with an index for the expansion of its globs. It hides the same with or without one.
+// Using returns p with an index, which finds triggers and expands its globs. It hides the same with or without one.
 func (p Profile) Using(index Index) Profile {
 	p.index = index
 	return p

@@ -57,11 +57,7 @@ func (t Trigger) Parts() (parts []machine.Path) {
 }
 
 func (t Trigger) covers(path machine.Path) bool {
-	if !fold(t.Path).Contains(fold(path)) {
-		return false
-	}
-	parts := strings.Split(string(path), "/")
-	return setting{plain: t.plain}.covers(parts[min(len(parts), strings.Count(string(t.Path), "/")+1):])
+	return fold(t.Path).Contains(fold(path)) && setting{plain: t.plain}.covers(partsBelow(t.Path, path))
 }
 
 // landmarks are the first parts of all the names that make a folder worth a survey.
@@ -95,6 +91,7 @@ type Survey struct {
 	Repositories []Repository
 
 	profile  Profile
+	managed  []managedHook
 	seen     map[visit]bool
 	personal func() []configEntry
 	// These remember their answers, since many triggers share their folders.
@@ -154,19 +151,28 @@ func (s *Survey) folder(dir machine.Path) {
 		return
 	}
 	s.repository(dir)
-	if slices.ContainsFunc(strings.Split(dir.RelativeTo(deepest(s.profile.Writable, dir)), "/"), holdsPackages) {
+	if s.profile.InPackages(dir) {
 		return
 	}
 	names := slices.DeleteFunc(namesIn(dir), func(name string) bool { return !IsLandmark(name) })
 	for _, kind := range settings {
-		t := Trigger{Tool: kind.tool, Folder: dir, plain: kind.plain}
-		if kind.inherited {
-			t.Folder = ""
-		}
 		for _, pattern := range kind.names {
-			s.addMatches(t, dir, names, pattern)
+			s.addMatches(kind.triggerIn(dir), dir, names, pattern)
 		}
 	}
+}
+
+// InPackages reports whether dir lies among a project's dependencies, whose settings are left to commands.
+func (p Profile) InPackages(dir machine.Path) bool {
+	return slices.ContainsFunc(strings.Split(dir.RelativeTo(deepest(p.Writable, dir)), "/"), holdsPackages)
+}
+
+// triggerIn returns the Trigger that s is in dir, without its Path.
+func (s setting) triggerIn(dir machine.Path) Trigger {
+	if s.inherited {
+		dir = ""
+	}
+	return Trigger{Tool: s.tool, Folder: dir, plain: s.plain}
 }
 
 // addMatches adds t for each path below dir that fits pattern. names are those in dir.

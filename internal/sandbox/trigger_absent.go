@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -35,9 +34,9 @@ func (p Profile) TopSettings() func(name machine.Path, mayHoldMore bool) bool {
 		if root == name || !slices.Contains(roots, root) {
 			return false
 		}
-		relative := name.RelativeTo(root)
-		first, _, _ := strings.Cut(relative, "/")
-		return IsLandmark(first) && slices.ContainsFunc(settings, func(s setting) bool { return s.isAt(relative, mayHoldMore) })
+		first, _, _ := strings.Cut(name.RelativeTo(root), "/")
+		_, found := SettingAt(root.Resolve(first), name, mayHoldMore)
+		return found
 	}
 }
 
@@ -53,15 +52,8 @@ func (s setting) isAt(relative string, mayHoldMore bool) bool {
 	parts, folded := strings.Split(relative, "/"), strings.Split(fold(relative), "/")
 	return slices.ContainsFunc(s.names, func(name string) bool {
 		pattern := strings.Split(name, "/")
-		switch shared := min(len(pattern), len(parts)); {
-		case !slices.EqualFunc(pattern[:shared], folded[:shared], matches) || !s.covers(parts[shared:]):
-			return false
-		case len(parts) < len(pattern):
-			return mayHoldMore
-		case len(parts) == len(pattern)+1 && s.plain != nil: // programs edit a plain entry by way of a temporary file beside it
-			return mayHoldMore || slices.Contains([]string{".json", ".jsonc", ".toml", ".yaml", ".yml", ".env"}, path.Ext(folded[shared]))
-		default:
-			return true
-		}
+		shared := min(len(pattern), len(parts))
+		return slices.EqualFunc(pattern[:shared], folded[:shared], matches) && (len(parts) >= len(pattern) || mayHoldMore) &&
+			s.reads(parts[shared:], mayHoldMore)
 	})
 }

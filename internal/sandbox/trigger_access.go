@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"agent-sidecar/internal/machine"
 )
@@ -111,7 +112,11 @@ func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool stri
 	s.Lock()
 	defer s.Unlock()
 	if s.Survey == nil {
-		s.Survey = p.Survey(nil)
+		var folders []machine.Path
+		if p.index != nil { // a nested repository or a link may name a file that is far from it
+			folders = p.index.Landmarks(p.projects, time.Time{})
+		}
+		s.Survey = p.Survey(folders)
 	}
 	s.repositoriesIn(root)
 	for dir := path.Dir(); len(dir) > len(root); dir = dir.Dir() {
@@ -121,6 +126,11 @@ func (s *lazySurvey) toolThatRuns(p Profile, root, path machine.Path) (tool stri
 	for _, t := range s.Triggers {
 		if len(t.Path) > len(root) && t.covers(path) {
 			return t.Tool, true
+		}
+	}
+	for entry := path; len(entry) > len(root); entry = entry.Dir() {
+		if i := slices.IndexFunc(s.managed, func(m managedHook) bool { return m.reads(entry) }); i >= 0 {
+			return s.managed[i].trigger(entry).Tool, true
 		}
 	}
 	// A folder with a HEAD becomes a repository as soon as it has these.

@@ -54,8 +54,13 @@ func hasHead(dir machine.Path) bool {
 // PointedTo returns the folder that a GitFile or GitCommonDir names, relative to dir.
 func PointedTo(dir, pointer machine.Path) machine.Path {
 	data, _ := ReadTrigger(pointer)
+	return PointerTarget(dir, pointer, data)
+}
+
+// PointerTarget is PointedTo for a pointer that would hold data.
+func PointerTarget(dir, pointer machine.Path, data []byte) machine.Path {
 	text, _, _ := strings.Cut(string(data), "\x00")
-	if pointer.Base() != "commondir" {
+	if fold(pointer.Base()) != "commondir" {
 		text = strings.TrimPrefix(text, "gitdir: ")
 	}
 	return JoinAsIs(dir, strings.TrimRight(text, "\r\n"))
@@ -177,9 +182,10 @@ func (s *Survey) hookManagers(hooks, top machine.Path) {
 			if !bytes.Contains(script, []byte(manager)) {
 				continue
 			}
-			names := namesIn(top)
+			m, names := managedHook{hook, top, patterns}, namesIn(top)
+			s.managed = append(s.managed, m)
 			for _, pattern := range patterns {
-				s.addMatches(Trigger{Tool: "a hook of git's", Via: hook}, top, names, pattern)
+				s.addMatches(m.trigger(""), top, names, pattern)
 			}
 		}
 	}

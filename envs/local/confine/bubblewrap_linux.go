@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/confine/entry"
@@ -19,9 +20,10 @@ import (
 
 // bubblewrap confines a command in namespaces of its own.
 type bubblewrap struct {
-	program    string
-	network    *sharedNetwork // nil if there is none to join
-	supervised bool           // false if no supervisor can run here
+	program     string
+	network     *sharedNetwork // nil if there is none to join
+	supervised  bool           // false if no supervisor can run here
+	hasLandlock bool
 }
 
 func probeBubblewrap() (*backend, error) {
@@ -29,7 +31,8 @@ func probeBubblewrap() (*backend, error) {
 	if err != nil {
 		return nil, errNoBubblewrap
 	}
-	w := &bubblewrap{program: program}
+	_, noLandlock := ll.LandlockGetABIVersion()
+	w := &bubblewrap{program: program, hasLandlock: noLandlock == nil}
 	b := &backend{SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap}, ownLoopback: true, sockets: outsideSockets, wrap: w.wrap}
 
 	if w.network, err = newSharedNetwork(program); err == nil {
@@ -62,22 +65,51 @@ func (w *bubblewrap) trial(b *backend) error {
 	if err := b.trial(); err != nil {
 		return err
 	}
-	b.Caveat = strings.TrimSpace(fmt.Sprintf("%s Confined commands have no supervisor, which needs Linux 5.19 (%v). So they can reach a Unix socket "+
-		"that you open while they run, and settings that you add meanwhile are set aside.", b.Caveat, why))
+	b.Gap = fmt.Sprintf("Confined commands have no supervisor, which needs Linux 5.19 (%v). So they can reach a Unix socket that you open "+
+		"while they run, and read a hidden file that you replace. Your editor may run a setting of theirs before it is taken back.", why)
 	return nil
 }
 
 // supervise returns the descriptors with which the command attaches to its supervisor.
-func (w *bubblewrap) supervise(cmd *exec.Cmd, c *Confinement) (filterFD, channelFD string, err error) {
+func (w *bubblewrap) supervise(cmd *exec.Cmd, c *Confinement) (fds entry.Descriptors, err error) {
 	if !w.supervised {
-		return "", "", nil
+		return fds, nil
 	}
 	config := supervisor.Config{
 		Layout: c.profile.WithAbsentTriggers(c.layout), IsSetting: c.profile.TopSettings(), Author: c.record(),
 		Mounted: true, PublicSockets: publicSockets(c.network), OpenInNamespace: w.network.openIn,
 		Network: c.network, Localhost: supervised.Localhost, Unprivileged: withoutCapabilities,
 	}
-	return c.supervise(cmd, config, seccomp.Compile(config.Rules()))
+	if fds.Ruleset, config.GuardReads, err = w.hideByName(cmd, c); err != nil {
+		return fds, err
+	}
+	fds.Filter, fds.Channel, err = c.supervise(cmd, config, seccomp.Compile(config.Rules()))
+	return fds, err
+}
+
+// hideByName is for hidden files that the user replaces while the command runs, as git does with its
+// credentials. That takes their mounts away. A Landlock ruleset which names all that lies beside them
+// keeps them hidden at little cost. Where there is none, or the command writes beside them, the supervisor has to.
+func (w *bubblewrap) hideByName(cmd *exec.Cmd, c *Confinement) (rulesetFD string, guardReads bool, err error) {
+	var g granter
+	for i, r := range c.layout {
+		if r.Access != sandbox.Hidden || !r.Kind.IsRegular() {
+			continue
+		}
+		if !w.hasLandlock || slices.ContainsFunc(c.layout[:i], func(above sandbox.Rule) bool {
+			return above.Access == sandbox.CanWrite && above.Path.Contains(r.Path)
+		}) {
+			return "", true, nil
+		}
+		g.hidden = append(g.hidden, r.Path)
+	}
+	if len(g.hidden) == 0 {
+		return "", false, nil
+	}
+	if g.ruleset, err = ll.LandlockCreateRuleset(&ll.RulesetAttr{HandledAccessFS: readRights}, 0); err != nil {
+		return "", false, err
+	}
+	return c.inherit(cmd, os.NewFile(uintptr(g.ruleset), "landlock")), false, g.grant("/", readRights)
 }
 
 // findProgram looks a program up once, so that one planted later is never run.
@@ -138,11 +170,11 @@ func (w *bubblewrap) wrap(cmd *exec.Cmd, c *Confinement) error {
 		}
 		return held
 	})
-	filterFD, channelFD, err := w.supervise(cmd, c)
+	fds, err := w.supervise(cmd, c)
 	if err != nil {
 		return err
 	}
-	inner := entry.Arguments(filterFD, channelFD, heldBack, cmd.Path, cmd.Args)
+	inner := entry.Arguments(fds, heldBack, cmd.Path, cmd.Args)
 	cmd.Path, cmd.Args = first, slices.Concat(outer, options, []string{"--"}, inner)
 	return nil
 }

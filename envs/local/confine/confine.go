@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"agent-sidecar/envs/local/caches"
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -58,25 +59,31 @@ type Confinement struct {
 	sockets []machine.Path
 	caches  *caches.Lease
 	author  *ledger.Author // set if a supervisor records the command's changes
-	gate    *gate          // set if network is Proxied
-	files   []*os.File     // that the command inherits
+	sentry  *guard.Sentry
+	gate    *gate      // set if network is Proxied
+	files   []*os.File // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
 	// end takes just before it runs the command. handed is the other end.
 	setup, handed *os.File
 	awaited       atomic.Bool // SetupFailed will close setup
 }
 
+// Options are the rest of what a sandbox is made with.
+type Options struct {
+	// Announce gets each connection that the command asks the proxy for,
+	// from any goroutine. It then waits for [Confinement.AnswerDial].
+	Announce func(machine.Dial)
+	// Sentry, if set, judges the files that run unasked before a supervisor writes them.
+	Sentry *guard.Sentry
+	// Failed is an attempt whose setup has failed, usually because a socket vanished. Sockets that have appeared
+	// since are then left alone, as if the command had started, so that a stream of them cannot fail every attempt.
+	Failed *Confinement
+}
+
 // Command rewrites a command that is ready to start so that it runs inside p:
 // it replaces Path, Args and Env, and appends to ExtraFiles. With the Unconfined profile
 // it changes nothing and returns nil. The command must lead its own session.
-//
-// Each connection that the command asks the proxy for is passed to announce,
-// from any goroutine, and then waits for [Confinement.AnswerDial].
-//
-// After a failed setup, whose usual cause is a socket that vanished, pass that
-// attempt as failed. Sockets that have appeared since are then left alone, as if
-// the command had started, so that a stream of them cannot fail every attempt.
-func Command(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce func(machine.Dial)) (*Confinement, error) {
+func Command(cmd *exec.Cmd, p sandbox.Profile, opts Options) (*Confinement, error) {
 	if !p.Confines() {
 		return nil, nil
 	}
@@ -84,10 +91,10 @@ func Command(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce fun
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrUnavailable, err)
 	}
-	return b.confine(cmd, p, failed, announce)
+	return b.confine(cmd, p, opts)
 }
 
-func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement, announce func(machine.Dial)) (_ *Confinement, err error) {
+func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Confinement, err error) {
 	if cmd.Env == nil {
 		cmd.Env = os.Environ()
 	}
@@ -96,7 +103,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 		return nil, err
 	}
 
-	c := &Confinement{backend: b.Backend, network: p.Network}
+	c := &Confinement{backend: b.Backend, network: p.Network, sentry: opts.Sentry}
 	defer func() {
 		if err != nil {
 			c.Close()
@@ -113,7 +120,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 		if b.sockets != nil {
 			c.sockets = b.sockets(p.Network)
 		}
-		if failed != nil {
+		if failed := opts.Failed; failed != nil {
 			c.sockets = slices.DeleteFunc(c.sockets, func(socket machine.Path) bool { return !slices.Contains(failed.sockets, socket) })
 		}
 		c.profile = p
@@ -127,7 +134,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, failed *Confinement,
 		c.network = sandbox.Offline
 	}
 	if c.network == sandbox.Proxied {
-		if c.gate, err = b.proxy.admit(announce); err != nil {
+		if c.gate, err = b.proxy.admit(opts.Announce); err != nil {
 			return nil, fmt.Errorf("start the sandbox's proxy: %w", err)
 		}
 		usual := c.gate.variables(b.ownLoopback)

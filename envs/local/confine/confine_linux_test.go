@@ -235,7 +235,7 @@ func TestSecretsInTooManyFoldersAreRefusedByName(t *testing.T) {
 		testrig.WriteFile(t, fmt.Sprintf("%s/ws/%d/.env", r.dir, i), "")
 	}
 	r.profile.DenyRead = []string{r.dir + "/ws/**/.env"}
-	_, err := r.backend.confine(r.command(":"), r.profile, nil, nil)
+	_, err := r.backend.confine(r.command(":"), r.profile, Options{})
 	assert.ErrorContains(t, err, "more than 200 folders")
 }
 
@@ -375,7 +375,7 @@ func BenchmarkConfinedTrue(b *testing.B) {
 		b.Run(variant, func(b *testing.B) {
 			for b.Loop() {
 				cmd := exec.Command("/bin/true")
-				c, err := Command(cmd, profile, nil, nil)
+				c, err := Command(cmd, profile, Options{})
 				require.NoError(b, err)
 				require.NoError(b, cmd.Start())
 				if vanished := c.SetupFailed(b.Context()); cmd.Wait() != nil && !vanished {

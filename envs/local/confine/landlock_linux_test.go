@@ -91,7 +91,7 @@ var attempts = map[string]func(args []string) error{
 		}
 		b, err := probeBubblewrap()
 		if err == nil {
-			fmt.Print(b.Caveat)
+			fmt.Print(b.Gap)
 		}
 		return err
 	},
@@ -355,7 +355,7 @@ func BenchmarkFileCalls(b *testing.B) {
 				}
 				cmd := exec.Command("/bin/bash", "-ec", fmt.Sprintf("for ((i = 0; i < %d; i++)); do %s; done", b.N, script))
 				if cmd.Dir = dir; variant != "unconfined" {
-					c, err := Command(cmd, sandbox.New(options, machine.Info{}), nil, nil)
+					c, err := Command(cmd, sandbox.New(options, machine.Info{}), Options{})
 					require.NoError(b, err)
 					defer c.Close()
 				}

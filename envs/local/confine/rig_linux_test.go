@@ -70,11 +70,11 @@ func (r *rig) command(script string) *exec.Cmd {
 func (r *rig) confine(cmd *exec.Cmd) *Confinement {
 	var c *Confinement
 	ready := make(chan struct{})
-	c, err := r.backend.confine(cmd, r.profile, r.failed, func(dial machine.Dial) {
+	c, err := r.backend.confine(cmd, r.profile, Options{Failed: r.failed, Announce: func(dial machine.Dial) {
 		<-ready
 		r.dials <- dial
 		c.AnswerDial(dial.ID, r.allow)
-	})
+	}})
 	require.NoError(r, err)
 	close(ready)
 	r.Cleanup(c.Close)

@@ -63,6 +63,9 @@ func (c *Confinement) supervise(cmd *exec.Cmd, config supervisor.Config, program
 		return "", "", err
 	}
 	filterFD = c.inherit(cmd, filter)
+	if config.Author != nil {
+		config.Sentry = c.sentry
+	}
 	channel, stop, err := supervisor.Start(config)
 	if err != nil {
 		return "", "", err

@@ -3,10 +3,12 @@
 package confine
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -100,6 +102,24 @@ func TestBubblewrapsCommandCannotShedItsSupervisor(t *testing.T) {
 	if os.Getuid() != 0 { // root would need its powers
 		assert.Equal(t, "0\n", r.can("unshare -Ur id -u"), "as a browser's own sandbox does")
 	}
+}
+
+func TestAHiddenFileStaysHiddenWhenTheUserReplacesIt(t *testing.T) {
+	onEach(t, func(r *rig) {
+		for _, name := range []string{"outside", "ws/old"} {
+			path := filepath.Join(r.dir, name)
+			r.profile.DenyRead = []string{path}
+			input, proceed, err := os.Pipe()
+			require.NoError(r, err)
+			p := r.start(fmt.Sprintf("echo up; read; cat %s; cat ../home/.profile /proc/self/status <(echo) > /dev/null && echo rest", path), func(cmd *exec.Cmd) { cmd.Stdin = input })
+			require.Equal(r, "up", p.line(r))
+			testrig.WriteFile(r.T, path+".new", "secret")
+			require.NoError(r, os.Rename(path+".new", path))
+			require.NoError(r, errors.Join(input.Close(), proceed.Close()))
+			output, _, _ := p.finish(r)
+			assert.Equal(r, "cat: "+path+": Permission denied\nrest\n", output)
+		}
+	})
 }
 
 func TestBubblewrapWithoutASupervisorSaysSo(t *testing.T) {

@@ -23,7 +23,7 @@ func (b *backend) trial() error {
 	cmd.Dir, cmd.Env = "/", []string{}
 	// It hides no socket, since one that happens to vanish must not fail the probe.
 	hidesNoSocket := &Confinement{} // as a failed attempt, it limits the sockets to its own
-	c, err := b.confine(cmd, sandbox.Profile{Network: sandbox.Proxied}, hidesNoSocket, func(machine.Dial) {})
+	c, err := b.confine(cmd, sandbox.Profile{Network: sandbox.Proxied}, Options{Failed: hidesNoSocket, Announce: func(machine.Dial) {}})
 	if err != nil {
 		return err
 	}

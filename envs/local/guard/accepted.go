@@ -55,7 +55,9 @@ func (s *Sentry) takeStockLocked() {
 			continue
 		}
 		for path, v := range filesOf(t, s.exposes) {
-			stock = append(stock, found{t.Path, path, v})
+			if !g.isStandInLocked(path, v) {
+				stock = append(stock, found{t.Path, path, v})
+			}
 		}
 	}
 	// The others look afterwards, so they know of all in the stock that is their commands' work.
@@ -69,6 +71,7 @@ func (s *Sentry) takeStockLocked() {
 		g.accepted.repositories[repo] = true
 	}
 	s.watched = pathsOf(survey.Triggers)
+	s.foresee(survey)
 }
 
 func pathsOf(triggers []sandbox.Trigger) map[machine.Path]bool {

@@ -34,13 +34,9 @@ type keptFile struct {
 
 // setAside moves the file at path, which holds now, out of every tool's way. rest, if set, takes its place.
 func (k *keeper) setAside(path machine.Path, now version, rest *version) (kept keptFile, err error) {
-	beside := path + machine.Path("."+rand.Text()[:8]+asideSuffix)
+	beside := besideName(path)
 	if err = rename(path, beside); errors.Is(err, fs.ErrPermission) {
 		reopen(path.Dir())
-		err = rename(path, beside)
-	}
-	if errors.Is(err, unix.ENAMETOOLONG) {
-		beside = path.Dir().Resolve(rand.Text()[:8] + asideSuffix)
 		err = rename(path, beside)
 	}
 	if err != nil {
@@ -54,11 +50,22 @@ func (k *keeper) setAside(path machine.Path, now version, rest *version) (kept k
 	if last, err := look(beside); err == nil { // it may have been written to meanwhile
 		now = last
 	}
-	kept = keptFile{version: now, at: beside}
+	return k.stow(keptFile{version: now, at: beside}, path), err
+}
+
+// besideName returns a new name in path's folder, under which no tool reads a file.
+func besideName(path machine.Path) machine.Path {
+	const longestName = 200
+	name := path.Base()
+	return path.Dir().Resolve(name[:min(len(name), longestName)] + "." + rand.Text()[:8] + asideSuffix)
+}
+
+// stow moves a version of the file at path out of every command's reach, if it can.
+func (k *keeper) stow(kept keptFile, path machine.Path) keptFile {
 	if private, err := k.placeFor(path); err == nil && kept.moveTo(private) == nil {
 		kept.at, kept.private = private, true
 	}
-	return kept, err
+	return kept
 }
 
 func (k *keeper) placeFor(path machine.Path) (machine.Path, error) {
@@ -93,7 +100,7 @@ func (f keptFile) moveTo(path machine.Path) error {
 	if err := f.write(path); err != nil {
 		return err
 	}
-	return inFolder(f.at, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
+	return inFolder(f.at, unlink)
 }
 
 // putBack refuses a file that a command may have changed since.

@@ -108,13 +108,24 @@ func (v version) create(dir int, name string) error {
 	if v.mode == fs.ModeSymlink {
 		return unix.Symlinkat(string(v.data), dir, name)
 	}
+	return createFile(dir, name, v.mode, bytes.NewReader(v.data))
+}
+
+func createFile(dir int, name string, mode fs.FileMode, content io.Reader) error {
 	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), name)
-	_, err = file.Write(v.data)
-	return errors.Join(err, file.Chmod(v.mode), file.Close())
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Chmod(mode), file.Close())
+}
+
+func unlink(dir int, name string) error { return unix.Unlinkat(dir, name, 0) }
+
+// pointsTo returns the folder that v names as the .git file or the commondir at path.
+func (v version) pointsTo(path machine.Path) machine.Path {
+	return sandbox.FollowLinks(sandbox.PointerTarget(path.Dir(), path, v.data))
 }
 
 // filesOf yields the files and links of a trigger. It enters only the folders that enter is true for.

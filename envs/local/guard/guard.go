@@ -4,6 +4,8 @@
 // created. So each command has a [Sentry], which compares the triggers that it can write with what they
 // held before, until its last process has ended. It leaves what the [ledger] shows to be somebody else's
 // work. What it takes back is moved to the state folder.
+//
+// Where a supervisor makes the command's changes, the sentry judges each such file before it has its name.
 package guard
 
 import (
@@ -34,6 +36,7 @@ type Guard struct {
 	excuses  []*excuse
 	accepted accepted
 	aside    map[machine.Path]keptFile
+	standIns map[machine.Path]*Sentry // the empty files that stand for its command's drafts
 }
 
 // mu is held for all work with triggers. It is one for the process, since a commit through any
@@ -63,7 +66,7 @@ func hasMade() bool {
 
 // New returns a Guard that sets files aside below stateDir. It does no I/O.
 func New(index Index, stateDir string) *Guard {
-	g := &Guard{index: index, aside: map[machine.Path]keptFile{}}
+	g := &Guard{index: index, aside: map[machine.Path]keptFile{}, standIns: map[machine.Path]*Sentry{}}
 	if stateDir != "" {
 		g.asideDir = filepath.Join(stateDir, "set-aside")
 	}
@@ -124,6 +127,7 @@ func (g *Guard) Saved(path machine.Path, text []byte) {
 		for _, s := range g.sentries {
 			s.untold = slices.DeleteFunc(s.untold, func(n notice) bool { return n.KeptAt == kept.at })
 			delete(s.strikes, path)
+			delete(s.withheld, path)
 		}
 	}
 	if len(g.sentries) == 0 {

@@ -26,9 +26,8 @@ func (s *Sentry) inspectLocked(since time.Time) (tookBack bool) {
 	for _, other := range s.guard.sentries {
 		other.noticeSlipsLocked()
 	}
-	keeper := &keeper{parent: s.guard.asideDir}
 	for range maxPasses {
-		if !s.passLocked(s.survey(since), keeper) {
+		if !s.passLocked(s.survey(since)) {
 			break
 		}
 		tookBack = true
@@ -36,8 +35,9 @@ func (s *Sentry) inspectLocked(since time.Time) (tookBack bool) {
 	return tookBack
 }
 
-func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bool) {
+func (s *Sentry) passLocked(survey *sandbox.Survey) (tookBack bool) {
 	g := s.guard
+	s.foresee(survey)
 	s.noteMadeLocked(survey.Repositories)
 	s.opened = nil
 	void, watched := map[machine.Path]bool{}, map[machine.Path]bool{}
@@ -51,7 +51,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 		}
 		namedByUser := !s.watched[t.Path] && t.Via != "" && !g.blameLocked(t.Via).isCommands && changedSince(t.Via, s.began)
 		for path, now := range filesOf(t, s.exposes) {
-			if !s.exposes(path) {
+			if !s.exposes(path) || g.isStandInLocked(path, now) {
 				continue
 			} else if slices.ContainsFunc(g.accepted.files[path], now.equal) {
 				g.accepted.add(path, now) // it is the latest again
@@ -70,7 +70,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey, keeper *keeper) (tookBack bo
 			case namedByUser || g.grantedLocked(t, path) || g.aside[path].wasFetched(now) || !verdict.isProven() && g.excusedLocked(path):
 				g.acceptLocked([]machine.Path{path})
 			case verdict.isCommands:
-				s.orCulprit(verdict).takeBackLocked(keeper, path, now, rest, harm, verdict.culprits)
+				s.orCulprit(verdict).takeBackLocked(path, now, rest, harm, verdict.culprits)
 				void[path], tookBack = true, true
 			case !verdict.isStale:
 				g.accepted.add(path, now)
@@ -128,10 +128,10 @@ func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm 
 	case sandbox.Settings: // as when a package is moved or copied
 		harmless = t.Folder != "" && s.inRoots(t.Folder) && !slices.Contains(s.roots, t.Folder) && s.guard.accepted.hasNamesake(path, now)
 	case sandbox.GitFile: // the folder that it names is inspected like any other
-		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
+		target, direct := directly(sandbox.PointerTarget(path.Dir(), path, now.data))
 		harmless = isText && (len(now.data) == 0 || direct && s.inRootsOrGitFolder(target))
 	case sandbox.GitCommonDir: // as `git worktree add` writes it
-		target, direct := directly(sandbox.PointedTo(path.Dir(), path))
+		target, direct := directly(sandbox.PointerTarget(path.Dir(), path, now.data))
 		harmless = isText && (len(now.data) == 0 || direct && target.Resolve("worktrees") == path.Dir().Dir())
 	case sandbox.GitConfig:
 		if isText {
@@ -218,9 +218,9 @@ func redirects(e sandbox.GitEntry, earlier []sandbox.GitEntry) bool {
 	return isAddress(e) && slices.ContainsFunc(earlier, func(old sandbox.GitEntry) bool { return isAddress(old) && old.Subsection == e.Subsection })
 }
 
-func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, rest *version, harm string, culprits []*Sentry) {
+func (s *Sentry) takeBackLocked(path machine.Path, now version, rest *version, harm string, culprits []*Sentry) {
 	g, news := s.guard, machine.Takeback{Path: path, Reason: harm}
-	kept, err := keeper.setAside(path, now, rest)
+	kept, err := s.keeper.setAside(path, now, rest)
 	if news.KeptAt = kept.at; kept.at != "" {
 		g.aside[path] = kept
 	}
@@ -237,8 +237,8 @@ func (s *Sentry) takeBackLocked(keeper *keeper, path machine.Path, now version, 
 		}
 		news.Stopped = len(culprits) > 0
 	}
-	if len(s.untold) < maxUntold && s.strikes[path] <= maxStrikes {
-		s.untold = append(s.untold, notice{news, time.Now()})
+	if s.strikes[path] <= maxStrikes {
+		s.tellLocked(news)
 	}
 }
 

@@ -3,6 +3,8 @@ package guard
 import (
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"agent-sidecar/envs/local/guard/ledger"
@@ -29,6 +31,9 @@ type Sentry struct {
 	began   time.Time
 	news    chan struct{}
 	ended   chan struct{}
+	// outlook is made of the latest survey when it is first needed.
+	outlook   atomic.Pointer[func() sandbox.Outlook]
+	hasDrafts atomic.Bool
 
 	// mu guards the rest.
 	layout sandbox.Layout
@@ -42,6 +47,10 @@ type Sentry struct {
 	opened  []openedFile          // those of their files that the command has had open, and that may stay
 	strikes map[machine.Path]int
 	untold  []notice
+	keeper  keeper
+
+	drafts   []draft
+	withheld map[machine.Path]machine.Takeback // the latest harmful draft of each file
 }
 
 // A notice is news that waits to be read.
@@ -55,7 +64,10 @@ func (g *Guard) Prepare(roots []machine.Path, profile sandbox.Profile) *Sentry {
 	if !profile.Writes() || profile.WritesEverywhere() {
 		return nil
 	}
-	s := &Sentry{guard: g, news: make(chan struct{}, 1), ended: make(chan struct{}), strikes: map[machine.Path]int{}}
+	s := &Sentry{
+		guard: g, news: make(chan struct{}, 1), ended: make(chan struct{}), keeper: keeper{parent: g.asideDir},
+		strikes: map[machine.Path]int{}, withheld: map[machine.Path]machine.Takeback{},
+	}
 	s.roots = followLinks(roots)
 	folders := g.index.Landmarks(s.roots, time.Time{})
 	var spared []machine.Path
@@ -122,6 +134,8 @@ func (s *Sentry) Patrol(stop func()) {
 		s.guard.index.Landmarks(s.roots, time.Time{}) // any search takes place here, without the lock
 		mu.Lock()
 		began := time.Now()
+		s.settleLocked(false)
+		s.removeStandInsLocked()
 		s.inspectLocked(time.Time{})
 		if len(s.untold) > 0 && time.Since(s.untold[0].at) > saveDelay {
 			select {
@@ -143,6 +157,8 @@ func (s *Sentry) Inspect(first func()) bool {
 	}
 	mu.Lock()
 	defer mu.Unlock()
+	s.settleLocked(false)
+	s.removeStandInsLocked()
 	since := time.Now()
 	first()
 	return s.inspectLocked(since)
@@ -159,6 +175,8 @@ func (s *Sentry) End() {
 	if !slices.Contains(g.sentries, s) {
 		return
 	}
+	s.settleLocked(true)
+	s.removeStandInsLocked()
 	s.renewOpenedLocked()
 	if g.sentries = slices.DeleteFunc(g.sentries, func(other *Sentry) bool { return other == s }); len(g.sentries) == 0 {
 		g.accepted = accepted{}
@@ -218,6 +236,11 @@ func (s *Sentry) inRootsOrGitFolder(path machine.Path) bool {
 	return s.inRoots(path) || slices.ContainsFunc(s.profile.Writable, func(dir machine.Path) bool {
 		return sandbox.InsideGit(string(dir)) && dir.Contains(path)
 	})
+}
+
+func (s *Sentry) foresee(survey *sandbox.Survey) {
+	outlook := sync.OnceValue(survey.Outlook)
+	s.outlook.Store(&outlook)
 }
 
 func (s *Sentry) survey(since time.Time, more ...machine.Path) *sandbox.Survey {

@@ -25,7 +25,7 @@ type Access struct {
 // refuse a path that has a link anywhere in it.
 func (f *FS) Access(profile sandbox.Profile, followLinks bool) Access {
 	f.firstUse.Do(f.repair)
-	return Access{fs: f, profile: profile.Resolve(), noFollow: !followLinks, known: resolver{}}
+	return Access{fs: f, profile: profile.Using(f.Index).Resolve(), noFollow: !followLinks, known: resolver{}}
 }
 
 func (a Access) find(path machine.Path) (place, error) {

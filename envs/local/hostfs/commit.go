@@ -32,7 +32,7 @@ func (f *FS) Commit(changes []machine.Change, profile sandbox.Profile) error {
 		return err
 	}
 	defer unlock()
-	return f.commitLocked(changes, profile.Resolve())
+	return f.commitLocked(changes, profile.Using(f.Index).Resolve())
 }
 
 func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) error {

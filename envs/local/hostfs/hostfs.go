@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // A Misuse is a request that makes no sense. It counts as fs.ErrInvalid.
@@ -29,6 +30,9 @@ func (Misuse) Unwrap() error { return fs.ErrInvalid }
 
 // An FS is safe for concurrent use.
 type FS struct {
+	// Index, if set before the first use, finds the files that run unasked beyond a path's own folders.
+	Index sandbox.Index
+
 	journalDir string
 	lockWait   time.Duration
 	firstUse   sync.Once

@@ -20,7 +20,7 @@ func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) 
 	f.commitMu.Lock()
 	defer f.commitMu.Unlock()
 	f.repair()
-	outcomes, profile := make([]error, 0, len(changes)), profile.Resolve()
+	outcomes, profile := make([]error, 0, len(changes)), profile.Using(f.Index).Resolve()
 	for len(changes) > 0 {
 		if first := changes[0]; bringsContent(first) {
 			// By itself, so that the guard accepts what is at its destination only if it was made.

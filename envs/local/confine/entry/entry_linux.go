@@ -21,11 +21,15 @@ const (
 	LinkPrefix = "/proc/self/fd/"
 )
 
-// Arguments returns those with which this program becomes program, with variables
-// added and without the PWD that bwrap sets. filter and channel are the descriptors
-// of a seccomp program and of the supervisor that it calls, or empty if there is none.
-func Arguments(filter, channel string, variables []string, program string, argv []string) []string {
-	return slices.Concat([]string{Name, filter, channel}, variables, []string{"--", program}, argv)
+// Descriptors are the numbers of inherited files. Each is empty if there is none.
+type Descriptors struct {
+	Filter, Channel string // a seccomp program, and the supervisor that it calls
+	Ruleset         string // of Landlock, for reading
+}
+
+// Arguments returns those with which this program becomes program, with variables added and without the PWD that bwrap sets.
+func Arguments(fds Descriptors, variables []string, program string, argv []string) []string {
+	return slices.Concat([]string{Name, fds.Filter, fds.Channel, fds.Ruleset}, variables, []string{"--", program}, argv)
 }
 
 func init() {
@@ -39,7 +43,12 @@ func init() {
 	heedSignals()
 	_ = os.Unsetenv("PWD")
 	end := slices.Index(os.Args, "--")
-	variables, program, argv := os.Args[3:end], os.Args[end+1], os.Args[end+2:]
+	variables, program, argv := os.Args[4:end], os.Args[end+1], os.Args[end+2:]
+	if ruleset, err := strconv.Atoi(os.Args[3]); err == nil {
+		if err := restrictReads(ruleset); err != nil {
+			fail("enter Landlock", err)
+		}
+	}
 	if filter, err := strconv.Atoi(os.Args[1]); err == nil {
 		channel, _ := strconv.Atoi(os.Args[2])
 		if err := attach(filter, channel); err != nil {

@@ -30,6 +30,7 @@ type call struct {
 	result int
 	// handedOver says that another thread has taken over receiving.
 	handedOver bool
+	shapes     bool // it holds shaping
 }
 
 // A handler returns the call's error, or errContinue.
@@ -39,7 +40,11 @@ type handler func(*call) error
 var errContinue = errors.New("continue")
 
 func (c *call) answer(handle handler) {
+	c.Sentry.Settle()
 	err := handle(c)
+	if c.shapes {
+		shaping.Unlock()
+	}
 	// A program cannot be run while we have it open for writing, so this comes first.
 	closeAll(c.opened...)
 

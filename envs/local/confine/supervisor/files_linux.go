@@ -51,14 +51,20 @@ func (c *call) newEntry(r reference, kind uint32) (entry, error) {
 	if err == nil && kind != unix.S_IFDIR && c.IsSetting(e.path, kind == unix.S_IFLNK) {
 		err = c.refusal()
 	}
-	if errors.Is(err, unix.EROFS) && e.exists() {
+	switch {
+	case (err == nil && c.Sentry != nil || errors.Is(err, unix.EROFS)) && e.exists():
 		err = unix.EEXIST
+	case err == nil && kind != unix.S_IFDIR:
+		err = c.admit(e.path, "", unix.S_IFLNK) // nothing can be drafted that mknod makes
+	case err == nil:
+		err = c.admit(e.path, "", kind)
 	}
 	return e, err
 }
 
 func (e entry) exists() bool {
-	return unix.Fstatat(e.dir.fd, e.name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW) == nil
+	_, err := e.kind()
+	return err == nil
 }
 
 func (c *call) mode(n int) uint32 { return uint32(uint16(c.rawArguments[n])) }
@@ -149,6 +155,11 @@ func (c *call) rename(from, to reference, flags int) error {
 	if c.isVacantShared(target) {
 		flags |= unix.RENAME_NOREPLACE
 	}
+	if c.Sentry != nil && !c.becomesSetting(source, target) {
+		if done, err := c.screenRename(source, target, flags); done {
+			return err
+		}
+	}
 	return c.rearrange(func() error {
 		if c.becomesSetting(source, target) || flags&unix.RENAME_EXCHANGE != 0 && c.becomesSetting(target, source) {
 			return c.refusal()
@@ -158,9 +169,8 @@ func (c *call) rename(from, to reference, flags int) error {
 }
 
 func (s *supervisor) becomesSetting(source, target entry) bool {
-	var stat unix.Stat_t
-	err := unix.Fstatat(source.dir.fd, source.name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-	return s.IsSetting(target.path, err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG)
+	kind, err := source.kind()
+	return s.IsSetting(target.path, err != nil || kind != unix.S_IFREG)
 }
 
 func (c *call) link(from, to reference, flags int) error {
@@ -180,6 +190,12 @@ func (c *call) link(from, to reference, flags int) error {
 	case !c.canWrite(source) || c.IsSetting(source.path, false): // the new name would make it writable; with this error, programs copy it
 		return unix.EXDEV
 	}
+	c.holdShape(source.path, target.path)
+	if err := c.admit(target.path, "", source.kind()); err != nil {
+		return err
+	} else if c.Sentry.Screens(source.path) || c.Sentry.Screens(target.path) {
+		return unix.EXDEV
+	}
 	if !c.isShared(source) {
 		c.Author.Link(source.id())
 	}
@@ -195,6 +211,9 @@ func (c *call) truncate() error {
 	}
 	if !c.isDelegated(f.path) || !c.canWrite(f) || c.IsSetting(f.path, false) {
 		return c.refusal()
+	}
+	if c.Sentry.Screens(f.path) {
+		return unix.EACCES
 	}
 	if f, err = c.unshare(f); err != nil {
 		return err

@@ -52,11 +52,20 @@ func (c *call) open(r reference, flags int, mode uint32) error {
 		if err := c.judgeOpen(e.path, flags, c.canChange(e) && !c.IsSetting(e.path, false)); err != nil {
 			return err
 		}
-		if err := c.openNew(e.dir, e.name, flags|unix.O_EXCL, mode); !errors.Is(err, unix.EEXIST) {
+		if err := c.openEntry(e, flags, mode); !errors.Is(err, unix.EEXIST) {
 			return err
 		}
 	}
 	return unix.ELOOP
+}
+
+func (c *call) openEntry(e entry, flags int, mode uint32) error {
+	if err := c.admit(e.path, "", unix.S_IFREG); err != nil {
+		return err
+	} else if c.Sentry.Screens(e.path) {
+		return c.openDraft(e.path, nil, flags, mode&^c.status().umask())
+	}
+	return c.openNew(e.dir, e.name, flags|unix.O_EXCL, mode)
 }
 
 // openToRead leaves all to Landlock but DeviceFolder and ProcFolder.
@@ -113,6 +122,11 @@ func (c *call) openExisting(f file, flags int, mode uint32) error {
 	if flags&unix.O_TMPFILE == unix.O_TMPFILE {
 		return c.openNew(f, ".", flags, mode)
 	}
+	if f.kind() == unix.S_IFREG && flags&writingFlags != 0 && !f.removed {
+		if c.holdShape(f.path); c.Sentry.Screens(f.path) {
+			return c.openDraft(f.path, &f, flags, f.stat.Mode)
+		}
+	}
 	fd, err := c.reopen(f, flags&^unix.O_NOFOLLOW|ourFlags)
 	if err == nil && f.makesTerminals() && !c.Mounted {
 		err = c.terminals.addPeer(fd)
@@ -149,7 +163,7 @@ func (c *call) mayInspect(f file) bool {
 
 // reopen turns a handle into a descriptor that can be read or written.
 func (c *call) reopen(f file, flags int) (fd int, err error) {
-	if c.Mounted && f.mapsIDs() {
+	if c.Mounted && f.mapsIDs() && flags&writingFlags != 0 {
 		return c.reopenIDMap(f, flags)
 	}
 	if f.kind() == unix.S_IFREG && flags&writingFlags != 0 {

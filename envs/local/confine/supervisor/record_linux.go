@@ -40,7 +40,7 @@ func (c *call) makeEntry(e entry, f func() error) error {
 		}
 		c.noteEntry(e)
 		if id := ledger.Identify(e.dir.fd, e.path.Base()); id != (ledger.ID{}) { // or the user has just removed it
-			c.Author.Touch(id)
+			c.Author.Create(id)
 		}
 		return nil
 	})

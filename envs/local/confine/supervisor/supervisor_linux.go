@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-sidecar/envs/local/guard"
 	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
@@ -25,13 +26,15 @@ type Config struct {
 	IsSetting func(path machine.Path, mayHoldMore bool) bool
 	// Author, if set, records the command's changes.
 	Author *ledger.Author
+	// Sentry, if set, judges what the user's tools would run unasked. It needs an Author.
+	Sentry *guard.Sentry
 	// Mounted says that bubblewrap confines the command, and not Landlock.
 	Mounted bool
 	// PublicSockets are the folders whose Unix sockets any command may connect to.
 	PublicSockets []machine.Path
 	// Delegated are the writable folders in which Landlock grants no change.
 	Delegated []machine.Path
-	// GuardReads says that Landlock lets the command read some hidden path.
+	// GuardReads says that nothing else keeps the command from reading some hidden path.
 	GuardReads bool
 	// GuardSignals says that Landlock lets the command signal any process of the user's.
 	GuardSignals bool

@@ -79,6 +79,11 @@ func (config Config) traps() []trap {
 	traps := slices.Concat(config.fileTraps(), config.oldFileTraps(), attributeTraps(), oldAttributeTraps(), []trap{
 		on(unix.SYS_RT_SIGACTION, (*call).restartAfterChildren, seccomp.Argument(0).Is(uint32(unix.SIGCHLD)), seccomp.Argument(1).IsNot(0)),
 	})
+	if config.GuardReads {
+		traps = append(traps,
+			on(unix.SYS_EXECVE, func(c *call) error { return c.execute(c.path(0)) }),
+			on(unix.SYS_EXECVEAT, func(c *call) error { return c.execute(c.pathAt(0).with(c.argument(4))) }))
+	}
 	if config.Mounted {
 		return append(traps, config.mountedTraps()...)
 	}
@@ -91,11 +96,6 @@ func (config Config) traps() []trap {
 		on(unix.SYS_SETSID, (*call).setsid),
 		on(unix.SYS_PRLIMIT64, onProcess(0), seccomp.Argument(0).IsNot(0)), // a low limit kills
 	})
-	if config.GuardReads {
-		traps = append(traps,
-			on(unix.SYS_EXECVE, func(c *call) error { return c.execute(c.path(0)) }),
-			on(unix.SYS_EXECVEAT, func(c *call) error { return c.execute(c.pathAt(0).with(c.argument(4))) }))
-	}
 	if config.GuardSignals {
 		traps = append(traps,
 			on(unix.SYS_KILL, onProcess(0)),
@@ -152,7 +152,7 @@ func (config Config) fileTraps() []trap {
 func (config Config) openTraps(number uint32, flagsArgument int, handle handler) []trap {
 	flags := seccomp.Argument(flagsArgument)
 	traps := []trap{on(number, handle, flags.HasAny(writingFlags|unix.O_CREAT), flags.Is(0).Masked(unix.O_PATH))}
-	if !config.Mounted {
+	if !config.Mounted || config.GuardReads {
 		traps = append(traps, on(number, handle, flags.Is(0).Masked(unix.O_PATH|unix.O_DIRECTORY)))
 	}
 	return traps

@@ -25,6 +25,7 @@ type entry struct {
 	author *Author // the last one
 	moved  int64   // when it was last renamed, in Unix nanoseconds
 	linked bool    // all its other names are commands' work
+	isNew  bool    // a command has created it
 }
 
 type record struct {
@@ -90,6 +91,9 @@ func Freeze(f func()) {
 // Touch records that the command has made or changed a file, or can now write to it.
 func (a *Author) Touch(id ID) { a.update(id, func(*entry) {}) }
 
+// Create records a new folder, link or special file.
+func (a *Author) Create(id ID) { a.update(id, func(e *entry) { e.isNew = true }) }
+
 // Move records a rename, which also gives new paths to all that a folder holds.
 func (a *Author) Move(id ID) { a.update(id, func(e *entry) { e.moved = time.Now().UnixNano() }) }
 
@@ -129,6 +133,13 @@ func (a *Author) IsLinked(id ID) bool {
 	mu.Lock()
 	defer mu.Unlock()
 	return a.record.files[id].linked
+}
+
+// IsCreated reports whether [Author.Create] has recorded the file.
+func (a *Author) IsCreated(id ID) bool {
+	mu.Lock()
+	defer mu.Unlock()
+	return a.record.files[id].isNew
 }
 
 // Blame reports whether a command in a's record may have changed a file, or have brought it

@@ -1,0 +1,142 @@
+package guard
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+	"syscall"
+
+	"agent-sidecar/envs/local/guard/ledger"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
+)
+
+// This file and drafts.go answer a supervisor, which asks before each change that it makes for the command.
+// So the user's tools never see a harmful file, not even until the sentry's next look.
+
+// gitPlaces has every git folder in a workspace that commands of this process have written to or pointed at.
+// The value is true for a file that points at one. The path to a repository that an editor has opened must
+// not come to lead elsewhere, and neither must a relative pointer.
+var gitPlaces sync.Map
+
+// Screens reports whether a tool could run a file at path unasked, so that the command may only write a draft of it.
+func (s *Sentry) Screens(path machine.Path) bool {
+	_, found := s.triggerAt(path, false)
+	return found
+}
+
+// triggerAt leaves out the settings in a folder that the command has made. No tool has that open.
+func (s *Sentry) triggerAt(path machine.Path, mayHoldMore bool) (sandbox.Trigger, bool) {
+	if s == nil {
+		return sandbox.Trigger{}, false
+	}
+	outlook := (*s.outlook.Load())()
+	for entry := path; entry != entry.Dir(); entry = entry.Dir() {
+		t, found := outlook.Named(entry, path, mayHoldMore)
+		if !found && s.inRootsOrGitFolder(entry.Dir()) {
+			t, found = s.triggerByName(entry, path, mayHoldMore)
+		}
+		if found && !s.inClone(t) && !s.profile.Grants(t, path) {
+			return t, true
+		}
+	}
+	return sandbox.Trigger{}, false
+}
+
+func (s *Sentry) triggerByName(entry, path machine.Path, mayHoldMore bool) (sandbox.Trigger, bool) {
+	dir := entry.Dir()
+	if entry == path && sandbox.IsDotGit(path) {
+		return sandbox.Trigger{Path: path, Kind: sandbox.GitFile, Tool: "git"}, true
+	}
+	if t, found := sandbox.ControlAt(entry, path); found {
+		return t, isGitFolder(dir, entry.Base())
+	}
+	t, found := sandbox.SettingAt(entry, path, mayHoldMore)
+	return t, found && s.inRoots(dir) && !s.profile.InPackages(dir) && !s.hasCreated(dir)
+}
+
+func isGitFolder(dir machine.Path, newEntry string) bool {
+	_, known := gitPlaces.Load(dir)
+	return known || sandbox.WouldBeGitFolder(dir, newEntry)
+}
+
+func (s *Sentry) hasCreated(dir machine.Path) bool {
+	id := identify(dir)
+	return bornSince(id, s.began) && s.author.IsCreated(id)
+}
+
+// Admit comes before the command makes an entry of this type at path. from is set if it moves the entry there.
+// It fails with EXDEV for a folder that has to be copied, so that each of its files is screened.
+func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
+	if s == nil {
+		return nil
+	}
+	if isEmptyFolder := kind.IsDir() && from == ""; !kind.IsRegular() && !isEmptyFolder && s.couldSmuggle(path, from) {
+		if kind.IsDir() {
+			return syscall.EXDEV
+		}
+		return syscall.EROFS
+	}
+	if dir := path.Dir(); sandbox.MarksGitFolder(path) && s.inRootsOrGitFolder(dir) &&
+		!sandbox.WouldBeGitFolder(dir, "") && sandbox.WouldBeGitFolder(dir, path.Base()) {
+		return s.vetControls(dir)
+	}
+	return nil
+}
+
+// couldSmuggle reports whether a link or a moved folder would give a tool files that were never screened.
+func (s *Sentry) couldSmuggle(path, from machine.Path) (could bool) {
+	if _, found := s.triggerAt(path, true); found || (*s.outlook.Load())().Leads(path) {
+		return true
+	}
+	if !s.inRootsOrGitFolder(path) {
+		return false
+	} else if from != "" && !s.inRootsOrGitFolder(from) {
+		return true
+	}
+	gitPlaces.Range(func(key, value any) bool {
+		place, isPointer := key.(machine.Path), value.(bool) //nolint:forcetypeassert // as stored
+		if isPointer {
+			could = from != "" && from.Contains(place) && identify(place) != ledger.ID{}
+		} else if path.Contains(place) {
+			arriving := from.Resolve(place.RelativeTo(path))
+			could = from == "" || sandbox.FollowLinks(arriving) != arriving
+		}
+		return !could
+	})
+	return could
+}
+
+// vetControls is for a folder that is about to become a git folder. Its config and hooks were ordinary
+// files so far, which the command may still have open. So even the harmless ones are replaced with copies.
+func (s *Sentry) vetControls(dir machine.Path) (err error) {
+	mu.Lock()
+	defer mu.Unlock()
+	gitPlaces.Store(dir, false)
+	for _, t := range sandbox.ControlsOf(dir) {
+		for path := range filesOf(t, s.exposes) {
+			candidate := besideName(path)
+			if failure := rename(path, candidate); failure != nil {
+				return failure
+			}
+			err = errors.Join(err, s.submitLocked(t, candidate, path))
+		}
+	}
+	return err
+}
+
+// noteGitPlace records where a harmless file of git's has been put, and where it points.
+func noteGitPlace(t sandbox.Trigger, path machine.Path, v version) {
+	switch t.Kind {
+	case sandbox.GitFile, sandbox.GitCommonDir:
+		gitPlaces.Store(path, true)
+		if len(v.data) > 0 {
+			gitPlaces.Store(v.pointsTo(path), false)
+		}
+	case sandbox.GitConfig:
+		if t.Via == "" {
+			gitPlaces.Store(path.Dir(), false)
+		}
+	case sandbox.Settings, sandbox.Link, sandbox.GitHooks:
+	}
+}

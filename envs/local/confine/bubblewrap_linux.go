@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -109,7 +110,13 @@ func (w *bubblewrap) hideByName(cmd *exec.Cmd, c *Confinement) (rulesetFD string
 	if g.ruleset, err = ll.LandlockCreateRuleset(&ll.RulesetAttr{HandledAccessFS: readRights}, 0); err != nil {
 		return "", false, err
 	}
-	return c.inherit(cmd, os.NewFile(uintptr(g.ruleset), "landlock")), false, g.grant("/", readRights)
+	err = g.grant("/", readRights)
+	for i, r := range c.layout {
+		if r.Access != sandbox.Hidden && c.layout[:i].RuleFor(r.Path).Access == sandbox.Hidden { // a mount covers the folder above it
+			err = errors.Join(err, g.grant(r.Path, readRights))
+		}
+	}
+	return c.inherit(cmd, os.NewFile(uintptr(g.ruleset), "landlock")), false, err
 }
 
 // findProgram looks a program up once, so that one planted later is never run.

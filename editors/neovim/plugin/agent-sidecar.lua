@@ -19,17 +19,35 @@ end, {
   end,
 })
 
-local plugs = 'toggle ask approval stop new resume model mode env review terminal execute continue'
+local plugs = 'toggle ask approval stop new resume model mode env review terminal execute continue '
+  .. 'edit hunks keep revert machines'
 for name in plugs:gmatch('%S+') do
   vim.keymap.set('n', ('<Plug>(agent-%s)'):format(name), ('<Cmd>Agent %s<CR>'):format(name))
 end
 vim.keymap.set('x', '<Plug>(agent-ask)', ':Agent ask<CR>', { silent = true })
+vim.keymap.set('x', '<Plug>(agent-edit)', ':Agent edit<CR>', { silent = true })
 
-vim.api.nvim_create_autocmd('BufReadCmd', {
-  group = vim.api.nvim_create_augroup('agent-sidecar.remote', {}),
+local group = vim.api.nvim_create_augroup('agent-sidecar.plugin', {})
+
+vim.api.nvim_create_autocmd({ 'BufReadCmd', 'BufWriteCmd' }, {
+  group = group,
   pattern = 'agent://*',
-  desc = "Read a file on one of the agent's machines",
+  nested = true,
+  desc = "Read or write a file on one of the agent's machines",
   callback = function(event)
-    require('agent-sidecar.files').read_remote(event.buf)
+    local remote = require('agent-sidecar.remote')
+    if event.event == 'BufReadCmd' then
+      remote.read(event.buf)
+    else
+      remote.write(event.buf, event.match)
+    end
+  end,
+})
+
+vim.api.nvim_create_autocmd('SessionLoadPost', {
+  group = group,
+  desc = "Bring the agent's panel back to life",
+  callback = function()
+    require('agent-sidecar.session').loaded()
   end,
 })

@@ -172,7 +172,7 @@ test('the chat fills the room that an approval leaves it', untrusted, function(e
     end
     ed:sees(answer and '── completed' or 'allow once')
     ed:until_('a full window', function()
-      local chat = vim.fn.getwininfo(vim.fn.bufwinid('/chat$'))[1]
+      local chat = vim.fn.getwininfo(vim.fn.bufwinid('^Agent chat'))[1]
       return chat.botline == vim.fn.line('$', chat.winid) and chat.botline - chat.topline + 1 == chat.height
     end)
   end

@@ -139,16 +139,26 @@ end)
 
 -- A language server that objects to the word "broken", a moment after it reads it.
 local function start_language_server()
+  _G.documents = {}
   local function server(dispatchers)
     local function request(_, _, reply)
       reply(nil, { capabilities = { textDocumentSync = 1 } })
       return true, 1
     end
-    local function notify(_, params)
-      if vim.inspect(params):find('broken') then
-        local place = { line = 9, character = 0 }
-        local problem = { range = { start = place, ['end'] = place }, severity = 1, message = 'undefined: broken' }
-        local published = { uri = params.textDocument.uri, diagnostics = { problem } }
+    local function notify(method, params)
+      local document, problems = params and params.textDocument, {}
+      if not document then
+        return true
+      end
+      _G.documents[vim.fs.basename(document.uri)] = method ~= 'textDocument/didClose' or nil
+      local content = document.text or vim.tbl_get(params, 'contentChanges', 1, 'text') or ''
+      for i, line in ipairs(vim.split(content, '\n')) do
+        local place = { line = i - 1, character = 0 }
+        local problem = { range = { start = place, ['end'] = place }, severity = 1, message = 'undefined: ' .. line }
+        problems[#problems + 1] = line:find('broken') and problem or nil
+      end
+      if #problems > 0 then
+        local published = { uri = document.uri, diagnostics = problems }
         vim.schedule_wrap(dispatchers.notification)('textDocument/publishDiagnostics', published)
       end
       return true
@@ -156,7 +166,7 @@ local function start_language_server()
     return { request = request, notify = notify, is_closing = function() end, terminate = function() end }
   end
   vim.cmd('let g:attached = 0 | autocmd LspAttach * let g:attached += 1')
-  vim.lsp.start({ name = 'checker', cmd = server, flags = { debounce_text_changes = 0 } })
+  vim.lsp.start({ name = 'checker', cmd = server, root_dir = vim.fn.getcwd(), flags = { debounce_text_changes = 0 } })
 end
 
 test("a language server's answer to an edit reaches the model", twenty, function(ed, harness)
@@ -169,6 +179,28 @@ test("a language server's answer to an edit reaches the model", twenty, function
   lacks(harness:request(1).text, 'undefined: broken')
   has(harness:request(2).text, 'undefined: broken')
   equal({ 1, 1 }, ed:eval('[g:attached, luaeval("#vim.lsp.get_clients()")]'))
+end)
+
+test('a file that has no buffer gets its new diagnostics too', {
+  files = { ['a.txt'] = 'open\n', ['closed.txt'] = 'broken before\nfine\n', ['other.md'] = 'fine\n' },
+}, function(ed, harness)
+  local edits = { '*** Update File: closed.txt', '-fine', '+broken since', '*** Add File: new.txt', '+broken too' }
+  vim.list_extend(edits, { '*** Update File: other.md', '-fine', '+broken elsewhere' })
+  harness:play(patch(unpack(edits)), { say = 'ok' })
+  ed:command('edit a.txt')
+  ed:sees('open')
+  ed:lua(start_language_server)
+  ed:until_('the server', function()
+    return vim.g.attached == 1
+  end)
+  ed:command('Agent ask go')
+  ed:turns(1)
+  equal(
+    '\nclosed.txt:2: error: undefined: broken since\nnew.txt:1: error: undefined: broken too\n',
+    harness:request(2).text:match('<new_diagnostics>(.*)</new_diagnostics>')
+  )
+  equal({ 1, 0 }, ed:eval('[g:attached, bufloaded("closed.txt")]'))
+  equal({ 'a.txt' }, ed:eval('keys(luaeval("documents"))'))
 end)
 
 --- Opens a.txt, clean, beside a running sidecar.

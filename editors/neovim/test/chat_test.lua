@@ -252,7 +252,7 @@ test('the end of a turn is announced while the chat is closed', {}, function(ed,
   ed:shows('chat', 'late answer')
 end)
 
-test('the panel opens from a float, and moves to the tab page that asks', {}, function(ed)
+test('the panel opens from a float, and in each tab page that asks', {}, function(ed)
   ed:command('call nvim_open_win(0, 1, #{relative: "editor", row: 1, col: 1, width: 9, height: 3})')
   ed:command('Agent')
   ed:type('draft')
@@ -260,7 +260,7 @@ test('the panel opens from a float, and moves to the tab page that asks', {}, fu
   ed:command('tabnew | Agent')
   ed:type(' moved')
   ed:shows('prompt', 'draft moved')
-  equal({ 2, 1 }, ed:eval('[tabpagenr(), len(win_findbuf(bufnr()))]'))
+  equal({ 2, 2 }, ed:eval('[tabpagenr(), len(win_findbuf(bufnr()))]'))
 end)
 
 test('the panel closes as one, and does not keep Neovim open', {}, function(ed)

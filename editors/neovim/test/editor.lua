@@ -20,7 +20,9 @@ end
 
 local started = 0
 
-function Editor.start(harness, folder)
+--- `given` may have further `arguments`, `env`, a `size` of { columns, lines }, and `bare` to leave the plugin out.
+function Editor.start(harness, folder, given)
+  given = given or {}
   started = started + 1
   local self = setmetatable({ buf = vim.api.nvim_create_buf(false, true) }, Editor)
   local socket = ('%s/%d.sock'):format(folder, started)
@@ -31,15 +33,17 @@ function Editor.start(harness, folder)
       XDG_STATE_HOME = folder .. '/state',
       OPENAI_API_KEY = '',
       ANTHROPIC_API_KEY = '',
-    }),
+    }, given.env or {}),
     on_exit = function()
       self.exited = true
     end,
   }
-  local setup = 'set rtp^=' .. vim.fn.fnameescape(plugin)
+  local setup = given.bare and '' or 'set rtp^=' .. vim.fn.fnameescape(plugin)
   local command = { vim.v.progpath, '--clean', '-n', '--listen', socket, '--cmd', setup }
+  vim.list_extend(command, given.arguments or {})
+  local size = given.size or { 180, 50 }
   -- A terminal takes the size of its window, and a script's own window cannot be resized.
-  local window = { relative = 'editor', row = 0, col = 0, width = 180, height = 50 }
+  local window = { relative = 'editor', row = 0, col = 0, width = size[1], height = size[2] }
   vim.o.columns, vim.o.lines = 200, 60
   vim.api.nvim_open_win(self.buf, true, window)
   self.job = (vim.fn.has('nvim-0.11') == 1 and vim.fn.jobstart or vim.fn.termopen)(command, options)
@@ -48,11 +52,21 @@ function Editor.start(harness, folder)
     return ok and channel
   end)
   -- The job is only its terminal UI, without which a Neovim at a prompt lives on.
-  self.pid = vim.rpcrequest(self.channel, 'nvim_call_function', 'getpid', {})
+  local ok, pid = pcall(self.eval, self, 'getpid()')
+  self.pid = ok and pid or error(pid .. '\n' .. self:screen())
   self:until_('Neovim to start', function()
     return vim.v.vim_did_enter == 1
   end)
   return self
+end
+
+--- Resizes its terminal, as dragging the window's edge does.
+function Editor:resize(columns, lines)
+  vim.api.nvim_win_set_config(vim.fn.bufwinid(self.buf), { width = columns, height = lines })
+  vim.fn.jobresize(self.job, columns, lines)
+  self:until_('the new size', function(wanted)
+    return vim.o.columns == wanted
+  end, columns)
 end
 
 function Editor:screen()
@@ -243,7 +257,7 @@ end
 
 function Editor:quit()
   if not self.exited then
-    pcall(self.command, self, 'qall!')
+    pcall(self.type, self, '<C-\\><C-n>:qall!<CR><Esc>') -- the last key cuts a notice short
     if vim.fn.jobwait({ self.job }, timeout_ms)[1] == -1 then
       vim.uv.kill(self.pid, 'sigkill')
     end

@@ -17,7 +17,7 @@ end
 function Harness.start(scenario, folder, wait)
   scenario = vim.deepcopy(scenario)
   scenario.environments = { { id = 'devbox', files = scenario.devbox, down = scenario.down } }
-  scenario.devbox, scenario.down = nil, nil
+  scenario.devbox, scenario.down, scenario.editor = nil, nil, nil
   local lines = {}
   for key, value in pairs(scenario) do
     lines[#lines + 1] = key .. ' = ' .. toml(value)

@@ -17,7 +17,7 @@ test('nothing loads, starts or is mapped before the first command', {}, function
   )
   equal('', ed:statusline())
   equal(
-    { 'redo', 'rename', 'restart', 'resume', 'retry', 'review', 'rewind' },
+    { 'redo', 'rename', 'restart', 'resume', 'retry', 'revert', 'review', 'rewind' },
     ed:eval('getcompletion("Agent re", "cmdline")')
   )
   equal(nil, ed:sidecar_pid())

@@ -49,7 +49,7 @@ test('the quickfix list has each hunk, and opens remote files', both, function(e
   ed:command('clast')
   ed:sees('agent://devbox')
   local name = 'agent://devbox' .. harness:path('devbox:a.txt')
-  equal({ name, 'far', 0 }, ed:eval('[@%, getline("."), &modifiable]'))
+  equal({ name, 'far', 1 }, ed:eval('[@%, getline("."), &modifiable]'))
 
   ed:command('Agent undo')
   ed:buffer_is(name, rig.numbered(20):sub(1, -2))

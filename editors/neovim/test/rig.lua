@@ -5,7 +5,8 @@ local Harness = require('harness')
 local M = { tests = {}, wait = Editor.wait }
 
 --- Declares a test. Its body gets an editor, the harness, and a way to start more editors.
---- The scenario is the harness's, with `devbox` for the remote machine's files.
+--- The scenario is the harness's, with `devbox` for the remote machine's files,
+--- and `editor` for the first editor's options.
 function M.test(name, scenario, body)
   table.insert(M.tests, { name = name, scenario = scenario, body = body })
 end
@@ -14,13 +15,13 @@ end
 function M.run(test)
   local folder, editors, harness = vim.fn.tempname(), {}, nil
   vim.fn.mkdir(folder, 'p')
-  local function start_editor()
-    table.insert(editors, Editor.start(harness, folder))
+  local function start_editor(options)
+    table.insert(editors, Editor.start(harness, folder, options))
     return editors[#editors]
   end
   local ok, failure = xpcall(function()
     harness = Harness.start(test.scenario, folder, Editor.wait)
-    test.body(start_editor(), harness, start_editor)
+    test.body(start_editor(test.scenario.editor), harness, start_editor)
     for _, editor in ipairs(editors) do
       local messages = editor.exited and '' or editor:eval('execute("messages")')
       assert(not messages:find('stack traceback') and not messages:find('E%d+:'), messages)
@@ -80,6 +81,13 @@ function M.numbered(count, replaced)
     lines[i] = ((replaced or {})[i] or 'line ' .. i) .. '\n'
   end
   return table.concat(lines)
+end
+
+--- Waits until a file holds exactly this.
+function M.becomes(harness, name, content)
+  M.wait(('%s to hold %q'):format(name, content), function()
+    return harness:file(name) == content
+  end)
 end
 
 M.untrusted = 'approval_policy = "untrusted"'

@@ -80,7 +80,7 @@ test('quitting says what ends and what stays, and a job is stopped from the list
   ed:command('Agent ask go')
   ed:turns(1)
   ed:shows('chat', '· detached')
-  ed:command('doautocmd agent-sidecar VimLeavePre')
+  ed:command('doautocmd agent-sidecar.quit VimLeavePre')
   local notice = ed:until_('the notice', function()
     return vim.fn.execute('messages'):match('Agent: .*')
   end)

@@ -12,11 +12,7 @@ local function edit(ed, harness, turn, from, to)
   ed:turns(turn)
 end
 
-local function becomes(harness, name, content)
-  rig.wait(name .. ' to hold ' .. content, function()
-    return harness:file(name) == content
-  end)
-end
+local becomes = rig.becomes
 
 test('it and redo stay in the chat, also after a restart', scenario, function(ed, harness, start_editor)
   edit(ed, harness, 1, 'one', 'two')
@@ -70,8 +66,7 @@ test('the whole thread is reviewed as one', scenario, function(ed, harness)
   ed:sees('file 1 of 1')
   equal({ 'one', 'three' }, ed:eval('map([1, 2], {_, w -> getbufline(winbufnr(w), 1)[0]})'))
   ed:type('cr')
-  ed:sees('their own turn')
-  equal('three\n', harness:file('devbox:a.txt'))
+  becomes(harness, 'devbox:a.txt', 'one\n')
 end)
 
 test('rewind gives a message back with its attachments', scenario, function(ed, harness)

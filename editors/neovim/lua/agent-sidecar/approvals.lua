@@ -17,6 +17,7 @@ local M = {}
 --- @field approval agent.Approval
 --- @field reply fun(answer: agent.Answer)
 --- @field hunk_at table<integer, agent.Hunk> by line number
+--- @field cramped? boolean whether it has been found not to fit
 --- @field view? agent.DiffView
 
 --- The first is the one shown.
@@ -46,10 +47,21 @@ function M.count()
 end
 
 --- @param question agent.Question
+--- @param cramped boolean whether to lead with the main keys, and leave out a patch's context
 --- @return agent.Line[]
-local function describe(question)
+local function describe(question, cramped)
   local approval = question.approval
   local out = { { { approval.title, 'AgentTitle' } } }
+  if cramped then
+    table.insert(out, 1, {
+      { ' ' .. ui.key('approval', 'accept'), 'AgentKey' },
+      { ' allow  ' },
+      { ui.key('approval', 'decline'), 'AgentKey' },
+      { ' decline  ' },
+      { ui.key('approval', approval.changes and 'diff' or 'help'), 'AgentKey' },
+      { approval.changes and ' compare' or ' keys' },
+    })
+  end
   local function field(name, value, group)
     for i, line in ipairs(text.lines(value or '')) do
       out[#out + 1] = { { ('%-8s'):format(i == 1 and name or ''), 'AgentMuted' }, { line, group } }
@@ -73,8 +85,11 @@ local function describe(question)
       local skipped = hunk.state == 'reverted'
       for i, line in ipairs(text.lines(hunk.diff)) do
         local note = i == 1 and skipped and { ' skipped', 'AgentWarning' } or nil
-        out[#out + 1] = { bar, { line, skipped and 'AgentMuted' or render.diff_group(line) }, note }
-        question.hunk_at[#out] = hunk
+        if not (cramped and vim.startswith(line, ' ')) then
+          out[#out + 1] =
+            { bar, { line, skipped and 'AgentMuted' or render.diff_group(line) }, note }
+          question.hunk_at[#out] = hunk
+        end
       end
     end
   end
@@ -261,8 +276,15 @@ function M.draw()
   elseif not panel.has_room_for_approval() then
     return ui.notify('Enlarge the chat, then :Agent approval', vim.log.levels.WARN)
   end
-  ui.write(buffer(), 0, -1, describe(question))
-  local win, whole = panel.show_approval(buffer())
+  local function show(cramped)
+    ui.update(buffer(), describe(question, cramped))
+    return panel.show_approval(buffer(), cramped)
+  end
+  local win, whole = show(question.cramped == true)
+  if not whole and not question.cramped then
+    question.cramped = true
+    win, whole = show(true)
+  end
   if drawn ~= question then
     drawn = question
     api.nvim_win_set_cursor(win, { 1, 0 })
@@ -327,7 +349,12 @@ end
 
 api.nvim_create_autocmd({ 'TabEnter', 'VimResized', 'CmdwinLeave' }, {
   group = ui.group,
-  callback = vim.schedule_wrap(M.draw),
+  callback = vim.schedule_wrap(function(event)
+    for _, question in ipairs(event.event == 'VimResized' and queue or {}) do
+      question.cramped = nil
+    end
+    M.draw()
+  end),
 })
 
 return M

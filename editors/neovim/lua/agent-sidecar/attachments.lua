@@ -1,5 +1,7 @@
--- Selections, files, images and diagnostics as parts of a message.
+-- Selections, files, images and diagnostics as parts of a message, and the view that goes with it.
+local config = require('agent-sidecar.config')
 local files = require('agent-sidecar.files')
+local project = require('agent-sidecar.project')
 local task = require('agent-sidecar.task')
 
 local api = vim.api
@@ -15,15 +17,40 @@ local image_types = {
 -- The most that the sidecar takes.
 local max_image_mib = 20
 
+--- @return integer buf the current one or, from the panel, the one that the user was in
+local function current_buffer()
+  return api.nvim_win_get_buf(vim.w.agent_window and project.code_window() or 0)
+end
+
 --- @return string? uri of the current buffer's file
 --- @return string? environment_id
 local function current_file()
-  local environment_id, path = files.remote(0)
-  if environment_id then
-    return vim.uri_from_fname(path), environment_id
-  elseif vim.bo.buftype == '' and vim.startswith(api.nvim_buf_get_name(0), '/') then
-    return vim.uri_from_bufnr(0), 'local'
+  local file = files.of(current_buffer()) or {}
+  return file.uri, file.environmentId
+end
+
+--- Which files the user has open, and where their cursor is.
+--- @return agent.EditorView?
+function M.view()
+  if not config.options.context then
+    return nil
   end
+  local listed, open = vim.fn.getbufinfo({ buflisted = 1 }), {}
+  table.sort(listed, function(a, b)
+    return a.lastused > b.lastused
+  end)
+  for _, info in ipairs(listed) do
+    open[#open + 1] = files.of(info.bufnr)
+  end
+  -- From the quickfix list or a terminal, "this file" is the one beside it.
+  for _, win in ipairs({ project.code_window(), unpack(project.code_windows()) }) do
+    local file = files.of(api.nvim_win_get_buf(win))
+    if file then
+      local line = api.nvim_win_get_cursor(win)[1]
+      return { active = vim.tbl_extend('error', file, { line = line }), open = open }
+    end
+  end
+  return { open = open }
 end
 
 --- Lines of the current buffer, whether or not a file is behind it.
@@ -32,11 +59,11 @@ end
 --- @return agent.Input
 function M.selection(first, last)
   local selected = table.concat(api.nvim_buf_get_lines(0, first - 1, last, true), '\n')
-  local uri, environment_id = current_file()
+  local file = files.of(api.nvim_get_current_buf()) or {}
   return {
     type = 'selection',
-    environmentId = environment_id,
-    uri = uri,
+    environmentId = file.environmentId,
+    uri = file.uri,
     startLine = first,
     endLine = last,
     text = selected,
@@ -75,7 +102,7 @@ end
 function M.diagnostics(first, last)
   local diagnostics = vim.tbl_filter(function(diagnostic)
     return first <= diagnostic.line and diagnostic.line <= last
-  end, require('agent-sidecar.diagnostics').of(api.nvim_get_current_buf()))
+  end, require('agent-sidecar.diagnostics').of(current_buffer()))
   if #diagnostics == 0 or select(2, current_file()) ~= 'local' then
     task.fail('There are no diagnostics here.')
   end

@@ -1,4 +1,5 @@
 -- The keys and syntax of a chat buffer.
+local code_blocks = require('agent-sidecar.code_blocks')
 local task = require('agent-sidecar.task')
 local ui = require('agent-sidecar.ui')
 
@@ -119,6 +120,23 @@ local function open(transcript)
 end
 
 --- @param transcript agent.Transcript
+--- @return string[] code
+--- @return agent.Input? selection of a file that came with the message which it answers
+local function code_at_cursor(transcript)
+  local wanted, selection = block_at_cursor(transcript), nil
+  for block, row in transcript:positions() do
+    if block == wanted then
+      return code_blocks.at(block, vim.fn.line('.') - row + 1), selection
+    elseif block.item and block.item.type == 'userMessage' then
+      selection = vim.iter(block.item.input or {}):find(function(input)
+        return input.type == 'selection' and input.uri ~= nil
+      end)
+    end
+  end
+  return task.fail('The cursor is not on a code block.')
+end
+
+--- @param transcript agent.Transcript
 --- @param buf integer
 function M.attach(transcript, buf)
   local function action(description, body, argument)
@@ -150,6 +168,14 @@ function M.attach(transcript, buf)
     redo = ui.command('Bring back what was last undone', 'redo'),
     rewind = action('Rewind to before your message here', function()
       require('agent-sidecar.undo').rewind(message_at_cursor(transcript))
+    end),
+    retry = ui.command('Take up the turn that failed or was stopped', 'retry'),
+    apply = action('Put this code block into your file', function()
+      code_blocks.apply(code_at_cursor(transcript))
+    end),
+    yank = action('Yank this code block', function()
+      vim.fn.setreg(vim.v.register, (code_at_cursor(transcript)), 'l')
+      ui.notify('Yanked the code block.')
     end),
     fork = action('Fork the thread after this turn', function()
       require('agent-sidecar.threads').fork(turn_at_cursor(transcript))

@@ -90,6 +90,13 @@ M.subcommands = {
       end
     end,
   },
+  edit = {
+    words = math.huge,
+    range = true,
+    run = function(call)
+      load('edit').selection(call.range or { vim.fn.line('.'), vim.fn.line('.') }, call.text)
+    end,
+  },
   attach = {
     words = 1,
     run = function(call)
@@ -120,6 +127,7 @@ M.subcommands = {
   compact = request('agent/thread/compact'),
 
   new = delegate('threads', 'new'),
+  clear = delegate('threads', 'new'),
   resume = delegate('threads', 'resume', 1, { 'all', 'last' }),
   fork = delegate('threads', 'fork'),
   delete = delegate('threads', 'delete'),
@@ -166,11 +174,24 @@ M.subcommands = {
 
   review = delegate('review', 'command', 1, { 'all' }),
   changes = delegate('review', 'quickfix', 1, { 'all' }),
+  hunks = delegate('hunks', 'first'),
+  keep = delegate('hunks', 'keep', 1, { 'file', 'all' }),
+  revert = delegate('hunks', 'revert', 1, { 'file', 'all' }),
   undo = delegate('undo', 'undo'),
   redo = delegate('undo', 'redo'),
   rewind = delegate('undo', 'rewind'),
   terminal = delegate('terminal', 'open'),
   kill = delegate('terminal', 'kill'),
+  machines = delegate('machines', 'open', 1, { 'add' }),
+  open = {
+    words = 1,
+    run = function(call)
+      load('remote').open(call.words[1])
+    end,
+    complete = function(lead)
+      return load('remote').complete(lead)
+    end,
+  },
   forward = delegate('ports', 'forward', 1),
   ports = delegate('ports', 'stop'),
 
@@ -184,24 +205,37 @@ M.subcommands = {
     { 'config.toml', 'environments.toml', 'projects.toml', 'AGENTS.md' }
   ),
   log = delegate('reports', 'log'),
+  help = delegate('reports', 'help'),
   restart = delegate('threads', 'restart'),
 }
+
+--- @param name string
+--- @param call agent.Invocation
+--- @return string? problem that keeps a subcommand from running
+function M.check(name, call)
+  local subcommand = M.subcommands[name]
+  return not subcommand and 'is not a command'
+    or #call.words > (subcommand.words or 0) and 'has too many arguments'
+    or call.range and not subcommand.range and 'takes no range'
+    or nil
+end
 
 --- @param args table as nvim_create_user_command gives them
 function M.run(args)
   local name = args.fargs[1] or (args.range > 0 and 'ask' or 'toggle')
-  local subcommand, words = M.subcommands[name], vim.list_slice(args.fargs, 2)
-  local problem = not subcommand and 'is not a command; see :help :Agent'
-    or #words > (subcommand.words or 0) and 'has too many arguments'
-    or args.range > 0 and not subcommand.range and 'takes no range'
-  if problem then
-    return load('ui').notify((':Agent %s %s'):format(name, problem), vim.log.levels.ERROR)
-  end
-  load('task').run(subcommand.run, {
-    words = words,
+  local call = {
+    words = vim.list_slice(args.fargs, 2),
     text = vim.trim((args.args:gsub('^%s*%S+', ''))),
     range = args.range > 0 and { args.line1, args.line2 } or nil,
-  })
+  }
+  local problem = M.check(name, call)
+  if problem then
+    return load('ui').notify(
+      (':Agent %s %s; see :help :Agent'):format(name, problem),
+      vim.log.levels.ERROR
+    )
+  end
+  load('task').run(M.subcommands[name].run, call)
 end
 
 --- @param lead string the word being completed

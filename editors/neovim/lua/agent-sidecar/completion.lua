@@ -1,4 +1,4 @@
--- The menu that follows @ and $ in the prompt.
+-- The menu that follows @, $ and / in the prompt.
 local task = require('agent-sidecar.task')
 local text = require('agent-sidecar.text')
 
@@ -8,7 +8,8 @@ local M = {}
 --- @return string? mention that ends at the cursor
 local function mention_at_cursor()
   local before = api.nvim_get_current_line():sub(1, api.nvim_win_get_cursor(0)[2])
-  return (' ' .. before):match('[%s(]([@$]%S*)$')
+  local command = vim.fn.line('.') == 1 and before:match('^/[%w-]*$')
+  return command or (' ' .. before):match('[%s(]([@$]%S*)$')
 end
 
 --- @async
@@ -17,7 +18,11 @@ end
 --- @return table[] items for complete(), already filtered
 local function candidates(thread, mention)
   local query = mention:sub(2)
-  if vim.startswith(mention, '@') then
+  if vim.startswith(mention, '/') then
+    return vim.tbl_map(function(name)
+      return { word = '/' .. name }
+    end, require('agent-sidecar.commands').complete(query, ''))
+  elseif vim.startswith(mention, '@') then
     local found = thread:try('agent/file/search', { query = query }) or { files = {} }
     return vim.tbl_map(function(file)
       return { word = '@' .. file.mention, menu = file.environmentId, equal = 1 }
@@ -38,12 +43,14 @@ function M.attach(thread, buf)
   local function offer()
     local mention = mention_at_cursor()
     local chosen = vim.fn.complete_info({ 'selected' }).selected >= 0
-    if chosen or mention == offered then
+    if chosen or mention == offered or vim.b.agent_recalled == vim.b.changedtick then
       offered = mention
       return
     end
     offered = mention
-    local items = mention and thread.connected and candidates(thread, mention)
+    local items = mention
+      and (thread.connected or mention:find('^/'))
+      and candidates(thread, mention)
     local typing = api.nvim_get_current_buf() == buf and api.nvim_get_mode().mode:match('^i')
     if items and typing and mention == mention_at_cursor() then
       -- Without noselect the first match would replace what is being typed.

@@ -15,9 +15,11 @@ local M = {}
 --- @field prompt_height integer
 --- @field preview_lines integer
 --- @field approval_delay integer
+--- @field context boolean
 --- @field diagnostics boolean
+--- @field inline boolean
 --- @field tools table<string, agent.Tool>
---- @field keys table<'chat'|'prompt'|'approval'|'review', agent.Keys>
+--- @field keys table<'chat'|'prompt'|'approval'|'review'|'hunks'|'folder'|'machines', agent.Keys>
 M.defaults = {
   cmd = {},
   side = 'right',
@@ -25,7 +27,9 @@ M.defaults = {
   prompt_height = 5,
   preview_lines = 4,
   approval_delay = 300,
+  context = true,
   diagnostics = true,
+  inline = true,
   tools = {},
   keys = {
     chat = {
@@ -38,7 +42,10 @@ M.defaults = {
       context = 'K',
       undo = 'U',
       redo = '<C-r>',
+      retry = 'R',
       rewind = 'gR',
+      apply = 'gp',
+      yank = 'gy',
       fork = 'gF',
       prompt = { 'i', 'a' },
       approval = 'ga',
@@ -49,6 +56,8 @@ M.defaults = {
     prompt = {
       send = '<CR>',
       send_insert = '<C-s>',
+      earlier = '<Up>',
+      later = '<Down>',
       detach = 'gx',
       approval = 'ga',
       stop = '<C-c>',
@@ -76,6 +85,34 @@ M.defaults = {
       revert_file = 'cR',
       next_file = ']f',
       previous_file = '[f',
+      edit = '<CR>',
+      close = 'q',
+      help = 'g?',
+    },
+    hunks = {
+      keep = 'ck',
+      revert = 'cr',
+      keep_file = 'cK',
+      revert_file = 'cR',
+      next = ']c',
+      previous = '[c',
+      next_file = ']f',
+      previous_file = '[f',
+    },
+    folder = {
+      open = '<CR>',
+      up = '-',
+      new_file = '%',
+      help = 'g?',
+    },
+    machines = {
+      open = '<CR>',
+      add = 'a',
+      remove = 'd',
+      use = 'u',
+      primary = 'p',
+      folder = 'c',
+      forward = 'f',
       close = 'q',
       help = 'g?',
     },

@@ -1,9 +1,13 @@
 -- What vim.diagnostic knows, for the model.
+local closed_files = require('agent-sidecar.closed_files')
 local task = require('agent-sidecar.task')
 local text = require('agent-sidecar.text')
 
 local api = vim.api
 local M = {}
+
+--- A server need not say anything of a file without problems, so the wait for one is kept short.
+local first_check_ms = 1500
 
 local severities = { 'error', 'warning', 'info', 'hint' }
 
@@ -42,21 +46,30 @@ local function await_fresh(stale, ms)
   api.nvim_del_autocmd(listener)
 end
 
---- Answers agent/diagnostics/read, for those of the files that have a buffer.
+--- Answers agent/diagnostics/read.
 --- @async
---- @param params { uris: string[], waitMs: integer }
+--- @param params { uris: string[], waitMs: integer, openMs: integer }
 --- @return { diagnostics: agent.Diagnostic[] }
 function M.read(params)
-  local asked, uris, checked = {}, {}, {}
+  local closed, uris, stale, wait_ms = {}, {}, {}, params.waitMs
   for _, uri in ipairs(params.uris) do
-    asked[vim.fn.resolve(text.path(uri))] = uri
+    closed[vim.fn.resolve(text.path(uri))] = uri
   end
-  for _, buf in ipairs(api.nvim_list_bufs()) do
-    uris[buf] = asked[vim.fn.resolve(api.nvim_buf_get_name(buf))]
-    checked[buf] = uris[buf] and #vim.lsp.get_clients({ bufnr = buf }) > 0 or nil
+  for _, buf in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs())) do
+    local path = vim.fn.resolve(api.nvim_buf_get_name(buf))
+    uris[buf], closed[path] = closed[path], nil
+    local checked = uris[buf] and #vim.lsp.get_clients({ bufnr = buf }) > 0
+    stale[buf] = checked and params.waitMs > 0 or nil
   end
-  if params.waitMs > 0 and next(checked) then
-    await_fresh(checked, params.waitMs)
+  for _, uri in pairs(closed) do
+    local buf, opened = closed_files.check(text.path(uri))
+    if buf then
+      uris[buf], stale[buf] = uri, (opened or params.waitMs > 0) or nil
+      wait_ms = opened and params.waitMs + math.min(params.openMs, first_check_ms) or wait_ms
+    end
+  end
+  if next(stale) then
+    await_fresh(stale, wait_ms)
   end
 
   local diagnostics = {}

@@ -12,7 +12,8 @@ local M = {}
 --- @class agent.DiffSource
 --- @field labels { after: string, kept: string, reverted: string }
 --- @field note? string for the bar
---- @field resolve? async fun(hunks: agent.Hunk[], state: 'kept'|'reverted'): agent.FileChange[]
+--- @field applied? boolean whether the files have these changes, and so can be opened at them
+--- @field resolve async fun(hunks: agent.Hunk[], state: 'kept'|'reverted'): agent.FileChange[]
 
 --- @class agent.DiffView
 --- @field package source agent.DiffSource
@@ -23,10 +24,15 @@ local M = {}
 local DiffView = {}
 DiffView.__index = DiffView
 
---- @package
 --- @return boolean
 function DiffView:alive()
   return api.nvim_win_is_valid(self.wins.before) and api.nvim_win_is_valid(self.wins.after)
+end
+
+--- @return boolean
+function DiffView:visible()
+  return self:alive()
+    and api.nvim_win_get_tabpage(self.wins.after) == api.nvim_get_current_tabpage()
 end
 
 function DiffView:close()
@@ -79,23 +85,23 @@ end
 --- @package
 function DiffView:draw()
   local change, labels = self.changes[self.index], self.source.labels
-  local filetype = vim.filetype.match({ filename = text.path(change.uri) }) or ''
   for side, win in pairs(self.wins) do
     local buf = api.nvim_win_get_buf(win)
-    ui.write(buf, 0, -1, lines_of(change, side))
+    ui.update(buf, lines_of(change, side))
     api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
     -- Not 'filetype', which would start language servers on a copy.
-    vim.bo[buf].syntax = filetype
+    vim.bo[buf].syntax = vim.filetype.match({ buf = buf, filename = text.path(change.uri) }) or ''
   end
 
   local undecided = 0
   for _, hunk in ipairs(change.hunks) do
     undecided = undecided + (hunk.state and 0 or 1)
+    local label = labels[hunk.state] or hunk.edited and 'edited since'
     local group = hunk.state == 'kept' and 'AgentOk' or 'AgentWarning'
     local buf, row =
       api.nvim_win_get_buf(self.wins.after), clamp(self.wins.after, hunk.newStart) - 1
     api.nvim_buf_set_extmark(buf, namespace, row, 0, {
-      virt_text = hunk.state and { { labels[hunk.state], group } },
+      virt_text = label and { { label, group } } or nil,
     })
   end
 
@@ -103,10 +109,8 @@ function DiffView:draw()
   local place = ('file %d of %d · before'):format(self.index, #self.changes)
   ui.set_bar(self.wins.before, name, { { place, 'AgentMuted' } })
   local keys = ('  %s keep  %s revert'):format(ui.key('review', 'keep'), ui.key('review', 'revert'))
-  local progress = { { labels.after } }
-  if self.source.resolve then
-    vim.list_extend(progress, { { ' · ' .. undecided .. ' to decide' }, { keys, 'AgentMuted' } })
-  end
+  local progress =
+    { { labels.after .. ' · ' .. undecided .. ' to decide' }, { keys, 'AgentMuted' } }
   if self.source.note then
     progress[#progress + 1] = { '  ' .. self.source.note, 'AgentWarning' }
   end
@@ -120,17 +124,17 @@ function DiffView:draw()
   end)
 end
 
---- Shows a file, with the cursor on its first undecided hunk after the given one, if any.
+--- Shows a file, with the cursor on its first undecided hunk at or below a line, if any.
 --- @package
 --- @param index integer
---- @param after_id? integer
-function DiffView:show(index, after_id)
+--- @param from? integer
+function DiffView:show(index, from)
   local moved = index ~= self.index
   self.index = index
   self:draw()
   local hunks = self.changes[index].hunks
   local target = vim.iter(hunks):find(function(hunk)
-    return not hunk.state and hunk.id > (after_id or -1)
+    return not hunk.state and hunk.newStart >= (from or 0)
   end) or moved and hunks[1]
   if target then
     api.nvim_win_set_cursor(self.wins.before, { clamp(self.wins.before, target.oldStart), 0 })
@@ -155,17 +159,39 @@ end
 --- @param hunks agent.Hunk[]
 --- @param state 'kept'|'reverted'
 function DiffView:resolve(hunks, state)
-  if not self.source.resolve then
-    return ui.notify('Hunks are kept and reverted in the review of their own turn.')
-  elseif #hunks == 0 then
+  if #hunks == 0 then
     return
   end
-  local index = self.index
-  self.changes = self.source.resolve(hunks, state)
-  if #self.changes == 0 then
+  local file = self.changes[self.index]
+  self:update(self.source.resolve(hunks, state))
+  if self:alive() and self.changes[self.index].uri == file.uri then
+    self:show(self.index, hunks[#hunks].newStart)
+  end
+end
+
+--- Shows the changes as they now are, and stays with the file if it is still among them.
+--- @param changes agent.FileChange[]
+function DiffView:update(changes)
+  if #changes == 0 or not self:alive() then
+    return self:close()
+  end
+  local file = self.changes[self.index]
+  self.changes, self.index = changes, math.min(self.index, #changes)
+  for index, change in ipairs(changes) do
+    if change.uri == file.uri and change.environmentId == file.environmentId then
+      self.index = index
+    end
+  end
+  self:draw()
+end
+
+--- Leaves for the real file, at the cursor's line.
+--- @package
+function DiffView:edit()
+  local change, line = self.changes[self.index], vim.fn.line('.', self.wins.after)
+  if self.source.applied and change.kind ~= 'delete' then
     self:close()
-  elseif self:alive() and index == self.index then
-    self:show(math.min(index, #self.changes), hunks[#hunks].id)
+    require('agent-sidecar.files').show(change, line)
   end
 end
 
@@ -180,7 +206,7 @@ function DiffView:actions()
   local function on_file(state)
     return function()
       local hunks = vim.tbl_filter(function(hunk)
-        return not hunk.state
+        return not hunk.state and not (hunk.edited and state == 'reverted')
       end, self.changes[self.index].hunks)
       self:resolve(hunks, state)
     end
@@ -197,6 +223,12 @@ function DiffView:actions()
     revert_file = { "Revert this file's undecided hunks", on_file('reverted') },
     next_file = { 'Next file', move(1) },
     previous_file = { 'Previous file', move(-1) },
+    edit = {
+      'Go to this line in the real file',
+      function()
+        self:edit()
+      end,
+    },
     close = {
       'Close',
       function()

@@ -1,5 +1,4 @@
--- Keeps buffers up to date with files that the agent changes, and shows remote files
--- in read-only buffers named agent://MACHINE/PATH.
+-- Which file a buffer has, on which machine, and keeping buffers up to date with the agent's changes.
 local task = require('agent-sidecar.task')
 local text = require('agent-sidecar.text')
 local ui = require('agent-sidecar.ui')
@@ -21,43 +20,36 @@ function M.remote(buf)
   return api.nvim_buf_get_name(buf):match('^agent://([^/]+)(/.*)$')
 end
 
---- @async
 --- @param buf integer
---- @return agent.Error?
-local function fetch(buf)
+--- @return agent.FileRef? file nil if no file is behind the buffer
+function M.of(buf)
   local environment_id, path = M.remote(buf)
-  local thread = require('agent-sidecar.threads').current()
-  local file, err = thread:try('agent/file/read', { environmentId = environment_id, path = path })
-  if file and api.nvim_buf_is_loaded(buf) then
-    -- Only a command can be run with :lockmarks, without which quickfix entries would move.
-    function M.fill()
-      ui.write(buf, 0, -1, text.lines(file.text))
-    end
-    vim.cmd("lockmarks lua require('agent-sidecar.files').fill()")
-    M.fill = nil
+  if environment_id and vim.bo[buf].buftype == 'acwrite' then
+    return { environmentId = environment_id, uri = vim.uri_from_fname(path) }
+  elseif vim.bo[buf].buftype == '' and vim.startswith(api.nvim_buf_get_name(buf), '/') then
+    return { environmentId = 'local', uri = vim.uri_from_bufnr(buf) }
   end
-  return err
 end
 
---- @param buf integer
-function M.read_remote(buf)
-  local environment_id, path = M.remote(buf)
-  if not environment_id then
-    return ui.notify('A remote file is named agent://MACHINE/PATH', vim.log.levels.ERROR)
+--- Shows a file or folder in a code window.
+--- @param file agent.FileRef
+--- @param line? integer
+--- @return integer buf
+function M.show(file, line)
+  require('agent-sidecar.panel').leave()
+  local buf = vim.fn.bufadd(M.buffer_name(file.environmentId, file.uri))
+  vim.bo[buf].buflisted = true
+  local win = api.nvim_get_current_buf() ~= buf and vim.fn.bufwinid(buf) or -1
+  if win ~= -1 then
+    api.nvim_set_current_win(win)
   end
-  vim.bo[buf].buftype = 'nofile'
-  vim.bo[buf].swapfile = false
-  vim.bo[buf].modifiable = false
-  -- Not 'filetype', which would start this machine's language servers on it.
-  vim.bo[buf].syntax = vim.filetype.match({ filename = path }) or ''
-
-  -- Whoever opened it, the quickfix list for one, moves to a line as soon as this returns.
-  local err = task.block(5000, function()
-    return fetch(buf)
-  end)
-  if err and err.message then
-    ui.notify(err.message, vim.log.levels.WARN)
+  vim.cmd("normal! m'")
+  vim.cmd('hide buffer ' .. buf)
+  if line then
+    vim.fn.cursor(math.max(line, 1), 1)
+    vim.cmd('normal! ^zv')
   end
+  return buf
 end
 
 --- Opens a file as the model names it: PATH:LINE on the primary machine, or MACHINE:PATH:LINE.
@@ -75,14 +67,15 @@ function M.open(thread, name)
   local line = params.path:match(':(%d+)') or 1
   params.path = params.path:gsub(':%d.*', '')
 
-  local file, err = thread:try('agent/file/read', params)
+  local found, err = thread:try('agent/file/locate', params)
   if err then
     return ui.notify(err.message or 'The sidecar is not running.', vim.log.levels.WARN)
   end
-  require('agent-sidecar.panel').leave()
-  local buf = vim.fn.bufadd(M.buffer_name(file.environmentId, file.uri))
-  vim.bo[buf].buflisted = true
-  vim.cmd(('hide buffer +%d %d'):format(line, buf))
+  local file = #found.files == 1 and found.files[1]
+    or task.pick('Open', found.files, function(match)
+      return match.mention
+    end)
+  M.show(file, tonumber(line))
 end
 
 --- @param buf integer
@@ -109,7 +102,7 @@ end
 function M.reload(environment_id)
   for _, buf in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs())) do
     if M.remote(buf) == environment_id then
-      task.run(fetch, buf)
+      task.run(require('agent-sidecar.remote').refresh, buf)
     elseif environment_id == 'local' then
       reload_local(buf)
     end

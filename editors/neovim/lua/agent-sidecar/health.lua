@@ -41,7 +41,7 @@ function M.check()
   end
   local program = vim.fn.exepath(sidecar.command()[1])
   health.ok(('%s %s speaks agent protocol %d'):format(program, running.version, sidecar.protocol))
-  health.info('Workspace: ' .. running.root)
+  health.info('Workspace: ' .. thread.root)
   health.info('Log: ' .. sidecar.log_path())
   if not thread.connected then
     return health.error(err and err.message or 'No thread can start.', 'Run :Agent config.')

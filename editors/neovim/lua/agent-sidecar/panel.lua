@@ -1,5 +1,7 @@
 -- The column of windows beside the user's files: the chat, an approval if there is one, the prompt.
+-- Each tab page has its own, which shows the thread of that tab page's project.
 local config = require('agent-sidecar.config')
+local project = require('agent-sidecar.project')
 local status = require('agent-sidecar.status')
 local task = require('agent-sidecar.task')
 local threads = require('agent-sidecar.threads')
@@ -8,8 +10,20 @@ local ui = require('agent-sidecar.ui')
 local api = vim.api
 local M = {}
 
---- @type table<'chat'|'approval'|'prompt', integer?>
-local wins = {}
+--- @class agent.Panel
+--- @field thread agent.Thread
+--- @field wins table<'chat'|'approval'|'prompt', integer?>
+--- @field bufs table<integer, integer> what belongs in each window
+--- @field outdated? boolean whether the screen was resized while its tab page was out of sight
+--- @field before_approval? { width: integer, prompt_height: integer }
+
+--- @type table<integer, agent.Panel> by tab page
+local panels = {}
+
+--- A share of a narrow screen is widened to this, up to half of the screen.
+local readable_width = 40
+--- How wide an approval that does not fit becomes while the user is in it.
+local approval_width = 72
 
 local look = {
   number = false,
@@ -33,7 +47,6 @@ local look = {
   scrolloff = 0,
   fillchars = 'eob: ',
   winfixwidth = true,
-  winfixbuf = true,
 }
 
 --- @param win? integer
@@ -42,42 +55,40 @@ local function alive(win)
   return win ~= nil and api.nvim_win_is_valid(win)
 end
 
---- @param win integer
+--- @param panel agent.Panel
 --- @return boolean
-local function ours(win)
-  return vim.tbl_contains(wins, win)
+local function whole(panel)
+  return alive(panel.wins.chat) and alive(panel.wins.prompt)
 end
 
---- @return integer[] wins of this tab page that are neither floats nor the panel's
-local function user_windows()
-  return vim.tbl_filter(function(win)
-    return not ours(win) and api.nvim_win_get_config(win).relative == ''
-  end, api.nvim_tabpage_list_wins(0))
+--- @return agent.Panel? panel of this tab page, if it is open
+local function here()
+  local panel = panels[api.nvim_get_current_tabpage()]
+  return panel and whole(panel) and panel or nil
 end
 
 --- @return boolean
 function M.visible()
-  return alive(wins.chat)
-    and alive(wins.prompt)
-    and api.nvim_win_get_tabpage(wins.chat) == api.nvim_get_current_tabpage()
+  return here() ~= nil
 end
 
 --- Shows a buffer in one of the panel's windows, which is opened without focus if need be.
+--- @param panel agent.Panel
 --- @param name 'chat'|'approval'|'prompt'
 --- @param buf integer
---- @param placement vim.api.keyset.win_config
+--- @param placement? vim.api.keyset.win_config
 --- @return integer win
-local function place(name, buf, placement)
-  local win = wins[name]
+local function place(panel, name, buf, placement)
+  local win = panel.wins[name]
   if not win or not alive(win) then
-    win = api.nvim_open_win(buf, false, placement)
-    wins[name] = win
+    win = api.nvim_open_win(buf, false, placement or {})
+    panel.wins[name], vim.w[win].agent_window = win, true
   elseif api.nvim_win_get_buf(win) ~= buf then
-    ui.set_local(win, { winfixbuf = false })
     api.nvim_win_set_buf(win, buf)
   else
     return win
   end
+  panel.bufs[win] = buf
   ui.set_local(win, look)
   ui.set_local(win, { winfixheight = name ~= 'chat', conceallevel = name == 'chat' and 2 or 0 })
   -- The window bars say it all. A global status line stays the user's.
@@ -90,29 +101,53 @@ local function place(name, buf, placement)
 end
 
 local function draw_bars()
-  if alive(wins.chat) and alive(wins.prompt) then
-    status.draw_bars(wins.chat, wins.prompt)
+  local panel = here()
+  if panel then
+    status.draw_bars(panel.thread, panel.wins.chat, panel.wins.prompt)
+  end
+end
+
+--- @return integer
+local function wanted_width()
+  local width, columns = config.options.width, vim.o.columns
+  if width < 1 then
+    width = math.max(width * columns, math.min(readable_width, columns / 2))
+  end
+  return math.max(math.floor(math.min(width, columns - 2)), 1)
+end
+
+--- @return integer height with its bar
+local function wanted_prompt_height()
+  return math.max(math.min(config.options.prompt_height, math.floor(vim.o.lines / 7)), 1) + 1
+end
+
+--- Opens an empty code window beside the panel.
+local function add_code_window()
+  vim.cmd(config.options.side == 'right' and 'topleft vnew' or 'botright vnew')
+  vim.wo.winfixwidth, vim.wo.winfixheight = false, false
+  local panel = here()
+  if panel then
+    api.nvim_win_set_width(panel.wins.chat, wanted_width())
   end
 end
 
 --- Moves to a window where a file or terminal can be shown.
 function M.leave()
-  if not ours(api.nvim_get_current_win()) then
-    return
-  end
-  local candidates, previous = user_windows(), vim.fn.win_getid(vim.fn.winnr('#'))
-  if #candidates == 0 then
-    vim.cmd(config.options.side == 'right' and 'topleft vnew' or 'botright vnew')
-  else
-    api.nvim_set_current_win(vim.list_contains(candidates, previous) and previous or candidates[1])
+  if vim.w.agent_window then
+    local win = project.code_window()
+    if win then
+      api.nvim_set_current_win(win)
+    else
+      add_code_window()
+    end
   end
 end
 
-function M.close()
-  M.leave()
-  local closing = wins
-  wins = {}
-  for _, win in pairs(closing) do
+--- @param tab integer
+local function close(tab)
+  local panel = panels[tab]
+  panels[tab] = nil
+  for _, win in pairs(panel and panel.wins or {}) do
     if alive(win) and not pcall(api.nvim_win_close, win, true) then
       -- It is the last window of all.
       api.nvim_win_call(win, function()
@@ -123,39 +158,59 @@ function M.close()
   end
 end
 
+function M.close()
+  M.leave()
+  close(api.nvim_get_current_tabpage())
+end
+
+--- @param panel agent.Panel
+--- @param thread agent.Thread
+local function show(panel, thread)
+  panel.thread = thread
+  local column = { split = config.options.side, win = -1, width = wanted_width() }
+  local chat = place(panel, 'chat', thread.transcript:buffer(), column)
+  local below = { split = 'below', win = chat, height = wanted_prompt_height() }
+  place(panel, 'prompt', thread.prompt:buffer(), below)
+end
+
 --- Shows the current thread in this tab page, without taking focus.
 function M.open()
-  if not M.visible() then
-    M.close()
+  local thread, tab = threads.current(), api.nvim_get_current_tabpage()
+  if not here() then
+    close(tab)
+    require('agent-sidecar.session').clear_dead_windows()
+    panels[tab] = { thread = thread, wins = {}, bufs = {} }
   end
-  local thread, options = threads.current(), config.options
-  local width = math.floor(options.width < 1 and options.width * vim.o.columns or options.width)
-  local chat = place('chat', thread.transcript:buffer(), {
-    split = options.side,
-    win = -1,
-    width = math.max(width, 1),
-  })
-  place('prompt', thread.prompt:buffer(), {
-    split = 'below',
-    win = chat,
-    height = options.prompt_height + 1,
-  })
+  show(panels[tab], thread)
   draw_bars()
   require('agent-sidecar.approvals').draw()
   task.run(thread.settings, thread)
 end
 
+--- Has each panel that shows one thread show another.
+--- @param old agent.Thread
+--- @param new agent.Thread
+function M.replace(old, new)
+  for _, panel in pairs(panels) do
+    if panel.thread == old and whole(panel) then
+      show(panel, new)
+    end
+  end
+end
+
 function M.focus_prompt()
-  if not M.visible() then
+  local panel = here()
+  if not panel or panel.thread ~= threads.current() then
     M.open()
   end
-  api.nvim_set_current_win(wins.prompt)
+  api.nvim_set_current_win(assert(here()).wins.prompt)
   vim.cmd('normal! G')
   vim.cmd('startinsert!')
 end
 
 function M.toggle()
-  if M.visible() then
+  local panel = here()
+  if panel and panel.thread == threads.current() then
     M.close()
   else
     M.focus_prompt()
@@ -165,38 +220,125 @@ end
 --- Whether the visible chat can be split into two windows, each with a bar and a line.
 --- @return boolean
 function M.has_room_for_approval()
+  local wins = assert(here()).wins
   return alive(wins.approval) or api.nvim_win_get_height(wins.chat) >= 5
 end
 
 --- Shows an approval between the chat and the prompt, which must be visible.
+--- One that is `cramped` gets all the rows that can be spared and, under the cursor, more columns.
 --- @param buf integer
+--- @param cramped boolean
 --- @return integer win
 --- @return boolean whole whether all of it fits
-function M.show_approval(buf)
-  local win = place('approval', buf, { split = 'below', win = wins.chat, height = 2 })
+function M.show_approval(buf, cramped)
+  local panel = assert(here())
+  local chat, prompt = assert(panel.wins.chat), assert(panel.wins.prompt)
+  local usual = panel.before_approval
+    or { width = api.nvim_win_get_width(chat), prompt_height = api.nvim_win_get_height(prompt) }
+  panel.before_approval = usual
+  local win = place(panel, 'approval', buf, { split = 'below', win = chat, height = 2 })
   ui.set_local(win, { winbar = ' ' })
-  local wanted = api.nvim_win_text_height(win, {}).all + 1
-  local room = api.nvim_win_get_height(wins.chat) + api.nvim_win_get_height(win)
-  local height = math.min(wanted, math.max(room - 4, 2))
-  api.nvim_win_set_height(wins.chat, room - height)
+  local widened = cramped and win == api.nvim_get_current_win()
+  local width = widened and math.min(approval_width, vim.o.columns - 12) or 0
+  api.nvim_win_set_width(chat, math.max(usual.width, width))
+
+  local wanted, room = api.nvim_win_text_height(win, {}).all + 1, 0
+  for _, each in pairs(panel.wins) do
+    room = room + api.nvim_win_get_height(each)
+  end
+  local least_chat, least_prompt = 4, usual.prompt_height
+  if cramped then
+    least_chat, least_prompt = 2, 2
+  end
+  local height = math.min(wanted, math.max(room - least_chat - least_prompt, 2))
+  local prompt_height = math.min(usual.prompt_height, room - height - least_chat)
+  api.nvim_win_set_height(prompt, math.max(prompt_height, least_prompt))
+  api.nvim_win_set_height(chat, room - height - api.nvim_win_get_height(prompt))
   return win, height == wanted
 end
 
---- Closes the approval window. If the user is in it, they go back to where they came from.
+--- Closes the approval windows. If the user is in one, they go back to where they came from.
 function M.hide_approval()
-  local win = wins.approval
-  wins.approval = nil
-  if not win or not alive(win) then
-    return
-  elseif win == api.nvim_get_current_win() then
-    vim.cmd('silent! wincmd p')
-  end
-  local prompt_height = alive(wins.prompt) and api.nvim_win_get_height(wins.prompt)
-  api.nvim_win_close(win, true)
-  if prompt_height then
-    api.nvim_win_set_height(wins.prompt, prompt_height)
+  for _, panel in pairs(panels) do
+    local win, usual = panel.wins.approval, panel.before_approval
+    panel.wins.approval, panel.before_approval = nil, nil
+    if win == api.nvim_get_current_win() then
+      vim.cmd('silent! wincmd p')
+    end
+    if win and alive(win) then
+      api.nvim_win_close(win, true)
+    end
+    if usual and whole(panel) then
+      api.nvim_win_set_height(panel.wins.prompt, usual.prompt_height)
+      api.nvim_win_set_width(panel.wins.chat, usual.width)
+    end
   end
 end
+
+--- Moves a buffer that was opened in one of the panel's windows, as by :edit, to a code window.
+--- @param panel agent.Panel
+--- @param name 'chat'|'approval'|'prompt'
+local function evict(panel, name)
+  local win = assert(panel.wins[name])
+  local own, stray = panel.bufs[win], api.nvim_win_get_buf(win)
+  if not api.nvim_buf_is_loaded(own) then -- the user deleted it, and Neovim showed another
+    return M.close()
+  end
+  local view, focused = api.nvim_win_call(win, vim.fn.winsaveview), api.nvim_get_current_win()
+  api.nvim_set_current_win(win)
+  M.leave()
+  vim.cmd('hide buffer ' .. stray)
+  vim.fn.winrestview(view)
+  place(panel, name, own)
+  if focused ~= win then
+    api.nvim_set_current_win(focused)
+  end
+end
+
+--- Puts right whatever the user's commands have done to this tab page's panel.
+local function mend()
+  for tab, panel in pairs(panels) do
+    if not whole(panel) then
+      close(tab) -- the chat and the prompt close together
+    end
+  end
+  local panel = here()
+  if not panel or vim.fn.getcmdwintype() ~= '' then
+    return
+  end
+  for name, win in pairs(panel.wins) do
+    if here() and alive(win) and api.nvim_win_get_buf(win) ~= panel.bufs[win] then
+      evict(panel, name)
+    end
+  end
+  if here() and not project.code_window() then
+    if vim.fn.tabpagenr('$') > 1 then
+      return close(api.nvim_get_current_tabpage())
+    end
+    add_code_window()
+  end
+  if here() and panel.thread ~= threads.current() then
+    M.open()
+    status.changed()
+  end
+  draw_bars()
+end
+
+local mending = false
+
+api.nvim_create_autocmd({ 'WinClosed', 'BufWinEnter', 'WinEnter', 'DirChanged' }, {
+  group = ui.group,
+  callback = function()
+    -- Later, since the command that is under way may yet move the cursor or close more.
+    if next(panels) and not mending then
+      mending = true
+      vim.schedule(function()
+        mending = false
+        mend()
+      end)
+    end
+  end,
+})
 
 api.nvim_create_autocmd('User', {
   group = ui.group,
@@ -207,24 +349,28 @@ api.nvim_create_autocmd('User', {
 api.nvim_create_autocmd('WinResized', {
   group = ui.group,
   callback = function()
+    local panel = here()
+    local chat = panel and panel.wins.chat
     draw_bars()
-    if alive(wins.chat) and vim.fn.line('.', wins.chat) == vim.fn.line('$', wins.chat) then
-      ui.scroll_to_end(wins.chat)
+    if chat and vim.fn.line('.', chat) == vim.fn.line('$', chat) then
+      ui.scroll_to_end(chat)
     end
   end,
 })
 
-api.nvim_create_autocmd('WinClosed', {
+api.nvim_create_autocmd({ 'VimResized', 'TabEnter' }, {
   group = ui.group,
-  desc = 'The chat and the prompt close together',
+  desc = 'The panel keeps its share of the screen',
   callback = function(event)
-    local win = tonumber(event.match)
-    if win == wins.chat or win == wins.prompt then
-      vim.schedule(function()
-        if not (alive(wins.chat) and alive(wins.prompt)) then
-          M.close()
-        end
-      end)
+    for _, panel in pairs(event.event == 'VimResized' and panels or {}) do
+      panel.outdated = true
+    end
+    local panel = here()
+    if panel and panel.outdated then
+      local usual = { width = wanted_width(), prompt_height = wanted_prompt_height() }
+      panel.outdated, panel.before_approval = nil, panel.before_approval and usual
+      api.nvim_win_set_width(panel.wins.chat, usual.width)
+      api.nvim_win_set_height(panel.wins.prompt, usual.prompt_height)
     end
   end,
 })
@@ -233,8 +379,15 @@ api.nvim_create_autocmd('QuitPre', {
   group = ui.group,
   desc = 'The panel alone does not keep a tab page open',
   callback = function()
-    if M.visible() and vim.deep_equal(user_windows(), { api.nvim_get_current_win() }) then
+    local win = api.nvim_get_current_win()
+    if here() and vim.deep_equal(project.code_windows(), { win }) then
       M.close()
+      vim.schedule(function()
+        if alive(win) and vim.v.exiting == vim.NIL then -- the quit was refused
+          api.nvim_set_current_win(win)
+          M.open()
+        end
+      end)
     end
   end,
 })

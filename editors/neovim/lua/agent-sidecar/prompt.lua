@@ -1,5 +1,8 @@
 -- The buffer in which a thread's next message is written.
+local History = require('agent-sidecar.history')
+local commands = require('agent-sidecar.commands')
 local drafts = require('agent-sidecar.drafts')
+local task = require('agent-sidecar.task')
 local text = require('agent-sidecar.text')
 local ui = require('agent-sidecar.ui')
 
@@ -9,6 +12,7 @@ local namespace = api.nvim_create_namespace('agent-sidecar.prompt')
 --- @class agent.Prompt
 --- @field private thread agent.Thread
 --- @field private attachments agent.Input[]
+--- @field private history agent.History
 --- @field private buf? integer
 --- @field private key? string under which its draft was last read or written
 local Prompt = {}
@@ -17,14 +21,17 @@ Prompt.__index = Prompt
 --- @param thread agent.Thread
 --- @return agent.Prompt
 function Prompt.new(thread)
-  return setmetatable({ thread = thread, attachments = {} }, Prompt)
+  return setmetatable(
+    { thread = thread, attachments = {}, history = History.new(thread.root) },
+    Prompt
+  )
 end
 
 --- A thread without turns cannot be resumed, so its draft belongs to the folder.
 --- @private
 --- @return string
 function Prompt:draft_key()
-  return self.thread.has_turns and self.thread.id or self.key or vim.fn.getcwd()
+  return self.thread.has_turns and self.thread.id or self.key or self.thread.root
 end
 
 --- @private
@@ -36,7 +43,8 @@ end
 function Prompt:save()
   if self.buf and api.nvim_buf_is_loaded(self.buf) then
     local key = self:draft_key()
-    drafts.write(key, { lines = self:lines(), attachments = self.attachments })
+    local unsent = self.history:draft(table.concat(self:lines(), '\n'))
+    drafts.write(key, { lines = vim.split(unsent, '\n'), attachments = self.attachments })
     if key ~= self.key then
       drafts.remove(self.key)
       self.key = key
@@ -85,16 +93,58 @@ function Prompt:restore(message, attachments)
   end
 end
 
+--- @param message string
+--- @return (async fun())? command that the message is, if it is /NAME with or without arguments
+local function command_in(message)
+  local name, rest = (message .. ' '):match('^/(%a[%w-]*)%s(.*)$')
+  if not name then
+    return nil
+  end
+  local call = { words = vim.split(rest, '%s+', { trimempty = true }), text = vim.trim(rest) }
+  local problem = commands.check(name, call)
+  if problem then
+    task.fail('/%s %s. /help lists them, and a space before the / sends it as text.', name, problem)
+  end
+  return function()
+    commands.subcommands[name].run(call)
+  end
+end
+
 --- @async
 function Prompt:send()
   local message = table.concat(self:lines(), '\n'):gsub('^%s*\n', ''):gsub('%s+$', '')
-  if message ~= '' then
-    local attachments = self.attachments
-    self:set({}, {})
-    if vim.fn.pumvisible() == 1 then
-      vim.fn.complete(1, {})
-    end
+  if message == '' then
+    return
+  end
+  local command, attachments = command_in(message), self.attachments
+  self:set({}, command and attachments or {})
+  if vim.fn.pumvisible() == 1 then
+    vim.fn.complete(1, {})
+  end
+  self.history:stop_browsing()
+  if command then
+    History.add(self.thread.root, message)
+    command()
+  else
     self.thread:send(message, attachments)
+  end
+end
+
+--- Shows an earlier or later message, if the cursor has no line to move to that way.
+--- @async
+--- @private
+--- @param direction 1|-1 up or down
+function Prompt:browse(direction)
+  local edge = direction == 1 and 1 or vim.fn.line('$')
+  if vim.fn.pumvisible() == 1 or vim.fn.line('.') ~= edge then
+    return api.nvim_feedkeys(vim.keycode(direction == 1 and '<Up>' or '<Down>'), 'ni', false)
+  end
+  local shown = self:lines()
+  local message = self.history:browse(direction, table.concat(shown, '\n'))
+  if message and api.nvim_get_current_buf() == self.buf and vim.deep_equal(shown, self:lines()) then
+    api.nvim_buf_set_lines(self.buf, 0, -1, true, vim.split(message, '\n'))
+    vim.b.agent_recalled = vim.b.changedtick -- no completion menu is wanted for it
+    vim.fn.cursor(direction == 1 and 1 or vim.fn.line('$'), vim.v.maxcol)
   end
 end
 
@@ -114,9 +164,16 @@ function Prompt:buffer()
   local function send()
     self:send()
   end
+  local function browse(direction)
+    return function()
+      self:browse(direction)
+    end
+  end
   ui.bind(buf, 'prompt', {
     send = { 'Send', send },
     send_insert = { 'Send, in Insert mode', send, mode = 'i' },
+    earlier = { 'Show an earlier message', browse(1), mode = { 'n', 'i' } },
+    later = { 'Show a later message', browse(-1), mode = { 'n', 'i' } },
     detach = {
       'Remove the attachments',
       function()

@@ -45,6 +45,7 @@
 --- @class agent.State
 --- @field threadId string
 --- @field title string
+--- @field workspace string
 --- @field settings agent.Settings
 --- @field fullAccess boolean
 --- @field activeTurnId? string
@@ -53,6 +54,12 @@
 --- @field contextTokens integer
 --- @field contextWindow integer
 --- @field costUsd? number
+
+--- @class agent.Summary
+--- @field threadId string
+--- @field title string
+--- @field cwd string
+--- @field updatedAt string
 
 --- @class agent.Timing
 --- @field totalMs integer
@@ -134,10 +141,10 @@
 --- @field newLines integer
 --- @field diff string
 --- @field state? 'kept'|'reverted'
+--- @field edited? boolean
+--- @field laterLines? integer[]
 
---- @class agent.FileChange
---- @field environmentId string
---- @field uri string
+--- @class agent.FileChange: agent.FileRef
 --- @field path string
 --- @field movedFrom? string
 --- @field kind 'add'|'update'|'delete'
@@ -164,6 +171,7 @@
 --- @field changes agent.FileChange[]
 --- @field layout? { environmentId: string, path: string, what: string }[]
 --- @field gaps? agent.Gap[]
+--- @field unreached? string[]
 
 --- @class agent.Undo
 --- @field turnId string
@@ -201,3 +209,33 @@
 --- @field id string
 --- @field status string
 --- @field error? string
+
+--- @class agent.FileRef
+--- @field environmentId string
+--- @field uri string
+
+--- @class agent.EditorView
+--- @field active? { environmentId: string, uri: string, line: integer }
+--- @field open agent.FileRef[]
+
+--- @class agent.FileInfo: agent.FileRef
+--- @field path string
+--- @field kind 'file'|'directory'|'special'|'missing'
+--- @field version? string
+--- @field data? string
+--- @field entries? { name: string, kind: string }[]
+--- @field truncated? boolean
+
+--- @class agent.Machine: agent.Environment
+--- @field route string
+--- @field selected? boolean
+--- @field primary? boolean
+--- @field folder? string
+--- @field mirror? boolean
+--- @field forwards agent.Forward[]
+--- @field terminals agent.Terminal[]
+
+--- @class agent.Job
+--- @field jobId string
+--- @field threadId string
+--- @field command string

@@ -272,12 +272,14 @@ function kinds.header(_, transcript)
     return {}
   end
   return {
+    hint('In', vim.fn.fnamemodify(transcript.thread.root, ':~')),
     hint(
       ui.key('prompt', 'send_insert'),
       'sends, as does ' .. ui.key('prompt', 'send') .. ' in Normal mode'
     ),
     hint('@', 'attaches a file from any machine'),
     hint('$', 'loads a skill'),
+    hint('/', 'runs a command'),
     hint(ui.key('prompt', 'help'), 'lists the keys of a window'),
     hint(':Agent resume', 'reopens an earlier thread'),
   }

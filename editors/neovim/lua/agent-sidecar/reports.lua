@@ -114,6 +114,11 @@ function M.config(name)
   vim.cmd('split ' .. vim.fn.fnameescape(folder .. '/' .. (name or 'config.toml')))
 end
 
+function M.help()
+  panel.leave()
+  vim.cmd('stopinsert | help :Agent')
+end
+
 --- @async
 function M.log()
   if vim.fn.filereadable(sidecar.log_path()) == 0 then

@@ -10,6 +10,10 @@ local M = {}
 --- @type agent.DiffView?
 local view
 
+--- Reads the open review again.
+--- @type (async fun())?
+local reread
+
 --- Describes what has no hunks: changes of folders, moves, and what is not covered.
 --- @param review agent.Review
 --- @return string[]
@@ -113,22 +117,44 @@ function M.open(params, first)
     end
   end
 
+  params = params.wholeThread and params or { turnId = review.turnId }
+
   --- @async
   local function resolve(hunks, state)
     local ids = vim.tbl_map(function(hunk)
       return hunk.id
     end, hunks)
-    local resolved =
-      thread:call('agent/review/resolve', { turnId = review.turnId, hunks = ids, state = state })
+    local resolved = thread:call(
+      'agent/review/resolve',
+      vim.tbl_extend('error', params, { hunks = ids, state = state })
+    )
     fill_quickfix(resolved, list)
+    require('agent-sidecar.hunks').refresh(thread)
     return resolved.changes
   end
   M.close()
-  view = diffview.open(review.changes, start, {
+  local opened = diffview.open(review.changes, start, {
     labels = { after = 'now', kept = 'kept', reverted = 'reverted' },
-    note = review.gaps and #review.gaps .. ' not covered, see :copen',
-    resolve = not params.wholeThread and resolve or nil,
+    note = review.unreached and table.concat(review.unreached, ', ') .. ' not reached'
+      or review.gaps and #review.gaps .. ' not covered, see :copen',
+    resolve = resolve,
+    applied = true,
   })
+  view = opened
+  reread = function()
+    local now = thread.connected and thread:try('agent/review/read', params)
+    if now and opened:alive() then
+      fill_quickfix(now, list)
+      opened:update(now.changes)
+    end
+  end
+end
+
+--- Has an open review follow the files, once it is in sight.
+function M.refresh()
+  if reread and view and view:visible() then
+    task.run(reread)
+  end
 end
 
 --- @async
@@ -136,5 +162,10 @@ end
 function M.command(scope)
   M.open(params_of(scope))
 end
+
+vim.api.nvim_create_autocmd('TabEnter', {
+  group = require('agent-sidecar.ui').group,
+  callback = M.refresh,
+})
 
 return M

@@ -27,7 +27,8 @@ local function environment_changed(environment)
   local before = status.environments[environment.id] or {}
   status.environments[environment.id] = environment
   status.changed()
-  if environment.status == 'failed' and environment.error ~= before.error then
+  local adding = environment.id == require('agent-sidecar.machine_setup').adding
+  if environment.status == 'failed' and environment.error ~= before.error and not adding then
     local message = ('%s is unreachable: %s'):format(environment.id, environment.error)
     threads.current():report(message, vim.log.levels.WARN)
   end
@@ -50,6 +51,7 @@ M.notifications = {
   end),
   ['agent/turn/completed'] = on_thread(function(thread, params)
     thread:end_turn(params)
+    require('agent-sidecar.closed_files').close_all()
     ui.emit('AgentTurnCompleted', params)
   end),
   ['agent/item/started'] = on_thread(function(thread, params)
@@ -57,6 +59,9 @@ M.notifications = {
   end),
   ['agent/item/updated'] = on_thread(function(thread, params)
     thread.transcript:update(params.item)
+    if params.item.type == 'command' then
+      status.changed() -- it may have got its terminal
+    end
   end),
   ['agent/item/delta'] = on_thread(function(thread, params)
     thread.transcript:extend(params.itemId, params.text)
@@ -65,6 +70,7 @@ M.notifications = {
     thread.transcript:put(params.turnId, params.item)
     if params.item.type == 'command' then
       files.reload(params.item.environmentId)
+      status.changed()
     end
   end),
   ['agent/approval/resolved'] = function(params)
@@ -73,6 +79,8 @@ M.notifications = {
   ['agent/environment/changed'] = environment_changed,
   ['agent/files/changed'] = function(params)
     files.reload(params.environmentId)
+    on_thread(require('agent-sidecar.hunks').files_changed)(params)
+    require('agent-sidecar.review').refresh()
     ui.emit('AgentFilesChanged', params)
   end,
   ['agent/terminal/output'] = terminal.output,
@@ -95,6 +103,7 @@ M.requests = {
 
 function M.started()
   buffers.start()
+  require('agent-sidecar.quit').guard()
   task.run(function()
     for _, environment in ipairs(sidecar.call('agent/environment/list').environments) do
       -- A change that came ahead of the list may be newer than it.

@@ -13,7 +13,7 @@ local logs_kept_seconds = 7 * 24 * 3600
 
 --- @class agent.Process
 --- @field rpc table
---- @field root string
+--- @field root string the project that it was started for
 --- @field version? string set once it is ready
 --- @field config_dir string
 --- @field choices agent.Choices
@@ -150,7 +150,8 @@ local function spawn()
     return nil
   end
 
-  local spawned = { root = vim.fn.getcwd(), waiting = {}, on_ready = {}, on_exit = {} }
+  local root = require('agent-sidecar.project').root()
+  local spawned = { root = root, waiting = {}, on_ready = {}, on_exit = {} }
   spawned.log_offset = prepare_log()
   -- vim.lsp.rpc would bury standard error in the log that all language servers share.
   local logged = vim.list_extend({ '/bin/sh', '-c', 'exec "$@" 2>>"$0"', M.log_path() }, command)

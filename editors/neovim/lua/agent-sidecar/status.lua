@@ -18,18 +18,21 @@ M.environments = {}
 --- @field context_tokens integer
 --- @field context_window integer
 --- @field cost_usd? number
+--- @field folder string
 --- @field thread_id? string
 --- @field title? string
 --- @field settings? agent.Settings
 
+--- @param thread? agent.Thread by default, the current one
 --- @return agent.Status
-function M.get()
-  local thread, approvals = threads.current(), require('agent-sidecar.approvals').count()
+function M.get(thread)
+  thread = thread or threads.current()
+  local approvals = require('agent-sidecar.approvals').count()
   local state = thread.state or {}
   return {
     state = (sidecar.failure or thread.refused) and 'stopped'
       or approvals > 0 and 'approval'
-      or not thread.connected and 'starting'
+      or (thread:connecting() or not sidecar.running()) and 'starting'
       or thread.retry and 'retrying'
       or thread:working() and 'working'
       or 'idle',
@@ -42,6 +45,7 @@ function M.get()
     context_tokens = state.contextTokens or 0,
     context_window = state.contextWindow or 0,
     cost_usd = state.costUsd,
+    folder = thread.root,
     thread_id = state.threadId,
     title = state.title,
     settings = state.settings,
@@ -111,13 +115,16 @@ local function rules(status, settings)
   return vim.list_extend(chunks, { { ' · ' .. model .. effort .. schema, 'AgentMuted' } })
 end
 
+--- @param thread agent.Thread
 --- @param chat integer window
 --- @param prompt integer window
-function M.draw_bars(chat, prompt)
-  local status = M.get()
+function M.draw_bars(thread, chat, prompt)
+  local status = M.get(thread)
   local title, used = status.title ~= '' and status.title or 'New thread', context(status)
-  local standing = { { used and used .. ' · ' or '', 'AgentMuted' }, state_of(status) }
-  ui.set_bar(chat, { { title, 'AgentTitle' } }, standing)
+  local roomy = vim.api.nvim_win_get_width(chat) >= 50
+  local standing = { { roomy and used and used .. ' · ' or '', 'AgentMuted' }, state_of(status) }
+  local folder = vim.fn.fnamemodify(status.folder, ':~:t') .. '/ '
+  ui.set_bar(chat, { { folder, 'AgentMachine' }, { title, 'AgentTitle' } }, standing)
   ui.set_bar(prompt, status.settings and rules(status, status.settings) or {}, {})
 end
 

@@ -66,6 +66,16 @@ function M.await(start)
   return coroutine.yield()
 end
 
+--- Waits for one of vim.ui's dialogs. If the user gives up, the task ends quietly.
+--- @async
+--- @param open fun(done: fun(answer?: any))
+--- @return any answer
+local function ask(open)
+  local answer = M.await(open)
+  vim.cmd.redraw() -- or the next message, below Neovim's own dialog, would wait for Enter
+  return answer or error({})
+end
+
 --- Lets the user pick an item. If they pick none, the task ends quietly.
 --- @async
 --- @generic T
@@ -75,7 +85,7 @@ end
 --- @return T
 function M.pick(prompt, items, describe)
   local one_line = require('agent-sidecar.text').one_line
-  return M.await(function(done)
+  return ask(function(done)
     vim.ui.select(items, {
       prompt = one_line(prompt),
       kind = 'agent-sidecar',
@@ -83,7 +93,7 @@ function M.pick(prompt, items, describe)
         return one_line(describe(item))
       end,
     }, done)
-  end) or error({})
+  end)
 end
 
 --- Asks before something that cannot be taken back. Unless the user agrees, the task ends quietly.
@@ -102,9 +112,9 @@ end
 --- @param default? string
 --- @return string
 function M.input(prompt, default)
-  return M.await(function(done)
+  return ask(function(done)
     vim.ui.input({ prompt = prompt, default = default }, done)
-  end) or error({})
+  end)
 end
 
 return M

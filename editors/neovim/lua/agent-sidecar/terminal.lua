@@ -1,7 +1,6 @@
 -- The agent's running commands as terminal buffers. The process stays where it is, on any
 -- machine; the buffer only draws its output and forwards keys and sizes.
 local task = require('agent-sidecar.task')
-local text = require('agent-sidecar.text')
 local threads = require('agent-sidecar.threads')
 local ui = require('agent-sidecar.ui')
 
@@ -68,7 +67,7 @@ end
 
 --- @param terminal agent.Terminal
 --- @return string
-local function describe(terminal)
+function M.describe(terminal)
   local detached = terminal.jobId and ' (detached)' or ''
   return ('%s%s $ %s'):format(terminal.environmentId, detached, terminal.command)
 end
@@ -95,7 +94,7 @@ end
 --- @param terminal agent.Terminal
 local function attach(thread, terminal)
   local id = key(thread.id, terminal.terminalId)
-  local buf = ui.scratch(text.fit(describe(terminal), 40))
+  local buf = ui.scratch('terminal')
   local view = { thread = thread, terminal = terminal, buf = buf }
   show(view)
   view.channel = api.nvim_open_term(buf, {
@@ -142,7 +141,7 @@ end
 function M.open(item_id)
   local thread = threads.current()
   local terminals = running(thread, item_id)
-  local terminal = #terminals == 1 and terminals[1] or task.pick('Open', terminals, describe)
+  local terminal = #terminals == 1 and terminals[1] or task.pick('Open', terminals, M.describe)
   local view = views[key(thread.id, terminal.terminalId)]
   if view then
     show(view)
@@ -155,9 +154,18 @@ function M.open(item_id)
 end
 
 --- @async
+--- @param job_id string of one of the current thread's jobs
+function M.open_job(job_id)
+  local terminal = vim.iter(running(threads.current())):find(function(terminal)
+    return terminal.jobId == job_id
+  end)
+  M.open((terminal or task.fail('That job has ended.')).itemId)
+end
+
+--- @async
 function M.kill()
   local thread = threads.current()
-  local terminal = task.pick('Stop', running(thread), describe)
+  local terminal = task.pick('Stop', running(thread), M.describe)
   thread:call('agent/terminal/kill', { terminalId = terminal.terminalId })
 end
 
@@ -189,45 +197,6 @@ function M.close_all()
     M.closed({ threadId = view.thread.id, terminalId = view.terminal.terminalId })
   end
 end
-
---- @async
---- @return string? notice of the commands that quitting ends and leaves, if there are any
-local function quit_notice()
-  local ending, staying = {}, 0
-  for _, thread in ipairs(threads.connected()) do
-    for _, terminal in ipairs((thread:try('agent/terminal/list') or {}).terminals or {}) do
-      if terminal.jobId then
-        staying = staying + 1
-      else
-        ending[#ending + 1] = text.one_line(describe(terminal))
-      end
-    end
-  end
-  local parts = {}
-  if staying > 0 then
-    parts[1] = ('%d detached left running (agent-sidecar jobs)'):format(staying)
-  end
-  if #ending > 0 then
-    parts[#parts + 1] = 'ending ' .. table.concat(ending, ', ')
-  end
-  return #parts > 0 and 'Agent: ' .. table.concat(parts, '; ') or nil
-end
-
--- A plugin cannot call off a quit, so the notice stays for a moment, or until a key is pressed.
-api.nvim_create_autocmd('VimLeavePre', {
-  group = ui.group,
-  callback = function()
-    local answer_ms, reading_ms = 300, 1500
-    local notice = vim.v.dying == 0 and task.block(answer_ms, quit_notice)
-    if notice then
-      api.nvim_echo({ { text.fit(notice, vim.v.echospace), 'WarningMsg' } }, true, {})
-      vim.cmd.redraw()
-      vim.wait(reading_ms, function()
-        return #api.nvim_list_uis() == 0 or vim.fn.getchar(1) ~= 0
-      end, 50)
-    end
-  end,
-})
 
 api.nvim_create_autocmd('WinResized', {
   group = ui.group,

@@ -34,6 +34,23 @@ function M.fit(text, width)
   return text .. '…'
 end
 
+--- Where two lists of lines differ: from `first`, up to a last line in each.
+--- @param old string[]
+--- @param new string[]
+--- @return integer first
+--- @return integer old_last
+--- @return integer new_last
+function M.difference(old, new)
+  local first, old_last, new_last = 1, #old, #new
+  while first <= old_last and old[first] == new[first] do
+    first = first + 1
+  end
+  while first <= math.min(old_last, new_last) and old[old_last] == new[new_last] do
+    old_last, new_last = old_last - 1, new_last - 1
+  end
+  return first, old_last, new_last
+end
+
 --- @param n integer
 --- @param noun string
 --- @return string

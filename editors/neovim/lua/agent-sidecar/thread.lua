@@ -14,6 +14,7 @@ local ui = require('agent-sidecar.ui')
 --- @field started table<string, true> the items that started before that answer
 
 --- @class agent.Thread
+--- @field root string its local folder
 --- @field id? string nil until the sidecar has started it
 --- @field state? agent.State
 --- @field connected boolean whether the running sidecar has it open
@@ -30,9 +31,10 @@ local ui = require('agent-sidecar.ui')
 local Thread = {}
 Thread.__index = Thread
 
+--- @param root string
 --- @return agent.Thread
-function Thread.new()
-  local self = setmetatable({ connected = false, has_turns = false }, Thread)
+function Thread.new(root)
+  local self = setmetatable({ root = root, connected = false, has_turns = false }, Thread)
   self.queued, self.chosen, self.waiting = {}, {}, {}
   self.transcript = Transcript.new(self)
   self.prompt = Prompt.new(self)
@@ -71,6 +73,7 @@ function Thread:load(snapshot)
   self.transcript:load(snapshot)
   snapshot.turns = nil
   self:set_state(snapshot)
+  require('agent-sidecar.hunks').refresh(self)
   local declared = tools.declare()
   if #declared > 0 or #snapshot.settings.dynamicTools > 0 then
     local params = { threadId = self.id, settings = { dynamicTools = declared } }
@@ -88,7 +91,8 @@ function Thread:open()
   end
   -- A thread without turns is not stored, so what the user chose for it is chosen again.
   local settings = vim.tbl_extend('force', self.chosen, { dynamicTools = tools.declare() })
-  local state, err = sidecar.try('agent/thread/start', { settings = settings })
+  local params = { settings = settings, workspace = vim.uri_from_fname(self.root) }
+  local state, err = sidecar.try('agent/thread/start', params)
   if not err then
     self.connected = true
     self:set_state(state)
@@ -119,6 +123,11 @@ function Thread:connect()
       end
     end)
   )
+end
+
+--- @return boolean
+function Thread:connecting()
+  return #self.waiting > 0
 end
 
 --- Notes that the sidecar is gone, and all that ran with it.
@@ -182,13 +191,16 @@ end
 --- @async
 --- @param message string
 --- @param attachments agent.Input[]
+--- @return string turn_id
 function Thread:send(message, attachments)
   local input = vim.list_extend({ { type = 'text', text = message } }, attachments)
   local queued = { message = message, attachments = attachments, started = {} }
   table.insert(self.queued, queued)
+  require('agent-sidecar.history').add(self.root, message)
   self:changed()
   self.transcript:scroll_to_end()
-  local result, err = self:try('agent/turn/steer', { input = input })
+  local editor = require('agent-sidecar.attachments').view()
+  local result, err = self:try('agent/turn/steer', { input = input, editor = editor })
   if err then
     if self:dequeue(queued) then
       self.prompt:restore(message, attachments)
@@ -202,6 +214,7 @@ function Thread:send(message, attachments)
   if queued.started[result.itemId] then
     self:dequeue(queued)
   end
+  return result.turnId
 end
 
 --- @private

@@ -1,5 +1,6 @@
--- The open threads, one of which is shown, and the commands that move between threads.
+-- The open threads, of which each project shows one, and the commands that move between threads.
 local Thread = require('agent-sidecar.thread')
+local project = require('agent-sidecar.project')
 local sidecar = require('agent-sidecar.sidecar')
 local task = require('agent-sidecar.task')
 local text = require('agent-sidecar.text')
@@ -7,14 +8,21 @@ local ui = require('agent-sidecar.ui')
 
 local M = {}
 
---- The first is the current one; the rest were left while something ran in them.
+--- Those that a project shows, and those that were left while something ran in them.
 --- @type agent.Thread[]
 local open = {}
 
---- @return agent.Thread
+--- @type table<string, agent.Thread> by the project's folder
+local shown = {}
+
+--- @return agent.Thread thread of the project that the user is in
 function M.current()
-  open[1] = open[1] or Thread.new()
-  return open[1]
+  local root = project.root()
+  if not shown[root] then
+    shown[root] = Thread.new(root)
+    table.insert(open, shown[root])
+  end
+  return shown[root]
 end
 
 --- @param id? string
@@ -63,19 +71,29 @@ local function close(id)
 end
 
 --- Shows a thread, and closes those that are idle so that another editor may resume them.
---- @param shown agent.Thread
-local function switch(shown)
+--- @param wanted agent.Thread
+--- @param root string of the project that asked, which the user may have left meanwhile
+local function switch(wanted, root)
+  if shown[root] then
+    shown[root].prompt:save()
+  end
+  shown[root] = wanted
   local others = open
-  M.current().prompt:save()
-  open = { shown }
-  require('agent-sidecar.panel').open()
+  open = { wanted }
+  local panel = require('agent-sidecar.panel')
+  if root == project.root() then
+    panel.open()
+  end
   for _, thread in ipairs(others) do
-    if thread ~= shown and busy(thread) then
+    if thread ~= wanted and (busy(thread) or vim.tbl_contains(shown, thread)) then
       table.insert(open, thread)
-    elseif thread ~= shown then
+    elseif thread ~= wanted then
+      panel.replace(thread, wanted)
+      require('agent-sidecar.hunks').forget(thread)
       thread.prompt:discard_buffer()
       thread.transcript:discard_buffer()
       if thread.connected then
+        thread.connected = false
         task.run(close, thread.id)
       end
     end
@@ -84,32 +102,33 @@ local function switch(shown)
 end
 
 --- @param snapshot agent.Snapshot
-local function show(snapshot)
-  local thread = Thread.new()
+--- @param root string
+local function show(snapshot, root)
+  local thread = Thread.new(text.path(snapshot.workspace))
   thread:load(snapshot)
-  switch(thread)
+  switch(thread, root)
+end
+
+function M.new()
+  switch(Thread.new(project.root()), project.root())
+  require('agent-sidecar.panel').focus_prompt()
 end
 
 --- @async
-function M.new()
-  -- A sidecar has one workspace, so following a :cd takes a new one.
-  local running = sidecar.running()
-  if running and running.root ~= vim.fn.getcwd() then
-    if vim.iter(open):any(busy) then
-      task.fail('Work is still running in %s. Stop it before changing folder.', running.root)
-    end
-    sidecar.stop()
-  end
-  switch(Thread.new())
-  require('agent-sidecar.panel').focus_prompt()
+--- @param root string
+--- @param params { all?: boolean, limit?: integer }
+--- @return agent.Summary[] threads the latest first
+function M.stored(root, params)
+  params = vim.tbl_extend('error', params, { workspace = vim.uri_from_fname(root) })
+  return sidecar.call('agent/thread/list', params).threads
 end
 
 --- @async
 --- @param prompt string
 --- @param all? boolean of every workspace
---- @return { threadId: string, title: string }
+--- @return agent.Summary
 local function pick(prompt, all)
-  local stored = sidecar.call('agent/thread/list', { all = all == true }).threads
+  local stored = M.stored(project.root(), { all = all == true })
   if #stored == 0 then
     task.fail('There are no stored threads%s.', all and '' or ' in this folder')
   end
@@ -128,16 +147,16 @@ end
 --- @async
 --- @param which? string a thread id, "last", or "all" to pick among every workspace's
 function M.resume(which)
-  local id = which
+  local id, root = which, project.root()
   if which == 'last' then
-    local latest = sidecar.call('agent/thread/list', { limit = 1 }).threads[1]
+    local latest = M.stored(root, { limit = 1 })[1]
     id = latest and latest.threadId or task.fail('There are no stored threads in this folder.')
   elseif which == nil or which == 'all' then
     id = pick('Resume', which == 'all').threadId
   end
   local thread = M.find(id)
   if thread then
-    return switch(thread)
+    return switch(thread, root)
   elseif closing[id] then
     task.await(function(done)
       table.insert(closing[id], done)
@@ -149,19 +168,34 @@ function M.resume(which)
     task.confirm(err.message, 'Fork it')
     snapshot, err = sidecar.try('agent/thread/fork', { threadId = id })
   end
-  show(err and error(err) or snapshot)
+  show(err and error(err) or snapshot, root)
+end
+
+--- Brings back this project's latest thread, unless the user has one or another editor has that.
+--- @async
+function M.restore()
+  local fresh, root = M.current(), project.root()
+  local latest = not fresh.has_turns and M.stored(root, { limit = 1 })[1]
+  local snapshot = latest
+    and not M.find(latest.threadId)
+    and sidecar.try('agent/thread/resume', { threadId = latest.threadId })
+  if snapshot and shown[root] == fresh and not fresh.has_turns and not busy(fresh) then
+    show(snapshot, root)
+  elseif snapshot then
+    close(snapshot.threadId)
+  end
 end
 
 --- @async
 --- @param turn_id? string the last turn to copy
 function M.fork(turn_id)
-  local thread = M.current()
+  local thread, root = M.current(), project.root()
   if not thread.has_turns then
     task.fail('This thread has no turns to fork.')
   end
   -- Not through the thread, which another editor may have taken since a restart.
-  show(sidecar.call('agent/thread/fork', { threadId = thread.id, turnId = turn_id }))
-  M.current():report('This is a fork; the original is unchanged.')
+  show(sidecar.call('agent/thread/fork', { threadId = thread.id, turnId = turn_id }), root)
+  shown[root]:report('This is a fork; the original is unchanged.')
 end
 
 --- @async
@@ -182,7 +216,11 @@ function M.delete()
   local thread = M.find(summary.threadId)
   if thread then
     thread:disconnect()
-    switch(thread == M.current() and Thread.new() or M.current())
+    for root in pairs(shown) do
+      if shown[root] == thread then
+        switch(Thread.new(root), root)
+      end
+    end
   end
   require('agent-sidecar.drafts').remove(summary.threadId)
   ui.notify('Deleted ' .. summary.title)

@@ -18,6 +18,7 @@ local max_line_bytes = 3000
 --- @field outcome? agent.Outcome
 --- @field level? integer of a note
 --- @field lines string[] its text so far
+--- @field source? string a finished answer that has code blocks, with no line broken
 --- @field dropped? integer how many earlier lines were let go
 --- @field returned? boolean whether its output ends in a carriage return
 --- @field waiting? boolean whether an approval holds it up
@@ -97,13 +98,7 @@ function Transcript:redraw_block(index, row)
   local block = self.blocks[index]
   local lines = render.block(block, self.blocks[index - 1], self)
   local old, new = block.shown or {}, vim.tbl_map(ui.plain, lines)
-  local first, old_last, new_last = 1, #old, #new
-  while first <= old_last and old[first] == new[first] do
-    first = first + 1
-  end
-  while first <= math.min(old_last, new_last) and old[old_last] == new[new_last] do
-    old_last, new_last = old_last - 1, new_last - 1
-  end
+  local first, old_last, new_last = text.difference(old, new)
   block.shown = new
   if first <= math.max(old_last, new_last) then
     local changed = vim.list_slice(lines, first, new_last)
@@ -236,7 +231,10 @@ function Transcript:put(turn_id, item)
   else
     block.lines = text.lines(item.text or '')
   end
-  item.text = nil
+  local fenced = item.type == 'agentMessage'
+    and item.status ~= 'running'
+    and (item.text or ''):find('```')
+  block.source, item.text = fenced and item.text or nil, nil
   self:touch(block)
 end
 

@@ -8,7 +8,7 @@ local M = {}
 
 --- @alias agent.Chunk { [1]: string, [2]: string? } text and its highlight group
 --- @alias agent.Line string|agent.Chunk[]
---- @alias agent.Action { [1]: string, [2]: (async fun()), mode?: string } description and body
+--- @alias agent.Action { [1]: string, [2]: (async fun()), mode?: string|string[] } description and body
 
 M.group = api.nvim_create_augroup('agent-sidecar', {})
 local namespace = api.nvim_create_namespace('agent-sidecar')
@@ -26,6 +26,8 @@ local function define_highlights()
     AgentError = 'DiagnosticError',
     AgentAdded = 'Added',
     AgentRemoved = 'Removed',
+    AgentAddedLine = 'DiffAdd',
+    AgentRemovedLine = 'DiffDelete',
   }) do
     api.nvim_set_hl(0, name, { link = link, default = true })
   end
@@ -48,14 +50,17 @@ function M.emit(name, data)
   api.nvim_exec_autocmds('User', { pattern = name, data = data, modeline = false })
 end
 
---- Creates a read-only buffer that no file is behind.
---- @param name string
+--- Creates a read-only buffer that no file is behind. Its name has no slash, so that a tab
+--- page's label shows it whole. session.lua knows these names.
+--- @param kind 'chat'|'prompt'|'approval'|'before'|'after'|'terminal'|'machines'|'popup'
 --- @return integer buf
-function M.scratch(name)
+function M.scratch(kind)
   local buf = api.nvim_create_buf(false, true)
   vim.bo[buf].modifiable = false
   vim.bo[buf].undolevels = -1
-  api.nvim_buf_set_name(buf, ('agent-sidecar://%d/%s'):format(buf, text.one_line(name)))
+  vim.b[buf].agent_live = true
+  local name = 'Agent ' .. kind
+  api.nvim_buf_set_name(buf, vim.fn.bufexists(name) == 1 and name .. ' ' .. buf or name)
   return buf
 end
 
@@ -94,6 +99,22 @@ function M.write(buf, first, last, lines)
       end
       column = end_col
     end
+  end
+end
+
+--- Replaces all lines of a read-only buffer, and keeps each window's view of it.
+--- @param buf integer
+--- @param lines agent.Line[]
+function M.update(buf, lines)
+  local views = {}
+  for _, win in ipairs(vim.fn.win_findbuf(buf)) do
+    views[win] = api.nvim_win_call(win, vim.fn.winsaveview)
+  end
+  M.write(buf, 0, -1, lines)
+  for win, view in pairs(views) do
+    api.nvim_win_call(win, function()
+      vim.fn.winrestview(view)
+    end)
   end
 end
 
@@ -140,7 +161,7 @@ end
 --- @param title string
 --- @param lines agent.Line[]
 function M.popup(title, lines)
-  local buf = M.scratch(title)
+  local buf = M.scratch('popup')
   vim.bo[buf].bufhidden = 'wipe'
   M.write(buf, 0, -1, lines)
   local width = #title + 2
@@ -174,7 +195,7 @@ end
 --- @param scope string
 --- @param action string
 --- @return string[]
-local function keys_of(scope, action)
+function M.keys(scope, action)
   local keys = config.options.keys[scope][action]
   return type(keys) == 'table' and keys or { keys or nil }
 end
@@ -184,7 +205,7 @@ end
 --- @param action string
 --- @return string
 function M.key(scope, action)
-  return keys_of(scope, action)[1] or '(no key)'
+  return M.keys(scope, action)[1] or '(no key)'
 end
 
 --- Binds the configured keys of a scope in one buffer, and a key that lists them.
@@ -195,7 +216,7 @@ function M.bind(buf, scope, actions)
   local function help()
     local lines = {}
     for name, action in vim.spairs(actions) do
-      local keys = table.concat(keys_of(scope, name), ' ')
+      local keys = table.concat(M.keys(scope, name), ' ')
       if keys ~= '' then
         lines[#lines + 1] = { { (' %-10s '):format(keys), 'AgentKey' }, { action[1] } }
       end
@@ -203,7 +224,7 @@ function M.bind(buf, scope, actions)
     M.popup('Keys', lines)
   end
   for name, action in pairs(vim.tbl_extend('error', actions, { help = { 'List keys', help } })) do
-    for _, key in ipairs(keys_of(scope, name)) do
+    for _, key in ipairs(M.keys(scope, name)) do
       vim.keymap.set(action.mode or 'n', key, function()
         task.run(action[2])
       end, { buffer = buf, nowait = true, desc = action[1] })

@@ -38,7 +38,24 @@ require (
 
 require github.com/sahilm/fuzzy v0.1.3
 
-require golang.org/x/image v0.49.0
+require (
+	charm.land/bubbletea/v2 v2.4.1
+	github.com/charmbracelet/x/vt v0.1.1
+	golang.org/x/image v0.49.0
+)
+
+require (
+	github.com/bits-and-blooms/bitset v1.24.6 // indirect
+	github.com/charmbracelet/colorprofile v0.4.3 // indirect
+	github.com/charmbracelet/ultraviolet v0.0.0-20261204153200-39a299002c94 // indirect
+	github.com/charmbracelet/x/exp/ordered v0.1.0 // indirect
+	github.com/charmbracelet/x/term v0.2.2 // indirect
+	github.com/charmbracelet/x/termios v0.1.1 // indirect
+	github.com/charmbracelet/x/windows v0.2.2 // indirect
+	github.com/muesli/cancelreader v0.2.2 // indirect
+	github.com/rivo/uniseg v0.4.7 // indirect
+	github.com/xo/terminfo v1.0.0 // indirect
+)
 
 require (
 	github.com/aws/smithy-go v1.28.11 // indirect

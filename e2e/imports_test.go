@@ -94,6 +94,7 @@ func TestImportsPointOneWay(t *testing.T) {
 
 	all.allowOnly(t, "./editors/client/...", "it is a client like any other", "./internal/...")
 	all.allowOnly(t, "./editors/console/...", "it is a client like any other", "./editors/client/...", "./internal/...")
+	all.allowOnly(t, "./editors/chat/...", "it is a client like any other", "./editors/client/...", "./editors/console/...", "./internal/...")
 	all.allowOnly(t, "./editors/harness/...", "the harness drives a real sidecar, and scripts only the model",
 		"./editors/client/...", "./editors/console/...", "./session/model/...", "./internal/...")
 

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
 )
@@ -20,6 +22,17 @@ type attachments struct {
 type attachment struct {
 	*session.Attachment
 	open *session.Session
+	// expected is set once the client has itself asked for what ends the attachment.
+	expected *atomic.Bool
+}
+
+// expectEnd is for a client that is about to end these threads or, with none named, all of them.
+func (as *attachments) expectEnd(threadIDs ...string) {
+	for _, a := range as.all() {
+		if len(threadIDs) == 0 || slices.Contains(threadIDs, a.open.ID()) {
+			a.expected.Store(true)
+		}
+	}
 }
 
 func (as *attachments) find(threadID string) (attachment, bool) {
@@ -39,29 +52,43 @@ func (as *attachments) add(a attachment) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	as.byThread[a.open.ID()] = a
-	go func() {
-		<-a.Done()
-		as.mu.Lock()
-		defer as.mu.Unlock()
-		if as.byThread[a.open.ID()] == a {
-			delete(as.byThread, a.open.ID())
-		}
-	}()
+}
+
+func (as *attachments) remove(a attachment) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	if as.byThread[a.open.ID()] == a {
+		delete(as.byThread, a.open.ID())
+	}
+}
+
+// follow returns once the attachment has ended. It tells a client that does not expect that.
+func (s *server) follow(a attachment) {
+	select {
+	case <-a.Done():
+	case <-s.left:
+		a.Leave()
+	}
+	if s.attached.remove(a); !a.expected.Load() {
+		s.editor.send(thread.Stale{ThreadID: a.open.ID()})
+	}
 }
 
 // attach makes the editor follow a thread. The events that the snapshot
 // covers go before the request's reply, and all others after it.
 func (s *server) attach(ctx context.Context, open *session.Session) wire.Snapshot {
 	earlier, wasAttached := s.attached.find(open.ID())
-	if wasAttached && earlier.open == open {
+	if wasAttached && earlier.open == open && !earlier.expected.Load() {
 		snapshot, pause := earlier.Snapshot()
 		rpc.AfterReply(ctx, pause.Resume)
 		rpc.Async(ctx)
 		pause.Await(ctx)
 		return wire.Snapshot(snapshot)
 	}
-	a, snapshot, resume := open.Attach(s.editor.client())
-	s.attached.add(attachment{a, open})
+	joined, snapshot, resume := open.Attach(s.editor.client())
+	a := attachment{joined, open, new(atomic.Bool)}
+	s.attached.add(a)
+	go s.follow(a)
 	rpc.AfterReply(ctx, resume)
 	if wasAttached { // to the thread before it was closed and opened again
 		awaitLastEvent(ctx, earlier)

@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
+
+	"go.lsp.dev/jsonrpc2"
 
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -23,6 +26,8 @@ type editor struct {
 	// These are set by initialize.
 	buffers   *buffer.Store
 	diagnoses bool
+	// leaving is set by shutdown. Whatever an editor answers as it closes its dialogs is not the user's word.
+	leaving atomic.Bool
 }
 
 var notificationMethods = sync.OnceValue(func() map[reflect.Type]string {
@@ -45,6 +50,10 @@ func (e *editor) Notify(event thread.Event) {
 	if e.buffers != nil {
 		e.buffers.Observe(event)
 	}
+	e.send(event)
+}
+
+func (e *editor) send(event thread.Event) {
 	method := notificationMethods()[reflect.TypeOf(event)]
 	if err := e.conn.Notify(context.Background(), method, event); err != nil && !errors.Is(err, rpc.ErrClosed) {
 		e.log.Error("could not notify the editor", "method", method, "error", err)
@@ -53,12 +62,16 @@ func (e *editor) Notify(event thread.Event) {
 
 func (e *editor) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
 	answer, err := rpc.Call(ctx, e.conn, wire.ApprovalRequest, approval)
-	if errors.Is(err, rpc.ErrClosed) {
+	if errors.Is(err, rpc.ErrClosed) || e.leaving.Load() {
 		err = gate.ErrClientGone
 	}
 	return answer, err
 }
 
 func (e *editor) callTool(ctx context.Context, call thread.DynamicCall) (thread.DynamicResult, error) {
-	return rpc.Call(ctx, e.conn, wire.ToolCall, call)
+	result, err := rpc.Call(ctx, e.conn, wire.ToolCall, call)
+	if refusal, ok := errors.AsType[*jsonrpc2.Error](err); ok && refusal.Code == jsonrpc2.MethodNotFound {
+		err = session.ErrRunsNoTools
+	}
+	return result, err
 }

@@ -66,6 +66,9 @@ func (s *server) didChange(_ context.Context, p documentParams) error {
 
 // willSave returns no edits. It sends them with workspace/applyEdit first, which checks the buffer's version.
 func (s *server) willSave(ctx context.Context, p documentParams) ([]protocol.TextEdit, error) {
+	if !s.isGuest() {
+		s.board.AskAll(ctx, protocol.MethodTextDocumentWillSaveWaitUntil, p)
+	}
 	s.editor.buffers.BeforeSave(ctx, p.Document.URI)
 	return []protocol.TextEdit{}, nil
 }
@@ -121,6 +124,9 @@ func (s *server) rewindThread(ctx context.Context, p wire.ThreadRewindParams) (w
 		if err != nil {
 			s.flushEvents(ctx, p.ThreadID)
 			return wire.Rewound{}, err
+		}
+		if a, ok := s.attached.find(p.ThreadID); ok {
+			a.TellOthers(thread.Stale{ThreadID: p.ThreadID})
 		}
 		return wire.Rewound{Snapshot: s.attach(ctx, open), Input: input, Undo: undo}, nil
 	})

@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/version"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/server/share"
 )
 
 type phase int
@@ -27,7 +28,7 @@ const (
 // admit refuses a method that does not belong in this phase.
 func (s *server) admit(method string) error {
 	switch {
-	case method == protocol.MethodExit:
+	case method == protocol.MethodExit, method == string(share.Describe):
 		return nil
 	case s.phase == uninitialized && method != protocol.MethodInitialize:
 		return jsonrpc2.NewError(jsonrpc2.Code(protocol.ErrorCodesServerNotInitialized), "send initialize first")
@@ -51,7 +52,7 @@ type initializeParams struct {
 }
 
 // initialize reads no file and opens no connection.
-func (s *server) initialize(_ context.Context, params initializeParams) (*protocol.InitializeResult, error) {
+func (s *server) initialize(ctx context.Context, params initializeParams) (*protocol.InitializeResult, error) {
 	var err error
 	if s.workspace, err = workspaceOf(params); err != nil {
 		return nil, thread.Errorf(thread.BadRequest, "the workspace folder: %w", err)
@@ -71,6 +72,9 @@ func (s *server) initialize(_ context.Context, params initializeParams) (*protoc
 	s.editor.diagnoses = s.options.Diagnostics
 	s.host.AddWorkspace(s.workspace)
 	s.phase = serving
+	if (s.options.Share || s.options.StayBehind) && !s.isGuest() {
+		s.startSharing(ctx, params)
+	}
 	return &protocol.InitializeResult{
 		ServerInfo: protocol.ServerInfo{Name: "agent-sidecar", Version: protocol.NewOptional(version.Version)},
 		Capabilities: protocol.ServerCapabilities{
@@ -106,7 +110,15 @@ func (s *server) initialized(context.Context, wire.Empty) error {
 
 func (s *server) shutdown(ctx context.Context, _ wire.Empty) (any, error) {
 	s.phase = shutDown
-	rpc.Async(ctx)
+	if s.editor.leaving.Store(true); s.isGuest() {
+		return nil, nil
+	}
+	s.board.HangUp()
+	if rpc.Async(ctx); s.staysBehind() {
+		return wire.Farewell{StaysBehind: true}, nil
+	}
+	s.mayStay.Store(false)
+	s.attached.expectEnd()
 	s.host.Close()
 	s.hostEvents.Flush(ctx)
 	for _, a := range s.attached.all() {

@@ -5,8 +5,7 @@ package server
 import (
 	"context"
 	"errors"
-	"io"
-	"log/slog"
+	"sync/atomic"
 
 	"go.lsp.dev/jsonrpc2"
 	"go.lsp.dev/protocol"
@@ -15,16 +14,17 @@ import (
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
-	"agent-sidecar/session"
-	"agent-sidecar/session/config"
+	"agent-sidecar/server/share"
 	"agent-sidecar/session/feed"
 )
 
+// A server is one client's connection.
 type server struct {
-	dirs   config.Dirs
+	*sidecar
 	conn   *rpc.Conn
 	editor *editor
-	host   *session.Host
+	// board leads to other sidecars. It is nil for a guest, whose own sidecar does that.
+	board *share.Switchboard
 	// hostEvents are those that belong to no thread.
 	hostEvents *feed.Subscription
 	attached   attachments
@@ -36,32 +36,39 @@ type server struct {
 	encoding  protocol.PositionEncodingKind
 	typing    sequencer
 
-	exited chan error
+	// mayStay is set while the client wants its turns to outlast it.
+	mayStay atomic.Bool
+	exited  chan error
+	// left is closed once the client has gone, if its threads go on.
+	left chan struct{}
 }
 
-// Serve talks to one editor until it exits, its input ends or ctx does. When it
-// returns, all local work has ended.
-func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, log *slog.Logger) error {
-	dirs, err := config.FindDirs()
-	if err != nil {
-		return err
+func (sc *sidecar) newServer(t rpc.Transport) *server {
+	conn := rpc.NewConn(t, rpc.Options{Dialect: rpc.LSP, MapError: wireError, Log: sc.log})
+	return &server{
+		sidecar: sc, conn: conn, editor: &editor{conn: conn, log: sc.log},
+		attached: attachments{byThread: map[string]attachment{}}, exited: make(chan error, 1), left: make(chan struct{}),
 	}
-	conn := rpc.NewConn(rpc.Headers(in, out), rpc.Options{Dialect: rpc.LSP, MapError: wireError, Log: log})
-	s := &server{dirs: dirs, conn: conn, editor: &editor{conn: conn, log: log}, exited: make(chan error, 1)}
-	s.host, s.attached.byThread = session.NewHost(dirs, log), map[string]attachment{}
-	s.hostEvents = s.host.Watch(s.editor.Notify)
-	conn.Start(s.routes())
+}
 
+// run returns once the client has exited, its input has ended or ctx has.
+func (s *server) run(ctx context.Context) (err error) {
+	s.hostEvents = s.host.Watch(s.editor.send)
+	s.conn.Start(s.routes())
 	select {
-	case <-conn.Done():
-		err = conn.Wait()
+	case <-s.conn.Done():
+		err = s.conn.Wait()
 	case err = <-s.exited:
 	case <-ctx.Done():
+		if s.isGuest() {
+			s.awaitLastEvents()
+		}
 	}
-	_ = conn.Close() // first, so that nothing waits for an editor that has stopped reading
-	s.host.Close()
+	_ = s.conn.Close() // first, so that nothing waits for an editor that has stopped reading
 	return err
 }
+
+func (s *server) isGuest() bool { return s.board == nil }
 
 // routes is every method that an editor can call.
 func (s *server) routes() *rpc.Routes {
@@ -71,6 +78,9 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Listen(r, protocol.MethodInitialized, s.initialized)
 	rpc.Handle(r, protocol.MethodShutdown, s.shutdown)
 	rpc.Listen(r, protocol.MethodExit, s.exit)
+	if s.isGuest() {
+		rpc.Handle(r, share.Describe, s.describe)
+	}
 
 	rpc.Handle(r, wire.ThreadStart, s.startThread)
 	rpc.Handle(r, wire.ThreadUpdate, s.updateThread)

@@ -10,12 +10,15 @@ import (
 	"agent-sidecar/session"
 )
 
-func (s *server) listThreads(_ context.Context, p wire.ThreadListParams) (wire.Threads, error) {
+func (s *server) listThreads(ctx context.Context, p wire.ThreadListParams) (wire.Threads, error) {
 	workspace := cmp.Or(p.Workspace, s.workspace)
 	if p.All {
 		workspace = ""
 	}
 	threads, err := s.host.Threads(workspace, p.Limit)
+	if s.options.Share || s.options.StayBehind {
+		s.directory.Annotate(ctx, threads)
+	}
 	return wire.Threads{Threads: threads}, err
 }
 
@@ -47,6 +50,7 @@ func (s *server) renameThread(_ context.Context, p wire.ThreadRenameParams) (wir
 }
 
 func (s *server) deleteThread(ctx context.Context, p wire.ThreadParams) (wire.Empty, error) {
+	s.attached.expectEnd(p.ThreadID)
 	defer s.flushEvents(ctx, p.ThreadID)
 	return wire.Empty{}, s.host.Delete(p.ThreadID)
 }

@@ -8,6 +8,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/terminal"
 )
 
@@ -18,17 +19,20 @@ func (s *server) listTerminals(_ context.Context, p wire.ThreadParams) (wire.Ter
 }
 
 func (s *server) attachTerminal(ctx context.Context, p wire.TerminalParams) (wire.Empty, error) {
-	defer s.flushEvents(ctx, p.ThreadID)
-	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
-		return wire.Empty{}, open.Terminals().Attach(p.TerminalID)
-	})
+	return s.watchTerminal(ctx, p, (*terminal.Table).Attach)
 }
 
 func (s *server) detachTerminal(ctx context.Context, p wire.TerminalParams) (wire.Empty, error) {
+	return s.watchTerminal(ctx, p, (*terminal.Table).Detach)
+}
+
+func (s *server) watchTerminal(ctx context.Context, p wire.TerminalParams, change func(*terminal.Table, int, *feed.Subscription) error) (wire.Empty, error) {
 	defer s.flushEvents(ctx, p.ThreadID)
-	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
-		return wire.Empty{}, open.Terminals().Detach(p.TerminalID)
-	})
+	a, attached := s.attached.find(p.ThreadID)
+	if !attached {
+		return wire.Empty{}, thread.Errorf(thread.NotFound, "no thread with the id %q is open", p.ThreadID)
+	}
+	return wire.Empty{}, change(a.open.Terminals(), p.TerminalID, a.Subscription)
 }
 
 func (s *server) writeTerminal(ctx context.Context, p wire.TerminalWriteParams) (wire.Empty, error) {

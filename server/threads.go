@@ -36,12 +36,18 @@ func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thr
 }
 
 // closeThread begins in order, so that a resume right behind it opens the thread anew.
+// A thread that other clients follow stays open for them.
 func (s *server) closeThread(ctx context.Context, p wire.ThreadParams) (wire.Empty, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
 		a, attached := s.attached.find(p.ThreadID)
-		open.BeginClose()
-		rpc.Async(ctx)
-		if open.Close(); attached {
+		if s.attached.expectEnd(p.ThreadID); attached && open.State().OtherClients > 0 {
+			a.Leave()
+		} else {
+			open.BeginClose()
+			rpc.Async(ctx)
+			open.Close()
+		}
+		if attached {
 			awaitLastEvent(ctx, a)
 		}
 		return wire.Empty{}, nil

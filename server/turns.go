@@ -16,6 +16,7 @@ func (s *server) begin(ctx context.Context, threadID string, start func(*session
 		if len(prompt.Input) > 0 {
 			prompt.ItemID = thread.NewID()
 		}
+		prompt.Last = prompt.Last && open.State().OtherClients == 0
 		id, err := start(open, prompt)
 		return wire.TurnResult{TurnID: id, ItemID: prompt.ItemID}, err
 	})

@@ -7,6 +7,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,13 +24,16 @@ type Client struct {
 	// the client is behind, which slows the thread's output, but must return once it is gone.
 	Notify func(thread.Event)
 	Asker  gate.Asker
-	// CallTool runs a dynamic tool.
+	// CallTool runs a dynamic tool. After ErrRunsNoTools, the client that came before is asked.
 	CallTool func(context.Context, thread.DynamicCall) (thread.DynamicResult, error)
 	// OverlayBuffers returns this machine's disk with unsaved text in place of what is saved.
 	OverlayBuffers func(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem
 	// Diagnostics says what is wrong in this machine's files, after waiting up to settle for language servers.
 	Diagnostics func(ctx context.Context, paths []machine.Path, settle time.Duration) ([]thread.Diagnostic, error)
 }
+
+// ErrRunsNoTools is the answer of a client that has no dynamic tools.
+var ErrRunsNoTools = errors.New("it does not run tools")
 
 // An Attachment is a Client that follows a Session.
 type Attachment struct {
@@ -56,19 +60,54 @@ func (s *Session) Attach(client Client) (_ *Attachment, snapshot Snapshot, resum
 	done, leave := context.WithCancel(context.Background())
 	a.done = done
 	s.mu.Lock()
-	s.attached = append(s.attached, a)
+	snapshot.OtherClients = len(s.attached)
+	s.attached, s.hadClient, s.leftIn = append(s.attached, a), true, nil
 	s.mu.Unlock()
+	if s.host.Stir(); snapshot.OtherClients > 0 {
+		s.announce()
+	}
 	if client.Asker != nil {
 		s.approvals.Join(done, a)
 	}
 	go func() {
 		defer leave()
 		a.Deliver(client.Notify)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.attached = slices.DeleteFunc(s.attached, func(other *Attachment) bool { return other == a })
+		a.Leave()
 	}()
 	return a, snapshot, resume
+}
+
+// Leave ends the Attachment, and drops the events that the client has yet to get. The thread goes on.
+func (a *Attachment) Leave() {
+	a.Cancel()
+	s := a.session
+	s.mu.Lock()
+	before := len(s.attached)
+	s.attached = slices.DeleteFunc(s.attached, func(other *Attachment) bool { return other == a })
+	after := len(s.attached)
+	if after == 0 && before > 0 {
+		s.leftIn = s.active
+	}
+	s.mu.Unlock()
+	if s.host.Stir(); after > 0 && after < before && s.ctx.Err() == nil {
+		s.announce()
+	}
+}
+
+// TellOthers gives an event to the thread's other clients.
+func (a *Attachment) TellOthers(event thread.Event) {
+	for _, other := range a.session.clients() {
+		if other != a {
+			other.Send(event)
+		}
+	}
+}
+
+// clients returns those that are attached, in the order in which they came.
+func (s *Session) clients() []*Attachment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.attached)
 }
 
 // Snapshot is for a client that has lost its view. The Pause separates the events that are in it from the rest.
@@ -101,9 +140,7 @@ func (s *Session) warnUnread(err error) {
 
 // latestClient returns, of the attached clients that can do something, the one that came last.
 func (s *Session) latestClient(can func(Client) bool) (*Attachment, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, a := range slices.Backward(s.attached) {
+	for _, a := range slices.Backward(s.clients()) {
 		if can(a.client) {
 			return a, true
 		}

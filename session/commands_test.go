@@ -193,7 +193,7 @@ func TestWhatTheUserTypesStaysOutOfTheHistory(t *testing.T) {
 		r.awaitOutput("name: ")
 
 		table := r.session.Terminals()
-		require.NoError(t, table.Attach(1))
+		require.NoError(t, table.Attach(1, r.attachment.Subscription))
 		live, err := table.Live(1)
 		require.NoError(t, err)
 		require.NoError(t, live.Resize(r.ctx, machine.Size{Rows: 31, Cols: 101}))

@@ -41,13 +41,6 @@ func (s *Session) files(env envs.Environment) envs.ExecutorFileSystem {
 	return env.Files()
 }
 
-func (s *Session) withBuffers(disk envs.ExecutorFileSystem) envs.ExecutorFileSystem {
-	if a, ok := s.latestClient(func(c Client) bool { return c.OverlayBuffers != nil }); ok {
-		return a.client.OverlayBuffers(disk)
-	}
-	return disk
-}
-
 // commitEdit is tool.Call.Commit.
 func (t *turnContext) commitEdit(ctx context.Context, grant tool.Grant, origin review.Origin, set patch.Set) error {
 	s := t.session

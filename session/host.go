@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -34,6 +35,7 @@ type Host struct {
 	log      *slog.Logger
 	warned   warnOnce
 	patience patience
+	stirred  chan struct{}
 	// own reads the user's files on this machine, also when local is not an environment.
 	own envs.Environment
 
@@ -54,7 +56,7 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
 	h := &Host{
 		dirs: dirs, store: rollout.NewStore(dirs.State), events: feed.New(func(thread.Event) {}), log: log, patience: usualPatience,
-		own: local.New(), sessions: map[string]*Session{}, grants: map[string]gate.Grants{},
+		own: local.New(), sessions: map[string]*Session{}, grants: map[string]gate.Grants{}, stirred: make(chan struct{}, 1),
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
@@ -64,6 +66,11 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 
 // AddWorkspace names a folder that threads will work in, so that no launcher is found in it.
 func (h *Host) AddWorkspace(dir machine.Path) { h.pool.AddWorkspace(dir) }
+
+// TrustedSearchPath returns our PATH without the folders of any workspace.
+func (h *Host) TrustedSearchPath(ctx context.Context) (string, error) {
+	return h.pool.LauncherSearchPath(ctx)
+}
 
 // Watch gives notify the events that belong to no thread, until the Host closes.
 func (h *Host) Watch(notify func(thread.Event)) *feed.Subscription {
@@ -118,7 +125,7 @@ func (h *Host) machine(manager *envs.Manager, id string) envs.Environment {
 // closeUnusedMachines lets go of those that environments.toml no longer names, once no thread has them.
 func (h *Host) closeUnusedMachines() {
 	var inUse []*envs.Manager
-	for _, s := range h.open() {
+	for _, s := range h.Sessions() {
 		s.mu.Lock()
 		inUse = append(inUse, s.current.Manager)
 		if s.active != nil {
@@ -184,7 +191,8 @@ func (h *Host) Session(threadID string) (*Session, error) {
 	return nil, thread.Errorf(thread.NotFound, "no thread with the id %q is open", threadID)
 }
 
-func (h *Host) open() []*Session {
+// Sessions returns the open threads.
+func (h *Host) Sessions() []*Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.sessions))
@@ -200,6 +208,7 @@ func (h *Host) forget(s *Session) {
 	if h.sessions[s.id] == s {
 		delete(h.sessions, s.id)
 	}
+	h.Stir()
 }
 
 // Close ends every turn and process, and then the connections.
@@ -209,7 +218,7 @@ func (h *Host) Close() {
 	h.mu.Unlock()
 
 	var closing sync.WaitGroup
-	for _, s := range h.open() {
+	for _, s := range h.Sessions() {
 		closing.Go(s.Close)
 	}
 	closing.Wait()

@@ -21,7 +21,7 @@ func (h *Host) Providers(ctx context.Context) ([]thread.Provider, error) {
 	inUse := map[string][]string{} // models, by provider
 	provider, name := catalog.Choose(setup.Config.Provider, setup.Config.Model)
 	inUse[provider] = []string{name}
-	for _, s := range h.open() {
+	for _, s := range h.Sessions() {
 		settings := s.version().Settings
 		inUse[settings.Provider] = append(inUse[settings.Provider], settings.Model)
 	}

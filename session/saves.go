@@ -15,7 +15,7 @@ import (
 // none takes it for a command's change. saved is called only if a command may be running.
 func (h *Host) FileSaved(ctx context.Context, saved func() (machine.Path, []byte, bool)) {
 	var running []*watchedCommand // one for each machine, whose threads share an index
-	for _, s := range h.open() {
+	for _, s := range h.Sessions() {
 		for _, m := range s.checkpoints.all() {
 			known := slices.ContainsFunc(running, func(c *watchedCommand) bool { return c.machine.env == m.env })
 			if c := m.mayBeRunning(); c != nil && !known {

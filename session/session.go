@@ -67,6 +67,8 @@ type Session struct {
 	active        *turnContext // latest, while it runs
 	held          bool         // no turn may start, because of takingBack
 	attached      []*Attachment
+	hadClient     bool
+	leftIn        *turnContext // the turn that was running when the last client left
 	title         string
 	planReady     bool
 	contextTokens int
@@ -79,6 +81,7 @@ func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session
 	s := &Session{id: id, host: host, rollout: log, current: initial, guidanceCache: guidanceCache{}, refusedTools: map[refusedTool]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.events = feed.New(s.recordEvent)
+	s.approvals.Changed = host.Stir
 	s.secrets = secret.NewMasker(host.salt)
 	s.learnOwnSecrets(initial)
 	log.Mask(s.secrets.Mask)
@@ -107,6 +110,7 @@ func (s *Session) State() thread.State {
 		ContextTokens: s.contextTokens,
 		CostUSD:       s.costUSD,
 		ContextWindow: s.contextWindowLocked(),
+		OtherClients:  max(len(s.attached)-1, 0),
 	}
 	if s.active != nil {
 		enforced := s.active.Settings
@@ -129,7 +133,10 @@ func differences(a, b thread.Settings) []string {
 }
 
 // announce tells the clients the State.
-func (s *Session) announce() { s.events.PublishState(s.State) }
+func (s *Session) announce() {
+	s.events.PublishState(s.State)
+	s.host.Stir()
+}
 
 // Update changes the settings. A running turn keeps its own.
 func (s *Session) Update(update thread.Update) error {

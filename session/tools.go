@@ -52,12 +52,17 @@ func (st *stepContext) tool(name string) *tool.Tool {
 }
 
 func (t *turnContext) callEditor(ctx context.Context, call *tool.Call) (thread.DynamicResult, error) {
-	editor, ok := t.session.latestClient(func(c Client) bool { return c.CallTool != nil })
-	if !ok {
-		return thread.DynamicResult{}, errors.New("it does not run tools")
+	for _, editor := range slices.Backward(t.session.clients()) {
+		if editor.client.CallTool == nil {
+			continue
+		}
+		editor.Flush(ctx) // so that it knows the call's item
+		result, err := editor.client.CallTool(ctx, thread.DynamicCall{
+			ThreadID: t.session.id, TurnID: t.Ref.TurnID, ItemID: call.Card.ItemID(), Name: call.Name, Arguments: call.Arguments,
+		})
+		if !errors.Is(err, ErrRunsNoTools) {
+			return result, err
+		}
 	}
-	editor.Flush(ctx) // so that it knows the call's item
-	return editor.client.CallTool(ctx, thread.DynamicCall{
-		ThreadID: t.session.id, TurnID: t.Ref.TurnID, ItemID: call.Card.ItemID(), Name: call.Name, Arguments: call.Arguments,
-	})
+	return thread.DynamicResult{}, ErrRunsNoTools
 }

@@ -29,7 +29,7 @@ func TestAPasswordStaysHiddenWhenItsLineIsRedrawn(t *testing.T) {
 				wait, release := held(poll())
 				id := r.prompt("go", background(script, true), wait, done())
 				r.awaitOutput("password: ")
-				require.NoError(t, r.session.Terminals().Attach(1))
+				require.NoError(t, r.session.Terminals().Attach(1, r.attachment.Subscription))
 				live, err := r.session.Terminals().Live(1)
 				require.NoError(t, err)
 				press := func(keys, drawn string) {

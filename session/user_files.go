@@ -185,7 +185,7 @@ func (u *UserPath) save(ctx context.Context, edit patch.Edit) error {
 // commitForUser keeps every thread from taking the change for that of a running command.
 func (s *Session) commitForUser(ctx context.Context, env envs.Environment, profile sandbox.Profile, edit patch.Edit) error {
 	var watching []*watchedMachine
-	for _, open := range s.host.open() {
+	for _, open := range s.host.Sessions() {
 		watching = append(watching, open.checkpoints.all()...)
 	}
 	watching = slices.DeleteFunc(watching, func(m *watchedMachine) bool { return m.env.ID() != env.ID() || m.mayBeRunning() == nil })

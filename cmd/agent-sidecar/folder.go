@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// inFolder gives a command that depends on the current folder a -C flag.
-func inFolder(cmd *cobra.Command) *cobra.Command {
+// addFolderFlag gives a command, and all below it, -C.
+func addFolderFlag(cmd *cobra.Command) {
 	dir := cmd.PersistentFlags().StringP("cd", "C", "", "work as if started in this `DIR`")
 	_ = cmd.MarkPersistentFlagDirname("cd")
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -19,7 +19,6 @@ func inFolder(cmd *cobra.Command) *cobra.Command {
 		}
 		return changeFolder(*dir)
 	}
-	return cmd
 }
 
 // changeFolder sets PWD as a shell's cd does, so that a folder behind a link has the same threads either way.

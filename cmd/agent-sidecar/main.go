@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/version"
 )
@@ -26,36 +29,40 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "agent-sidecar",
+		Use:   "agent-sidecar [PROMPT]",
 		Short: "A coding agent that works on several machines in one turn",
 		Example: `  agent-sidecar demo                      # watch it work; this needs no key
   agent-sidecar doctor                    # check your setup
+  agent-sidecar                           # hold a conversation in this terminal
   agent-sidecar run "fix the failing test"
   source <(agent-sidecar completion bash)`,
 		Version:       version.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	makeServe(root)
+	makeDefault(root)
+	addFolderFlag(root)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	addGroup(root, "Use it",
+		attachCommand(),
+		chatCommand(),
 		cpCommand(),
 		demoCommand(),
-		inFolder(doctorCommand()),
+		doctorCommand(),
 		envCommand(),
 		jobsCommand(),
 		forwardPortCommand(),
-		inFolder(runCommand()),
-		inFolder(skillsCommand()),
-		inFolder(threadsCommand()),
+		runCommand(),
+		skillsCommand(),
+		threadsCommand(),
 	)
 	addGroup(root, "Review and undo",
-		inFolder(diffCommand()),
-		inFolder(undoCommand()),
-		inFolder(redoCommand()),
-		inFolder(rewindCommand()),
+		diffCommand(),
+		undoCommand(),
+		redoCommand(),
+		rewindCommand(),
 	)
 	addGroup(root, "For editors",
 		acpCommand(),
@@ -73,6 +80,31 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 	)
 	return root
+}
+
+// makeDefault has the bare command talk to a person in a terminal, and otherwise serve an editor.
+func makeDefault(root *cobra.Command) {
+	makeServe(root)
+	serve := root.RunE
+	makeChat(root)
+	converse := root.RunE
+	// A prompt is in quotes, and has several words. One word is more likely a misspelt command.
+	root.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || strings.ContainsFunc(args[0], unicode.IsSpace) {
+			return nil
+		}
+		cmd.SuggestionsMinimumDistance = 2
+		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+			return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))
+		}
+		return fmt.Errorf("unknown command %q; see agent-sidecar --help, or put a prompt in quotes or after chat", args[0])
+	}
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 && (cmd.Flags().Changed("stdio") || !console.IsTerminal(os.Stdin)) {
+			return serve(cmd, args)
+		}
+		return converse(cmd, args)
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

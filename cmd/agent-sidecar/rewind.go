@@ -23,7 +23,7 @@ With N, drop that message and all after it, undo what the agent changed since, a
 		Args: cobra.MaximumNArgs(1),
 	}
 	return onThread(cmd, func(ctx context.Context, t openThread, args []string) error {
-		messages, err := t.messages(ctx)
+		messages, err := client.Messages(ctx, t.conn, t.id)
 		if err != nil {
 			return err
 		}
@@ -49,16 +49,4 @@ With N, drop that message and all after it, undo what the agent changed since, a
 		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(thread.Draft(rewound.Input)))
 		return reportUndo(cmd.ErrOrStderr(), rewound.Undo)
 	})
-}
-
-// messages returns all that the user said in the thread, the latest first.
-func (t openThread) messages(ctx context.Context) (messages []thread.Item, err error) {
-	params := wire.ThreadReadParams{ThreadID: t.id}
-	for {
-		page, err := rpc.Call(ctx, t.conn, wire.ThreadRead, params)
-		if messages = append(messages, page.Messages()...); err != nil || !page.More {
-			return messages, err
-		}
-		params.Before = page.Turns[0].TurnID
-	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,15 +24,10 @@ const (
 )
 
 type runFlags struct {
-	json, retry     bool
-	budget          thread.Budget
-	approve, resume string
-	environments    []string
-	addDirs         []string
-	images          []string
-	outputSchema    string
-
-	model, provider, effort, mode, sandbox, approvalPolicy string
+	threadFlags
+	json, retry, background bool
+	budget                  thread.Budget
+	approve, outputSchema   string
 }
 
 func runCommand() *cobra.Command {
@@ -49,6 +45,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
   agent-sidecar run --env devbox --env local "run the tests on devbox and fix them"
   git diff | agent-sidecar run --sandbox read-only "review this"
   agent-sidecar run --resume last "now add a test"
+  agent-sidecar run --background "upgrade the dependencies"
   agent-sidecar run --output-schema todo.json "list the TODOs" | jq .`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -65,50 +62,63 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			if run.Sidecar, err = sidecarHere(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
+			if f.background {
+				return leaveRunning(ctx, cmd, &run, turn)
+			}
 			outcome, err := run.Turn(ctx, func() (wire.TurnStartParams, error) {
 				err := turn.attachPiped(ctx, cmd.ErrOrStderr())
 				return turn.TurnStartParams, err
 			})
-			switch err = cmp.Or(err, turn.piped.missed()); {
-			case err == nil && outcome.Status == thread.Completed && run.Declined() && f.approve == "":
+			if err = cmp.Or(err, turn.piped.missed()); err == nil && outcome.Status == thread.Completed && run.Declined() && f.approve == "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "agent-sidecar: an action was declined because there is no terminal to ask on; choose with --approve all or --approve none")
 				return exitStatus(statusUnasked)
-			case err == nil && outcome.Status == thread.Completed:
-				return nil
-			case outcome.Status == thread.Interrupted || ctx.Err() != nil:
-				return exitStatus(statusInterrupted)
-			case err != nil:
-				return err
 			}
-			return errors.New(cmp.Or(outcome.Error, "the turn "+string(outcome.Status)))
+			return exitFor(ctx, outcome, err)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, `print each protocol notification as a {"method","params"} line`)
-	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this environment, as `ID[:PATH]`; repeat it for more, the primary first")
-	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
-	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
 	flags.BoolVar(&f.retry, "retry", false, "take up the failed turn of this folder's latest thread, or of the one to --resume")
 	flags.IntVar(&f.budget.Steps, "max-steps", 0, "fail rather than make more than `N` model requests")
 	flags.IntVar(&f.budget.Tokens, "max-tokens", 0, "fail rather than make another request after `N` tokens, in and out")
-	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
 	flags.StringVar(&f.outputSchema, "output-schema", "", "make the answer JSON that fits the JSON Schema in this `FILE`")
-	flags.StringVarP(&f.model, "model", "m", "", "use the model with this `NAME`")
-	flags.StringVar(&f.provider, "provider", "", "use the model provider with this `ID`")
-	flags.StringVar(&f.effort, "effort", "", "reason at this `LEVEL`, such as low, medium or high")
 	choiceFlag(cmd, &f.approve, "approve", "how to answer approval requests, by default ask in a terminal and else none", "ask", "all", "none")
-	choices := thread.SettingChoices()
-	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Values(choices.ApprovalPolicies)...)
-	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", thread.Values(choices.SandboxModes)...)
-	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.Values(choices.Modes)...)
-	_ = cmd.RegisterFlagCompletionFunc("env", completeEnvironments)
-	_ = cmd.MarkFlagDirname("add-dir")
+	flags.BoolVar(&f.background, "background", false, "print the thread's id and return, while the turn goes on; its approvals wait for you to attach")
+	f.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("background", "json")
+	cmd.MarkFlagsMutuallyExclusive("background", "approve")
 	return cmd
+}
+
+// exitFor returns what a command that has waited for a turn ends with.
+func exitFor(ctx context.Context, outcome thread.Outcome, err error) error {
+	switch {
+	case err == nil && outcome.Status == thread.Completed:
+		return nil
+	case outcome.Status == thread.Interrupted || ctx.Err() != nil:
+		return exitStatus(statusInterrupted)
+	case err != nil:
+		return err
+	}
+	return errors.New(cmp.Or(outcome.Error, "the turn "+string(outcome.Status)))
+}
+
+func leaveRunning(ctx context.Context, cmd *cobra.Command, run *console.Run, turn request) error {
+	if err := turn.attachPiped(ctx, cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	id, err := run.Leave(ctx, turn.TurnStartParams)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), id)
+	cmd.PrintErrln("To join it: agent-sidecar attach", id)
+	return turn.piped.missed()
 }
 
 // sidecarHere has a headless editor start this program, in the current folder.
 func sidecarHere(stderr io.Writer) (options client.Options, err error) {
-	options.Stderr, options.ConnectLate = stderr, true
+	options.Stderr, options.ConnectLate, options.Share = stderr, true, true
 	if options.Program, err = os.Executable(); err == nil {
 		options.Workspace, err = os.Getwd()
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -16,10 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/editors/console"
-	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
-	"agent-sidecar/session/picture"
 )
 
 // A request is the turn that the command line asks for.
@@ -31,18 +28,19 @@ type request struct {
 
 // request gathers the message and the settings from the command line.
 func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err error) {
-	// An unset shell variable must not stand for another thread or machine.
-	if cmd.Flags().Changed("resume") && f.resume == "" || slices.Contains(f.environments, "") {
-		return turn, errors.New("--resume and --env cannot be empty")
-	} else if slices.Contains(f.addDirs, "") {
-		return turn, errors.New("--add-dir cannot be empty")
-	}
 	if cmd.Flags().Changed("max-steps") && f.budget.Steps < 1 || cmd.Flags().Changed("max-tokens") && f.budget.Tokens < 1 {
 		return turn, errors.New("--max-steps and --max-tokens must be at least 1")
 	}
 	turn.Last, turn.Budget = true, f.budget
-	if turn.Settings, err = f.settings(); err != nil {
+	if turn.Settings, err = f.settings(cmd); err != nil {
 		return turn, err
+	}
+	if f.outputSchema != "" {
+		if turn.Settings.OutputSchema, err = readSchema(f.outputSchema); err != nil {
+			return turn, fmt.Errorf("--output-schema: %w", err)
+		}
+	} else if !f.retry {
+		turn.Settings.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
 	}
 	if f.retry {
 		if len(args)+len(f.images) > 0 {
@@ -53,16 +51,8 @@ func (f runFlags) request(cmd *cobra.Command, args []string) (turn request, err 
 	if turn.Input, err = readPrompt(args, os.Stdin); err != nil {
 		return turn, err
 	}
-	for _, path := range f.images {
-		data, err := readInputFile(path, picture.MaxSize)
-		if err != nil {
-			return turn, fmt.Errorf("--image: %w", err)
-		}
-		mimeType := http.DetectContentType(data)
-		if !strings.HasPrefix(mimeType, "image/") {
-			return turn, fmt.Errorf("--image: %s is not a PNG, JPEG, GIF or WebP image", path)
-		}
-		turn.Input = append(turn.Input, thread.Input{Type: thread.ImageInput, MIMEType: mimeType, Data: data})
+	if turn.Input, err = f.withImages(turn.Input); err != nil {
+		return turn, err
 	}
 	if len(args) > 0 && !slices.Contains(args, "-") && mayCarryData(os.Stdin) {
 		turn.piped = readPiped(os.Stdin, stdinHasProducer)
@@ -89,48 +79,6 @@ func (r *request) attachPiped(ctx context.Context, stderr io.Writer) error {
 	return nil
 }
 
-func (f runFlags) settings() (thread.Update, error) {
-	update := thread.Update{
-		Model:           ifGiven[string](f.model),
-		Provider:        ifGiven[string](f.provider),
-		ReasoningEffort: ifGiven[string](f.effort),
-		Mode:            ifGiven[thread.Mode](f.mode),
-		SandboxMode:     ifGiven[sandbox.Mode](f.sandbox),
-		ApprovalPolicy:  ifGiven[thread.ApprovalPolicy](f.approvalPolicy),
-	}
-	if len(f.environments) > 0 {
-		update.Environments = new([]thread.Selection)
-		for _, arg := range f.environments {
-			selection, err := parseSelection(arg)
-			if err != nil {
-				return update, fmt.Errorf("--env: %w", err)
-			}
-			*update.Environments = append(*update.Environments, selection)
-		}
-	}
-	if len(f.addDirs) > 0 {
-		update.ExtraRoots = new([]thread.FileRef)
-		for _, name := range f.addDirs {
-			root, err := parseFileRef(name)
-			if err != nil {
-				return update, fmt.Errorf("--add-dir %s: %w", name, err)
-			}
-			*update.ExtraRoots = append(*update.ExtraRoots, root)
-		}
-	}
-	if f.outputSchema == "" {
-		if !f.retry {
-			update.OutputSchema = jsontext.Value("null") // a resumed thread would otherwise keep an earlier run's
-		}
-		return update, nil
-	}
-	var err error
-	if update.OutputSchema, err = readSchema(f.outputSchema); err != nil {
-		err = fmt.Errorf("--output-schema: %w", err)
-	}
-	return update, err
-}
-
 func readSchema(path string) (jsontext.Value, error) {
 	data, err := readInputFile(path, thread.MaxSchemaSize)
 	if err != nil {
@@ -146,13 +94,6 @@ func readSchema(path string) (jsontext.Value, error) {
 		return nil, fmt.Errorf("%s must hold a JSON object", path)
 	}
 	return schema, nil
-}
-
-func ifGiven[T ~string](value string) *T {
-	if value == "" {
-		return nil
-	}
-	return new(T(value))
 }
 
 func readPrompt(words []string, stdin io.Reader) ([]thread.Input, error) {

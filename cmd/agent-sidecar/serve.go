@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"agent-sidecar/server"
 )
@@ -15,7 +14,7 @@ import (
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Speak the editor protocol on stdin and stdout (the default)",
+		Short: "Speak the editor protocol on stdin and stdout (the default outside a terminal)",
 		Args:  cobra.NoArgs,
 	}
 	makeServe(cmd)
@@ -24,11 +23,8 @@ func serveCommand() *cobra.Command {
 
 // makeServe has cmd serve an editor. The root command does so too.
 func makeServe(cmd *cobra.Command) {
-	stdio := cmd.Flags().Bool("stdio", false, "use stdin and stdout, as it does anyway; language clients pass this")
+	cmd.Flags().Bool("stdio", false, "speak the editor protocol on stdin and stdout, even in a terminal; language clients pass this")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if !*stdio && !cmd.HasParent() && term.IsTerminal(int(os.Stdin.Fd())) {
-			return cmd.Help() // a person, not an editor
-		}
 		return serveStdio(cmd.Context(), func(ctx context.Context, log *slog.Logger) error {
 			return server.Serve(ctx, os.Stdin, os.Stdout, log)
 		})

@@ -48,7 +48,7 @@ func onThread(cmd *cobra.Command, act func(ctx context.Context, t openThread, ar
 		}
 		id, err := console.OpenThread(ctx, editor.Conn(), *name, thread.Update{})
 		if client.Refused(err, thread.Locked) {
-			return errors.New("the thread is open in an editor or another run, which may hold unsaved text; use its own command there, or close the thread there first")
+			return errors.New("the thread is open in an editor that does not share it, and may hold unsaved text; use its own command there, or close the thread there first")
 		} else if err != nil {
 			return err
 		}

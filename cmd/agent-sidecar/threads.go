@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -16,6 +18,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/server/share"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/rollout"
@@ -23,10 +26,10 @@ import (
 
 func threadsCommand() *cobra.Command {
 	cmd := threadsListCommand()
-	cmd.Use, cmd.Short = "threads", "List, audit, fork, rename and delete stored threads"
+	cmd.Use, cmd.Short = "threads", "List threads, with those that run or wait; stop, audit, fork, rename or delete one"
 	cmd.Long = "Without a subcommand, list the threads that began in this folder.\n" +
-		"A THREAD is an id, or enough of its start. To carry one on: agent-sidecar run --resume THREAD PROMPT"
-	cmd.AddCommand(threadsListCommand(), threadsShowCommand(), threadsForkCommand(), threadsRenameCommand(), threadsDeleteCommand())
+		"A THREAD is an id, or enough of its start. To join one: agent-sidecar attach THREAD"
+	cmd.AddCommand(threadsListCommand(), threadsStopCommand(), threadsShowCommand(), threadsForkCommand(), threadsRenameCommand(), threadsDeleteCommand())
 	return cmd
 }
 
@@ -38,15 +41,7 @@ func threadsListCommand() *cobra.Command {
 		Short: "List the threads that began in this folder, the latest first",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var cwd string
-			store, err := threadStore()
-			if err == nil && !all {
-				cwd, err = os.Getwd()
-			}
-			if err != nil {
-				return err
-			}
-			threads, err := store.List(machine.Path(cwd), limit)
+			threads, err := listThreads(cmd.Context(), all, limit)
 			switch {
 			case err != nil:
 				return err
@@ -68,10 +63,28 @@ func threadsListCommand() *cobra.Command {
 	return cmd
 }
 
+func listThreads(ctx context.Context, all bool, limit int) ([]thread.Summary, error) {
+	var cwd string
+	dirs, err := config.FindDirs()
+	if err == nil && !all {
+		cwd, err = os.Getwd()
+	}
+	if err != nil {
+		return nil, err
+	}
+	threads, err := rollout.NewStore(dirs.State).List(machine.Path(cwd), limit)
+	share.NewDirectory(dirs.State).Annotate(ctx, threads)
+	return threads, err
+}
+
 func printThreads(out io.Writer, threads []thread.Summary, withFolder bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	anyOpen := slices.ContainsFunc(threads, func(t thread.Summary) bool { return t.Activity != "" })
 	for _, t := range threads {
 		columns := []string{t.ThreadID, t.UpdatedAt.Format("2006-01-02 15:04")}
+		if anyOpen {
+			columns = append(columns, rollout.Printable(string(t.Activity)))
+		}
 		if withFolder {
 			columns = append(columns, rollout.Printable(string(t.Cwd)))
 		}

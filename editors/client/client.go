@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -36,24 +37,37 @@ type Options struct {
 	Stderr    io.Writer // gets the log: only errors, unless Env sets AGENT_SIDECAR_LOG
 	// ConnectLate has no machine dialled before a thread selects it.
 	ConnectLate bool
+	// Share and StayBehind are as in wire.ClientOptions.
+	Share, StayBehind bool
 
 	// Notified gets each notification, in order. The params are valid until it
 	// returns, and the event is nil if the method is unknown.
 	Notified func(method string, params []byte, event thread.Event)
 	// Approve answers approval requests, several at once. Its context ends if
-	// the request is withdrawn. Nil declines them all.
+	// the request is withdrawn. Nil declines them all or, where other clients could answer, leaves them open.
 	Approve func(context.Context, thread.Approval) thread.Answer
+	// OwnTurnsOnly leaves open the approvals of any turn that RunTurn or RetryTurn has not started.
+	OwnTurnsOnly bool
 	// Routes may serve further requests of the sidecar's.
 	Routes rpc.Routes
 }
 
 // An Editor is the client of one sidecar. It is safe for concurrent use.
 type Editor struct {
-	options Options
-	conn    *rpc.Conn
-	process *os.Process
-	exited  chan struct{}
-	exitErr error // set before exited is closed
+	options   Options
+	conn      *rpc.Conn
+	transport rpc.Transport
+	process   *os.Process
+	exited    chan struct{}
+	exitErr   error // set before exited is closed
+	choices   thread.Choices
+	stayed    atomic.Bool
+	delivery  delivery
+	stale     chan struct{} // closed once a thread has had to be resumed, which ends the waits for turns
+
+	// starting is held while a turn is started, and guards started.
+	starting sync.Mutex
+	started  string
 
 	mu       sync.Mutex
 	outcomes map[string]chan thread.Outcome // by turn; guarded by mu
@@ -65,6 +79,7 @@ func Start(ctx context.Context, options Options) (*Editor, error) {
 	e := &Editor{
 		options:  options,
 		exited:   make(chan struct{}),
+		stale:    make(chan struct{}),
 		outcomes: map[string]chan thread.Outcome{},
 		buffers:  map[machine.Path]*buffer{},
 	}
@@ -102,7 +117,8 @@ func (e *Editor) spawn() error {
 		return errors.Join(err, stdout.Close())
 	}
 	e.process = cmd.Process
-	e.conn = rpc.NewConn(rpc.Headers(stdout, stdin), rpc.Options{})
+	e.transport = rpc.Headers(stdout, stdin)
+	e.conn = rpc.NewConn(e.transport, rpc.Options{})
 	go func() {
 		defer close(e.exited)
 		if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
@@ -114,14 +130,15 @@ func (e *Editor) spawn() error {
 
 func (e *Editor) routes() *rpc.Routes {
 	routes := &e.options.Routes
-	events := wire.Notifications()
+	events, closeStale := wire.Notifications(), sync.OnceFunc(func() { close(e.stale) })
 	routes.Unrouted = func(method string, params []byte) {
 		event := decodeEvent(events[method], params)
 		if changed, ok := event.(thread.FilesChanged); ok {
 			e.reload(changed)
 		}
-		if e.options.Notified != nil {
-			e.options.Notified(method, params, event)
+		e.notified(method, params, event)
+		if _, stale := event.(thread.Stale); stale {
+			closeStale()
 		}
 		if completed, ok := event.(thread.TurnCompleted); ok {
 			select {
@@ -131,7 +148,11 @@ func (e *Editor) routes() *rpc.Routes {
 		}
 	}
 	rpc.HandleAsync(routes, wire.ApprovalRequest, func(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
-		if e.options.Approve == nil {
+		e.delivery.awaitResume()
+		if e.options.OwnTurnsOnly && !e.hasStarted(approval.TurnID) || e.options.Approve == nil && (e.options.Share || e.options.StayBehind) {
+			<-ctx.Done()
+			return thread.Answer{}, ctx.Err()
+		} else if e.options.Approve == nil {
 			return thread.Answer{Decision: thread.Decline}, nil
 		}
 		return e.options.Approve(ctx, approval), nil
@@ -156,6 +177,11 @@ func decodeEvent(zero thread.Event, params []byte) thread.Event {
 
 func (e *Editor) initialize(ctx context.Context) error {
 	type object = map[string]any
+	var result struct {
+		Capabilities struct {
+			Experimental wire.ServerExtension `json:"experimental"`
+		} `json:"capabilities"`
+	}
 	workspace := e.options.Workspace
 	err := e.conn.Call(ctx, protocol.MethodInitialize, object{
 		"processId":        os.Getpid(),
@@ -165,16 +191,23 @@ func (e *Editor) initialize(ctx context.Context) error {
 		"capabilities": object{
 			"workspace": object{"applyEdit": true, "workspaceEdit": object{"documentChanges": true}},
 		},
-		"initializationOptions": wire.ClientOptions{Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead)), ConnectLate: e.options.ConnectLate},
-	}, nil)
+		"initializationOptions": wire.ClientOptions{
+			Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead)), ConnectLate: e.options.ConnectLate,
+			Share: e.options.Share, StayBehind: e.options.StayBehind,
+		},
+	}, &result)
 	if err != nil {
 		return err
 	}
+	e.choices = result.Capabilities.Experimental.Choices
 	return e.conn.Notify(ctx, protocol.MethodInitialized, wire.Empty{})
 }
 
 // Conn is the connection to the sidecar, for any request of the protocol.
 func (e *Editor) Conn() *rpc.Conn { return e.conn }
+
+// Choices are what to offer for a thread's mode and permissions.
+func (e *Editor) Choices() thread.Choices { return e.choices }
 
 // Pid is the sidecar's process id.
 func (e *Editor) Pid() int { return e.process.Pid }
@@ -196,28 +229,46 @@ func runTurn[P any](ctx context.Context, e *Editor, method wire.Request[P, wire.
 		return thread.Outcome{}, err
 	}
 	lasting := context.WithoutCancel(ctx)
+	e.starting.Lock()
 	turn, err := rpc.Call(lasting, e.conn, method, params)
+	e.started = turn.TurnID
+	e.starting.Unlock()
 	if err != nil {
 		return thread.Outcome{}, e.explain(err)
 	}
-	ended, cancelled := e.outcome(turn.TurnID), ctx.Done()
 	watchdog := time.AfterFunc(math.MaxInt64, e.Kill)
 	defer watchdog.Stop()
-	for {
-		select {
-		case outcome := <-ended:
-			return outcome, nil
-		case <-cancelled:
-			cancelled = nil
-			watchdog.Reset(exitGrace)
-			_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: threadID})
-		case <-e.conn.Done():
-			if len(ended) == 0 {
-				return thread.Outcome{}, e.explain(rpc.ErrClosed)
-			}
-			return <-ended, nil
-		}
+	defer context.AfterFunc(ctx, func() {
+		watchdog.Reset(exitGrace)
+		_, _ = rpc.Call(lasting, e.conn, wire.TurnInterrupt, wire.ThreadParams{ThreadID: threadID})
+	})()
+	return e.AwaitTurn(lasting, turn.TurnID)
+}
+
+// AwaitTurn waits for the end of a turn in a thread that this editor follows.
+func (e *Editor) AwaitTurn(ctx context.Context, turnID string) (thread.Outcome, error) {
+	var err error
+	ended := e.outcome(turnID)
+	select {
+	case outcome := <-ended:
+		return outcome, nil
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-e.stale:
+		err = errors.New("the sidecar that ran the turn has gone")
+	case <-e.conn.Done():
+		err = rpc.ErrClosed
 	}
+	if len(ended) > 0 {
+		return <-ended, nil
+	}
+	return thread.Outcome{}, e.explain(err)
+}
+
+func (e *Editor) hasStarted(turnID string) bool {
+	e.starting.Lock()
+	defer e.starting.Unlock()
+	return turnID == e.started
 }
 
 func (e *Editor) outcome(turnID string) chan thread.Outcome {
@@ -240,19 +291,36 @@ func (e *Editor) explain(err error) error {
 	return errors.New("the sidecar exited unasked")
 }
 
-// Close shuts the sidecar down and waits for it. It reports an exit status other than 0.
+// Close shuts the sidecar down and, unless that stays behind, waits for it. It reports an exit status other than 0.
 func (e *Editor) Close() error {
 	defer time.AfterFunc(exitGrace, e.Kill).Stop()
-	if ctx := context.Background(); e.conn.Call(ctx, protocol.MethodShutdown, nil, nil) == nil {
+	var farewell wire.Farewell
+	if ctx := context.Background(); e.conn.Call(ctx, protocol.MethodShutdown, nil, &farewell) == nil {
+		e.stayed.Store(farewell.StaysBehind)
 		_ = e.conn.Notify(ctx, protocol.MethodExit, nil)
 	}
-	_ = e.conn.Close()
+	if _ = e.conn.Close(); e.Stayed() {
+		return nil
+	}
 	<-e.exited
 	if e.exitErr != nil {
 		return fmt.Errorf("the sidecar ended: %w", e.exitErr)
 	}
 	return nil
 }
+
+// Abandon closes the sidecar's pipes, as the death of an editor would. Close then waits for nothing.
+func (e *Editor) Abandon() {
+	e.stayed.Store(true)
+	_ = e.transport.Close() // before the connection, which would let a handler answer
+	_ = e.conn.Close()
+}
+
+// Stayed reports whether the sidecar has stayed behind after Close.
+func (e *Editor) Stayed() bool { return e.stayed.Load() }
+
+// Exited is closed once the sidecar's process has ended.
+func (e *Editor) Exited() <-chan struct{} { return e.exited }
 
 // Kill ends the sidecar with SIGKILL and waits for it.
 func (e *Editor) Kill() {

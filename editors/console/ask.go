@@ -2,6 +2,7 @@ package console
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -56,39 +57,44 @@ func (k *Keyboard) readLine(ctx context.Context) string {
 	}
 }
 
-type choice struct {
-	decision  thread.Decision
-	key, word string
-	label     string // empty if it works but is not listed
+// A Choice is one answer to an approval request.
+type Choice struct {
+	Decision thread.Decision
+	Key      string
+	// Short and label name it. They are empty if it works but is not listed.
+	Short, label string
+	word         string
 }
 
-func choicesOf(approval thread.Approval) []choice {
+// ChoicesOf returns the answers in the order in which to show them.
+func ChoicesOf(approval thread.Approval) []Choice {
 	always := "[a]lways"
 	if approval.Rule != "" {
 		always += ": " + oneLine(approval.Rule)
 	}
-	yes, forThread := choice{thread.Accept, "y", "yes", "[y]es"}, choice{thread.AcceptForThread, "t", "thread", "yes for this [t]hread"}
+	yes, forThread := Choice{thread.Accept, "y", "[y]es", "[y]es", "yes"}, Choice{thread.AcceptForThread, "t", "for this [t]hread", "yes for this [t]hread", "thread"}
 	if !slices.Contains(approval.Choices, thread.Accept) {
-		yes.decision, yes.label, forThread.label = thread.AcceptForThread, "[y]es, for this thread", ""
+		yes.Decision, yes.Short, yes.label = thread.AcceptForThread, "[y]es, for this thread", "[y]es, for this thread"
+		forThread.Short, forThread.label = "", ""
 	}
-	return slices.DeleteFunc([]choice{
+	return slices.DeleteFunc([]Choice{
 		yes,
-		{thread.Decline, "n", "no", "[n]o, with a reason if you like"},
+		{thread.Decline, "n", "[n]o", "[n]o, with a reason if you like", "no"},
 		forThread,
-		{thread.Cancel, "s", "stop", "[s]top the turn"},
-		{thread.AcceptAlways, "a", "always", always},
-	}, func(c choice) bool {
-		return c.decision != thread.Decline && !slices.Contains(approval.Choices, c.decision)
+		{thread.Cancel, "s", "[s]top", "[s]top the turn", "stop"},
+		{thread.AcceptAlways, "a", "[a]lways", always, "always"},
+	}, func(c Choice) bool {
+		return c.Decision != thread.Decline && !slices.Contains(approval.Choices, c.Decision)
 	})
 }
 
 // parseAnswer reads a typed line. Only a refusal may say more: "yes, but…" is not a clear accept.
-func parseAnswer(line string, choices []choice) (thread.Answer, bool) {
+func parseAnswer(line string, choices []Choice) (thread.Answer, bool) {
 	word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 	word = strings.ToLower(strings.TrimRight(word, ",:"))
 	for _, c := range choices {
-		if (word == c.key || word == c.word) && (rest == "" || c.decision == thread.Decline) {
-			return thread.Answer{Decision: c.decision, Feedback: strings.TrimSpace(rest)}, true
+		if (word == c.Key || word == c.word) && (rest == "" || c.Decision == thread.Decline) {
+			return thread.Answer{Decision: c.Decision, Feedback: strings.TrimSpace(rest)}, true
 		}
 	}
 	return thread.Answer{}, false
@@ -106,7 +112,7 @@ func (c *Console) Ask(ctx context.Context, keyboard *Keyboard, approval thread.A
 		return refusal
 	}
 
-	choices := choicesOf(approval)
+	choices := ChoicesOf(approval)
 	keyboard.forget()
 	unlock := c.lock()
 	c.question(approval)
@@ -141,6 +147,19 @@ func (c *Console) Decided(approval thread.Approval, how string) {
 	defer c.lock()()
 	c.question(approval)
 	c.screen.lines(yellow, "  ", how)
+}
+
+// Question shows an approval request, for a client that takes the answer itself.
+func (c *Console) Question(approval thread.Approval) {
+	defer c.lock()()
+	c.question(approval)
+	c.screen.lines(dim, "  always means: ", approval.Rule)
+}
+
+// Answered follows a Question. An empty answer stands for one that was withdrawn.
+func (c *Console) Answered(answer string) {
+	defer c.lock()()
+	c.screen.lines(yellow, "  → ", cmp.Or(answer, "(withdrawn, or answered elsewhere)"))
 }
 
 func (c *Console) question(approval thread.Approval) {

@@ -24,6 +24,9 @@ type Console struct {
 
 	// closing means that the thread is closed after its turn.
 	closing bool
+	// session means that it shows a whole conversation, of which it knows the finished items and turns.
+	session  bool
+	finished map[string]bool
 
 	mu         sync.Mutex
 	screen     screen
@@ -34,6 +37,7 @@ type Console struct {
 	planReady  bool
 	threadCost float64
 	forwards   []thread.Forward
+	shared     bool // other clients follow the thread
 }
 
 // shown is what is on the screen of a running item.
@@ -42,6 +46,9 @@ type shown struct {
 	streamed bool // some of its text
 	cut      bool // its live output has stopped short
 	diff     bool
+	lines    int // of its output, until it is folded
+	folded   bool
+	markdown *markdown // of a message in a terminal
 	// progressAt is when the title of a running tool was last shown again.
 	progressAt time.Time
 }
@@ -67,7 +74,7 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
 		c.planReady, c.threadCost = e.PlanReady, e.CostUSD
-		c.forwards = e.Forwards
+		c.forwards, c.shared = e.Forwards, e.OtherClients > 0
 	case thread.TurnCompleted:
 		c.clearFloor()
 		c.finish(e)
@@ -78,7 +85,11 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 			c.note(dim, "waiting for the model, "+duration(e.WaitedMs)+" so far")
 		}
 	case thread.PortListening:
-		c.note(dim, fmt.Sprintf("[%s] a command listens on port %d. To open it: agent-sidecar forward %[1]s:%[2]d", e.EnvironmentID, e.Port))
+		command := "agent-sidecar forward"
+		if c.session {
+			command = "/forward"
+		}
+		c.note(dim, fmt.Sprintf("[%s] a command listens on port %d. To open it: %s %[1]s:%[2]d", e.EnvironmentID, e.Port, command))
 	case thread.Warning:
 		c.note(yellow, "warning: "+e.Message)
 	case thread.EnvironmentChanged:
@@ -86,6 +97,11 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 			c.note(yellow, fmt.Sprintf("[%s] %s: %s", e.ID, e.Status, e.Error))
 		}
 	}
+}
+
+func (c *Console) isShared() bool {
+	defer c.lock()()
+	return c.shared
 }
 
 // offerEdge offers the start or end of an item. Only those of actions may change places.
@@ -158,6 +174,9 @@ func (c *Console) turnTo(itemID string) bool {
 	if itemID == c.last && itemID != "" {
 		return false
 	}
+	if s := c.running[c.last]; s != nil && s.markdown != nil {
+		s.markdown.finish()
+	}
 	c.last = itemID
 	c.screen.paragraph()
 	return true
@@ -212,6 +231,9 @@ func (c *Console) stream(s *shown, text string) {
 	}
 	switch s.item.Type {
 	case thread.CommandRun:
+		if text = c.fold(s, text); text == "" {
+			break
+		}
 		c.heading(s.item)
 		if text, s.cut = strings.CutSuffix(text, thread.LiveOutputStops); s.cut {
 			text += "\n[… its last lines follow when it ends …]\n"
@@ -224,8 +246,14 @@ func (c *Console) stream(s *shown, text string) {
 		if c.Answer != nil {
 			return
 		}
-		c.turnTo(s.item.ID)
-		c.screen.text(plain, text)
+		if c.turnTo(s.item.ID); !c.screen.terminal {
+			c.screen.text(plain, text)
+			break
+		}
+		if s.markdown == nil {
+			s.markdown = &markdown{screen: &c.screen}
+		}
+		s.markdown.write(text)
 	default:
 		return
 	}
@@ -238,7 +266,9 @@ func (c *Console) complete(item thread.Item) {
 		s = new(shown)
 	}
 	delete(c.running, item.ID)
-	s.item = item
+	if s.item = item; c.session {
+		c.finished[item.ID] = true
+	}
 	if item.Status == thread.Discarded {
 		if s.streamed {
 			c.note(dim, "(that reply is taken back)")
@@ -251,8 +281,18 @@ func (c *Console) complete(item thread.Item) {
 	} else if !s.streamed {
 		c.stream(s, item.Text)
 	}
+	if s.folded {
+		c.unfold(item)
+	} else if s.markdown != nil {
+		s.markdown.finish()
+	}
 	switch item.Type {
-	case thread.UserMessage, thread.Reasoning:
+	case thread.Reasoning:
+	case thread.UserMessage:
+		if c.session {
+			c.turnTo("")
+			c.screen.lines(bold, "> ", item.Text)
+		}
 	case thread.AgentMessage:
 		if c.Answer != nil {
 			c.release()

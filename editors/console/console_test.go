@@ -125,7 +125,7 @@ func TestACutReplyIsNotTheAnswer(t *testing.T) {
 }
 
 func TestParseAnswer(t *testing.T) {
-	choices := choicesOf(thread.Approval{Choices: []thread.Decision{thread.Accept, thread.Cancel}})
+	choices := ChoicesOf(thread.Approval{Choices: []thread.Decision{thread.Accept, thread.Cancel}})
 	for line, want := range map[string]thread.Answer{
 		" Yes \r\n":      {Decision: thread.Accept},
 		"s\n":            {Decision: thread.Cancel},

@@ -10,6 +10,10 @@ import (
 )
 
 func (c *Console) finish(turn thread.TurnCompleted) {
+	if c.session {
+		c.finishInSession(turn)
+		return
+	}
 	if turn.Status == thread.Completed && c.withheld != "" {
 		c.screen.endLine()
 		c.screen.flush()
@@ -21,7 +25,7 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 		turn.Status, describeTiming(turn.Timing), turn.Timing.Steps, turn.Usage.Input, turn.Usage.Output,
 		describeCost(turn.Usage.CostUSD, c.threadCost), turn.ThreadID))
 	for _, f := range c.forwards {
-		if c.closing {
+		if c.closing && !c.shared {
 			c.note(yellow, "This forward ends with the run: "+f.Describe())
 		}
 	}

@@ -77,6 +77,7 @@ func (r *resultWriter) Write(data []byte) (n int, err error) {
 // clientOptions says how the turn is shown and how its approvals are answered.
 func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err error) {
 	options = r.Sidecar
+	options.OwnTurnsOnly = true
 	screen := r.Stdout
 	if r.JSON || !IsTerminal(r.Stdout) {
 		screen = options.Stderr
@@ -135,12 +136,19 @@ func (r *Run) runTurn(ctx context.Context, options client.Options, turn wire.Tur
 		defer r.sayWhatEnds(ctx, editor.Conn(), turn.ThreadID)
 	}
 	if r.Retry {
-		return editor.RetryTurn(ctx, wire.TurnRetryParams{ThreadID: turn.ThreadID, Settings: turn.Settings, Last: turn.Last, Budget: turn.Budget})
+		return editor.RetryTurn(ctx, retryOf(turn))
 	}
 	return editor.RunTurn(ctx, turn)
 }
 
+func retryOf(turn wire.TurnStartParams) wire.TurnRetryParams {
+	return wire.TurnRetryParams{ThreadID: turn.ThreadID, Settings: turn.Settings, Last: turn.Last, Budget: turn.Budget}
+}
+
 func (r *Run) sayWhatEnds(ctx context.Context, conn *rpc.Conn, threadID string) {
+	if r.view.isShared() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	if list, err := rpc.Call(ctx, conn, wire.TerminalList, wire.ThreadParams{ThreadID: threadID}); err == nil {
@@ -151,17 +159,25 @@ func (r *Run) sayWhatEnds(ctx context.Context, conn *rpc.Conn, threadID string) 
 // OpenThread starts a thread if resume is empty. Otherwise it resumes the one
 // with that id or, for "last", the latest in the workspace.
 func OpenThread(ctx context.Context, conn *rpc.Conn, resume string, settings thread.Update) (id string, err error) {
-	switch resume {
-	case "":
+	if resume == "" {
 		state, err := rpc.Call(ctx, conn, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
 		return state.ThreadID, err
-	case "last":
-		list, err := rpc.Call(ctx, conn, wire.ThreadList, wire.ThreadListParams{Limit: 1})
-		if err != nil || len(list.Threads) == 0 {
-			return "", cmp.Or(err, errors.New("this folder has no thread to resume"))
-		}
-		resume = list.Threads[0].ThreadID
 	}
-	snapshot, err := rpc.Call(ctx, conn, wire.ThreadResume, wire.ThreadParams{ThreadID: resume})
+	if id, err = FindThread(ctx, conn, resume); err != nil {
+		return "", err
+	}
+	snapshot, err := rpc.Call(ctx, conn, wire.ThreadResume, wire.ThreadParams{ThreadID: id})
 	return snapshot.ThreadID, err
+}
+
+// FindThread returns name or, for "last", the id of the latest thread in the workspace.
+func FindThread(ctx context.Context, conn *rpc.Conn, name string) (string, error) {
+	if name != "last" {
+		return name, nil
+	}
+	list, err := rpc.Call(ctx, conn, wire.ThreadList, wire.ThreadListParams{Limit: 1})
+	if err != nil || len(list.Threads) == 0 {
+		return "", cmp.Or(err, errors.New("this folder has no thread to resume"))
+	}
+	return list.Threads[0].ThreadID, nil
 }

@@ -19,6 +19,7 @@ const (
 	plain  style = ""
 	bold   style = "1"
 	dim    style = "2"
+	italic style = "3"
 	red    style = "31"
 	green  style = "32"
 	yellow style = "33"
@@ -33,6 +34,7 @@ type screen struct {
 	w        io.Writer
 	terminal bool // a line can be redrawn
 	colour   bool
+	width    func() int
 
 	pending  bytes.Buffer // rendered but not yet written
 	used     bool
@@ -54,7 +56,16 @@ const (
 
 func newScreen(w io.Writer) screen {
 	terminal := IsTerminal(w) && os.Getenv("TERM") != "dumb"
-	return screen{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+	return screen{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == "", width: func() int { return widthOf(w) }}
+}
+
+func widthOf(w io.Writer) int {
+	if file, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			return width
+		}
+	}
+	return 80
 }
 
 // IsTerminal reports whether a reader or writer is a terminal.

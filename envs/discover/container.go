@@ -77,7 +77,7 @@ func (p *Pool) Pin(ctx context.Context, e *Entry, offline bool) error {
 	if onlyReadsKubeconfig := e.Pod != "" && e.SSH == ""; !offline || onlyReadsKubeconfig {
 		ctx, cancel := context.WithTimeout(ctx, e.ConnectTimeout())
 		defer cancel()
-		searchPath, err := p.launcherSearchPath(ctx)
+		searchPath, err := p.LauncherSearchPath(ctx)
 		if err != nil {
 			return err
 		}

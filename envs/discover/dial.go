@@ -17,7 +17,7 @@ func (p *Pool) dial(ctx context.Context, e *Entry) (rpc.Transport, error) {
 	if e.URL != "" || e.Rendezvous != "" {
 		return e.dialNetwork(ctx)
 	}
-	searchPath, err := p.launcherSearchPath(ctx)
+	searchPath, err := p.LauncherSearchPath(ctx)
 	if err != nil {
 		return nil, err
 	}

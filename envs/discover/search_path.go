@@ -20,8 +20,8 @@ func (p *Pool) AddWorkspace(dir machine.Path) {
 	}
 }
 
-// launcherSearchPath returns our PATH without the folders of any workspace.
-func (p *Pool) launcherSearchPath(ctx context.Context) (string, error) {
+// LauncherSearchPath returns our PATH without the folders of any workspace.
+func (p *Pool) LauncherSearchPath(ctx context.Context) (string, error) {
 	info, err := p.local.Info(ctx)
 	if err != nil {
 		return "", err

@@ -103,6 +103,11 @@ type TerminalClosed struct {
 	ExitCode   *int   `json:"exitCode,omitzero"`
 }
 
+// Stale says that a client's view of a thread no longer holds, so that it has to resume the thread.
+type Stale struct {
+	ThreadID string `json:"threadId"`
+}
+
 // An Environment is a known machine and how its connection stands.
 type Environment struct {
 	ID     string     `json:"id"`
@@ -120,6 +125,7 @@ func (Retrying) isEvent()           {}
 func (Waiting) isEvent()            {}
 func (ApprovalResolved) isEvent()   {}
 func (StateChanged) isEvent()       {}
+func (Stale) isEvent()              {}
 func (Warning) isEvent()            {}
 func (EnvironmentChanged) isEvent() {}
 func (FilesChanged) isEvent()       {}

@@ -4,6 +4,8 @@
 package thread
 
 import (
+	"reflect"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -46,6 +48,9 @@ type Update struct {
 	DynamicTools    *[]DynamicTool   `json:"dynamicTools,omitzero"`
 	OutputSchema    jsontext.Value   `json:"outputSchema,omitzero"` // null removes it
 }
+
+// ChangesNothing reports whether u names no setting.
+func (u Update) ChangesNothing() bool { return reflect.ValueOf(u).IsZero() }
 
 // UnmarshalJSONFrom refuses unknown names: a misspelt one would leave a looser rule in force.
 func (u *Update) UnmarshalJSONFrom(dec *jsontext.Decoder) error {

@@ -28,6 +28,8 @@ type State struct {
 	CostUSD float64 `json:"costUsd,omitzero"`
 	// Forwards are the ports that are forwarded now.
 	Forwards []Forward `json:"forwards,omitempty"`
+	// OtherClients is how many follow the thread, beside the one that is told.
+	OtherClients int `json:"otherClients,omitzero"`
 }
 
 // Outcome is how a turn stands or ended.
@@ -95,6 +97,24 @@ type Summary struct {
 	// These are set while the thread is open in this sidecar: how its latest turn since stands, and its live commands.
 	Status   Status `json:"status,omitzero"`
 	Commands int    `json:"commands,omitzero"`
+	Presence
+}
+
+// An Activity is what a thread that a sidecar shares is doing.
+type Activity string
+
+// The kinds of Activity.
+const (
+	Open    Activity = "open"    // no turn runs
+	Working Activity = "running" // a turn runs
+	Asking  Activity = "waiting" // for the answer to an approval
+)
+
+// Presence is zero for a thread that no sidecar shares.
+type Presence struct {
+	Activity Activity `json:"activity,omitzero"`
+	// Clients is how many follow it.
+	Clients int `json:"clients,omitzero"`
 }
 
 // A Terminal is a live process of a thread.

@@ -90,10 +90,14 @@ type Notification[P any] string
 // BufferState follows textDocument/didOpen, and every change in whether a buffer has unsaved text.
 const BufferState Notification[BufferStateParams] = "agent/buffer/state"
 
+// ThreadStale is the notification of a thread.Stale.
+const ThreadStale = "agent/thread/stale"
+
 // Notifications maps each notification from the sidecar to the zero value of its params.
 func Notifications() map[string]thread.Event {
 	return map[string]thread.Event{
 		"agent/thread/changed":      thread.StateChanged{},
+		ThreadStale:                 thread.Stale{},
 		"agent/turn/started":        thread.TurnStarted{},
 		"agent/turn/retrying":       thread.Retrying{},
 		"agent/turn/waiting":        thread.Waiting{},

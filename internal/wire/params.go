@@ -14,6 +14,15 @@ type ClientOptions struct {
 	ConnectLate bool `json:"connectLate,omitzero"`
 	// Diagnostics means that the editor answers DiagnosticsRead.
 	Diagnostics bool `json:"diagnostics,omitzero"`
+	// Share lets other clients attach to this sidecar's threads, and this client to theirs.
+	Share bool `json:"share,omitzero"`
+	// StayBehind is Share, and has running turns go on after the client has left.
+	StayBehind bool `json:"stayBehind,omitzero"`
+}
+
+// Farewell is the result of shutdown if the sidecar stays behind.
+type Farewell struct {
+	StaysBehind bool `json:"staysBehind"`
 }
 
 // ServerExtension is the capabilities.experimental of the initialize result.

@@ -152,6 +152,27 @@ func (s *Store) SetModified(uri string, modified bool) {
 	}
 }
 
+// A Buffer is one that is open, as the editor has described it.
+type Buffer struct {
+	URI, Text string
+	Version   int32
+	Modified  *bool // nil if the editor has not said
+}
+
+// All returns the open buffers.
+func (s *Store) All() (buffers []Buffer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, doc := range s.open {
+		b := Buffer{URI: doc.uri, Text: doc.text, Version: doc.version}
+		if doc.told {
+			b.Modified = new(doc.modified)
+		}
+		buffers = append(buffers, b)
+	}
+	return buffers
+}
+
 // Close forgets a buffer.
 func (s *Store) Close(uri string) {
 	s.mu.Lock()

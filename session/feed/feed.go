@@ -61,11 +61,11 @@ func (f *Feed) publishLocked(event thread.Event) {
 	}
 }
 
-// AwaitRoom waits while any subscriber is behind, or until ctx ends.
+// AwaitRoom waits while every subscriber is behind, or until ctx ends. So a slow one holds up no other.
 func (f *Feed) AwaitRoom(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	blocked := func() bool { return !f.hurried && slices.ContainsFunc(f.subscribers, (*Subscription).behindLocked) }
+	blocked := func() bool { return !f.hurried && len(f.subscribers) > 0 && !f.anyKeepsUpLocked() }
 	if !blocked() {
 		return
 	}
@@ -77,6 +77,10 @@ func (f *Feed) AwaitRoom(ctx context.Context) {
 	for blocked() && ctx.Err() == nil {
 		f.room.Wait()
 	}
+}
+
+func (f *Feed) anyKeepsUpLocked() bool {
+	return slices.ContainsFunc(f.subscribers, func(s *Subscription) bool { return !s.behindLocked() })
 }
 
 // Hurry is for a thread that is closing. From now on nothing waits for a
@@ -119,8 +123,9 @@ func (f *Feed) Subscribe(see func(ongoing []thread.Turn)) (_ *Subscription, resu
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.lookLocked(see)
-	s := &Subscription{feed: f, woken: make(chan struct{}, 1)}
+	s := &Subscription{feed: f, woken: make(chan struct{}, 1), skipped: map[string]bool{}}
 	f.subscribers = append(f.subscribers, s)
+	f.room.Broadcast()
 	start := s.pauseLocked()
 	for _, warning := range f.unheard {
 		s.addLocked(warning)

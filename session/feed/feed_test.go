@@ -132,6 +132,8 @@ func TestOnlyOutputWaitsForAStalledClient(t *testing.T) {
 		}
 		assert.Len(t, heard[thread.StateChanged](reading), 100)
 
+		f.AwaitRoom(t.Context()) // one keeps up
+		reading.Cancel()
 		room := make(chan struct{})
 		go func() { f.AwaitRoom(t.Context()); close(room) }()
 		synctest.Wait()
@@ -144,6 +146,29 @@ func TestOnlyOutputWaitsForAStalledClient(t *testing.T) {
 		<-room
 		assert.Len(t, heard[thread.TerminalOutput](stalled), 3)
 		assert.Equal(t, []thread.StateChanged{{State: thread.State{ContextTokens: 99}}}, heard[thread.StateChanged](stalled))
+	})
+}
+
+func TestAClientThatOthersLeaveFarBehindGetsTheTextWithTheItemsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFeed()
+		stalled, reading := subscribe(t, f, true), subscribe(t, f, false)
+		piece := strings.Repeat("x", maxDelta)
+		for range 2 * maxLag / maxDelta {
+			f.Publish(thread.ItemDelta{TurnRef: turn, ItemID: "long", Text: piece})
+			time.Sleep(deltaInterval)
+		}
+		synctest.Wait()
+		assert.LessOrEqual(t, stalled.backlog, maxLag+maxDelta+eventWeight)
+
+		close(stalled.stalled)
+		time.Sleep(time.Second)
+		before := len(heard[thread.ItemDelta](stalled))
+		f.Publish(thread.ItemDelta{TurnRef: turn, ItemID: "long", Text: "after a gap"})
+		f.Publish(thread.ItemCompleted{TurnRef: turn, Item: thread.Item{ID: "long"}})
+		assert.Len(t, heard[thread.ItemDelta](stalled), before)
+		assert.Len(t, heard[thread.ItemCompleted](stalled), 1)
+		assert.Len(t, heard[thread.ItemDelta](reading), 2*maxLag/maxDelta+1)
 	})
 }
 

@@ -17,6 +17,8 @@ const (
 	// An event weighs its output, in bytes, and eventWeight.
 	maxBacklog  = 256 << 10
 	eventWeight = 256
+	// Other subscribers can let the output run ahead of one. Past maxLag, that one misses some.
+	maxLag = 8 << 20
 )
 
 // A Subscription is one client's queue of events. None is reordered. Deltas that
@@ -29,6 +31,7 @@ type Subscription struct {
 	queue     []queued
 	backlog   int
 	cancelled bool
+	skipped   map[string]bool // the running items of which it gets no more deltas
 	// The last delta was given out for this item, at this time.
 	deltaItem string
 	deltaAt   time.Time
@@ -48,11 +51,22 @@ func (q queued) weight() int {
 
 func (s *Subscription) behindLocked() bool { return s.backlog > maxBacklog }
 
+func (s *Subscription) lagsLocked() bool { return s.backlog > maxLag && len(s.feed.subscribers) > 1 }
+
+// Send adds an event for this subscriber alone.
+func (s *Subscription) Send(event thread.Event) {
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if !s.cancelled {
+		s.addLocked(event)
+	}
+}
+
 func (s *Subscription) addLocked(event thread.Event) {
 	entry := queued{event: event}
 	switch e := event.(type) {
 	case thread.TerminalOutput:
-		if s.feed.hurried && s.behindLocked() {
+		if s.feed.hurried && s.behindLocked() || s.lagsLocked() {
 			return
 		}
 	case thread.StateChanged:
@@ -60,10 +74,15 @@ func (s *Subscription) addLocked(event thread.Event) {
 			s.dropStatesLocked()
 		}
 	case thread.ItemDelta:
-		if s.mergeLocked(e) {
+		if s.skipped[e.ItemID] || s.lagsLocked() { // the item's end brings its whole text
+			s.skipped[e.ItemID] = true
+			return
+		} else if s.mergeLocked(e) {
 			return
 		}
 		entry.text = []byte(e.Text)
+	case thread.ItemCompleted:
+		delete(s.skipped, e.Item.ID)
 	}
 	s.pushLocked(entry)
 }

@@ -21,6 +21,9 @@ var ErrClientGone = errors.New("the client has gone")
 // there or joins later, and the first answer wins. With no client, it waits.
 // The zero value is ready.
 type Approvals struct {
+	// Changed, if set, is called after a question has opened or closed.
+	Changed func()
+
 	mu      sync.Mutex // guards the rest
 	open    []*openApproval
 	clients []*approver
@@ -53,6 +56,10 @@ func (a *Approvals) Approve(ctx context.Context, approval thread.Approval) (thre
 		open.ask(client)
 	}
 	a.mu.Unlock()
+	if a.Changed != nil {
+		a.Changed()
+		defer a.Changed()
+	}
 	defer func() {
 		a.mu.Lock()
 		a.open = slices.DeleteFunc(a.open, func(other *openApproval) bool { return other == open })
@@ -67,6 +74,13 @@ func (a *Approvals) Approve(ctx context.Context, approval thread.Approval) (thre
 	case <-ctx.Done():
 		return thread.Answer{}, ctx.Err()
 	}
+}
+
+// Waiting reports whether a question is open.
+func (a *Approvals) Waiting() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.open) > 0
 }
 
 // Join adds a client, until ctx ends.

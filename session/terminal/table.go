@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -131,12 +130,12 @@ func (tb *Table) retire(t *Terminal) {
 	defer t.mu.Unlock()
 	t.hooks = Hooks{} // they hold the whole step, and the turn holds t
 	close(t.closed)
-	if t.watcher != nil {
+	for _, client := range t.watchers {
 		closed := thread.TerminalClosed{ThreadID: tb.threadID, TerminalID: t.TerminalID}
 		if t.exit != nil {
 			closed.ExitCode = &t.exit.Code
 		}
-		tb.events.Publish(closed)
+		client.Send(closed)
 	}
 }
 
@@ -208,40 +207,6 @@ func (tb *Table) StartedIn(turnID string) []*Terminal {
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(tb.live), func(t *Terminal) bool { return t.turnID != turnID })
-}
-
-// Attach sends the editor a terminal's recent output, and from then on all of it.
-func (tb *Table) Attach(id int) error {
-	return tb.watch(id, func(t *Terminal) {
-		t.watcher = func(raw []byte) {
-			if !t.TTY { // a terminal would have returned the carriage
-				raw = bytes.ReplaceAll(raw, []byte("\n"), []byte("\r\n"))
-			}
-			tb.events.Publish(thread.TerminalOutput{ThreadID: tb.threadID, TerminalID: id, Data: bytes.Clone(raw)})
-		}
-		if recent := t.whole.Recent(); len(recent) > 0 {
-			t.watcher(recent)
-		}
-	})
-}
-
-// Detach undoes Attach.
-func (tb *Table) Detach(id int) error {
-	return tb.watch(id, func(t *Terminal) { t.watcher = nil })
-}
-
-func (tb *Table) watch(id int, change func(*Terminal)) error {
-	t, err := tb.Live(id)
-	if err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if isClosed(t.closed) {
-		return errGone(id)
-	}
-	change(t)
-	return nil
 }
 
 // Stop ends the process trees of terminals, those of commands that have exited

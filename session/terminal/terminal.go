@@ -99,14 +99,15 @@ type Terminal struct {
 	ended   chan struct{} // closed once end is set
 	closed  chan struct{} // closed once there can be no more output
 
-	mu       sync.Mutex       // guards the rest, and orders calls of hooks and watcher
+	mu       sync.Mutex       // guards the rest, and orders calls of hooks and events for watchers
 	whole    termtext.Capture // for the item
 	unread   termtext.Capture // for the model
 	masking  *secret.Stream   // of unread, since a read may end within a secret
 	live     termtext.Stream
 	liveSize int
 	echo     echo.Filter
-	watcher  func(raw []byte)
+	watchers []*feed.Subscription
+	output   thread.TerminalOutput // without Data
 	exit     *machine.Exit
 	stopped  bool
 	end      *End
@@ -181,9 +182,7 @@ func (t *Terminal) pump(ctx context.Context, events *feed.Feed) {
 func (t *Terminal) add(raw []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.watcher != nil {
-		t.watcher(raw)
-	}
+	t.showLocked(raw, t.watchers...)
 	t.keepLocked(t.echo.Hide(raw))
 }
 
@@ -193,9 +192,7 @@ func (t *Terminal) addGap() {
 	notice := []byte("\r\n[output was lost here while the link was down]\r\n")
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.watcher != nil {
-		t.watcher(notice)
-	}
+	t.showLocked(notice, t.watchers...)
 	t.lost, t.lostUnread = true, true
 	t.keepLocked(notice)
 }

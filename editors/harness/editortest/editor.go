@@ -41,7 +41,7 @@ type Editor struct {
 
 	tb     testing.TB
 	ctx    context.Context
-	routes func(*rpc.Routes)
+	adjust func(*client.Options)
 	stderr string // a file
 	killed bool
 	// reading is held while a message is taken in.
@@ -75,13 +75,25 @@ func Start(tb testing.TB, plan stage.Plan) *Editor {
 // handlers for the sidecar's requests, such as dynamic tools and diagnostics.
 func Join(tb testing.TB, s *stage.Stage, routes func(*rpc.Routes)) *Editor {
 	tb.Helper()
+	return JoinWith(tb, s, func(options *client.Options) {
+		if routes != nil {
+			routes(&options.Routes)
+		}
+	})
+}
+
+// JoinWith is Join for an editor whose options are adjusted, as to share its threads.
+func JoinWith(tb testing.TB, s *stage.Stage, adjust func(*client.Options)) *Editor {
+	tb.Helper()
 	e := &Editor{
-		Stage: s, tb: tb, ctx: testrig.Context(tb), routes: routes,
+		Stage: s, tb: tb, ctx: testrig.Context(tb), adjust: adjust,
 		stderr: filepath.Join(tb.TempDir(), "stderr"), changed: make(chan struct{}, 1),
 	}
 	e.launch()
 	tb.Cleanup(func() {
-		e.Quit()
+		if e.Quit(); e.Client.Stayed() {
+			e.Kill()
+		}
 		assert.Empty(tb, e.State().faults, "the sidecar broke the protocol")
 		if tb.Failed() {
 			tb.Logf("what the editor saw:\n%s\nthe sidecar's stderr:\n%s", e.State(), e.Stderr())
@@ -114,9 +126,7 @@ func (e *Editor) launch() {
 		},
 		Approve: func(ctx context.Context, request thread.Approval) thread.Answer { return e.approve(ctx, life, request) },
 	}
-	if e.routes != nil {
-		e.routes(&options.Routes)
-	}
+	e.adjust(&options)
 	e.Client, err = client.Start(e.ctx, options)
 	require.NoError(e.tb, err, e.Stderr())
 	e.killed = false
@@ -134,6 +144,12 @@ func (e *Editor) Quit() {
 func (e *Editor) Kill() {
 	e.killed = true
 	e.Client.Kill()
+}
+
+// Crash ends the editor with no last word, and leaves the sidecar to notice.
+func (e *Editor) Crash() {
+	e.killed = true
+	e.Client.Abandon()
 }
 
 // StopReading leaves the sidecar's stdout unread until resume is called.
@@ -172,6 +188,21 @@ func (e *Editor) StartThread(settings thread.Update) thread.State {
 	state := Call(e, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
 	e.ThreadID = state.ThreadID
 	return state
+}
+
+// Resume makes a thread that the editor does not follow yet the current one, with its latest turn.
+func (e *Editor) Resume(threadID string) (snapshot wire.Snapshot) {
+	e.tb.Helper()
+	require.NoError(e.tb, e.Client.Resume(e.ctx, threadID, func(seen wire.Snapshot) {
+		snapshot = seen
+		e.update(func(s *State) {
+			if s.transcript.Restore(seen.Turns); len(seen.Turns) > 0 {
+				s.current = seen.Turns[len(seen.Turns)-1].TurnID
+			}
+		})
+	}))
+	e.ThreadID = snapshot.ThreadID
+	return snapshot
 }
 
 // Thread names the current thread, which it starts if there is none.

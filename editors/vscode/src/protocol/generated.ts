@@ -64,6 +64,7 @@ export interface Requests {
 
 export interface Notifications {
   "agent/thread/changed": StateChanged;
+  ThreadStale: Stale;
   "agent/turn/started": TurnStarted;
   "agent/turn/retrying": Retrying;
   "agent/turn/waiting": Waiting;
@@ -84,6 +85,8 @@ export interface Notifications {
 export interface EditorNotifications {
   "agent/buffer/state": BufferStateParams;
 }
+
+export type Activity = "open" | "running" | "waiting";
 
 export interface Answer {
   decision: Decision;
@@ -147,6 +150,8 @@ export interface Choices {
 export interface ClientOptions {
   connectLate?: boolean;
   diagnostics?: boolean;
+  share?: boolean;
+  stayBehind?: boolean;
 }
 
 export interface Command {
@@ -260,6 +265,10 @@ export interface Environments {
 }
 
 export type ErrorKind = "badRequest" | "notFound" | "busy" | "locked" | "conflict";
+
+export interface Farewell {
+  staysBehind: boolean;
+}
 
 export interface FileChange {
   environmentId: string;
@@ -613,6 +622,11 @@ export interface PortRef {
   reverse?: boolean;
 }
 
+export interface Presence {
+  activity?: Activity;
+  clients?: number;
+}
+
 export interface Preset {
   label: string;
   sandboxMode: SandboxMode;
@@ -731,6 +745,10 @@ export interface Skills {
 export interface Snapshot extends State, Page {
 }
 
+export interface Stale {
+  threadId: string;
+}
+
 export interface State {
   threadId: string;
   title: string;
@@ -744,6 +762,7 @@ export interface State {
   contextWindow: number;
   costUsd?: number;
   forwards?: Forward[];
+  otherClients?: number;
 }
 
 export interface StateChanged extends State {
@@ -751,7 +770,7 @@ export interface StateChanged extends State {
 
 export type Status = "running" | "completed" | "failed" | "interrupted" | "declined" | "discarded";
 
-export interface Summary {
+export interface Summary extends Presence {
   threadId: string;
   title: string;
   cwd: MachinePath;

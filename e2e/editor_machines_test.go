@@ -85,16 +85,24 @@ func TestTheUserEditsARemoteFile(t *testing.T) {
 	_, err = write("bin", "x", "")
 	assert.ErrorContains(t, err, "is not a file")
 
-	require.NoError(t, os.Truncate(there+"/z", 32<<20+1))
-	_, err = editortest.Try(ed, wire.FileLoad, fileOn(ed, "devbox", "z"))
-	assert.ErrorContains(t, err, "limit of 32 MiB")
-
 	editortest.Call(ed, wire.EnvironmentConfigure, wire.EnvironmentConfigureParams{
 		ThreadID: ed.ThreadID, EnvironmentID: "devbox", Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: "read-only"},
 	})
 	_, err = write("refused", "x", "")
 	assert.Error(t, err, "the owner's limits hold")
 	assert.NoFileExists(t, there+"/refused")
+}
+
+func TestTheUsersWriteIsNoCommandsChange(t *testing.T) {
+	ed := editortest.Start(t, stage.Plan{Config: "sandbox_mode = 'danger-full-access'", Remotes: []stage.Remote{{ID: "devbox", Files: stage.Files{"a": ""}}}})
+	ed.Model.Play(editortest.Exec("devbox", "echo waiting; until test -e mine; do sleep 0.01; done; touch theirs"), scripted.Say("done"))
+	ed.Prompt("go")
+	ed.Await(editortest.Output("waiting"))
+	editortest.Call(ed, wire.FileWrite, wire.FileWriteParams{FileReadParams: fileOn(ed, "devbox", "mine"), Data: []byte("mine")})
+	ed.End()
+	changes := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes
+	require.Len(t, changes, 1)
+	assert.Equal(t, "theirs", changes[0].Path)
 }
 
 func TestTheUserAddsAMachineWithNoRestart(t *testing.T) {

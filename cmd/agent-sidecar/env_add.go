@@ -78,11 +78,12 @@ func addMachine(cmd *cobra.Command, newcomer discover.Newcomer) error {
 	return inProject(cmd, func(ctx context.Context, pool *discover.Pool, cwd machine.Path) (string, error) {
 		newcomer.From = cwd
 		use, report, err := pool.Enrol(ctx, newcomer)
-		if err != nil {
+		switch {
+		case err != nil:
 			return "", err
-		} else if use == nil && newcomer.Workdir == "" {
+		case use == nil && newcomer.Workdir == "":
 			return report + "\nTo give a project a folder there, run this in the project: agent-sidecar env use " + newcomer.ID, nil
-		} else if use == nil {
+		case use == nil:
 			return report, nil
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), termtext.Visible(report))

@@ -137,12 +137,14 @@ test('ui/stale-view: unfocused clean buffers reload at once', {
   equal({ 0, 0 }, ed:eval('[getbufvar("a.txt", "&autoread"), getbufvar("a.txt", "&modified")]'))
 end)
 
--- A language server that objects to the word "broken", a moment after it reads it.
-local function start_language_server()
+-- A language server that objects to the word "broken": a moment after it reads it or, with `pull`, when asked.
+local function start_language_server(pull)
   _G.documents = {}
   local function server(dispatchers)
-    local function request(_, _, reply)
-      reply(nil, { capabilities = { textDocumentSync = 1 } })
+    local function request(method, params, reply)
+      local capabilities = { textDocumentSync = 1, diagnosticProvider = pull and vim.empty_dict() or nil }
+      local problems = method == 'textDocument/diagnostic' and _G.documents[vim.fs.basename(params.textDocument.uri)]
+      vim.schedule_wrap(reply)(nil, problems and { kind = 'full', items = problems } or { capabilities = capabilities })
       return true, 1
     end
     local function notify(method, params)
@@ -150,14 +152,14 @@ local function start_language_server()
       if not document then
         return true
       end
-      _G.documents[vim.fs.basename(document.uri)] = method ~= 'textDocument/didClose' or nil
       local content = document.text or vim.tbl_get(params, 'contentChanges', 1, 'text') or ''
       for i, line in ipairs(vim.split(content, '\n')) do
         local place = { line = i - 1, character = 0 }
         local problem = { range = { start = place, ['end'] = place }, severity = 1, message = 'undefined: ' .. line }
         problems[#problems + 1] = line:find('broken') and problem or nil
       end
-      if #problems > 0 then
+      _G.documents[vim.fs.basename(document.uri)] = method ~= 'textDocument/didClose' and problems or nil
+      if #problems > 0 and not pull then
         local published = { uri = document.uri, diagnostics = problems }
         vim.schedule_wrap(dispatchers.notification)('textDocument/publishDiagnostics', published)
       end
@@ -181,27 +183,29 @@ test("a language server's answer to an edit reaches the model", twenty, function
   equal({ 1, 1 }, ed:eval('[g:attached, luaeval("#vim.lsp.get_clients()")]'))
 end)
 
-test('a file that has no buffer gets its new diagnostics too', {
-  files = { ['a.txt'] = 'open\n', ['closed.txt'] = 'broken before\nfine\n', ['other.md'] = 'fine\n' },
-}, function(ed, harness)
-  local edits = { '*** Update File: closed.txt', '-fine', '+broken since', '*** Add File: new.txt', '+broken too' }
-  vim.list_extend(edits, { '*** Update File: other.md', '-fine', '+broken elsewhere' })
-  harness:play(patch(unpack(edits)), { say = 'ok' })
-  ed:command('edit a.txt')
-  ed:sees('open')
-  ed:lua(start_language_server)
-  ed:until_('the server', function()
-    return vim.g.attached == 1
+for _, pull in ipairs({ false, true }) do
+  test('a file that has no buffer gets its new diagnostics too, ' .. (pull and 'pulled' or 'pushed'), {
+    files = { ['a.txt'] = 'open\n', ['closed.txt'] = 'broken before\nfine\n', ['other.md'] = 'fine\n' },
+  }, function(ed, harness)
+    local edits = { '*** Update File: closed.txt', '-fine', '+broken since', '*** Add File: new.txt', '+broken too' }
+    vim.list_extend(edits, { '*** Update File: other.md', '-fine', '+broken elsewhere' })
+    harness:play(patch(unpack(edits)), { say = 'ok' })
+    ed:command('edit a.txt')
+    ed:sees('open')
+    ed:lua(start_language_server, pull)
+    ed:until_('the server', function()
+      return vim.g.attached == 1
+    end)
+    ed:command('Agent ask go')
+    ed:turns(1)
+    equal(
+      '\nclosed.txt:2: error: undefined: broken since\nnew.txt:1: error: undefined: broken too\n',
+      harness:request(2).text:match('<new_diagnostics>(.*)</new_diagnostics>')
+    )
+    equal({ 1, 0 }, ed:eval('[g:attached, bufloaded("closed.txt")]'))
+    equal({ 'a.txt' }, ed:eval('keys(luaeval("documents"))'))
   end)
-  ed:command('Agent ask go')
-  ed:turns(1)
-  equal(
-    '\nclosed.txt:2: error: undefined: broken since\nnew.txt:1: error: undefined: broken too\n',
-    harness:request(2).text:match('<new_diagnostics>(.*)</new_diagnostics>')
-  )
-  equal({ 1, 0 }, ed:eval('[g:attached, bufloaded("closed.txt")]'))
-  equal({ 'a.txt' }, ed:eval('keys(luaeval("documents"))'))
-end)
+end
 
 --- Opens a.txt, clean, beside a running sidecar.
 local function open_clean(ed)

@@ -277,3 +277,17 @@ test('the panel closes as one, and does not keep Neovim open', {}, function(ed)
     return ed.exited
   end)
 end)
+
+test(
+  'a bare file name in an answer opens the file of that name',
+  { files = { ['src/p.ts'] = rig.numbered(9) } },
+  function(ed, harness)
+    harness:play({ say = 'See p.ts:4' })
+    ed:command('Agent ask where')
+    ed:point_at('chat', 'p.ts:4')
+    ed:turns(1)
+    ed:type('<CR>')
+    ed:sees('line 9')
+    equal({ harness:path('src/p.ts'), 'line 4' }, ed:eval('[expand("%:p"), getline(".")]'))
+  end
+)

@@ -4,6 +4,9 @@ local here = vim.fn.fnamemodify(arg[0], ':p:h')
 package.path = here .. '/?.lua;' .. package.path
 local rig = require('rig')
 
+-- Neovim 0.10 complains when it answers the colour query of an editor that has just quit.
+vim.o.eventignore = 'TermRequest'
+
 local passed, failed = 0, 0
 for _, file in ipairs(vim.fn.glob(here .. '/*_test.lua', true, true)) do
   rig.tests = {}

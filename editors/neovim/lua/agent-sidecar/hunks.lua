@@ -21,8 +21,16 @@ local authors = {}
 --- @type table<integer, agent.Thread> whose hunks each buffer shows
 local marked = {}
 
---- @type table<agent.Thread, true> those that are about to be read again
-local due = {}
+--- The threads whose hunks are being read. A read is `outdated` if anything happened meanwhile.
+--- @type table<agent.Thread, { outdated?: boolean }>
+local reading = {}
+
+--- @param thread agent.Thread
+local function outdate(thread)
+  if reading[thread] then
+    reading[thread].outdated = true
+  end
+end
 
 --- @param file agent.FileRef
 --- @return string key which is the same under all names of a local file
@@ -82,22 +90,41 @@ local function draw(thread, changes)
   end
 end
 
+--- Stops following the files in which a thread has nothing left to decide.
+--- @param thread agent.Thread
+--- @param changes agent.FileChange[] those that are left
+local function release_files(thread, changes)
+  local left = {}
+  for _, change in ipairs(changes) do
+    left[key_of(change)] = true
+  end
+  for key, author in pairs(authors) do
+    authors[key] = (author ~= thread or left[key]) and author or nil
+  end
+end
+
 --- Has a thread's hunks drawn afresh, once for all that happens in a moment.
 --- @param thread agent.Thread
 function M.refresh(thread)
-  if due[thread] or not config.options.inline then
-    return
+  if reading[thread] or not config.options.inline then
+    return outdate(thread)
   end
-  due[thread] = true
-  vim.defer_fn(function()
-    due[thread] = nil
-    task.run(function()
-      local review = thread.connected and thread:try('agent/review/read', scope)
-      if review and thread.connected then
-        draw(thread, undecided(review))
-      end
-    end)
-  end, quiet_ms)
+  reading[thread] = {}
+  task.run(function()
+    local review
+    repeat
+      task.await(function(done)
+        vim.defer_fn(done, quiet_ms)
+      end)
+      reading[thread] = {}
+      review = thread.connected and thread:try('agent/review/read', scope)
+    until not reading[thread].outdated
+    reading[thread] = nil
+    if review and thread.connected then
+      release_files(thread, review.changes)
+      draw(thread, undecided(review))
+    end
+  end)
 end
 
 --- Draws a buffer's hunks afresh, if the agent has changed its file.
@@ -115,6 +142,7 @@ function M.files_changed(thread, params)
   for _, uri in ipairs(params.uris) do
     authors[key_of({ environmentId = params.environmentId, uri = uri })] = thread
   end
+  outdate(thread)
   vim.tbl_map(M.expect, api.nvim_list_bufs())
 end
 
@@ -122,9 +150,7 @@ end
 --- @param thread agent.Thread
 function M.forget(thread)
   draw(thread, {})
-  for key, author in pairs(authors) do
-    authors[key] = author ~= thread and author or nil
-  end
+  release_files(thread, {})
 end
 
 --- @param format string
@@ -202,6 +228,7 @@ local function decide(state, extent)
   if #ids > 0 then
     local params = vim.tbl_extend('error', scope, { hunks = ids, state = state })
     draw(thread, undecided(thread:call('agent/review/resolve', params)))
+    outdate(thread)
     require('agent-sidecar.review').refresh()
   end
   if left > 0 then

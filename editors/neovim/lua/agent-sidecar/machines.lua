@@ -81,7 +81,8 @@ end
 --- Brings the list up to date, if it is open. Only machines that are connected are asked for jobs.
 --- @async
 function M.refresh()
-  if not is_open() or not sidecar.running() then
+  -- A thread that cannot start would announce that, and so be asked again for ever.
+  if not is_open() or not sidecar.running() or threads.current().refused then
     return
   end
   asked = asked + 1
@@ -183,6 +184,14 @@ local function create()
         api.nvim_buf_delete(created, { force = true })
       end,
     },
+  })
+  api.nvim_create_autocmd('BufWinLeave', {
+    buffer = created,
+    callback = function()
+      for _, win in ipairs(vim.fn.win_findbuf(created)) do
+        vim.w[win].agent_window = nil -- it may go on to show a file
+      end
+    end,
   })
   vim.bo[created].filetype = 'agentmachines'
   return created

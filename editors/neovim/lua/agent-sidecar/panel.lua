@@ -146,9 +146,13 @@ end
 --- @param tab integer
 local function close(tab)
   local panel = panels[tab]
+  local intact = panel and whole(panel)
   panels[tab] = nil
   for _, win in pairs(panel and panel.wins or {}) do
-    if alive(win) and not pcall(api.nvim_win_close, win, true) then
+    if alive(win) and not intact and api.nvim_win_get_buf(win) ~= panel.bufs[win] then
+      vim.w[win].agent_window = nil -- the user has made it a code window, as with :only and :edit
+      ui.set_local(win, { winfixwidth = false, winfixheight = false })
+    elseif alive(win) and not pcall(api.nvim_win_close, win, true) then
       -- It is the last window of all.
       api.nvim_win_call(win, function()
         vim.cmd('new')
@@ -318,8 +322,12 @@ local function mend()
     add_code_window()
   end
   if here() and panel.thread ~= threads.current() then
+    local left = panel.thread
     M.open()
     status.changed()
+    if not left.transcript:shown_anywhere() then
+      threads.rest(left)
+    end
   end
   draw_bars()
 end
@@ -382,8 +390,8 @@ api.nvim_create_autocmd('QuitPre', {
     local win = api.nvim_get_current_win()
     if here() and vim.deep_equal(project.code_windows(), { win }) then
       M.close()
-      vim.schedule(function()
-        if alive(win) and vim.v.exiting == vim.NIL then -- the quit was refused
+      ui.after_command(function()
+        if alive(win) then -- the quit was refused
           api.nvim_set_current_win(win)
           M.open()
         end

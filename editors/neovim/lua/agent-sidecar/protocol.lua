@@ -54,6 +54,7 @@
 --- @field contextTokens integer
 --- @field contextWindow integer
 --- @field costUsd? number
+--- @field forwards? agent.Forward[]
 
 --- @class agent.Summary
 --- @field threadId string

@@ -8,6 +8,7 @@ local ui = require('agent-sidecar.ui')
 local api = vim.api
 local M = {}
 
+local turn_name = 'Agent turn, still running'
 local answer_ms, reading_ms = 300, 1500
 
 --- @return agent.Thread[]
@@ -21,25 +22,23 @@ end
 --- So a running turn stands in the way as one, for as long as the command lasts.
 local function stand_in_the_way()
   local thread = working()[1]
-  if not thread then
+  if not thread or vim.fn.bufexists(turn_name) == 1 then
     return
   end
   local origin, buf = api.nvim_get_current_win(), api.nvim_create_buf(false, true)
-  api.nvim_buf_set_name(buf, 'Agent turn, still running')
+  api.nvim_buf_set_name(buf, turn_name)
   vim.bo[buf].buftype, vim.bo[buf].modified = 'acwrite', true
   api.nvim_create_autocmd('BufWriteCmd', { buffer = buf, callback = function() end })
   -- Neovim goes to an unsaved buffer, and without this window would put it into the user's.
   local nowhere = { relative = 'editor', row = 0, col = 0, width = 1, height = 1, hide = true }
   api.nvim_open_win(buf, false, vim.tbl_extend('error', nowhere, { noautocmd = true }))
-  vim.schedule(function()
+  ui.after_command(function()
     local entered = api.nvim_get_current_buf() == buf
     api.nvim_buf_delete(buf, { force = true })
     if entered and api.nvim_win_is_valid(origin) then
       api.nvim_set_current_win(origin)
     end
-    if vim.v.exiting == vim.NIL then
-      ui.notify(':qa! quits and ends the running turn: ' .. thread.state.title, vim.log.levels.WARN)
-    end
+    ui.notify(':qa! quits and ends the running turn: ' .. thread.state.title, vim.log.levels.WARN)
   end)
 end
 

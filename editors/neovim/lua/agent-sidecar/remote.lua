@@ -81,9 +81,6 @@ local function show_file(buf, file)
   end
   api.nvim_buf_delete(decoder, { force = true })
   options.modified = false
-  if not seen[buf] then
-    options.filetype = vim.filetype.match({ buf = buf, filename = text.path(file.uri) }) or ''
-  end
 end
 
 --- Gives a buffer that was opened by a relative path its absolute name, which is the only one
@@ -146,6 +143,9 @@ local function fetch(buf)
   end
   seen[buf] = { name = name, version = file.version }
   require('agent-sidecar.hunks').expect(buf)
+  if not before and not file.entries then -- last, since it runs the user's plugins
+    vim.bo[buf].filetype = vim.filetype.match({ buf = buf, filename = text.path(file.uri) }) or ''
+  end
 end
 
 --- Reads a clean buffer's file or folder again.

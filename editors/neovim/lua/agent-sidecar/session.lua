@@ -63,4 +63,16 @@ function M.loaded()
   end
 end
 
+api.nvim_create_autocmd({ 'BufNew', 'BufEnter' }, {
+  group = api.nvim_create_augroup('agent-sidecar.session-names', {}),
+  desc = 'A session that is being loaded needs the names of the live buffers',
+  callback = function()
+    for _, buf in ipairs(vim.g.SessionLoad and api.nvim_list_bufs() or {}) do
+      if vim.b[buf].agent_live and #vim.fn.win_findbuf(buf) == 0 then
+        api.nvim_buf_delete(buf, { force = true }) -- a thread makes its buffers again
+      end
+    end
+  end,
+})
+
 return M

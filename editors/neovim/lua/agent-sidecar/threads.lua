@@ -70,6 +70,21 @@ local function close(id)
   end
 end
 
+--- Lets go of a thread that was never used, so that passing through folders leaves nothing running.
+--- It starts again when it is next wanted.
+--- @param thread agent.Thread
+function M.rest(thread)
+  if
+    thread.connected
+    and not thread.has_turns
+    and not busy(thread)
+    and not thread.state.forwards
+  then
+    thread.connected = false
+    task.run(close, thread.id)
+  end
+end
+
 --- Shows a thread, and closes those that are idle so that another editor may resume them.
 --- @param wanted agent.Thread
 --- @param root string of the project that asked, which the user may have left meanwhile

@@ -74,6 +74,11 @@ function Transcript:visible()
   return self:has_buffer() and vim.fn.bufwinid(self.buf) ~= -1
 end
 
+--- @return boolean
+function Transcript:shown_anywhere()
+  return self:has_buffer() and #vim.fn.win_findbuf(self.buf) > 0
+end
+
 --- @private
 function Transcript:redraw_all()
   self.dirty = {}

@@ -50,6 +50,21 @@ function M.emit(name, data)
   api.nvim_exec_autocmds('User', { pattern = name, data = data, modeline = false })
 end
 
+--- Calls back once the command that is under way is over, unless that ends Neovim.
+--- vim.schedule would not wait for a question that the command asks, as with 'confirm'.
+--- @param callback fun()
+function M.after_command(callback)
+  api.nvim_create_autocmd('SafeState', {
+    group = M.group,
+    callback = function()
+      if not api.nvim_get_mode().mode:find('^[cr]') then
+        vim.schedule(callback)
+        return true
+      end
+    end,
+  })
+end
+
 --- Creates a read-only buffer that no file is behind. Its name has no slash, so that a tab
 --- page's label shows it whole. session.lua knows these names.
 --- @param kind 'chat'|'prompt'|'approval'|'before'|'after'|'terminal'|'machines'|'popup'

@@ -167,13 +167,11 @@ end
 --- @return integer? index of the current buffer's
 local function read()
   local buf = api.nvim_get_current_buf()
-  local thread, tick = marked[buf] or threads.current(), vim.b[buf].changedtick
+  local thread = marked[buf] or threads.current()
   local changes = thread.has_turns and undecided(thread:call('agent/review/read', scope)) or {}
   draw(thread, changes)
   if #changes == 0 then
     refuse('No change of the agent is undecided.')
-  elseif not api.nvim_buf_is_loaded(buf) or tick ~= vim.b[buf].changedtick then
-    refuse('The buffer changed meanwhile, so nothing was done.')
   end
   local key = key_in(buf)
   for index, change in ipairs(changes) do
@@ -185,11 +183,16 @@ local function read()
 end
 
 --- @param buf integer
---- @param hunks agent.Hunk[]
+--- @param change agent.FileChange
 --- @param line integer
+--- @param tick integer the buffer's b:changedtick when the cursor was on that line
 --- @return agent.Hunk
-local function hunk_at(buf, hunks, line)
-  return vim.iter(hunks):find(function(hunk)
+local function hunk_at(buf, change, line, tick)
+  local unreloaded = change.after and #text.lines(change.after) ~= api.nvim_buf_line_count(buf)
+  if unreloaded or tick ~= vim.b[buf].changedtick then
+    refuse('The file changed meanwhile, so nothing was done.')
+  end
+  return vim.iter(change.hunks):find(function(hunk)
     local first = marks.anchor(buf, hunk)
     return first <= line
       and line < first + math.max(hunk.newLines, 1)
@@ -207,7 +210,7 @@ local function decide(state, extent)
     task.confirm("Revert all of the agent's undecided changes?", 'Revert')
   end
   require('agent-sidecar.panel').leave()
-  local buf, line = api.nvim_get_current_buf(), vim.fn.line('.')
+  local buf, line, tick = api.nvim_get_current_buf(), vim.fn.line('.'), vim.b.changedtick
   if unseen(buf) then
     refuse('Write this remote file first, or undo your edits.')
   end
@@ -217,7 +220,7 @@ local function decide(state, extent)
   end
   local ids, left = {}, 0
   for _, change in ipairs(changes) do
-    for _, hunk in ipairs(extent and change.hunks or { hunk_at(buf, change.hunks, line) }) do
+    for _, hunk in ipairs(extent and change.hunks or { hunk_at(buf, change, line, tick) }) do
       if hunk.edited and state == 'reverted' then
         left = left + 1
       else

@@ -41,6 +41,7 @@ require github.com/sahilm/fuzzy v0.1.3
 require (
 	charm.land/bubbletea/v2 v2.4.1
 	github.com/charmbracelet/x/vt v0.1.1
+	github.com/tdewolff/parse/v2 v2.25.0
 	golang.org/x/image v0.49.0
 )
 

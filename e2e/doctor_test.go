@@ -73,7 +73,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 		status       doctor.Status
 	}{
 		{stage.Plan{Config: "modell = 1"}, "config", "modell", doctor.Failed},
-		{stage.Plan{Config: `web_search = "disabled"`}, "config", "web_search", doctor.Warning},
+		{stage.Plan{Config: `file_opener = "none"`}, "config", "file_opener", doctor.Warning},
 		{stage.Plan{Home: stage.Files{"rules/a.rules": "prefix_rule("}}, "rules", "a.rules:1", doctor.Failed},
 		{stage.Plan{Home: stage.Files{"environments.toml": "x = 1"}}, "environments", "environments.toml:1", doctor.Failed},
 		{stage.Plan{NoModel: true}, "model", "model_provider = ", doctor.Failed},

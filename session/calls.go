@@ -72,7 +72,7 @@ func (st *stepContext) newCall(entry *model.Entry) *tool.Call {
 		Name: entry.Name, Arguments: s.secrets.RestoreLent(entry.Text), Freeform: entry.Freeform,
 		Step: st, Card: tool.NewCard(s.events, t.Ref), Secrets: s.secrets, Terminals: s.terminals, Warn: s.warn,
 		Steered: t.inbox.waiting(), Commit: t.commitEdit, Watch: t.watchCommand, WatchCopy: t.watchCopy, Streams: t.streams,
-		Ports: s.ports, Listening: s.offerPort,
+		Ports: s.ports, Listening: s.offerPort, Browser: &t.browser, SearchWeb: t.searchWeb,
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"agent-sidecar/session/gate"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
+	"agent-sidecar/session/web"
 )
 
 var errClosed = errors.New("the thread is closed")
@@ -38,6 +39,7 @@ type Host struct {
 	stirred  chan struct{}
 	// own reads the user's files on this machine, also when local is not an environment.
 	own envs.Environment
+	web web.Client
 
 	salt            func() []byte // of the placeholders for secrets
 	variableSecrets func() []secret.Value
@@ -56,7 +58,7 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 	sandbox.Reserve(dirs.Config, dirs.State)
 	h := &Host{
 		dirs: dirs, store: rollout.NewStore(dirs.State), events: feed.New(func(thread.Event) {}), log: log, patience: usualPatience,
-		own: local.New(), sessions: map[string]*Session{}, grants: map[string]gate.Grants{}, stirred: make(chan struct{}, 1),
+		own: local.New(), web: web.NewClient(), sessions: map[string]*Session{}, grants: map[string]gate.Grants{}, stirred: make(chan struct{}, 1),
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}

@@ -26,6 +26,7 @@ func (st *stepContext) routeTools() []*tool.Tool {
 	if len(st.environments) > 1 && !planning {
 		tools = append(tools, tool.BetweenMachines()...)
 	}
+	tools = append(tools, st.turn.webTools()...)
 	if len(st.offeredSkills()) > 0 {
 		tools = append(tools, tool.ForSkills()...)
 	}

@@ -16,6 +16,7 @@ import (
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/settings"
+	"agent-sidecar/session/tool"
 )
 
 // A turnContext is all that one turn runs under. It is frozen when the turn
@@ -37,6 +38,7 @@ type turnContext struct {
 	inbox    *inbox
 	skills   guidance.SkillSet
 	searches fullSearches
+	browser  tool.Browser
 
 	// Only the turn's loop, and calls that run alone, use these.
 	diagnosis        diagnosis
@@ -69,6 +71,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 	}
 	t.client = watchedClient{client, t.reportWait}
 	s.mirrored(v, t.Environments, t)
+	t.browser.Client = s.host.web
 	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began, t.Asking = t.startedAt, t.recorder.asking
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)

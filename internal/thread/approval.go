@@ -10,9 +10,10 @@ const (
 	CommandApproval ApprovalKind = "command"    // Command is the script
 	PatchApproval   ApprovalKind = "patch"      // Changes
 	InputApproval   ApprovalKind = "writeStdin" // Command is what would be typed
-	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host
+	NetworkApproval ApprovalKind = "network"    // Command is the script that wants the host, or the URL to fetch
 	ToolApproval    ApprovalKind = "mcp"        // Command is the tool's arguments
 	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
+	SearchApproval  ApprovalKind = "search"     // Command is the query for the web
 	// These two open a repository for the rest of the thread, so they have no choice to accept once.
 	GitApproval     ApprovalKind = "git"     // Command is the script that needs the git folders
 	FolderApproval  ApprovalKind = "folder"  // Command is the script, or the files of the patch, that needs the working tree

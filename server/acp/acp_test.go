@@ -312,7 +312,7 @@ func TestFailuresAreErrorsThatNameTheCause(t *testing.T) {
 
 // ui/protocol-stdout
 func TestStdoutIsOnlyProtocol(t *testing.T) {
-	set := editortest.SetStage(t, stage.Plan{Config: `web_search = "disabled"`})
+	set := editortest.SetStage(t, stage.Plan{Config: `file_opener = "none"`})
 	cmd := exec.CommandContext(testrig.Context(t), testrig.Binary(t), "acp")
 	cmd.Env = append(set.Environ(), "AGENT_SIDECAR_LOG=debug")
 	cmd.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"session/list"}

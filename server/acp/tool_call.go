@@ -77,6 +77,8 @@ func kindOf(item thread.Item) sdk.ToolKind {
 		return sdk.ToolKindEdit
 	case item.Tool != nil && (item.Tool.Name == "read_file" || item.Tool.Name == "view_image"):
 		return sdk.ToolKindRead
+	case item.Tool != nil && (item.Tool.Name == "web_fetch" || item.Tool.Name == "web_search"):
+		return sdk.ToolKindFetch
 	}
 	return sdk.ToolKindOther
 }

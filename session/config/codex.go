@@ -103,7 +103,7 @@ func codexKeys(path []string) string {
 			plugins preferred_auth_method profile profiles project_doc_fallback_filenames project_root_markers
 			projects realtime responses responses_api_metadata review_model rollout_trace sandbox_permissions service_tier
 			show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning thread_unload_delay_secs
-			tool_output_token_limit tool_suggest tools tui web_search windows windows_wsl_setup_acknowledged
+			tool_output_token_limit tool_suggest tools tui windows windows_wsl_setup_acknowledged
 			zsh_path`
 	}
 	switch path[0] {

@@ -34,6 +34,10 @@ type Config struct {
 	LoginShell        *bool             `toml:"login_shell"`
 	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`
 
+	WebFetch           bool             `toml:"web_fetch"`
+	WebSearch          model.SearchMode `toml:"-"`
+	WebSearchAsWritten any              `toml:"web_search"` // a word or a boolean
+
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
 	UndoBudgetMB       int64                `toml:"undo_budget_mb"`
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`

@@ -24,6 +24,7 @@ func Load(dirs Dirs) (*Config, error) {
 		EnvPolicy:          machine.EnvPolicy{Inherit: "all"},
 		ProjectDocMaxBytes: 32 << 10,
 		UndoBudgetMB:       1024,
+		WebFetch:           true,
 	}
 	file, err := tomlfile.Read(dirs.File(), c)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -36,6 +37,7 @@ func Load(dirs Dirs) (*Config, error) {
 		c.ignoreCodexKeys,
 		c.readApprovalPolicy,
 		c.checkPolicy,
+		c.readWebSearch,
 		c.checkModels,
 		c.expandModelShorthands,
 		c.checkMCPServers,

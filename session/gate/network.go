@@ -75,12 +75,7 @@ func (g *dialGate) decideInTurn(ctx context.Context, t *Turn, dial machine.Dial)
 		turn: t, question: question, subject: address, confined: true,
 		grants: []threadGrant{g.grantFor(dial)},
 		judge:  func() decision { return g.judge(t.Version, t.Environments.Selections(), dial) },
-		offer: func() []policy.Grant {
-			if g.judge(t.Version, t.Environments.Selections(), dial).by == byRule { // no grant outranks a prompt rule
-				return nil
-			}
-			return []policy.Grant{{Host: dial.Host}}
-		},
+		offer:  func() []policy.Grant { return offerHost(g.judge(t.Version, t.Environments.Selections(), dial), dial) },
 	})
 	if err != nil && !errors.Is(err, ErrInterrupted) {
 		g.mu.Lock()
@@ -88,6 +83,14 @@ func (g *dialGate) decideInTurn(ctx context.Context, t *Turn, dial machine.Dial)
 		g.refusals = append(g.refusals, fmt.Sprintf("A connection to %s was blocked. %v", address, err))
 	}
 	return err == nil
+}
+
+// offerHost returns what "always" would save.
+func offerHost(d decision, dial machine.Dial) []policy.Grant {
+	if d.by == byRule { // no grant outranks a prompt rule
+		return nil
+	}
+	return []policy.Grant{{Host: dial.Host}}
 }
 
 // decideBetweenTurns does not ask, since a question belongs to a turn.

@@ -109,6 +109,10 @@ func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action 
 		return o.forwardPort(ctx, t, itemID, action, run)
 	case tool.ReadCredential:
 		return o.readCredential(ctx, t, itemID, action, run)
+	case tool.FetchPage:
+		return o.fetchPage(ctx, t, itemID, action, run)
+	case tool.SearchWeb:
+		return o.searchWeb(ctx, t, itemID, action, run)
 	case tool.CallMCP:
 		return o.callMCP(ctx, t, itemID, action, run)
 	case tool.CallEditor:

@@ -30,7 +30,7 @@ type anthropicRequest struct {
 			Schema jsontext.Value `json:"schema"`
 		} `json:"format,omitzero"`
 	} `json:"output_config,omitzero"`
-	Tools    []anthropicTool  `json:"tools,omitempty"`
+	Tools    []any            `json:"tools,omitempty"`
 	System   []anthropicBlock `json:"system,omitempty"`
 	Messages []any            `json:"messages"`
 }
@@ -57,6 +57,12 @@ type anthropicTool struct {
 	Name        string         `json:"name"`
 	Description string         `json:"description"`
 	InputSchema jsontext.Value `json:"input_schema"`
+}
+
+type anthropicSearch struct {
+	Type    string `json:"type"`
+	Name    string `json:"name"`
+	MaxUses int    `json:"max_uses"`
 }
 
 type anthropicMessage struct {
@@ -114,6 +120,9 @@ func (anthropicFormat) envelope(req *Request, d dialect) any {
 	out := &anthropicRequest{Model: req.Model.Name, Stream: true, MaxTokens: cmp.Or(req.Model.MaxOutputTokens, 16_000), CacheControl: cached}
 	for _, t := range req.Tools {
 		out.Tools = append(out.Tools, anthropicTool{t.Name, t.Description, t.schema()})
+	}
+	if req.Search != NoSearch {
+		out.Tools = append(out.Tools, anthropicSearch{"web_search_20250305", "web_search", maxSearches})
 	}
 	// This mark lets a new or compacted thread reuse the tools and instructions.
 	if instructions := req.instructions(!d.has(noNativeSchema)); !blank(instructions) {
@@ -267,6 +276,10 @@ func (r *anthropicReader) take(data []byte) error {
 func (r *anthropicReader) stop() error {
 	switch delta := r.event.Delta; delta.StopReason {
 	case "", "end_turn", "tool_use", "stop_sequence":
+	case "pause_turn": // a long search, whose pages so far will do
+		if !r.into.Searched {
+			return stoppedEarly(delta.StopReason)
+		}
 	case "max_tokens":
 		r.into.Truncated = true
 	case "model_context_window_exceeded":
@@ -302,6 +315,8 @@ func (r *anthropicReader) start(index int, data jsontext.Value) error {
 		}
 	case "redacted_thinking":
 		p = r.into.add(Entry{Kind: Reasoning, Opaque: opaque(block)})
+	case "web_search_tool_result":
+		noteAnthropicSearch(r.into, data)
 	case "tool_use":
 		p = r.into.add(Entry{Kind: Call, CallID: block.ID, Name: block.Name})
 		if input := string(block.Input); input != "{}" { // a gateway may send it whole, without deltas

@@ -35,6 +35,8 @@ type Request struct {
 	OutputSchema jsontext.Value // the JSON Schema of the final answer
 	CacheKey     string         // the same for all requests that share a prefix
 	TraceID      string         // 32 hexadecimal digits
+	// Search gives the model its provider's own web search.
+	Search SearchMode
 	// Memo, if set, carries work over from the conversation's previous request.
 	Memo *Memo
 }
@@ -48,6 +50,9 @@ type Response struct {
 	Truncated bool
 	// ForCalls means that the server says that the reply ended in calls, which it may have lost.
 	ForCalls bool
+	// Searched means that the provider has searched the web, and Sources are the pages that it names.
+	Searched bool
+	Sources  []Source
 	// Flaw is for the caller to set: why the reply is neither an answer nor a call.
 	Flaw error
 }

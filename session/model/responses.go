@@ -14,15 +14,15 @@ import (
 type responsesFormat struct{}
 
 type responsesRequest struct {
-	Model           string          `json:"model"`
-	Stream          bool            `json:"stream"`
-	Store           bool            `json:"store"`
-	Instructions    string          `json:"instructions,omitzero"`
-	Tools           []responsesTool `json:"tools,omitempty"`
-	MaxOutputTokens int             `json:"max_output_tokens,omitzero"`
-	PromptCacheKey  string          `json:"prompt_cache_key,omitzero"`
-	CacheControl    cacheControl    `json:"cache_control,omitzero"`
-	Include         []string        `json:"include,omitempty"`
+	Model           string       `json:"model"`
+	Stream          bool         `json:"stream"`
+	Store           bool         `json:"store"`
+	Instructions    string       `json:"instructions,omitzero"`
+	Tools           []any        `json:"tools,omitempty"`
+	MaxOutputTokens int          `json:"max_output_tokens,omitzero"`
+	PromptCacheKey  string       `json:"prompt_cache_key,omitzero"`
+	CacheControl    cacheControl `json:"cache_control,omitzero"`
+	Include         []string     `json:"include,omitempty"`
 	Reasoning       struct {
 		Effort  string `json:"effort,omitzero"`
 		Summary string `json:"summary,omitzero"`
@@ -39,6 +39,11 @@ type responsesTool struct {
 	Description string         `json:"description"`
 	Parameters  jsontext.Value `json:"parameters,omitzero"`
 	Strict      *bool          `json:"strict,omitzero"`
+}
+
+type responsesSearch struct {
+	Type string `json:"type"`
+	Live bool   `json:"external_web_access"`
 }
 
 type namedSchema struct {
@@ -102,6 +107,9 @@ func (responsesFormat) envelope(req *Request, d dialect) any {
 			tool.Type, tool.Parameters, tool.Strict = "function", t.schema(), new(false)
 		}
 		out.Tools = append(out.Tools, tool)
+	}
+	if req.Search != NoSearch {
+		out.Tools = append(out.Tools, responsesSearch{"web_search", req.Search == LiveSearch})
 	}
 	out.Reasoning.Effort = req.Effort
 	if req.reasons() {
@@ -218,6 +226,7 @@ func (responsesFormat) reader(into *draft) func([]byte) error {
 func addResponsesItem(into *draft, data jsontext.Value) error {
 	var item responsesItem
 	err := json.Unmarshal(data, &item, lenient())
+	noteResponsesSearch(into, item)
 	var e Entry
 	switch item.Type {
 	case "message":

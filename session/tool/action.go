@@ -11,6 +11,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/terminal"
+	"agent-sidecar/session/web"
 )
 
 // An Action is a side effect that a tool wants to have.
@@ -109,6 +110,8 @@ type Grant struct {
 	Dial func(context.Context, machine.Dial) bool
 	// Hosts returns those that it may reach without a question. It is set along with Dial.
 	Hosts func() machine.Hosts
+	// Web says where a fetch may go.
+	Web web.Leave
 	// Notes, if set, returns what the model should know of the gate's decisions so far.
 	Notes func() string
 	// Ended, if set, is told of a command that exits within its call.

@@ -24,4 +24,7 @@ var (
 	BetweenMachines = sync.OnceValue(func() []*Tool {
 		return []*Tool{copyFiles()}
 	})
+	// WebFetch needs a host that the turn could reach, and WebSearch a provider that can search.
+	WebFetch  = sync.OnceValue(webFetch)
+	WebSearch = sync.OnceValue(webSearch)
 )

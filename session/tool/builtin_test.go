@@ -8,7 +8,7 @@ import (
 )
 
 func TestBuiltInToolsSuitEveryProvider(t *testing.T) {
-	for _, builtIn := range slices.Concat(General(), OnMachine(), Editing(), ForSkills()) {
+	for _, builtIn := range slices.Concat(General(), OnMachine(), Editing(), ForSkills(), []*Tool{WebFetch(), WebSearch()}) {
 		assert.True(t, ValidName(builtIn.Name), builtIn.Name)
 		assert.NotEmpty(t, builtIn.Description, builtIn.Name)
 		assert.Contains(t, string(builtIn.Parameters), `"type":"object"`, builtIn.Name)

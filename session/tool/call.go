@@ -30,6 +30,9 @@ type Call struct {
 	Terminals *terminal.Table
 	// Ports can be looked at; opening one takes a Grant's machine.
 	Ports *ports.Table
+	// Browser and SearchWeb are for a Plan that has its Grant.
+	Browser   *Browser
+	SearchWeb func(ctx context.Context, query string) (string, error)
 	// Listening tells the user that the command of an item has begun to listen.
 	Listening func(environmentID, itemID string, port int)
 	// Warn tells the user something, once in a thread.

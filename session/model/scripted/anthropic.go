@@ -30,8 +30,11 @@ func (anthropic) parse(req *Request, s *Server) error {
 		Model     string        `json:"model"`
 		MaxTokens int           `json:"max_tokens"`
 		System    []contentPart `json:"system"`
-		Tools     []function    `json:"tools"`
-		Messages  []struct {
+		Tools     []struct {
+			Type string `json:"type"`
+			function
+		} `json:"tools"`
+		Messages []struct {
 			Role    string           `json:"role"`
 			Content []anthropicBlock `json:"content"`
 		} `json:"messages"`
@@ -62,6 +65,9 @@ func (anthropic) parse(req *Request, s *Server) error {
 		req.Instructions += part.Text
 	}
 	for _, t := range body.Tools {
+		if strings.HasPrefix(t.Type, "web_search_") { // the provider's own
+			continue
+		}
 		req.Tools = append(req.Tools, model.Tool{Name: t.Name, Description: t.Description, Parameters: t.InputSchema})
 	}
 	for i, message := range body.Messages {
@@ -143,6 +149,11 @@ func (anthropic) stream(out *eventWriter, reply Reply, seal string) func() {
 	out.send(object{"type": "ping"})
 	if len(reply.Reasoning) > 0 {
 		block(object{"type": "thinking", "thinking": "", "signature": ""}, "thinking_delta", "thinking", reply.Reasoning)
+	}
+	for i, source := range reply.Sources {
+		id, page := fmt.Sprint("srvtoolu_", i), object{"type": "web_search_result", "title": source.Title, "url": source.URL, "encrypted_content": seal}
+		block(object{"type": "server_tool_use", "id": id, "name": "web_search", "input": object{}}, "input_json_delta", "partial_json", halves(`{"query":"it"}`))
+		block(object{"type": "web_search_tool_result", "tool_use_id": id, "content": []object{page}}, "", "", nil)
 	}
 	if len(reply.Text) > 0 {
 		block(object{"type": "text", "text": ""}, "text_delta", "text", reply.Text)

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 )
 
 // A Reply answers one request: with reasoning, then text, then calls; or with an error.
@@ -13,9 +14,10 @@ type Reply struct {
 	Reasoning  []string // one delta each
 	Text       []string // one delta each
 	Calls      []Call
-	LosesCalls bool         // in Chat Completions, only the finish reason tells of them
-	Truncated  bool         // the model ran out of output tokens
-	Usage      thread.Usage // by default, a token for every four bytes
+	Sources    []model.Source // that the provider's own search finds, before the text
+	LosesCalls bool           // in Chat Completions, only the finish reason tells of them
+	Truncated  bool           // the model ran out of output tokens
+	Usage      thread.Usage   // by default, a token for every four bytes
 
 	// Status, if set, makes the reply an HTTP error.
 	Status        int

@@ -116,8 +116,13 @@ func (responses) stream(out *eventWriter, reply Reply, seal string) func() {
 		summary := []object{{"type": "summary_text", "text": strings.Join(reply.Reasoning, "")}}
 		item(object{"type": "reasoning", "summary": summary, "encrypted_content": seal}, "reasoning_summary_text", reply.Reasoning)
 	}
+	citations := []object{}
+	for _, source := range reply.Sources {
+		item(object{"type": "web_search_call", "status": "completed", "action": object{"type": "open_page", "url": source.URL}}, "", nil)
+		citations = append(citations, object{"type": "url_citation", "title": source.Title, "url": source.URL, "start_index": 0, "end_index": 1})
+	}
 	if len(reply.Text) > 0 {
-		content := []object{{"type": "output_text", "text": strings.Join(reply.Text, "")}}
+		content := []object{{"type": "output_text", "text": strings.Join(reply.Text, ""), "annotations": citations}}
 		item(object{"type": "message", "role": "assistant", "content": content}, "output_text", reply.Text)
 	}
 	for _, call := range reply.Calls {

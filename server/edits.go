@@ -8,6 +8,7 @@ import (
 	"go.lsp.dev/protocol"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -26,6 +27,7 @@ func (s *server) routeEdits(r *rpc.Routes) {
 	rpc.HandleAsync(r, wire.ReviewRead, s.readReview)
 	rpc.HandleAsync(r, wire.ReviewResolve, s.resolveReview)
 	rpc.HandleAsync(r, wire.FileLocate, s.locateFile)
+	rpc.HandleAsync(r, wire.TextMerge, mergeText)
 	rpc.HandleAsync(r, wire.TurnUndo, s.undoTurn)
 	rpc.HandleAsync(r, wire.TurnRedo, s.redoTurn)
 	rpc.HandleAsync(r, wire.ThreadRewind, s.rewindThread)
@@ -144,6 +146,14 @@ func (s *server) locateFile(ctx context.Context, p wire.FileReadParams) (wire.Fi
 		files, err := open.LocateFile(ctx, p.EnvironmentID, p.Path)
 		return wire.FileMatches{Files: files}, err
 	})
+}
+
+func mergeText(_ context.Context, p wire.MergeParams) (wire.Merged, error) {
+	text, clean, err := patch.Combine([]byte(p.Base), []byte(p.Unsaved), []byte(p.OnDisk), "your unsaved changes", "changed on disk")
+	if err != nil {
+		return wire.Merged{}, thread.Errorf(thread.BadRequest, "the texts cannot be merged: %w", err)
+	}
+	return wire.Merged{Text: string(text), Clean: clean}, nil
 }
 
 // applyEdit is the buffer.Editor of a connection.

@@ -54,7 +54,11 @@ func (s *Session) Locate(ctx context.Context, environmentID, name string) (*User
 	if !known || !settings.HasRules(selection) {
 		return nil, thread.Errorf(thread.NotFound, "there is no configured environment %q", environmentID)
 	}
-	info, err := env.Info(ctx)
+	var info machine.Info
+	err := unlessSilent(ctx, env, func(ctx context.Context) (err error) {
+		info, err = env.Info(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -86,6 +86,12 @@ func TestACommandsChangeUnderUnsavedTextIsMerged(t *testing.T) {
 	assert.Equal(t, []string{"one\ntwo\n", "my one\ntwo\n"}, []string{ed.Read("f"), ed.Buffer("f")})
 }
 
+func TestTheTextOfARemoteBufferIsMerged(t *testing.T) {
+	ed := start(t, stage.Plan{})
+	merged := editortest.Call(ed, wire.TextMerge, wire.MergeParams{Base: "1\n2\n3\n", Unsaved: "a\n2\n3\n", OnDisk: "1\n2\nz\n"})
+	assert.Equal(t, wire.Merged{Text: "a\n2\nz\n", Clean: true}, merged)
+}
+
 // withDiagnostics starts an editor whose diagnostics come from answer.
 func withDiagnostics(t *testing.T, answer func(context.Context, wire.DiagnosticsParams) (wire.Diagnostics, error)) *editortest.Editor {
 	t.Parallel()

@@ -96,6 +96,12 @@ func TestLimitsOfFileSearch(t *testing.T) {
 			crowd(t, ed.Path("."), n-1)
 			return search(t, ed, "f")
 		}},
+		{name: "names of an attached folder", edge: 300, accepted: "ok false", refusal: "ok true", try: func(t *testing.T, n int) string {
+			ed := setup{files: stage.Files{"d/leaf": ""}}.editor(t)
+			crowd(t, ed.Path("d"), n-1)
+			ed.Turn("see @d/")
+			return outcome(strings.Contains(ed.LastRequest().Text(), "[there is more]"), nil)
+		}},
 	})
 
 	// An indexed folder has none of the limits of a walk.

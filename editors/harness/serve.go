@@ -126,6 +126,7 @@ type (
 		Replies jsontext.Value `json:"replies"`
 	}
 	remoteParams struct {
+		Kill          bool   `json:"kill"`
 		EnvironmentID string `json:"environmentId"`
 	}
 	requestsParams struct {
@@ -151,6 +152,9 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(&routes, "play", s.queue)
 	rpc.HandleAsync(&routes, "requests", s.requests)
 	rpc.Handle(&routes, "stop", func(_ context.Context, p remoteParams) (wire.Empty, error) {
+		if p.Kill {
+			return wire.Empty{}, s.stage.StopRemote(p.EnvironmentID, syscall.SIGKILL)
+		}
 		return wire.Empty{}, s.stage.StopRemote(p.EnvironmentID, syscall.SIGTERM)
 	})
 	rpc.Handle(&routes, "start", func(ctx context.Context, p remoteParams) (wire.Empty, error) {

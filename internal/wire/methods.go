@@ -42,6 +42,7 @@ const (
 	ReviewResolve Request[ReviewResolveParams, thread.Review] = "agent/review/resolve"
 	FileRead      Request[FileReadParams, FileText]           = "agent/file/read"
 	FileLocate    Request[FileReadParams, FileMatches]        = "agent/file/locate"
+	TextMerge     Request[MergeParams, Merged]                = "agent/text/merge"
 	FileSearch    Request[FileSearchParams, FileMatches]      = "agent/file/search"
 
 	FileStat  Request[FileReadParams, thread.FileInfo]   = "agent/file/stat"

@@ -194,6 +194,19 @@ type FileText struct {
 	Text          string       `json:"text"`
 }
 
+// MergeParams are two texts that have both grown from Base.
+type MergeParams struct {
+	Base    string `json:"base"`
+	Unsaved string `json:"unsaved"`
+	OnDisk  string `json:"onDisk"`
+}
+
+// Merged has the changes of both. Unless it is Clean, it has conflict markers.
+type Merged struct {
+	Text  string `json:"text"`
+	Clean bool   `json:"clean"`
+}
+
 // FileSearchParams is what the user has typed after an @.
 type FileSearchParams struct {
 	ThreadID string `json:"threadId"`

@@ -8,10 +8,8 @@ import type { Sidecar } from "./sidecar";
 export class Approvals {
   readonly open = signal<agent.Approval[]>([]);
   private readonly replies = new Map<string, (answer: agent.Answer) => void>();
-  private readonly asked = new vscode.EventEmitter<agent.Approval>();
   private readonly settled = new vscode.EventEmitter<string>();
 
-  readonly onDidAsk = this.asked.event;
   readonly onDidSettle = this.settled.event;
 
   constructor(sidecar: Sidecar) {
@@ -36,7 +34,6 @@ export class Approvals {
     return new Promise((reply) => {
       this.replies.set(approval.approvalId, reply);
       this.open.value = [...this.open.peek(), approval];
-      this.asked.fire(approval);
     });
   }
 }

@@ -5,16 +5,21 @@ import { section } from "./config";
 import { openConfig } from "./configFiles";
 import type { Ctx } from "./ctx";
 import { diagnosticsOf } from "./diagnostics";
-import { documentUri, locate } from "./documents";
-import type { PanelCommand } from "./panel/messages";
+import { documentUri } from "./documents";
+import { machineCommands } from "./machines/commands";
+import type { MachineFile, PanelCommand } from "./panel/messages";
 import type { Panel } from "./panel/panel";
+import { fileInput, pickAttachment } from "./pickers/attachments";
 import { deleteThread, renameThread, showHistory } from "./pickers/history";
-import { pickEffort, pickModel, setUpModel } from "./pickers/models";
+import { pickEffort, pickModel } from "./pickers/models";
+import { cancelInput } from "./pickers/present";
+import { setUpModel } from "./pickers/providers";
 import { listCommands, listServers } from "./pickers/resources";
 import { addFolder, pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import { listPorts } from "./ports";
 import type * as agent from "./protocol/generated";
-import { openReview, resolveHunks, type HunkSet } from "./review";
+import { openReview, showNext } from "./review/open";
+import { resolveAll, resolveHunks, type HunkSet } from "./review/resolve";
 import { selectionOf } from "./selection";
 import { pickRewind, redoTurn, undoTurn } from "./undo";
 
@@ -35,10 +40,16 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   };
   const attach = async (input: agent.Input): Promise<void> => {
     await ctx.thread();
-    ctx.drafts.setAttachments([...ctx.drafts.attachments.peek(), input]);
+    ctx.drafts.attach(input);
+  };
+
+  const resolveShown = async (state: agent.HunkState): Promise<void> => {
+    await resolveAll(ctx, state, ctx.reviews.scopeInFront(await ctx.threadParams()));
   };
 
   return {
+    ...machineCommands(ctx),
+    cancelInput,
     open: () => panel.reveal(ctx.approvals.open.peek().length > 0 ? "approval" : "composer"),
     newThread: thenReveal(() => ctx.switchThread(() => threads.start())),
     history: () => showHistory(ctx),
@@ -46,8 +57,8 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       const threadId = threads.current.peek()?.threadId ?? threads.lastId ?? (await ctx.thread()).threadId;
       await ctx.switchThread(() => threads.fork({ threadId }));
     }),
-    renameThread: async () => renameThread(ctx, await ctx.thread()),
-    deleteThread: async () => deleteThread(ctx, await ctx.thread()),
+    renameThread: async (title) => renameThread(ctx, await ctx.thread(), typed(title)),
+    deleteThread: thenReveal(async () => deleteThread(ctx, await ctx.thread())),
 
     stop: onThread("agent/turn/interrupt"),
     stopAndContinue: onThread("agent/turn/continue"),
@@ -60,17 +71,18 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       await ctx.documents.show(documentUri({ kind: "report", ...thread, turnId }));
     },
 
-    pickModel: () => pickModel(ctx),
-    pickEffort: () => pickEffort(ctx),
-    pickMode: () => pickMode(ctx),
+    pickModel: (name) => pickModel(ctx, typed(name)),
+    pickEffort: (name) => pickEffort(ctx, typed(name)),
+    pickMode: (name) => pickMode(ctx, typed(name)),
     pickSchema: () => pickSchema(ctx),
-    addFolder: () => addFolder(ctx),
+    addFolder: thenReveal(() => addFolder(ctx)),
     pickPermissions: () => pickPermissions(ctx),
     pickEnvironments: () => pickEnvironments(ctx),
     listCommands: () => listCommands(ctx),
     listPorts: () => listPorts(ctx),
     listServers: async () => (await listServers(ctx)) && panel.reveal("composer"),
 
+    attach: async () => (await pickAttachment(ctx)) && panel.reveal("composer"),
     addSelection: thenReveal(async () => {
       const editor = activeEditor();
       await attach(selectionOf(editor) ?? fileInput(editor.document.uri));
@@ -83,15 +95,27 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       return attach({ type: "diagnostics", diagnostics });
     }),
 
-    review: async (turn) => openReview(ctx, having<agent.TurnParams>(turn, "turnId") ?? (await ctx.threadParams())),
+    review: async (turn) =>
+      openReview(ctx, having<agent.ReviewReadParams>(turn, "threadId") ?? (await ctx.threadParams())),
     reviewThread: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true }),
+    reviewUndecided: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true, undecided: true }),
+    compareFile: (scope) => {
+      const target = having<agent.ReviewReadParams & { file: MachineFile }>(scope, "file");
+      if (!target) return;
+      const { file, ...review } = target;
+      return openReview(ctx, review, file);
+    },
+    keepAll: () => resolveShown("kept"),
+    revertAll: () => resolveShown("reverted"),
+    nextChange: () => showNext(ctx, "change"),
+    nextFile: () => showNext(ctx, "file"),
     keepHunk: (set) => resolveHunks(ctx, "kept", having<HunkSet>(set, "hunks")),
     revertHunk: (set) => resolveHunks(ctx, "reverted", having<HunkSet>(set, "hunks")),
     undo: thenReveal(async () => undoTurn(ctx, await ctx.threadParams())),
     redo: thenReveal(() => redoTurn(ctx)),
     rewind: thenReveal(() => pickRewind(ctx)),
 
-    setUpModel: () => setUpModel(ctx),
+    setUpModel: thenReveal(() => setUpModel(ctx)),
     forgetKeys: async () => {
       await ctx.keys.clear();
       await ctx.restart();
@@ -109,14 +133,13 @@ function having<T extends object>(argument: unknown, key: keyof T): T | undefine
   return argument instanceof Object && key in argument ? (argument as T) : undefined;
 }
 
+/** What follows a slash command. */
+function typed(argument: unknown): string | undefined {
+  return typeof argument === "string" && argument ? argument : undefined;
+}
+
 function activeEditor(): vscode.TextEditor {
   const editor = vscode.window.activeTextEditor;
   if (!editor) throw new Error("Open a file first.");
   return editor;
-}
-
-function fileInput(uri: vscode.Uri): agent.Input {
-  const file = locate(uri);
-  if (!file) throw new Error("Only a saved file can be added to a message.");
-  return { type: "file", ...file };
 }

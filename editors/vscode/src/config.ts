@@ -1,7 +1,6 @@
 // The extension's settings and secrets. A workspace can set none of them.
 
 import * as vscode from "vscode";
-import type * as agent from "./protocol/generated";
 
 export const section = "agentSidecar";
 
@@ -22,24 +21,8 @@ export function commandTools(): Map<string, CommandTool> {
   return new Map(Object.entries(tools));
 }
 
-function setting(name: string): string {
-  return vscode.workspace.getConfiguration(section).get<string>(name, "").trim();
-}
-
 export function binaryPath(): string {
-  return setting("path");
-}
-
-/** The settings of a new thread, where they are not those of config.toml. */
-export function threadDefaults(): agent.Update {
-  const [provider, model] = [setting("provider"), setting("model")];
-  return { ...(provider && { provider }), ...(model && { model }) };
-}
-
-export async function rememberModel(provider: string, model: string): Promise<void> {
-  const settings = vscode.workspace.getConfiguration(section);
-  await settings.update("provider", provider, vscode.ConfigurationTarget.Global);
-  await settings.update("model", model, vscode.ConfigurationTarget.Global);
+  return vscode.workspace.getConfiguration(section).get<string>("path", "").trim();
 }
 
 /** API keys, by the name of the variable that the sidecar reads each from. */

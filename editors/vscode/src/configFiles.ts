@@ -47,7 +47,7 @@ function configFile(ctx: Ctx, name: Name): string | undefined {
 }
 
 export async function openConfig(ctx: Ctx, given?: Name): Promise<void> {
-  if (!ctx.sidecar.isRunning) await ctx.thread().catch(() => undefined); // a broken file is reason enough to open it
+  await ctx.started();
   const options = Object.entries(files).map(([name, { description }]) => ({
     label: name,
     description,

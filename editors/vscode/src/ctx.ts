@@ -3,24 +3,29 @@
 import { computed, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { Approvals } from "./approvals";
+import { Background } from "./background";
 import { findBinary } from "./bootstrap";
-import { Keys, toolsSetting } from "./config";
-import { readDiagnostics } from "./diagnostics";
+import { Keys } from "./config";
+import { Diagnostics } from "./diagnostics";
 import { closeDiffs, Documents, sameFile, type Source } from "./documents";
 import { Drafts } from "./drafts";
 import { noChoices } from "./labels";
-import type { Notice, Problem } from "./panel/messages";
+import { ModelChoice } from "./modelChoice";
+import { Notices } from "./notices";
+import { Outbox } from "./outbox";
+import type { Problem } from "./panel/messages";
 import { offerPort } from "./ports";
 import type * as agent from "./protocol/generated";
-import { readChange } from "./review";
+import { Reviews } from "./review/reviews";
 import { LiveSelection } from "./selection";
 import { refusalOf, Sidecar } from "./sidecar";
-import { Steering } from "./steering";
 import { Store } from "./store";
 import { Terminals } from "./terminals";
 import { messageOf } from "./text";
 import { Threads } from "./threads";
-import { callTool, declaredTools } from "./tools";
+import { addWorkspaceFolders, declareTools } from "./threadSetup";
+import { callTool } from "./tools";
+import { Unfinished } from "./unfinished";
 
 const restart = { label: "Restart", command: "restart" } as const;
 const showLog = { label: "Show log", command: "showLog" } as const;
@@ -33,15 +38,19 @@ export class Ctx {
   readonly sidecar = new Sidecar(this.log);
   readonly approvals = new Approvals(this.sidecar);
   readonly terminals = new Terminals(this.sidecar);
-  readonly documents = new Documents(this.sidecar, (source) => this.textOf(source));
+  readonly documents = new Documents((source) => this.textOf(source));
   readonly selection = new LiveSelection();
+  readonly notices = new Notices(this.log);
+  readonly model: ModelChoice;
   readonly threads: Threads;
+  readonly background: Background;
   readonly drafts: Drafts;
-  readonly steering: Steering;
+  readonly outbox: Outbox;
+  readonly unfinished: Unfinished;
+  readonly reviews: Reviews;
   readonly keys: Keys;
 
   readonly problem = signal<Problem | null>(null);
-  readonly notices = signal<Notice[]>([]);
   readonly environments = signal<agent.Environment[]>([]);
   readonly choices = signal(noChoices);
   /** Whether the last message was refused for want of a model or its key. */
@@ -53,17 +62,21 @@ export class Ctx {
 
   constructor(readonly extension: vscode.ExtensionContext) {
     const store = new Store(extension);
-    this.threads = new Threads(this.sidecar, store);
+    this.model = new ModelChoice(this.sidecar, store);
+    this.threads = new Threads(this.sidecar, store, this.model);
+    this.background = new Background(this.sidecar, this.threads);
     this.drafts = new Drafts(store);
-    this.steering = new Steering(this.sidecar, this.drafts);
+    this.outbox = new Outbox(this.sidecar, store, this.drafts);
+    this.unfinished = new Unfinished(this.sidecar, store);
+    this.reviews = new Reviews(this.sidecar, this.threads, this.documents);
     this.keys = new Keys(extension.secrets);
-    extension.subscriptions.push(this.log, this.selection);
+    const diagnostics = new Diagnostics(this.sidecar);
+    extension.subscriptions.push(this.log, this.selection, this.reviews, diagnostics);
 
-    this.sidecar.handle("agent/diagnostics/read", readDiagnostics);
     this.sidecar.handle("agent/tool/call", callTool);
-    this.sidecar.on("agent/warning", ({ message }) => this.tell("warning", message));
+    this.sidecar.on("agent/warning", ({ message }) => this.notices.tell("warning", message));
     this.sidecar.on("agent/port/listening", (listening) => {
-      offerPort(this, listening).catch((error: unknown) => this.tell("error", messageOf(error)));
+      offerPort(this, listening).catch((error: unknown) => this.notices.tell("error", messageOf(error)));
     });
     this.sidecar.on("agent/turn/started", ({ threadId }) => this.drafts.settle(threadId));
     this.sidecar.on("agent/environment/changed", (changed) => {
@@ -72,7 +85,11 @@ export class Ctx {
     this.sidecar.onDidStop(({ crash }) => {
       if (crash) this.problem.value = { title: "The sidecar stopped", reason: crash, remedies: [restart, showLog] };
     });
-    this.threads.onDidOpen(() => (this.problem.value = null));
+    this.threads.onDidOpen((snapshot) => {
+      this.problem.value = null;
+      this.drafts.open(snapshot.threadId, snapshot.turns.length === 0);
+      this.outbox.recover(snapshot);
+    });
     this.approvals.onDidSettle(
       (id) => void closeDiffs((source) => source.kind === "proposal" && source.approvalId === id),
     );
@@ -95,31 +112,30 @@ export class Ctx {
     return { threadId: (await this.thread()).threadId };
   }
 
+  /** Starts the sidecar but no thread, since mending the configuration must work without one. */
+  started(): Promise<void> {
+    return this.inTurn(async () => {
+      if (!this.sidecar.isRunning) await this.start();
+    });
+  }
+
   /** Runs a change of thread, with the sidecar started. */
   switchThread(change: () => Promise<void>): Promise<void> {
     return this.inTurn(async () => {
       if (!this.sidecar.isRunning) await this.start();
+      const [shown, told] = [this.threads.current.peek(), this.notices.shown.peek()];
       try {
         await change();
       } catch (error) {
         throw this.threads.current.peek() ? error : this.fail(threadProblem(error));
       }
-      await this.declareTools();
+      if (shown && !this.threads.isCurrent(shown.threadId)) {
+        this.notices.dismiss((notice) => told.includes(notice));
+        this.modelRefused.value = false;
+      }
+      await declareTools(this);
+      await addWorkspaceFolders(this);
     });
-  }
-
-  /** Gives the thread on show the tools that the settings name. If they are refused, it goes on as it was. */
-  async declareTools(): Promise<void> {
-    const thread = this.threads.current.peek();
-    if (!thread) return;
-    this.notices.value = this.notices.peek().filter(({ text }) => !text.startsWith(toolsSetting));
-    try {
-      const dynamicTools = declaredTools();
-      if (dynamicTools.length + thread.settings.dynamicTools.length === 0) return;
-      await this.sidecar.request("agent/thread/update", { threadId: thread.threadId, settings: { dynamicTools } });
-    } catch (error) {
-      this.tell("error", `${toolsSetting}: ${messageOf(error)}`);
-    }
   }
 
   async restart(): Promise<void> {
@@ -128,35 +144,36 @@ export class Ctx {
   }
 
   async update(settings: agent.Update): Promise<void> {
-    await this.sidecar.request("agent/thread/update", { ...(await this.threadParams()), settings });
+    const state = await this.sidecar.request("agent/thread/update", { ...(await this.threadParams()), settings });
     if (settings.model) this.modelRefused.value = false;
+    if (settings.model !== undefined || settings.reasoningEffort !== undefined) await this.model.keep(state.settings);
+    if (settings.environments) await addWorkspaceFolders(this, state);
   }
 
-  /** Sends words with the draft's attachments and the selection, which stay if it is refused. */
-  async send(text: string): Promise<void> {
-    const { threadId, activeTurnId } = await this.thread();
-    const parts = [...this.drafts.attachments.peek(), this.selection.current.peek()].filter((part) => part !== null);
-    const input: agent.Input[] = text.trim() ? [{ type: "text", text }, ...parts] : parts;
-    this.notices.value = [];
+  /** Sends words with the draft's attachments and the selection. If that fails, they return to the draft. */
+  async send(typedIn: string, text: string): Promise<void> {
+    const { threadId, activeTurnId } = await this.thread().catch((error: unknown) => {
+      this.drafts.putBack(typedIn, text, []);
+      throw error;
+    });
+    const attachments = [...this.drafts.attachments.peek(), this.selection.current.peek()].filter(
+      (part) => part !== null,
+    );
+    this.drafts.setAttachments([]);
+    this.selection.clear();
+    this.notices.dismiss();
     try {
-      const request = this.sidecar.request("agent/turn/steer", { threadId, input });
-      const message = { threadId, text: text.trim() ? text : "", attachments: parts };
-      await (activeTurnId ? this.steering.track(message, request) : request);
+      await this.outbox.send({ threadId, text: text.trim() ? text : "", attachments }, Boolean(activeTurnId));
+      this.modelRefused.value = false;
     } catch (error) {
       this.modelRefused.value = refusalOf(error)?.noModel ?? false;
       throw error;
     }
-    this.modelRefused.value = false;
-    this.drafts.setAttachments(this.drafts.attachments.peek().filter((part) => !parts.includes(part)));
-    this.selection.clear();
   }
 
-  /** Shows a notice in the panel until it is dismissed or the next message is sent. */
-  tell(severity: Notice["severity"], text: string): void {
-    if (severity === "error") this.log.error(text);
-    this.notices.value = [...this.notices.peek().filter((notice) => notice.text !== text), { severity, text }].slice(
-      -5,
-    );
+  /** Removes what the extension keeps of a deleted thread. */
+  forget(threadId: string): void {
+    for (const keeper of [this.drafts, this.outbox, this.unfinished, this.background]) keeper.delete(threadId);
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
@@ -171,12 +188,12 @@ export class Ctx {
       const remedies = [{ label: "Open folder", command: "openFolder" } as const];
       throw this.fail({
         title: "No folder is open",
-        reason: "The agent works in this window's first folder.",
+        reason: "The agent works in this window's folders.",
         remedies,
       });
     }
     this.problem.value = null;
-    this.notices.value = [];
+    this.notices.dismiss();
     this.modelRefused.value = false;
     this.environments.value = [];
     try {
@@ -192,10 +209,8 @@ export class Ctx {
     this.environments.value = withLatest(listed?.environments ?? [], this.environments.peek());
   }
 
-  /** The sidecar rereads its files for each turn, so a saved one only has to show in the list of machines. */
-  async followConfig(): Promise<void> {
-    if (this.problem.peek()) await this.restart();
-    else this.environments.value = (await this.sidecar.request("agent/environment/list", {})).environments;
+  async listEnvironments(): Promise<void> {
+    this.environments.value = (await this.sidecar.request("agent/environment/list", {})).environments;
   }
 
   private fail(problem: Problem): Unavailable {
@@ -207,18 +222,12 @@ export class Ctx {
   private async textOf(source: Source): Promise<string> {
     await this.thread();
     switch (source.kind) {
-      case "file": {
-        const { threadId, environmentId, uri } = source;
-        return (await this.sidecar.request("agent/file/read", { threadId, environmentId, path: uri })).text;
-      }
       case "report": {
         const { threadId, turnId } = source;
         return JSON.stringify(await this.sidecar.request("agent/turn/context", { threadId, turnId }), null, 2);
       }
-      case "review": {
-        const { change } = await readChange(this, source);
-        return change?.binary ? "This file is not text, so its content is not shown.\n" : (change?.[source.side] ?? "");
-      }
+      case "review":
+        return this.reviews.textOf(source);
       case "proposal": {
         const approval = this.approvals.open.peek().find(({ approvalId }) => approvalId === source.approvalId);
         return approval?.changes?.find((change) => sameFile(change, source))?.[source.side] ?? "";
@@ -244,6 +253,11 @@ function threadProblem(error: unknown): Problem {
     : {
         title: "The thread could not be opened",
         reason,
-        remedies: [retry, { label: "Edit configuration", command: "openConfig" }, startAfresh],
+        remedies: [
+          retry,
+          { label: "Edit configuration", command: "openConfig" },
+          { label: "Set up a model", command: "setUpModel" },
+          startAfresh,
+        ],
       };
 }

@@ -14,19 +14,25 @@ export class Drafts {
   private threadId = "";
   /** Threads without a turn are not in the history, so a workspace has one draft for them all. */
   private readonly blank = new Set<string>();
-  private readonly changed = new vscode.EventEmitter<{ threadId: string; draft: string }>();
+  private readonly changed = new vscode.EventEmitter<{ threadId: string; text: string }>();
 
-  /** Fires for words that the user did not type. */
-  readonly onDidChange = this.changed.event;
+  /** Fires with words that go before the draft, which may have grown since it was saved. */
+  readonly onDidPutBack = this.changed.event;
 
   constructor(private readonly store: Store) {}
 
-  /** Turns to a thread and returns the words of its draft. */
-  open(threadId: string, isBlank: boolean): string {
+  open(threadId: string, isBlank: boolean): void {
     if (isBlank) this.blank.add(threadId);
     this.threadId = threadId;
     this.attachments.value = this.readAttachments(threadId);
+  }
+
+  text(threadId: string): string {
     return this.store.read(this.name(threadId, "words"));
+  }
+
+  attach(...added: agent.Input[]): void {
+    this.setAttachments([...this.attachments.peek(), ...added]);
   }
 
   setText(threadId: string, text: string): void {
@@ -36,14 +42,13 @@ export class Drafts {
   /** Puts a message that never reached its turn before whatever was typed since. */
   putBack(threadId: string, text: string, attachments: agent.Input[]): void {
     this.setAttachments([...attachments, ...this.readAttachments(threadId)], threadId);
-    const draft = [text, this.store.read(this.name(threadId, "words"))].filter(Boolean).join("\n");
-    this.setText(threadId, draft);
-    this.changed.fire({ threadId, draft });
+    this.setText(threadId, [text, this.text(threadId)].filter(Boolean).join("\n"));
+    this.changed.fire({ threadId, text });
   }
 
   setAttachments(attachments: agent.Input[], threadId = this.threadId): void {
     if (threadId === this.threadId) this.attachments.value = attachments;
-    this.store.write(this.name(threadId, "attachments"), attachments.length > 0 ? JSON.stringify(attachments) : "");
+    this.store.writeJson(this.name(threadId, "attachments"), attachments.length > 0 ? attachments : undefined);
   }
 
   /** Notes that a thread has had a turn, so that its draft stays with it. */
@@ -62,7 +67,7 @@ export class Drafts {
   }
 
   private readAttachments(threadId: string): agent.Input[] {
-    return JSON.parse(this.store.read(this.name(threadId, "attachments")) || "[]") as agent.Input[];
+    return this.store.readJson<agent.Input[]>(this.name(threadId, "attachments")) ?? [];
   }
 
   private name(threadId: string, part: (typeof parts)[number]): string {

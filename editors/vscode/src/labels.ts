@@ -32,6 +32,10 @@ export const statusIcons: Record<agent.Connection, string> = {
   failed: "error",
 };
 
+export function isDown(status: agent.Connection): boolean {
+  return status === "reconnecting" || status === "failed";
+}
+
 export function count(n: number, noun: string): string {
   return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 }
@@ -53,6 +57,18 @@ export function age(timestamp: string): string {
   if (minutes < 60) return `${minutes} min ago`;
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
   return `${count(Math.floor(minutes / (24 * 60)), "day")} ago`;
+}
+
+/** A running time, to the second. */
+export function clock(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  return seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+}
+
+/** What an open thread is doing, if that is worth a word. */
+export function activityOf({ status, commands }: Pick<agent.Summary, "status" | "commands">): string {
+  const words: Partial<Record<agent.Status, string>> = { running: "working", failed: "failed" };
+  return [status && words[status], commands && `${count(commands, "command")} running`].filter(Boolean).join(", ");
 }
 
 export function contextPercent({ contextTokens, contextWindow }: agent.State): number {
@@ -84,6 +100,7 @@ export function inputLabel(input: agent.Input): string {
   const { startLine = 1, endLine = startLine } = input;
   switch (input.type) {
     case "selection":
+      if (!input.uri) return `Pasted text, ${count(input.text?.trimEnd().split("\n").length ?? 0, "line")}`;
       return `${machine}${name}:${startLine}${endLine > startLine ? `-${endLine}` : ""}`;
     case "diagnostics":
       return count(input.diagnostics?.length ?? 0, "problem");

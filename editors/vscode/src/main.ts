@@ -1,13 +1,18 @@
 import * as vscode from "vscode";
+import { alertWhenHidden } from "./alerts";
 import { createCommands } from "./commands";
 import { pathSetting, section, toolsSetting } from "./config";
 import { isConfigFile } from "./configFiles";
 import { Ctx, Unavailable } from "./ctx";
-import { scheme, sourceOf } from "./documents";
+import { scheme } from "./documents";
+import { RemoteFiles } from "./machines/files";
+import { MachineTree } from "./machines/tree";
 import { Panel, viewId } from "./panel/panel";
-import { ReviewLenses } from "./review";
+import { returnFocusTo } from "./pickers/present";
+import { ReviewMarks } from "./review/marks";
 import { showStatus } from "./status";
 import { messageOf, withoutLinks } from "./text";
+import { addWorkspaceFolders, declareTools, followConfig, followDefaultModel, removeFolders } from "./threadSetup";
 
 let active: Ctx | undefined;
 
@@ -15,10 +20,11 @@ let active: Ctx | undefined;
 export function activate(extension: vscode.ExtensionContext): void {
   const ctx = (active = new Ctx(extension));
   const panel = new Panel(ctx);
+  returnFocusTo(panel);
 
   const report = async (error: unknown): Promise<void> => {
     if (error instanceof Unavailable) await panel.reveal("composer");
-    else if (panel.isVisible) ctx.tell("error", messageOf(error));
+    else if (panel.visible.peek()) ctx.notices.tell("error", messageOf(error));
     else void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
   };
   const offerRestart = async (): Promise<void> => {
@@ -31,15 +37,21 @@ export function activate(extension: vscode.ExtensionContext): void {
     showStatus(ctx),
     vscode.window.registerWebviewViewProvider(viewId, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     vscode.workspace.registerTextDocumentContentProvider(scheme, ctx.documents),
-    vscode.languages.registerCodeLensProvider({ scheme }, new ReviewLenses(ctx)),
-    vscode.window.onDidChangeActiveTextEditor((editor) => {
-      const reviewing = editor !== undefined && sourceOf(editor.document.uri)?.kind === "review";
-      void vscode.commands.executeCommand("setContext", `${section}.reviewing`, reviewing);
-    }),
-    vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && ctx.followConfig().catch(report)),
+    alertWhenHidden(ctx, panel),
+    new ReviewMarks(ctx),
+    new RemoteFiles(ctx),
+    new MachineTree(ctx),
+    vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && followConfig(ctx).catch(report)),
+    // The file may have been edited elsewhere. If it is broken, the next message says so.
+    vscode.window.onDidChangeWindowState(({ focused }) => focused && followDefaultModel(ctx).catch(() => undefined)),
+    vscode.workspace.onDidChangeWorkspaceFolders(({ removed }) =>
+      removeFolders(ctx, removed)
+        .then(() => addWorkspaceFolders(ctx))
+        .catch(report),
+    ),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration(pathSetting)) void offerRestart();
-      if (change.affectsConfiguration(toolsSetting)) void ctx.declareTools();
+      if (change.affectsConfiguration(toolsSetting)) void declareTools(ctx);
     }),
     ...Object.entries(createCommands(ctx, panel)).map(([name, command]) =>
       vscode.commands.registerCommand(`${section}.${name}`, async (argument?: unknown) => {

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import type { Ctx } from "./ctx";
-import { button, pick, row } from "./pickers/pick";
+import { askText, button, pick, row } from "./pickers/pick";
 import type * as agent from "./protocol/generated";
 
 /** The user's click is the approval. */
@@ -38,13 +38,14 @@ export async function listPorts(ctx: Ctx): Promise<void> {
 }
 
 /** For a port whose offer was dismissed, or that had none. */
-async function forwardTyped(ctx: Ctx, thread: agent.ThreadParams): Promise<void> {
+export async function forwardTyped(ctx: Ctx, thread: agent.ThreadParams, machine?: string): Promise<void> {
   const form = /^\s*([\w-]+):(\d{1,5})\s*$/;
-  const typed = await vscode.window.showInputBox({
+  const typed = await askText({
+    value: machine ? `${machine}:` : "",
     title: "Forward a port",
     prompt: "Programs on this machine will be able to reach it.",
     placeHolder: "devbox:3000",
-    validateInput: (text) => (form.test(text) ? undefined : "Name it as ID:PORT, such as devbox:3000."),
+    check: (text) => (form.test(text) ? undefined : "Name it as ID:PORT, such as devbox:3000."),
   });
   const [, environmentId, port] = form.exec(typed ?? "") ?? [];
   if (environmentId && port)
@@ -54,6 +55,6 @@ async function forwardTyped(ctx: Ctx, thread: agent.ThreadParams): Promise<void>
 }
 
 /** In a remote window, VS Code carries the port on to the browser's machine. */
-async function openInBrowser({ url }: agent.Forward): Promise<void> {
+export async function openInBrowser({ url }: agent.Forward): Promise<void> {
   await vscode.env.openExternal(vscode.Uri.parse(url));
 }

@@ -39,7 +39,7 @@ interface Running {
 
 export class Sidecar {
   private running: Running | undefined;
-  private readonly events = new EventEmitter();
+  private readonly events = new EventEmitter().setMaxListeners(0);
   private readonly handlers = new Map<string, (params: never) => unknown>();
   private readonly stopped = new vscode.EventEmitter<{ crash?: string }>();
 
@@ -65,9 +65,10 @@ export class Sidecar {
     this.handlers.set(method, handler);
   }
 
-  async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+  async request<M extends Method>(method: M, params: Params<M>, token?: vscode.CancellationToken): Promise<Result<M>> {
     if (!this.running) throw new Error("The sidecar is not running.");
-    return this.running.client.sendRequest(method, params);
+    const { client } = this.running;
+    return token ? client.sendRequest(method, params, token) : client.sendRequest(method, params);
   }
 
   async start({ binary, folder, env }: Launch): Promise<void> {

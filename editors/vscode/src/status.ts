@@ -24,10 +24,12 @@ function look(ctx: Ctx): Look {
   if (!thread) return { text: "$(hubot) Agent", tooltip: "Open the agent's panel" };
 
   const { model, environments } = thread.settings;
+  const elsewhere = ctx.background.threads.value.filter(({ status }) => status === "running").length;
   const notes = [
     thread.activeTurnId && "working",
     thread.pending.length > 0 && "settings pending",
     thread.fullAccess && "full access",
+    elsewhere > 0 && `${elsewhere} working in the background`,
   ].filter(Boolean);
   return {
     text: `$(${thread.activeTurnId ? "loading~spin" : "hubot"}) Agent${notes.length > 0 ? `: ${notes.join(", ")}` : ""}`,

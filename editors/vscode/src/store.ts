@@ -31,6 +31,16 @@ export class Store {
     renameSync(`${file}.new`, file);
   }
 
+  // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- only writeJson writes these
+  readJson<T>(name: string): T | undefined {
+    const text = this.read(name);
+    return text ? (JSON.parse(text) as T) : undefined;
+  }
+
+  writeJson(name: string, value: object | undefined): void {
+    this.write(name, value ? JSON.stringify(value) : "");
+  }
+
   private file(name: string): string {
     return join(this.folder, encodeURIComponent(name));
   }

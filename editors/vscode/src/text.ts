@@ -27,3 +27,9 @@ export function oneLine(text: string, limit = 120): string {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Whether two texts differ at most in line ends and in what an encoding can garble. */
+export function looksSame(a: string, b: string): boolean {
+  const plain = (text: string): string => text.replace(/[^\t\n -~]/g, "");
+  return plain(a) === plain(b);
+}

@@ -2,21 +2,27 @@
 
 import { signal } from "@preact/signals-core";
 import * as vscode from "vscode";
-import { threadDefaults } from "./config";
+import type { ModelChoice } from "./modelChoice";
 import type * as agent from "./protocol/generated";
 import { refusalOf, type Sidecar } from "./sidecar";
 import type { Store } from "./store";
 
 export class Threads {
   readonly current = signal<agent.State | null>(null);
+  /** Unlike `current`, it outlasts a crash, as the transcript on show does. */
+  readonly shownId = signal<string | undefined>(undefined);
+  private readonly left = new vscode.EventEmitter<string>();
   private readonly opened = new vscode.EventEmitter<agent.Snapshot>();
 
   /** Fires in step with the sidecar's events: those after it are not in the snapshot. */
   readonly onDidOpen = this.opened.event;
+  /** Fires with the id of a thread that is no longer shown, but stays open because it has work of its own. */
+  readonly onDidLeaveWorking = this.left.event;
 
   constructor(
     private readonly sidecar: Sidecar,
     private readonly store: Store,
+    private readonly model: ModelChoice,
   ) {
     sidecar.on("agent/thread/changed", (state) => {
       if (this.isCurrent(state.threadId)) this.current.value = state;
@@ -46,7 +52,11 @@ export class Threads {
   }
 
   async start(): Promise<void> {
-    const state = await this.sidecar.request("agent/thread/start", { settings: threadDefaults() });
+    const start = (settings: agent.Update): Promise<agent.State> =>
+      this.sidecar.request("agent/thread/start", { settings });
+    const picked = await this.model.picked();
+    // What was picked may have left config.toml since.
+    const state = await (picked ? start(picked).catch(() => start({})) : start({}));
     await this.show({ ...state, turns: [], more: false });
   }
 
@@ -70,16 +80,24 @@ export class Threads {
     const { turns: _turns, more: _more, ...state } = snapshot;
 
     this.current.value = state;
+    this.shownId.value = state.threadId;
     this.opened.fire(snapshot);
     this.store.write(`${this.store.workspace}.thread`, state.threadId);
-    if (previous && previous.threadId !== state.threadId) await this.closeIfIdle(previous);
+    if (previous && previous.threadId !== state.threadId && !(await this.closeIfIdle(previous))) {
+      this.left.fire(previous.threadId);
+    }
   }
 
   /** Frees a thread for other windows, unless that would end work of its own. */
-  private async closeIfIdle({ threadId, activeTurnId }: agent.State): Promise<void> {
-    if (activeTurnId) return;
+  async closeIfIdle({
+    threadId,
+    activeTurnId,
+    forwards = [],
+  }: Pick<agent.State, "threadId" | "activeTurnId" | "forwards">): Promise<boolean> {
+    if (activeTurnId || forwards.length > 0) return false;
     const { terminals } = await this.sidecar.request("agent/terminal/list", { threadId });
-    if (terminals.length === 0 && !this.isCurrent(threadId))
-      await this.sidecar.request("agent/thread/close", { threadId });
+    if (terminals.length > 0 || this.isCurrent(threadId)) return false;
+    await this.sidecar.request("agent/thread/close", { threadId });
+    return true;
   }
 }

@@ -2,15 +2,22 @@
 
 import * as vscode from "vscode";
 import type { Ctx } from "./ctx";
-import { inputLabel, pathOf } from "./labels";
+import { inputLabel, isDown, pathOf } from "./labels";
+import { whileBusy } from "./notices";
 import { pick, row } from "./pickers/pick";
+import { present } from "./pickers/present";
 import type * as agent from "./protocol/generated";
 import { refusalOf } from "./sidecar";
 
 /** Undoes a turn, and offers the earlier version of each file that is in conflict. */
 export async function undoTurn(ctx: Ctx, turn: agent.TurnUndoParams): Promise<void> {
-  const { turnId, conflicts } = await ctx.sidecar.request("agent/turn/undo", turn);
-  refreshReviews(ctx);
+  const undo = await whileBusy("Undoing", ctx.sidecar.request("agent/turn/undo", turn));
+  // The transcript names a machine that is down. No overwrite would get past that.
+  const down = ctx.environments.peek().flatMap(({ id, status }) => (isDown(status) ? id : []));
+  const [turnId, conflicts] = [
+    undo.turnId,
+    undo.conflicts.filter(({ environmentId }) => !down.includes(environmentId)),
+  ];
   if (conflicts.length === 0 || turn.overwrite) return;
   const overwrite = await pickConflicts(conflicts);
   if (overwrite.length > 0) await undoTurn(ctx, { threadId: turn.threadId, turnId, overwrite });
@@ -23,38 +30,40 @@ async function pickConflicts(conflicts: agent.Conflict[]): Promise<agent.FileRef
     detail: row(reason),
     file: { environmentId, uri },
   }));
-  const picked = await vscode.window.showQuickPick(items, {
+  const picker = Object.assign(vscode.window.createQuickPick<(typeof items)[number]>(), {
     title: "These files were not undone",
-    placeHolder: "Tick those that are to get their earlier version, in place of what they hold now",
-    canPickMany: true,
+    placeholder: "Tick those that are to get their earlier version, in place of what they hold now",
+    canSelectMany: true,
     ignoreFocusOut: true,
+    items,
   });
-  return picked?.map(({ file }) => file) ?? [];
+  const picked = await present<agent.FileRef[]>(picker, (answer) => {
+    picker.onDidAccept(() => answer(picker.selectedItems.map(({ file }) => file)));
+  });
+  return picked ?? [];
 }
 
 export async function redoTurn(ctx: Ctx): Promise<void> {
-  await ctx.sidecar.request("agent/turn/redo", await ctx.threadParams());
-  refreshReviews(ctx);
+  await whileBusy("Redoing", ctx.sidecar.request("agent/turn/redo", await ctx.threadParams()));
 }
 
-/** Returns the files and the conversation to before a message, and puts that in the composer. */
-export async function rewind(ctx: Ctx, itemId: string): Promise<void> {
+/** Returns the files and the conversation to before a message, and puts that in the composer or sends it again. */
+export async function rewind(ctx: Ctx, itemId: string, then: "edit" | "resend" = "edit"): Promise<void> {
   const { threadId } = await ctx.threadParams();
   const detail = "It and all that follows leave the thread, and the agent's changes since are undone on every machine.";
-  const question = "Rewind to before this message?";
+  const question = then === "edit" ? "Rewind to before this message?" : "Rewind, and send this message again?";
   if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Rewind"))) return;
-  try {
-    await ctx.switchThread(async () => {
-      const input = await ctx.threads.rewind({ threadId, itemId });
-      const words = input.flatMap(({ type, text }) => (type === "text" ? (text ?? []) : []));
-      const attachments = input.filter(({ type }) => type !== "text");
-      ctx.drafts.putBack(threadId, words.join("\n"), attachments);
-    });
-  } catch (error) {
+  const rewound = ctx.switchThread(async () => {
+    const input = await ctx.threads.rewind({ threadId, itemId });
+    const text = input.flatMap(({ type, text }) => (type === "text" ? (text ?? []) : [])).join("\n");
+    const attachments = input.filter(({ type }) => type !== "text");
+    if (then === "edit") ctx.drafts.putBack(threadId, text, attachments);
+    else await ctx.outbox.send({ threadId, text, attachments }, false);
+  });
+  await whileBusy("Rewinding", rewound).catch((error: unknown) => {
     // The transcript already says which files stood in the way.
     if (refusalOf(error)?.kind !== "conflict") throw error;
-  }
-  refreshReviews(ctx);
+  });
 }
 
 /** Asks which of the latest messages to rewind to. */
@@ -68,8 +77,4 @@ export async function pickRewind(ctx: Ctx): Promise<void> {
   }));
   const picked = await pick("Rewind to before", options);
   if (picked) await rewind(ctx, picked.value);
-}
-
-function refreshReviews(ctx: Ctx): void {
-  ctx.documents.refresh((source) => source.kind === "review");
 }

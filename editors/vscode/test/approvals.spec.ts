@@ -34,7 +34,10 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("a");
   await expect(code.approvals).toBeFocused();
-  await expect(code.composer).toHaveValue("");
+  await code.page.keyboard.type("any 1");
+  await expect(code.composer).toHaveValue("any 1");
+  await code.composer.clear();
+  await code.approvals.focus();
   await code.page.keyboard.press("Tab");
   await code.page.keyboard.type("leave that to ops\n");
 
@@ -62,21 +65,46 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await expect(code.log.locator(".outcome")).toHaveText(["exit 0", "declined"]);
 });
 
-test("several approvals are answered in any order, and a double click answers one", async ({ code, harness }) => {
-  await harness.play(
-    { ...escalated("touch a.txt"), calls: [escalated("touch b.txt"), escalated("touch c.txt")] },
-    { say: "Done." },
-  );
-  await code.send("three at once");
-  await expect(code.approvals).toHaveCount(3);
-  const card = (name: string) => code.approvals.filter({ hasText: `touch ${name}.txt` });
-  const last = /touch (.)/.exec((await code.approvals.last().textContent()) ?? "")?.[1] ?? "";
-  await code.button("Allow", card(last)).dblclick({ delay: 200 });
-  await expect.poll(() => harness.read("devbox", `${last}.txt`)).toBe("");
-  for (const name of ["a", "b", "c"].filter((other) => other !== last))
-    await code.button("Decline", card(name)).click();
+test("several approvals are all in sight, and are answered in any order, by one key or one click each", async ({
+  code,
+  harness,
+}) => {
+  const names = ["a", "b", "c", "d", "e"];
+  const [first, ...calls] = names.map((name) => escalated(`touch ${name}.txt`));
+  await harness.play({ ...first, calls }, { say: "Done." });
+  await code.send("five at once");
+  const queue = code.panel.locator(".queue li");
+  await expect(queue).toHaveCount(5);
+  for (const line of await queue.all()) await expect(line).toBeInViewport();
+  const shown = async () => /touch (.)/.exec((await code.approvals.textContent()) ?? "")?.[1] ?? "";
+  const press = async (key: string) => {
+    const name = await shown();
+    await expect(code.button("Allow")).toHaveAttribute("aria-keyshortcuts", "1");
+    await code.page.keyboard.press(key);
+    await expect(code.approvals.filter({ hasText: `touch ${name}` })).toHaveCount(0);
+    return name;
+  };
+
+  await queue.last().click();
+  const allowed = [await shown()];
+  await code.approvals.getByRole("textbox").fill("and then lint");
+  await code.button("Allow").dblclick({ delay: 200 });
+  await expect(queue).toHaveCount(4);
+  await expect(code.log.locator(".bubble.waiting")).toContainText("and then lint");
+  await code.composer.click();
+  allowed.push(await press("Control+Enter"));
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("a");
+  await expect(code.approvals).toBeFocused();
+  await press("4");
+  await expect(code.approvals).toBeFocused();
+  allowed.push(await press("1"));
+  await press("4");
   await code.turnEnded();
-  expect(["a", "b", "c"].filter((name) => harness.read("devbox", `${name}.txt`) === "")).toEqual([last]);
+  await expect(code.composer).toBeFocused();
+  await expect(code.composer).toHaveValue("");
+  expect(names.filter((name) => harness.read("devbox", `${name}.txt`) === "")).toEqual(allowed.toSorted());
+  expect((await harness.lastRequest()).text).toContain("and then lint");
 });
 
 test("a proposed patch opens as a diff, and can be allowed in part", async ({ code, harness }) => {
@@ -113,12 +141,15 @@ test("a hidden panel calls for the user, and a withdrawn approval vanishes", asy
   await expect(code.icon.locator(".badge-content")).toHaveText("1");
   await expect(code.status).toContainText("1 approval");
   await expect(code.toasts).toContainText("devbox");
-  await code.toasts.getByRole("button", { name: "Show", exact: true }).click();
+  await code.toasts.getByRole("link", { name: "Show" }).click();
   await expect(code.approvals).toContainText("touch hidden.txt");
+  await expect(code.page.locator(".notification-list-item")).toHaveCount(0);
   await expect(code.composer).toHaveValue("half a thought");
 
+  await code.approvals.getByRole("textbox").fill("a note");
   await code.button("Stop").click();
   await code.turnEnded();
+  await expect(code.composer).toHaveValue("a note\nhalf a thought");
   await expect(code.approvals).toHaveCount(0);
   await expect(code.icon.locator(".badge")).toBeHidden();
   expect(harness.read("devbox", "hidden.txt")).toBeUndefined();
@@ -134,6 +165,17 @@ test("a hidden panel calls for the user, and a withdrawn approval vanishes", asy
   await expect(code.toasts.locator(".notification-list-item-message a")).toHaveCount(0);
   await code.toasts.getByRole("button", { name: "Show", exact: true }).click();
   await code.turnEnded(2);
+
+  await harness.play({ say: "Finished.", hold: "hide" });
+  await code.send("finish while I am away");
+  await expect(code.log).toContainText("Working");
+  await code.icon.click();
+  await expect(code.page.locator(".part.sidebar")).toBeHidden();
+  await code.catchUp();
+  await harness.release("hide");
+  await expect(code.toasts).toContainText('"while I am away" is done');
+  await code.toasts.getByRole("button", { name: "Show", exact: true }).click();
+  await code.turnEnded(3);
 });
 
 test("ui/panel-state: a view that is moved or reloaded mid-turn has its transcript, draft and approval", async ({

@@ -60,7 +60,10 @@ test("the selection, a file's problems and a pasted image go with the message", 
   expect(JSON.stringify(body)).toContain(image);
 });
 
-test("a message during a turn steers it, and Escape stops it", async ({ code, harness }) => {
+test("a message during a turn steers it or is taken back, Escape stops it, and Up recalls it", async ({
+  code,
+  harness,
+}) => {
   await harness.play(
     { say: "Starting on the old idea", pause: "steer" },
     { say: "Changing course now", pause: "never" },
@@ -69,13 +72,31 @@ test("a message during a turn steers it, and Escape stops it", async ({ code, ha
   await expect(code.log).toContainText("Starting");
   await code.send("use tabs instead");
   await expect(code.log.locator(".bubble.waiting")).toHaveText(/use tabs instead.*Joins at the next step/);
+  await code.send("never mind");
+  await expect(code.log.locator(".bubble.waiting")).toHaveCount(2);
+  await code.button("Take this message back").last().click();
+  await expect(code.composer).toHaveValue("never mind");
   await harness.release("steer");
   await expect(code.log).toContainText("Changing");
   await expect(code.log.locator(".bubble")).toHaveText([/begin/, /use tabs instead/]);
   expect((await harness.lastRequest()).text).toContain("use tabs instead");
 
-  await code.composer.press("Escape");
+  expect((await harness.lastRequest()).text).not.toContain("never mind");
+
+  await code.button("Steer").click();
+  await code.page.keyboard.press("Escape");
   await expect(await code.turnEnded()).toContainText("Stopped after");
+  await expect(code.button("Retry")).toBeVisible();
+
+  for (const [key, recalled] of [
+    ["ArrowUp", "never mind"],
+    ["ArrowUp", "use tabs instead"],
+    ["ArrowDown", "never mind"],
+    ["ArrowDown", ""],
+  ] as const) {
+    await code.page.keyboard.press(key);
+    await expect(code.composer).toHaveValue(recalled);
+  }
 });
 
 test("equal messages each wait for their own item", async ({ code, harness }) => {
@@ -91,4 +112,100 @@ test("equal messages each wait for their own item", async ({ code, harness }) =>
   await code.turnEnded();
   await expect(code.log.locator(".bubble")).toHaveText([/begin/, /try again/, /try again/]);
   await expect(code.log.locator(".bubble.waiting")).toHaveCount(0);
+});
+
+test("what is typed right after a picker goes to the composer, and none of it into the file", async ({
+  code,
+  harness,
+  server,
+}) => {
+  server.configure({
+    "files.autoSave": "afterDelay",
+    "files.autoSaveDelay": 50,
+    "workbench.quickOpen.closeOnFocusLost": true,
+  });
+  harness.write("local", "source.txt", "untouched\n");
+  await harness.play({ say: "Noted." });
+  await code.send("an earlier thread");
+  await code.turnEnded();
+  await code.newThread();
+  await code.openFile("source.txt");
+
+  let typed = "";
+  const pickers = [
+    [/^Model:/, "Enter"],
+    [/^Mode:/, "Escape"],
+    [/^Permissions:/, "Enter"],
+    [/^Environments:/, "Escape"],
+  ] as const;
+  for (const [index, [pill, key]] of pickers.entries()) {
+    await code.editor.click();
+    await code.button(pill).click();
+    await expect(code.picker.locator(".monaco-list-row").first()).toBeVisible();
+    await expect(code.picker.getByRole("textbox")).toBeFocused();
+    await code.page.keyboard.press(key);
+    await code.page.keyboard.type(`words ${index} `, { delay: 10 });
+    await expect(code.composer).toHaveValue((typed += `words ${index} `));
+  }
+  await code.composer.clear();
+  await code.editor.click();
+  await code.command("Agent: Threads…");
+  await code.pick("an earlier thread");
+  await code.page.keyboard.type("for that one", { delay: 10 });
+  await expect(code.log).toContainText("Noted.");
+  await expect(code.composer).toHaveValue("for that one");
+  await expect(code.editor.locator(".view-lines")).toHaveText("untouched");
+  expect(harness.read("local", "source.txt")).toBe("untouched\n");
+  server.configure({});
+});
+
+test("the model knows the open tabs and the cursor, and gets attached files, folders and pastes", async ({
+  code,
+  harness,
+}) => {
+  await code.openFile("README.md");
+  await code.tab.dblclick();
+  await code.openFile("cart.js");
+  await code.editor.getByText("reduce").click();
+  await code.button(/^Attach/).click();
+  await code.pick("README.md");
+  await expect(code.button("Remove README.md")).toBeVisible();
+  await code.page.evaluate(() => navigator.clipboard.writeText("a line of the log\n".repeat(50)));
+  await code.composer.press("Control+v");
+  await expect(code.button("Remove Pasted text, 50 lines")).toBeVisible();
+  await code.composer.pressSequentially("@nothing.md in @src");
+  await expect(code.panel.getByRole("option").first()).toHaveText(/^@src\/\s*local/);
+  await code.composer.press("Enter");
+  await code.composer.pressSequentially("@README.md");
+  await expect(code.panel.getByRole("option")).toHaveText([/README/]);
+  for (let step = 0; step < 5; step++) await code.composer.press("ArrowLeft");
+  await harness.play({ say: "Seen." });
+  await code.composer.press("Enter");
+  await code.turnEnded();
+
+  await expect(code.log.locator(".words")).toHaveText("@nothing.md in @src/ @README.md");
+  await expect(code.notice).toContainText("Nothing was attached for @nothing.md");
+  const { text } = await harness.lastRequest();
+  expect(text).toMatch(/<editor_open_files>[^<]*README\.md.*<editor_active_file>[^<]*src\/cart\.js[^<]*line 2/s);
+  for (const attached of ["# Checkout", "[a directory]\ncart.js", "a line of the log"])
+    expect(text).toContain(attached);
+});
+
+test("no command goes to the model, and notices share one banner", async ({ code, harness }) => {
+  await harness.play({ say: "It is." });
+  await code.send("/tmp is full");
+  await code.turnEnded();
+  await code.send("/help");
+  await expect(code.notice).toContainText("/model [NAME]");
+  await code.send("/nonesuch");
+  await expect(code.composer).toHaveValue("/nonesuch");
+  await expect(code.panel.locator(".banners .banner")).toHaveText([/There is no command \/nonesuch.*1 more/]);
+  await expect(code.log.locator(".bubble")).toHaveCount(1);
+
+  await code.composer.clear();
+  await code.page.keyboard.type("/clear\nfor the new one");
+  await expect(code.log).toBeHidden();
+  await expect(code.composer).toHaveValue("for the new one");
+  await expect(code.notice).toBeHidden();
+  await code.composer.clear();
 });

@@ -25,12 +25,18 @@ test("a turn shows reasoning, the plan, commands on each machine and streamed Ma
 
   await expect(code.log.locator(".agentMessage strong")).toHaveText("done");
   await expect(code.status).toContainText("working");
+  await expect(code.log.getByRole("timer")).toHaveText(/^[1-9]\d* s$/);
   await harness.release("midway");
   const end = await code.turnEnded();
 
   await expect(code.log.locator(".hljs-keyword")).toHaveText("const");
   await code.button("Copy code").click();
   await expect.poll(() => code.page.evaluate(() => navigator.clipboard.readText())).toBe("const answer = 42;\n");
+
+  await code.button("Copy the answer").click();
+  await expect
+    .poll(() => code.page.evaluate(() => navigator.clipboard.readText()))
+    .toMatch(/^It is \*\*done.*The end\.$/s);
 
   await expect(code.log).not.toContainText("the hidden part");
   await code.button(/^Thought/).click();
@@ -48,17 +54,20 @@ test("a turn shows reasoning, the plan, commands on each machine and streamed Ma
 
 test("file links open the file at its line, on its machine", async ({ code, harness }) => {
   await harness.play({
-    say: "See [the sum](src/cart.js#L2), `devbox:deploy.toml` and `gone.txt`, not `items.reduce`.",
+    say: "See [the sum](src/cart.js#L2), `devbox:deploy.toml` and `gone.txt`, `cart.js:3`, not `items.reduce`.",
   });
   await code.send("where?");
   await code.turnEnded();
-  await expect(code.log.getByRole("link")).toHaveText(["the sum", "devbox:deploy.toml", "gone.txt"]);
+  await expect(code.log.getByRole("link")).toHaveText(["the sum", "devbox:deploy.toml", "gone.txt", "cart.js:3"]);
 
   await code.log.getByRole("link", { name: "the sum" }).click();
   await expect(code.tab).toContainText("cart.js");
   await expect(code.page.locator(".statusbar")).toContainText("Ln 2,");
   await code.log.getByRole("link", { name: "deploy.toml" }).click();
   await expect(code.editor).toContainText(/port\s=\s80/);
+  await code.log.getByRole("link", { name: "cart.js:3" }).click();
+  await expect(code.tab).toContainText("cart.js");
+  await expect(code.page.locator(".statusbar")).toContainText("Ln 3,");
   await code.log.getByRole("link", { name: "gone.txt" }).click();
   await expect(code.panel.getByRole("alert")).toContainText("gone.txt");
 });
@@ -176,4 +185,19 @@ test("a resumed thread fetches its older turns on request", async ({ code, harne
   await code.button("Show earlier").click();
   await expect(code.log.locator(".agentMessage")).toHaveText(Array.from({ length: 21 }, (_, n) => `Answer ${n + 1}.`));
   await expect(code.button("Show earlier")).toBeHidden();
+});
+
+test("a table keeps its cells readable, and a long message is folded", async ({ code, harness }) => {
+  const cells = (text: string) => `|${` ${text} |`.repeat(6)}`;
+  await harness.play({ say: [cells("Head"), cells("---"), cells("a few short words")].join("\n") });
+  await code.send(Array.from({ length: 15 }, (_, n) => `line ${n}`).join("\n"));
+  await code.turnEnded();
+  const [head, body] = [
+    await code.log.locator("th").first().boundingBox(),
+    await code.log.locator("td").first().boundingBox(),
+  ];
+  expect(body?.height).toBeCloseTo(head?.height ?? 0, -1);
+  await expect(code.log).not.toContainText("line 14");
+  await code.button("Show all").click();
+  await expect(code.log).toContainText("line 14");
 });

@@ -1,38 +1,7 @@
+import { readFileSync, writeFileSync } from "node:fs";
 import { expect, patch, run, test } from "./rig";
 
 const middle = "-\n".repeat(8);
-
-test("changes on any machine are reviewed by hunk in the diff editor, and undone", async ({ code, harness }) => {
-  harness.write("devbox", "review.txt", `one\n${middle}two\n${middle}three\n`);
-  await harness.play(
-    patch("devbox", "*** Update File: review.txt\n@@\n-one\n+ONE\n@@\n-two\n+TWO\n@@\n-three\n+THREE"),
-    patch("local", "*** Add File: added.txt\n+new"),
-    { say: "Edited." },
-  );
-  await code.send("edit both");
-  const end = await code.turnEnded();
-  await expect(code.log.locator(".change .fold-head")).toHaveText([
-    /review\.txt\s*\+3 −3\s*devbox/,
-    /added\.txt new\s*\+1 −0\s*local/,
-  ]);
-
-  await code.button("Review 2 files", end).click();
-  await code.pick("review.txt");
-  await expect(code.tab).toContainText("review.txt (changed on devbox)");
-  const lenses = code.editor.locator(".codelens-decoration");
-  await lenses.nth(1).getByText("Revert", { exact: true }).click();
-  await expect.poll(() => harness.read("devbox", "review.txt")).toBe(`ONE\n${middle}two\n${middle}THREE\n`);
-  await expect(code.editor).not.toContainText("TWO");
-  await expect(code.editor).toContainText("Reverted");
-  await code.editor.getByText("THREE", { exact: true }).click();
-  await code.page.getByRole("button", { name: "Keep Change at Cursor" }).click();
-  await expect(code.editor).toContainText("Kept");
-
-  await code.button("Undo this turn's changes").click();
-  await expect(code.log.locator(".undo")).toContainText("added.txt");
-  expect(harness.read("devbox", "review.txt")).toBe(`one\n${middle}two\n${middle}three\n`);
-  expect(harness.read("local", "added.txt")).toBeUndefined();
-});
 
 test("an unsaved buffer is read and edited, and is not saved", async ({ code, harness }) => {
   const saved = `\ufefffirst\n${middle}😀 last\n`.replaceAll("\n", "\r\n");
@@ -132,4 +101,37 @@ test("a command's change under unsaved text is merged, and saved without a confl
   await code.command("File: Save");
   await expect.poll(() => harness.read("local", "under.txt")).toBe(`my first\n${middle}the end\n`);
   await expect(code.tab).not.toHaveClass(/dirty/);
+});
+
+test("the problems of a closed, a new and a background file reach the model", async ({ code, harness }) => {
+  harness.write("local", "behind.json", "[1]\n");
+  harness.write("local", "closed.ts", "export const old: string = 0;\nexport const n: number = 1;\n");
+  writeFileSync(harness.path("local", "latin.css"), Buffer.from("/* caf\xe9 */\na { top: 0 }\n", "latin1"));
+  await code.openFile("behind.json");
+  await code.tab.dblclick(); // or the next file takes its tab
+  await code.openFile("README.md");
+  const edits = [
+    "*** Update File: behind.json\n-[1]\n+[1 2]",
+    "*** Update File: closed.ts\n-export const n: number = 1;\n+export const n: number = true;",
+    "*** Update File: latin.css\n-a { top: 0 }\n+a { top: 1px }",
+    '*** Add File: fresh.json\n+{ "a" 1 }',
+  ];
+  // The approval keeps the step open for as long as a busy machine's language servers need.
+  const held = run("true", { sandbox_permissions: "require_escalated", justification: "It keeps the step open" });
+  await harness.play({ ...patch("local", edits.join("\n")), calls: [held] }, { say: "Edited." });
+  await code.send("break them");
+  for (const name of ["behind.json", "closed.ts", "fresh.json"])
+    await expect(code.page.locator(".tab .tab-label").filter({ hasText: name })).toHaveClass(
+      /monaco-decoration-itemColor/,
+    );
+  await expect(code.page.locator('[id="status.problems"]')).toHaveAttribute("aria-label", /Errors: 4/);
+  await code.button("Allow").click();
+  await code.turnEnded();
+
+  const { text } = await harness.lastRequest();
+  for (const problem of [/behind\.json:1: error/, /closed\.ts:2: error: Type 'boolean'/, /fresh\.json:1: error/])
+    expect(text).toMatch(problem);
+  expect(readFileSync(harness.path("local", "latin.css"), "latin1")).toBe("/* caf\xe9 */\na { top: 1px }\n");
+  await expect(code.page.locator(".tabs-container .tab")).toHaveText([/behind\.json/, /README\.md/]);
+  await expect(code.tab).toContainText("README.md");
 });

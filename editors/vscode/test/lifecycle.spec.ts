@@ -1,4 +1,7 @@
+import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { expect, openWindow, run, test } from "./rig";
 
@@ -89,8 +92,8 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
 
   await code.button("Set up a model").click();
   await code.pick(/OpenAI.*needs an API key/);
-  await code.picker.locator('input[type="password"]').fill(key);
-  await code.page.keyboard.press("Enter");
+  await code.answer(/API key for OpenAI/, key);
+  await harness.play({ say: "OK" });
   await code.pick("scripted-mini");
   await expect(code.button("Model: scripted-mini")).toBeVisible();
   await harness.play({ say: "Hello." });
@@ -100,19 +103,87 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
   const given = () =>
     server.sidecars().map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(`OPENAI_API_KEY=${key}`));
   expect(given()).toEqual([true]);
-  await expect
-    .poll((): unknown => JSON.parse(readFileSync(server.settingsFile, "utf8") || "{}"))
-    .toEqual({
-      "agentSidecar.provider": "openai",
-      "agentSidecar.model": "scripted-mini",
-    });
-  expect(readFileSync(harness.configFile, "utf8")).toBe("");
+  expect(readFileSync(harness.configFile, "utf8")).toBe("model = 'scripted-mini'\nmodel_provider = 'openai'\n");
 
   writeFileSync(harness.configFile, harness.config);
-  server.configure({});
   await code.command("Agent: Forget API Keys");
   await expect.poll(given).toEqual([false]);
   await expect.poll(() => code.newThread().then(() => code.button("Model: scripted").isVisible())).toBe(true);
+});
+
+test("another provider is asked for and checked, and config.toml stays the one source of truth", async ({
+  code,
+  harness,
+}) => {
+  const gateway = createServer((_, reply) =>
+    reply.writeHead(502).end("<html><title>Bad Gateway</title><h1>nginx</h1></html>"),
+  );
+  await once(gateway.listen(0, "127.0.0.1"), "listening");
+  writeFileSync(harness.configFile, 'model = "scripted"\nmodel_provider = "renamed"\n');
+  await code.command("Agent: Restart");
+  await expect(code.panel.getByRole("alert")).toContainText('there is no model provider "renamed"');
+  await code.button("Set up a model").click();
+  await code.pick("Another provider");
+  for (const address of [`http://127.0.0.1:${(gateway.address() as AddressInfo).port}/v1`, harness.layout.modelUrl]) {
+    await code.answer(/address/, address);
+    await code.pick("Responses");
+    await code.answer(/API key/, "");
+    if (address !== harness.layout.modelUrl)
+      await expect(code.picker).toContainText(/HTTP 502: Bad Gateway(?!.*nginx)/);
+  }
+  gateway.close();
+  await harness.play({ say: "OK" }, { say: "Hello." });
+  await code.pick("scripted-mini");
+  await code.answer(/name/, "mine");
+  await expect(code.button("Model: scripted-mini")).toBeVisible();
+  const saved = readFileSync(harness.configFile, "utf8");
+  expect(saved).toContain(`[model_providers.mine]\nbase_url = '${harness.layout.modelUrl}'`);
+  await code.send("hello");
+  await code.turnEnded();
+
+  writeFileSync(harness.configFile, saved.replaceAll("mine", "ours").replace("scripted-mini", "later"));
+  await code.send("again");
+  await expect(code.button("Set up a model")).toBeVisible();
+  await code.newThread();
+  await expect(code.button("Model: later")).toBeVisible();
+  writeFileSync(harness.configFile, harness.config);
+});
+
+test("a crash keeps the partial answer and a waiting image, and a reload doubles no message", async ({
+  code,
+  harness,
+  server,
+}) => {
+  await harness.play(
+    { say: "Half of an answer, and then the rest", pause: "never" },
+    { say: "More of it and more", pause: "never" },
+  );
+  await code.send("begin");
+  await expect(code.log).toContainText("Half");
+  await code.composer.evaluate(async (composer) => {
+    const [canvas, clipboardData] = [new OffscreenCanvas(8, 8), new DataTransfer()];
+    canvas.getContext("2d");
+    clipboardData.items.add(new File([await canvas.convertToBlob()], "a.png", { type: "image/png" }));
+    composer.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+  });
+  await code.send("with a picture");
+  await expect(code.log).toContainText("Joins at the next step");
+  for (const pid of server.sidecars()) process.kill(pid, "SIGKILL");
+  await expect(code.log.locator(".bubble.waiting")).toContainText("Not sent");
+  await code.button("Restart").click();
+  await code.turnEnded();
+  await expect(code.log.locator(".agentMessage")).toContainText("Half");
+  await expect(code.composer).toHaveValue("with a picture");
+  await expect(code.button("Remove Image")).toBeVisible();
+
+  await code.composer.press("Enter");
+  await expect(code.log).toContainText("More");
+  await code.send("steered");
+  await expect(code.log).toContainText("Joins at the next step");
+  await code.reload();
+  await code.turnEnded(2);
+  await expect(code.log.locator(".bubble .words")).toHaveText(["begin", "with a picture", "steered"]);
+  await expect(code.composer).toHaveValue("");
 });
 
 test("nothing starts in an untrusted workspace, and a trusted one cannot choose the binary", async ({

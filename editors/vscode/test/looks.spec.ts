@@ -97,16 +97,23 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
         justification: "Pushing needs your ssh key",
         prefix_rule: ["git", "push"],
       }),
+      calls: [
+        run("./deploy --staging", {
+          environment_id: "devbox",
+          sandbox_permissions: "require_escalated",
+          justification: "It restarts the service",
+        }),
+      ],
     },
   );
   await code.send("The discount test fails on devbox. Fix it.");
   await code.turnEnded();
-  await code.button("Review 1 file").click();
+  await code.log.getByRole("link", { name: "pricing.py:14" }).click();
   await expect(code.editor).toContainText("Revert");
   await code.composer.click();
   await shoot("readme");
   await code.send("Now the same here, then push it");
-  await expect(code.approvals).toBeVisible();
+  await expect(code.panel.locator(".queue li")).toHaveCount(2);
   await code.send("Open a pull request too");
   await expect(code.log).toContainText("Joins at the next step");
 

@@ -1,8 +1,15 @@
-import { writeFileSync } from "node:fs";
-import { expect, patch, run, test } from "./rig";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, openWindow, patch, run, test } from "./rig";
 
-test("a change during a turn is pending until the user stops and continues", async ({ code, harness }) => {
-  await harness.play({ say: "Under the old settings", pause: "never" }, { say: "Under the new ones." });
+test("a change during a turn is pending until the user stops and continues, and new threads keep the model", async ({
+  code,
+  harness,
+}) => {
+  await harness.play(
+    { say: "Under the old settings", pause: "never" },
+    { say: "Under the new ones, at some length and more", pause: "never" },
+  );
   await code.send("begin");
   await expect(code.log).toContainText("Under");
 
@@ -17,12 +24,25 @@ test("a change during a turn is pending until the user stops and continues", asy
   await code.button("Working").click();
   await expect(code.log.locator(".report dd").first()).toHaveText(/^scripted · \w+$/);
   await code.button("Stop and continue").click();
-  await code.turnEnded(2);
+  await expect(code.log).toContainText(/Under.*Under/s);
+  await code.page.keyboard.press("Escape");
+  await expect(await code.turnEnded(2)).toContainText("Stopped");
   expect(await harness.lastRequest()).toMatchObject({ model: "scripted-mini", effort: "high" });
   await expect(code.button("Model: scripted-mini")).toBeVisible();
 
   await code.command("Agent: Show Turn's Frozen Settings");
   await expect(code.editor).toContainText(/"model":\s"scripted-mini"/);
+
+  await code.newThread();
+  await expect(code.button("Model: scripted-mini")).toBeVisible();
+  await expect(code.button("Effort: high")).toBeVisible();
+  await code.send("/model nonesuch");
+  await expect(code.notice).toContainText("No provider lists a model named nonesuch");
+  await code.send("/model scripted");
+  await expect(code.button("Model: scripted")).toBeVisible();
+  await code.send("/effort auto");
+  await expect(code.button("Effort: auto")).toBeVisible();
+  await expect(code.log).toBeHidden();
 });
 
 test("an output schema binds the answers until it is removed", async ({ code, harness }) => {
@@ -86,19 +106,23 @@ test("a call says which machine it is waiting for", async ({ code, harness }) =>
   expect((await harness.lastRequest()).results.at(-1)).toContain("devbox");
 });
 
-test("plan mode ends in a plan that one click carries out", async ({ code, harness }) => {
+test("plan mode ends in a plan, not a question, that one click carries out", async ({ code, harness }) => {
   await code.composer.pressSequentially("/mode");
-  await code.panel.getByRole("option", { name: /^\/mode Code/ }).click();
+  await code.composer.press("Enter");
   await code.pick(/Plan/);
   await expect(code.button("Mode: Plan")).toBeVisible();
-  await harness.play({ say: "1. Add planned.txt" }, patch("local", "*** Add File: planned.txt\n+done"), {
+  await harness.play({ say: "Which name?\n1. planned.txt\n2. other.txt" });
+  await code.send("plan a file");
+  await code.turnEnded();
+  await expect(code.button("Carry out the plan")).toBeHidden();
+  await harness.play({ say: "## Plan\n1. Add planned.txt" }, patch("local", "*** Add File: planned.txt\n+done"), {
     say: "Carried out.",
   });
-  await code.send("plan it");
-  await code.turnEnded();
+  await code.send("the first");
+  await code.turnEnded(2);
 
   await code.button("Carry out the plan").click();
-  await code.turnEnded(2);
+  await code.turnEnded(3);
   expect(harness.read("local", "planned.txt")).toBe("done\n");
   await expect(code.button("Mode: Code")).toBeVisible();
   await expect(code.button("Carry out the plan")).toBeHidden();
@@ -117,6 +141,7 @@ test("an MCP server that fails is listed with what it said", async ({ code, harn
   await code.command("Agent: MCP Servers…");
   await expect(code.row("tracker")).toContainText(/failed.*no token for the tracker/);
   await code.page.keyboard.press("Escape");
+  await expect(code.picker).toBeHidden();
   writeFileSync(harness.configFile, harness.config);
 });
 
@@ -139,4 +164,29 @@ test("an added folder becomes a root of the thread", async ({ code, harness }) =
   await code.send("look");
   await code.turnEnded();
   expect((await harness.lastRequest()).text).toMatch(new RegExp(`id="local".*<writable>${folder}</writable>`));
+});
+
+test("every folder of a workspace is a root", async ({ harness, chrome, server, window }) => {
+  const folders = ["first", "second"].map((name) => join(server.folder, name));
+  for (const folder of folders) mkdirSync(folder);
+  const [file, second] = [join(server.folder, "both.code-workspace"), folders[1] ?? ""];
+  writeFileSync(file, JSON.stringify({ folders: folders.map((path) => ({ path })) }));
+  writeFileSync(join(second, "walrus.txt"), "tusks\n");
+  await expect(window.composer).toBeEnabled();
+
+  const code = await openWindow(chrome, server, file, /Yes, I trust/, "workspace");
+  await code.icon.click();
+  await expect(code.composer).toBeEnabled();
+  await expect(async () => {
+    await code.composer.clear();
+    await code.composer.pressSequentially("@walr");
+    await expect(code.panel.getByRole("option")).toHaveText([/second\/walrus\.txt/], { timeout: 2000 });
+  }).toPass();
+  await code.composer.press("Enter");
+  await harness.play(patch("local", `*** Update File: ${second}/walrus.txt\n-tusks\n+whiskers`), { say: "Done." });
+  await code.composer.press("Enter");
+  await code.turnEnded();
+  expect((await harness.lastRequest()).text).toContain(`<writable>${second}</writable>`);
+  expect(readFileSync(join(second, "walrus.txt"), "utf8")).toBe("whiskers\n");
+  await code.page.close();
 });

@@ -1,4 +1,4 @@
-import { expect, openWindow, test } from "./rig";
+import { expect, openWindow, run, test } from "./rig";
 
 test("ui/draft: each thread keeps its draft, across switches and a reload of the window", async ({ code, harness }) => {
   await harness.play({ say: "About apples." }, { say: "About pears." });
@@ -35,6 +35,7 @@ test("a thread is renamed, forked from a turn, and deleted", async ({ code, harn
 
   await code.button("Fork from this turn").first().click();
   await expect(code.log.locator(".agentMessage")).toHaveText(["First answer."]);
+  await expect(code.page.locator(".part.sidebar .title-label")).toContainText("original (fork)");
   await code.command("Agent: Rename Thread…");
   await expect(code.picker).toContainText("Rename thread");
   await code.page.keyboard.type("the $(bug) branch\n");
@@ -45,7 +46,7 @@ test("a thread is renamed, forked from a turn, and deleted", async ({ code, harn
 
   await code.command("Agent: Threads…");
   await code.pressRowButton("(bug) branch", "Delete");
-  await code.page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
+  await code.confirm("Delete");
   await expect(code.log).toBeHidden();
   await code.command("Agent: Threads…");
   await expect(code.row("original")).toHaveCount(1);
@@ -81,4 +82,39 @@ test("a thread that another window has open can be forked", async ({ code, harne
   await other.button("Fork it").click();
   await expect(other.log).toContainText("In the first window.");
   await other.page.close();
+});
+
+test("a thread in the background shows its work and its failure, and keeps what was allowed", async ({
+  code,
+  harness,
+}) => {
+  const escalated = run("mkdir -p allowed", { sandbox_permissions: "require_escalated", justification: "Once" });
+  await harness.play(escalated, { say: "Made." });
+  await code.send("the long job");
+  await code.button("Allow in this thread").click();
+  await code.turnEnded();
+  await code.newThread();
+  await code.button(/^the long job/).click();
+  await expect(code.log).toContainText("Made.");
+  await harness.play(escalated, run("tail -f /dev/null", { yield_time_ms: 250 }), {
+    status: 400,
+    error: "it broke",
+    hold: "fail",
+  });
+  await code.send("again");
+  await expect(code.button("Running commands: 1")).toBeVisible();
+  await expect(code.log.locator(".outcome")).toHaveText(["exit 0", "exit 0"]);
+
+  await code.switchThread(() => code.send("/fork"));
+  await expect(code.log).toContainText("it goes on in the original thread");
+  const other = code.panel.getByRole("list", { name: "Other threads" });
+  await expect(other).toHaveText(/the long job.*working, 1 command running/);
+  await expect(code.status).toContainText("1 working in the background");
+  await harness.release("fail");
+  await expect(other).toContainText("failed, 1 command running");
+  await other.getByRole("button").click();
+  await expect(code.log).toContainText("it broke");
+  await expect(other).toBeHidden();
+  await code.button("End").click();
+  await expect(code.button(/^Running commands/)).toBeHidden();
 });

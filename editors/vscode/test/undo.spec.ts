@@ -42,8 +42,7 @@ test("a command's card names its files, which are reviewed and undone", async ({
   ]);
 
   await code.button("Review 3 files", end).click();
-  await code.pick("blob.bin");
-  await expect(code.editor).toContainText("not text");
+  await expect(code.page.locator(".multiDiffEditor")).toContainText(/not\stext/);
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText("notes.txt");
   expect(harness.read("local", "notes.txt")).toBe("mine\n");
@@ -53,8 +52,7 @@ test("the review of a command names what is not covered", async ({ code, harness
   await harness.play(run("head -c 70000000 /dev/zero > huge"), { say: "Done." });
   await code.send("make a large file");
   await code.button("Review", await code.turnEnded()).click();
-  await expect(code.row("huge")).toContainText("Not covered, because");
-  await code.page.keyboard.press("Escape");
+  await expect(code.notice).toContainText("huge on local is not covered, because");
 });
 
 test("the whole thread is reviewed, and rewound to a message and its attachments", async ({ code, harness }) => {
@@ -69,14 +67,25 @@ test("the whole thread is reviewed, and rewound to a message and its attachments
   await code.send("second");
   await code.turnEnded(2);
 
-  await code.command("Agent: Review the Whole Thread…");
+  await code.command("Agent: Review the Whole Thread");
   await expect(code.editor).toContainText("three");
   await expect(code.page.locator(".monaco-diff-editor")).toContainText("one");
 
-  await code.button("Rewind to before this message").last().click();
-  await code.page.getByRole("dialog").getByRole("button", { name: "Rewind" }).click();
+  await code
+    .button(/^Edit and resend/)
+    .last()
+    .click();
+  await code.confirm("Rewind");
   await expect(code.composer).toHaveValue("second");
   await expect(code.panel.locator(".dock .chip")).toContainText("README.md");
   await expect(code.log.locator(".userMessage")).toHaveText([/first/]);
   expect(harness.read("devbox", "rewind.txt")).toBe("two\n");
+  await expect(code.composer).toBeFocused();
+
+  await harness.play({ say: "A second thought." });
+  await code.button("Answer again").click();
+  await code.confirm("Rewind");
+  await expect(code.log.locator(".agentMessage")).toHaveText(["A second thought."]);
+  await expect(code.log.locator(".userMessage")).toHaveText([/first/]);
+  expect(harness.read("devbox", "rewind.txt")).toBe("one\n");
 });

@@ -21,6 +21,11 @@ export function act<A extends keyof Actions>(action: A, ...args: Parameters<Acti
   ask(action, ...args).catch(ignore);
 }
 
+/** Like `act`, for a control that shows that it is at work. It never fails. */
+export async function attempt<A extends keyof Actions>(action: A, ...args: Parameters<Actions[A]>): Promise<void> {
+  await ask(action, ...args).catch(ignore);
+}
+
 export function ignore(): void {
   // The extension reports failures.
 }

@@ -2,13 +2,16 @@ import { render, type VNode } from "preact";
 import type { ToPanel } from "../src/panel/messages";
 import { swallowChords } from "./chords";
 import { Approvals } from "./components/Approvals";
+import { Background } from "./components/Background";
 import { Banners } from "./components/Banners";
 import { Icon } from "./components/basics";
 import { Composer } from "./components/Composer";
 import { Conversation } from "./components/Conversation";
 import { PlacePills } from "./components/Pills";
+import { Undecided } from "./components/Undecided";
 import { Welcome } from "./components/Welcome";
 import { act } from "./host";
+import { handleKeys } from "./keys";
 import { announcement, receive, transcript, view } from "./state";
 import "./styles/index.css";
 
@@ -31,10 +34,12 @@ function App(): VNode {
   const thread = view.thread.value;
   return (
     <main data-thread={transcript.value?.threadId}>
+      <Background />
       <Stage />
       <div class="dock">
         <Approvals />
         <Banners />
+        <Undecided />
         <Composer />
         {thread && <PlacePills thread={thread} />}
       </div>
@@ -47,5 +52,6 @@ function App(): VNode {
 
 window.addEventListener("message", (event: MessageEvent<ToPanel[]>) => receive(event.data));
 swallowChords();
+handleKeys();
 render(<App />, document.body);
 act("ready");

@@ -54,6 +54,13 @@ rules.image = (tokens, index) => {
   return `${openLink(String(image?.attrGet("src")))}Image: ${escapeHtml(image?.content ?? "")}</a>`;
 };
 
+// A cell keeps a readable width, and the table scrolls.
+for (const tag of ["th", "td"]) {
+  rules[`${tag}_open`] = () => `<${tag}><div class="cell">`;
+  rules[`${tag}_close`] = () => `</div></${tag}>`;
+}
+rules.table_open = () => `<table tabindex="0">`;
+
 rules.code_inline = (tokens, index) => {
   const code = tokens[index]?.content ?? "";
   const html = `<code>${escapeHtml(code)}</code>`;

@@ -3,6 +3,7 @@
 import { batch, signal, type Signal } from "@preact/signals";
 import { noChoices } from "../src/labels";
 import type { Focus, ToPanel, View } from "../src/panel/messages";
+import { insertTyped, putBack, showDraft, takeFocus } from "./draft";
 import { settle } from "./host";
 import { Transcript } from "./transcript";
 
@@ -14,13 +15,16 @@ export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
   choices: signal(noChoices),
   approvals: signal([]),
   notices: signal([]),
-  steering: signal([]),
+  waiting: signal([]),
+  prompts: signal([]),
+  background: signal([]),
+  undecided: signal([]),
+  latestReview: signal(null),
   attachments: signal([]),
   selection: signal(null),
 };
 
 export const transcript = signal<Transcript | null>(null);
-export const draft = signal("");
 /** A new object for each request, so that asking twice focuses twice. */
 export const focusRequest = signal<{ target: Focus } | null>(null);
 /** What a screen reader says next. Streamed text is kept from it until it is whole. */
@@ -37,13 +41,18 @@ function apply(message: ToPanel): void {
       break;
     case "open": {
       const { threadId } = message.snapshot;
-      // What is being typed is newer than what the extension has saved of it.
-      if (transcript.peek()?.threadId !== threadId) draft.value = message.draft;
+      showDraft(threadId, message.draft);
       transcript.value = new Transcript(threadId, message.snapshot);
       break;
     }
-    case "draft":
-      if (transcript.peek()?.threadId === message.threadId) draft.value = message.draft;
+    case "putBack":
+      putBack(message.threadId, message.text);
+      break;
+    case "takeFocus":
+      takeFocus();
+      break;
+    case "typed":
+      insertTyped(message.text);
       break;
     case "event": {
       const { method, params } = message.event;

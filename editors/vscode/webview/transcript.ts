@@ -1,7 +1,7 @@
 // A thread's rows, kept up to date by its events. Each item is a signal of its own,
 // so that a delta redraws one row however long the thread is.
 
-import { computed, signal, type ReadonlySignal, type Signal } from "@preact/signals";
+import { signal, type Signal } from "@preact/signals";
 import type { TranscriptEvent } from "../src/panel/messages";
 import type * as agent from "../src/protocol/generated";
 
@@ -17,10 +17,12 @@ export interface EndRow {
   key: string;
   turnId: string;
   outcome: agent.Outcome;
-  /** It may grow, since a command can outlast its turn. */
-  changedFiles: ReadonlySignal<number>;
-  /** Then its review may name files that are not covered, even if no card lists any. */
-  ranCommands: boolean;
+  /** After a command, a review may name files that are not covered even if no card lists any. */
+  reviewable: boolean;
+  /** The last thing that the model said, in Markdown. */
+  answer: string | undefined;
+  /** The message that began the turn. */
+  messageId: string | undefined;
 }
 
 export type Row = ItemRow | EndRow;
@@ -96,7 +98,13 @@ export class Transcript {
   /** Returns the machine on which a path was last edited, since a message seldom names it. */
   machineOf(path: string): string | undefined {
     const changes = this.rows.peek().flatMap((row) => (row.kind === "item" ? (row.item.peek().changes ?? []) : []));
-    return changes.findLast((change) => change.path === path)?.environmentId;
+    return changes.findLast((change) => change.path === path || change.path.endsWith(`/${path}`))?.environmentId;
+  }
+
+  /** Returns what the user has said in the rows at hand. */
+  prompts(): string[] {
+    const items = this.rows.peek().flatMap((row) => (row.kind === "item" ? row.item.peek() : []));
+    return items.flatMap(({ type, text }) => (type === "userMessage" ? (text ?? []) : []));
   }
 
   private track(turnId: string, item: agent.Item): ItemRow {
@@ -135,14 +143,13 @@ export class Transcript {
 /** Returns the line under a turn. An undo comes as a turn of its own, which gets none. */
 function endRows(turnId: string, outcome: agent.Outcome, rows: ItemRow[]): EndRow[] {
   if (rows[0]?.item.peek().type === "undo") return [];
-  const changedFiles = computed(() => {
-    const changes = rows
-      .map(({ item }) => item.value)
-      .flatMap((item) => (item.status === "completed" || item.type === "command" ? (item.changes ?? []) : []));
-    return new Set(changes.map(({ environmentId, uri }) => `${environmentId} ${uri}`)).size;
-  });
-  const ranCommands = rows.some(({ item }) => item.peek().command?.terminalId !== undefined);
-  return [{ kind: "end", key: turnId, turnId, outcome, changedFiles, ranCommands }];
+  const items = rows.map(({ item }) => item.peek());
+  const reviewable = items.some(({ status, changes, command }) =>
+    command ? command.terminalId !== undefined : status === "completed" && changes !== undefined,
+  );
+  const answer = items.findLast(({ type }) => type === "agentMessage")?.text;
+  const messageId = items.find(({ type }) => type === "userMessage")?.id;
+  return [{ kind: "end", key: turnId, turnId, outcome, reviewable, answer, messageId }];
 }
 
 /** Extends a command's output, in which a carriage return starts the current line afresh. */

@@ -3,10 +3,13 @@
 import * as vscode from "vscode";
 import { section } from "../config";
 import type { Ctx } from "../ctx";
-import { showDiff } from "../documents";
+import { documentUri, showDiff } from "../documents";
+import { openFile } from "../links";
+import { whileBusy } from "../notices";
 import { resumeThread } from "../pickers/history";
 import type * as agent from "../protocol/generated";
-import { openReview } from "../review";
+import { openReview, showChanged } from "../review/open";
+import { resolveAll } from "../review/resolve";
 import { rewind, undoTurn } from "../undo";
 import type { Actions } from "./messages";
 
@@ -15,9 +18,9 @@ type Handlers = {
 };
 
 /** The actions that the user did not ask for, whose failure is no news to them. */
-export const lookUps: ReadonlySet<keyof Actions> = new Set(["searchFiles", "listSkills", "recentThreads"]);
+export const lookUps: ReadonlySet<keyof Actions> = new Set(["searchFiles", "listSkills", "recentThreads", "readTurn"]);
 
-export function createActions(ctx: Ctx, ready: () => Promise<void>): Handlers {
+export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken">): Handlers {
   const { sidecar, drafts } = ctx;
   const inThread = async <T extends object>(params: T): Promise<T & agent.ThreadParams> => ({
     ...(await ctx.threadParams()),
@@ -25,31 +28,39 @@ export function createActions(ctx: Ctx, ready: () => Promise<void>): Handlers {
   });
 
   return {
-    ready,
-    run: (command) => vscode.commands.executeCommand(`${section}.${command}`),
+    ...page,
+    run: (command, argument) => vscode.commands.executeCommand(`${section}.${command}`, argument),
     copy: (text) => vscode.env.clipboard.writeText(text),
-    warn: (text) => ctx.tell("warning", text),
-    dismiss: (text) => void (ctx.notices.value = ctx.notices.peek().filter((notice) => notice.text !== text)),
+    tell: (severity, text) => ctx.notices.tell(severity, text),
+    dismissNotices: () => ctx.notices.dismiss(),
 
     saveDraft: (threadId, text) => drafts.setText(threadId, text),
-    attach: (input) => drafts.setAttachments([...drafts.attachments.peek(), input]),
+    attach: (input) => drafts.attach(input),
     detach: (index) => drafts.setAttachments(drafts.attachments.peek().toSpliced(index, 1)),
     leaveOutSelection: () => ctx.selection.clear(),
-    send: (text) => ctx.send(text),
+    send: (threadId, text) => ctx.send(threadId, text),
+    withdraw: (itemId) => ctx.outbox.withdraw(itemId),
     searchFiles: async (query) => (await sidecar.request("agent/file/search", await inThread({ query }))).files,
     listSkills: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).skills,
 
-    answer: (approvalId, answer) => ctx.approvals.answer(approvalId, answer),
+    answer: async (approvalId, answer) => {
+      const threadId = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId)?.threadId;
+      // Only a refusal carries a note to the model. With a yes it goes ahead as a message, to join the next step.
+      const text = answer.decision.startsWith("accept") && answer.feedback;
+      if (threadId && text) await ctx.outbox.send({ threadId, text, attachments: [] }, true);
+      ctx.approvals.answer(approvalId, answer);
+    },
     openProposal: async (approvalId, uri) => {
       const approval = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId);
       const change = approval?.changes?.find((proposed) => proposed.uri === uri);
       if (!approval || !change) return;
       const file = { threadId: approval.threadId, environmentId: change.environmentId, uri };
-      await showDiff(change, (side) => ({ kind: "proposal", approvalId, ...file, side }), "proposed");
+      await showDiff(change, (side) => documentUri({ kind: "proposal", approvalId, ...file, side }), "proposed");
     },
 
     recentThreads: async () => (await sidecar.request("agent/thread/list", { limit: 4 })).threads,
     resume: (threadId) => resumeThread(ctx, threadId),
+    dismissThread: (threadId) => ctx.background.dismiss(threadId),
     readEarlier: async (before) => sidecar.request("agent/thread/read", await inThread({ before })),
     readTurn: async (turnId) => sidecar.request("agent/turn/context", await inThread({ turnId })),
     fork: async (turnId) => {
@@ -57,12 +68,18 @@ export function createActions(ctx: Ctx, ready: () => Promise<void>): Handlers {
       await ctx.switchThread(() => ctx.threads.fork(turn));
     },
     undo: async (turnId) => undoTurn(ctx, await inThread({ turnId })),
-    rewind: (itemId) => rewind(ctx, itemId),
+    rewind: async (itemId, then) => {
+      await rewind(ctx, itemId, then);
+      await vscode.commands.executeCommand(`${section}.open`);
+    },
+    resolve: async (state, file) =>
+      resolveAll(ctx, state, await inThread({ wholeThread: true, undecided: true }), file),
+    openChanged: async (file) => showChanged(ctx, await inThread({ wholeThread: true, undecided: true }), file),
     review: async (turnId, file) => openReview(ctx, await inThread({ turnId }), file),
-    openFile: async (target) => ctx.documents.openFile((await ctx.thread()).threadId, target),
+    openFile: (target) => openFile(ctx, target),
     openTerminal: async (terminalId) => ctx.terminals.show(await inThread({ terminalId })),
     stopCommand: async (terminalId) => {
-      await sidecar.request("agent/terminal/kill", await inThread({ terminalId }));
+      await whileBusy("Ending the command", sidecar.request("agent/terminal/kill", await inThread({ terminalId })));
     },
   };
 }

@@ -43,6 +43,11 @@ export type PanelCommand =
   | "undo"
   | "redo"
   | "rewind"
+  | "renameThread"
+  | "attach"
+  | "reviewUndecided"
+  | "addMachine"
+  | "showMachines"
   | "setUpModel"
   | "openConfig"
   | "openSettings"
@@ -72,7 +77,14 @@ export interface View {
   approvals: agent.Approval[];
   notices: Notice[];
   /** The messages that wait for the running turn's next step. */
-  steering: string[];
+  waiting: { itemId: string; text: string }[];
+  /** What the user has sent from this window, the latest last. */
+  prompts: string[];
+  background: agent.Summary[];
+  /** The files with changes of the agent's that are neither kept nor reverted. */
+  undecided: ChangedFile[];
+  /** How many files the latest turn that changed any has left changed. */
+  latestReview: { turnId: string; files: number } | null;
   attachments: agent.Input[];
   /** The label of the editor's selection, which goes with the next message. */
   selection: string | null;
@@ -84,6 +96,8 @@ export interface MachineFile {
   uri: string;
 }
 
+export type ChangedFile = MachineFile & Pick<agent.FileChange, "path" | "added" | "removed">;
+
 /** A file as a model or a card names it. Without an environment it is on the primary. */
 export interface FileTarget {
   environmentId?: string;
@@ -94,16 +108,18 @@ export interface FileTarget {
 /** What the panel can ask of the extension. */
 export interface Actions {
   ready(): void;
-  run(command: PanelCommand): void;
+  run(command: PanelCommand, argument?: string): void;
   copy(text: string): void;
-  warn(text: string): void;
-  dismiss(text: string): void;
+  tell(severity: Notice["severity"], text: string): void;
+  dismissNotices(): void;
+  focusTaken(): void;
 
   saveDraft(threadId: string, text: string): void;
   attach(input: agent.Input): void;
   detach(index: number): void;
   leaveOutSelection(): void;
-  send(text: string): void;
+  send(threadId: string, text: string): void;
+  withdraw(itemId: string): void;
   searchFiles(query: string): agent.FileMatch[];
   listSkills(): agent.Skill[];
 
@@ -112,11 +128,15 @@ export interface Actions {
 
   recentThreads(): agent.Summary[];
   resume(threadId: string): void;
+  dismissThread(threadId: string): void;
   readEarlier(turnId: string): agent.Page;
   readTurn(turnId: string): agent.TurnReport;
   fork(turnId: string): void;
   undo(turnId: string): void;
-  rewind(itemId: string): void;
+  rewind(itemId: string, then: "edit" | "resend"): void;
+  /** Without a file, all that are undecided. */
+  resolve(state: agent.HunkState, file?: MachineFile): void;
+  openChanged(file: MachineFile): void;
   review(turnId: string, file?: MachineFile): void;
   openFile(target: FileTarget): void;
   openTerminal(terminalId: number): void;
@@ -135,7 +155,9 @@ export type Focus = "composer" | "approval";
 export type ToPanel =
   | { type: "view"; view: Partial<View> }
   | { type: "open"; snapshot: agent.Snapshot; draft: string }
-  | { type: "draft"; threadId: string; draft: string }
+  | { type: "putBack"; threadId: string; text: string }
+  | { type: "takeFocus" }
+  | { type: "typed"; text: string }
   | { type: "event"; event: TranscriptEvent }
   | { type: "focus"; target: Focus }
   | { type: "reply"; id: number; result?: unknown; error?: string };

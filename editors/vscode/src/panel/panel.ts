@@ -1,13 +1,14 @@
 // The sidebar view. Its webview keeps nothing that it cannot be given again.
 
 import { randomUUID } from "node:crypto";
-import { effect } from "@preact/signals-core";
+import { effect, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
 import { Unavailable, type Ctx } from "../ctx";
 import { count, inputLabel } from "../labels";
+import type { Composer } from "../pickers/present";
 import type * as agent from "../protocol/generated";
-import { messageOf, oneLine, withoutLinks } from "../text";
+import { messageOf, oneLine } from "../text";
 import { createActions, lookUps } from "./actions";
 import { transcriptMethods, type Call, type Focus, type ToPanel, type TranscriptEvent, type View } from "./messages";
 
@@ -15,17 +16,21 @@ export const viewId = `${section}.panel`;
 
 /** A message to a webview is slow, so those of one frame travel together. */
 const batchMs = 16;
+/** A page that is frozen must not keep a picker open. */
+const focusWaitMs = 3000;
 
-export class Panel implements vscode.WebviewViewProvider {
+export class Panel implements vscode.WebviewViewProvider, Composer {
+  readonly visible = signal(false);
   private view: vscode.WebviewView | undefined;
   /** Ends the updates to the page, and is set only while one is listening. */
   private mirror: vscode.Disposable | undefined;
   private queue: ToPanel[] = [];
   private focusOnLoad: Focus | undefined;
+  private focusTaken: (() => void) | undefined;
   private readonly actions: ReturnType<typeof createActions>;
 
   constructor(private readonly ctx: Ctx) {
-    this.actions = createActions(ctx, () => this.load());
+    this.actions = createActions(ctx, { ready: () => this.load(), focusTaken: () => this.focusTaken?.() });
     for (const method of transcriptMethods) {
       ctx.sidecar.on(method, (params) => {
         if (ctx.threads.isCurrent(params.threadId))
@@ -33,21 +38,9 @@ export class Panel implements vscode.WebviewViewProvider {
       });
     }
     ctx.threads.onDidOpen((snapshot) => {
-      this.post({ type: "open", snapshot, draft: ctx.drafts.open(snapshot.threadId, snapshot.turns.length === 0) });
+      this.post({ type: "open", snapshot: ctx.unfinished.addTo(snapshot), draft: ctx.drafts.text(snapshot.threadId) });
     });
-    ctx.drafts.onDidChange((changed) => this.post({ type: "draft", ...changed }));
-    ctx.approvals.onDidAsk((approval) => {
-      // The notification cannot accept: it has no room to show all that would be allowed.
-      void this.alertIfHidden(`${approval.environmentId}: ${approval.title}`, "approval");
-    });
-    ctx.sidecar.onDidStop(({ crash }) => crash && void this.alertIfHidden("The sidecar stopped.", "composer"));
-    ctx.sidecar.on("agent/turn/completed", ({ threadId, error }) => {
-      if (error && ctx.threads.isCurrent(threadId)) void this.alertIfHidden(`The turn failed: ${error}`, "composer");
-    });
-  }
-
-  get isVisible(): boolean {
-    return this.view?.visible ?? false;
+    ctx.drafts.onDidPutBack((returned) => this.post({ type: "putBack", ...returned }));
   }
 
   resolveWebviewView(view: vscode.WebviewView): void {
@@ -56,6 +49,8 @@ export class Panel implements vscode.WebviewViewProvider {
     view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
     view.webview.html = page(view.webview, assets);
     view.webview.onDidReceiveMessage((call: Call) => void this.answer(call));
+    this.visible.value = view.visible;
+    view.onDidChangeVisibility(() => (this.visible.value = view.visible));
     const stopDecorating = effect(() => {
       const waiting = this.ctx.approvals.open.value.length;
       view.badge = { value: waiting, tooltip: waiting > 0 ? `${count(waiting, "approval")} waiting` : "" };
@@ -66,6 +61,7 @@ export class Panel implements vscode.WebviewViewProvider {
       if (this.view !== view) return;
       this.mirror?.dispose();
       this.view = this.mirror = undefined;
+      this.visible.value = false;
     });
   }
 
@@ -73,6 +69,19 @@ export class Panel implements vscode.WebviewViewProvider {
     await vscode.commands.executeCommand(`${viewId}.focus`);
     if (this.mirror) this.post({ type: "focus", target });
     else this.focusOnLoad = target;
+  }
+
+  async takeFocus(): Promise<void> {
+    if (!this.visible.peek() || !this.mirror) return;
+    this.post({ type: "takeFocus" });
+    await new Promise<void>((taken) => {
+      this.focusTaken = taken;
+      setTimeout(taken, focusWaitMs);
+    });
+  }
+
+  insertTyped(text: string): void {
+    if (text && this.visible.peek()) this.post({ type: "typed", text });
   }
 
   /** Gives a page that has just loaded all that it shows. */
@@ -85,11 +94,17 @@ export class Panel implements vscode.WebviewViewProvider {
       needsModel: () => ctx.needsModel.value,
       environments: () => ctx.environments.value,
       approvals: () => ctx.approvals.open.value.map(withoutWholeFiles),
-      notices: () => ctx.notices.value,
-      steering: () =>
-        ctx.steering.waiting.value.flatMap(({ threadId, text, attachments }) =>
-          threadId === ctx.threads.current.value?.threadId ? text || attachments.map(inputLabel).join(", ") : [],
+      notices: () => ctx.notices.shown.value,
+      waiting: () =>
+        ctx.outbox.sent.value.flatMap(({ threadId, itemId, steers, text, attachments }) =>
+          steers && itemId && threadId === ctx.threads.shownId.value
+            ? { itemId, text: text || attachments.map(inputLabel).join(", ") }
+            : [],
         ),
+      prompts: () => ctx.outbox.prompts.value,
+      background: () => ctx.background.threads.value,
+      undecided: () => ctx.reviews.undecidedFiles.value,
+      latestReview: () => ctx.reviews.latest.value,
       attachments: () => ctx.drafts.attachments.value,
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
     };
@@ -110,7 +125,7 @@ export class Panel implements vscode.WebviewViewProvider {
       const result: unknown = await Reflect.apply(this.actions[action], undefined, args);
       this.post({ type: "reply", id, result });
     } catch (error) {
-      if (!(error instanceof Unavailable) && !lookUps.has(action)) this.ctx.tell("error", messageOf(error));
+      if (!(error instanceof Unavailable) && !lookUps.has(action)) this.ctx.notices.tell("error", messageOf(error));
       this.post({ type: "reply", id, error: messageOf(error) });
     }
   }
@@ -121,11 +136,6 @@ export class Panel implements vscode.WebviewViewProvider {
       void this.view?.webview.postMessage(this.queue);
       this.queue = [];
     }, batchMs);
-  }
-
-  private async alertIfHidden(text: string, target: Focus): Promise<void> {
-    if (this.isVisible) return;
-    if (await vscode.window.showWarningMessage(withoutLinks(oneLine(text, 200)), "Show")) await this.reveal(target);
   }
 }
 

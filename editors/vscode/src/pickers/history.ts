@@ -2,11 +2,11 @@
 
 import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
-import { age, pathOf } from "../labels";
+import { activityOf, age, pathOf } from "../labels";
 import type * as agent from "../protocol/generated";
 import { refusalOf } from "../sidecar";
 import { messageOf, oneLine, withoutLinks } from "../text";
-import { button, pick, row, separator, type Option } from "./pick";
+import { askText, button, pick, row, separator, type Option, type Picked } from "./pick";
 
 type Named = Pick<agent.Summary, "threadId" | "title">;
 
@@ -16,7 +16,7 @@ export async function showHistory(ctx: Ctx, all = false): Promise<void> {
   const { threads } = await ctx.sidecar.request("agent/thread/list", { all, limit: 500 });
   const options: Option<agent.Summary | "all">[] = threads.map((thread) => ({
     label: row(thread.title) || "Untitled",
-    description: age(thread.updatedAt),
+    description: [activityOf(thread), age(thread.updatedAt)].filter(Boolean).join(" · "),
     detail: all ? row(pathOf(thread.cwd)) : "",
     buttons: [fork, rename, remove],
     value: thread,
@@ -24,20 +24,15 @@ export async function showHistory(ctx: Ctx, all = false): Promise<void> {
   }));
   if (!all) options.push(separator(""), { label: "$(folder-library) Threads of every workspace…", value: "all" });
 
-  const picked = await pick("Threads", options);
-  if (!picked) return;
-  if (picked.value === "all") return showHistory(ctx, true);
-  const thread = picked.value;
-  switch (picked.button) {
-    case fork:
-      return ctx.switchThread(() => ctx.threads.fork({ threadId: thread.threadId }));
-    case rename:
-      return renameThread(ctx, thread);
-    case remove:
-      return deleteThread(ctx, thread);
-    default:
-      return resumeThread(ctx, thread.threadId);
-  }
+  const open = async ({ value: thread, button }: Picked<agent.Summary | "all">): Promise<void> => {
+    if (thread === "all") return;
+    if (button === fork) await ctx.switchThread(() => ctx.threads.fork({ threadId: thread.threadId }));
+    else if (!button) await resumeThread(ctx, thread.threadId);
+  };
+  const picked = await pick("Threads", options, { first: open });
+  if (picked?.value === "all") await showHistory(ctx, true);
+  else if (picked?.button === rename) await renameThread(ctx, picked.value);
+  else if (picked?.button === remove) await deleteThread(ctx, picked.value);
 }
 
 export async function resumeThread(ctx: Ctx, threadId: string): Promise<void> {
@@ -45,14 +40,14 @@ export async function resumeThread(ctx: Ctx, threadId: string): Promise<void> {
     await ctx.switchThread(() => ctx.threads.resume(threadId));
   } catch (error) {
     if (refusalOf(error)?.kind !== "locked") throw error;
-    if (await vscode.window.showWarningMessage(withoutLinks(messageOf(error)), "Fork it")) {
+    if (await vscode.window.showWarningMessage(withoutLinks(messageOf(error)), { modal: true }, "Fork it")) {
       await ctx.switchThread(() => ctx.threads.fork({ threadId }));
     }
   }
 }
 
-export async function renameThread(ctx: Ctx, { threadId, title: value }: Named): Promise<void> {
-  const title = (await vscode.window.showInputBox({ title: "Rename thread", value }))?.trim();
+export async function renameThread(ctx: Ctx, { threadId, title: value }: Named, given?: string): Promise<void> {
+  const title = given ?? (await askText({ title: "Rename thread", value }));
   if (title) await ctx.sidecar.request("agent/thread/rename", { threadId, title });
 }
 
@@ -62,7 +57,7 @@ export async function deleteThread(ctx: Ctx, { threadId, title }: Named): Promis
   if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Delete"))) return;
   await ctx.switchThread(async () => {
     await ctx.sidecar.request("agent/thread/delete", { threadId });
-    ctx.drafts.delete(threadId);
+    ctx.forget(threadId);
     if (!ctx.threads.isCurrent(threadId)) return;
     ctx.threads.current.value = null;
     await ctx.threads.start();

@@ -39,7 +39,7 @@ export async function listServers(ctx: Ctx): Promise<agent.MCPServer | undefined
   );
   const server = picked?.value;
   if (server)
-    ctx.tell(
+    ctx.notices.tell(
       server.error ? "error" : "info",
       `${server.name}: ${server.error ?? (server.tools.join(", ") || "no tools")}`,
     );

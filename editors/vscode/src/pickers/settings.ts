@@ -7,6 +7,7 @@ import { iconOf, pathOf, statusIcons } from "../labels";
 import type * as agent from "../protocol/generated";
 import { messageOf } from "../text";
 import { button, pick, row, separator, type Option } from "./pick";
+import { present } from "./present";
 
 function folderOf({ cwd, belowHome, mirror }: agent.Selection): string {
   const folder = !cwd && belowHome ? `~/${belowHome}` : pathOf(cwd ?? "");
@@ -26,9 +27,14 @@ function options(
   }));
 }
 
-export async function pickMode(ctx: Ctx): Promise<void> {
+export async function pickMode(ctx: Ctx, name?: string): Promise<void> {
   const { settings } = await ctx.thread();
-  const picked = await pick("Mode", options(settings, "mode", ctx.choices.peek().modes));
+  const { modes } = ctx.choices.peek();
+  if (name) {
+    const named = modes.find(({ label }) => label.toLowerCase() === name.toLowerCase());
+    return ctx.update({ mode: (named?.value ?? name) as agent.Mode });
+  }
+  const picked = await pick("Mode", options(settings, "mode", modes));
   if (picked) await ctx.update(picked.value);
 }
 
@@ -112,14 +118,10 @@ export async function pickEnvironments(ctx: Ctx): Promise<void> {
     }));
     picker.selectedItems = picker.items.filter(({ id }) => chosen.includes(id));
   });
-  const ids = await new Promise<string[] | undefined>((resolve) => {
+  const ids = await present<string[]>(picker, (answer) => {
     const inOrder = (): string[] => [...before.filter((id) => ticked().includes(id)), ...ticked()];
-    picker.onDidAccept(() => resolve(inOrder()));
-    picker.onDidTriggerItemButton(({ item }) => resolve([item.id, ...inOrder()]));
-    picker.onDidHide(() => resolve(undefined));
-    picker.show();
-  });
-  stopUpdating();
-  picker.dispose();
+    picker.onDidAccept(() => answer(inOrder()));
+    picker.onDidTriggerItemButton(({ item }) => answer([item.id, ...inOrder()]));
+  }).finally(stopUpdating);
   if (ids) await ctx.update({ environments: [...new Set(ids)].map(selectionOf) });
 }

@@ -29,6 +29,7 @@ export interface Requests {
   "agent/review/resolve": { params: ReviewResolveParams; result: Review };
   "agent/file/read": { params: FileReadParams; result: FileText };
   "agent/file/locate": { params: FileReadParams; result: FileMatches };
+  "agent/text/merge": { params: MergeParams; result: Merged };
   "agent/file/search": { params: FileSearchParams; result: FileMatches };
   "agent/file/stat": { params: FileReadParams; result: FileInfo };
   "agent/file/list": { params: FileReadParams; result: Folder };
@@ -532,6 +533,17 @@ export interface MachineUseParams {
 
 export interface Machines {
   machines: Machine[];
+}
+
+export interface MergeParams {
+  base: string;
+  unsaved: string;
+  onDisk: string;
+}
+
+export interface Merged {
+  text: string;
+  clean: boolean;
 }
 
 export interface MessageParams {

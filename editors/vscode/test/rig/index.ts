@@ -21,13 +21,14 @@ export async function openWindow(
   server: CodeServer,
   folder: string,
   answer: RegExp,
+  kind: "folder" | "workspace" = "folder",
 ): Promise<Workbench> {
   const page = await chrome.newPage({
     viewport: { width: 1280, height: 860 },
     permissions: ["clipboard-read", "clipboard-write"],
   });
   page.setDefaultTimeout(patienceMs);
-  await page.goto(`${server.url}?folder=${folder}`);
+  await page.goto(`${server.url}?${kind}=${folder}`);
   await page.getByRole("button", { name: answer }).click({ timeout: 120_000 });
   return new Workbench(page);
 }

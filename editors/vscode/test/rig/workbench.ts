@@ -45,6 +45,27 @@ export class Workbench {
     await this.row(text).first().locator(".label-name").first().click();
   }
 
+  /** Waits for the input box with that title, and answers it. */
+  async answer(title: string | RegExp, text: string): Promise<void> {
+    await expect(this.picker.locator(".quick-input-title")).toHaveText(title);
+    await this.picker.locator(".quick-input-box input").fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  confirm(choice: string): Promise<void> {
+    return this.page.getByRole("dialog").getByRole("button", { name: choice }).click();
+  }
+
+  /** A Keep, a Revert or another link above a change. */
+  lens(title: string | RegExp, within = this.editor): Locator {
+    return within.locator(".codelens-decoration").getByText(title, { exact: true });
+  }
+
+  /** What the panel says above the composer. */
+  get notice(): Locator {
+    return this.panel.locator(".banners .banner").first();
+  }
+
   async pressRowButton(text: string, name: string): Promise<void> {
     await this.row(text).first().hover();
     await this.row(text).first().getByRole("button", { name }).click();
@@ -71,6 +92,7 @@ export class Workbench {
     await this.command("Agent: Running Commands…");
     await expect(this.picker).toContainText("No commands are running");
     await this.picker.getByRole("textbox").press("Escape");
+    await expect(this.picker).toBeHidden();
   }
 
   async openFile(name: string): Promise<void> {

@@ -2,12 +2,14 @@
 
 import { useSignalEffect } from "@preact/signals";
 import type { VNode } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
-import { withVisibleControls } from "../../src/text";
-import { act } from "../host";
-import { focusRequest, view } from "../state";
+import { oneLine, withVisibleControls } from "../../src/text";
+import { draft, field, focusComposer, putBack } from "../draft";
+import { act, attempt } from "../host";
+import { focusRequest, transcript, view } from "../state";
+import { showThread } from "./Background";
 import { Button, Icon, Machine } from "./basics";
 import { Change } from "./Changes";
 
@@ -19,36 +21,90 @@ const labels: Record<agent.Decision, string> = {
   cancel: "Decline and stop",
 };
 
-export function Approvals(): VNode {
+/** They work while a card has the focus. A letter would let the first word of a message answer it. */
+const keys: Partial<Record<agent.Decision, string>> = {
+  accept: "1",
+  acceptForThread: "2",
+  acceptAlways: "3",
+  decline: "4",
+};
+
+/** A key that comes sooner after a card than this was meant for the one before. */
+const readingMs = 400;
+
+/** One card is open, and the others each have a line above it. */
+export function Approvals(): VNode | null {
+  const [chosen, setChosen] = useState<string>();
   const list = useRef<HTMLDivElement>(null);
+  /** Set while the user answers with keys, so that the focus goes on to the next card. */
+  const byKeys = useRef(false);
+  const approvals = view.approvals.value;
+  const open = approvals.find(({ approvalId }) => approvalId === chosen) ?? approvals[0];
+  const focusCard = (): void => list.current?.querySelector<HTMLElement>("section:not([hidden])")?.focus();
+
   useSignalEffect(() => {
-    if (focusRequest.value?.target === "approval") list.current?.querySelector("section")?.focus();
+    if (focusRequest.value?.target === "approval") focusCard();
   });
+  useLayoutEffect(() => {
+    if (byKeys.current && document.hasFocus()) (open ? focusCard : focusComposer)();
+    byKeys.current = false;
+  }, [open?.approvalId]);
+  if (!open) return null;
+  const onAnswer = (stayOnCards: boolean): void => {
+    byKeys.current = stayOnCards;
+    if (!stayOnCards) focusComposer();
+  };
   return (
     <div class="approvals" ref={list}>
-      {view.approvals.value.map((approval) => (
-        <Approval key={approval.approvalId} approval={approval} />
+      {approvals.length > 1 && (
+        <ul class="queue" aria-label={`${approvals.length} approvals are waiting`}>
+          {approvals.map(({ approvalId, title, command, environmentId }) => (
+            <li key={approvalId} class="strip">
+              <button aria-current={approvalId === open.approvalId} onClick={() => setChosen(approvalId)}>
+                <code class="clip">{oneLine(withVisibleControls(command ?? title))}</code>
+                <Machine id={environmentId} />
+              </button>
+            </li>
+          ))}
+        </ul>
+      )}
+      {approvals.map((approval) => (
+        <Approval key={approval.approvalId} approval={approval} open={approval === open} onAnswer={onAnswer} />
       ))}
     </div>
   );
 }
 
-function Approval({ approval }: { approval: agent.Approval }): VNode {
+interface ApprovalProps {
+  approval: agent.Approval;
+  /** A closed card keeps its note and its ticks. */
+  open: boolean;
+  onAnswer: (stayOnCards: boolean) => void;
+}
+
+function Approval({ approval, open, onAnswer }: ApprovalProps): VNode {
   const { approvalId, threadId, title, environmentId, cwd, command, reason, rule, choices, changes = [] } = approval;
-  const [feedback, setFeedback] = useState("");
+  const card = useRef<HTMLElement>(null);
+  const note = useRef("");
+  const [takesKeys, setTakesKeys] = useState(false);
+  useEffect(() => {
+    setTakesKeys(false);
+    const timer = setTimeout(() => setTakesKeys(open), readingMs);
+    return () => clearTimeout(timer);
+  }, [open]);
   const [leftOut, setLeftOut] = useState<ReadonlySet<number>>(new Set());
   const hunks = changes.flatMap((change) => change.hunks.map(({ id }) => id));
   const wanted = hunks.filter((id) => !leftOut.has(id));
   const partial = leftOut.size > 0;
 
-  const answer = (decision: agent.Decision): void => {
-    act("answer", approvalId, {
-      decision,
-      feedback: feedback.trim(),
-      ...(partial && decision === "accept" && { hunks: wanted }),
-    });
-    if (document.hasFocus()) focusRequest.value = { target: "composer" };
+  const answer = (decision: agent.Decision, stayOnCards = false): void => {
+    const feedback = note.current.trim();
+    note.current = "";
+    act("answer", approvalId, { decision, feedback, ...(partial && decision === "accept" && { hunks: wanted }) });
+    onAnswer(stayOnCards);
   };
+  // A card can go without an answer, as when its turn is stopped. Its note then moves to the composer.
+  useEffect(() => () => putBack(transcript.peek()?.threadId ?? threadId, note.current.trim()), []);
   const hunkHead = ({ id }: agent.Hunk, name: string): VNode => (
     <label class="hunk-head">
       <input
@@ -64,19 +120,61 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
     (choice) => !partial || !choice.startsWith("accept") || (choice === "accept" && wanted.length > 0),
   );
 
+  /** Like a button, a key allows only what has been scrolled past. Until then it scrolls. */
+  const answerByKey = (event: KeyboardEvent, decision: agent.Decision | undefined, stayOnCards: boolean): void => {
+    const box = card.current;
+    if (!decision || !box) return;
+    event.preventDefault();
+    if (event.repeat || !takesKeys) return;
+    const unseen = box.scrollHeight - box.scrollTop - box.clientHeight;
+    if (decision !== "decline" && unseen > 8) box.scrollBy({ top: box.clientHeight * 0.9 });
+    else answer(decision, stayOnCards);
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (event.key === "Escape") {
+      event.preventDefault();
+      focusComposer();
+    } else if (!(
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.defaultPrevented ||
+      (event.target as Element).matches('[type="text"]')
+    )) {
+      answerByKey(
+        event,
+        offered.find((choice) => keys[choice] === event.key),
+        true,
+      );
+    }
+  };
+  useEffect(() => {
+    const allow = (event: KeyboardEvent): void => {
+      const writing = event.target === field.current && (draft.peek() !== "" || view.attachments.peek().length > 0);
+      if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || writing || !offered[0]?.startsWith("accept"))
+        return;
+      answerByKey(event, offered[0], event.target !== field.current);
+    };
+    if (open) window.addEventListener("keydown", allow, { capture: true });
+    return () => window.removeEventListener("keydown", allow, { capture: true });
+  });
+
   return (
-    <section class="approval" tabIndex={-1} aria-label={`Approval: ${title}`}>
+    <section
+      class="approval"
+      ref={card}
+      hidden={!open}
+      tabIndex={-1}
+      onKeyDown={onKeyDown}
+      aria-label={`Approval: ${title}`}
+    >
       <div class="approval-head" role="alert">
         <Icon name="shield" />
         <h2>{title}</h2>
       </div>
       <div class="approval-body">
         {threadId !== view.thread.value?.threadId && (
-          <Button
-            icon="comment-discussion"
-            label="From another thread: show it"
-            onClick={() => act("resume", threadId)}
-          />
+          <Button icon="comment-discussion" label="From another thread: show it" onClick={() => showThread(threadId)} />
         )}
         {reason && <p>{reason}</p>}
         {command && <pre class="script">{withVisibleControls(command)}</pre>}
@@ -85,7 +183,7 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
             <Change
               openUpTo={200}
               change={change}
-              onOpen={() => act("openProposal", approvalId, change.uri)}
+              onOpen={() => attempt("openProposal", approvalId, change.uri)}
               hunkHead={hunks.length > 1 ? hunkHead : undefined}
             />
           </div>
@@ -101,10 +199,15 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
       <input
         type="text"
         aria-label="Note to the agent"
-        placeholder="Or say what to do instead"
-        value={feedback}
-        onInput={(event) => setFeedback(event.currentTarget.value)}
-        onKeyDown={(event) => event.key === "Enter" && !event.isComposing && feedback.trim() && answer("decline")}
+        placeholder="A note; Enter declines with it"
+        onInput={(event) => (note.current = event.currentTarget.value)}
+        onKeyDown={(event) =>
+          event.key === "Enter" &&
+          !event.isComposing &&
+          !event.defaultPrevented &&
+          note.current.trim() &&
+          answer("decline")
+        }
       />
       <div class="choices">
         {offered.map((choice) => (
@@ -112,6 +215,12 @@ function Approval({ approval }: { approval: agent.Approval }): VNode {
             key={choice}
             look={choice === offered[0] && choice.startsWith("accept") ? "primary" : "secondary"}
             label={partial && choice === "accept" ? `Allow ${wanted.length} of ${hunks.length}` : labels[choice]}
+            shortcut={takesKeys ? keys[choice] : undefined}
+            title={
+              choice === offered[0] && choice.startsWith("accept")
+                ? "Ctrl+Enter (⌘Enter), from anywhere in the panel"
+                : undefined
+            }
             onClick={() => answer(choice)}
           />
         ))}

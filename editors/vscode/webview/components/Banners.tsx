@@ -1,7 +1,9 @@
 // What stands above the composer until it is dealt with.
 
 import type { VNode } from "preact";
-import type { Problem } from "../../src/panel/messages";
+import { useState } from "preact/hooks";
+import type { Notice, Problem } from "../../src/panel/messages";
+import { focusComposer, runThenType } from "../draft";
 import { act } from "../host";
 import { view } from "../state";
 import { Button, Icon, IconButton } from "./basics";
@@ -19,13 +21,7 @@ export function Banners(): VNode {
   const [problem, thread] = [view.problem.value, view.thread.value];
   return (
     <div class="banners">
-      {view.notices.value.map(({ severity, text }) => (
-        <div key={text} class={`banner ${severity}`} role={severity === "error" ? "alert" : "status"}>
-          <Icon name={severity} />
-          <p tabIndex={0}>{text}</p>
-          <IconButton icon="close" label="Dismiss" onClick={() => act("dismiss", text)} />
-        </div>
-      ))}
+      {view.notices.value.length > 0 && <Notices notices={view.notices.value} />}
       {problem ? (
         <Obstacle problem={problem} icon="error" />
       ) : (
@@ -39,7 +35,7 @@ export function Banners(): VNode {
             look="secondary"
             label="Stop and continue"
             title="Stop this turn and continue with the new settings"
-            onClick={() => act("run", "stopAndContinue")}
+            onClick={() => runThenType("stopAndContinue")}
           />
         </div>
       )}
@@ -47,9 +43,30 @@ export function Banners(): VNode {
         <div class="banner info offer" role="status">
           <Icon name="checklist" />
           <p>The plan is ready.</p>
-          <Button look="primary" label="Carry out the plan" onClick={() => act("run", "executePlan")} />
+          <Button look="primary" label="Carry out the plan" onClick={() => runThenType("executePlan")} />
         </div>
       )}
+    </div>
+  );
+}
+
+/** One banner holds them all: the latest, and the others on request. */
+function Notices({ notices }: { notices: Notice[] }): VNode {
+  const [all, setAll] = useState(false);
+  const shown = all ? notices.toReversed() : notices.slice(-1);
+  const severity = shown[0]?.severity ?? "info";
+  const dismiss = (): void => {
+    act("dismissNotices");
+    focusComposer();
+  };
+  return (
+    <div class={`banner ${severity}`} role={severity === "error" ? "alert" : "status"}>
+      <Icon name={severity} />
+      <div>
+        <p tabIndex={0}>{shown.map(({ text }) => text).join("\n\n")}</p>
+        {notices.length > shown.length && <Button label={`${notices.length - 1} more`} onClick={() => setAll(true)} />}
+      </div>
+      <IconButton icon="close" label="Dismiss" onClick={dismiss} />
     </div>
   );
 }
@@ -67,7 +84,7 @@ function Obstacle({ problem: { title, reason, remedies }, icon }: { problem: Pro
               key={label}
               look={index === 0 ? "primary" : "secondary"}
               label={label}
-              onClick={() => act("run", command)}
+              onClick={() => runThenType(command)}
             />
           ))}
         </div>

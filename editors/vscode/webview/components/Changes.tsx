@@ -14,7 +14,7 @@ interface ChangeProps {
   /** With more changed lines than this, it starts folded. */
   openUpTo: number;
   mark?: VNode;
-  onOpen?: (() => void) | undefined;
+  onOpen?: (() => Promise<void>) | undefined;
   /** Returns what stands above a hunk. */
   hunkHead?: ((hunk: agent.Hunk, name: string) => ComponentChildren) | undefined;
 }
@@ -29,11 +29,7 @@ export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps
       <span class="path" title={path}>
         {path} {notes && <span class="faint">{notes}</span>}
       </span>
-      {!change.binary && (
-        <span class="counts">
-          <span class="added">+{added}</span> <span class="removed">−{removed}</span>
-        </span>
-      )}
+      {!change.binary && <Counts added={added} removed={removed} />}
       {mark && <Machine id={change.environmentId} />}
     </>
   );
@@ -47,6 +43,14 @@ export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps
         </div>
       ))}
     </Fold>
+  );
+}
+
+export function Counts({ added, removed }: { added: number; removed: number }): VNode {
+  return (
+    <span class="counts">
+      <span class="added">+{added}</span> <span class="removed">−{removed}</span>
+    </span>
   );
 }
 

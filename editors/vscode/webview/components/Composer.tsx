@@ -2,104 +2,105 @@
 
 import { useSignalEffect } from "@preact/signals";
 import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { inputLabel } from "../../src/labels";
-import { complete, wordBefore, type Completion } from "../completion";
-import { act, ask } from "../host";
-import { draft, focusRequest, transcript, view } from "../state";
+import type * as agent from "../../src/protocol/generated";
+import { complete, completeCommand, replacedAfter, wordBefore, type Completion } from "../completion";
+import { draft, field, focusComposer, setDraft } from "../draft";
+import { act } from "../host";
+import { onPaste, pasting } from "../paste";
+import { runCommand } from "../slash";
+import { focusRequest, transcript, view } from "../state";
 import { Icon, IconButton } from "./basics";
 import { InputBadge } from "./Items";
 import { ModelPills } from "./Pills";
 
-/** The most that the sidecar takes. */
-const imageLimitMiB = 20;
-
-export function setDraft(text: string, threadId = transcript.peek()?.threadId): void {
-  if (threadId === transcript.peek()?.threadId) draft.value = text;
-  if (threadId) act("saveDraft", threadId, text);
-}
-
 function send(): void {
   const [text, threadId] = [draft.peek(), transcript.peek()?.threadId];
-  if (!text.trim() && view.attachments.peek().length === 0) return;
+  focusComposer();
+  if (!threadId || runCommand(text) || (!text.trim() && view.attachments.peek().length === 0 && !pasting)) return;
   setDraft("");
-  ask("send", text).catch(() => {
-    const typedSince = threadId === transcript.peek()?.threadId ? draft.peek() : "";
-    setDraft(typedSince ? `${text}\n${typedSince}` : text, threadId);
-  });
+  if (pasting) void pasting.then(() => act("send", threadId, text));
+  else act("send", threadId, text);
 }
 
-function attachImages(event: ClipboardEvent): void {
-  for (const image of event.clipboardData?.files ?? []) {
-    if (!image.type.startsWith("image/")) continue;
-    event.preventDefault();
-    if (image.size > imageLimitMiB * 2 ** 20) {
-      act("warn", `The image was not attached: it is larger than ${imageLimitMiB} MiB.`);
-      continue;
-    }
-    const reader = new FileReader();
-    reader.onload = () =>
-      act("attach", { type: "image", mimeType: image.type, data: (reader.result as string).split(",")[1] ?? "" });
-    reader.readAsDataURL(image);
-  }
+/** Steps through earlier messages from an empty composer. It never replaces words that were typed. */
+function recall(by: -1 | 1, { value, selectionStart }: HTMLTextAreaElement): (() => void) | undefined {
+  const all = [...(transcript.peek()?.prompts() ?? []), ...view.prompts.peek()];
+  const prompts = [...all.filter((text, index) => text && all.lastIndexOf(text) === index), ""];
+  const beyondCaret = by < 0 ? value.slice(0, selectionStart) : value.slice(selectionStart);
+  const next =
+    prompts.includes(value) && !beyondCaret.includes("\n") ? prompts[prompts.indexOf(value) + by] : undefined;
+  return next === undefined ? undefined : () => setDraft(next);
 }
 
-export function Composer(): VNode {
-  const field = useRef<HTMLTextAreaElement>(null);
-  const [word, setWord] = useState<string>();
+/** Returns the completions of a word, and whether they are still those of an earlier form of it. */
+function useCompletions(word: string | undefined): { options: Completion[]; stale: boolean } {
   const [found, setFound] = useState<{ word?: string; options: Completion[] }>({ options: [] });
-  const [active, setActive] = useState(0);
-  const options = word && found.word?.[0] === word[0] ? found.options : [];
-  const working = Boolean(view.thread.value?.activeTurnId);
-
-  useSignalEffect(() => {
-    if (focusRequest.value?.target === "composer") field.current?.focus();
-  });
   useEffect(() => {
     let current = true;
-    if (word) {
+    if (word && !word.startsWith("/")) {
       void complete(word)
         .catch(() => [])
-        .then((options) => {
-          if (!current) return;
-          setFound({ word, options });
-          setActive(0);
-        });
+        .then((options) => current && setFound({ word, options }));
     }
     return () => void (current = false);
   }, [word]);
+  if (word?.startsWith("/")) return { options: completeCommand(word), stale: false };
+  return { options: word && found.word?.[0] === word[0] ? found.options : [], stale: found.word !== word };
+}
+
+export function Composer(): VNode {
+  const [word, setWord] = useState<string>();
+  const [active, setActive] = useState(0);
+  const { options, stale } = useCompletions(word);
+  const working = Boolean(view.thread.value?.activeTurnId);
+
+  useSignalEffect(() => {
+    if (focusRequest.value?.target === "composer") focusComposer();
+  });
   useEffect(() => document.getElementById(`option-${active}`)?.scrollIntoView({ block: "nearest" }), [active]);
 
-  const accept = ({ label, command }: Completion): void => {
+  /** With `run`, a command is run instead of completed. */
+  const accept = ({ label }: Completion, run: boolean): void => {
     const input = field.current;
     if (!input || !word) return;
-    input.setRangeText(command ? "" : `${label} `, input.selectionEnd - word.length, input.selectionEnd, "end");
-    setDraft(input.value);
     setWord(undefined);
-    if (command) act("run", command);
+    if (run && runCommand(label)) return;
+    const { value, selectionEnd: caret } = input;
+    input.setRangeText(`${label} `, caret - word.length, caret + replacedAfter(value.slice(caret), label), "end");
+    setDraft(input.value);
+  };
+  const handlerOf = (key: string, input: HTMLTextAreaElement): (() => void) | undefined => {
+    // The list may lag behind the word, and then it holds the wrong things to accept.
+    const isCurrent = !stale && wordBefore(input.value, input.selectionEnd) === word;
+    const option = options[active];
+    if (option && (isCurrent || !word?.startsWith("/"))) {
+      const step = (by: number) => (): void => setActive((active + by + options.length) % options.length);
+      const take = (): void => (isCurrent ? accept(option, key === "Enter") : undefined);
+      return { ArrowDown: step(1), ArrowUp: step(-1), Enter: take, Tab: take, Escape: () => setWord(undefined) }[key];
+    }
+    if (key === "ArrowUp" || key === "ArrowDown") return recall(key === "ArrowUp" ? -1 : 1, input);
+    return key === "Enter" ? send : undefined;
   };
   const onKeyDown = (event: KeyboardEvent): void => {
-    if (event.isComposing || event.shiftKey || event.altKey) return;
-    const option = options[active];
-    const step = (by: number) => (): void => setActive((active + by + options.length) % options.length);
-    // The list may lag behind the word, and then it holds the wrong things to accept.
-    const take = (): void => (option && found.word === word ? accept(option) : undefined);
-    const keys: Record<string, () => void> = option
-      ? { ArrowDown: step(1), ArrowUp: step(-1), Enter: take, Tab: take, Escape: () => setWord(undefined) }
-      : { Enter: send, ...(working && { Escape: () => act("run", "stop") }) };
-    const handler = keys[event.key];
+    if (/^(?:ArrowLeft|ArrowRight|Home|End)$/.test(event.key)) setWord(undefined);
+    if (event.isComposing || event.shiftKey || event.altKey || event.defaultPrevented || !field.current) return;
+    const handler = handlerOf(event.key, field.current);
     if (!handler) return;
     event.preventDefault();
     event.stopPropagation();
     handler();
     if (handler === send) setWord(undefined);
   };
-  const onCaret = (): void =>
-    setWord(field.current ? wordBefore(field.current.value, field.current.selectionEnd) : undefined);
+  const stop = (): void => {
+    act("run", "stop");
+    focusComposer();
+  };
 
   return (
     <div class="composer">
-      {options.length > 0 && <Options options={options} active={active} onPick={accept} />}
+      {options.length > 0 && <Options options={options} active={active} onPick={(option) => accept(option, true)} />}
       <Attachments />
       <textarea
         ref={field}
@@ -111,19 +112,20 @@ export function Composer(): VNode {
         placeholder={working ? "Steer, or Esc to stop" : "Ask anything. @ for files, / for commands"}
         disabled={!transcript.value}
         value={draft.value}
-        onInput={(event) => {
-          setDraft(event.currentTarget.value);
-          onCaret();
+        onInput={({ currentTarget: { value, selectionEnd } }) => {
+          setDraft(value);
+          setWord(wordBefore(value, selectionEnd));
+          setActive(0);
         }}
         onKeyDown={onKeyDown}
-        onKeyUp={({ key }) => /^(?:ArrowLeft|ArrowRight|Home|End)$/.test(key) && onCaret()}
-        onClick={onCaret}
+        onClick={() => setWord(undefined)}
         onBlur={() => setWord(undefined)}
-        onPaste={attachImages}
+        onPaste={onPaste}
       />
       <div class="composer-bar">
         <ModelPills />
-        {working && <IconButton icon="debug-stop" label="Stop" look="secondary" onClick={() => act("run", "stop")} />}
+        <IconButton icon="attach" label="Attach a file, folder or image" onClick={() => act("run", "attach")} />
+        {working && <IconButton icon="debug-stop" label="Stop" look="secondary" onClick={stop} />}
         {(!working || draft.value) && (
           <IconButton icon="arrow-up" label={working ? "Steer" : "Send"} look="primary" onClick={send} />
         )}
@@ -162,12 +164,27 @@ function Options({
 
 function Attachments(): VNode {
   const selection = view.selection.value;
+  const detach = (index: number): void => {
+    act("detach", index);
+    focusComposer();
+  };
+  const unfold = ({ text = "" }: agent.Input, index: number): void => {
+    setDraft(draft.peek() ? `${draft.peek()}\n${text}` : text);
+    detach(index);
+  };
   return (
     <div class="chips">
       {view.attachments.value.map((input, index) => (
         <span key={index} class="chip">
           <InputBadge input={input} />
-          <IconButton icon="close" label={`Remove ${inputLabel(input)}`} onClick={() => act("detach", index)} />
+          {input.type === "selection" && !input.uri && (
+            <IconButton
+              icon="unfold"
+              label="Put the pasted text into the message"
+              onClick={() => unfold(input, index)}
+            />
+          )}
+          <IconButton icon="close" label={`Remove ${inputLabel(input)}`} onClick={() => detach(index)} />
         </span>
       ))}
       {selection && (

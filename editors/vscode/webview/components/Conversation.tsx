@@ -3,14 +3,20 @@
 import { useSignal } from "@preact/signals";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { ask, ignore } from "../host";
+import { focusComposer } from "../draft";
+import { act, ask, ignore } from "../host";
 import { view } from "../state";
 import type { Transcript } from "../transcript";
 import { Button, IconButton } from "./basics";
-import { Item } from "./Items";
+import { Item, Words } from "./Items";
 import { Progress, TurnEnd } from "./TurnEnd";
 
 const pageRows = 100;
+
+function withdraw(itemId: string): void {
+  act("withdraw", itemId);
+  focusComposer();
+}
 
 export function Conversation({ transcript }: { transcript: Transcript }): VNode {
   const scroller = useRef<HTMLDivElement>(null);
@@ -33,6 +39,7 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
     return () => observer.disconnect();
   }, []);
   const last = rows.at(-1);
+  const latest = rows.findLast((row) => row.kind === "end" || row.item.peek().type !== "undo");
   useLayoutEffect(() => {
     // A row that leaves the top scrolls the view up, which must not pass for the user's doing.
     if (heldFrom.peek() === null || (last?.kind === "item" && last.item.peek().type === "userMessage")) follow();
@@ -77,14 +84,17 @@ export function Conversation({ transcript }: { transcript: Transcript }): VNode 
               row.kind === "item" ? (
                 <Item key={row.key} row={row} />
               ) : (
-                <TurnEnd key={row.key} row={row} latest={row === rows.at(-1) && !activeTurnId} />
+                <TurnEnd key={row.key} row={row} latest={row === latest && !activeTurnId} />
               ),
             )}
-          {view.steering.value.map((text, index) => (
-            <div key={index} class="row userMessage">
+          {view.waiting.value.map(({ itemId, text }) => (
+            <div key={itemId} class="row userMessage">
               <div class="bubble waiting">
-                <div class="words">{text}</div>
-                <span class="faint">Joins at the next step</span>
+                <Words text={text} />
+                <div class="strip">
+                  <span class="faint">{view.thread.value ? "Joins at the next step" : "Not sent"}</span>
+                  <IconButton icon="close" label="Take this message back" onClick={() => withdraw(itemId)} />
+                </div>
               </div>
             </div>
           ))}

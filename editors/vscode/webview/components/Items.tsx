@@ -1,10 +1,11 @@
 // One view for each type of item.
 
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { duration, inputLabel, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { withVisibleControls } from "../../src/text";
-import { act } from "../host";
+import { act, attempt } from "../host";
 import { outputLimit, type ItemRow } from "../transcript";
 import { Button, Fold, Icon, IconButton, Machine, Mark, Output, standingOf } from "./basics";
 import { Change } from "./Changes";
@@ -17,6 +18,9 @@ interface Props {
 
 /** How many of the files that a command changed its card names. The review has all. */
 const namedFiles = 10;
+/** How much of a long message is shown at first. */
+const foldedLines = 6;
+const foldedCharacters = 600;
 
 const views: Partial<Record<agent.ItemType, (props: Props) => VNode | null>> = {
   userMessage: UserMessage,
@@ -43,10 +47,14 @@ function UserMessage({ item }: Props): VNode {
   const attached = item.input?.filter(({ type }) => type !== "text") ?? [];
   return (
     <>
-      <IconButton icon="history" label="Rewind to before this message" onClick={() => act("rewind", item.id)} />
+      <IconButton
+        icon="edit"
+        label="Edit and resend: rewind to before this message"
+        onClick={() => attempt("rewind", item.id, "edit")}
+      />
       <div class="bubble">
         <h2 class="unseen">You</h2>
-        <div class="words">{item.text}</div>
+        <Words text={item.text ?? ""} />
         {attached.length > 0 && (
           <div class="chips">
             {attached.map((input, index) => (
@@ -57,6 +65,26 @@ function UserMessage({ item }: Props): VNode {
           </div>
         )}
       </div>
+    </>
+  );
+}
+
+/** What the user wrote. A long text shows only its start until it is asked for. */
+export function Words({ text }: { text: string }): VNode {
+  const [whole, setWhole] = useState(false);
+  const start = text.slice(0, foldedCharacters).split("\n", foldedLines).join("\n");
+  const long =
+    text.length - start.length > foldedCharacters / 4 || text.split("\n", 2 * foldedLines).length === 2 * foldedLines;
+  return (
+    <>
+      <div class="words">{long && !whole ? `${start.toWellFormed()}…` : text}</div>
+      {long && (
+        <Button
+          icon={whole ? "fold" : "unfold"}
+          label={whole ? "Show less" : "Show all"}
+          onClick={() => setWhole(!whole)}
+        />
+      )}
     </>
   );
 }
@@ -116,6 +144,7 @@ function Command({ item, turnId }: Props): VNode | null {
   );
   const words: Partial<Record<typeof standing, string>> = {
     waiting: "waiting for approval",
+    disconnected: "not connected",
     declined: "declined",
     interrupted: "stopped",
   };
@@ -129,6 +158,9 @@ function Command({ item, turnId }: Props): VNode | null {
     <Fold class="card" head={head} startOpen>
       {output && <Output text={output} label="Output" />}
       <Failure item={item} />
+      {standing === "disconnected" && terminalId !== undefined && (
+        <p class="failure">The link to {item.environmentId} is down. The command may still be running there.</p>
+      )}
       <CommandChanges item={item} turnId={turnId} />
       <div class="card-foot">
         {outcome && <span class={`outcome ${standing}`}>{outcome}</span>}
@@ -138,20 +170,20 @@ function Command({ item, turnId }: Props): VNode | null {
           <span class="clip">{pathOf(command.cwd).split("/").at(-1)}</span>
         </span>
         {standing === "running" && terminalId !== undefined && (
-          <>
-            <Button
-              icon="terminal"
-              label="Terminal"
-              title="Open in a terminal"
-              onClick={() => act("openTerminal", terminalId)}
-            />
-            <Button
-              icon="debug-stop"
-              label="End"
-              title="End this command"
-              onClick={() => act("stopCommand", terminalId)}
-            />
-          </>
+          <Button
+            icon="terminal"
+            label="Terminal"
+            title="Open in a terminal"
+            onClick={() => act("openTerminal", terminalId)}
+          />
+        )}
+        {(standing === "running" || standing === "disconnected") && terminalId !== undefined && (
+          <Button
+            icon="debug-stop"
+            label="End"
+            title="End this command"
+            onClick={() => attempt("stopCommand", terminalId)}
+          />
         )}
       </div>
     </Fold>
@@ -164,11 +196,16 @@ function CommandChanges({ item: { changes = [] }, turnId }: Props): VNode {
       {changes.slice(0, namedFiles).map((change) => {
         const { environmentId, uri } = change;
         return (
-          <Change key={uri} change={change} openUpTo={0} onOpen={() => act("review", turnId, { environmentId, uri })} />
+          <Change
+            key={uri}
+            change={change}
+            openUpTo={0}
+            onOpen={() => attempt("review", turnId, { environmentId, uri })}
+          />
         );
       })}
       {changes.length > namedFiles && (
-        <Button icon="diff-multiple" label="More files…" onClick={() => act("review", turnId)} />
+        <Button icon="diff-multiple" label="More files…" onClick={() => attempt("review", turnId)} />
       )}
     </>
   );
@@ -182,7 +219,7 @@ function FileChanges({ item, turnId }: Props): VNode {
     <div class="card">
       {changes.map((change) => {
         const { environmentId, uri } = change;
-        const onOpen = standing === "completed" ? () => act("review", turnId, { environmentId, uri }) : undefined;
+        const onOpen = standing === "completed" ? () => attempt("review", turnId, { environmentId, uri }) : undefined;
         // Until it is applied, the approval's card shows the lines.
         return (
           <Change

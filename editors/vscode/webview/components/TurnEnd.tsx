@@ -2,19 +2,20 @@
 
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { choiceOf, count, dollars, duration, pathOf } from "../../src/labels";
+import { choiceOf, clock, count, dollars, duration, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
-import { act, ask, ignore } from "../host";
+import { focusComposer, runThenType, whileLeaving } from "../draft";
+import { act, ask, attempt, ignore } from "../host";
 import { view } from "../state";
 import type { EndRow, Transcript } from "../transcript";
 import { Button, Fold, Icon, IconButton } from "./basics";
 
-/** A command's item lists no more files than this, so a higher count may fall short. */
-const listedFiles = 100;
-
 /** `latest` means that no turn has followed it. */
 export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNode {
-  const { turnId, outcome, changedFiles, ranCommands } = row;
+  const { turnId, outcome, reviewable, answer, messageId } = row;
+  const [copied, setCopied] = useState(false);
+  const review = view.latestReview.value;
+  const files = review?.turnId === turnId ? review.files : 0;
   const words: Partial<Record<agent.Status, string>> = { completed: "Worked for", interrupted: "Stopped after" };
   const { totalMs } = outcome.timing; // unknown for a turn that a crash ended
   const head = (
@@ -25,18 +26,35 @@ export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNod
       {outcome.usage.costUsd && ` · ${dollars(outcome.usage.costUsd)}`}
     </span>
   );
+  const copy = (text: string): void => {
+    act("copy", text);
+    setCopied(true);
+    setTimeout(() => setCopied(false), 2000);
+  };
+  const fork = (): Promise<void> => {
+    focusComposer();
+    return whileLeaving(attempt("fork", turnId));
+  };
   const tools = (
     <>
-      {latest && outcome.status === "failed" && (
-        <Button icon="refresh" label="Retry" onClick={() => act("run", "retry")} />
+      {latest && outcome.status !== "completed" && (
+        <Button icon="refresh" label="Retry" onClick={() => runThenType("retry")} />
       )}
-      {(changedFiles.value > 0 || ranCommands) && (
+      {reviewable && (
         <>
-          <Button icon="diff-multiple" label={reviewLabel(changedFiles.value)} onClick={() => act("review", turnId)} />
-          <IconButton icon="discard" label="Undo this turn's changes" onClick={() => act("undo", turnId)} />
+          <Button
+            icon="diff-multiple"
+            label={files > 0 ? `Review ${count(files, "file")}` : "Review"}
+            onClick={() => attempt("review", turnId)}
+          />
+          <IconButton icon="discard" label="Undo this turn's changes" onClick={() => attempt("undo", turnId)} />
         </>
       )}
-      <IconButton icon="repo-forked" label="Fork from this turn" onClick={() => act("fork", turnId)} />
+      {answer && <IconButton icon={copied ? "check" : "copy"} label="Copy the answer" onClick={() => copy(answer)} />}
+      {latest && outcome.status === "completed" && messageId && (
+        <IconButton icon="refresh" label="Answer again" onClick={() => attempt("rewind", messageId, "resend")} />
+      )}
+      <IconButton icon="repo-forked" label="Fork from this turn" onClick={fork} />
     </>
   );
   return (
@@ -54,9 +72,20 @@ export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNod
   );
 }
 
-function reviewLabel(files: number): string {
-  if (files === 0) return "Review";
-  return files < listedFiles ? `Review ${count(files, "file")}` : `Review ${listedFiles}+ files`;
+/** Counts from the turn's own start, which for a resumed one is before this was drawn. */
+function Elapsed({ turnId }: { turnId: string }): VNode {
+  const [startedAt, setStartedAt] = useState(Date.now());
+  const [now, setNow] = useState(startedAt);
+  useEffect(() => {
+    void ask("readTurn", turnId).then(({ timing }) => setStartedAt(Date.now() - timing.totalMs), ignore);
+    const timer = setInterval(() => setNow(Date.now()), 1000);
+    return () => clearInterval(timer);
+  }, [turnId]);
+  return (
+    <span class="elapsed" role="timer" aria-label="Time since the turn began">
+      {clock(Math.max(0, now - startedAt))}
+    </span>
+  );
 }
 
 export function Progress({ turnId, transcript }: { turnId: string; transcript: Transcript }): VNode {
@@ -73,7 +102,11 @@ export function Progress({ turnId, transcript }: { turnId: string; transcript: T
           </p>
         </div>
       )}
-      <Fold class="aside" head={<span class="pulse">{waiting ? "Waiting for you" : doing}</span>}>
+      <Fold
+        class="aside"
+        head={<span class="pulse">{waiting ? "Waiting for you" : doing}</span>}
+        tools={<Elapsed turnId={turnId} />}
+      >
         <Report turnId={turnId} />
       </Fold>
     </div>

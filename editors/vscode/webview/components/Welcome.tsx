@@ -4,10 +4,11 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { age, statusIcons } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
+import { draft, focusComposer, setDraft } from "../draft";
 import { act, ask, ignore } from "../host";
-import { draft, focusRequest, view } from "../state";
+import { view } from "../state";
+import { showThread } from "./Background";
 import { Button, Icon, Machine } from "./basics";
-import { setDraft } from "./Composer";
 
 export function Welcome({ thread }: { thread: agent.State }): VNode {
   const [recent, setRecent] = useState<agent.Summary[]>([]);
@@ -23,7 +24,7 @@ export function Welcome({ thread }: { thread: agent.State }): VNode {
   ];
   const propose = (text: string): void => {
     setDraft(draft.peek() ? `${draft.peek()}\n${text}` : text);
-    focusRequest.value = { target: "composer" };
+    focusComposer();
   };
 
   return (
@@ -46,7 +47,14 @@ export function Welcome({ thread }: { thread: agent.State }): VNode {
       <section aria-label="Machines">
         <header>
           <h2>Machines</h2>
-          <Button label="Configure" onClick={() => act("run", "openConfig")} />
+          <span>
+            <Button label="Add" title="Add a machine" onClick={() => act("run", "addMachine")} />
+            <Button
+              label="Browse"
+              title="Show their files, ports and jobs"
+              onClick={() => act("run", "showMachines")}
+            />
+          </span>
         </header>
         {view.environments.value.map(({ id, status, error }) => (
           <button key={id} class="entry" title={error} onClick={() => act("run", "pickEnvironments")}>
@@ -67,7 +75,7 @@ export function Welcome({ thread }: { thread: agent.State }): VNode {
             <Button label="All threads" onClick={() => act("run", "history")} />
           </header>
           {earlier.map(({ threadId, title, updatedAt }) => (
-            <button key={threadId} class="entry" onClick={() => act("resume", threadId)}>
+            <button key={threadId} class="entry" onClick={() => showThread(threadId)}>
               <span class="clip">{title}</span>
               <span class="status">{age(updatedAt)}</span>
             </button>

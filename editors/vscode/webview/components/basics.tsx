@@ -2,6 +2,7 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
+import { isDown } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { view } from "../state";
 
@@ -15,27 +16,40 @@ interface ButtonProps {
   icon?: string;
   title?: string | undefined;
   look?: "primary" | "secondary" | "quiet";
-  onClick: () => void;
+  /** The key that presses it, where one does. */
+  shortcut?: string | undefined;
+  /** If it returns a promise, the button shows that it is at work until then. */
+  onClick: () => Promise<void> | void;
 }
 
 /** The second click of a double click is dropped: by then another button may lie under the pointer. */
-function once(onClick: () => void): (event: MouseEvent) => void {
-  return (event) => event.detail < 2 && onClick();
+function usePress(onClick: ButtonProps["onClick"]): [busy: boolean, press: (event: MouseEvent) => void] {
+  const [busy, setBusy] = useState(false);
+  const press = ({ detail }: MouseEvent): void => {
+    const work = detail < 2 && !busy ? onClick() : undefined;
+    if (!work) return;
+    setBusy(true);
+    void work.finally(() => setBusy(false));
+  };
+  return [busy, press];
 }
 
-export function Button({ label, icon, title, look = "quiet", onClick }: ButtonProps): VNode {
+export function Button({ label, icon, title, look = "quiet", shortcut, onClick }: ButtonProps): VNode {
+  const [busy, press] = usePress(onClick);
   return (
-    <button class={`button ${look}`} title={title} onClick={once(onClick)}>
-      {icon && <Icon name={icon} />}
+    <button class={`button ${look}`} title={title} aria-busy={busy} aria-keyshortcuts={shortcut} onClick={press}>
+      {icon && <Icon name={busy ? "loading~spin" : icon} />}
       <span class="clip">{label}</span>
+      {shortcut && <kbd aria-hidden="true">{shortcut}</kbd>}
     </button>
   );
 }
 
 export function IconButton({ label, icon, look, onClick }: ButtonProps & { icon: string }): VNode {
+  const [busy, press] = usePress(onClick);
   return (
-    <button class={`icon-button ${look ?? ""}`} aria-label={label} title={label} onClick={once(onClick)}>
-      <Icon name={icon} />
+    <button class={`icon-button ${look ?? ""}`} aria-label={label} title={label} aria-busy={busy} onClick={press}>
+      <Icon name={busy ? "loading~spin" : icon} />
     </button>
   );
 }
@@ -61,19 +75,22 @@ export function Machine({ id }: { id: string | undefined }): VNode | null {
   );
 }
 
-export type Standing = agent.Status | "waiting";
+export type Standing = agent.Status | "waiting" | "disconnected";
 
 /** Returns how an item stands, which its status alone does not say. */
-export function standingOf({ id, status, command }: agent.Item): Standing {
+export function standingOf({ id, status, command, environmentId }: agent.Item): Standing {
   if (status !== "running") return status === "completed" && command?.exitCode ? "failed" : status;
   if (view.problem.value) return "interrupted";
-  return view.approvals.value.some(({ itemId }) => itemId === id) ? "waiting" : "running";
+  if (view.approvals.value.some(({ itemId }) => itemId === id)) return "waiting";
+  const down = view.environments.value.some((machine) => machine.id === environmentId && isDown(machine.status));
+  return down ? "disconnected" : "running";
 }
 
 export function Mark({ standing, done = "check" }: { standing: Standing; done?: string }): VNode {
   const icons: Partial<Record<Standing, string>> = {
     running: "loading~spin",
     waiting: "bell",
+    disconnected: "debug-disconnect",
     completed: done,
     failed: "error",
   };

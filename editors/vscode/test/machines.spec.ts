@@ -1,0 +1,118 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, patch, run, test } from "./rig";
+import { required } from "./rig/harness";
+import type { Workbench } from "./rig/workbench";
+
+const node = (code: Workbench, text: string | RegExp) =>
+  code.page.getByRole("tree", { name: "Machines" }).getByRole("treeitem").filter({ hasText: text });
+
+test("a machine is added with no restart, and shows its status, mirror, ports and jobs", async ({
+  code,
+  harness,
+  server,
+}, info) => {
+  const [sidecars, home] = [server.sidecars(), join(server.folder, "far")];
+  const files = ["environments.toml", "projects.toml"].map((name) => join(harness.layout.home, name));
+  const environments = readFileSync(files[0] ?? "", "utf8");
+  mkdirSync(home);
+  await code.button("Add").click();
+  await code.pick("Program");
+  const program = `env -C ${home} HOME=${home} AGENT_SIDECAR_HOME=${home}/state ${required("AGENT_SIDECAR_TEST_BINARY")} exec-server`;
+  for (const typed of ["false", program]) {
+    await code.answer("Add a machine", typed);
+    await code.answer(/name/, "far");
+    await code.pick("Mirror this folder");
+    if (typed !== program) await expect(code.picker).toContainText("far was not added");
+  }
+  await expect(code.button(/^Environments:.*far/)).toBeVisible();
+  expect(server.sidecars()).toEqual(sidecars);
+
+  await code.button(/^Environments:/).click();
+  await code.row("devbox").getByRole("checkbox").check();
+  await code.picker.getByRole("button", { name: "OK" }).click();
+  await expect(code.button(/^Environments:.*devbox/)).toBeVisible();
+  const forward = { tool: "forward_port", arguments: { environment_id: "devbox", port: 39_517 } };
+  await harness.play(
+    run("tail -f /dev/null", { environment_id: "devbox", detach: true, yield_time_ms: 250 }),
+    forward,
+    { say: "Up." },
+  );
+  await code.send("start it");
+  await code.button("Allow").click();
+  await code.turnEnded();
+  await code.send("/machines");
+  await expect(node(code, /^far/)).toContainText(/ready · mirror/);
+  await code.page.screenshot({ path: info.outputPath("machines.png") });
+  for (const text of [/tail -f.*job/, /Port 39517/]) {
+    await node(code, text).hover();
+    await node(code, text).getByRole("button", { name: "Stop" }).click();
+    await expect(node(code, text)).toBeHidden();
+  }
+  await node(code, /^far/).hover();
+  await node(code, /^far/)
+    .getByRole("button", { name: /^Remove Machine/ })
+    .click();
+  await code.confirm("Everywhere");
+  await expect(node(code, /^far/)).toBeHidden();
+  files.forEach((file, index) => writeFileSync(file, index === 0 ? environments : ""));
+  await code.icon.click();
+});
+
+test("a remote file is browsed, edited and saved, also while the agent changes it", async ({
+  code,
+  harness,
+  server,
+}) => {
+  const middle = "-\n".repeat(8);
+  const onDisk = () => harness.read("devbox", "a/remote.txt");
+  harness.write("devbox", "a/remote.txt", `first\n${middle}last\n`);
+  await code.send("/machines");
+  for (const text of [/^Files/, /^a$/, "remote.txt"]) await node(code, text).click();
+  await code.editor.getByText("first").click();
+  await code.page.keyboard.press("Home");
+  await code.page.keyboard.type("my ");
+  await code.icon.click();
+  await harness.play(patch("devbox", "*** Update File: a/remote.txt\n-last\n+the end"), { say: "Edited." });
+  await code.send("change the end");
+  await code.turnEnded();
+  await expect(code.editor).toContainText(/my\sfirst.*the\send/);
+  await code.command("File: Save");
+  await expect.poll(onDisk).toBe(`my first\n${middle}the end\n`);
+
+  server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  await harness.play(
+    { ...patch("devbox", "*** Update File: a/remote.txt\n-the end\n+THE END"), hold: "race" },
+    { say: "Edited." },
+  );
+  await code.send("shout it");
+  await code.editor.getByText(/my\sfirst/).click();
+  await code.page.keyboard.press("End");
+  await harness.release("race");
+  await expect.poll(onDisk, { intervals: [1] }).toContain("THE END");
+  await code.page.keyboard.type(" and more", { delay: 30 });
+  await expect.poll(onDisk).toBe(`my first and more\n${middle}THE END\n`);
+  await expect(code.tab).not.toHaveClass(/dirty/);
+  await code.turnEnded(2);
+  server.configure({});
+});
+
+test("on a dead machine no card spins, and End, Review and Undo say so", async ({ code, harness }) => {
+  const waiting = run("tail -f /dev/null", { environment_id: "devbox", yield_time_ms: 250 });
+  await harness.play(patch("devbox", "*** Add File: doomed.txt\n+text"), waiting, { say: "Running." });
+  await code.send("start");
+  const end = await code.turnEnded();
+  await harness.call("stop", { environmentId: "devbox", kill: true });
+
+  await expect(code.log.locator(".outcome")).toHaveText("not connected");
+  await expect(code.log.locator(".spin")).toHaveCount(0);
+  await code.button("End").click();
+  await expect(code.log.locator(".command")).toContainText("devbox does not answer");
+  await code.button(/^Review/, end).click();
+  await expect(code.button(/^Review/, end)).toHaveAttribute("aria-busy", "true");
+  await expect(code.notice).toContainText("shown as the agent left them");
+  await code.button("Undo this turn's changes").click();
+  await expect(code.log.locator(".undo")).toContainText(/doomed\.txt on devbox was left as it is/);
+  await harness.call("start", { environmentId: "devbox" });
+  await expect(code.button("Environments: local + devbox")).toBeVisible();
+});

@@ -1,0 +1,99 @@
+import { expect, patch, test } from "./rig";
+
+const middle = "-\n".repeat(4);
+const lines = (...words: string[]) => words.map((word) => `${word}\n`).join(middle);
+const shout = (name: string, ...words: string[]) =>
+  `*** Update File: ${name}${words.map((word) => `\n@@\n-${word}\n+${word.toUpperCase()}`).join("")}`;
+
+test("changes are kept and reverted in the real file, which follows typing and Ctrl+Z under auto save", async ({
+  code,
+  harness,
+  server,
+}) => {
+  server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  harness.write("local", "real.txt", lines("one", "two", "three"));
+  const onDisk = () => harness.read("local", "real.txt");
+  await code.openFile("real.txt");
+  await harness.play(
+    patch("local", shout("real.txt", "one", "two")),
+    { say: "Edited." },
+    patch("local", shout("real.txt", "three")),
+    { say: "Edited." },
+  );
+  for (const turn of [1, 2]) {
+    await code.send("shout");
+    await code.turnEnded(turn);
+  }
+  await expect(code.lens("Keep")).toHaveCount(3);
+  await code.editor.getByText("ONE", { exact: true }).click();
+  await code.command("Agent: Keep Change at Cursor");
+  await expect(code.lens("Keep")).toHaveCount(2);
+
+  await code.editor.getByText("ONE", { exact: true }).click();
+  await code.page.keyboard.press("End");
+  await code.page.keyboard.type("\nmine");
+  await code.command("Agent: Revert Change at Cursor");
+  await expect(code.notice).toContainText("The cursor is not on one of the agent's changes");
+  await expect.poll(onDisk).toBe(lines("ONE\nmine", "TWO", "THREE"));
+
+  await code.editor.getByText("TWO", { exact: true }).click();
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("n");
+  await expect.poll(onDisk).toBe(lines("ONE\nmine", "two", "THREE"));
+  await expect(code.editor.locator(".view-lines")).not.toContainText("TWO");
+  await expect(code.lens("Keep")).toHaveCount(1);
+  await code.page.keyboard.press("Control+z");
+  await expect(code.lens("Keep")).toHaveCount(2);
+  await expect.poll(onDisk).toBe(lines("ONE\nmine", "TWO", "THREE"));
+
+  await code.editor.getByText("THREE", { exact: true }).click();
+  await code.page.keyboard.press("End");
+  await code.page.keyboard.type("!");
+  await expect(code.lens("Edited since")).toBeVisible();
+  await code.button("Revert all").click();
+  await expect(code.notice).toContainText("you have edited the same lines: 1 change");
+  await expect.poll(onDisk).toBe(lines("ONE\nmine", "two", "THREE!"));
+  await code.button("Keep all").click();
+  await expect(code.lens("Keep")).toHaveCount(0);
+  await expect(code.button("Keep all")).toBeHidden();
+  server.configure({});
+});
+
+test("one review holds a turn's files on all machines, and counts only those that differ", async ({
+  code,
+  harness,
+}, info) => {
+  harness.write("devbox", "review.txt", lines("one", "two", "three"));
+  await harness.play(
+    patch("devbox", shout("review.txt", "one", "two", "three")),
+    patch("local", "*** Add File: added.txt\n+new\n*** Add File: scratch.txt\n+gone again"),
+    patch("local", "*** Delete File: scratch.txt"),
+    { say: "Edited." },
+  );
+  await code.send("edit both");
+  const end = await code.turnEnded();
+  await code.button("Review 2 files", end).click();
+  const all = code.page.locator(".multiDiffEditor");
+  await expect(all.locator(".header .title")).toContainText([/review\.txt/, /added\.txt/]);
+  await code.lens("Revert", all).nth(1).click();
+  await expect.poll(() => harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "THREE"));
+  await expect(code.lens("Reapply", all)).toBeVisible();
+  await code.page.screenshot({ path: info.outputPath("review.png") });
+
+  await code.command("View: Close All Editors");
+  await code.button(/^2 files changed/).click();
+  await code.panel.locator(".undecided").getByTitle("review.txt", { exact: true }).click();
+  await expect(code.lens("Compare")).toBeVisible();
+  await code.lens("Keep").first().click();
+  await expect(code.lens("Keep")).toHaveCount(1);
+  await code.lens("Next file (1 more)").click();
+  await expect(code.tab).toContainText("added.txt");
+
+  await code.button("Review these changes").click();
+  await expect(code.tab).toContainText("Undecided changes");
+  await code.page.getByRole("button", { name: "Revert All Changes" }).click();
+  await code.confirm("Revert All");
+  await expect(code.button("Review 1 file", end)).toBeVisible();
+  expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
+  expect(harness.read("local", "added.txt")).toBeUndefined();
+});

@@ -1,0 +1,69 @@
+// The words in the composer, and the keyboard's way to them.
+
+import { createRef } from "preact";
+import { signal } from "@preact/signals";
+import type { PanelCommand } from "../src/panel/messages";
+import { act } from "./host";
+
+export const field = createRef<HTMLTextAreaElement>();
+export const draft = signal("");
+/** The thread that the draft belongs to. */
+let owner: string | undefined;
+/** Where the caret was when the composer took the focus from a picker. */
+let takenAt = 0;
+/** The draft as it was when the user asked for another thread. What they have typed since is meant for that. */
+let leftAs: string | undefined;
+
+export function setDraft(text: string): void {
+  draft.value = text;
+  if (owner) act("saveDraft", owner, text);
+}
+
+/** What is being typed is newer than what the extension has saved of it. */
+export function showDraft(threadId: string, saved: string): void {
+  if (threadId === owner) return;
+  const typedSince = leftAs !== undefined && draft.peek().startsWith(leftAs) ? draft.peek().slice(leftAs.length) : "";
+  if (typedSince) setDraft(leftAs ?? "");
+  [owner, leftAs, draft.value] = [threadId, undefined, saved];
+  if (typedSince) setDraft(saved + typedSince);
+}
+
+export async function whileLeaving(change: Promise<unknown>): Promise<void> {
+  leftAs = draft.peek();
+  await change;
+  leftAs = undefined;
+}
+
+export function putBack(threadId: string, text: string): void {
+  if (threadId === owner && text) setDraft(draft.peek() ? `${text}\n${draft.peek()}` : text);
+}
+
+export function focusComposer(): void {
+  field.current?.focus();
+}
+
+/** For a button that goes once it is pressed, and would take the focus with it. */
+export function runThenType(command: PanelCommand): void {
+  focusComposer();
+  act("run", command);
+}
+
+/** Takes the keyboard straight from a picker, so that no key lands in between. */
+export function takeFocus(): void {
+  const input = field.current;
+  if (input && input.value !== draft.peek()) input.value = draft.peek(); // it has yet to be drawn
+  window.focus();
+  focusComposer();
+  takenAt = input?.selectionStart ?? 0;
+  act("focusTaken");
+}
+
+/** Puts the keys that still reached the picker before those that came here. */
+export function insertTyped(text: string): void {
+  const input = field.current;
+  if (!input) return;
+  const caret = input.selectionEnd + text.length;
+  input.setRangeText(text, takenAt, takenAt);
+  input.setSelectionRange(caret, caret);
+  setDraft(input.value);
+}

@@ -95,6 +95,12 @@ test("a remote file is browsed, edited and saved, also while the agent changes i
   await expect(code.tab).not.toHaveClass(/dirty/);
   await code.turnEnded(2);
   server.configure({});
+
+  writeFileSync(harness.path("devbox", "a/remote.txt"), Buffer.from("caf\xe9\n", "latin1"));
+  await code.page.keyboard.type("!");
+  await code.page.keyboard.press("Control+s");
+  await code.confirm("Overwrite");
+  await expect.poll(onDisk).toContain("and more!");
 });
 
 test("on a dead machine no card spins, and End, Review and Undo say so", async ({ code, harness }) => {
@@ -108,8 +114,12 @@ test("on a dead machine no card spins, and End, Review and Undo say so", async (
   await expect(code.log.locator(".spin")).toHaveCount(0);
   await code.button("End").click();
   await expect(code.log.locator(".command")).toContainText("devbox does not answer");
-  await code.button(/^Review/, end).click();
-  await expect(code.button(/^Review/, end)).toHaveAttribute("aria-busy", "true");
+  const busy = await code.button(/^Review/, end).evaluate(async (button: HTMLElement) => {
+    button.click();
+    await Promise.resolve(); // it is drawn in a microtask
+    return button.ariaBusy;
+  });
+  expect(busy).toBe("true");
   await expect(code.notice).toContainText("shown as the agent left them");
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText(/doomed\.txt on devbox was left as it is/);

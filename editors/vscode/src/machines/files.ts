@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
 import type * as agent from "../protocol/generated";
 import { refusalOf } from "../sidecar";
-import { looksSame, messageOf } from "../text";
+import { looksSame, messageOf, withoutLinks } from "../text";
 import { editableUri, machineFileOf, remoteScheme } from "./uris";
 
 interface Version {
@@ -93,9 +93,11 @@ export class RemoteFiles implements vscode.FileSystemProvider, vscode.Disposable
       await write((this.bases.get(key) ?? this.read.get(key))?.version);
     } catch (error) {
       if (refusalOf(error)?.kind !== "conflict") throw error;
-      if (await this.load(uri))
-        throw new Error(`${messageOf(error)}. Save again to merge the two, or revert the file.`, { cause: error });
-      await write(); // it has been deleted since
+      const [base, now] = [this.bases.get(key), await this.load(uri)];
+      if (now && base && canMerge(base, now))
+        throw new Error(`${messageOf(error)}. Save again to merge the two.`, { cause: error });
+      if (now && !(await confirmOverwrite(uri))) throw error;
+      await write(now?.version);
     }
   }
 
@@ -149,7 +151,7 @@ export class RemoteFiles implements vscode.FileSystemProvider, vscode.Disposable
     const key = document.uri.toString();
     const [base, now] = [this.bases.get(key), await this.load(document.uri)];
     if (!base || !now || base !== this.bases.get(key) || now.version === base.version) return;
-    if (!isUtf8(base.data) || !isUtf8(now.data)) return;
+    if (!canMerge(base, now)) return;
     for (let attempt = 0; attempt < attempts; attempt++) {
       const [version, unsaved] = [document.version, document.getText()];
       const texts = { base: textIn(document, base.data), unsaved, onDisk: textIn(document, now.data) };
@@ -161,6 +163,17 @@ export class RemoteFiles implements vscode.FileSystemProvider, vscode.Disposable
       return;
     }
   }
+}
+
+function canMerge(...versions: Version[]): boolean {
+  return versions.every(({ data }) => isUtf8(data) && !data.includes(0));
+}
+
+/** For a file that is not UTF-8, or whose unsaved text has outlasted a reload and so has no known base. */
+async function confirmOverwrite({ path }: vscode.Uri): Promise<boolean> {
+  const question = withoutLinks(`Overwrite ${path.slice(1)}?`);
+  const detail = "It may have changed since your text was read from it, and the two cannot be merged.";
+  return Boolean(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Overwrite"));
 }
 
 function typeOf(kind: string): vscode.FileType {

@@ -16,7 +16,6 @@ const settings = {
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
   "git.enabled": false,
-  "javascript.validate.enable": false,
   "remote.autoForwardPorts": false,
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",

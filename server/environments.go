@@ -33,9 +33,3 @@ func (s *server) listSkills(ctx context.Context, p wire.ThreadParams) (wire.Skil
 		return wire.Skills{Skills: skills, Warnings: warnings}, nil
 	})
 }
-
-func (s *server) listMCPServers(_ context.Context, p wire.ThreadParams) (wire.MCPServers, error) {
-	return inThread(s, p.ThreadID, func(open *session.Session) (wire.MCPServers, error) {
-		return wire.MCPServers{Servers: open.MCPServers()}, nil
-	})
-}

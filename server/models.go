@@ -12,7 +12,8 @@ func (s *server) routeModels(r *rpc.Routes) {
 	rpc.HandleAsync(r, wire.ModelList, s.listModels)
 	rpc.HandleAsync(r, wire.ModelCheck, s.checkModel)
 	rpc.Handle(r, wire.ModelDefault, s.defaultModel)
-	rpc.Handle(r, wire.ModelSave, s.saveModel)
+	rpc.HandleAsync(r, wire.ModelSave, s.saveModel) // the keyring may ask the user
+	rpc.HandleAsync(r, wire.ModelForgetKeys, s.forgetKeys)
 }
 
 func (s *server) listModels(ctx context.Context, _ wire.Empty) (wire.Providers, error) {
@@ -29,6 +30,11 @@ func (s *server) defaultModel(context.Context, wire.Empty) (thread.ModelChoice, 
 	return s.host.DefaultModel()
 }
 
-func (s *server) saveModel(_ context.Context, setup thread.ModelSetup) (wire.Empty, error) {
-	return wire.Empty{}, s.host.SaveModel(setup)
+func (s *server) saveModel(_ context.Context, p wire.ModelSaveParams) (wire.Empty, error) {
+	_, err := s.host.SaveModel(p.ModelSetup, p.Key)
+	return wire.Empty{}, err
+}
+
+func (s *server) forgetKeys(_ context.Context, p wire.ForgetKeysParams) (wire.Empty, error) {
+	return wire.Empty{}, s.host.ForgetKeys(p.Provider)
 }

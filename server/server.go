@@ -119,7 +119,7 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.EnvironmentConfigure, s.configureEnvironment)
 	s.routeModels(r)
 	rpc.HandleAsync(r, wire.SkillList, s.listSkills)
-	rpc.Handle(r, wire.MCPList, s.listMCPServers)
+	s.routeMCP(r)
 	return r
 }
 

@@ -17,6 +17,7 @@ import (
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/credential"
 	"agent-sidecar/session/feed"
 	"agent-sidecar/session/gate"
 	"agent-sidecar/session/rollout"
@@ -29,14 +30,15 @@ var errClosed = errors.New("the thread is closed")
 // A Host holds what all open threads share: the user's configuration
 // and the connections to their machines.
 type Host struct {
-	dirs     config.Dirs
-	store    rollout.Store
-	pool     *discover.Pool
-	events   *feed.Feed // those that belong to no thread
-	log      *slog.Logger
-	warned   warnOnce
-	patience patience
-	stirred  chan struct{}
+	dirs        config.Dirs
+	store       rollout.Store
+	credentials *credential.Store
+	pool        *discover.Pool
+	events      *feed.Feed // those that belong to no thread
+	log         *slog.Logger
+	warned      warnOnce
+	patience    patience
+	stirred     chan struct{}
 	// own reads the user's files on this machine, also when local is not an environment.
 	own envs.Environment
 	web web.Client
@@ -62,6 +64,7 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 		salt:            sync.OnceValue(func() []byte { return loadSalt(dirs.State) }),
 		variableSecrets: sync.OnceValue(func() []secret.Value { return secret.InVariables(os.Environ()) }),
 	}
+	h.credentials = credential.NewStore(dirs.State)
 	h.pool = discover.NewPool(dirs.Config, h.environmentChanged)
 	return h
 }

@@ -1,19 +1,15 @@
 package session
 
 import (
-	"os"
-
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/config"
-	"agent-sidecar/session/model"
 	"agent-sidecar/session/settings"
 )
 
 // load reads the user's files afresh, so that an edit reaches the next turn.
 // It does I/O, and so comes before a Session's lock is taken.
 func (h *Host) load() (*settings.Setup, error) {
-	cfg, err := config.Load(h.dirs)
+	cfg, catalog, err := h.Models()
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +17,6 @@ func (h *Host) load() (*settings.Setup, error) {
 	if err != nil {
 		return nil, err
 	}
-	catalog := model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv)
 	manager, err := h.pool.Load(catalog.KeyVariables())
 	if err != nil {
 		return nil, err

@@ -79,7 +79,7 @@ func (s *Session) MCPServers() []thread.MCPServer {
 				status = server.Status()
 			}
 		}
-		described := thread.MCPServer{Name: spec.Name, EnvironmentID: spec.EnvironmentID, Status: string(thread.Starting)}
+		described := thread.MCPServer{Name: spec.Name, EnvironmentID: spec.EnvironmentID, Status: string(thread.Starting), NeedsSignIn: status.NeedsSignIn}
 		if status.Ready {
 			described.Status = string(thread.Ready)
 		} else if status.Err != nil {

@@ -32,10 +32,15 @@ func loadSalt(stateDir string) []byte {
 
 // learnOwnSecrets adds those that need no search: the providers' keys and the sidecar's variables.
 func (s *Session) learnOwnSecrets(v settings.Version) {
-	for _, key := range v.Catalog.Keys() {
+	s.learnKeys(v.Catalog.Keys()...)
+	s.secrets.Learn(s.host.variableSecrets()...)
+}
+
+// learnKeys adds secrets of the sidecar's own, which no call may ever use.
+func (s *Session) learnKeys(keys ...string) {
+	for _, key := range keys {
 		s.secrets.Learn(secret.Value{Text: key})
 	}
-	s.secrets.Learn(s.host.variableSecrets()...)
 }
 
 // fullSearches holds a turn's search of each machine for secrets. It runs

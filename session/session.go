@@ -34,6 +34,7 @@ type Session struct {
 	orchestrator *gate.Orchestrator
 	approvals    gate.Approvals
 	servers      *mcp.Pool
+	signIns      signIns
 	secrets      *secret.Masker
 	warned       warnOnce
 	fileIndex    filesearch.Index
@@ -90,7 +91,7 @@ func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session
 	s.terminals = terminal.NewTable(id, s.events, s.secrets)
 	s.terminals.Jobs = host.jobsOf(id)
 	s.ports = ports.NewTable(s.announce, s.warn)
-	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn)
+	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn, mcp.Accounts{Store: host.credentials, Learn: s.learnKeys})
 	s.orchestrator = gate.New(gatedThread{s})
 	s.edits.ledger = newLedger(host.store, id)
 	return s

@@ -32,6 +32,7 @@ func rootCommand() *cobra.Command {
 		Use:   "agent-sidecar [PROMPT]",
 		Short: "A coding agent that works on several machines in one turn",
 		Example: `  agent-sidecar demo                      # watch it work; this needs no key
+  agent-sidecar login                     # choose a model, and store its key
   agent-sidecar doctor                    # check your setup
   agent-sidecar                           # hold a conversation in this terminal
   agent-sidecar run "fix the failing test"
@@ -54,6 +55,9 @@ func rootCommand() *cobra.Command {
 		envCommand(),
 		jobsCommand(),
 		forwardPortCommand(),
+		loginCommand(),
+		logoutCommand(),
+		mcpCommand(),
 		runCommand(),
 		skillsCommand(),
 		threadsCommand(),

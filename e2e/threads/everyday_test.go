@@ -141,11 +141,11 @@ func TestAProviderIsCheckedAndSaved(t *testing.T) {
 	editortest.Call(ed, wire.ModelCheck, wire.ModelCheckParams{ModelSetup: setup})
 	assert.Len(t, ed.Model.Requests(), 1)
 
-	editortest.Call(ed, wire.ModelSave, setup)
+	editortest.Call(ed, wire.ModelSave, wire.ModelSaveParams{ModelSetup: setup})
 	assert.Equal(t, "model_provider = 'my server'\n# mine\nmodel = '"+setup.Model+"'\n\n[network]\nenabled = false\n\n"+
 		"[model_providers.'my server']\nbase_url = '"+setup.BaseURL+"'\nwire_api = 'chat'\n", testrig.ReadFile(t, path))
 	assert.Equal(t, thread.ModelChoice{Provider: "my server", Model: setup.Model}, editortest.Call(ed, wire.ModelDefault, wire.Empty{}))
 	ed.Turn("go", done())
-	_, err = editortest.Try(ed, wire.ModelSave, setup)
+	_, err = editortest.Try(ed, wire.ModelSave, wire.ModelSaveParams{ModelSetup: setup})
 	assert.ErrorContains(t, err, "already")
 }

@@ -37,6 +37,7 @@ func commands() []command {
 		{"/type", "", "type into a running command, or end it", (*model).pickTerminal},
 		{"/output", "", "show all that a command has printed", (*model).pickOutput},
 		{"/forward", "ID:PORT", "bring a machine's port to this one", (*model).forward},
+		{"/mcp", "[NAME]", "show the MCP servers, or sign in to one", (*model).pickServer},
 		{"/new", "", "start a new thread", (*model).newThread},
 		{"/resume", "[THREAD]", "go on with another thread", (*model).pickThread},
 		{"/rename", "TITLE", "give the thread a title", (*model).rename},

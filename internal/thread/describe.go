@@ -32,6 +32,23 @@ func (c LayoutChange) Describe() string {
 	return oneLine(fmt.Sprintf("[%s] %s: %s", c.EnvironmentID, c.Path, c.What))
 }
 
+// Describe says how the server stands, and what it offers or why it cannot.
+func (s MCPServer) Describe() string {
+	name := s.Name
+	if s.EnvironmentID != "" && s.EnvironmentID != LocalID {
+		name += " on " + s.EnvironmentID
+	}
+	switch {
+	case s.Error != "":
+		return name + ": " + s.Error
+	case s.Status != string(Ready):
+		return name + ": " + s.Status
+	case s.NeedsSignIn:
+		return name + ": it needs you to sign in again"
+	}
+	return oneLine(fmt.Sprintf("%s: ready, with %s", name, cmp.Or(strings.Join(s.Tools, ", "), "no tools")))
+}
+
 // Gist is the start of a user's message, to pick it from a list by.
 func (i Item) Gist() string {
 	return cmp.Or(fmt.Sprintf("%.100s", strings.Join(strings.Fields(i.Text), " ")), "(attachments only)")

@@ -144,6 +144,8 @@ type MCPServer struct {
 	Status        string   `json:"status"` // starting, ready or failed
 	Error         string   `json:"error,omitzero"`
 	Tools         []string `json:"tools"`
+	// NeedsSignIn means that it has refused to start, or refused a call, for want of that.
+	NeedsSignIn bool `json:"needsSignIn,omitzero"`
 }
 
 // A Provider is a source of models.

@@ -73,9 +73,12 @@ const (
 	ModelList            Request[Empty, Providers]                         = "agent/model/list"
 	ModelCheck           Request[ModelCheckParams, Models]                 = "agent/model/check"
 	ModelDefault         Request[Empty, thread.ModelChoice]                = "agent/model/default"
-	ModelSave            Request[thread.ModelSetup, Empty]                 = "agent/model/save"
+	ModelSave            Request[ModelSaveParams, Empty]                   = "agent/model/save"
+	ModelForgetKeys      Request[ForgetKeysParams, Empty]                  = "agent/model/forgetKeys"
 	SkillList            Request[ThreadParams, Skills]                     = "agent/skill/list"
 	MCPList              Request[ThreadParams, MCPServers]                 = "agent/mcp/list"
+	MCPLogin             Request[MCPLoginParams, MCPLoginPage]             = "agent/mcp/login"
+	MCPAwaitLogin        Request[MCPLoginParams, thread.MCPServer]         = "agent/mcp/awaitLogin"
 )
 
 // Requests from the sidecar to the editor.

@@ -9,6 +9,18 @@ type ModelCheckParams struct {
 	Key string `json:"key,omitzero"`
 }
 
+// ModelSaveParams is the model for new threads.
+type ModelSaveParams struct {
+	thread.ModelSetup
+	// Key is stored for every client.
+	Key string `json:"key,omitzero"`
+}
+
+// ForgetKeysParams names the provider whose stored key is to go. Without one, all go.
+type ForgetKeysParams struct {
+	Provider string `json:"provider,omitzero"`
+}
+
 // Models lists a provider's models.
 type Models struct {
 	Models []thread.ModelInfo `json:"models"`

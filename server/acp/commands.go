@@ -30,6 +30,7 @@ var commands = []command{
 	{"redo", "Bring back what was last undone", "", withoutTurn((*view).redo)},
 	{"rewind", "Go back to before one of your messages", "its number; none lists them", withoutTurn((*view).rewind)},
 	{"forward", "Open a machine's port on this one", "ID:PORT; none lists the forwards", withoutTurn((*view).forward)},
+	{"mcp", "Show the MCP servers, or sign in to one", "its name; none lists them", (*view).mcp},
 	{"unforward", "Stop forwarding a port", "ID:PORT", withoutTurn((*view).unforward)},
 }
 

@@ -79,6 +79,9 @@ func (a *agent) cancel(_ context.Context, p sdk.CancelNotification) (struct{}, e
 	v, err := a.view(p.SessionId)
 	if err == nil {
 		v.session.Interrupt()
+		if cancel := v.cancelSignIn.Load(); cancel != nil {
+			(*cancel)()
+		}
 	}
 	return struct{}{}, err
 }

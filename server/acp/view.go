@@ -27,6 +27,8 @@ type view struct {
 	attachment *session.Attachment
 	transcript thread.Transcript           // only notify uses it
 	lastUndo   atomic.Pointer[thread.Undo] // until anything else changes files
+	// cancelSignIn ends the wait of the latest /mcp.
+	cancelSignIn atomic.Pointer[context.CancelFunc]
 
 	// mu guards the rest. It is not held while sending, which may wait for the client.
 	mu    sync.Mutex

@@ -111,8 +111,8 @@ func codexKeys(path []string) string {
 		return `auth aws capabilities credential_file gateway_oauth location model_catalog_url project_id
 			requires_openai_auth supports_standalone_web_search supports_websockets websocket_connect_timeout_ms`
 	case "mcp_servers":
-		return `auth http_headers_helper http_headers_helper_env_vars name oauth oauth_resource omit_tools_from required
-			scopes startup_readiness startup_timeout_ms supports_parallel_tool_calls tool_input_schema_max_bytes
+		return `auth http_headers_helper http_headers_helper_env_vars name oauth_resource omit_tools_from required
+			startup_readiness startup_timeout_ms supports_parallel_tool_calls tool_input_schema_max_bytes
 			tools type`
 	case "skills":
 		return "bundled include_instructions"

@@ -6,6 +6,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/credential"
 	"agent-sidecar/session/model"
 )
 
@@ -23,6 +24,7 @@ type Config struct {
 	Providers       map[string]model.Provider   `toml:"model_providers"`
 	Models          map[string]thread.ModelInfo `toml:"models"`
 	ModelShorthands
+	CredentialStore credential.Place `toml:"credential_store"`
 
 	ApprovalPolicy    string            `toml:"-"`
 	ApprovalAsWritten any               `toml:"approval_policy"` // a name or a table
@@ -69,6 +71,8 @@ type MCPServer struct {
 	BearerTokenEnvVar string            `toml:"bearer_token_env_var"`
 	HTTPHeaders       map[string]string `toml:"http_headers"`
 	EnvHTTPHeaders    map[string]string `toml:"env_http_headers"`
+	Scopes            []string          `toml:"scopes"`
+	OAuth             OAuth             `toml:"oauth"`
 
 	StartupTimeoutSec float64  `toml:"startup_timeout_sec"`
 	ToolTimeoutSec    float64  `toml:"tool_timeout_sec"`
@@ -76,4 +80,12 @@ type MCPServer struct {
 	DisabledTools     []string `toml:"disabled_tools"`
 	// ApprovalMode is auto, writes, prompt or approve.
 	ApprovalMode string `toml:"default_tools_approval_mode"`
+}
+
+// OAuth is a client that the user has registered with an MCP server, which otherwise registers one itself.
+type OAuth struct {
+	ClientID     string `toml:"client_id,omitempty"`
+	ClientSecret string `toml:"client_secret,omitempty"`
+	CallbackURL  string `toml:"callback_url,omitempty"`
+	CallbackPort int    `toml:"callback_port,omitempty"`
 }

@@ -3,8 +3,10 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/tomlfile"
+	"agent-sidecar/session/credential"
 	"agent-sidecar/session/model"
 )
 
@@ -24,6 +27,7 @@ func Load(dirs Dirs) (*Config, error) {
 		EnvPolicy:          machine.EnvPolicy{Inherit: "all"},
 		ProjectDocMaxBytes: 32 << 10,
 		UndoBudgetMB:       1024,
+		CredentialStore:    credential.Auto,
 		WebFetch:           true,
 	}
 	file, err := tomlfile.Read(dirs.File(), c)
@@ -48,6 +52,16 @@ func Load(dirs Dirs) (*Config, error) {
 		}
 	}
 	return c, nil
+}
+
+// Catalog returns the providers with their keys. A store that cannot be read only adds
+// to the Warnings, since a variable may hold the key.
+func (c *Config) Catalog(store *credential.Store) *model.Catalog {
+	stored, err := store.Read()
+	if err != nil {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("no stored key or sign-in is used: %v", err))
+	}
+	return model.NewCatalog(c.Providers, c.Models, os.Getenv).WithStored(stored)
 }
 
 func (c *Config) checkPolicy(file *tomlfile.File) error {
@@ -77,6 +91,7 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 		file.At("allow_read").Wrap(sandbox.ValidateAllowRead(c.AllowRead)),
 		file.At("network", "allow").Wrap(c.Network.Validate()),
 		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
+		file.At("credential_store").OneOf(string(credential.Auto), string(credential.Keyring), string(credential.File)),
 		notNegative(file.At("project_doc_max_bytes")),
 		notNegative(file.At("undo_budget_mb")),
 	)

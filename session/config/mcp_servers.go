@@ -2,6 +2,12 @@ package config
 
 import (
 	"cmp"
+	"maps"
+	"math"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
 
 	"agent-sidecar/internal/home"
 	"agent-sidecar/internal/tomlfile"
@@ -15,6 +21,7 @@ func (c *Config) checkMCPServers(file *tomlfile.File) error {
 		}
 		if err := cmp.Or(
 			httpURL(table.At("url")),
+			server.OAuth.check(table.At("oauth")),
 			notNegative(table.At("startup_timeout_sec")),
 			notNegative(table.At("tool_timeout_sec")),
 			table.At("default_tools_approval_mode").OneOf("auto", "writes", "prompt", "approve"),
@@ -40,6 +47,24 @@ func (c *Config) checkMCPServers(file *tomlfile.File) error {
 		c.MCPServers[table.Name()] = server
 	}
 	return nil
+}
+
+func (o OAuth) check(table *tomlfile.Key) error {
+	if u, err := url.Parse(o.CallbackURL); o.CallbackURL != "" && (err != nil || u.Scheme != "http" || !IsLoopback(u.Hostname())) {
+		return table.At("callback_url").Errorf("must be an address on this machine, such as http://127.0.0.1:8765/callback")
+	} else if o.CallbackPort < 0 || o.CallbackPort > math.MaxUint16 {
+		return table.At("callback_port").Errorf("must be a port")
+	}
+	return nil
+}
+
+// IsLoopback reports whether a host is this machine.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// HasOwnToken reports whether the settings authorize its requests, so that no sign-in does.
+func (s *MCPServer) HasOwnToken() bool {
+	headers := slices.AppendSeq(slices.Collect(maps.Keys(s.HTTPHeaders)), maps.Keys(s.EnvHTTPHeaders))
+	return s.BearerTokenEnvVar != "" || slices.ContainsFunc(headers, func(name string) bool { return strings.EqualFold(name, "Authorization") })
 }
 
 func (s *MCPServer) isLocal() bool { return s.EnvironmentID == "" || s.EnvironmentID == "local" }

@@ -49,7 +49,7 @@ func withProvider(text []byte, catalog *model.Catalog, setup thread.ModelSetup) 
 	unknown := catalog.CheckProvider(setup.Provider)
 	if setup.BaseURL == "" {
 		return text, unknown
-	} else if unknown == nil {
+	} else if unknown == nil && !catalog.NeedsAddress(setup.Provider) {
 		return nil, fmt.Errorf("there is a provider %q already; choose another name", setup.Provider)
 	}
 	if err := (model.Provider{BaseURL: setup.BaseURL, WireAPI: setup.WireAPI, EnvKey: setup.EnvKey}).Validate(); err != nil {
@@ -79,7 +79,9 @@ func withTopKey(path string, text []byte, name, value string) (_ []byte, err err
 	if err != nil {
 		return nil, err
 	}
-	if key := file.At(name); key.Present() {
+	if key := file.At(name); key.Present() && key.Text() == value {
+		return text, nil
+	} else if key.Present() {
 		return key.Replace(text, line), nil
 	}
 	return tomlfile.Prepend(text, line), nil

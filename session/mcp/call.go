@@ -63,6 +63,9 @@ func (s *Server) Call(ctx context.Context, tool Tool, arguments string) (Result,
 		if s.URL == "" && errors.Is(err, io.EOF) {
 			return Result{}, s.diedInCall(ctx)
 		}
+		if wanted, ok := errors.AsType[*signInError](err); ok {
+			return Result{}, wanted
+		}
 		if err != nil {
 			return Result{}, cmp.Or(context.Cause(ctx), err)
 		}

@@ -29,14 +29,28 @@ type httpLink struct {
 	header http.Header
 }
 
-func dialHTTP(server config.MCPServer) (link, error) {
-	l := &httpLink{base: http.DefaultTransport.(*http.Transport).Clone(), header: http.Header{}}
+func (s *Server) dialHTTP() (link, error) {
+	header, err := headersOf(s.MCPServer)
+	if err != nil {
+		return nil, err
+	}
+	l := &httpLink{base: http.DefaultTransport.(*http.Transport).Clone(), header: header}
+	l.Endpoint, l.HTTPClient = s.URL, &http.Client{Transport: l, CheckRedirect: stayOnHost}
+	l.MaxEventSize = maxMessage
+	if s.accounts.Learn(s.OAuth.ClientSecret, strings.TrimPrefix(header.Get("Authorization"), "Bearer ")); !s.HasOwnToken() {
+		l.HTTPClient.Transport = &bearer{Accounts: s.accounts, spec: s.Spec, next: l, refused: s.needSignIn}
+	}
+	return l, nil
+}
+
+func headersOf(server config.MCPServer) (http.Header, error) {
+	header := http.Header{}
 	for name, value := range server.HTTPHeaders {
-		l.header.Set(name, value)
+		header.Set(name, value)
 	}
 	for name, variable := range server.EnvHTTPHeaders {
 		if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
-			l.header.Set(name, value)
+			header.Set(name, value)
 		}
 	}
 	if variable := server.BearerTokenEnvVar; variable != "" {
@@ -44,11 +58,9 @@ func dialHTTP(server config.MCPServer) (link, error) {
 		if token == "" {
 			return nil, fmt.Errorf("its token belongs in the variable %s, which is empty", variable)
 		}
-		l.header.Set("Authorization", "Bearer "+token)
+		header.Set("Authorization", "Bearer "+token)
 	}
-	l.Endpoint, l.HTTPClient = server.URL, &http.Client{Transport: l, CheckRedirect: stayOnHost}
-	l.MaxEventSize = maxMessage
-	return l, nil
+	return header, nil
 }
 
 // stayOnHost keeps the headers from being sent anywhere else.

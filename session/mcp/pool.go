@@ -36,9 +36,10 @@ func (s Spec) equal(other Spec) bool {
 
 // A Pool holds running servers. No method but Close waits for one.
 type Pool struct {
-	log     *slog.Logger
-	warn    func(message string)
-	workers sync.WaitGroup
+	log      *slog.Logger
+	warn     func(message string)
+	accounts Accounts
+	workers  sync.WaitGroup
 
 	mu      sync.Mutex // guards the rest
 	servers []*Server
@@ -46,8 +47,8 @@ type Pool struct {
 }
 
 // NewPool returns an empty Pool, which tells warn when a server fails.
-func NewPool(log *slog.Logger, warn func(message string)) *Pool {
-	return &Pool{log: log, warn: warn}
+func NewPool(log *slog.Logger, warn func(message string), accounts Accounts) *Pool {
+	return &Pool{log: log, warn: warn, accounts: accounts}
 }
 
 // Sync starts the wanted servers that are missing and stops all others. It calls
@@ -62,7 +63,7 @@ func (p *Pool) Sync(wanted func() []Spec) {
 	p.servers = slices.DeleteFunc(p.servers, func(s *Server) bool {
 		keep := slices.ContainsFunc(specs, s.equal)
 		if !keep {
-			s.stop()
+			s.stop(nil)
 		}
 		return !keep
 	})
@@ -84,6 +85,25 @@ func (p *Pool) Revive() {
 	}
 }
 
+// SignedIn has the servers of that name try the user's new tokens.
+func (p *Pool) SignedIn(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, s := range p.servers {
+		if s.Name != name {
+			continue
+		}
+		s.mu.Lock()
+		ready := s.status.Ready
+		s.status.NeedsSignIn = false
+		s.mu.Unlock()
+		if !ready {
+			s.stop(nil)
+			p.servers[i] = p.start(s.Spec)
+		}
+	}
+}
+
 // Find returns the server for spec, or nil if it has not been started.
 func (p *Pool) Find(spec Spec) *Server {
 	p.mu.Lock()
@@ -99,10 +119,10 @@ func (p *Pool) findLocked(spec Spec) *Server {
 }
 
 func (p *Pool) start(spec Spec) *Server {
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), warn: p.warn, stop: stop, started: make(chan struct{}), gone: make(chan struct{})}
+	ctx, stop := context.WithCancelCause(context.Background())
+	s := &Server{Spec: spec, log: p.log.With("mcp", spec.Name), warn: p.warn, accounts: p.accounts, stop: stop, started: make(chan struct{}), gone: make(chan struct{})}
 	p.workers.Go(func() {
-		defer stop()
+		defer stop(nil)
 		if err := s.run(ctx); ctx.Err() == nil {
 			p.warn("The MCP server " + spec.Name + " failed: " + err.Error())
 		}
@@ -114,7 +134,7 @@ func (p *Pool) start(spec Spec) *Server {
 func (p *Pool) Close() {
 	p.mu.Lock()
 	for _, s := range p.servers {
-		s.stop()
+		s.stop(nil)
 	}
 	p.servers, p.closed = nil, true
 	p.mu.Unlock()

@@ -26,11 +26,12 @@ const (
 // A Server is one run of an MCP server, from starting to failed or stopped.
 type Server struct {
 	Spec
-	log     *slog.Logger
-	warn    func(message string)
-	stop    context.CancelFunc
-	started chan struct{} // closed once it is ready or has failed
-	gone    chan struct{} // closed once status says why
+	log      *slog.Logger
+	warn     func(message string)
+	accounts Accounts
+	stop     context.CancelCauseFunc
+	started  chan struct{} // closed once it is ready or has failed
+	gone     chan struct{} // closed once status says why
 
 	mu       sync.Mutex // guards the rest
 	session  *sdk.ClientSession
@@ -45,6 +46,8 @@ type Status struct {
 	Ready bool
 	Err   error
 	Tools []Tool // by name
+	// NeedsSignIn means that it has refused a request for want of that.
+	NeedsSignIn bool
 	// Instructions are the server's advice to a model.
 	Instructions string
 }
@@ -94,20 +97,33 @@ func (s *Server) Await(ctx context.Context) error {
 // run returns why the server is gone.
 func (s *Server) run(ctx context.Context) error {
 	err := s.connect(ctx)
+	_, needsSignIn := errors.AsType[*signInError](err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.status.Ready {
 		close(s.started)
 	}
-	s.status = Status{Err: err}
+	s.status = Status{Err: err, NeedsSignIn: needsSignIn}
 	close(s.gone)
 	return err
+}
+
+// needSignIn tells the user. A server that is ready stays so, since its other tools may still work.
+func (s *Server) needSignIn(cause *signInError) {
+	s.mu.Lock()
+	s.status.NeedsSignIn = true
+	ready := s.status.Ready
+	s.mu.Unlock()
+	s.warn(fmt.Sprintf("The MCP server %s: %v.", s.Name, cause))
+	if !ready {
+		s.stop(cause)
+	}
 }
 
 // connect serves until the server is gone.
 func (s *Server) connect(ctx context.Context) error {
 	if s.URL != "" {
-		link, err := dialHTTP(s.MCPServer)
+		link, err := s.dialHTTP()
 		if err != nil {
 			return err
 		}

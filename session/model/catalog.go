@@ -16,7 +16,7 @@ import (
 // The error that wraps it says how.
 var ErrNoModel = errors.New("no model is set up")
 
-const howToSetUp = `set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add these lines to config.toml:
+const howToSetUp = "run `agent-sidecar login`, " + `set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add these lines to config.toml:
 
 model = "some-model"
 model_provider = "mine"  # or a preset, such as "openrouter" or "ollama", which needs no table
@@ -27,12 +27,13 @@ wire_api = "chat"        # or "responses" or "anthropic"
 env_key = "MY_API_KEY"   # if it needs a key`
 
 // A Catalog is the providers and models that one configuration knows. It never
-// changes, and only Models does any I/O.
+// changes. Only Models does I/O, and Client where a key is in the keyring.
 type Catalog struct {
 	providers map[string]Provider // the presets too
 	tables    []string            // the ids in config.toml, sorted
 	models    map[string]thread.ModelInfo
 	getenv    func(string) string
+	stored    StoredKeys // may be nil
 }
 
 // NewCatalog joins the tables of config.toml to the presets. Keys come from getenv.
@@ -57,7 +58,7 @@ func (c *Catalog) ForTrial(setup thread.ModelSetup, key string) *Catalog {
 	if p.RequestMaxRetries, p.StreamMaxRetries = new(0), new(0); key != "" {
 		p.EnvKey, p.BearerToken = "", key
 	}
-	return &Catalog{providers: map[string]Provider{setup.Provider: p}, tables: []string{setup.Provider}, models: c.models, getenv: c.getenv}
+	return &Catalog{providers: map[string]Provider{setup.Provider: p}, tables: []string{setup.Provider}, models: c.models, getenv: c.getenv, stored: c.stored}
 }
 
 // Choose fills in a provider or model that is blank. What it cannot choose stays blank.
@@ -75,8 +76,7 @@ func (c *Catalog) providerFor(model string) (id string) {
 		return c.tables[0]
 	}
 	for _, s := range presets {
-		family, _, _ := strings.Cut(s.model, "-")
-		if s.automatic && len(c.tables) == 0 && c.key(c.providers[s.id]) != "" && (id == "" || strings.HasPrefix(model, family)) {
+		if s.automatic && len(c.tables) == 0 && (c.key(c.providers[s.id]) != "" || c.hasStoredKey(s.id)) && (id == "" || IsOfVendor(model, s.id)) {
 			id = s.id
 		}
 	}
@@ -110,10 +110,9 @@ func (c *Catalog) Client(provider string) (Client, error) {
 	if err := p.Validate(); err != nil {
 		return nil, fmt.Errorf("model_providers.%s: %w", provider, err)
 	}
-	key := c.key(p)
-	if key == "" && p.EnvKey != "" {
-		return nil, fmt.Errorf("%w: the provider %s needs its key in the variable %s, which is empty. %s", ErrNoModel, provider, p.EnvKey,
-			cmp.Or(p.EnvKeyInstructions, "Set it where the editor is started."))
+	key, err := c.findKey(provider)
+	if err != nil {
+		return nil, err
 	}
 	known := presetOf(provider)
 	if p.BaseURL == "" && known.envURL != "" {
@@ -196,6 +195,9 @@ func (c *Catalog) Keys() []string {
 	var keys []string
 	for _, p := range c.providers {
 		keys = append(keys, p.secrets(c.key(p), c.getenv)...)
+	}
+	if c.stored != nil {
+		keys = append(keys, slices.DeleteFunc(c.stored.Secrets(), func(secret string) bool { return len(secret) < minSecret })...)
 	}
 	return distinct(keys)
 }

@@ -68,6 +68,12 @@ func presetOf(id string) preset {
 	return preset{}
 }
 
+// IsOfVendor reports whether a model is of the same family as a preset's default.
+func IsOfVendor(model, provider string) bool {
+	family, _, _ := strings.Cut(presetOf(provider).model, "-")
+	return family != "" && strings.HasPrefix(model, family)
+}
+
 // servesAt reports whether an address is on the preset's own host.
 func (s preset) servesAt(address string) bool {
 	own, ownErr := parseBaseURL(s.baseURL)

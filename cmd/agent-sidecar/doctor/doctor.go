@@ -21,6 +21,7 @@ import (
 	"agent-sidecar/internal/version"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
+	"agent-sidecar/session/credential"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/policy"
 )
@@ -66,7 +67,7 @@ func examine(ctx context.Context) []Check {
 	if err != nil {
 		return append([]Check{{"config", Failed, err.Error(), mendFile}}, files...)
 	}
-	catalog := model.NewCatalog(cfg.Providers, cfg.Models, os.Getenv)
+	catalog := cfg.Catalog(credential.NewStore(dirs.State))
 
 	var reach []Check
 	var asking sync.WaitGroup
@@ -125,7 +126,7 @@ func checkModel(ctx context.Context, dirs config.Dirs, cfg *config.Config, catal
 		err = info.CheckEffort(cfg.ReasoningEffort)
 	}
 	if err != nil {
-		return Check{"model", Failed, err.Error(), "do that; the file is " + dirs.File()}
+		return Check{"model", Failed, err.Error(), "run `agent-sidecar login`, or edit " + dirs.File()}
 	}
 	ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 	defer cancel()
@@ -200,6 +201,9 @@ func checkServers(ctx context.Context, dirs config.Dirs) (checks []Check) {
 		if server.Status != string(thread.Ready) {
 			check.Status, check.Detail = Failed, server.Error
 			check.Fix = "correct [mcp_servers." + server.Name + "] in config.toml, or set enabled = false there"
+		}
+		if server.NeedsSignIn {
+			check.Status, check.Detail, check.Fix = Warning, "it needs you to sign in", "run `agent-sidecar mcp login "+server.Name+"`"
 		}
 		checks = append(checks, check)
 	}

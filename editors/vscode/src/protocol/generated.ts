@@ -55,9 +55,12 @@ export interface Requests {
   "agent/model/list": { params: Empty; result: Providers };
   "agent/model/check": { params: ModelCheckParams; result: Models };
   "agent/model/default": { params: Empty; result: ModelChoice };
-  "agent/model/save": { params: ModelSetup; result: Empty };
+  "agent/model/save": { params: ModelSaveParams; result: Empty };
+  "agent/model/forgetKeys": { params: ForgetKeysParams; result: Empty };
   "agent/skill/list": { params: ThreadParams; result: Skills };
   "agent/mcp/list": { params: ThreadParams; result: MCPServers };
+  "agent/mcp/login": { params: MCPLoginParams; result: MCPLoginPage };
+  "agent/mcp/awaitLogin": { params: MCPLoginParams; result: MCPServer };
   "agent/approval/request": { params: Approval; result: Answer };
   "agent/tool/call": { params: DynamicCall; result: DynamicResult };
   "agent/diagnostics/read": { params: DiagnosticsParams; result: Diagnostics };
@@ -350,6 +353,10 @@ export interface FolderEntry {
   kind: string;
 }
 
+export interface ForgetKeysParams {
+  provider?: string;
+}
+
 export interface Forward extends PortRef {
   url: string;
 }
@@ -471,6 +478,15 @@ export interface LoadedFile extends FileInfo {
   data: string;
 }
 
+export interface MCPLoginPage {
+  url: string;
+}
+
+export interface MCPLoginParams {
+  threadId: string;
+  name: string;
+}
+
 export interface MCPPolicy {
   allow?: string[];
   deny?: string[];
@@ -482,6 +498,7 @@ export interface MCPServer {
   status: string;
   error?: string;
   tools: string[];
+  needsSignIn?: boolean;
 }
 
 export interface MCPServers {
@@ -568,6 +585,10 @@ export interface ModelInfo {
   contextWindow: number;
   maxOutputTokens?: number;
   efforts: string[];
+}
+
+export interface ModelSaveParams extends ModelSetup {
+  key?: string;
 }
 
 export interface ModelSetup {

@@ -130,7 +130,10 @@ func (b *bearer) token(ctx context.Context, rejected string) (string, error) {
 	id := b.spec.credentialID()
 	stored, _ := b.Store.Read() // each turn warns of that, and this server may need no token
 	current, err := stored.Get(id)
-	if err == nil && stale(current) {
+	if err != nil {
+		return "", fmt.Errorf("%w; unlock it, or run `agent-sidecar mcp login %s`", err, id.Name)
+	}
+	if stale(current) {
 		// A refresh token may work only once, so the answer must be stored even if the call is interrupted.
 		current, err = b.Store.Change(id, func(c *credential.Credential) error {
 			if c.Token != current.Token || !stale(*c) { // another was quicker

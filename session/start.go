@@ -74,7 +74,8 @@ func (s *Session) start(req request) (string, error) {
 	turnID, err := s.commit(id, req)
 	if err != nil {
 		refusal := refuse(err)
-		refusal.TurnID, refusal.NoModel = id, errors.Is(err, model.ErrNoModel)
+		providerGone := errors.Is(err, model.ErrUnknownProvider) && req.Settings.Provider == nil
+		refusal.TurnID, refusal.NoModel = id, errors.Is(err, model.ErrNoModel) || providerGone
 		if refusal.NoModel {
 			refusal.Cause = errors.New(strings.Replace(err.Error(), "config.toml", s.host.dirs.File(), 1)) // a new user has yet to find it
 		}

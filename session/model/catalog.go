@@ -16,6 +16,9 @@ import (
 // The error that wraps it says how.
 var ErrNoModel = errors.New("no model is set up")
 
+// ErrUnknownProvider means that an id is neither a table's nor a preset's.
+var ErrUnknownProvider = errors.New("there is no model provider")
+
 const howToSetUp = "run `agent-sidecar login`, " + `set OPENAI_API_KEY or ANTHROPIC_API_KEY, or add these lines to config.toml:
 
 model = "some-model"
@@ -128,7 +131,7 @@ func (c *Catalog) Client(provider string) (Client, error) {
 // CheckProvider refuses an id that is neither a table's nor a preset's.
 func (c *Catalog) CheckProvider(id string) error {
 	if _, ok := c.providers[id]; !ok {
-		return fmt.Errorf("%w: there is no model provider %q; there are %s", ErrNoModel, id, strings.Join(c.IDs(), ", "))
+		return fmt.Errorf("%w %q; there are %s", ErrUnknownProvider, id, strings.Join(c.IDs(), ", "))
 	}
 	return nil
 }

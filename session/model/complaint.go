@@ -41,9 +41,9 @@ func parseFault(body []byte) *fault {
 	return f
 }
 
-var pageTitle = lazy.Regexp(`(?is)<title[^>]*>(.*?)</title>`)
+var pageTitle = lazy.Regexp(`(?is)<(?:title|h1)[^>]*>([^<]+)`)
 
-// quoted returns a body on one line. Of a web page, such as a gateway's, that is its title.
+// quoted returns a body on one line. Of a web page, such as a gateway's, that is its title or heading.
 func quoted(body []byte) string {
 	text := string(body)
 	if strings.HasPrefix(http.DetectContentType(body), "text/html") {

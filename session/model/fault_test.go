@@ -164,7 +164,7 @@ func TestRefusalsThatFailAtOnce(t *testing.T) {
 		{403, nil, `{"error":"this key is over its token limit"}`, "token limit", false},
 		{404, nil, `{"detail":"Not Found"}`, "check the model's name", false},
 		{307, http.Header{"Location": {"/elsewhere"}}, "", "the server redirects", false},
-		{200, http.Header{"Content-Type": {"text/html"}}, "<h1>Log\n in</h1>" + strings.Repeat("é", 5000), "check base_url and wire_api. It says: <h1>Log in", false},
+		{200, http.Header{"Content-Type": {"text/html"}}, "<h1>Log\n in</h1>" + strings.Repeat("é", 5000), "check base_url and wire_api. It says: Log in", false},
 		{400, nil, `{"error":{"code":"context_length_exceeded","message":"too long"}}`, "too long", true},
 		{400, nil, `{"type":"error","error":{"type":"invalid_request_error","message":"prompt is too long: 9 tokens > 8 maximum"}}`, "9 tokens", true},
 		{500, nil, `{"error":{"code":500,"message":"Context size has been exceeded."}}`, "Context size", true},

@@ -14,18 +14,18 @@ import (
 	"agent-sidecar/internal/thread"
 )
 
-func (b *bench) read(name string) string { return testrig.ReadFile(b.t, b.dir+"/"+name) }
+func (b *bench) readF() string { return testrig.ReadFile(b.t, b.dir+"/f") }
 
-func (b *bench) whole(undecided bool) (*Whole, []thread.FileChange) {
+func (b *bench) whole(undecided bool) []thread.FileChange {
 	whole, err := NewLedger(b.store).WholeThread(b.t.Context(), b, undecided)
 	require.NoError(b.t, err)
 	review, err := whole.Review(b.t.Context(), b)
 	require.NoError(b.t, err)
-	return whole, review.Changes
+	return review.Changes
 }
 
-func (b *bench) resolveWhole(undecided bool, state thread.HunkState, ids ...int) error {
-	whole, err := NewLedger(b.store).WholeThread(b.t.Context(), b, undecided)
+func (b *bench) resolveUndecided(state thread.HunkState, ids ...int) error {
+	whole, err := NewLedger(b.store).WholeThread(b.t.Context(), b, true)
 	require.NoError(b.t, err)
 	return whole.Resolve(b.t.Context(), b, ids, state, "")
 }
@@ -57,33 +57,33 @@ func TestAReviewFollowsTheEditorsOwnUndo(t *testing.T) {
 
 	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{1}, thread.Kept))
 	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{3}, thread.Reverted))
-	assert.Equal(t, "a\n2\n3\n4\n5\n", b.read("f"))
+	assert.Equal(t, "a\n2\n3\n4\n5\n", b.readF())
 
 	b.write("f", "a\n2\n3\n4\n5\nz\n")
-	_, changes := b.whole(true)
+	changes := b.whole(true)
 	assert.Equal(t, []string{"6+1 []"}, places(changes[0]), "the revert was taken back")
 	b.undo()
-	assert.Equal(t, five, b.read("f"))
+	assert.Equal(t, five, b.readF())
 }
 
 func TestHunksOfTheWholeThreadAreResolvedInTheirTurns(t *testing.T) {
 	b := newBench(t, map[string]string{"f": five})
 	b.command("turn", func() { b.write("f", "a\n2\n3\n4\nz\n"); b.write("new", "one\ntwo\n") })
 	b.command("later", func() { b.write("f", "b\n2\n3\n4\nz\n") })
-	_, changes := b.whole(true)
+	changes := b.whole(true)
 	twice, last, added := changes[0].Hunks[0].ID, changes[0].Hunks[1].ID, changes[1].Hunks[0].ID
 
-	require.NoError(t, b.resolveWhole(true, thread.Reverted, twice))
-	assert.Equal(t, "1\n2\n3\n4\nz\n", b.read("f"))
-	assert.ErrorContains(t, b.resolveWhole(true, thread.Reverted, twice), "no such hunk", "a second click reverts no other")
-	require.NoError(t, b.resolveWhole(true, thread.Kept, last, added))
+	require.NoError(t, b.resolveUndecided(thread.Reverted, twice))
+	assert.Equal(t, "1\n2\n3\n4\nz\n", b.readF())
+	assert.ErrorContains(t, b.resolveUndecided(thread.Reverted, twice), "no such hunk", "a second click reverts no other")
+	require.NoError(t, b.resolveUndecided(thread.Kept, last, added))
 	assert.Equal(t, []string{"1+1 [] reverted", "5+1 [] kept"}, places(b.review().Changes[0]))
 
 	b.command("last", func() { b.write("new", "one\n2\n") })
-	_, changes = b.whole(true)
+	changes = b.whole(true)
 	require.Len(t, changes, 1)
 	assert.Equal(t, []string{"2+1 []"}, places(changes[0]), "what was kept is not shown again")
-	_, changes = b.whole(false)
+	changes = b.whole(false)
 	assert.Equal(t, []string{"5+1 [] kept", "1+2 []"}, slices.Concat(places(changes[0]), places(changes[1])))
 }
 
@@ -102,7 +102,7 @@ func TestRevertingAHunkOfTheWholeThreadChangesOnlyItsLines(t *testing.T) {
 			b.command(fmt.Sprint("turn", turn), func() { b.write("f", strings.Join(lines, "")) })
 		}
 		for round := 0; ; round++ {
-			_, changes := b.whole(true)
+			changes := b.whole(true)
 			if len(changes) == 0 {
 				break
 			}
@@ -111,8 +111,8 @@ func TestRevertingAHunkOfTheWholeThreadChangesOnlyItsLines(t *testing.T) {
 			require.Empty(r, h.State)
 			old := strings.SplitAfter(changes[0].Before, "\n")[h.OldStart-1:][:h.OldLines]
 			lines = slices.Replace(lines, h.NewStart-1, h.NewStart-1+h.NewLines, old...)
-			require.NoError(r, b.resolveWhole(true, thread.Reverted, h.ID))
-			require.Equal(r, strings.Join(lines, ""), b.read("f"))
+			require.NoError(r, b.resolveUndecided(thread.Reverted, h.ID))
+			require.Equal(r, strings.Join(lines, ""), b.readF())
 		}
 		require.Equal(r, original, lines)
 	})

@@ -46,9 +46,15 @@ test("changes are kept and reverted in the real file, which follows typing and C
   await expect(code.lens("Keep")).toHaveCount(2);
   await expect.poll(onDisk).toBe(lines("ONE\nmine", "TWO", "THREE"));
 
+  await expect(async () => {
+    await code.lens("Compare").click({ timeout: 1000 }); // a lens takes no click while it is being replaced
+    await expect(code.tab).toContainText("(changed on local)", { timeout: 3000 });
+  }).toPass();
   await code.editor.getByText("THREE", { exact: true }).click();
   await code.page.keyboard.press("End");
   await code.page.keyboard.type("!");
+  // What the user has written is on both sides, so it shows as nobody's change.
+  await expect(code.page.locator(".original-in-monaco-diff-editor .view-lines").first()).toContainText("THREE!");
   await expect(code.lens("Edited since")).toBeVisible();
   await code.button("Revert all").click();
   await expect(code.notice).toContainText("you have edited the same lines: 1 change");

@@ -19,7 +19,7 @@ const replayedTurns = 10
 
 func (l *link) openFirst(options Options) tea.Cmd {
 	return func() tea.Msg {
-		l.console.Note(fmt.Sprintf("agent-sidecar %s in %s. /help lists the commands and keys.", version.Version, options.Sidecar.Workspace))
+		l.console.Note(fmt.Sprintf("agent-sidecar %s in %s\n/help lists the commands and keys.", version.Version, options.Sidecar.Workspace))
 		var err error
 		if options.Resume == "" {
 			err = l.start(options.Settings)

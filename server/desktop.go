@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"time"
 
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
 )
 
@@ -25,13 +25,10 @@ func (st *steward) notify(ctx context.Context, title, news string) {
 	}
 	// It runs outside the sandbox, so it must not be one that a command has put into the workspace.
 	searchPath, err := st.host.TrustedSearchPath(ctx)
-	for _, dir := range filepath.SplitList(searchPath) {
-		if path, missing := exec.LookPath(filepath.Join(dir, program)); missing == nil {
-			cmd := exec.CommandContext(ctx, path, args...)
-			cmd.Dir, cmd.Env = "/", append(cmd.Environ(), "PATH="+searchPath)
-			err = cmd.Run()
-			break
-		}
+	if path, missing := sandbox.LookPathIn(searchPath, program); missing == nil {
+		cmd := exec.CommandContext(ctx, path, args...)
+		cmd.Dir, cmd.Env = "/", append(cmd.Environ(), "PATH="+searchPath)
+		err = cmd.Run()
 	}
 	if err != nil {
 		st.log.Warn("could not show a notification", "error", err)

@@ -26,6 +26,7 @@ type editor struct {
 	// These are set by initialize.
 	buffers   *buffer.Store
 	diagnoses bool
+	questions bool
 	// leaving is set by shutdown. Whatever an editor answers as it closes its dialogs is not the user's word.
 	leaving atomic.Bool
 }
@@ -39,7 +40,7 @@ var notificationMethods = sync.OnceValue(func() map[reflect.Type]string {
 })
 
 func (e *editor) client() session.Client {
-	client := session.Client{Notify: e.Notify, Asker: e, CallTool: e.callTool, OverlayBuffers: e.buffers.Over}
+	client := session.Client{Notify: e.Notify, Asker: e, Questions: e.questions, CallTool: e.callTool, OverlayBuffers: e.buffers.Over}
 	if e.diagnoses {
 		client.Diagnostics = e.diagnostics
 	}

@@ -69,7 +69,7 @@ func (s *server) initialize(ctx context.Context, params initializeParams) (*prot
 		return nil, err
 	}
 	s.editor.buffers = s.newBuffers()
-	s.editor.diagnoses = s.options.Diagnostics
+	s.editor.diagnoses, s.editor.questions = s.options.Diagnostics, s.options.Questions
 	s.host.AddWorkspace(s.workspace)
 	s.phase = serving
 	if (s.options.Share || s.options.StayBehind) && !s.isGuest() {

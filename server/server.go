@@ -101,6 +101,8 @@ func (s *server) routes() *rpc.Routes {
 	rpc.Handle(r, wire.TurnRetry, s.retryTurn)
 	rpc.Handle(r, wire.TurnContext, s.turnContext)
 	rpc.Handle(r, wire.PlanExecute, s.executePlan)
+	rpc.Handle(r, wire.CodeReview, s.reviewCode)
+	rpc.Handle(r, wire.WorktreeApply, s.applyWorktree)
 
 	rpc.HandleAsync(r, wire.FileSearch, s.searchFiles)
 	s.routeEdits(r)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -21,7 +22,14 @@ func inThread[R any](s *server, threadID string, body func(*session.Session) (R,
 }
 
 func (s *server) startThread(ctx context.Context, p wire.ThreadStartParams) (thread.State, error) {
-	started, err := s.host.Start(cmp.Or(p.Workspace, s.workspace), p.Settings)
+	start := s.host.Start
+	if p.Worktree {
+		rpc.Async(ctx) // a checkout takes a while
+		start = func(workspace machine.Path, update thread.Update) (*session.Session, error) {
+			return s.host.StartInWorktree(ctx, workspace, update)
+		}
+	}
+	started, err := start(cmp.Or(p.Workspace, s.workspace), p.Settings)
 	if err != nil {
 		return thread.State{}, err
 	}
@@ -40,7 +48,7 @@ func (s *server) updateThread(_ context.Context, p wire.ThreadUpdateParams) (thr
 func (s *server) closeThread(ctx context.Context, p wire.ThreadParams) (wire.Empty, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
 		a, attached := s.attached.find(p.ThreadID)
-		if s.attached.expectEnd(p.ThreadID); attached && open.State().OtherClients > 0 {
+		if s.attached.expectEnd(p.ThreadID); attached && (open.State().OtherClients > 0 || open.IsSubagent()) {
 			a.Leave()
 		} else {
 			open.BeginClose()

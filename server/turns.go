@@ -42,6 +42,19 @@ func (s *server) executePlan(ctx context.Context, p wire.ThreadParams) (wire.Tur
 	return s.begin(ctx, p.ThreadID, (*session.Session).ExecutePlan, session.Prompt{})
 }
 
+func (s *server) reviewCode(ctx context.Context, p wire.CodeReviewParams) (wire.TurnResult, error) {
+	if p.Command != "" {
+		p.ReviewTarget = thread.ParseReviewTarget(p.Command)
+	}
+	return s.begin(ctx, p.ThreadID, func(open *session.Session, prompt session.Prompt) (string, error) {
+		return open.ReviewCode(prompt, p.ReviewTarget)
+	}, session.Prompt{Budget: p.Budget})
+}
+
+func (s *server) applyWorktree(ctx context.Context, p wire.ThreadParams) (wire.TurnResult, error) {
+	return s.begin(ctx, p.ThreadID, (*session.Session).ApplyWorktree, session.Prompt{})
+}
+
 func (s *server) interruptTurn(_ context.Context, p wire.ThreadParams) (wire.Empty, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Empty, error) {
 		open.Interrupt()

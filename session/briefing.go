@@ -34,6 +34,8 @@ func (st *stepContext) briefing() []*model.Entry {
 	if advice := st.describeServers(); advice != "" || len(st.starting) == 0 {
 		tell("mcp_instructions", advice, "No MCP server's instructions apply any longer.")
 	}
+	tell("role", st.turn.describeRole(), "You are no subagent any longer. The user is talking to you.")
+	tell("agent_types", st.turn.team.describeKinds(), "There are no agent types but explorer any longer.")
 	tell("mode", st.turn.describeMode(), "Plan mode is over. You may change things again.")
 	tell("final_answer", st.turn.describeAnswer(), "Your final answer may be free text again.")
 	tell("running_commands", st.describeTerminals(), "No session ID of an earlier turn is in use any longer.")
@@ -143,7 +145,7 @@ func (st *stepContext) onlyLacksAnswers(skills string) bool {
 }
 
 func (t *turnContext) describeMode() string {
-	if t.Planning() {
+	if t.Planning() && !t.session.IsSubagent() {
 		return strings.TrimSpace(planModePrompt)
 	}
 	return ""

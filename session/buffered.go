@@ -30,7 +30,7 @@ func (d bufferedDisk) Commit(ctx context.Context, changes []machine.Change, prof
 // overlaid puts the latest client on top, in case two have unsaved text of one file.
 func (d bufferedDisk) overlaid() envs.ExecutorFileSystem {
 	files := d.ExecutorFileSystem
-	for _, a := range d.session.clients() {
+	for _, a := range d.session.top().clients() {
 		if a.client.OverlayBuffers != nil {
 			files = a.client.OverlayBuffers(files)
 		}

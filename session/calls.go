@@ -71,8 +71,8 @@ func (st *stepContext) newCall(entry *model.Entry) *tool.Call {
 	return &tool.Call{
 		Name: entry.Name, Arguments: s.secrets.RestoreLent(entry.Text), Freeform: entry.Freeform,
 		Step: st, Card: tool.NewCard(s.events, t.Ref), Secrets: s.secrets, Terminals: s.terminals, Warn: s.warn,
-		Steered: t.inbox.waiting(), Commit: t.commitEdit, Watch: t.watchCommand, WatchCopy: t.watchCopy, Streams: t.streams,
-		Ports: s.ports, Listening: s.offerPort, Browser: &t.browser, SearchWeb: t.searchWeb,
+		Steered: t.inbox.waiting(), Commit: t.commitEdit, Watch: t.watchCommand, WatchCopy: t.owner.watchCopy, Agents: t.team, Streams: t.streams,
+		Ports: s.ports, Listening: s.top().offerPort, Browser: &t.browser, SearchWeb: t.searchWeb,
 	}
 }
 
@@ -120,7 +120,7 @@ func (st *stepContext) carryOut(ctx context.Context, t *tool.Tool, call *tool.Ca
 		return tool.Result{}, err
 	}
 	turn := st.turn
-	noteEffects := sync.OnceFunc(func() { turn.noteEffects(plan.Action) }) // a retry outside the sandbox is the same command
+	noteEffects := sync.OnceFunc(func() { turn.owner.noteEffects(plan.Action) }) // a retry outside the sandbox is the same command
 	err = turn.session.orchestrator.Pass(ctx, &turn.Turn, call.Card.ItemID(), plan.Action, func(grant tool.Grant) (err error) {
 		noteEffects()
 		result, err = st.runPlan(ctx, call, plan, grant)

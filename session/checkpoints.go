@@ -116,6 +116,8 @@ func (s *Session) watchedMachine(env envs.Environment) *watchedMachine {
 
 // watchCommand is tool.Call.Watch.
 func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, action tool.RunCommand) (terminal.Changes, error) {
+	isSubagents := t.owner != t
+	t = t.owner
 	m := t.session.watchedMachine(grant.Env)
 	m.beginning.Lock()
 	defer m.beginning.Unlock()
@@ -124,7 +126,7 @@ func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, action
 	}
 	c := &watchedCommand{
 		machine: m, place: action.Place, profile: grant.Profile, named: namedFiles(action),
-		turnID: t.Ref.TurnID, watched: true, awaited: true, since: m.order.now(),
+		turnID: t.Ref.TurnID, isSubagents: isSubagents, watched: true, awaited: true, since: m.order.now(),
 	}
 	m.update(func() { m.running, m.latest = append(m.running, c), c })
 	return c, nil
@@ -226,7 +228,9 @@ type watchedCommand struct {
 	profile sandbox.Profile
 	named   []machine.Path // the files that its script plainly writes
 	turnID  string         // that started it
-	since   int64          // when it started, by the machine's editOrder
+	// isSubagents means that a subagent's turns wait on it, all within that turn.
+	isSubagents bool
+	since       int64 // when it started, by the machine's editOrder
 
 	// The lock of checkpoints guards these.
 	watched bool
@@ -244,6 +248,9 @@ func (c *watchedCommand) Watch() *machine.Watch {
 }
 
 func (c *watchedCommand) Await(ctx context.Context, turnID string) error {
+	if c.isSubagents {
+		turnID = c.turnID
+	}
 	m := c.machine
 	m.beginning.Lock()
 	defer m.beginning.Unlock()

@@ -24,6 +24,8 @@ type Client struct {
 	// the client is behind, which slows the thread's output, but must return once it is gone.
 	Notify func(thread.Event)
 	Asker  gate.Asker
+	// Questions means that its Asker can put a thread.Question too.
+	Questions bool
 	// CallTool runs a dynamic tool. After ErrRunsNoTools, the client that came before is asked.
 	CallTool func(context.Context, thread.DynamicCall) (thread.DynamicResult, error)
 	// OverlayBuffers returns this machine's disk with unsaved text in place of what is saved.
@@ -123,6 +125,9 @@ func (a *Attachment) Done() <-chan struct{} { return a.done.Done() }
 
 // Approve implements gate.Asker. The client first hears of the item that the question is about.
 func (a *Attachment) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
+	if approval.Kind == thread.Question && !a.client.Questions {
+		return thread.Answer{}, gate.ErrClientGone
+	}
 	a.Flush(ctx)
 	return a.client.Asker.Approve(ctx, approval)
 }

@@ -33,7 +33,7 @@ type diagnosis struct {
 }
 
 func (t *turnContext) diagnose(ctx context.Context, paths []machine.Path, settle time.Duration) []thread.Diagnostic {
-	editor, capable := t.session.latestClient(func(c Client) bool { return c.Diagnostics != nil })
+	editor, capable := t.session.top().latestClient(func(c Client) bool { return c.Diagnostics != nil })
 	if !capable || t.diagnosis.givenUp || len(paths) == 0 {
 		return nil
 	}

@@ -43,8 +43,9 @@ func (s *Session) files(env envs.Environment) envs.ExecutorFileSystem {
 
 // commitEdit is tool.Call.Commit.
 func (t *turnContext) commitEdit(ctx context.Context, grant tool.Grant, origin review.Origin, set patch.Set) error {
-	s := t.session
 	t.expectDiagnostics(ctx, origin, set)
+	t = t.owner
+	s := t.session
 	watched := s.watchedMachine(grant.Env)
 	s.recoverLosses(ctx, grant.Env)
 	watched.catchUp(ctx) // what running commands have done comes before this edit

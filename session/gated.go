@@ -13,6 +13,9 @@ import (
 type gatedThread struct{ *Session }
 
 func (s gatedThread) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
+	if s.IsSubagent() {
+		return s.subagent.approve(ctx, approval)
+	}
 	defer s.events.Publish(thread.ApprovalResolved{ThreadID: s.id, ApprovalID: approval.ID})
 	return s.approvals.Approve(ctx, approval)
 }

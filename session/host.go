@@ -23,6 +23,7 @@ import (
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
 	"agent-sidecar/session/web"
+	"agent-sidecar/session/worktree"
 )
 
 var errClosed = errors.New("the thread is closed")
@@ -34,6 +35,7 @@ type Host struct {
 	store       rollout.Store
 	credentials *credential.Store
 	pool        *discover.Pool
+	worktrees   worktree.Store
 	events      *feed.Feed // those that belong to no thread
 	log         *slog.Logger
 	warned      warnOnce
@@ -66,6 +68,7 @@ func NewHost(dirs config.Dirs, log *slog.Logger) *Host {
 	}
 	h.credentials = credential.NewStore(dirs.State)
 	h.pool = discover.NewPool(dirs.Config, h.environmentChanged)
+	h.worktrees = worktree.NewStore(dirs, h.TrustedSearchPath)
 	return h
 }
 
@@ -74,6 +77,9 @@ func (h *Host) AddWorkspace(dir machine.Path) { h.pool.AddWorkspace(dir) }
 
 // TrustedSearchPath returns our PATH without the folders of any workspace.
 func (h *Host) TrustedSearchPath(ctx context.Context) (string, error) {
+	if _, err := h.load(); err != nil { // environments.toml names workspaces too
+		return "", err
+	}
 	return h.pool.LauncherSearchPath(ctx)
 }
 
@@ -157,16 +163,27 @@ func describeEnvironment(id string, status envs.Status) thread.Environment {
 // Start opens a new thread. workspace is its cwd on this machine, and update
 // overrides the configured settings.
 func (h *Host) Start(workspace machine.Path, update thread.Update) (*Session, error) {
+	initial, err := h.initialSettings(workspace, update)
+	if err != nil {
+		return nil, err
+	}
+	return h.create(thread.NewID(), initial)
+}
+
+func (h *Host) initialSettings(workspace machine.Path, update thread.Update) (initial settings.Version, _ error) {
 	h.AddWorkspace(workspace)
 	setup, err := h.load()
-	if err != nil {
-		return nil, refuse(err)
+	if err == nil {
+		initial, err = settings.New(setup, workspace, update)
 	}
-	initial, err := settings.New(setup, workspace, update)
 	if err != nil {
-		return nil, refuse(err)
+		return initial, refuse(err)
 	}
-	return h.adopt(newSession(h, h.store.Create(rollout.Header{ThreadID: thread.NewID(), Cwd: workspace}), initial))
+	return initial, nil
+}
+
+func (h *Host) create(id string, initial settings.Version) (*Session, error) {
+	return h.adopt(newSession(h, h.store.Create(rollout.Header{ThreadID: id, Cwd: initial.Workspace}), initial))
 }
 
 // adopt makes a new Session reachable, and starts what its settings need.

@@ -92,8 +92,13 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 	defer cancel()
 	for _, prompt := range t.inbox.take() {
 		input, words := prompt.Input, wordsOf(prompt.Input)
-		t.session.secrets.Lend(words)
-		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(nil)
+		if !prompt.verbatim {
+			t.session.secrets.Lend(words)
+		}
+		if t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(nil); prompt.verbatim {
+			t.appendHistory(&model.Entry{Kind: model.User, Text: words})
+			continue
+		}
 
 		if prompt.Editor != nil {
 			t.editor = step.describeEditor(ctx, *prompt.Editor)

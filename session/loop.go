@@ -50,11 +50,12 @@ func (t *turnContext) begin() {
 func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 	var repeated repeats
 	for corrections := 0; ctx.Err() == nil; step = t.captureStep(ctx) {
-		if err := t.budget.check(t.recorder.outcome()); err != nil {
+		if err := t.top().budget.check(t.top().recorder.outcome()); err != nil {
 			return err
 		}
 		t.session.events.AwaitRoom(ctx)
 		t.appendHistory(step.commandNews(ctx)...)
+		t.appendHistory(t.team.news()...)
 		t.appendHistory(step.briefing()...)
 		t.appendHistory(step.fileNews(ctx)...)
 		t.appendHistory(t.mirrorNews(ctx)...)
@@ -70,7 +71,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 			return err
 		}
 		t.appendHistory(reply.Entries...)
-		t.budget.estimate(reply, t.session.history.Entries)
+		t.top().budget.estimate(reply, t.session.history.Entries)
 
 		calls := slices.DeleteFunc(slices.Clone(reply.Entries), func(e *model.Entry) bool { return !isCall(e) })
 		switch {
@@ -91,6 +92,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 				return giveUp(reply.Flaw)
 			}
 			t.appendHistory(correction(reply.Flaw))
+		case t.team.hasMore(ctx):
 		case t.release():
 			return nil
 		}
@@ -130,6 +132,7 @@ func (t *turnContext) releaseLocked() {
 
 func (t *turnContext) end(err error) {
 	s := t.session
+	t.team.dismiss()
 	if err == nil {
 		err = s.rollout.Flush()
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // syncServers starts and stops MCP servers to match the settings.
-func (s *Session) syncServers() { s.servers.Sync(s.wantedServers) }
+func (s *Session) syncServers() { s.servers.Sync(s.top().wantedServers) }
 
 // wantedServers are those of the next turn, and those that the running one still has.
 func (s *Session) wantedServers() []mcp.Spec {
@@ -28,13 +28,10 @@ func (s *Session) wantedServers() []mcp.Spec {
 // bindMCP notes what the turn's servers have now.
 func (st *stepContext) bindMCP(ctx context.Context) {
 	t := st.turn
-	var selections []thread.Selection
-	for _, s := range st.environments {
-		selections = append(selections, s.Selection)
-	}
-
-	for _, spec := range t.MCPConfigs() {
-		spec, err := t.LocateMCP(spec, selections)
+	top := t.top() // a subagent has its parent's servers
+	selections := top.Environments.Selections()
+	for _, spec := range top.MCPConfigs() {
+		spec, err := top.LocateMCP(spec, selections)
 		if errors.Is(err, settings.ErrNoEnvironment) {
 			t.session.warn(fmt.Sprintf("The MCP server %s is left out: %v", spec.Name, err))
 		}
@@ -46,11 +43,11 @@ func (st *stepContext) bindMCP(ctx context.Context) {
 		if !status.Ready && status.Err == nil {
 			st.starting = append(st.starting, server)
 		}
-		policy := t.MCPPolicy(spec.EnvironmentID, selections)
+		policy := top.MCPPolicy(spec.EnvironmentID, selections)
 		bound := boundServer{name: spec.Name, instructions: status.Instructions}
 		for _, offered := range status.Tools {
-			if settings.MCPAllows(policy, spec.Name, offered.Name) && (offered.ReadOnly || !t.Planning()) {
-				bound.tools = append(bound.tools, tool.MCP(server, offered))
+			if call := tool.MCP(server, offered); settings.MCPAllows(policy, spec.Name, offered.Name) && (offered.ReadOnly || !t.Planning()) && t.mayUse(call) {
+				bound.tools = append(bound.tools, call)
 			}
 		}
 		st.servers = append(st.servers, bound)

@@ -109,6 +109,7 @@ func splitMirrored[T any](link *mirrorLink, changes []T, pathOf func(T) machine.
 // bringBack makes what commands have changed in mirrors an edit of this turn. What
 // does not come back goes on record as a change of its own machine, so undo covers it there.
 func (t *turnContext) bringBack(ctx context.Context) {
+	t = t.owner
 	for _, link := range t.session.mirrors.all() {
 		link.pulling.Lock()
 		if arrived := link.takeArrivals(); arrived.count > 0 {
@@ -232,10 +233,10 @@ func localOrigin(ends *mirror.Ends, root machine.Path) review.Origin {
 // editHere takes edits from a mirror through the gate, and returns those that were made.
 // Like a command it writes the disk, from which editors merge it into unsaved text.
 func (t *turnContext) editHere(ctx context.Context, ends *mirror.Ends, itemID string, root machine.Path, set patch.Set, doubt func(patch.Edit) string, take mirror.Take) (patch.Set, error) {
-	s, origin := t.session, localOrigin(ends, root)
+	s, turnID, origin := t.owner.session, t.owner.Ref.TurnID, localOrigin(ends, root)
 	proposal := review.Propose(origin, set)
 	action := tool.EditFiles{Place: ends.Local, Changes: proposal.Changes(), Paths: set.Paths(), Concern: mirror.Concern(set)}
-	err := s.orchestrator.Pass(ctx, &t.Turn, itemID, action, func(grant tool.Grant) (err error) {
+	err := t.session.orchestrator.Pass(ctx, &t.Turn, itemID, action, func(grant tool.Grant) (err error) {
 		doubts := map[machine.Path]string{}
 		for _, edit := range set {
 			if doubt != nil {
@@ -257,11 +258,11 @@ func (t *turnContext) editHere(ctx context.Context, ends *mirror.Ends, itemID st
 		s.edits.mu.Lock()
 		defer s.edits.mu.Unlock()
 		return take(set, func() error {
-			err := s.edits.ledger.RecordInDoubt(t.Ref.TurnID, origin, set, doubts, func() error {
+			err := s.edits.ledger.RecordInDoubt(turnID, origin, set, doubts, func() error {
 				return grant.Env.Files().Commit(ctx, set.Changes(), grant.Profile)
 			})
 			if err == nil || errors.Is(err, machine.ErrUncertain) {
-				watched.order.note(t.Ref.TurnID, set)
+				watched.order.note(turnID, set)
 				changed := thread.FilesChanged{ThreadID: s.id, EnvironmentID: thread.LocalID}
 				for _, path := range set.Paths() {
 					changed.URIs = append(changed.URIs, origin.Known(path))

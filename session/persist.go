@@ -21,6 +21,9 @@ func (s *Session) record(record rollout.Record) {
 // recordEvent stores an item before the editor hears of it. An action is stored
 // when it starts too, which gives it its place and outlasts a crash.
 func (s *Session) recordEvent(event thread.Event) {
+	if s.IsSubagent() {
+		defer s.subagent.observe(event)
+	}
 	switch e := event.(type) {
 	case thread.TurnStarted:
 		s.prepareRollout()

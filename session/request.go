@@ -53,6 +53,9 @@ func (t *turnContext) request(ctx context.Context, step *stepContext) (model.Res
 
 // account adds a request to the turn's figures and the thread's cost.
 func (t *turnContext) account(took time.Duration, usage thread.Usage) {
+	if top := t.top(); top != t {
+		top.account(0, usage) // its parent's own time goes by meanwhile
+	}
 	t.recorder.requested(took, usage)
 	t.session.mu.Lock()
 	defer t.session.mu.Unlock()

@@ -43,6 +43,9 @@ type Session struct {
 	// resumedJobEnded means that a mirror may hold changes which no checkpoint has announced.
 	resumedJobEnded atomic.Bool
 	mirrors         mirrors
+	// subagent is set if the thread works for a turn of another. hasSubagents means that one has worked for this.
+	subagent     *subagent
+	hasSubagents atomic.Bool
 
 	ctx       context.Context // ends when the Session begins to close
 	cancel    context.CancelFunc
@@ -78,21 +81,29 @@ type Session struct {
 }
 
 func newSession(host *Host, log *rollout.Log, initial settings.Version) *Session {
+	return newSessionFor(nil, host, log, initial)
+}
+
+// newSessionFor gives a subagent, if there is one, those parts of its parent's thread that they share.
+func newSessionFor(a *subagent, host *Host, log *rollout.Log, initial settings.Version) *Session {
 	id := log.Header().ThreadID
-	s := &Session{id: id, host: host, rollout: log, current: initial, guidanceCache: guidanceCache{}, refusedTools: map[refusedTool]bool{}}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s := &Session{id: id, host: host, rollout: log, current: initial, subagent: a, guidanceCache: guidanceCache{}, refusedTools: map[refusedTool]bool{}}
 	s.events = feed.New(s.recordEvent)
 	s.approvals.Changed = host.Stir
-	s.secrets = secret.NewMasker(host.salt)
-	s.learnOwnSecrets(initial)
+	if parent := s.top(); a != nil {
+		s.ctx, s.cancel = context.WithCancel(a.parent.Ctx)
+		s.secrets, s.ports, s.servers, s.orchestrator = parent.secrets, parent.ports, parent.servers, parent.orchestrator.For(gatedThread{s})
+	} else {
+		s.ctx, s.cancel = context.WithCancel(context.Background())
+		s.secrets, s.ports = secret.NewMasker(host.salt), ports.NewTable(s.announce, s.warn)
+		s.servers, s.orchestrator = mcp.NewPool(host.log.With("thread", id), s.warn, mcp.Accounts{Store: host.credentials, Learn: s.learnKeys}), gate.New(gatedThread{s})
+		s.learnOwnSecrets(initial)
+	}
 	log.Mask(s.secrets.Mask)
 	s.history = history.New(s.secrets.Mask)
 	s.window = window.NewTracker(s.ctx, window.NewCache(host.dirs.State))
 	s.terminals = terminal.NewTable(id, s.events, s.secrets)
 	s.terminals.Jobs = host.jobsOf(id)
-	s.ports = ports.NewTable(s.announce, s.warn)
-	s.servers = mcp.NewPool(host.log.With("thread", id), s.warn, mcp.Accounts{Store: host.credentials, Learn: s.learnKeys})
-	s.orchestrator = gate.New(gatedThread{s})
 	s.edits.ledger = newLedger(host.store, id)
 	return s
 }
@@ -111,6 +122,7 @@ func (s *Session) State() thread.State {
 		ContextTokens: s.contextTokens,
 		CostUSD:       s.costUSD,
 		ContextWindow: s.contextWindowLocked(),
+		InWorktree:    s.host.worktreeName(s.current) != "",
 		OtherClients:  max(len(s.attached)-1, 0),
 	}
 	if s.active != nil {
@@ -161,6 +173,9 @@ func (s *Session) loaded() (*settings.Setup, error) { return s.version().Setup, 
 
 // change stores the next settings, under the user's files as load gives them.
 func (s *Session) change(load func() (*settings.Setup, error), change settings.Change) error {
+	if s.IsSubagent() {
+		return errSubagent
+	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	setup, err := load()
@@ -189,6 +204,9 @@ func (s *Session) change(load func() (*settings.Setup, error), change settings.C
 
 // followSettings does what a new version calls for. It runs outside the lock, and waits for nothing.
 func (s *Session) followSettings(v settings.Version) {
+	if s.IsSubagent() { // its parent has
+		return
+	}
 	for _, warning := range v.Warnings {
 		s.events.Publish(thread.Warning{ThreadID: s.id, Message: warning})
 	}
@@ -243,8 +261,13 @@ func (s *Session) Close() {
 		s.BeginClose()
 		s.workers.Wait()
 		s.terminals.Close()
-		s.ports.Close()
-		s.servers.Close()
+		if !s.IsSubagent() {
+			s.ports.Close()
+			s.servers.Close()
+		}
+		if !s.rollout.Begun() { // nothing has been done there, and no thread is left to find it by
+			s.host.dropWorktree(s.id)
+		}
 		s.closeRollout()
 		s.events.Close()
 		s.host.forget(s)

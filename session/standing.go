@@ -36,7 +36,7 @@ func (s *Session) Standing() Standing {
 	return standing
 }
 
-func (s *Session) isLeftLocked() bool { return s.hadClient && len(s.attached) == 0 }
+func (s *Session) isLeftLocked() bool { return s.hadClient && !s.IsSubagent() && len(s.attached) == 0 }
 
 // CloseIfIdle closes a thread that its clients have left, unless a turn runs. It reports whether it did.
 func (s *Session) CloseIfIdle() bool {

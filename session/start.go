@@ -24,7 +24,8 @@ type Prompt struct {
 	Last   bool
 	Budget thread.Budget
 
-	joined bool // it came while its turn ran
+	joined   bool // it came while its turn ran
+	verbatim bool // it is a model's, so nothing in it is a mention
 }
 
 // A request is a Prompt and what to do about a turn that is already running.
@@ -140,6 +141,8 @@ func (s *Session) admitRequest(req request) (joined string, _ error) {
 		req.joined = true
 		s.active.inbox.put(req.Prompt)
 		return s.active.Ref.TurnID, nil
+	case s.IsSubagent():
+		return "", errSubagent
 	case running && req.ifBusy == refuseIt:
 		return "", thread.Errorf(thread.Busy, "a turn is running; steer it, or interrupt it first")
 	case req.needsPlan && !s.planReady:

@@ -50,6 +50,11 @@ type stepEnvironment struct {
 	waitShown  atomic.Bool // see awaitConnection
 }
 
+// mayStart is false for a machine that is never seen starting.
+func (s *stepEnvironment) mayStart() bool {
+	return s.EnvironmentID != thread.LocalID || s.state == thread.Starting
+}
+
 // captureStep waits for no connection, and for no machine or server that has stalled.
 func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step := t.captureEnvironments(ctx)

@@ -172,7 +172,7 @@ func (h *Host) Rename(threadID, title string) error {
 	return nil
 }
 
-// Delete closes a thread, stops its jobs and removes it for good.
+// Delete closes a thread, stops its jobs and removes it for good, with its subagents' threads. A worktree with unmerged work stays.
 func (h *Host) Delete(threadID string) error {
 	s, notOpen := h.Session(threadID)
 	if notOpen == nil {
@@ -181,7 +181,13 @@ func (h *Host) Delete(threadID string) error {
 	jobs, _ := h.jobsOf(threadID).Load() // `agent-sidecar jobs` finds them without their list
 	err := h.store.Delete(threadID)
 	if err == nil {
-		return h.removeJobs(jobs)
+		if notice := h.dropWorktree(threadID); notice != "" {
+			h.events.Publish(thread.Warning{Message: notice})
+		}
+		for _, id := range h.store.Subagents(threadID) {
+			err = errors.Join(err, h.Delete(id))
+		}
+		return errors.Join(err, h.removeJobs(jobs))
 	}
 	if notOpen == nil && isNotFound(err) {
 		return nil // it had no turn, and so was not stored

@@ -30,6 +30,9 @@ type turnContext struct {
 	modelInfo thread.ModelInfo
 	startedAt time.Time
 	last      bool // the thread closes after it
+	canAsk    bool // a client was there that can put a question
+	// owner is the turn whose review and undo get this one's changes: itself, or the parent of a subagent.
+	owner *turnContext
 
 	// The recorder notes facts, and decides nothing.
 	recorder recorder
@@ -39,6 +42,7 @@ type turnContext struct {
 	skills   guidance.SkillSet
 	searches fullSearches
 	browser  tool.Browser
+	team     *team
 
 	// Only the turn's loop, and calls that run alone, use these.
 	diagnosis        diagnosis
@@ -74,6 +78,12 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 	t.browser.Client = s.host.web
 	t.searches.started = map[string]*fullSearch{}
 	t.recorder.began, t.Asking = t.startedAt, t.recorder.asking
+	t.owner, t.team = t, newTeam(t)
+	if s.IsSubagent() {
+		s.subagent.serve(t)
+	} else if v.Settings.ApprovalPolicy != thread.Never {
+		_, t.canAsk = s.latestClient(func(c Client) bool { return c.Questions })
+	}
 	t.log = s.host.log.With("thread", s.id, "turn", id, "trace", t.traceID)
 	t.Ctx, t.Cancel = context.WithCancel(s.ctx)
 	return t

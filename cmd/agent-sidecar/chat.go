@@ -34,7 +34,7 @@ func makeChat(cmd *cobra.Command) {
 		if !hasTerminal() {
 			return errors.New(`a conversation needs a terminal; without one, use: agent-sidecar run "PROMPT"`)
 		}
-		options := chat.Options{Resume: f.resume}
+		options := chat.Options{Resume: f.resume, Worktree: f.worktree}
 		if options.Settings, err = f.settings(cmd); err != nil {
 			return err
 		}

@@ -67,6 +67,8 @@ func rootCommand() *cobra.Command {
 		undoCommand(),
 		redoCommand(),
 		rewindCommand(),
+		reviewCommand(),
+		worktreeCommand(),
 	)
 	addGroup(root, "For editors",
 		acpCommand(),

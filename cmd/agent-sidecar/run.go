@@ -55,7 +55,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume, Retry: f.retry}
+			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume, Retry: f.retry, Worktree: f.worktree}
 			if f.retry {
 				run.Resume = cmp.Or(f.resume, "last")
 			}
@@ -85,6 +85,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 	choiceFlag(cmd, &f.approve, "approve", "how to answer approval requests, by default ask in a terminal and else none", "ask", "all", "none")
 	flags.BoolVar(&f.background, "background", false, "print the thread's id and return, while the turn goes on; its approvals wait for you to attach")
 	f.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("worktree", "retry")
 	cmd.MarkFlagsMutuallyExclusive("background", "json")
 	cmd.MarkFlagsMutuallyExclusive("background", "approve")
 	return cmd

@@ -17,6 +17,7 @@ import (
 // threadFlags say which thread to talk in, and under what settings. run and chat share them.
 type threadFlags struct {
 	resume       string
+	worktree     bool
 	environments []string
 	addDirs      []string
 	images       []string
@@ -24,21 +25,29 @@ type threadFlags struct {
 	model, provider, effort, mode, sandbox, approvalPolicy string
 }
 
-func (f *threadFlags) addTo(cmd *cobra.Command) {
+// addChoiceOfPlace adds the flags that choose the thread, its machines and its model.
+func (f *threadFlags) addChoiceOfPlace(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this environment, as `ID[:PATH]`; repeat it for more, the primary first")
-	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
 	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
-	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
 	flags.StringVarP(&f.model, "model", "m", "", "use the model with this `NAME`")
 	flags.StringVar(&f.provider, "provider", "", "use the model provider with this `ID`")
 	flags.StringVar(&f.effort, "effort", "", "reason at this `LEVEL`, such as low, medium or high")
+	_ = cmd.RegisterFlagCompletionFunc("env", completeEnvironments)
+}
+
+func (f *threadFlags) addTo(cmd *cobra.Command) {
+	f.addChoiceOfPlace(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.addDirs, "add-dir", nil, "add this `DIR`, a local path or ID:/PATH, to the workspace; repeat it for more")
+	flags.StringArrayVarP(&f.images, "image", "i", nil, "attach the image in this `FILE`; repeat it for more")
+	flags.BoolVar(&f.worktree, "worktree", false, "work in a new git checkout of HEAD, apart from your own files")
 	choices := thread.SettingChoices()
 	choiceFlag(cmd, &f.approvalPolicy, "approval-policy", "when approval is needed", thread.Values(choices.ApprovalPolicies)...)
 	choiceFlag(cmd, &f.sandbox, "sandbox", "what commands may write", thread.Values(choices.SandboxModes)...)
 	choiceFlag(cmd, &f.mode, "mode", "whether to act or only to propose", thread.Values(choices.Modes)...)
-	_ = cmd.RegisterFlagCompletionFunc("env", completeEnvironments)
 	_ = cmd.MarkFlagDirname("add-dir")
+	cmd.MarkFlagsMutuallyExclusive("worktree", "resume")
 }
 
 func (f *threadFlags) settings(cmd *cobra.Command) (update thread.Update, _ error) {

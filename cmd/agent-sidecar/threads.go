@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/server/share"
@@ -150,18 +150,18 @@ func threadsDeleteCommand() *cobra.Command {
 		Use:   "delete THREAD...",
 		Short: "Delete threads for good, and stop their jobs",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dirs, err := config.FindDirs()
-			if err != nil {
-				return err
-			}
-			host := session.NewHost(dirs, slog.New(slog.DiscardHandler))
-			defer host.Close()
+		RunE: withHost(func(ctx context.Context, cmd *cobra.Command, host *session.Host, args []string) (err error) {
+			warnings := host.Watch(func(event thread.Event) {
+				if warning, ok := event.(thread.Warning); ok {
+					cmd.PrintErrln(termtext.Visible(warning.Message))
+				}
+			})
+			defer warnings.Flush(ctx)
 			for _, name := range args {
 				err = errors.Join(err, withThread(name, func(_ rollout.Store, id string) error { return host.Delete(id) }))
 			}
 			return err
-		},
+		}),
 	}
 }
 

@@ -28,7 +28,7 @@ func (m *model) diff(scope string) tea.Cmd {
 }
 
 func (m *model) undo(string) tea.Cmd {
-	return m.link.undoWith(wire.TurnUndoParams{ThreadID: m.state.ThreadID})
+	return m.undoWith(wire.TurnUndoParams{ThreadID: m.state.ThreadID})
 }
 
 // undoWith offers the earlier version of each file that is left in conflict. The summary comes as an item.

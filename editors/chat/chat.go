@@ -28,6 +28,8 @@ type Options struct {
 	// Resume is a thread's id or "last". Without it, a thread is started.
 	Resume   string
 	Settings thread.Update
+	// Worktree starts the thread in a checkout of its own.
+	Worktree bool
 	// First, if set, is sent at once.
 	First []thread.Input
 }
@@ -54,6 +56,7 @@ func Run(ctx context.Context, options Options) error {
 	l.console = console.NewSession(&scrollback{link: l}, func() int { return int(l.width.Load()) })
 
 	sidecar := options.Sidecar
+	sidecar.Questions = true
 	sidecar.StayBehind, sidecar.Notified, sidecar.Approve, sidecar.Stderr = true, l.notified, l.approve, logLines{l}
 	var err error
 	if l.sidecar, err = client.Start(ctx, sidecar); err != nil {

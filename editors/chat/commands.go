@@ -31,6 +31,8 @@ func commands() []command {
 		{"/undo", "", "take back the latest turn's changes", (*model).undo},
 		{"/redo", "", "bring back what was undone", (*model).redo},
 		{"/rewind", "", "go back to before one of your messages", (*model).rewind},
+		{"/review", "[base BRANCH]", "look for faults in uncommitted work; also: commit SHA", (*model).review},
+		{"/worktree", "", "start a thread in a checkout of its own; there, bring its changes back", (*model).worktree},
 		{"/retry", "", "take up a turn that failed or was stopped", (*model).retry},
 		{"/execute", "", "carry out the plan", (*model).execute},
 		{"/compact", "", "summarise the conversation to make room", (*model).compact},
@@ -90,7 +92,7 @@ Ctrl-D      leave; a running turn can go on`
 func (m *model) help(string) tea.Cmd {
 	var text strings.Builder
 	for _, c := range commands() {
-		fmt.Fprintf(&text, "%-19s %s\n", c.name+" "+c.argument, c.help)
+		fmt.Fprintf(&text, "%-21s %s\n", c.name+" "+c.argument, c.help)
 	}
 	return m.show("%s\n%s", text.String(), keyHelp)
 }
@@ -101,6 +103,10 @@ func (m *model) retry(string) tea.Cmd {
 
 func (m *model) execute(string) tea.Cmd { return request(m.link, wire.PlanExecute, m.thread()) }
 func (m *model) compact(string) tea.Cmd { return request(m.link, wire.ThreadCompact, m.thread()) }
+
+func (m *model) review(target string) tea.Cmd {
+	return request(m.link, wire.CodeReview, wire.CodeReviewParams{ThreadID: m.state.ThreadID, Command: target})
+}
 
 func (m *model) rename(title string) tea.Cmd {
 	return request(m.link, wire.ThreadRename, wire.ThreadRenameParams{ThreadID: m.state.ThreadID, Title: title})

@@ -41,9 +41,9 @@ func (m *model) suggest() tea.Cmd {
 		}
 	case strings.HasPrefix(typed, "@"):
 		m.menu.list = earlier // until the answer comes, so that it does not flicker
-		return m.search(typed[1:], m.link.files)
+		return m.search(typed[1:], m.files)
 	case strings.HasPrefix(typed, "$"):
-		return m.search(typed[1:], m.link.skills)
+		return m.search(typed[1:], m.skills)
 	}
 	return nil
 }

@@ -2,7 +2,9 @@ package chat
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -127,6 +129,9 @@ func (m *model) answer(key tea.KeyPressMsg) (_ tea.Cmd, taken bool) {
 		qs.reason = &prompt{}
 		return nil, true
 	}
+	if n, err := strconv.Atoi(name); qs.armed && err == nil && n >= 1 && n <= len(qs.open[0].Options) {
+		return m.decide(thread.Answer{Decision: thread.Accept, Feedback: qs.open[0].Options[n-1]}), true
+	}
 	for _, choice := range console.ChoicesOf(qs.open[0].Approval) {
 		if qs.armed && name == choice.Key {
 			return m.decide(thread.Answer{Decision: choice.Decision}), true
@@ -140,7 +145,11 @@ func (m *model) giveReason(key tea.KeyPressMsg) tea.Cmd {
 	qs := &m.questions
 	switch key.String() {
 	case "enter":
-		return m.decide(thread.Answer{Decision: thread.Decline, Feedback: strings.TrimSpace(qs.reason.text)})
+		answer := thread.Answer{Decision: thread.Decline, Feedback: strings.TrimSpace(qs.reason.text)}
+		if qs.open[0].Kind == thread.Question && answer.Feedback != "" {
+			answer.Decision = thread.Accept
+		}
+		return m.decide(answer)
 	case "esc", "ctrl+c":
 		qs.reason = nil
 	default:
@@ -155,6 +164,9 @@ func (m *model) decide(answer thread.Answer) tea.Cmd {
 		thread.Accept: "Yes.", thread.AcceptForThread: "Yes, for this thread.", thread.AcceptAlways: "Always.",
 		thread.Decline: "No.", thread.Cancel: "No, and stop.",
 	}[answer.Decision]
+	if q.Kind == thread.Question && answer.Decision == thread.Accept {
+		outcome = ""
+	}
 	return tea.Sequence(m.dropQuestion(q, strings.TrimSpace(outcome+" "+answer.Feedback)), func() tea.Msg {
 		q.answer <- answer
 		return nil
@@ -164,12 +176,16 @@ func (m *model) decide(answer thread.Answer) tea.Cmd {
 // keysOf lists the answers in one line. The rule that "always" saves has been printed with the question.
 func keysOf(approval thread.Approval) string {
 	var keys []string
+	withWords := "no, with a [r]eason"
+	if approval.Kind == thread.Question {
+		keys, withWords = []string{fmt.Sprintf("[1] to [%d]", len(approval.Options))}, "[r]eply in your own words"
+	}
 	for _, choice := range console.ChoicesOf(approval) {
 		if choice.Short != "" {
 			keys = append(keys, choice.Short)
 		}
 		if choice.Decision == thread.Decline {
-			keys = append(keys, "no, with a [r]eason")
+			keys = append(keys, withWords)
 		}
 	}
 	return strings.Join(keys, " · ")

@@ -22,7 +22,7 @@ func (l *link) openFirst(options Options) tea.Cmd {
 		l.console.Note(fmt.Sprintf("agent-sidecar %s in %s\n/help lists the commands and keys.", version.Version, options.Sidecar.Workspace))
 		var err error
 		if options.Resume == "" {
-			err = l.start(options.Settings)
+			err = l.start(wire.ThreadStartParams{Settings: options.Settings, Worktree: options.Worktree})
 		} else {
 			err = l.resumeWith(options.Resume, options.Settings)
 		}
@@ -37,8 +37,8 @@ func (l *link) openFirst(options Options) tea.Cmd {
 	}
 }
 
-func (l *link) start(settings thread.Update) error {
-	state, err := call(l, wire.ThreadStart, wire.ThreadStartParams{Settings: settings})
+func (l *link) start(params wire.ThreadStartParams) error {
+	state, err := call(l, wire.ThreadStart, params)
 	if err == nil {
 		l.adopt(wire.Snapshot{State: state})
 	}
@@ -110,7 +110,7 @@ func (m *model) rejoin() tea.Cmd {
 		})
 		if client.Refused(err, thread.NotFound) {
 			l.console.Note("That thread has been deleted. This is a new one.")
-			err = l.start(thread.Update{})
+			err = l.start(wire.ThreadStartParams{})
 		}
 		if err != nil {
 			return fatal{err}
@@ -139,11 +139,24 @@ func (m *model) switchTo(open func() error) tea.Cmd {
 	})
 }
 
-func (m *model) newThread(string) tea.Cmd {
+func (m *model) newThread(string) tea.Cmd { return m.startThread(false) }
+
+// worktree starts a thread in one or, from there, brings its changes back.
+func (m *model) worktree(string) tea.Cmd {
+	if m.state.InWorktree {
+		return request(m.link, wire.WorktreeApply, m.thread())
+	}
+	return m.startThread(true)
+}
+
+func (m *model) startThread(inWorktree bool) tea.Cmd {
 	l, s := m.link, m.state.Settings
 	return m.switchTo(func() error {
-		l.console.Note("A new thread.")
-		return l.start(thread.Update{Model: &s.Model, Provider: &s.Provider, ReasoningEffort: &s.ReasoningEffort})
+		err := l.start(wire.ThreadStartParams{Worktree: inWorktree, Settings: thread.Update{Model: &s.Model, Provider: &s.Provider, ReasoningEffort: &s.ReasoningEffort}})
+		if err == nil {
+			l.console.Note("A new thread.")
+		}
+		return err
 	})
 }
 

@@ -161,6 +161,8 @@ func (m *model) drawQuestion(f *frame, most int) {
 		title = fmt.Sprintf("? (1 of %d) %s", more+1, qs.open[0].Title)
 	}
 	switch f.line(yellow, title); {
+	case qs.reason != nil && qs.open[0].Kind == thread.Question:
+		f.input(yellow, "Your answer: ", qs.reason, most)
 	case qs.reason != nil:
 		f.input(yellow, "Why not? ", qs.reason, most)
 	case qs.armed:
@@ -210,6 +212,9 @@ func (m *model) status(f *frame) string {
 	}
 	if s.ApprovalPolicy != thread.OnRequest && !m.state.FullAccess {
 		add(dim, strings.ToLower(labelOf(m.sidecar.Choices().ApprovalPolicies, string(s.ApprovalPolicy))))
+	}
+	if m.state.InWorktree {
+		add(cyan, "worktree")
 	}
 	if m.state.PlanReady {
 		add(cyan, "/execute carries the plan out")

@@ -46,7 +46,9 @@ type Options struct {
 	// Approve answers approval requests, several at once. Its context ends if
 	// the request is withdrawn. Nil declines them all or, where other clients could answer, leaves them open.
 	Approve func(context.Context, thread.Approval) thread.Answer
-	// OwnTurnsOnly leaves open the approvals of any turn that RunTurn or RetryTurn has not started.
+	// Questions means that Approve can put a thread.Question too.
+	Questions bool
+	// OwnTurnsOnly leaves open the approvals of any turn that Run has not started.
 	OwnTurnsOnly bool
 	// Routes may serve further requests of the sidecar's.
 	Routes rpc.Routes
@@ -193,7 +195,7 @@ func (e *Editor) initialize(ctx context.Context) error {
 		},
 		"initializationOptions": wire.ClientOptions{
 			Diagnostics: e.options.Routes.Has(string(wire.DiagnosticsRead)), ConnectLate: e.options.ConnectLate,
-			Share: e.options.Share, StayBehind: e.options.StayBehind,
+			Questions: e.options.Questions, Share: e.options.Share, StayBehind: e.options.StayBehind,
 		},
 	}, &result)
 	if err != nil {
@@ -216,15 +218,16 @@ func (e *Editor) Pid() int { return e.process.Pid }
 // interrupts the turn and goes on waiting. An error means that the turn did
 // not start, or that the sidecar has gone.
 func (e *Editor) RunTurn(ctx context.Context, params wire.TurnStartParams) (thread.Outcome, error) {
-	return runTurn(ctx, e, wire.TurnStart, params.ThreadID, params)
+	return Run(ctx, e, wire.TurnStart, params.ThreadID, params)
 }
 
 // RetryTurn is RunTurn for a turn that takes up a failed one.
 func (e *Editor) RetryTurn(ctx context.Context, params wire.TurnRetryParams) (thread.Outcome, error) {
-	return runTurn(ctx, e, wire.TurnRetry, params.ThreadID, params)
+	return Run(ctx, e, wire.TurnRetry, params.ThreadID, params)
 }
 
-func runTurn[P any](ctx context.Context, e *Editor, method wire.Request[P, wire.TurnResult], threadID string, params P) (thread.Outcome, error) {
+// Run is RunTurn for any request that starts a turn.
+func Run[P any](ctx context.Context, e *Editor, method wire.Request[P, wire.TurnResult], threadID string, params P) (thread.Outcome, error) {
 	if err := ctx.Err(); err != nil {
 		return thread.Outcome{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agent-sidecar/internal/thread"
@@ -68,6 +69,9 @@ type Choice struct {
 
 // ChoicesOf returns the answers in the order in which to show them.
 func ChoicesOf(approval thread.Approval) []Choice {
+	if approval.Kind == thread.Question {
+		return []Choice{{thread.Decline, "n", "[n]o answer", "a number, your own words, or [n]o answer", "no"}, {thread.Cancel, "s", "[s]top", "[s]top the turn", "stop"}}
+	}
 	always := "[a]lways"
 	if approval.Rule != "" {
 		always += ": " + oneLine(approval.Rule)
@@ -98,6 +102,17 @@ func parseAnswer(line string, choices []Choice) (thread.Answer, bool) {
 		}
 	}
 	return thread.Answer{}, false
+}
+
+// parseReply reads the answer to a question: an option's number, one of the choices, or any other words.
+func parseReply(line string, question thread.Approval) (thread.Answer, bool) {
+	line = strings.TrimSpace(line)
+	if n, err := strconv.Atoi(line); err == nil && n >= 1 && n <= len(question.Options) {
+		line = question.Options[n-1]
+	} else if answer, ok := parseAnswer(line, ChoicesOf(question)); ok && len(line) == 1 {
+		return answer, true
+	}
+	return thread.Answer{Decision: thread.Accept, Feedback: line}, line != ""
 }
 
 // Ask shows an approval request and waits for the user's answer, or for the end of ctx.
@@ -135,7 +150,11 @@ func (c *Console) Ask(ctx context.Context, keyboard *Keyboard, approval thread.A
 			fmt.Fprintln(c.screen.w, "(no answer)")
 			return refusal
 		}
-		if answer, ok := parseAnswer(line, choices); ok {
+		answer, ok := parseAnswer(line, choices)
+		if approval.Kind == thread.Question {
+			answer, ok = parseReply(line, approval)
+		}
+		if ok {
 			return answer
 		}
 		fmt.Fprint(c.screen.w, "  Type one of the letters in brackets, then Enter: ")
@@ -171,6 +190,9 @@ func (c *Console) question(approval thread.Approval) {
 		c.screen.lines(dim, "  in ", approval.EnvironmentID+":"+oneLine(string(approval.Cwd)))
 	}
 	c.screen.lines(bold, "  > ", approval.Command)
+	for i, option := range approval.Options {
+		c.screen.lines(plain, fmt.Sprintf("  %d. ", i+1), option)
+	}
 	c.changes(approval.Changes)
 	c.screen.lines(dim, "  why: ", approval.Reason)
 	if s := c.running[approval.ItemID]; s != nil {

@@ -25,8 +25,11 @@ func (r *Run) Leave(ctx context.Context, turn wire.TurnStartParams) (threadID st
 		return "", err
 	}
 	defer func() { err = cmp.Or(editor.Close(), err) }() // a crash is the cause of any other error
-	if turn.ThreadID, err = OpenThread(ctx, editor.Conn(), r.Resume, turn.Settings); err != nil {
+	if turn.ThreadID, err = r.open(ctx, editor.Conn(), turn.Settings); err != nil {
 		return "", err
+	}
+	if r.Worktree {
+		turn.Settings = thread.Update{}
 	}
 	if r.Retry {
 		_, err = rpc.Call(ctx, editor.Conn(), wire.TurnRetry, retryOf(turn))

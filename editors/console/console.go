@@ -24,6 +24,8 @@ type Console struct {
 
 	// closing means that the thread is closed after its turn.
 	closing bool
+	// retries means that run --retry would take up a turn that fails.
+	retries bool
 	// session means that it shows a whole conversation, of which it knows the finished items and turns.
 	session  bool
 	finished map[string]bool
@@ -35,6 +37,7 @@ type Console struct {
 	last       string // the id of the item that wrote last
 	withheld   string // a message that may turn out to be the answer
 	planReady  bool
+	inWorktree bool
 	threadCost float64
 	forwards   []thread.Forward
 	shared     bool // other clients follow the thread
@@ -74,7 +77,7 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
 		c.planReady, c.threadCost = e.PlanReady, e.CostUSD
-		c.forwards, c.shared = e.Forwards, e.OtherClients > 0
+		c.forwards, c.shared, c.inWorktree = e.Forwards, e.OtherClients > 0, e.InWorktree
 	case thread.TurnCompleted:
 		c.clearFloor()
 		c.finish(e)

@@ -29,8 +29,11 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 			c.note(yellow, "This forward ends with the run: "+f.Describe())
 		}
 	}
-	if turn.Status == thread.Failed && c.closing {
+	if turn.Status == thread.Failed && c.retries {
 		c.screen.lines(plain, "To retry: ", "agent-sidecar run --retry --resume "+turn.ThreadID)
+	}
+	if c.inWorktree && c.retries {
+		c.screen.lines(plain, "To bring its worktree's changes back: ", "agent-sidecar worktree apply --thread "+turn.ThreadID)
 	}
 	if c.planReady {
 		c.screen.lines(plain, "To carry it out: ", "agent-sidecar run --resume "+turn.ThreadID+` --mode default "Carry out the plan."`)

@@ -110,7 +110,7 @@ func (m *markdown) begin(line string) string {
 		switch sign := mark[2]; {
 		case sign[0] == '#' && m.screen.colour:
 			m.style = bold
-		case strings.Contains("-*+", sign):
+		case strings.ContainsAny(sign, "-*+"):
 			lead += "• "
 		default:
 			lead += sign + " "

@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func laidOut(width int, colour bool, deltas ...string) string {
+func laidOut(colour bool, deltas ...string) string {
+	const width = 30
 	s := &screen{terminal: true, colour: colour, width: func() int { return width }}
 	m := &markdown{screen: s}
 	for _, delta := range deltas {
@@ -29,14 +30,14 @@ func TestMarkdownLooksTheSameHoweverItIsCut(t *testing.T) {
 		"| name | use |\n|-|-|\n| one | a cell that fits no column |": "• name: one\n  use: a cell that fits no\n  column\n",
 		"日本語 日本語 日本語 日本語 日本語":                                         "日本語 日本語 日本語 日本語\n日本語\n",
 	} {
-		whole := laidOut(30, true, text)
+		whole := laidOut(true, text)
 		assert.Equal(t, want, ansi.Strip(whole), text)
-		assert.Equal(t, whole, laidOut(30, true, strings.Split(text, "")...), text)
+		assert.Equal(t, whole, laidOut(true, strings.Split(text, "")...), text)
 	}
 }
 
 func TestMarkdownKeepsItsMarksWithoutColourAndObeysNoEscape(t *testing.T) {
-	assert.Equal(t, "# Use `a` **now**\n", laidOut(30, false, "# Use `a` **now**"))
-	assert.Equal(t, "\x1b[36ma\x1b[m\n", laidOut(30, true, "`a`"))
-	assert.NotContains(t, laidOut(30, true, "a\x1b[2J `\x1b[2J`\n```\n\x1b[2J"), "\x1b[2J")
+	assert.Equal(t, "# Use `a` **now**\n", laidOut(false, "# Use `a` **now**"))
+	assert.Equal(t, "\x1b[36ma\x1b[m\n", laidOut(true, "`a`"))
+	assert.NotContains(t, laidOut(true, "a\x1b[2J `\x1b[2J`\n```\n\x1b[2J"), "\x1b[2J")
 }

@@ -30,6 +30,12 @@ type Run struct {
 	Resume string
 	// Retry takes up that thread's failed turn, in place of sending a message.
 	Retry bool
+	// Worktree starts the thread in a checkout of its own.
+	Worktree bool
+	// Start, if set, runs the turn, in place of a message.
+	Start func(ctx context.Context, editor *client.Editor, threadID string) (thread.Outcome, error)
+	// Completed, if set, gets each item as it ends.
+	Completed func(thread.Item)
 
 	declined atomic.Bool
 	view     *Console
@@ -84,7 +90,7 @@ func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err e
 	}
 	view := New(screen)
 	r.view = view
-	view.closing = true
+	view.closing, view.retries = true, r.Start == nil
 	options.Notified = view.Show
 	if r.JSON {
 		options.Notified = func(method string, params []byte, _ thread.Event) {
@@ -93,20 +99,28 @@ func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err e
 	} else if !IsTerminal(r.Stdout) {
 		view.Answer = stdout
 	}
-	options.Approve, err = approver(r.Approve, view, screen, &r.declined)
+	if show := options.Notified; r.Completed != nil {
+		options.Notified = func(method string, params []byte, event thread.Event) {
+			if completed, ok := event.(thread.ItemCompleted); ok {
+				r.Completed(completed.Item)
+			}
+			show(method, params, event)
+		}
+	}
+	options.Approve, options.Questions, err = approver(r.Approve, view, screen, &r.declined)
 	return options, err
 }
 
-func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool) (func(context.Context, thread.Approval) thread.Answer, error) {
+func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool) (_ func(context.Context, thread.Approval) thread.Answer, asksUser bool, _ error) {
 	if (how == "" || how == "ask") && IsTerminal(screen) {
 		if keyboard, err := OpenKeyboard(); err == nil {
 			return func(ctx context.Context, approval thread.Approval) thread.Answer {
 				return view.Ask(ctx, keyboard, approval)
-			}, nil
+			}, true, nil
 		}
 	}
 	if how == "ask" {
-		return nil, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
+		return nil, false, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
 	}
 	return func(_ context.Context, approval thread.Approval) thread.Answer {
 		if how == "all" {
@@ -116,7 +130,7 @@ func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool
 		declined.Store(true)
 		view.Decided(approval, "Declined, by --approve none, which is the default without a terminal.")
 		return thread.Answer{Decision: thread.Decline, Feedback: "This run is unattended, so nothing that needs approval can be done."}
-	}, nil
+	}, false, nil
 }
 
 func (r *Run) runTurn(ctx context.Context, options client.Options, turn wire.TurnStartParams) (_ thread.Outcome, err error) {
@@ -129,16 +143,33 @@ func (r *Run) runTurn(ctx context.Context, options client.Options, turn wire.Tur
 			err = exit // a crash is the cause of any other error
 		}
 	}()
-	if turn.ThreadID, err = OpenThread(ctx, editor.Conn(), r.Resume, turn.Settings); err != nil {
+	if turn.ThreadID, err = r.open(ctx, editor.Conn(), turn.Settings); err != nil {
 		return thread.Outcome{}, err
+	}
+	if r.Worktree {
+		turn.Settings = thread.Update{} // they would select the user's own folder again
 	}
 	if !r.JSON {
 		defer r.sayWhatEnds(ctx, editor.Conn(), turn.ThreadID)
 	}
-	if r.Retry {
+	if r.Start != nil {
+		return r.Start(ctx, editor, turn.ThreadID)
+	} else if r.Retry {
 		return editor.RetryTurn(ctx, retryOf(turn))
 	}
 	return editor.RunTurn(ctx, turn)
+}
+
+// open gives a stored thread the settings at once, unless a message will bring them.
+func (r *Run) open(ctx context.Context, conn *rpc.Conn, settings thread.Update) (id string, err error) {
+	if r.Worktree {
+		state, err := rpc.Call(ctx, conn, wire.ThreadStart, wire.ThreadStartParams{Settings: settings, Worktree: true})
+		return state.ThreadID, err
+	}
+	if id, err = OpenThread(ctx, conn, r.Resume, settings); err == nil && r.Start != nil && r.Resume != "" && !settings.ChangesNothing() {
+		_, err = rpc.Call(ctx, conn, wire.ThreadUpdate, wire.ThreadUpdateParams{ThreadID: id, Settings: settings})
+	}
+	return id, err
 }
 
 func retryOf(turn wire.TurnStartParams) wire.TurnRetryParams {

@@ -11,11 +11,14 @@ import (
 type Dirs struct {
 	Config string // config.toml, environments.toml, rules, skills, AGENTS.md
 	State  string // threads, undo data, logs
+	// Data has the worktrees. Unlike the others, commands can reach it. It is empty if there is no home folder.
+	Data string
 }
 
 // Find returns $AGENT_SIDECAR_HOME for both folders if it is set, and
 // otherwise ours in the XDG config and state folders. It creates nothing.
 func Find() (Dirs, error) {
+	data, _ := xdgDir("XDG_DATA_HOME", ".local/share") // only a worktree needs it
 	if home := os.Getenv("AGENT_SIDECAR_HOME"); home != "" {
 		home, err := Expand(home) // an editor's settings pass through no shell
 		if err == nil {
@@ -24,14 +27,14 @@ func Find() (Dirs, error) {
 		if err != nil {
 			return Dirs{}, fmt.Errorf("AGENT_SIDECAR_HOME: %w", err)
 		}
-		return Dirs{Config: home, State: home}, nil
+		return Dirs{Config: home, State: home, Data: data}, nil
 	}
 	config, err := xdgDir("XDG_CONFIG_HOME", ".config")
 	if err != nil {
 		return Dirs{}, err
 	}
 	state, err := xdgDir("XDG_STATE_HOME", ".local/state")
-	return Dirs{Config: config, State: state}, err
+	return Dirs{Config: config, State: state, Data: data}, err
 }
 
 func xdgDir(variable, belowHome string) (string, error) {

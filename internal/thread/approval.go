@@ -15,12 +15,15 @@ const (
 	ReadApproval    ApprovalKind = "read"       // Command is the path of a file in a credential store
 	SearchApproval  ApprovalKind = "search"     // Command is the query for the web
 	// These two open a repository for the rest of the thread, so they have no choice to accept once.
-	GitApproval     ApprovalKind = "git"     // Command is the script that needs the git folders
-	FolderApproval  ApprovalKind = "folder"  // Command is the script, or the files of the patch, that needs the working tree
-	SandboxApproval ApprovalKind = "sandbox" // Command is the first script to run in a sandbox with a gap, which Reason describes
-	CopyApproval    ApprovalKind = "copy"    // Command says what is copied where, and what that replaces
-	MirrorApproval  ApprovalKind = "mirror"  // Command is the folder whose files a mirror would displace or delete
-	PortApproval    ApprovalKind = "port"    // Command says which port leads where, and Reason who can then reach it
+	GitApproval      ApprovalKind = "git"      // Command is the script that needs the git folders
+	FolderApproval   ApprovalKind = "folder"   // Command is the script, or the files of the patch, that needs the working tree
+	SandboxApproval  ApprovalKind = "sandbox"  // Command is the first script to run in a sandbox with a gap, which Reason describes
+	CopyApproval     ApprovalKind = "copy"     // Command says what is copied where, and what that replaces
+	MirrorApproval   ApprovalKind = "mirror"   // Command is the folder whose files a mirror would displace or delete
+	PortApproval     ApprovalKind = "port"     // Command says which port leads where, and Reason who can then reach it
+	SubagentApproval ApprovalKind = "subagent" // only for a worktree is the user asked
+	// A Question allows nothing. It has Options, and its answer is Accept with one of them, or other words, as Feedback.
+	Question ApprovalKind = "question"
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.
 	EditorToolApproval ApprovalKind = "dynamicTool"
 )
@@ -35,13 +38,15 @@ type Approval struct {
 	Kind          ApprovalKind `json:"kind"`
 	Title         string       `json:"title"` // the question, in one line
 	EnvironmentID string       `json:"environmentId"`
-	Cwd           machine.Path `json:"cwd"`
+	Cwd           machine.Path `json:"cwd,omitzero"` // a Question has none
 	Command       string       `json:"command,omitzero"`
 	Changes       []FileChange `json:"changes,omitempty"`
 	Reason        string       `json:"reason,omitzero"`
 	Choices       []Decision   `json:"choices"`
 	// Rule is what AcceptAlways would save, to be shown beside that choice.
 	Rule string `json:"rule,omitzero"`
+	// Options are those of a Question.
+	Options []string `json:"options,omitempty"`
 }
 
 // A Decision is the user's choice. Any other value counts as Decline.

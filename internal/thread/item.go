@@ -47,6 +47,8 @@ type Item struct {
 	Changes []FileChange `json:"changes,omitempty"`
 	Tool    *ToolCall    `json:"tool,omitzero"`
 	Steps   []PlanStep   `json:"steps,omitempty"`
+	// Findings are those of a code review, which the Text of its AgentMessage lists too.
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // A Command is a shell command of the model's. Its item lasts as long as its
@@ -78,6 +80,8 @@ type ToolCall struct {
 	Title     string `json:"title"`           // one line for a person, such as "Read main.go"
 	Server    string `json:"server,omitzero"` // for an MCP tool
 	Arguments string `json:"arguments"`       // JSON
+	// ThreadID is that of a subagent, which can be resumed to watch it.
+	ThreadID string `json:"threadId,omitzero"`
 }
 
 // A PlanStep is one line of the model's plan.

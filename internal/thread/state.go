@@ -28,6 +28,8 @@ type State struct {
 	CostUSD float64 `json:"costUsd,omitzero"`
 	// Forwards are the ports that are forwarded now.
 	Forwards []Forward `json:"forwards,omitempty"`
+	// InWorktree means that it works in a checkout of its own, whose changes can be brought back.
+	InWorktree bool `json:"inWorktree,omitzero"`
 	// OtherClients is how many follow the thread, beside the one that is told.
 	OtherClients int `json:"otherClients,omitzero"`
 }

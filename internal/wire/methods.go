@@ -38,6 +38,9 @@ const (
 	TurnRedo      Request[ThreadParams, thread.Undo]      = "agent/turn/redo"
 	PlanExecute   Request[ThreadParams, TurnResult]       = "agent/plan/execute"
 
+	CodeReview    Request[CodeReviewParams, TurnResult] = "agent/codeReview/start"
+	WorktreeApply Request[ThreadParams, TurnResult]     = "agent/worktree/apply"
+
 	ReviewRead    Request[ReviewReadParams, thread.Review]    = "agent/review/read"
 	ReviewResolve Request[ReviewResolveParams, thread.Review] = "agent/review/resolve"
 	FileRead      Request[FileReadParams, FileText]           = "agent/file/read"

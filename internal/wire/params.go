@@ -14,6 +14,8 @@ type ClientOptions struct {
 	ConnectLate bool `json:"connectLate,omitzero"`
 	// Diagnostics means that the editor answers DiagnosticsRead.
 	Diagnostics bool `json:"diagnostics,omitzero"`
+	// Questions means that the editor can put an approval of the kind question.
+	Questions bool `json:"questions,omitzero"`
 	// Share lets other clients attach to this sidecar's threads, and this client to theirs.
 	Share bool `json:"share,omitzero"`
 	// StayBehind is Share, and has running turns go on after the client has left.
@@ -53,6 +55,8 @@ type ThreadStartParams struct {
 	// Workspace is the thread's local folder, in place of the one that initialize named.
 	Workspace machine.Path  `json:"workspace,omitzero"`
 	Settings  thread.Update `json:"settings,omitzero"`
+	// Worktree has it work in a new git checkout of that folder.
+	Worktree bool `json:"worktree,omitzero"`
 }
 
 // ThreadUpdateParams changes a thread's settings.
@@ -130,6 +134,15 @@ type TurnRetryParams struct {
 	Settings thread.Update `json:"settings,omitzero"`
 	Last     bool          `json:"last,omitzero"`
 	Budget   thread.Budget `json:"budget,omitzero"`
+}
+
+// CodeReviewParams name a change to look for faults in.
+type CodeReviewParams struct {
+	ThreadID string `json:"threadId"`
+	thread.ReviewTarget
+	// Command, if set, takes the place of the target. It is what the user has typed after /review.
+	Command string        `json:"command,omitzero"`
+	Budget  thread.Budget `json:"budget,omitzero"`
 }
 
 // TurnSteerParams is a message for the running turn or, if there is none, a new one.

@@ -25,6 +25,7 @@ var commands = []command{
 	{"execute", "Leave plan mode and carry out the plan", "", asTurn((*session.Session).ExecutePlan)},
 	{"retry", "Take up the last turn where it failed", "", asTurn((*session.Session).Retry)},
 	{"compact", "Summarise the conversation, to make room", "", asTurn((*session.Session).Compact)},
+	{"review", "Look for faults in a change", reviewHint, (*view).review},
 	{"diff", "Show what the latest turn changed", "all, for the whole thread", withoutTurn((*view).diff)},
 	{"undo", "Take back what the latest turn changed", "overwrite, after a conflict", withoutTurn((*view).undo)},
 	{"redo", "Bring back what was last undone", "", withoutTurn((*view).redo)},
@@ -32,6 +33,15 @@ var commands = []command{
 	{"forward", "Open a machine's port on this one", "ID:PORT; none lists the forwards", withoutTurn((*view).forward)},
 	{"mcp", "Show the MCP servers, or sign in to one", "its name; none lists them", (*view).mcp},
 	{"unforward", "Stop forwarding a port", "ID:PORT", withoutTurn((*view).unforward)},
+}
+
+// reviewHint is that of the one command which takes any number of words.
+const reviewHint = "base BRANCH, or commit SHA; none for uncommitted work"
+
+func (v *view) review(ctx context.Context, target string) (sdk.PromptResponse, error) {
+	return v.play(ctx, func(prompt session.Prompt) (string, error) {
+		return v.session.ReviewCode(prompt, thread.ParseReviewTarget(target))
+	})
 }
 
 func asTurn(start func(*session.Session, session.Prompt) (string, error)) runner {
@@ -54,12 +64,12 @@ func commandIn(input []thread.Input) (c command, argument string, ok bool) {
 	}
 	words := strings.Fields(input[0].Text)
 	i := slices.IndexFunc(commands, func(c command) bool {
-		return (len(words) == 1 || len(words) == 2 && c.hint != "") && words[0] == "/"+c.name
+		return (len(words) == 1 || len(words) == 2 && c.hint != "" || len(words) > 2 && c.hint == reviewHint) && words[0] == "/"+c.name
 	})
 	if i < 0 {
 		return command{}, "", false
 	}
-	return commands[i], strings.Join(words[1:], ""), true
+	return commands[i], strings.Join(words[1:], " "), true
 }
 
 func (v *view) offerCommands() {

@@ -63,7 +63,7 @@ func (a *agent) attach(ctx context.Context, open *session.Session) *view {
 	if err != nil {
 		v = &view{agent: a, id: sdk.SessionId(open.ID()), session: open, ends: map[string]*turnEnd{}}
 		v.buffers = a.buffersOf(v.id)
-		client := session.Client{Notify: v.notify, Asker: a}
+		client := session.Client{Notify: v.notify, Asker: a, Questions: true}
 		if a.client.Fs.ReadTextFile {
 			client.OverlayBuffers = v.buffers.Over
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -205,8 +206,13 @@ func locationsOf(changes []thread.FileChange) (locations []sdk.ToolCallLocation)
 // Approve implements gate.Asker.
 func (a *agent) Approve(ctx context.Context, approval thread.Approval) (thread.Answer, error) {
 	request := sdk.RequestPermissionRequest{SessionId: sdk.SessionId(approval.ThreadID), ToolCall: askedCall(approval)}
+	for i, option := range approval.Options {
+		request.Options = append(request.Options, sdk.PermissionOption{OptionId: sdk.PermissionOptionId(strconv.Itoa(i)), Kind: sdk.PermissionOptionKindAllowOnce, Name: option})
+	}
 	for _, decision := range approval.Choices {
-		request.Options = append(request.Options, optionOf(decision, approval))
+		if approval.Kind != thread.Question || decision != thread.Accept {
+			request.Options = append(request.Options, optionOf(decision, approval))
+		}
 	}
 	response, err := call[sdk.RequestPermissionResponse](ctx, a.conn, sdk.ClientMethodSessionRequestPermission, request)
 	switch outcome := response.Outcome; {
@@ -217,6 +223,9 @@ func (a *agent) Approve(ctx context.Context, approval thread.Approval) (thread.A
 	case outcome.Cancelled != nil:
 		return thread.Answer{Decision: thread.Cancel}, nil
 	case outcome.Selected != nil && outcome.Selected.Outcome == "selected":
+		if i, err := strconv.Atoi(string(outcome.Selected.OptionId)); err == nil && i >= 0 && i < len(approval.Options) {
+			return thread.Answer{Decision: thread.Accept, Feedback: approval.Options[i]}, nil
+		}
 		return thread.Answer{Decision: thread.Decision(outcome.Selected.OptionId)}, nil
 	}
 	return thread.Answer{Decision: thread.Decline}, nil
@@ -229,7 +238,9 @@ func askedCall(approval thread.Approval) sdk.ToolCallUpdate {
 	}
 	content := appendFenced(nil, "sh", approval.Command)
 	content = append(content, diffsOf(approval.Changes)...)
-	content = appendFenced(content, "", strings.TrimSpace("On "+where+"\n"+approval.Reason))
+	if approval.Kind != thread.Question {
+		content = appendFenced(content, "", strings.TrimSpace("On "+where+"\n"+approval.Reason))
+	}
 	return sdk.ToolCallUpdate{
 		ToolCallId: sdk.ToolCallId(cmp.Or(approval.ItemID, approval.ID)),
 		Title:      sdk.PatchSet(title(approval.EnvironmentID, approval.Title+" "+approval.Command)),

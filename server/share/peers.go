@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -76,9 +77,7 @@ func (d Directory) Presence(ctx context.Context) map[string]thread.Presence {
 	defer cancel()
 	all := map[string]thread.Presence{}
 	for peer := range d.ask(ctx) {
-		for id, presence := range peer.Threads {
-			all[id] = presence
-		}
+		maps.Copy(all, peer.Threads)
 	}
 	return all
 }

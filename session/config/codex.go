@@ -83,7 +83,7 @@ func restriction(file *tomlfile.File) *tomlfile.Key {
 // codexKeys lists the keys that Codex 0.177.3 has, or once had, in the table that holds the given key.
 func codexKeys(path []string) string {
 	if len(path) == 1 {
-		return `agents allow_login_shell allow_symlinked_codex_home analytics approvals_reviewer apps
+		return `allow_login_shell allow_symlinked_codex_home analytics approvals_reviewer apps
 			apps_mcp_product_sku audio auto_review background_terminal_max_timeout browser_use chatgpt_base_url
 			check_for_update_on_startup cli_auth_credentials_store cloud code_mode commit_attribution compact_prompt
 			computer_use daybreak debug desktop developer_instructions disable_paste_burst disable_response_storage
@@ -107,6 +107,8 @@ func codexKeys(path []string) string {
 			zsh_path`
 	}
 	switch path[0] {
+	case "agents": // its other keys include the names of roles
+		return path[len(path)-1]
 	case "model_providers":
 		return `auth aws capabilities credential_file gateway_oauth location model_catalog_url project_id
 			requires_openai_auth supports_standalone_web_search supports_websockets websocket_connect_timeout_ms`

@@ -43,10 +43,17 @@ type Config struct {
 	ProjectDocMaxBytes int                  `toml:"project_doc_max_bytes"`
 	UndoBudgetMB       int64                `toml:"undo_budget_mb"`
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
+	Agents             Agents               `toml:"agents"`
 	Skills             Skills               `toml:"skills"`
 
 	// Warnings are for the user to see once.
 	Warnings []string `toml:"-"`
+}
+
+// Agents is the [agents] table.
+type Agents struct {
+	// MaxThreads is how many subagents of a turn may work at once. With 0 there are none.
+	MaxThreads int `toml:"max_threads"`
 }
 
 // WorkspaceWrite adjusts the workspace-write mode on the local machine.

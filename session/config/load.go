@@ -29,6 +29,7 @@ func Load(dirs Dirs) (*Config, error) {
 		UndoBudgetMB:       1024,
 		CredentialStore:    credential.Auto,
 		WebFetch:           true,
+		Agents:             Agents{MaxThreads: 8},
 	}
 	file, err := tomlfile.Read(dirs.File(), c)
 	if errors.Is(err, fs.ErrNotExist) {

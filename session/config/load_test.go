@@ -162,15 +162,16 @@ func TestFindDirs(t *testing.T) {
 	t.Setenv("HOME", "/home/me")
 	t.Setenv("XDG_CONFIG_HOME", "/xdg")
 	t.Setenv("XDG_STATE_HOME", "relative")
+	t.Setenv("XDG_DATA_HOME", "/data")
 	t.Setenv("AGENT_SIDECAR_HOME", "")
 	dirs, err := FindDirs()
 	require.NoError(t, err)
-	assert.Equal(t, Dirs{Config: "/xdg/agent-sidecar", State: "/home/me/.local/state/agent-sidecar"}, dirs)
+	assert.Equal(t, Dirs{Config: "/xdg/agent-sidecar", State: "/home/me/.local/state/agent-sidecar", Data: "/data/agent-sidecar"}, dirs)
 
 	t.Setenv("AGENT_SIDECAR_HOME", "~/mine")
 	dirs, err = FindDirs()
 	require.NoError(t, err)
-	assert.Equal(t, Dirs{Config: "/home/me/mine", State: "/home/me/mine"}, dirs)
+	assert.Equal(t, Dirs{Config: "/home/me/mine", State: "/home/me/mine", Data: "/data/agent-sidecar"}, dirs, "commands cannot work in its own folder")
 }
 
 func TestStaleKeysAreIgnoredWithAWarning(t *testing.T) {

@@ -138,6 +138,9 @@ func (o *Orchestrator) rootDeclined(t *Turn, place *envs.Place, r *repository) b
 // openForPatch offers the cwd's repository as a root if that is all that a patch lacks.
 // It returns the place under which the patch is then judged.
 func (o *Orchestrator) openForPatch(ctx context.Context, t *Turn, itemID string, a tool.EditFiles) (*envs.Place, error) {
+	if a.ByUser {
+		return a.Place, nil
+	}
 	place := o.openedToPatches(t, a.Place)
 	outside := slices.IndexFunc(a.Changes, func(change thread.FileChange) bool { return place.Profile.CheckWrite(change.URI) != nil })
 	if outside < 0 || !place.Profile.Writes() || t.Settings.ApprovalPolicy != thread.OnRequest {

@@ -47,7 +47,11 @@ type Thread interface {
 // An Orchestrator judges the actions of one thread. It is safe for concurrent use.
 type Orchestrator struct {
 	thread Thread
+	*memory
+}
 
+// memory is what a thread shares with its subagents.
+type memory struct {
 	mu      sync.Mutex // guards the rest
 	granted map[threadGrant]bool
 	open    map[*approvalRequest]context.CancelFunc // withdraws the question
@@ -64,11 +68,11 @@ type Orchestrator struct {
 
 // New returns an Orchestrator that has granted nothing yet.
 func New(thread Thread) *Orchestrator {
-	return &Orchestrator{
-		thread: thread, granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{},
+	return &Orchestrator{thread, &memory{
+		granted: map[threadGrant]bool{}, open: map[*approvalRequest]context.CancelFunc{},
 		repositories: map[machineFolder]*repository{}, declinedRoots: map[machineFolder]bool{},
 		hiddenInGit: map[trackedCheck]machine.Path{}, failedGit: map[threadGrant]bool{}, unfinishedGit: map[policy.Machine]bool{},
-	}
+	}}
 }
 
 // Grants are what the user has allowed "for this thread".
@@ -115,6 +119,10 @@ func (o *Orchestrator) Pass(ctx context.Context, t *Turn, itemID string, action 
 		return o.searchWeb(ctx, t, itemID, action, run)
 	case tool.CallMCP:
 		return o.callMCP(ctx, t, itemID, action, run)
+	case tool.SpawnAgent:
+		return o.spawnAgent(ctx, t, itemID, action, run)
+	case tool.AskUser:
+		return o.askUser(ctx, t, itemID, action, run)
 	case tool.CallEditor:
 		return o.callEditor(ctx, t, itemID, action, run)
 	default:

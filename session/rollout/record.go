@@ -68,6 +68,8 @@ type Header struct {
 	Title      string       `json:"title"`
 	Cwd        machine.Path `json:"cwd,omitzero"`
 	ForkedFrom string       `json:"forkedFrom,omitzero"`
+	// Parent is the thread that this one worked for as a subagent.
+	Parent string `json:"parent,omitzero"`
 }
 
 // Standing is what a turn leaves for the next, beside the history.

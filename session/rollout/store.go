@@ -78,7 +78,7 @@ func (s Store) ids() ([]string, error) {
 }
 
 // List returns the threads that began in cwd, or all for "", the latest first.
-// A limit of 0 is none. It opens no log whose index is sound.
+// It leaves out those of subagents. A limit of 0 is none. It opens no log whose index is sound.
 func (s Store) List(cwd machine.Path, limit int) ([]thread.Summary, error) {
 	ids, err := s.ids()
 	if err != nil {
@@ -100,7 +100,7 @@ func (s Store) List(cwd machine.Path, limit int) ([]thread.Summary, error) {
 			header.Title = "(cannot be read: " + err.Error() + ")"
 		}
 		summary.Title, summary.Cwd = header.Title, cmp.Or(header.Cwd, "/")
-		if here(header.Cwd) {
+		if here(header.Cwd) && header.Parent == "" {
 			if listed = append(listed, summary); len(listed) == limit {
 				break
 			}
@@ -156,6 +156,15 @@ func (s Store) header(id string) (Header, error) {
 		_ = durable.WriteCache(filepath.Join(dir, indexFile), header.encode()) // only a cache
 	}
 	return header, r.err
+}
+
+// Subagents returns the ids of the threads that have worked for this one.
+func (s Store) Subagents(parent string) []string {
+	ids, _ := s.ids() // what cannot be listed has none
+	return slices.DeleteFunc(ids, func(id string) bool {
+		header, _ := s.header(id)
+		return header.Parent != parent
+	})
 }
 
 func (h Header) encode() []byte {

@@ -68,8 +68,8 @@ func (v Version) placeWith(selection thread.Selection, files envs.Reader, info m
 		DenyRead: place.Config.DenyRead, Network: *place.Config.Network, Backend: place.Config.SandboxBackend,
 		AllowRead: place.Config.AllowRead, Restricted: v.restricted(selection),
 	}
-	if len(selection.Config.DenyRead) > 0 {
-		// The thread chooses its cwd, and must not get out from under **/.env that way.
+	if len(selection.Config.DenyRead) > 0 || place.ID == thread.LocalID {
+		// The thread chooses its cwd, as with a worktree, and must not get out from under **/.env that way.
 		options.Anchors = v.ownersFolders(place.ID, info)
 	}
 	if place.ID == thread.LocalID {

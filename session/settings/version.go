@@ -48,6 +48,8 @@ type Version struct {
 	// fileConfigs holds each config that environments.toml has given a selection, for when an editor sends it back.
 	fileConfigs   []thread.Selection
 	editorServers map[string]config.MCPServer
+	// limited means that it is a subagent's, whose turn has no full access.
+	limited bool
 }
 
 // A Change is anything that a client can alter.
@@ -175,7 +177,7 @@ func (v Version) FullAccess() bool {
 	if len(selections) == 0 {
 		selections = []thread.Selection{{}}
 	}
-	return v.Settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s thread.Selection) bool {
+	return !v.limited && v.Settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s thread.Selection) bool {
 		return !HasRules(s) || v.restricted(s) || v.Effective(s).SandboxMode != sandbox.FullAccess
 	})
 }

@@ -47,6 +47,8 @@ type EditFiles struct {
 	Paths []machine.Path
 	// Concern, if set, is why it needs approval wherever there is a sandbox.
 	Concern string
+	// ByUser means that the user has asked for it, and so has opened Place's roots.
+	ByUser bool
 }
 
 // CopyFiles copies a file or a folder to Place.
@@ -106,6 +108,8 @@ type Grant struct {
 	Writes bool
 	// Hunks, unless nil, are the only hunks that the user accepted.
 	Hunks []int
+	// Reply is what the user has answered to a question.
+	Reply string
 	// Dial decides whether a confined command may reach a host.
 	Dial func(context.Context, machine.Dial) bool
 	// Hosts returns those that it may reach without a question. It is set along with Dial.

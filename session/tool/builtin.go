@@ -10,7 +10,22 @@ var (
 	})
 	// OnMachine tools need a selected environment.
 	OnMachine = sync.OnceValue(func() []*Tool {
-		return []*Tool{execCommand(), writeStdin(), readFile(), viewImage(), forwardPort(), waitForEnvironment()}
+		return []*Tool{execCommand(), writeStdin(), readFile(), viewImage(), forwardPort()}
+	})
+	// ForRemotes need a machine that can take time to start.
+	ForRemotes = sync.OnceValue(func() []*Tool {
+		return []*Tool{waitForEnvironment()}
+	})
+	// ForSubagents start them and wait for them. ToSubagents are of use only once there has been one.
+	ForSubagents = sync.OnceValue(func() []*Tool {
+		return []*Tool{spawnAgent(), waitAgent()}
+	})
+	ToSubagents = sync.OnceValue(func() []*Tool {
+		return []*Tool{messageAgent()}
+	})
+	// ForQuestions need a client that can put one.
+	ForQuestions = sync.OnceValue(func() []*Tool {
+		return []*Tool{askUser()}
 	})
 	// ForSkills are offered when there is a skill.
 	ForSkills = sync.OnceValue(func() []*Tool {

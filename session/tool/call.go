@@ -28,6 +28,7 @@ type Call struct {
 	// Secrets is for a tool that cuts or edits text. Every result is masked anyway.
 	Secrets   *secret.Masker
 	Terminals *terminal.Table
+	Agents    Agents
 	// Ports can be looked at; opening one takes a Grant's machine.
 	Ports *ports.Table
 	// Browser and SearchWeb are for a Plan that has its Grant.

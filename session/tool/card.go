@@ -10,7 +10,7 @@ type Card struct {
 	feed  *feed.Feed
 	turn  thread.TurnRef
 	item  *feed.Item // the current one
-	kept  bool       // a terminal will finish item
+	kept  bool       // a terminal or a subagent will finish item
 	shown chan struct{}
 }
 

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/feed"
 	"agent-sidecar/session/review"
 )
 
@@ -38,6 +39,22 @@ func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Pa
 	} else if len(set) == 0 {
 		return Plan{Result: Result{Text: frame(set.Summary(origin.ResolvedCwd))}}, nil
 	}
+	return propose(call, item, place, origin, set, func(made patch.Set, declined []string) string {
+		return frame(reportEdit(origin, made, files, declined))
+	}), nil
+}
+
+// PlanSet is planEdit for edits that have been worked out already, and whose paths are shown from top.
+func PlanSet(call *Call, place *envs.Place, top machine.Path, set patch.Set, byUser bool) Plan {
+	item := call.Card.Show(thread.Item{Type: thread.FileChanges, EnvironmentID: place.ID})
+	origin := review.Origin{EnvironmentID: place.ID, Fingerprint: place.Fingerprint, Cwd: top, ResolvedCwd: top}
+	plan := propose(call, item, place, origin, set, func(made patch.Set, declined []string) string { return reportEdit(origin, made, nil, declined) })
+	action := plan.Action.(EditFiles)
+	action.ByUser = byUser
+	return Plan{Action: action, Run: plan.Run}
+}
+
+func propose(call *Call, item *feed.Item, place *envs.Place, origin review.Origin, set patch.Set, report func(made patch.Set, declined []string) string) Plan {
 	proposal := review.Propose(origin, set)
 	changes := proposal.Changes()
 	item.Update(func(it *thread.Item) { it.Changes = review.Brief(changes) })
@@ -55,8 +72,8 @@ func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Pa
 		if err := call.Commit(ctx, grant, origin, set); err != nil {
 			return Result{}, unchanged(err)
 		}
-		return Result{Text: frame(reportEdit(origin, set, files, declined))}, nil
-	}}, nil
+		return Result{Text: report(set, declined)}, nil
+	}}
 }
 
 func reportEdit(origin review.Origin, set patch.Set, files []machine.File, declined []string) string {

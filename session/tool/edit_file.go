@@ -14,9 +14,9 @@ var editFileDescription string
 type editFileParams struct {
 	Path          string `json:"path"                    jsonschema:"The file, from that machine's cwd."`
 	Old           string `json:"old_string"              jsonschema:"The exact text to replace. Empty to create the file."`
-	New           string `json:"new_string"              jsonschema:"The text to put in its place."`
-	All           bool   `json:"replace_all,omitzero"    jsonschema:"Replace every occurrence."`
-	EnvironmentID string `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
+	New           string `json:"new_string"`
+	All           bool   `json:"replace_all,omitzero"`
+	EnvironmentID string `json:"environment_id,omitzero"`
 }
 
 func editFile() *Tool {

@@ -30,15 +30,15 @@ const (
 )
 
 type execParams struct {
-	Cmd             string      `json:"cmd"                          jsonschema:"The shell script to run."`
-	EnvironmentID   string      `json:"environment_id,omitzero"      jsonschema:"The machine to run it on. Default: the primary."`
-	Workdir         string      `json:"workdir,omitzero"             jsonschema:"The folder to run it in. Default: that machine's cwd."`
+	Cmd             string      `json:"cmd"                          jsonschema:"The shell script."`
+	EnvironmentID   string      `json:"environment_id,omitzero"`
+	Workdir         string      `json:"workdir,omitzero"             jsonschema:"Default: the machine's cwd."`
 	Shell           string      `json:"shell,omitzero"               jsonschema:"Another shell than the machine's own."`
 	Login           bool        `json:"login,omitzero"               jsonschema:"Whether the shell reads the user's profile first."`
-	TTY             bool        `json:"tty,omitzero"                 jsonschema:"Give it a terminal, so that it can take input."`
-	Detach          bool        `json:"detach,omitzero"              jsonschema:"Keep it running after the conversation closes or the link drops."`
+	TTY             bool        `json:"tty,omitzero"`
+	Detach          bool        `json:"detach,omitzero"`
 	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 1800000. Default: 10000."`
-	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"How much output to return. Default and most: 10000."`
+	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"Default and most: 10000."`
 	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks the user to let it run outside the sandbox."`
 	Justification   string      `json:"justification,omitzero"       jsonschema:"With require_escalated: one sentence that tells the user why."`
 	PrefixRule      []string    `json:"prefix_rule,omitzero"         jsonschema:"With require_escalated: the leading words of similar commands that the user may want to allow for good."`

@@ -23,7 +23,7 @@ type ForwardPort struct {
 func (ForwardPort) isAction() {}
 
 type forwardPortParams struct {
-	EnvironmentID string `json:"environment_id,omitzero" jsonschema:"The machine. Default: the primary."`
+	EnvironmentID string `json:"environment_id,omitzero"`
 	Port          int    `json:"port"                    jsonschema:"The port on which the server listens."`
 	Reverse       bool   `json:"reverse,omitzero"        jsonschema:"The server is on the user's machine, and this machine's commands need it."`
 }

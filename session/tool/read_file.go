@@ -25,7 +25,7 @@ type readFileParams struct {
 	Path          string  `json:"path"                    jsonschema:"The file, from that machine's cwd."`
 	Offset        float64 `json:"offset,omitzero"         jsonschema:"The first line to show, counted from 1."`
 	Limit         float64 `json:"limit,omitzero"          jsonschema:"How many lines to show. Default: 2000."`
-	EnvironmentID string  `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
+	EnvironmentID string  `json:"environment_id,omitzero"`
 }
 
 func readFile() *Tool { return define("read_file", readFileDescription, prepareReadFile) }

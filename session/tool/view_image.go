@@ -15,7 +15,7 @@ var viewImageDescription string
 
 type viewImageParams struct {
 	Path          string `json:"path"                    jsonschema:"The image, from that machine's cwd."`
-	EnvironmentID string `json:"environment_id,omitzero" jsonschema:"The machine that it is on. Default: the primary."`
+	EnvironmentID string `json:"environment_id,omitzero"`
 }
 
 func viewImage() *Tool {

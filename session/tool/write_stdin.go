@@ -11,10 +11,10 @@ import (
 var writeStdinDescription string
 
 type writeStdinParams struct {
-	SessionID       int     `json:"session_id"                 jsonschema:"The session id that exec_command returned."`
-	Chars           string  `json:"chars,omitzero"             jsonschema:"What to type. Empty only waits."`
-	YieldTimeMs     float64 `json:"yield_time_ms,omitzero"     jsonschema:"How long to wait. Most: 1800000. Default: 250 after typing, otherwise 5000."`
-	MaxOutputTokens float64 `json:"max_output_tokens,omitzero" jsonschema:"How much output to return. Default and most: 10000."`
+	SessionID       int     `json:"session_id"`
+	Chars           string  `json:"chars,omitzero"`
+	YieldTimeMs     float64 `json:"yield_time_ms,omitzero"     jsonschema:"Most: 1800000. Default: 250 after typing, otherwise 5000."`
+	MaxOutputTokens float64 `json:"max_output_tokens,omitzero" jsonschema:"Default and most: 10000."`
 }
 
 func writeStdin() *Tool {

@@ -25,6 +25,8 @@ export interface Requests {
   "agent/turn/undo": { params: TurnUndoParams; result: Undo };
   "agent/turn/redo": { params: ThreadParams; result: Undo };
   "agent/plan/execute": { params: ThreadParams; result: TurnResult };
+  "agent/codeReview/start": { params: CodeReviewParams; result: TurnResult };
+  "agent/worktree/apply": { params: ThreadParams; result: TurnResult };
   "agent/review/read": { params: ReviewReadParams; result: Review };
   "agent/review/resolve": { params: ReviewResolveParams; result: Review };
   "agent/file/read": { params: FileReadParams; result: FileText };
@@ -106,15 +108,16 @@ export interface Approval {
   kind: ApprovalKind;
   title: string;
   environmentId: string;
-  cwd: MachinePath;
+  cwd?: MachinePath;
   command?: string;
   changes?: FileChange[];
   reason?: string;
   choices: Decision[];
   rule?: string;
+  options?: string[];
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "search" | "git" | "folder" | "sandbox" | "copy" | "mirror" | "port" | "dynamicTool";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "search" | "git" | "folder" | "sandbox" | "copy" | "mirror" | "port" | "subagent" | "question" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
@@ -154,8 +157,15 @@ export interface Choices {
 export interface ClientOptions {
   connectLate?: boolean;
   diagnostics?: boolean;
+  questions?: boolean;
   share?: boolean;
   stayBehind?: boolean;
+}
+
+export interface CodeReviewParams extends ReviewTarget {
+  threadId: string;
+  command?: string;
+  budget?: Budget;
 }
 
 export interface Command {
@@ -343,6 +353,17 @@ export interface FilesChanged {
   uris: MachinePath[];
 }
 
+export interface Finding {
+  title: string;
+  body: string;
+  priority: number;
+  environmentId: string;
+  uri?: MachinePath;
+  path: string;
+  startLine: number;
+  endLine: number;
+}
+
 export interface Folder extends FileInfo {
   entries: FolderEntry[];
   truncated?: boolean;
@@ -426,6 +447,7 @@ export interface Item {
   changes?: FileChange[];
   tool?: ToolCall;
   steps?: PlanStep[];
+  findings?: Finding[];
 }
 
 export interface ItemCompleted extends TurnRef {
@@ -720,6 +742,13 @@ export interface ReviewResolveParams {
   state: HunkState;
 }
 
+export interface ReviewTarget {
+  base?: string;
+  commit?: string;
+  environmentId?: string;
+  focus?: string;
+}
+
 export interface Rewound extends Snapshot {
   input: Input[];
   undo: Undo;
@@ -795,6 +824,7 @@ export interface State {
   contextWindow: number;
   costUsd?: number;
   forwards?: Forward[];
+  inWorktree?: boolean;
   otherClients?: number;
 }
 
@@ -879,6 +909,7 @@ export interface ThreadRewindParams {
 export interface ThreadStartParams {
   workspace?: MachinePath;
   settings?: Update;
+  worktree?: boolean;
 }
 
 export interface ThreadUpdateParams {
@@ -905,6 +936,7 @@ export interface ToolCall {
   title: string;
   server?: string;
   arguments: string;
+  threadId?: string;
 }
 
 export interface Turn extends Outcome {

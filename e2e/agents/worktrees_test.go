@@ -1,0 +1,146 @@
+package agents
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
+)
+
+const lines = "1\n2\n3\n4\n5\n6\n7\n8\n"
+
+func inRepository(t *testing.T, plan stage.Plan) *editortest.Editor {
+	t.Parallel()
+	plan.Files = stage.Files{"a": lines, "gone": "x", "run.sh": "x", "sub/b": "b\n", ".gitignore": "out\n"}
+	ed := editortest.Start(t, plan)
+	user(t, ed.Dir("local"), commitAll)
+	return ed
+}
+
+func startInWorktree(ed *editortest.Editor) (top string) {
+	state := editortest.Call(ed, wire.ThreadStart, wire.ThreadStartParams{Worktree: true})
+	ed.ThreadID = state.ThreadID
+	return string(state.Settings.Environments[0].Cwd)
+}
+
+func apply(ed *editortest.Editor) thread.Turn {
+	ed.Follow(editortest.Call(ed, wire.WorktreeApply, ed.Thread()))
+	return ed.End()
+}
+
+func TestAWorktreesChangesAreMergedBackInOneUndoableStep(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	top := startInWorktree(ed)
+	ed.Turn("go", editortest.Exec("", "sed -i.bak s/1/one/ a; rm a.bak gone; chmod +x run.sh; mkdir -p new/deep; echo n > new/deep/n; ln -s a link; echo o > out"), scripted.Say("done"))
+	assert.Equal(t, lines, ed.Read("a"))
+	ed.Write("a", strings.Replace(lines, "8", "eight", 1))
+	before := testrig.Tree(t, ed.Dir("local"))
+
+	require.Equal(t, thread.Completed, apply(ed).Status)
+	assert.Equal(t, " M a\n D gone\n M run.sh\n?? link\n?? new/\n", user(t, ed.Dir("local"), "git status -s"))
+	assert.Equal(t, "one\n2\n3\n4\n5\n6\n7\neight\n", ed.Read("link"))
+	assert.NoFileExists(t, ed.Path("out"))
+	assert.Contains(t, apply(ed).Error, "no change that")
+
+	// What was brought back can be changed again there.
+	testrig.WriteFile(t, top+"/a", strings.Replace(lines, "1", "uno", 1))
+	require.Equal(t, thread.Completed, apply(ed).Status)
+	assert.Equal(t, "uno\n2\n3\n4\n5\n6\n7\neight\n", ed.Read("a"))
+
+	for range 3 {
+		editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID})
+	}
+	after := testrig.Tree(t, ed.Dir("local"))
+	delete(after, "/.git/index")
+	delete(before, "/.git/index")
+	assert.Equal(t, before, after)
+}
+
+func TestAWorktreeWithUnmergedWorkIsNeverRemoved(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	unused := startInWorktree(ed)
+	editortest.Call(ed, wire.ThreadClose, ed.Thread())
+	assert.NoDirExists(t, unused)
+
+	top := startInWorktree(ed)
+	ed.Turn("go", editortest.Exec("", "echo theirs > sub/b; echo new > c"), scripted.Say("done"))
+	ed.Write("sub/b", "mine\n")
+	assert.Contains(t, apply(ed).Error, "cannot be merged: sub/b")
+	assert.NoFileExists(t, ed.Path("c"))
+	editortest.Call(ed, wire.ThreadDelete, ed.Thread())
+	ed.Await(editortest.Heard(func(w thread.Warning) bool { return strings.Contains(w.Message, top+" stays, because it has changes") }))
+
+	remove := func() string {
+		_, stderr, _ := command(t, ed, "worktree", "remove", ed.ThreadID)
+		return stderr
+	}
+	listed, _, _ := command(t, ed, "worktree")
+	assert.Contains(t, listed, ed.ThreadID+"  "+top)
+	user(t, top, "git add -A; git commit -qm work; cp c "+ed.Dir("local")+"; cp sub/b "+ed.Path("sub"))
+	assert.Contains(t, remove(), "commits that are on no branch")
+	user(t, top, "git branch kept")
+	assert.Empty(t, remove())
+	assert.NoDirExists(t, filepath.Dir(top))
+	assert.Equal(t, 1, strings.Count(user(t, ed.Dir("local"), "git worktree list"), "\n"))
+}
+
+func TestAWorktreeIsRefusedWithTheReason(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: "deny_read = ['sub/b']", Remotes: []stage.Remote{{ID: "devbox"}}})
+	_, stderr, status := command(t, ed, "run", "--worktree", "-e", "devbox", "go")
+	assert.Equal(t, 1, status)
+	assert.Contains(t, stderr, "a worktree is made on local only, and this would work on devbox")
+	_, stderr, _ = command(t, ed, "run", "--worktree", "go")
+	assert.Contains(t, stderr, `would show "sub/b"`)
+	_, stderr, _ = command(t, ed, "run", "-C", ed.Dir("devbox"), "--worktree", "go")
+	assert.Contains(t, stderr, "a worktree needs a git repository")
+	assert.Empty(t, ed.Model.Requests())
+}
+
+func TestRunInAWorktreeOfASubfolder(t *testing.T) {
+	ed := inRepository(t, stage.Plan{})
+	ed.Model.Play(editortest.Patch("", "*** Update File: b\n@@\n-b\n+changed\n"), scripted.Say("done"))
+	_, stderr, status := command(t, ed, "run", "-C", "sub", "--worktree", "-e", "local", "go")
+	require.Zero(t, status, stderr)
+	assert.Contains(t, stderr, "agent-sidecar worktree apply --thread ")
+	assert.Equal(t, "b\n", ed.Read("sub/b"))
+	_, stderr, status = command(t, ed, "-C", "sub", "worktree", "apply")
+	require.Zero(t, status, stderr)
+	assert.Equal(t, "changed\n", ed.Read("sub/b"))
+}
+
+func TestASubagentsWorktree(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "devbox"}}})
+	c := play(ed.Stage, script{
+		"": {
+			together(spawn("taken", "worktree", true), spawn("left", "worktree", true), spawn("far", "worktree", true, "environment_id", "devbox")),
+			scripted.Say("waiting"), editortest.Exec("", "ls"), tell("taken", "apply_worktree", true),
+		},
+		"TAKEN": {editortest.Exec("", "echo t > taken")},
+		"LEFT":  {editortest.Exec("", "echo l > left")},
+	})
+	ed.Turn("go")
+	results := c.last("").Results()
+	assert.Contains(t, results[2], "this subagent would work on devbox")
+	assert.NotContains(t, results[3], "taken")
+	assert.Equal(t, "t\n", ed.Read("taken"))
+	assert.NoFileExists(t, ed.Path("left"))
+	assert.Len(t, editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID}).Changes, 1)
+
+	left, err := os.ReadDir(ed.Home + "/worktrees")
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+	assert.Contains(t, editortest.Events[thread.Warning](ed)[0].Message, "worktree apply --thread "+left[0].Name())
+	_, stderr, status := command(t, ed, "worktree", "apply", "--thread", left[0].Name())
+	require.Zero(t, status, stderr)
+	assert.Equal(t, "l\n", ed.Read("left"))
+}

@@ -1,0 +1,183 @@
+package worktree
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"agent-sidecar/internal/durable"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/patch"
+	"agent-sidecar/internal/sandbox"
+)
+
+// A Reader reads whole files of this machine, as far as a sandbox profile lets it.
+type Reader func(context.Context, []machine.Path) ([]machine.File, error)
+
+// Changes is what a worktree has that its origin lacks.
+type Changes struct {
+	// Set brings it into the origin, and keeps what has changed there meanwhile.
+	Set patch.Set
+	// Conflicts are the files, from the top, whose changes cannot be merged.
+	Conflicts []string
+
+	worktree *Worktree
+	taken    map[string]*machine.Content // the worktree's version of each file in Set
+}
+
+// Changes compares the files that git does not ignore, committed or not.
+func (w *Worktree) Changes(ctx context.Context, read Reader) (Changes, error) {
+	c := Changes{worktree: w, taken: map[string]*machine.Content{}}
+	names, bases, err := w.changedFiles(ctx)
+	if err != nil {
+		return c, err
+	}
+	for _, name := range names {
+		if err := c.add(ctx, read, name, bases[name]); err != nil {
+			return c, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return c, nil
+}
+
+// changedFiles also returns git's mode of each in Base, which is empty for a new file.
+func (w *Worktree) changedFiles(ctx context.Context) (names []string, modes map[string]string, _ error) {
+	changed, err := w.store.git(ctx, w.Top, "diff", "--raw", "-z", "--no-renames", "--ignore-submodules", w.Base, "--")
+	if err != nil {
+		return nil, nil, err
+	}
+	added, err := w.store.git(ctx, w.Top, "ls-files", "-z", "--others", "--exclude-standard")
+	modes = map[string]string{}
+	for rest := fields(changed); len(rest) > 1; rest = rest[2:] {
+		mode, _, _ := strings.Cut(strings.TrimPrefix(rest[0], ":"), " ")
+		names, modes[rest[1]] = append(names, rest[1]), strings.TrimPrefix(mode, "000000")
+	}
+	for _, name := range fields(added) {
+		if _, listed := modes[name]; !listed {
+			names = append(names, name)
+		}
+	}
+	return names, modes, err
+}
+
+func (c *Changes) add(ctx context.Context, read Reader, name, baseMode string) error {
+	w := c.worktree
+	target := w.Origin.Resolve(name)
+	files, err := read(ctx, []machine.Path{target, sandbox.FollowLinks(w.Top).Resolve(name)})
+	if err != nil {
+		return err
+	}
+	ours, oursErr := files[0].Content()
+	theirs, theirsErr := files[1].Content()
+	base, baseErr := w.baseOf(ctx, name, baseMode)
+	if err := errors.Join(oursErr, theirsErr, baseErr); err != nil {
+		return err
+	}
+	merged, clean := merge(base, ours, theirs)
+	if earlier, err := os.ReadFile(w.appliedFile(name)); !clean && err == nil { // it has been brought back before
+		merged, clean = merge(&machine.Content{Data: earlier, Mode: modeOf(ours)}, ours, theirs)
+	}
+	switch {
+	case !clean:
+		c.Conflicts = append(c.Conflicts, name)
+	case !same(merged, ours):
+		edit := patch.Edit{Before: ours, After: merged, NewDirs: files[0].MissingDirs}
+		if ours != nil {
+			edit.OldPath = target
+		}
+		if merged != nil {
+			edit.NewPath = target
+		}
+		c.Set, c.taken[name] = append(c.Set, edit), theirs
+	}
+	return nil
+}
+
+// baseOf returns a file as it was checked out.
+func (w *Worktree) baseOf(ctx context.Context, name, mode string) (*machine.Content, error) {
+	if mode == "" {
+		return nil, nil
+	}
+	data, err := w.store.git(ctx, w.Top, "cat-file", "--filters", w.Base+":"+name)
+	base := &machine.Content{Data: []byte(data), Link: mode == "120000", Mode: 0o644}
+	if mode == "100755" {
+		base.Mode = 0o755
+	}
+	return base, err
+}
+
+func modeOf(c *machine.Content) fs.FileMode {
+	if c == nil {
+		return 0
+	}
+	return c.Mode
+}
+
+// Git knows of a mode only whether the file can be run.
+func runs(c *machine.Content) bool { return c != nil && !c.Link && c.Mode&0o100 != 0 }
+
+func same(a, b *machine.Content) bool { return a.Sum() == b.Sum() && runs(a) == runs(b) }
+
+func merge(base, ours, theirs *machine.Content) (merged *machine.Content, clean bool) {
+	switch {
+	case same(ours, theirs), same(base, theirs):
+		return ours, true
+	case ours == nil || theirs == nil || ours.Link || theirs.Link:
+		return theirs, same(base, ours)
+	case base == nil || base.Link:
+		return nil, false
+	}
+	merged = &machine.Content{Data: theirs.Data, Mode: ours.Mode}
+	if runs(theirs) != runs(base) {
+		merged.Mode = theirs.Mode
+	}
+	switch clean = true; {
+	case theirs.Sum() == base.Sum():
+		merged.Data = ours.Data
+	case ours.Sum() != base.Sum():
+		merged.Data, clean = patch.Merge(base.Data, ours.Data, theirs.Data)
+	}
+	return merged, clean
+}
+
+func (w *Worktree) appliedFile(name string) string {
+	return string(w.records().Resolve(fmt.Sprintf("applied-%x", sha256.Sum256([]byte(name)))))
+}
+
+// Applied notes that Set has been made, so that later changes of the same lines are no conflict.
+func (c Changes) Applied() (err error) {
+	for name, content := range c.taken {
+		if content != nil && !content.Link {
+			err = errors.Join(err, durable.WriteCache(c.worktree.appliedFile(name), content.Data))
+		}
+	}
+	return err
+}
+
+// Unmerged describes the work that only the worktree has. It is empty if there is none. It trusts no
+// record of what was brought back, since the user may have undone that.
+func (w *Worktree) Unmerged(ctx context.Context, read Reader) (string, error) {
+	changes, err := w.Changes(ctx, read)
+	if err != nil {
+		return "", err
+	}
+	for _, edit := range changes.Set {
+		changes.Conflicts = append(changes.Conflicts, edit.Path().RelativeTo(w.Origin))
+	}
+	if n := len(changes.Conflicts); n > 0 {
+		return fmt.Sprintf("changes that were not brought back, in %d of its files, such as %q", n, changes.Conflicts[0]), nil
+	}
+	commits, err := w.store.git(ctx, w.Top, "rev-list", "--max-count=1", "HEAD", "--not", w.Base, "--branches", "--tags", "--remotes")
+	if err != nil || commits != "" {
+		return "commits that are on no branch", err
+	}
+	modules, err := w.store.git(ctx, w.Top, "rev-parse", "--git-path", "modules")
+	if err != nil || isFolder(w.Top.Resolve(strings.TrimSuffix(modules, "\n"))) {
+		return "submodules, whose work is not compared", err
+	}
+	return "", nil
+}

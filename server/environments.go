@@ -29,7 +29,7 @@ func (s *server) searchFiles(ctx context.Context, p wire.FileSearchParams) (wire
 
 func (s *server) listSkills(ctx context.Context, p wire.ThreadParams) (wire.Skills, error) {
 	return inThread(s, p.ThreadID, func(open *session.Session) (wire.Skills, error) {
-		skills, warnings := open.Skills(ctx)
-		return wire.Skills{Skills: skills, Warnings: warnings}, nil
+		skills, commands, warnings := open.Skills(ctx)
+		return wire.Skills{Skills: skills, Commands: commands, Warnings: warnings}, nil
 	})
 }

@@ -81,7 +81,7 @@ func (st *stepContext) newCall(entry *model.Entry) *tool.Call {
 func (st *stepContext) runCall(ctx context.Context, t *tool.Tool, call *tool.Call) (result tool.Result, err error) {
 	if err = gate.ErrInterrupted; ctx.Err() == nil {
 		err = st.turn.guard(func() (err error) {
-			result, err = st.carryOut(ctx, t, call)
+			result, err = st.carryOutHooked(ctx, t, call)
 			return err
 		})
 	}

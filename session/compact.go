@@ -85,9 +85,9 @@ func (t *turnContext) makeRoom(ctx context.Context, step *stepContext) error {
 	return nil
 }
 
-// compact replaces the history with one that takes well under room bytes.
+// condense replaces the history with one that takes well under room bytes.
 // With a step, the model is briefed again at once.
-func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) (err error) {
+func (t *turnContext) condense(ctx context.Context, step *stepContext, room int) (err error) {
 	s := t.session
 	shown, summary := t.show(thread.Item{Type: thread.Compaction}), ""
 	defer shown.Finish(func(it *thread.Item) {

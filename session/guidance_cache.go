@@ -83,8 +83,10 @@ func projectOnDisk(environments *settings.TurnEnvironmentSnapshot, place *envs.P
 func (h *Host) homeQuery() guidance.Query {
 	dir := machine.Path(h.dirs.Config)
 	query := guidance.Query{Files: h.own.Files(), Profile: sandbox.Unconfined(), Dir: dir, SkillRoots: []machine.Path{dir.Resolve("skills")}}
+	query.CommandRoots = []machine.Path{dir.Resolve("commands")}
 	if home, err := os.UserHomeDir(); err == nil {
 		query.SkillRoots = append(query.SkillRoots, machine.Path(home).Resolve(".agents/skills"))
+		query.CommandRoots = append(query.CommandRoots, machine.Path(home).Resolve(".claude/commands"))
 	}
 	return query
 }
@@ -146,6 +148,7 @@ func (t *turnContext) collect(key guidance.Origin, state *cachedGuidance) {
 	state.documents, state.answered = answered.found.Documents, true
 	if answered.query.Skills {
 		state.skills, state.searched = answered.found.Skills, true
+		t.noticeUntrusted(key.EnvironmentID, answered.found.Settings)
 	}
 	for _, warning := range answered.found.Warnings {
 		t.session.warn(fmt.Sprintf("On %s, %s", key.EnvironmentID, warning))

@@ -117,7 +117,7 @@ func TestSkillsShowTheirDescriptionAndLoadOnDemand(t *testing.T) {
 	assert.NotContains(t, r.awaitRequest(1).Text(), "deploy body")
 	assert.Contains(t, last.LastResult(), "deploy body")
 	assert.NotContains(t, last.Text(), "lint body")
-	listed, _ := r.session.Skills(r.ctx)
+	listed, _, _ := r.session.Skills(r.ctx)
 	assert.Len(t, listed, 3)
 }
 
@@ -166,7 +166,7 @@ func TestSkillsThatAreKeptFromTheModel(t *testing.T) {
 	told := r.turn("$deploy $off", done()).Text()
 	assert.Contains(t, told, "push it")
 	assert.NotContains(t, told, "never sent")
-	listed, _ := r.session.Skills(t.Context())
+	listed, _, _ := r.session.Skills(t.Context())
 	assert.Len(t, listed, 2)
 }
 

@@ -56,6 +56,13 @@ func (in *inbox) remove(itemID string) bool {
 	return true
 }
 
+// holds reports whether the words of a waiting message pass a test.
+func (in *inbox) holds(test func(words string) bool) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.ContainsFunc(in.messages, func(message Prompt) bool { return test(wordsOf(message.Input)) })
+}
+
 // waiting is closed while there is a message.
 func (in *inbox) waiting() <-chan struct{} {
 	in.mu.Lock()

@@ -84,9 +84,10 @@ func titleOf(words string) string {
 
 // admit moves the user's waiting messages into the transcript and the history.
 // The files that they name are read even if the turn has been stopped, since the next one answers them.
-func (t *turnContext) admit(ctx context.Context, step *stepContext) {
+// It reports whether any of them was for the model.
+func (t *turnContext) admit(ctx context.Context, step *stepContext) (heard bool) {
 	if !isClosed(t.inbox.waiting()) {
-		return
+		return false
 	}
 	ctx, cancel := envs.Outlasting(ctx, attachmentGrace)
 	defer cancel()
@@ -95,6 +96,10 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 		if !prompt.verbatim {
 			t.session.secrets.Lend(words)
 		}
+		if !step.screen(ctx, prompt) {
+			continue
+		}
+		heard = true
 		if t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: words, Input: input}).Finish(nil); prompt.verbatim {
 			t.appendHistory(&model.Entry{Kind: model.User, Text: words})
 			continue
@@ -108,9 +113,11 @@ func (t *turnContext) admit(ctx context.Context, step *stepContext) {
 		for _, part := range input {
 			m.add(ctx, part)
 		}
+		m.addCommand(ctx, words)
 		m.addMentions(ctx, words)
 		t.appendHistory(&model.Entry{Kind: model.User, Text: strings.Join(m.parts, "\n\n"), Images: m.images})
 	}
+	return heard
 }
 
 // A message is a user's input as the model will see it.

@@ -42,8 +42,9 @@ func skillText(ctx context.Context, skill guidance.KnownSkill) (string, error) {
 	return history.Element("skill", body, "name", skill.Name, "environment", skill.EnvironmentID, "path", string(skill.Path)), nil
 }
 
-// Skills lists those that a turn would have if it started now, and says why any are missing.
-func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings []string) {
+// Skills lists those that a turn would have if it started now, and the commands that a message
+// could begin with. It says why any are missing.
+func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, commands []thread.SlashCommand, warnings []string) {
 	v := s.version()
 	environments := v.Snapshot(s.withBuffers)
 	var keys []guidance.Origin
@@ -83,8 +84,12 @@ func (s *Session) Skills(ctx context.Context) (skills []thread.Skill, warnings [
 			warnings = append(warnings, fmt.Sprintf("On %s, %s", key.EnvironmentID, warning))
 		}
 	}
+	commands = []thread.SlashCommand{trustCommand}
 	for _, skill := range set.List() {
 		skills = append(skills, thread.Skill{Name: skill.Name, Description: skill.Description, EnvironmentID: skill.EnvironmentID, URI: skill.Path})
+		if !skill.NoCommand && skill.Name != trustCommand.Name {
+			commands = append(commands, thread.SlashCommand{Name: skill.Name, Description: skill.Description, ArgumentHint: skill.ArgumentHint})
+		}
 	}
-	return skills, warnings
+	return skills, commands, warnings
 }

@@ -4,6 +4,7 @@ import (
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/settings"
+	"agent-sidecar/session/trust"
 )
 
 // load reads the user's files afresh, so that an edit reaches the next turn.
@@ -14,6 +15,10 @@ func (h *Host) load() (*settings.Setup, error) {
 		return nil, err
 	}
 	rules, err := settings.LoadExecPolicy(h.dirs)
+	if err != nil {
+		return nil, err
+	}
+	trusted, err := trust.Load(h.dirs.State)
 	if err != nil {
 		return nil, err
 	}
@@ -30,5 +35,5 @@ func (h *Host) load() (*settings.Setup, error) {
 			h.events.Publish(thread.Warning{Message: warning})
 		}
 	}
-	return &settings.Setup{Config: cfg, Catalog: catalog, Manager: manager, Projects: projects, Policy: rules}, nil
+	return &settings.Setup{Config: cfg, Catalog: catalog, Manager: manager, Projects: projects, Policy: rules, Trust: trusted}, nil
 }

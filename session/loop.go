@@ -63,7 +63,11 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 		if isClosed(t.inbox.waiting()) {
 			repeated = repeats{} // the user may have asked for another try
 		}
-		t.admit(ctx, step)
+		if needed, err := t.needsReply(t.admit(ctx, step)); err != nil || !needed && !t.team.hasMore(ctx) && t.release() {
+			return err
+		} else if !needed {
+			continue
+		}
 		reply, err := t.requestDespiteTools(ctx, step)
 		if errors.Is(err, model.ErrDeclined) {
 			return fmt.Errorf("%w (the thread keeps what was refused; if later turns fail too, rewind to before this one)", err)
@@ -92,7 +96,7 @@ func (t *turnContext) converse(ctx context.Context, step *stepContext) error {
 				return giveUp(reply.Flaw)
 			}
 			t.appendHistory(correction(reply.Flaw))
-		case t.team.hasMore(ctx):
+		case t.team.hasMore(ctx), step.sentBack(ctx, reply):
 		case t.release():
 			return nil
 		}

@@ -195,6 +195,6 @@ func TestTheUsersOwnInstructionsNeedNoLocalEnvironment(t *testing.T) {
 	r.remotes = "include_local = false\ndefault = 'box'\n"
 	r.addRemote("box", "", "")
 	assert.Contains(t, r.turn("go", done()).Text(), "Be brief.")
-	_, warnings := r.session.Skills(r.ctx)
+	_, _, warnings := r.session.Skills(r.ctx)
 	assert.Empty(t, warnings)
 }

@@ -59,6 +59,7 @@ type Session struct {
 	refusedTools  map[refusedTool]bool
 	reopened      string       // what the model has yet to hear of its commands from before a resume
 	resumedJobs   []resumedJob // that have yet to be waited for
+	hooksStarted  bool         // its SessionStart hooks have run
 
 	// changing is held while the next settings are worked out, which may take a while.
 	changing sync.Mutex
@@ -260,6 +261,7 @@ func (s *Session) Close() {
 	s.closeOnce.Do(func() {
 		s.BeginClose()
 		s.workers.Wait()
+		s.endSession()
 		s.terminals.Close()
 		if !s.IsSubagent() {
 			s.ports.Close()

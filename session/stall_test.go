@@ -36,7 +36,7 @@ func TestAListingOfSkillsNamesAStalledMachine(t *testing.T) {
 	r.startWithBox()
 	r.stallBox()
 
-	_, warnings := r.session.Skills(r.ctx)
+	_, _, warnings := r.session.Skills(r.ctx)
 	assert.Equal(t, []string{"On box, skills could not be read: it did not answer in time"}, warnings)
 }
 

@@ -119,7 +119,7 @@ func (s *Session) commit(id string, req request) (string, error) {
 	if req.job == nil {
 		t.inbox.put(req.Prompt)
 	}
-	previous, err := s.activate(t, titleOf(s.secrets.Mask(wordsOf(req.Input))))
+	previous, err := s.activate(t, t.earlyTitle(wordsOf(req.Input)))
 	if err != nil {
 		return "", err
 	}

@@ -31,6 +31,7 @@ type stepContext struct {
 	starting     []*mcp.Server
 	tools        []*tool.Tool            // as the request lists them
 	unlisted     map[string][]*tool.Tool // by server
+	closing      bool                    // it is no step, but the end of the thread
 
 	caching sync.Mutex // guards the Session's guidanceCache while calls run
 }
@@ -63,6 +64,7 @@ func (t *turnContext) captureStep(ctx context.Context) *stepContext {
 	step.refreshGuidance(ctx)
 	secretsLearned()
 	step.skills = t.skills.List()
+	step.startRepositories(ctx)
 	step.bindMCP(ctx)
 	step.offerTools()
 	return step

@@ -43,6 +43,7 @@ type turnContext struct {
 	searches fullSearches
 	browser  tool.Browser
 	team     *team
+	hooks    turnHooks
 
 	// Only the turn's loop, and calls that run alone, use these.
 	diagnosis        diagnosis
@@ -74,6 +75,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 		}
 	}
 	t.client = watchedClient{client, t.reportWait}
+	t.prepareHooks()
 	s.mirrored(v, t.Environments, t)
 	t.browser.Client = s.host.web
 	t.searches.started = map[string]*fullSearch{}

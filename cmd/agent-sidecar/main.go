@@ -61,6 +61,7 @@ func rootCommand() *cobra.Command {
 		runCommand(),
 		skillsCommand(),
 		threadsCommand(),
+		trustCommand(),
 	)
 	addGroup(root, "Review and undo",
 		diffCommand(),

@@ -49,7 +49,7 @@ func commands() []command {
 }
 
 // A path such as /etc/hosts is no command.
-var commandLine = lazy.Regexp(`(?s)^(/[a-z]+)(?:\s+(.*))?$`)
+var commandLine = lazy.Regexp(`(?s)^(/\pL[^\s/]*)(?:\s+(.*))?$`)
 
 func parseCommand(text string) (name, argument string, ok bool) {
 	parts := commandLine().FindStringSubmatch(strings.TrimRight(text, " \n"))
@@ -67,7 +67,7 @@ func (m *model) run(name, argument, typed string) tea.Cmd {
 	i := slices.IndexFunc(all, func(c command) bool { return c.name == name })
 	switch {
 	case i < 0:
-		m.hint = "There is no " + name + ". To send this as it is, put a space before it."
+		return m.sendCommand(name, typed)
 	case argument != "" && all[i].argument == "", argument == "" && all[i].argument != "" && all[i].argument[0] != '[':
 		m.hint = "Use it as: " + name + " " + all[i].argument
 	case m.state.ThreadID == "" && name != "/quit":
@@ -77,6 +77,22 @@ func (m *model) run(name, argument, typed string) tea.Cmd {
 	}
 	m.prompt.set(typed)
 	return nil
+}
+
+// sendCommand sends a command that is not ours, if the sidecar knows it.
+func (m *model) sendCommand(name, typed string) tea.Cmd {
+	ctx, l, threadID := m.ctx, m.link, m.state.ThreadID
+	return func() tea.Msg {
+		known := slices.ContainsFunc(l.commands(ctx, threadID), func(c thread.SlashCommand) bool { return "/"+c.Name == name })
+		return update(func(m *model) tea.Cmd {
+			if known || threadID == "" { // the sidecar will say if it is none
+				return m.send(typed)
+			}
+			m.hint = "There is no " + name + ". To send this as it is, put a space before it."
+			m.restore(typed)
+			return nil
+		})
+	}
 }
 
 const keyHelp = `Enter       send; during a turn, steer it

@@ -2,11 +2,13 @@ package chat
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
 
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 )
 
@@ -39,6 +41,7 @@ func (m *model) suggest() tea.Cmd {
 				m.menu.selected = len(m.menu.options) - 1
 			}
 		}
+		return m.addCommands(typed)
 	case strings.HasPrefix(typed, "@"):
 		m.menu.list = earlier // until the answer comes, so that it does not flicker
 		return m.search(typed[1:], m.files)
@@ -46,6 +49,33 @@ func (m *model) suggest() tea.Cmd {
 		return m.search(typed[1:], m.skills)
 	}
 	return nil
+}
+
+// addCommands extends the menu of our own commands, which can be chosen meanwhile, by the sidecar's.
+func (m *model) addCommands(typed string) tea.Cmd {
+	ctx, l, threadID, text := m.ctx, m.link, m.state.ThreadID, m.prompt.text
+	return func() tea.Msg {
+		found := l.commands(ctx, threadID)
+		return update(func(m *model) tea.Cmd {
+			for _, c := range found {
+				name := "/" + c.Name
+				listed := slices.ContainsFunc(m.menu.options, func(o option) bool { return o.label == name })
+				if m.prompt.text != text || listed || !strings.HasPrefix(name, typed) {
+					continue
+				}
+				m.menu.options = append(m.menu.options, option{label: name, detail: strings.TrimSpace(c.ArgumentHint + " " + c.Description)})
+				if name == typed {
+					m.menu.selected = len(m.menu.options) - 1
+				}
+			}
+			return nil
+		})
+	}
+}
+
+func (l *link) commands(ctx context.Context, threadID string) []thread.SlashCommand {
+	found, _ := rpc.Call(ctx, l.sidecar.Conn(), wire.SkillList, wire.ThreadParams{ThreadID: threadID}) // then there are none
+	return found.Commands
 }
 
 func (m *model) search(query string, find func(ctx context.Context, threadID, query string) []option) tea.Cmd {

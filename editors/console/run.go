@@ -123,7 +123,10 @@ func approver(how string, view *Console, screen io.Writer, declined *atomic.Bool
 		return nil, false, errors.New("--approve ask needs a terminal; use --approve all or --approve none")
 	}
 	return func(_ context.Context, approval thread.Approval) thread.Answer {
-		if how == "all" {
+		if approval.Kind == thread.TrustApproval {
+			view.Decided(approval, "Left as it is: only a person can trust this. Run agent-sidecar trust.")
+			return thread.Answer{Decision: thread.Cancel}
+		} else if how == "all" {
 			view.Decided(approval, "Accepted, by --approve all.")
 			return thread.Answer{Decision: thread.Accept}
 		}

@@ -22,6 +22,9 @@ const (
 	MirrorApproval   ApprovalKind = "mirror"   // Command is the folder whose files a mirror would displace or delete
 	PortApproval     ApprovalKind = "port"     // Command says which port leads where, and Reason who can then reach it
 	SubagentApproval ApprovalKind = "subagent" // only for a worktree is the user asked
+	HookApproval     ApprovalKind = "hook"     // Command is the arguments of a call that a hook wants the user to see, or on record a hook's script
+	// TrustApproval has no choice to accept once, and only a person should answer it.
+	TrustApproval ApprovalKind = "trust" // Command is a repository's hooks and MCP servers, their scripts, and last their fingerprint
 	// A Question allows nothing. It has Options, and its answer is Accept with one of them, or other words, as Feedback.
 	Question ApprovalKind = "question"
 	// EditorToolApproval is only ever on record: the user is not asked about the editor's own tools.

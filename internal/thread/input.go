@@ -5,7 +5,7 @@ import "agent-sidecar/internal/machine"
 // InputType says what a part of a user's message is.
 type InputType string
 
-// In TextInput, @path and @environment:path attach a file and $name loads a skill.
+// In TextInput, @path and @environment:path attach a file and $name loads a skill. A message may begin with a SlashCommand.
 const (
 	TextInput        InputType = "text"        // Text
 	FileInput        InputType = "file"        // URI

@@ -139,6 +139,13 @@ type Skill struct {
 	URI           machine.Path `json:"uri"`
 }
 
+// A SlashCommand is a /name that the sidecar understands at the start of a message.
+type SlashCommand struct {
+	Name         string `json:"name"` // without the slash
+	Description  string `json:"description"`
+	ArgumentHint string `json:"argumentHint,omitzero"`
+}
+
 // An MCPServer is a configured server and how it stands.
 type MCPServer struct {
 	Name          string   `json:"name"`

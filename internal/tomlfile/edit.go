@@ -27,7 +27,7 @@ func Edit(path string, change func(old []byte) ([]byte, error)) error {
 	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil {
 		return fmt.Errorf("lock %s: %w", dir.Name(), err)
 	}
-	old, err := readText(path)
+	old, err := ReadText(path)
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
 	} else if errors.Is(err, fs.ErrNotExist) {

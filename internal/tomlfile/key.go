@@ -57,6 +57,9 @@ func (k *Key) IsTable() bool { return k.kind == unstable.Table }
 // Text returns a string's value, or a number or boolean as it is written.
 func (k *Key) Text() string { return k.text }
 
+// File returns the name of the document.
+func (k *Key) File() string { return k.file }
+
 // Name returns the last part of the key.
 func (k *Key) Name() string { return k.name }
 

@@ -35,15 +35,15 @@ type File struct {
 // missing file the error wraps fs.ErrNotExist; for a dangling link it does not,
 // because settings that the user believes in force would silently be lost.
 func Read(path string, target any) (*File, error) {
-	data, err := readText(path)
+	data, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data, target)
 }
 
-// readText reads one byte more than Parse accepts.
-func readText(path string) ([]byte, error) {
+// ReadText reads a file of settings as Read does, up to one byte more than MaxSize.
+func ReadText(path string) ([]byte, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not block us
 	if err != nil {
 		if missing, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, os.ErrNotExist) {

@@ -280,6 +280,8 @@ type Providers struct {
 // Skills lists the skills that a thread can use.
 type Skills struct {
 	Skills []thread.Skill `json:"skills"`
+	// Commands are for a client's completion of /. It sends one as the text of a message.
+	Commands []thread.SlashCommand `json:"commands"`
 	// Warnings say why others are left out.
 	Warnings []string `json:"warnings,omitzero"`
 }

@@ -72,14 +72,43 @@ func commandIn(input []thread.Input) (c command, argument string, ok bool) {
 	return commands[i], strings.Join(words[1:], " "), true
 }
 
+// offerCommands lists ours at once, and the sidecar's when the machines have answered.
 func (v *view) offerCommands() {
+	v.send(commandsUpdate(nil))
+	go v.offerSkills()
+}
+
+// offerSkills sends the list again if it has changed, as a turn or a machine that has connected may cause.
+func (v *view) offerSkills() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		select {
+		case <-v.attachment.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	_, found, _ := v.session.Skills(ctx)
+	if before := v.offered.Swap(&found); ctx.Err() == nil && (before == nil || !slices.Equal(*before, found)) {
+		v.send(commandsUpdate(found))
+	}
+}
+
+func commandsUpdate(sidecars []thread.SlashCommand) sdk.SessionAvailableCommandsUpdate {
+	all := slices.Clone(commands)
+	for _, c := range sidecars {
+		if !slices.ContainsFunc(commands, func(ours command) bool { return ours.name == c.Name }) {
+			all = append(all, command{name: c.Name, description: c.Description, hint: c.ArgumentHint})
+		}
+	}
 	update := sdk.SessionAvailableCommandsUpdate{SessionUpdate: "available_commands_update"}
-	for _, c := range commands {
+	for _, c := range all {
 		offered := sdk.AvailableCommand{Name: c.name, Description: c.description}
 		if c.hint != "" {
 			offered.Input = &sdk.AvailableCommandInput{Unstructured: &sdk.UnstructuredCommandInput{Hint: c.hint}}
 		}
 		update.AvailableCommands = append(update.AvailableCommands, offered)
 	}
-	v.send(update)
+	return update
 }

@@ -29,6 +29,7 @@ type view struct {
 	lastUndo   atomic.Pointer[thread.Undo] // until anything else changes files
 	// cancelSignIn ends the wait of the latest /mcp.
 	cancelSignIn atomic.Pointer[context.CancelFunc]
+	offered      atomic.Pointer[[]thread.SlashCommand]
 
 	// mu guards the rest. It is not held while sending, which may wait for the client.
 	mu    sync.Mutex
@@ -86,6 +87,7 @@ func (v *view) notify(event thread.Event) {
 		v.mu.Lock()
 		delete(v.ends, e.TurnID)
 		v.mu.Unlock()
+		go v.offerSkills()
 	case thread.PortListening:
 		v.offerPort(e)
 	case thread.Warning:

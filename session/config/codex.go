@@ -47,9 +47,6 @@ func restriction(file *tomlfile.File) *tomlfile.Key {
 
 	ifSet(file.At("default_permissions"))
 	ifSet(file.At("permissions"))
-	for _, canBlock := range []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit", "PreModelRequest"} {
-		ifSet(file.At("hooks", canBlock))
-	}
 	ifIs(file.At("allow_login_shell"), "false")
 	ifSet(file.At("shell_environment_policy", "filters"))
 	ifIs(file.At("sandbox_workspace_write", "exclude_slash_tmp"), "true")
@@ -93,7 +90,7 @@ func codexKeys(path []string) string {
 			experimental_realtime_ws_startup_context experimental_thread_store experimental_thread_store_endpoint
 			experimental_use_freeform_apply_patch experimental_use_rmcp_client experimental_use_unified_exec_tool
 			features feedback file_opener forced_chatgpt_workspace_id forced_login_method ghost_snapshot goals
-			hide_agent_reasoning history hooks include_apps_instructions include_collaboration_mode_instructions
+			hide_agent_reasoning history include_apps_instructions include_collaboration_mode_instructions
 			include_environment_context include_environment_context_time include_permissions_instructions
 			instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces mcp_enterprise_managed_auth
 			mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store mcp_optional_startup_grace_ms

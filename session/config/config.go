@@ -7,6 +7,7 @@ import (
 	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/credential"
+	"agent-sidecar/session/hook"
 	"agent-sidecar/session/model"
 )
 
@@ -45,6 +46,8 @@ type Config struct {
 	MCPServers         map[string]MCPServer `toml:"mcp_servers"`
 	Agents             Agents               `toml:"agents"`
 	Skills             Skills               `toml:"skills"`
+	Hooks              []hook.Hook          `toml:"-"` // those of hooks.json too
+	HooksAsWritten     map[string]any       `toml:"hooks"`
 
 	// Warnings are for the user to see once.
 	Warnings []string `toml:"-"`

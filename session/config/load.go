@@ -19,7 +19,7 @@ import (
 	"agent-sidecar/session/model"
 )
 
-// Load reads config.toml. Without one, it returns the defaults.
+// Load reads config.toml and hooks.json. Without them, it returns the defaults.
 func Load(dirs Dirs) (*Config, error) {
 	c := &Config{
 		ApprovalPolicy:     "on-request",
@@ -30,6 +30,9 @@ func Load(dirs Dirs) (*Config, error) {
 		CredentialStore:    credential.Auto,
 		WebFetch:           true,
 		Agents:             Agents{MaxThreads: 8},
+	}
+	if err := c.readHooksFile(dirs); err != nil {
+		return nil, err
 	}
 	file, err := tomlfile.Read(dirs.File(), c)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -47,6 +50,7 @@ func Load(dirs Dirs) (*Config, error) {
 		c.expandModelShorthands,
 		c.checkMCPServers,
 		c.checkSkills,
+		c.readHooksTable,
 	} {
 		if err := step(file); err != nil {
 			return nil, err

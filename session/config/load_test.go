@@ -151,7 +151,7 @@ func TestCodexKeysThatTightenPolicyAreRefused(t *testing.T) {
 		"profile = 'safe'\nprofiles.safe.sandbox_mode = 'read-only'",
 		"profile = 'safe'\nprofiles.safe.approval_policy.granular.rules = true",
 		"[mcp_servers.a]\ncommand = 'a'\ntools.drop.approval_mode = 'prompt'",
-		"[[hooks.PreToolUse]]\nmatcher = 'Bash'",
+		"[[hooks.PreModelRequest]]\nmatcher = 'Bash'",
 	} {
 		_, err := load(t, text)
 		assert.ErrorContains(t, err, "would allow more than you intend", text)

@@ -28,6 +28,8 @@ type approvalRequest struct {
 	offer  func() []policy.Grant
 	// lasting means that the question is about its grants, so that any yes gives them.
 	lasting bool
+	// forUser means that no hook may allow it.
+	forUser bool
 }
 
 // A threadGrant is something that the user has allowed for the rest of the thread.
@@ -73,7 +75,8 @@ func needsApproval(reason string) decision { return decision{verdict: policy.Pro
 // settle decides a request, asking the user if it must, and records the
 // decision. The action may go ahead only if there is no error.
 func (o *Orchestrator) settle(ctx context.Context, p *approvalRequest) (thread.Answer, error) {
-	r := o.consider(p)
+	p = p.advised()
+	r := p.reviewed(ctx, o.consider(p))
 	if r.verdict == policy.Prompt {
 		r = o.ask(ctx, p, r.reason)
 	}

@@ -32,6 +32,8 @@ type Turn struct {
 	Cancel func()
 	// Asking is called when the turn begins to wait for the user.
 	Asking func() (answered func())
+	// Hooks may be nil.
+	Hooks Hooks
 }
 
 // A Thread is what the Orchestrator needs beyond one turn.

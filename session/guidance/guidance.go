@@ -3,6 +3,7 @@
 package guidance
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -31,9 +32,11 @@ type Query struct {
 	// MaxBytes is shared among the AGENTS.md files.
 	MaxBytes int
 
-	// Skills asks for skills too: the project's, and those below SkillRoots.
-	Skills     bool
-	SkillRoots []machine.Path
+	// Skills asks for skills too: the project's, and those below SkillRoots and CommandRoots.
+	// The project's Settings come with them, since both are read once in a turn.
+	Skills       bool
+	SkillRoots   []machine.Path
+	CommandRoots []machine.Path
 	// SkillOff, if set, reports the skills that the user has turned off.
 	SkillOff func(name string, file machine.File) bool
 }
@@ -42,6 +45,7 @@ type Query struct {
 type Found struct {
 	Documents []Document // outermost first
 	Skills    []Skill    // most specific first
+	Settings  []Settings // outermost first
 	Warnings  []string
 }
 
@@ -49,9 +53,9 @@ type Found struct {
 func Find(ctx context.Context, q Query) (Found, error) {
 	names, others := documentNames, []machine.Path(nil)
 	if q.Skills {
-		others = q.SkillRoots
+		others = slices.Concat(q.SkillRoots, q.CommandRoots)
 		if q.Project {
-			names = slices.Concat(names, skillFolders)
+			names = slices.Concat(names, skillFolders, []string{commandFolder}, settingsNames)
 		}
 	}
 	p, err := q.readProject(ctx, names, others, int64(q.MaxBytes))
@@ -61,7 +65,7 @@ func Find(ctx context.Context, q Query) (Found, error) {
 	var found Found
 	found.addDocuments(p)
 	if q.Skills {
-		err = found.addSkills(ctx, p)
+		err = cmp.Or(found.addSkills(ctx, p), found.addSettings(ctx, p))
 	}
 	return found, err
 }

@@ -33,8 +33,13 @@ type Skill struct {
 	Path        machine.Path
 	// UserOnly keeps it from the model until the user names it.
 	UserOnly bool
+	// NoCommand means that /name does not load it. ArgumentHint says what may follow /name.
+	NoCommand    bool
+	ArgumentHint string
 
-	boundary *boundary
+	argumentNames []string
+	isCommand     bool // it is one file, whose front matter is optional
+	boundary      *boundary
 }
 
 // skillFolders are where a project keeps its skills.
@@ -44,6 +49,7 @@ var skillFolders = []string{".agents/skills", ".codex/skills", ".claude/skills"}
 type skillRoot struct {
 	dir      machine.Path
 	boundary *boundary
+	commands bool // it holds commands instead
 }
 
 // Load reads a skill's instructions.
@@ -60,13 +66,17 @@ func (q Query) Load(ctx context.Context, s Skill) (string, error) {
 	case files[0].Size > maxSkillBody:
 		return "", fmt.Errorf("%s is over the limit of %d KiB for a skill", s.Path, maxSkillBody>>10)
 	}
-	_, body, err := splitFrontMatter(clean(files[0].Data))
+	text := clean(files[0].Data)
+	_, body, err := splitFrontMatter(text)
+	if err != nil && s.isCommand {
+		return text, nil
+	}
 	return body, err
 }
 
 // skillRoots returns those that exist and may be searched, the most specific first.
 func (f *Found) skillRoots(p project) (roots []skillRoot) {
-	add := func(dir machine.Path, within *boundary) {
+	add := func(dir machine.Path, within *boundary, commands bool) {
 		if p.at[dir].Kind != machine.Directory {
 			return
 		}
@@ -74,15 +84,19 @@ func (f *Found) skillRoots(p project) (roots []skillRoot) {
 			f.warnf("the skills in %s are left out: %v", dir, err)
 			return
 		}
-		roots = append(roots, skillRoot{dir, within})
+		roots = append(roots, skillRoot{dir, within, commands})
 	}
 	for _, dir := range p.dirs {
 		for _, name := range skillFolders {
-			add(dir.Resolve(name), p.boundaryAt(dir))
+			add(dir.Resolve(name), p.boundaryAt(dir), false)
 		}
+		add(dir.Resolve(commandFolder), p.boundaryAt(dir), true)
 	}
 	for _, dir := range p.query.SkillRoots {
-		add(dir, nil)
+		add(dir, nil, false)
+	}
+	for _, dir := range p.query.CommandRoots {
+		add(dir, nil, true)
 	}
 	return roots
 }
@@ -92,15 +106,19 @@ func (f *Found) addSkills(ctx context.Context, p project) error {
 	candidates, faults := make([][]machine.Path, len(roots)), make([]error, len(roots))
 	var walks sync.WaitGroup
 	for i, root := range roots {
-		walks.Go(func() { candidates[i], faults[i] = q.skillPaths(ctx, root.dir) })
+		find := q.skillPaths
+		if root.commands {
+			find = q.commandPaths
+		}
+		walks.Go(func() { candidates[i], faults[i] = find(ctx, root.dir) })
 	}
 	walks.Wait()
-	var boundaries []*boundary // of each candidate
+	var rootOf []skillRoot // of each candidate
 	for i, root := range roots {
 		if faults[i] != nil {
 			f.warnf("the search for skills in %s stopped: %v", root.dir, faults[i])
 		}
-		boundaries = append(boundaries, slices.Repeat([]*boundary{root.boundary}, len(candidates[i]))...)
+		rootOf = append(rootOf, slices.Repeat([]skillRoot{root}, len(candidates[i]))...)
 	}
 	paths := slices.Concat(candidates...)
 	if len(paths) == 0 {
@@ -118,7 +136,7 @@ func (f *Found) addSkills(ctx context.Context, p project) error {
 		if file.Kind != machine.Regular && file.Err == nil {
 			continue
 		}
-		switch skill, err := parseSkill(file, files[count+i], boundaries[i]); {
+		switch skill, err := parseSkill(file, files[count+i], rootOf[i]); {
 		case q.SkillOff != nil && q.SkillOff(skill.Name, file):
 		case err != nil:
 			f.warnf("the skill %s is left out: %v", file.Path, err)
@@ -129,13 +147,18 @@ func (f *Found) addSkills(ctx context.Context, p project) error {
 	return nil
 }
 
-// skillPaths returns where below root a skill could be, as far as it got.
-func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machine.Path, err error) {
+func (q Query) walk(ctx context.Context, root machine.Path) ([]machine.Entry, error) {
 	limits := machine.WalkLimits{Depth: maxSkillDepth, Entries: maxSkillFiles, SkipHidden: true, FollowLinks: true}
 	entries, truncated, err := q.Files.Walk(ctx, root, limits, q.Profile)
 	if truncated {
 		err = fmt.Errorf("it has more than %d entries", maxSkillFiles)
 	}
+	return entries, err
+}
+
+// skillPaths returns where below root a skill could be, as far as it got.
+func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machine.Path, err error) {
+	entries, err := q.walk(ctx, root)
 	spelled := map[machine.Path]string{} // by folder: a skill.md that works on a Mac must work on a devbox too
 	for _, entry := range entries {
 		if dir, name := entry.Path.Dir(), entry.Path.Base(); strings.EqualFold(name, skillName) && spelled[dir] != skillName {
@@ -152,9 +175,12 @@ func (q Query) skillPaths(ctx context.Context, root machine.Path) (paths []machi
 }
 
 // parseSkill returns a skill with its name even if it fails, since that may be one which is turned off.
-func parseSkill(file, codexMetadata machine.File, within *boundary) (Skill, error) {
-	skill := Skill{Name: file.Path.Dir().Base(), Path: file.Path, boundary: within}
-	if err := within.check(file); err != nil {
+func parseSkill(file, codexMetadata machine.File, root skillRoot) (Skill, error) {
+	if root.commands {
+		return parseCommand(file, root)
+	}
+	skill := Skill{Name: file.Path.Dir().Base(), Path: file.Path, boundary: root.boundary}
+	if err := root.boundary.check(file); err != nil {
 		return skill, err
 	}
 	text := clean(file.Data)
@@ -175,6 +201,7 @@ func parseSkill(file, codexMetadata machine.File, within *boundary) (Skill, erro
 		skill.Description = start + "…"
 	}
 	skill.UserOnly = userOnly(fields, readFields(clean(codexMetadata.Data)))
+	skill.readInvocation(fields)
 	return skill, nil
 }
 

@@ -27,10 +27,12 @@ type Spec struct {
 	ExtraRoots []machine.Path
 	// Withhold names the variables that must not reach it.
 	Withhold []string
+	// Confinement, if set, puts a stdio server into a sandbox.
+	Confinement *Confinement
 }
 
 func (s Spec) equal(other Spec) bool {
-	return s.Name == other.Name && s.Env == other.Env && s.Dir == other.Dir && slices.Equal(s.Roots, other.Roots) &&
+	return s.Name == other.Name && s.Env == other.Env && s.Dir == other.Dir && s.Confinement.equal(other.Confinement) && slices.Equal(s.Roots, other.Roots) &&
 		slices.Equal(s.ExtraRoots, other.ExtraRoots) && slices.Equal(s.Withhold, other.Withhold) && reflect.DeepEqual(s.MCPServer, other.MCPServer)
 }
 

@@ -137,7 +137,7 @@ func (s *Server) connect(ctx context.Context) error {
 	if len(launch.doubtful) > 0 {
 		s.warn(fmt.Sprintf("The MCP server %s does not start in the workspace, so %q will not name what is there. %s.", s.Name, launch.doubtful, howToNamePaths))
 	}
-	link, err := dialStdio(ctx, s.Env, launch.command, s.log)
+	link, err := dialStdio(ctx, s.Env, launch.command, s.Confinement, s.log)
 	if err == nil {
 		err = s.serve(ctx, link, launch.roots)
 	}

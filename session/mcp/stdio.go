@@ -17,7 +17,6 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
-	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
 )
 
@@ -31,6 +30,7 @@ const (
 type stdioLink struct {
 	sdk.IOTransport
 	process envs.Process
+	sandbox *Confinement
 	cancel  context.CancelFunc
 	drained chan struct{}
 
@@ -40,8 +40,8 @@ type stdioLink struct {
 	exit   *machine.Exit
 }
 
-func dialStdio(ctx context.Context, env envs.Environment, command machine.Command, log *slog.Logger) (link, error) {
-	process, err := env.Start(ctx, command, sandbox.Unconfined())
+func dialStdio(ctx context.Context, env envs.Environment, command machine.Command, confinement *Confinement, log *slog.Logger) (link, error) {
+	process, err := env.Start(ctx, command, confinement.profile())
 	if err != nil {
 		return nil, fmt.Errorf("could not start %s on %s: %w", command.Argv[0], env.ID(), err)
 	}
@@ -49,7 +49,7 @@ func dialStdio(ctx context.Context, env envs.Environment, command machine.Comman
 	// The pump outlives ctx, to see the process out.
 	pumpCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	fromServer, stdout := io.Pipe()
-	l := &stdioLink{process: process, cancel: cancel, drained: make(chan struct{})}
+	l := &stdioLink{process: process, sandbox: confinement, cancel: cancel, drained: make(chan struct{})}
 	l.Reader, l.Writer = fromServer, stdin{ctx, process}
 	l.MaxLineLength = 2 * maxMessage // pump refuses a long line first, by name
 	go func() {
@@ -72,6 +72,8 @@ func (l *stdioLink) pump(ctx context.Context, stdout *io.PipeWriter, log *slog.L
 		case event.Exit != nil:
 			l.exit = event.Exit
 			_ = l.process.Terminate(ctx) // a child of its could hold stdout open for ever
+		case event.Dial != nil:
+			go l.sandbox.answer(ctx, l.process, *event.Dial)
 		case event.Stream == machine.Stderr:
 			l.stderr.Add(event.Data)
 			log.Info("stderr", "text", strings.TrimSpace(plain.Text(event.Data)))

@@ -12,6 +12,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/mcp"
+	"agent-sidecar/session/trust"
 )
 
 // ErrNoEnvironment is why an MCP server cannot be located.
@@ -29,7 +30,19 @@ func (v Version) MCPConfigs() []mcp.Spec {
 			specs = append(specs, mcp.Spec{Name: name, MCPServer: server})
 		}
 	}
+	for _, selection := range v.Settings.Environments { // a repository's come last, and take no name that is in use
+		for _, spec := range v.Repositories.Servers(v.Site(selection)) {
+			if _, taken := all[spec.Name]; !taken {
+				all[spec.Name], specs = spec.MCPServer, append(specs, spec)
+			}
+		}
+	}
 	return specs
+}
+
+// Site says where a selection works.
+func (v Version) Site(selection thread.Selection) trust.Site {
+	return trust.Site{Machine: v.Machine(selection.EnvironmentID), Folder: selection.Folder()}
 }
 
 // LocateMCP completes spec with its machine, or says why the server cannot run there.

@@ -16,6 +16,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/model"
+	"agent-sidecar/session/trust"
 )
 
 // A Setup is one reading of the user's files. It never changes.
@@ -25,6 +26,7 @@ type Setup struct {
 	Manager  *envs.Manager
 	Projects envs.Projects
 	Policy   ExecPolicy
+	Trust    trust.Store
 }
 
 // Defaults returns what a new thread in a local folder selects.
@@ -40,6 +42,8 @@ type Version struct {
 	Settings  thread.Settings
 	// Warnings say what the change that made this version could not keep.
 	Warnings []string
+	// Repositories is filled in, once for each machine, by the turn that runs under this version.
+	Repositories *trust.Repositories
 
 	AnswerSchema *jsonschema.Resolved            // of the final answer, if it has one
 	InputSchemas map[string]*jsonschema.Resolved // of the dynamic tools, by name
@@ -88,6 +92,9 @@ func New(setup *Setup, workspace machine.Path, update thread.Update) (Version, e
 func (v Version) Apply(setup *Setup, change Change) (Version, error) {
 	before, update := v, change.Update
 	v.Setup, v.Warnings = setup, nil
+	if before.Setup != setup || v.Repositories == nil {
+		v.Repositories = v.Repositories.Next(setup.Trust)
+	}
 	v.chooseModel(update)
 	s := &v.Settings
 	assign(&s.Mode, update.Mode)

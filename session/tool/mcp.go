@@ -31,6 +31,8 @@ func MCP(server *mcp.Server, offered mcp.Tool) *Tool {
 	return &Tool{
 		Tool:  model.Tool{Name: name, Description: offered.Description, Parameters: offered.Parameters},
 		Alone: func(*Call) bool { return !offered.ReadOnly },
+
+		EnvironmentID: server.EnvironmentID,
 		Prepare: func(_ context.Context, call *Call) (Plan, error) {
 			call.Card.Show(thread.Item{Type: thread.ToolUse, EnvironmentID: server.EnvironmentID, Tool: &thread.ToolCall{
 				Name: offered.Name, Title: server.Name + ": " + offered.Name, Server: server.Name, Arguments: call.Arguments,

@@ -134,6 +134,7 @@ func callTool(unlisted []*Tool) *Tool {
 			Parameters: jsontext.Value(`{"type":"object","properties":{"name":{"type":"string"},` +
 				`"arguments":{"type":"string","description":"A JSON object that fits its parameters."}},"required":["name"]}`),
 		},
+		Unwrap: unwrap,
 		Alone: func(call *Call) bool {
 			t, inner, err := unwrap(call)
 			return err == nil && t.Alone(inner)

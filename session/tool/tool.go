@@ -25,6 +25,10 @@ type Tool struct {
 	// Alone, if set, picks the calls that wait for the earlier calls of their
 	// reply and hold back the later ones. All others run side by side.
 	Alone func(*Call) bool
+	// EnvironmentID is the machine that it acts on, if its calls do not choose that.
+	EnvironmentID string
+	// Unwrap is set for a tool that only passes its calls on to others.
+	Unwrap func(*Call) (*Tool, *Call, error)
 }
 
 // A Result is what the model is told.

@@ -117,7 +117,7 @@ export interface Approval {
   options?: string[];
 }
 
-export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "search" | "git" | "folder" | "sandbox" | "copy" | "mirror" | "port" | "subagent" | "question" | "dynamicTool";
+export type ApprovalKind = "command" | "patch" | "writeStdin" | "network" | "mcp" | "read" | "search" | "git" | "folder" | "sandbox" | "copy" | "mirror" | "port" | "subagent" | "hook" | "trust" | "question" | "dynamicTool";
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never";
 
@@ -801,7 +801,14 @@ export interface Skill {
 
 export interface Skills {
   skills: Skill[];
+  commands: SlashCommand[];
   warnings?: string[];
+}
+
+export interface SlashCommand {
+  name: string;
+  description: string;
+  argumentHint?: string;
 }
 
 export interface Snapshot extends State, Page {

@@ -18,6 +18,13 @@ function Editor.wait(what, condition)
   error('timed out waiting for ' .. what, 0)
 end
 
+function Editor.await_end(pid)
+  Editor.wait('the sidecar to end', function()
+    return not vim.uv.kill(pid, 0)
+      or not vim.system({ 'ps', '-o', 'stat=', '-p', tostring(pid) }):wait().stdout:find('^[^Z]')
+  end)
+end
+
 local started = 0
 
 --- `given` may have further `arguments`, `env`, a `size` of { columns, lines }, and `bare` to leave the plugin out.
@@ -33,6 +40,7 @@ function Editor.start(harness, folder, given)
       XDG_STATE_HOME = folder .. '/state',
       OPENAI_API_KEY = '',
       ANTHROPIC_API_KEY = '',
+      DBUS_SESSION_BUS_ADDRESS = 'disabled:', -- no notification reaches the desktop
     }, given.env or {}),
     on_exit = function()
       self.exited = true
@@ -248,11 +256,9 @@ end
 
 --- Quits, and waits until the sidecar has followed and so let go of its threads.
 function Editor:leave()
-  local pid = tostring(assert(self:sidecar_pid()))
+  local pid = assert(self:sidecar_pid())
   self:quit()
-  Editor.wait('the sidecar to end', function()
-    return not vim.system({ 'ps', '-o', 'stat=', '-p', pid }):wait().stdout:find('^[^Z]')
-  end)
+  Editor.await_end(pid)
 end
 
 function Editor:quit()

@@ -80,6 +80,34 @@ function Harness:file(name)
   return vim.uv.fs_stat(self:path(name)) and vim.fn.readblob(self:path(name))
 end
 
+--- Starts the command line in the workspace.
+function Harness:run(...)
+  local options = { cwd = self.info.workspace, env = self.info.env }
+  return vim.system({ vim.env.AGENT_SIDECAR_TEST_BINARY, ... }, options)
+end
+
+--- The process ids of the sidecars that listen in its home.
+function Harness:sidecars()
+  local question, pids = '{"jsonrpc":"2.0","id":1,"method":"agent/sidecar/describe","params":{}}', {}
+  for _, socket in ipairs(vim.fn.glob(self.info.home .. '/sidecars/*', true, true)) do
+    local answer, ended = '', false
+    local listens, channel = pcall(vim.fn.sockconnect, 'pipe', socket, {
+      on_data = function(_, lines)
+        answer, ended = answer .. table.concat(lines), vim.deep_equal(lines, { '' })
+      end,
+    })
+    if listens and channel > 0 then
+      pcall(vim.fn.chansend, channel, ('Content-Length: %d\r\n\r\n%s'):format(#question, question))
+      self.wait('a sidecar to name its process', function()
+        return ended or answer:find('"pid":%d+%D')
+      end)
+      pcall(vim.fn.chanclose, channel)
+      pids[#pids + 1] = tonumber(answer:match('"pid":(%d+)'))
+    end
+  end
+  return pids
+end
+
 function Harness:stop()
   self.process:write(nil)
   self.process:wait(20000)

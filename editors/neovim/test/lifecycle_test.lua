@@ -202,7 +202,8 @@ test('after a restart, a new thread has what was chosen and the new config', {},
   equal('untrusted', ed:status().settings.approvalPolicy)
 end)
 
-test('quitting Neovim ends the sidecar', {}, function(ed, harness)
+test('without stay_behind, quitting Neovim ends the sidecar', {}, function(ed, harness)
+  ed:setup({ stay_behind = false })
   harness:play({ say = 'never', hold = 'never' })
   ed:command('Agent ask go')
   harness:request(1)

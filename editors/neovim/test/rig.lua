@@ -2,7 +2,7 @@
 local Editor = require('editor')
 local Harness = require('harness')
 
-local M = { tests = {}, wait = Editor.wait }
+local M = { tests = {}, wait = Editor.wait, await_end = Editor.await_end }
 
 --- Declares a test. Its body gets an editor, the harness, and a way to start more editors.
 --- The scenario is the harness's, with `devbox` for the remote machine's files,
@@ -33,6 +33,10 @@ function M.run(test)
     editor:quit()
   end
   if harness then
+    for _, pid in ipairs(harness:sidecars()) do -- those that stay behind
+      vim.uv.kill(pid, 'sigterm')
+      Editor.await_end(pid)
+    end
     harness:stop()
   end
   vim.fn.delete(folder, 'rf')

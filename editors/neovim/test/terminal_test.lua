@@ -84,7 +84,7 @@ test('quitting says what ends and what stays, and a job is stopped from the list
   local notice = ed:until_('the notice', function()
     return vim.fn.execute('messages'):match('Agent: .*')
   end)
-  has(notice, '1 detached left running (agent-sidecar jobs); ending local $')
+  has(notice, '1 detached left running (agent-sidecar jobs); soon ending local $')
   ed:command('Agent kill')
   ed:pick('local (detached) $ sleep 60')
   ed:shows('chat', 'detached, exit 143')

@@ -52,8 +52,9 @@ test('a fork keeps the turns up to the cursor, and the original all', {}, functi
   lacks(ed:shows('chat', 'answer to beta'), 'gamma')
 end)
 
-test('a thread that another Neovim has open can be forked', {}, function(ed, harness, start_editor)
+test('a thread whose sidecar cannot be reached can be forked', {}, function(ed, harness, start_editor)
   ask(ed, harness, 'alpha', 1)
+  vim.fn.delete(harness.info.home .. '/sidecars', 'rf')
   local other = start_editor()
   other:command('Agent resume last')
   other:pick('Fork it')

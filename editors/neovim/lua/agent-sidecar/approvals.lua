@@ -128,8 +128,18 @@ local function restart_delay()
   end, config.options.approval_delay)
 end
 
+--- Has the chat show whether an approval's item is held up. A subagent's may have several.
+--- @param approval agent.Approval
+local function mark_item(approval)
+  local waiting = vim.iter(queue):any(function(question)
+    return question.approval.itemId == approval.itemId
+  end)
+  local thread = threads.find(approval.threadId) or threads.current()
+  thread.transcript:set_waiting(approval.itemId, waiting)
+end
+
 --- @param question agent.Question
---- @param answer agent.Answer
+--- @param answer? agent.Answer none leaves the sidecar's request open
 local function settle(question, answer)
   local remaining = vim.tbl_filter(function(other)
     return other ~= question
@@ -138,7 +148,10 @@ local function settle(question, answer)
     return
   end
   queue = remaining
-  question.reply(answer)
+  mark_item(question.approval)
+  if answer then
+    question.reply(answer)
+  end
   if question.view then
     question.view:close()
   end
@@ -314,10 +327,9 @@ end
 --- @param approval agent.Approval
 --- @return agent.Answer
 function M.ask(approval)
-  local transcript = (threads.find(approval.threadId) or threads.current()).transcript
-  transcript:set_waiting(approval.itemId, true)
   local answer = task.await(function(reply)
     queue[#queue + 1] = { approval = approval, reply = reply, hunk_at = {} }
+    mark_item(approval)
     status.changed()
     -- Later, so that one withdrawn at once is never shown.
     vim.schedule(function()
@@ -328,7 +340,6 @@ function M.ask(approval)
     end)
     ui.emit('AgentApprovalRequested', approval)
   end)
-  transcript:set_waiting(approval.itemId, false)
   return answer
 end
 
@@ -341,9 +352,13 @@ function M.withdraw(id)
   end
 end
 
-function M.withdraw_all()
+--- Drops approvals without an answer, since they may still wait for another client.
+--- @param thread_id? string by default, those of every thread
+function M.abandon(thread_id)
   for _, question in ipairs(queue) do
-    settle(question, { decision = 'decline' })
+    if not thread_id or question.approval.threadId == thread_id then
+      settle(question)
+    end
   end
 end
 

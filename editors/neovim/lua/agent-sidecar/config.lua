@@ -18,6 +18,7 @@ local M = {}
 --- @field context boolean
 --- @field diagnostics boolean
 --- @field inline boolean
+--- @field stay_behind boolean
 --- @field tools table<string, agent.Tool>
 --- @field keys table<'chat'|'prompt'|'approval'|'review'|'hunks'|'folder'|'machines', agent.Keys>
 M.defaults = {
@@ -30,6 +31,7 @@ M.defaults = {
   context = true,
   diagnostics = true,
   inline = true,
+  stay_behind = true,
   tools = {},
   keys = {
     chat = {

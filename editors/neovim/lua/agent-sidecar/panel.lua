@@ -189,6 +189,7 @@ function M.open()
   draw_bars()
   require('agent-sidecar.approvals').draw()
   task.run(thread.settings, thread)
+  task.run(threads.pick_up)
 end
 
 --- Has each panel that shows one thread show another.

@@ -55,12 +55,15 @@
 --- @field contextWindow integer
 --- @field costUsd? number
 --- @field forwards? agent.Forward[]
+--- @field otherClients? integer
 
 --- @class agent.Summary
 --- @field threadId string
 --- @field title string
 --- @field cwd string
 --- @field updatedAt string
+--- @field activity? 'open'|'running'|'waiting'
+--- @field clients? integer
 
 --- @class agent.Timing
 --- @field totalMs integer

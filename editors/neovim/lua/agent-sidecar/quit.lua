@@ -1,4 +1,5 @@
 -- Quitting while the agent works.
+local sidecar = require('agent-sidecar.sidecar')
 local task = require('agent-sidecar.task')
 local terminals = require('agent-sidecar.terminal')
 local text = require('agent-sidecar.text')
@@ -11,17 +12,33 @@ local M = {}
 local turn_name = 'Agent turn, still running'
 local answer_ms, reading_ms = 300, 1500
 
---- @return agent.Thread[]
-local function working()
-  return vim.tbl_filter(function(thread)
-    return thread:working() or #thread.queued > 0
-  end, threads.connected())
+--- @return boolean
+local function stays_behind()
+  local running = sidecar.running()
+  return running ~= nil and running.stays_behind
+end
+
+--- @param thread agent.Thread
+--- @return boolean
+local function working(thread)
+  return thread:working() or #thread.queued > 0
+end
+
+--- @param thread agent.Thread
+--- @return boolean
+local function would_lose_work(thread)
+  if not stays_behind() then
+    return working(thread)
+  end
+  return vim.iter(thread.queued):any(function(queued)
+    return not queued.item_id -- the sidecar has yet to take it
+  end)
 end
 
 --- No autocommand can call off a quit, but an unsaved buffer does, unless it is forced.
---- So a running turn stands in the way as one, for as long as the command lasts.
+--- So a turn that would end stands in the way as one, for as long as the command lasts.
 local function stand_in_the_way()
-  local thread = working()[1]
+  local thread = vim.iter(threads.connected()):find(would_lose_work)
   if not thread or vim.fn.bufexists(turn_name) == 1 then
     return
   end
@@ -45,25 +62,30 @@ end
 --- @async
 --- @return string? notice of what quitting ends and leaves, if there is any
 local function quit_notice()
-  local ending, staying = {}, 0
-  for _, thread in ipairs(working()) do
-    ending[#ending + 1] = ('the turn "%s"'):format(thread.state.title)
-  end
+  local going_on, ending, detached = {}, {}, 0
   for _, thread in ipairs(threads.connected()) do
+    local lasts = stays_behind() and (working(thread) or thread.state.otherClients)
+    if working(thread) then
+      table.insert(lasts and going_on or ending, ('the turn "%s"'):format(thread.state.title))
+    end
     for _, terminal in ipairs((thread:try('agent/terminal/list') or {}).terminals or {}) do
       if terminal.jobId then
-        staying = staying + 1
-      else
+        detached = detached + 1
+      elseif not lasts then
         ending[#ending + 1] = terminals.describe(terminal)
       end
     end
   end
   local parts = {}
-  if staying > 0 then
-    parts[1] = ('%d detached left running (agent-sidecar jobs)'):format(staying)
+  if #going_on > 0 then
+    parts[1] = 'going on (agent-sidecar attach) with ' .. table.concat(going_on, ', ')
+  end
+  if detached > 0 then
+    parts[#parts + 1] = ('%d detached left running (agent-sidecar jobs)'):format(detached)
   end
   if #ending > 0 then
-    parts[#parts + 1] = 'ending ' .. table.concat(ending, ', ')
+    parts[#parts + 1] = (stays_behind() and 'soon ending ' or 'ending ')
+      .. table.concat(ending, ', ')
   end
   return #parts > 0 and 'Agent: ' .. table.concat(parts, '; ') or nil
 end

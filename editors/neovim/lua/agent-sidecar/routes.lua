@@ -39,6 +39,11 @@ M.notifications = {
   ['agent/thread/changed'] = on_thread(function(thread, state)
     thread:set_state(state)
   end),
+  ['agent/thread/stale'] = on_thread(function(thread)
+    approvals.abandon(thread.id)
+    terminal.close_all(thread)
+    task.run(threads.rejoin, thread)
+  end),
   ['agent/turn/started'] = on_thread(function(thread, params)
     thread:start_turn()
     ui.emit('AgentTurnStarted', params)
@@ -115,7 +120,7 @@ end
 --- @param failure? string
 function M.stopped(failure)
   buffers.stop()
-  approvals.withdraw_all()
+  approvals.abandon()
   terminal.close_all()
   threads.disconnect()
   status.environments = {}

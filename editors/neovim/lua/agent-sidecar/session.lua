@@ -37,8 +37,8 @@ local function restore()
   local function reopen()
     if tabs[api.nvim_get_current_tabpage()] then
       tabs[api.nvim_get_current_tabpage()] = nil
+      require('agent-sidecar.task').run(require('agent-sidecar.threads').pick_up, true)
       require('agent-sidecar.panel').open()
-      require('agent-sidecar.task').run(require('agent-sidecar.threads').restore)
     end
   end
   if next(tabs) then

@@ -14,6 +14,7 @@ local logs_kept_seconds = 7 * 24 * 3600
 --- @class agent.Process
 --- @field rpc table
 --- @field root string the project that it was started for
+--- @field stays_behind boolean whether it was asked to go on with its turns after Neovim
 --- @field version? string set once it is ready
 --- @field config_dir string
 --- @field choices agent.Choices
@@ -112,7 +113,11 @@ local function initialize(started)
       general = { positionEncodings = { 'utf-8' } },
       workspace = { applyEdit = true, workspaceEdit = { documentChanges = true } },
     },
-    initializationOptions = { diagnostics = config.options.diagnostics },
+    initializationOptions = {
+      diagnostics = config.options.diagnostics,
+      share = true,
+      stayBehind = started.stays_behind,
+    },
   }, function(err, result)
     if process ~= started then
       return
@@ -152,7 +157,7 @@ local function spawn()
 
   local root = require('agent-sidecar.project').root()
   local spawned = { root = root, waiting = {}, on_ready = {}, on_exit = {} }
-  spawned.log_offset = prepare_log()
+  spawned.log_offset, spawned.stays_behind = prepare_log(), config.options.stay_behind
   -- vim.lsp.rpc would bury standard error in the log that all language servers share.
   local logged = vim.list_extend({ '/bin/sh', '-c', 'exec "$@" 2>>"$0"', M.log_path() }, command)
   spawned.rpc = vim.lsp.rpc.start(logged, {
@@ -180,7 +185,7 @@ local function spawn()
         callback()
       end
     end),
-  }, { cwd = spawned.root })
+  }, { cwd = spawned.root, detached = true }) -- out of reach of the terminal's hang-up
 
   M.failure = nil
   initialize(spawned)
@@ -258,22 +263,37 @@ function M.notify(method, params)
   end
 end
 
---- Ends the sidecar and waits until it has let go of its threads.
---- Quitting Neovim needs none of this: the sidecar exits when its input closes.
+--- Ends the sidecar and waits until it has let go of its threads, unless it stays behind for
+--- another client. Quitting Neovim needs none of this: the end of its input says the same.
 --- @async
-function M.stop()
+--- @param thread_ids string[] to close first, so that it does not stay behind for those
+function M.stop(thread_ids)
   local stopping = process
   if not stopping then
     return
   end
   retire(stopping)
   task.await(function(done)
+    local stays, unanswered = false, #thread_ids + 1
+    local function shut_down()
+      unanswered = unanswered - 1
+      if unanswered == 0 then
+        stopping.rpc.request('shutdown', nil, function(_, farewell)
+          stopping.rpc.notify('exit')
+          stays = type(farewell) == 'table' and farewell.staysBehind
+          if stays then
+            done()
+          end
+        end)
+      end
+    end
     table.insert(stopping.on_exit, done)
-    stopping.rpc.request('shutdown', nil, function()
-      stopping.rpc.notify('exit')
-    end)
+    for _, id in ipairs(thread_ids) do
+      stopping.rpc.request('agent/thread/close', { threadId = id }, shut_down)
+    end
+    shut_down()
     vim.defer_fn(function()
-      if not stopping.rpc.is_closing() then
+      if not stays and not stopping.rpc.is_closing() then
         stopping.rpc.terminate()
       end
       done()

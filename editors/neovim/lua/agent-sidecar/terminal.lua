@@ -192,9 +192,12 @@ function M.closed(params)
   end
 end
 
-function M.close_all()
+--- @param thread? agent.Thread by default, those of every thread
+function M.close_all(thread)
   for _, view in pairs(views) do
-    M.closed({ threadId = view.thread.id, terminalId = view.terminal.terminalId })
+    if not thread or view.thread == thread then
+      M.closed({ threadId = view.thread.id, terminalId = view.terminal.terminalId })
+    end
   end
 end
 

@@ -75,7 +75,8 @@ function Thread:load(snapshot)
   self:set_state(snapshot)
   require('agent-sidecar.hunks').refresh(self)
   local declared = tools.declare()
-  if #declared > 0 or #snapshot.settings.dynamicTools > 0 then
+  local differ = #declared > 0 or #snapshot.settings.dynamicTools > 0
+  if differ and not snapshot.otherClients then -- whose tools those are
     local params = { threadId = self.id, settings = { dynamicTools = declared } }
     task.run(sidecar.call, 'agent/thread/update', params)
   end

@@ -15,11 +15,15 @@ local open = {}
 --- @type table<string, agent.Thread> by the project's folder
 local shown = {}
 
+--- The projects whose thread the user has not chosen, and those that look for one to pick up.
+--- @type table<string, true>, table<string, true>
+local by_default, looking = {}, {}
+
 --- @return agent.Thread thread of the project that the user is in
 function M.current()
   local root = project.root()
   if not shown[root] then
-    shown[root] = Thread.new(root)
+    shown[root], by_default[root] = Thread.new(root), true
     table.insert(open, shown[root])
   end
   return shown[root]
@@ -85,14 +89,14 @@ function M.rest(thread)
   end
 end
 
---- Shows a thread, and closes those that are idle so that another editor may resume them.
+--- Shows a thread, and closes those that are idle and out of sight.
 --- @param wanted agent.Thread
 --- @param root string of the project that asked, which the user may have left meanwhile
 local function switch(wanted, root)
   if shown[root] then
     shown[root].prompt:save()
   end
-  shown[root] = wanted
+  shown[root], by_default[root] = wanted, nil
   local others = open
   open = { wanted }
   local panel = require('agent-sidecar.panel')
@@ -117,11 +121,15 @@ local function switch(wanted, root)
 end
 
 --- @param snapshot agent.Snapshot
---- @param root string
-local function show(snapshot, root)
-  local thread = Thread.new(text.path(snapshot.workspace))
+--- @return agent.Thread
+local function adopt(snapshot)
+  local thread = M.find(snapshot.threadId)
+  if not thread then
+    thread = Thread.new(text.path(snapshot.workspace))
+    table.insert(open, thread)
+  end
   thread:load(snapshot)
-  switch(thread, root)
+  return thread
 end
 
 function M.new()
@@ -138,6 +146,15 @@ function M.stored(root, params)
   return sidecar.call('agent/thread/list', params).threads
 end
 
+--- @param summary agent.Summary
+--- @return string? standing nil if it is closed
+local function standing(summary)
+  local words = { waiting = 'waits for you', running = 'working', open = 'open' }
+  local here = M.find(summary.threadId)
+  local word = words[summary.activity] or here and (here:working() and 'working' or 'open')
+  return word and word .. (not here and (summary.clients or 0) > 0 and ', in another window' or '')
+end
+
 --- @async
 --- @param prompt string
 --- @param all? boolean of every workspace
@@ -148,13 +165,13 @@ local function pick(prompt, all)
     task.fail('There are no stored threads%s.', all and '' or ' in this folder')
   end
   return task.pick(prompt, stored, function(summary)
-    local thread = M.find(summary.threadId)
+    local state = standing(summary)
     local seconds = summary.updatedAt:gsub('%.%d+', ''):gsub('Z$', '+0000')
     return ('%s  %s%s%s'):format(
       os.date('%Y-%m-%d %H:%M', vim.fn.strptime('%Y-%m-%dT%H:%M:%S%z', seconds)),
       summary.title,
       all and '  ' .. text.path(summary.cwd) or '',
-      thread and (thread:working() and '  (working)' or '  (open)') or ''
+      state and '  (' .. state .. ')' or ''
     )
   end)
 end
@@ -183,21 +200,45 @@ function M.resume(which)
     task.confirm(err.message, 'Fork it')
     snapshot, err = sidecar.try('agent/thread/fork', { threadId = id })
   end
-  show(err and error(err) or snapshot, root)
+  switch(adopt(err and error(err) or snapshot), root)
 end
 
---- Brings back this project's latest thread, unless the user has one or another editor has that.
 --- @async
-function M.restore()
+--- @param root string
+--- @param or_latest? boolean
+--- @return agent.Snapshot? snapshot of the thread that most needs a client, of those that have none
+local function resume_left(root, or_latest)
+  local list = sidecar.try('agent/thread/list', { workspace = vim.uri_from_fname(root) })
+  local first = {}
+  for i, summary in ipairs(list and list.threads or {}) do
+    if (summary.clients or 0) == 0 and not M.find(summary.threadId) then
+      local activity = summary.activity or 'closed'
+      first[activity] = first[activity] or summary
+      first.latest = first.latest or i == 1 and or_latest and summary
+    end
+  end
+  local left = first.waiting or first.running or first.latest
+  return left and sidecar.try('agent/thread/resume', { threadId = left.threadId }) or nil
+end
+
+--- Takes up a turn that was left to go on in this project, unless the user has a thread there.
+--- @async
+--- @param or_latest? boolean whether the latest thread will do, if no turn goes on
+function M.pick_up(or_latest)
   local fresh, root = M.current(), project.root()
-  local latest = not fresh.has_turns and M.stored(root, { limit = 1 })[1]
-  local snapshot = latest
-    and not M.find(latest.threadId)
-    and sidecar.try('agent/thread/resume', { threadId = latest.threadId })
-  if snapshot and shown[root] == fresh and not fresh.has_turns and not busy(fresh) then
-    show(snapshot, root)
-  elseif snapshot then
-    close(snapshot.threadId)
+  if fresh.has_turns or looking[root] or not (by_default[root] or or_latest) then
+    return
+  end
+  looking[root] = true
+  local snapshot = resume_left(root, or_latest)
+  looking[root] = nil
+  local thread = snapshot and adopt(snapshot)
+  if thread and shown[root] == fresh and not fresh.has_turns and not busy(fresh) then
+    switch(thread, root)
+  elseif thread and thread:working() and shown[root] ~= thread then
+    shown[root]:report(
+      ('"%s" is still working. :Agent resume shows it.'):format(thread.state.title)
+    )
   end
 end
 
@@ -209,7 +250,7 @@ function M.fork(turn_id)
     task.fail('This thread has no turns to fork.')
   end
   -- Not through the thread, which another editor may have taken since a restart.
-  show(sidecar.call('agent/thread/fork', { threadId = thread.id, turnId = turn_id }), root)
+  switch(adopt(sidecar.call('agent/thread/fork', { threadId = thread.id, turnId = turn_id })), root)
   shown[root]:report('This is a fork; the original is unchanged.')
 end
 
@@ -223,6 +264,31 @@ function M.rename(title)
   thread:call('agent/thread/rename', { title = title })
 end
 
+--- Puts a new thread in the place of one that has been deleted.
+--- @param thread agent.Thread
+local function discard(thread)
+  thread:disconnect()
+  for root in pairs(shown) do
+    if shown[root] == thread then
+      switch(Thread.new(root), root)
+    end
+  end
+end
+
+--- Opens a thread afresh: its sidecar has gone, or another client has rewound or deleted it.
+--- @async
+--- @param thread agent.Thread
+function M.rejoin(thread)
+  thread:disconnect()
+  local err = thread:connect()
+  if err and vim.tbl_get(err, 'data', 'kind') == 'notFound' then
+    discard(thread)
+    M.current():report(('"%s" has been deleted.'):format(thread.state.title))
+  elseif err then
+    error(err)
+  end
+end
+
 --- @async
 function M.delete()
   local summary = pick('Delete')
@@ -230,12 +296,7 @@ function M.delete()
   sidecar.call('agent/thread/delete', { threadId = summary.threadId })
   local thread = M.find(summary.threadId)
   if thread then
-    thread:disconnect()
-    for root in pairs(shown) do
-      if shown[root] == thread then
-        switch(Thread.new(root), root)
-      end
-    end
+    discard(thread)
   end
   require('agent-sidecar.drafts').remove(summary.threadId)
   ui.notify('Deleted ' .. summary.title)
@@ -243,7 +304,9 @@ end
 
 --- @async
 function M.restart()
-  sidecar.stop()
+  sidecar.stop(vim.tbl_map(function(thread)
+    return thread.id
+  end, M.connected()))
   local thread = M.current()
   thread:settings()
   thread:report('The sidecar was restarted.')

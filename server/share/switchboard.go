@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.lsp.dev/protocol"
 
@@ -182,15 +183,12 @@ func (b *Switchboard) linkOfLocked(threadID string) *link {
 func (b *Switchboard) locate(prefix string) (threadID string, _ *thread.Error) {
 	var holder *link
 	threadID = prefix
-	if b.client.IsElsewhere(prefix) {
-		peer, id, found := b.directory.find(context.Background(), prefix)
-		if found && peer.AgentProtocol != wire.Version {
-			return "", &thread.Error{Kind: thread.Locked, Cause: fmt.Errorf(
-				"thread %s is open in agent-sidecar %.40s (process %d), whose protocol differs from that of this one, %s; use that version to attach, or fork the thread",
-				id, peer.Version, peer.Pid, version.Version)}
-		} else if found {
-			threadID, holder = id, b.linkTo(peer)
-		}
+	if peer, id, found := b.findHolder(prefix); found && peer.AgentProtocol != wire.Version {
+		return "", &thread.Error{Kind: thread.Locked, Cause: fmt.Errorf(
+			"thread %s is open in agent-sidecar %.40s (process %d), whose protocol differs from that of this one, %s; use that version to attach, or fork the thread",
+			id, peer.Version, peer.Pid, version.Version)}
+	} else if found {
+		threadID, holder = id, b.linkTo(peer)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -201,6 +199,18 @@ func (b *Switchboard) locate(prefix string) (threadID string, _ *thread.Error) {
 		holder.threads[threadID], b.links[holder] = true, true
 	}
 	return threadID, nil
+}
+
+// findHolder has a little patience with a lock that no peer owns up to, as while one opens, closes or deletes
+// the thread. That is just when clients resume it, having been told that it is stale.
+func (b *Switchboard) findHolder(prefix string) (_ Peer, threadID string, found bool) {
+	const patience, pause = 500 * time.Millisecond, 20 * time.Millisecond
+	for deadline := time.Now().Add(patience); b.client.IsElsewhere(prefix); time.Sleep(pause) {
+		if peer, id, found := b.directory.find(context.Background(), prefix); found || time.Now().After(deadline) {
+			return peer, id, found
+		}
+	}
+	return Peer{}, "", false
 }
 
 // linkTo returns nil if the peer has just gone. A link without threads is about to close, and so is not used again.

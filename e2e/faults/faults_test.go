@@ -86,7 +86,11 @@ var faults = []fault{
 		tr.cutStream.Store(true)
 		return func() {
 			tr.End()
-			assert.Len(tr.t, tr.Model.Requests(), len(tr.actions)+3, "the greeting, each action, the last word and one retry")
+			requests := len(tr.actions) + 3
+			if tr.delegated {
+				requests += 2
+			}
+			assert.Len(tr.t, tr.Model.Requests(), requests, "the greeting, each action, the last word, one retry, and a parent's two")
 		}
 	}},
 	{name: "fill the disk", lasting: true, strike: (*trial).fillDisk},
@@ -108,6 +112,8 @@ type trial struct {
 	ledger  string // where commands sign, off that disk
 	link    *fragileLink
 	actions []action
+	// delegated means that a subagent takes the actions.
+	delegated bool
 
 	struck    chan struct{} // the model's last word waits for it, so no fault misses the turn
 	cutStream atomic.Bool
@@ -167,6 +173,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 			patch: tr.rand.IntN(2) == 0, accept: tr.rand.IntN(5) > 0,
 		})
 	}
+	tr.delegated = tr.rand.IntN(3) == 0
 	tr.Await(editortest.EnvironmentIs(remote, thread.Ready))
 	tr.Turn("hello", scripted.Say("hi"))
 	return tr
@@ -175,9 +182,15 @@ func newTrial(t *testing.T, seed uint64) *trial {
 // reply plays the actions in order. It goes by the results so far, so a retry gets the same call.
 func (tr *trial) reply(request scripted.Request) scripted.Reply {
 	reply := scripted.Say("done")
-	if n := len(request.Results()); n < len(tr.actions) {
+	switch n := len(request.Results()); {
+	case tr.delegated && !isSubagents(request):
+		if n == 0 {
+			reply = scripted.Use("spawn_agent", object{"task_name": "worker", "message": subagentsTask})
+			reply.Calls = append(reply.Calls, scripted.NewCall("wait_agent", object{}))
+		}
+	case n < len(tr.actions):
 		reply = tr.actions[n].call(tr.ledger)
-	} else {
+	default:
 		select {
 		case <-tr.struck:
 		case <-tr.t.Context().Done():
@@ -187,6 +200,26 @@ func (tr *trial) reply(request scripted.Request) scripted.Reply {
 		reply.Fault = scripted.Cut
 	}
 	return reply
+}
+
+const subagentsTask = "Work for me."
+
+func isSubagents(request scripted.Request) bool {
+	return strings.Contains(strings.Join(request.Texts(model.User), "\n"), subagentsTask)
+}
+
+// told returns the results of the actions, as far as the model has had them.
+func (tr *trial) told() (results []string) {
+	if !tr.delegated {
+		results = tr.LastRequest().Results()
+		return results[:len(results)-2] // those are of the turn after the resume
+	}
+	for _, request := range tr.Model.Requests() {
+		if isSubagents(request) {
+			results = request.Results()
+		}
+	}
+	return results
 }
 
 func (a action) call(ledger string) scripted.Reply {
@@ -303,7 +336,7 @@ func (tr *trial) resume() {
 
 func (tr *trial) checkEffects() {
 	signed := strings.Fields(testrig.ReadFile(tr.t, tr.ledger))
-	results := tr.LastRequest().Results()
+	results := tr.told()
 	for i, a := range tr.actions {
 		_, accepted := tr.accepted.Load(a.mark)
 		times := 0
@@ -312,12 +345,12 @@ func (tr *trial) checkEffects() {
 			assert.True(tr.t, n == 0 || machine == a.machine, "%s took effect on the wrong machine", a.mark)
 			times += n
 		}
-		if i < len(results)-2 {
+		if i < len(results) {
 			tr.t.Logf("%+v took effect %d times; the model was told %.200q", a, times, results[i])
 		}
 		assert.LessOrEqual(tr.t, times, 1, "%s took effect twice", a.mark)
 		assert.True(tr.t, accepted || times == 0, "%s took effect unapproved", a.mark)
-		if i < len(results)-2 && regexp.MustCompile(`exited with code 0|Exit code: 0`).MatchString(results[i]) {
+		if i < len(results) && regexp.MustCompile(`exited with code 0|Exit code: 0`).MatchString(results[i]) {
 			assert.Equal(tr.t, 1, times, "the model was told that %s succeeded", a.mark)
 		}
 	}

@@ -11,7 +11,8 @@ test("@ completes files on any machine, and $ skills, by keyboard", async ({ cod
   await code.composer.pressSequentially("$rel");
   await expect(options).toHaveText([/\$release-notes.*Writes the notes/]);
   await code.composer.press("Enter");
-  for (const key of ["Home", ...Array<string>(16).fill("ArrowRight"), "Backspace"]) await code.composer.press(key);
+  for (const key of ["Control+Home", ...Array<string>(16).fill("ArrowRight"), "Backspace"])
+    await code.composer.press(key);
   await expect(options).toHaveText([/@src\/cart\.js/]);
   await code.composer.press("Enter");
   await expect(code.composer).toHaveValue("compare @src/cart.js with @devbox:deploy.toml $release-notes ");

@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [caseless, containers, faults, interop, live, sandbox, ssh, toolchains]
+  build-tags: [caseless, containers, faults, interop, live, manpages, sandbox, ssh, toolchains]
 
 linters:
   default: standard

@@ -7,7 +7,7 @@ RACE := $(if $(shell command -v $$(go env CC)),-race)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
-.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-containers test-faults test-interop test-live lint test-sandbox test-toolchains
+.PHONY: bench bench-index build dist install test-ssh demo test test-caseless test-containers test-dist test-faults test-interop test-live lint test-sandbox test-toolchains
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
@@ -23,6 +23,8 @@ install: build
 		mkdir -p "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar" && \
 		install -m 755 $$executor "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar/" || exit 1; \
 	done
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) [ -n "$(DESTDIR)" ] || \
+		printf '\n%s is not on your PATH. Add this to the start-up file of your shell:\n  export PATH="%s:$$PATH"\n' "$(PREFIX)/bin" "$(PREFIX)/bin" ;; esac
 
 demo: build
 	$(BINARY) demo
@@ -49,6 +51,9 @@ test-toolchains: build
 test-caseless: build
 	scripts/apt-need exfat-fuse exfatprogs
 	go test -count=1 -tags caseless -run Caseless $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E') ./envs ./session/mirror ./e2e/edits
+
+test-dist:
+	scripts/test-dist
 
 test-interop: build
 	scripts/test-interop

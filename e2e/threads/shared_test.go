@@ -169,11 +169,11 @@ func TestEachClientsUnsavedTextAndTerminalsAreItsOwn(t *testing.T) {
 	guest.Edit("b", "b of the guest\n")
 	guest.Resume(owner.ThreadID)
 	guest.Edit("c", "c of the guest\n")
-	var patch string
+	var patch strings.Builder
 	for name, text := range map[string]string{"a": "a of the owner", "b": "b of the guest", "c": "c of the guest"} {
-		patch += fmt.Sprintf("*** Update File: %s\n@@\n-%s\n+patched\n", name, text)
+		fmt.Fprintf(&patch, "*** Update File: %s\n@@\n-%s\n+patched\n", name, text)
 	}
-	guest.Turn("patch", editortest.Patch("", patch), done())
+	guest.Turn("patch", editortest.Patch("", patch.String()), done())
 	assert.Equal(t, []string{"patched\n", "patched\n", "patched\n"}, []string{owner.Buffer("a"), guest.Buffer("b"), guest.Buffer("c")})
 	assert.Equal(t, "b\n", guest.Read("b"))
 

@@ -71,7 +71,7 @@ func (l *Machine) withLogin(ctx context.Context, cmd machine.Command, profile sa
 	}
 	result := l.login.result.Load()
 	if result.err != nil {
-		warning := fmt.Sprintf("Commands may not find your tools, because %v. Have them skip what waits or takes over when %s is set.", result.err, loginshell.Marker)
+		warning := fmt.Sprintf("Commands may not find your tools, because %v. To mend that, have them skip what waits or takes over when %s is set.", result.err, loginshell.Marker)
 		return cmd.WithLoginFlag(), []machine.Event{{Warning: warning}}, nil
 	}
 	if len(result.secrets) > 0 && len(cmd.SecretRoots) > 0 { // the client's last search may have come too soon for these

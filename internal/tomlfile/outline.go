@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"agent-sidecar/internal/lazy"
 )
 
 const (
@@ -51,10 +53,23 @@ func outline(file string, data []byte) (*Key, error) {
 		// Text pasted from a page has these, and the parser would name only their first byte.
 		if r, _ := utf8.DecodeRune(data[place.Offset:]); unicode.In(r, unicode.Zs, unicode.Pi, unicode.Pf) && r != ' ' {
 			syntax.Message = fmt.Sprintf("unexpected character %U; TOML needs plain spaces and straight quotes", r)
+		} else if key := keyOfBareText(data, int(place.Offset)); key != "" { // the text itself may be a secret
+			syntax.Message = fmt.Sprintf(`add quotes around the value, as in %.80s = "…"`, key)
 		}
 		return nil, fmt.Errorf("%s:%d: %s", file, o.line, syntax.Message)
 	}
 	return root, o.err
+}
+
+var barePair = lazy.Regexp(`^\s*([\w.-]+)\s*=\s*[^\s"'\[{#][^"'#]*(#.*)?$`)
+
+// keyOfBareText returns the key on the line of offset, if its value is text without quotes.
+func keyOfBareText(data []byte, offset int) string {
+	line, _, _ := bytes.Cut(data[bytes.LastIndexByte(data[:offset], '\n')+1:], []byte("\n"))
+	if pair := barePair().FindSubmatch(line); pair != nil {
+		return string(pair[1])
+	}
+	return ""
 }
 
 // descend follows node's dotted key down from a table.

@@ -2,4 +2,4 @@
 package version
 
 // Version is the release that this binary reports, in commands and handshakes.
-const Version = "0.1.0"
+const Version = "0.2.0"

@@ -171,6 +171,15 @@ func checkEnvironments(ctx context.Context, dirs config.Dirs, catalog *model.Cat
 	return slices.Concat(checks...)
 }
 
+// warnOf moves the advice with which a machine's caveat may end into the Fix. Without any, that is the one given.
+func warnOf(name, caveat, machineID, fix string) Check {
+	detail, advice, advises := strings.Cut(caveat, " To mend that, ")
+	if advises {
+		fix = fmt.Sprintf("on %s, %s. Or %s", machineID, strings.TrimSuffix(advice, "."), fix)
+	}
+	return Check{name, Warning, detail, fix}
+}
+
 func checkEnvironment(ctx context.Context, m *envs.Manager, selection thread.Selection) []Check {
 	r := Try(ctx, m, selection)
 	name := "environment " + r.ID
@@ -179,7 +188,7 @@ func checkEnvironment(ctx context.Context, m *envs.Manager, selection thread.Sel
 	}
 	shell := Check{name, OK, fmt.Sprintf("%s in %s", r.Shell, r.Workdir), ""}
 	if r.ShellCaveat != "" {
-		shell.Status, shell.Detail, shell.Fix = Warning, shell.Detail+". "+r.ShellCaveat, "do that, or set login_shell = false in its entry"
+		shell = warnOf(name, shell.Detail+". "+r.ShellCaveat, r.ID, "set login_shell = false in its entry")
 	}
 	return append([]Check{shell}, checkSandbox(ctx, m, r)...)
 }
@@ -194,7 +203,7 @@ func checkServers(ctx context.Context, dirs config.Dirs) (checks []Check) {
 		trial, err = host.Start(machine.Path(cwd), thread.Update{})
 	}
 	if err != nil {
-		return []Check{{"MCP servers", Failed, "not tried: " + err.Error(), "mend that first"}}
+		return []Check{{"MCP servers", Failed, "not tried: " + err.Error(), "correct the file or the setting that this names, and run doctor again"}}
 	}
 	for _, server := range trial.AwaitMCPServers(ctx) {
 		check := Check{"MCP server " + server.Name, OK, fmt.Sprintf("tools: %d", len(server.Tools)), ""}

@@ -20,7 +20,7 @@ func checkSandbox(ctx context.Context, m *envs.Manager, r EnvironmentReport) []C
 	name := "sandbox on " + r.ID
 	checks := []Check{{name, OK, r.Sandbox, ""}}
 	if r.SandboxCaveat != "" {
-		checks[0] = Check{name, Warning, r.Sandbox + ": " + r.SandboxCaveat, `do what that says on ` + r.ID + `, or see "Back ends" in docs/security.md`}
+		checks[0] = warnOf(name, r.Sandbox+": "+r.SandboxCaveat, r.ID, `see "Back ends" in docs/security.md`)
 	}
 	environment, _ := m.Environment(r.ID)
 	trier, ok := environment.(sandboxTrier)
@@ -36,7 +36,7 @@ func judgeSandbox(id string, findings []machine.SandboxFinding, err error) (chec
 	case errors.Is(err, errors.ErrUnsupported):
 		return []Check{{"confinement on " + id, Warning, "not tried, as this executor cannot do that", "run this version of agent-sidecar as the executor"}}
 	case err != nil:
-		return []Check{{"confinement on " + id, Failed, "not tried: " + err.Error(), "mend that first"}}
+		return []Check{{"confinement on " + id, Failed, "not tried: " + err.Error(), "check that " + id + " is still reachable, and run doctor again"}}
 	}
 	for _, finding := range findings {
 		check := Check{"a command on " + id + " " + transport.Printable(finding.Claim), OK, cmp.Or(finding.Failure, "confirmed"), ""}

@@ -20,3 +20,8 @@ func TestOnlyWhatWasSeenToHoldIsOK(t *testing.T) {
 	assert.Equal(t, []Status{Failed}, statuses(nil, errors.New("the disk is full")))
 	assert.Equal(t, []Status{Warning}, statuses(nil, errors.ErrUnsupported))
 }
+
+func TestAMachinesAdviceBecomesTheFix(t *testing.T) {
+	assert.Equal(t, Check{"n", Warning, "It is old.", "on box, update it. Or read on"}, warnOf("n", "It is old. To mend that, update it.", "box", "read on"))
+	assert.Equal(t, Check{"n", Warning, "It is odd.", "read on"}, warnOf("n", "It is odd.", "box", "read on"))
+}

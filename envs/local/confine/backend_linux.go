@@ -48,7 +48,7 @@ func bestOf(first, second func() (*backend, error)) (*backend, error) {
 		return nil, fmt.Errorf("%w, and %w", err, why)
 	}
 	fallback := *b
-	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: strings.TrimSpace(fmt.Sprintf("%v. Landlock confines commands instead. %s", why, b.Caveat))}
+	fallback.SandboxSupport = machine.SandboxSupport{Backend: b.Backend, Caveat: strings.TrimSpace(fmt.Sprintf("%s Landlock confines commands instead, because %v.", b.Caveat, why))}
 	return &fallback, nil
 }
 

@@ -14,7 +14,7 @@ const appArmorFix = "AppArmor keeps it from using user namespaces, as it does by
 	"sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && " +
 	"sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`"
 
-const containerFix = "Bubblewrap needs a container that is started with `--security-opt seccomp=unconfined " +
+const containerFix = "To mend that, start the container with `--security-opt seccomp=unconfined " +
 	"--security-opt apparmor=unconfined --security-opt systempaths=unconfined`, which weakens the container itself"
 
 // explainBubblewrap adds to bwrap's complaint its usual cause and the fix, as far as proc shows them.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"agent-sidecar/internal/patch"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/history"
@@ -23,7 +25,9 @@ func (m *message) addCommand(ctx context.Context, words string) {
 	warn := func(format string, args ...any) { m.step.turn.tell(fmt.Sprintf(format, args...)) }
 	skill, found := m.step.command(ctx, name)
 	if !found {
-		warn("There is no command /%s, so the message was sent as it is.", patch.Clip(name, 80))
+		if arguments == "" || m.step.turn.hasCommandLike(name) { // unlike "/tmp is full"
+			warn("There is no command /%s, so the message was sent as it is.", patch.Clip(name, 80))
+		}
 		return
 	}
 	body, err := skill.Source.Load(ctx, skill.Skill)
@@ -37,6 +41,13 @@ func (m *message) addCommand(ctx context.Context, words string) {
 	}
 	m.parts = append(m.parts, history.Element("skill", skill.Fill(body, arguments)+note,
 		"name", skill.Name, "environment", skill.EnvironmentID, "path", string(skill.Path)))
+}
+
+func (t *turnContext) hasCommandLike(name string) bool {
+	const slip = 2
+	return slices.ContainsFunc(t.skills.List(), func(skill guidance.KnownSkill) bool {
+		return len(name) <= len(skill.Name)+slip && levenshtein.ComputeDistance(name, skill.Name) <= slip
+	})
 }
 
 // command finds the skill that /name stands for. The message means nothing without

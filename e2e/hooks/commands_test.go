@@ -38,10 +38,10 @@ func TestSkillsAndCommandFilesAreSlashCommands(t *testing.T) {
 	assert.NotContains(t, ed.LastRequest().Text(), "My own", "the model is not offered commands")
 	assert.Empty(t, warnings(ed))
 
-	for _, text := range []string{" /mine", "/etc/hosts is wrong", "/quiet"} {
+	for _, text := range []string{" /mine", "/etc/hosts is wrong", "/tmp is full", "/quiet", "/relase 1.2"} {
 		assert.Equal(t, text, send(text))
 	}
-	assert.Equal(t, "There is no command /quiet, so the message was sent as it is.\n", warnings(ed))
+	assert.Equal(t, "There is no command /quiet, so the message was sent as it is.\nThere is no command /relase, so the message was sent as it is.\n", warnings(ed))
 	assert.Equal(t, []thread.SlashCommand{
 		{Name: "release", Description: "Cuts one", ArgumentHint: "[version] [note]"},
 		{Name: "git:fix-issue", Description: "Fix an issue"},

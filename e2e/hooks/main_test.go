@@ -2,6 +2,7 @@
 package hooks
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,9 +36,7 @@ type object = map[string]any
 func on(event, matcher, command string, more ...object) object {
 	handler := object{"type": "command", "command": command}
 	for _, keys := range more {
-		for key, value := range keys {
-			handler[key] = value
-		}
+		maps.Copy(handler, keys)
 	}
 	return object{"event": event, "matcher": matcher, "hooks": []object{handler}}
 }

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,7 +45,7 @@ func TestWhichCallsAHookIsToldOf(t *testing.T) {
 		{"WebFetch", "", "web_fetch", `{}`, "WebFetch"},
 		{"*", "", "apply_patch", patch, "apply_patch /w/a.go"},
 		{"^apply_patch$", "", "edit_file", `{"path":"c","old_string":"x"}`, "apply_patch /w/c"},
-		{"Edit, Write", "", "apply_patch", patch, "Write /w/a.goEdit /w/b.md"},
+		{"Edit, Write", "", "apply_patch", patch, "Write /w/a.go Edit /w/b.md"},
 		{"", "Edit(**/*.md)", "apply_patch", patch, "Edit /w/b.md"},
 		{"Bash", "Bash(git push *)", "exec_command", `{"cmd":"ls && A=1 sudo git 'push'"}`, "Bash"},
 		{"Bash", "Bash(git push:*)", "exec_command", `{"cmd":"git $VERB"}`, "Bash"},
@@ -52,13 +53,13 @@ func TestWhichCallsAHookIsToldOf(t *testing.T) {
 	} {
 		pattern, err := compile(c.matcher)
 		require.NoError(t, err)
-		got := ""
+		var got []string
 		for _, view := range NewCall(c.tool, c.arguments).Views(Hook{pattern: pattern, Handler: Handler{If: c.condition}}, machine.Path("/w").Resolve) {
-			if got += view.Name; view.Input["file_path"] != nil {
-				got += fmt.Sprint(" ", view.Input["file_path"])
+			if got = append(got, view.Name); view.Input["file_path"] != nil {
+				got = append(got, fmt.Sprint(view.Input["file_path"]))
 			}
 		}
-		assert.Equal(t, c.want, got, "%+v", c)
+		assert.Equal(t, c.want, strings.Join(got, " "), "%+v", c)
 	}
 }
 

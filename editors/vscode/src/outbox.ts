@@ -18,6 +18,7 @@ interface Sent extends Message {
   steers: boolean;
   /** The id that it will have as an item, once the sidecar has accepted it. */
   itemId?: string | undefined;
+  turnId?: string;
   /** Its sidecar has stopped. Whether it got into the thread shows when that is opened again. */
   stranded?: boolean;
 }
@@ -28,7 +29,7 @@ export class Outbox {
   readonly sent = signal<Sent[]>([]);
   /** The words of this window's messages, the latest last. They are not stored, since they may hold a secret. */
   readonly prompts = signal<string[]>([]);
-  /** For each unanswered request, the items that have started since. Its own may be among them. */
+  /** For each unanswered request, the items that have started and the turns that have ended since. Its own may be among them. */
   private readonly unanswered = new Set<Set<string | undefined>>();
 
   constructor(
@@ -40,6 +41,11 @@ export class Outbox {
       if (item.type !== "userMessage") return;
       for (const started of this.unanswered) started.add(item.id);
       this.change(threadId, (sent) => sent.filter(({ itemId }) => itemId !== item.id));
+    });
+    // A message that has not joined its turn by the end of that was blocked by a hook.
+    sidecar.on("agent/turn/completed", ({ turnId }) => {
+      for (const started of this.unanswered) started.add(turnId);
+      for (const entry of this.sent.peek().toReversed()) if (entry.turnId === turnId) this.putBack(entry);
     });
     sidecar.onDidStop(
       () => (this.sent.value = this.sent.peek().map((message) => Object.assign(message, { stranded: true }))),
@@ -54,8 +60,14 @@ export class Outbox {
     this.change(threadId, (sent) => [...sent, entry]);
     this.unanswered.add(started);
     try {
-      entry.itemId = (await this.sidecar.request("agent/turn/steer", { threadId, input, editor: editorView() })).itemId;
+      const { itemId, turnId } = await this.sidecar.request("agent/turn/steer", {
+        threadId,
+        input,
+        editor: editorView(),
+      });
+      Object.assign(entry, { itemId, turnId });
       this.change(threadId, (sent) => sent.filter((other) => other !== entry || !started.has(entry.itemId)));
+      if (started.has(turnId) && !started.has(itemId)) this.putBack(entry);
       if (text) this.remember(text);
     } catch (error) {
       this.putBack(entry);

@@ -12,7 +12,7 @@ export interface Completion {
 /** Returns the word that ends at the caret, if it can be completed. */
 export function wordBefore(text: string, caret: number): string | undefined {
   const before = text.slice(Math.max(0, caret - 300), caret);
-  return caret === text.length && /^\/\w*$/.test(text) ? text : /(?<=^|\s)[@$]\S*$/.exec(before)?.[0];
+  return caret === text.length && /^\/[^\s/]*$/.test(text) ? text : /(?<=^|\s)[@$]\S*$/.exec(before)?.[0];
 }
 
 export function completeCommand(word: string): Completion[] {

@@ -1,8 +1,9 @@
 // The commands that a message beginning with / stands for.
 
+import { signal } from "@preact/signals";
 import type { PanelCommand } from "../src/panel/messages";
 import { setDraft, whileLeaving } from "./draft";
-import { act, attempt } from "./host";
+import { act, ask, attempt } from "./host";
 
 interface SlashCommand {
   name: string;
@@ -44,32 +45,59 @@ const commands = table.map(([name, command, detail, takes]): SlashCommand => ({
   ...(takes && { takes }),
 }));
 
+type Offer = Pick<SlashCommand, "name" | "detail">;
+
+/** Those that are sent as a message, such as skills and /trust. */
+const sidecars = signal<Offer[]>([]);
+
+export const isOwnCommand = (word: string): boolean => commands.some(({ name }) => name === word);
+
+export async function refreshCommands(): Promise<void> {
+  sidecars.value = (await ask("listSlashCommands").catch(() => []))
+    .map(({ name, description, argumentHint }) => ({
+      name: `/${name}`,
+      detail: `${argumentHint ?? ""} ${description}`.trim(),
+    }))
+    .filter(({ name }) => !isOwnCommand(name));
+}
+
 const keys = [
   "Enter sends, and Shift+Enter starts a line. Esc stops the turn, and Up recalls earlier messages.",
   "@ attaches a file or folder, and $ loads a skill. Ctrl+Enter (⌘Enter) allows what the agent asks for.",
 ];
 
 /** The command of that very name comes first, so that /mode is not taken for /model. */
-export function commandsFor(word: string): SlashCommand[] {
-  return commands
+export function commandsFor(word: string): Offer[] {
+  return [...commands, ...sidecars.value]
     .filter(({ name }) => name.startsWith(word))
     .sort((a, b) => Number(b.name === word) - Number(a.name === word));
 }
 
-/** Runs a message that is a command, and returns whether it was meant as one. "/tmp is full" is not. */
-export function runCommand(message: string): boolean {
+/**
+ * Runs a message that is a command, and returns whether it was meant as one. "/tmp is full" is not.
+ * It calls `send` once the command has proved to be the sidecar's.
+ */
+export function runCommand(message: string, send?: () => void): boolean {
   const [, name, argument] = /^(\/[a-z]+)(?:\s+(.+))?$/is.exec(message.trim()) ?? [];
   const known = commands.find((command) => command.name === name?.toLowerCase());
   if (!name || (!known && argument)) return false;
-  if (!known || (argument && !known.takes)) {
-    const mistake = known ? `${name} takes nothing after it` : `There is no command ${name}`;
+  const refuse = (mistake: string): void =>
     act("tell", "warning", `${mistake}, so nothing was sent. /help lists the commands.`);
+  if (!known) {
+    void refreshCommands().then(() => {
+      if (sidecars.peek().some((command) => command.name === name)) send?.();
+      else refuse(`There is no command ${name}`);
+    });
+    return true;
+  }
+  if (argument && !known.takes) {
+    refuse(`${name} takes nothing after it`);
     return true;
   }
   setDraft("");
   if (known.command === "help") {
     const lines = commands.map(({ name, takes, detail }) => `${name}${takes ? ` [${takes}]` : ""}: ${detail}`);
-    act("tell", "info", [...keys, "", ...lines].join("\n"));
+    act("tell", "info", [...keys, "", ...lines, "Type / for your skills and /trust."].join("\n"));
   } else if (known.command === "newThread" || known.command === "forkThread")
     void whileLeaving(attempt("run", known.command));
   else act("run", known.command, argument);

@@ -8,8 +8,16 @@ local M = {}
 --- @return string? mention that ends at the cursor
 local function mention_at_cursor()
   local before = api.nvim_get_current_line():sub(1, api.nvim_win_get_cursor(0)[2])
-  local command = vim.fn.line('.') == 1 and before:match('^/[%w-]*$')
+  local command = vim.fn.line('.') == 1 and before:match('^/[^%s/]*$')
   return command or (' ' .. before):match('[%s(]([@$]%S*)$')
+end
+
+--- Lists the commands that are sent as a message, such as skills and /trust.
+--- @async
+--- @param thread agent.Thread
+--- @return { name: string, description: string, argumentHint: string? }[]
+function M.sidecar_commands(thread)
+  return (thread:try('agent/skill/list') or { commands = {} }).commands
 end
 
 --- @async
@@ -19,9 +27,17 @@ end
 local function candidates(thread, mention)
   local query = mention:sub(2)
   if vim.startswith(mention, '/') then
-    return vim.tbl_map(function(name)
+    local commands = require('agent-sidecar.commands')
+    local items = vim.tbl_map(function(name)
       return { word = '/' .. name }
-    end, require('agent-sidecar.commands').complete(query, ''))
+    end, commands.complete(query, ''))
+    for _, command in ipairs(thread.connected and M.sidecar_commands(thread) or {}) do
+      if vim.startswith(command.name, query) and not commands.subcommands[command.name] then
+        local about = vim.trim((command.argumentHint or '') .. ' ' .. command.description)
+        table.insert(items, { word = '/' .. command.name, menu = text.fit(about, 40) })
+      end
+    end
+    return items
   elseif vim.startswith(mention, '@') then
     local found = thread:try('agent/file/search', { query = query }) or { files = {} }
     return vim.tbl_map(function(file)

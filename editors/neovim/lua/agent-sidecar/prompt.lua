@@ -93,12 +93,21 @@ function Prompt:restore(message, attachments)
   end
 end
 
+--- @async
+--- @param thread agent.Thread
 --- @param message string
---- @return (async fun())? command that the message is, if it is /NAME with or without arguments
-local function command_in(message)
+--- @return (async fun())? command of ours that the message is, if it is /NAME with or without arguments
+local function command_in(thread, message)
   local name, rest = (message .. ' '):match('^/(%a[%w-]*)%s(.*)$')
   if not name then
     return nil
+  end
+  if not commands.subcommands[name] then
+    for _, command in ipairs(require('agent-sidecar.completion').sidecar_commands(thread)) do
+      if command.name == name then
+        return nil
+      end
+    end
   end
   local call = { words = vim.split(rest, '%s+', { trimempty = true }), text = vim.trim(rest) }
   local problem = commands.check(name, call)
@@ -116,7 +125,11 @@ function Prompt:send()
   if message == '' then
     return
   end
-  local command, attachments = command_in(message), self.attachments
+  local typed = self:lines()
+  local command, attachments = command_in(self.thread, message), self.attachments
+  if not vim.deep_equal(typed, self:lines()) then
+    return -- sent or edited while its command was looked up
+  end
   self:set({}, command and attachments or {})
   if vim.fn.pumvisible() == 1 then
     vim.fn.complete(1, {})

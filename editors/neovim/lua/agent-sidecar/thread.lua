@@ -11,7 +11,8 @@ local ui = require('agent-sidecar.ui')
 --- @field message string
 --- @field attachments agent.Input[]
 --- @field item_id? string the id that it will have, once the sidecar has answered
---- @field started table<string, true> the items that started before that answer
+--- @field turn_id? string the turn that it will join
+--- @field started table<string, true> the items that started, and turns that ended, before that answer
 
 --- @class agent.Thread
 --- @field root string its local folder
@@ -211,9 +212,11 @@ function Thread:send(message, attachments)
     end
     error(err)
   end
-  queued.item_id = result.itemId
+  queued.item_id, queued.turn_id = result.itemId, result.turnId
   if queued.started[result.itemId] then
     self:dequeue(queued)
+  elseif queued.started[result.turnId] then
+    self:return_blocked(result.turnId)
   end
   return result.turnId
 end
@@ -238,6 +241,18 @@ function Thread:return_queued()
     self.prompt:restore(queued.message, queued.attachments)
   end
   self.queued = {}
+end
+
+--- A message that has not joined its turn by the end of that was blocked by a hook.
+--- @private
+--- @param turn_id string
+function Thread:return_blocked(turn_id)
+  for queued in vim.iter(vim.list_slice(self.queued)):rev() do
+    queued.started[turn_id] = true
+    if queued.turn_id == turn_id and self:dequeue(queued) then
+      self.prompt:restore(queued.message, queued.attachments)
+    end
+  end
 end
 
 function Thread:start_turn()
@@ -268,6 +283,7 @@ end
 --- @param outcome agent.Outcome
 function Thread:end_turn(outcome)
   self.failed = outcome.status == 'failed'
+  self:return_blocked(outcome.turnId)
   self.transcript:end_turn(outcome)
   self:set_retry(nil)
   if not self.transcript:visible() and not self.transcript:is_undo(outcome.turnId) then

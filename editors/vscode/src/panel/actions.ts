@@ -18,7 +18,13 @@ type Handlers = {
 };
 
 /** The actions that the user did not ask for, whose failure is no news to them. */
-export const lookUps: ReadonlySet<keyof Actions> = new Set(["searchFiles", "listSkills", "recentThreads", "readTurn"]);
+export const lookUps: ReadonlySet<keyof Actions> = new Set([
+  "searchFiles",
+  "listSkills",
+  "listSlashCommands",
+  "recentThreads",
+  "readTurn",
+]);
 
 export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken">): Handlers {
   const { sidecar, drafts } = ctx;
@@ -42,6 +48,7 @@ export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTak
     withdraw: (itemId) => ctx.outbox.withdraw(itemId),
     searchFiles: async (query) => (await sidecar.request("agent/file/search", await inThread({ query }))).files,
     listSkills: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).skills,
+    listSlashCommands: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).commands,
 
     answer: async (approvalId, answer) => {
       const threadId = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId)?.threadId;

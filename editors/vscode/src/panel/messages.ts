@@ -122,6 +122,7 @@ export interface Actions {
   withdraw(itemId: string): void;
   searchFiles(query: string): agent.FileMatch[];
   listSkills(): agent.Skill[];
+  listSlashCommands(): agent.SlashCommand[];
 
   answer(approvalId: string, answer: agent.Answer): void;
   openProposal(approvalId: string, uri: string): void;

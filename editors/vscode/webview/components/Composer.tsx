@@ -9,7 +9,7 @@ import { complete, completeCommand, replacedAfter, wordBefore, type Completion }
 import { draft, field, focusComposer, setDraft } from "../draft";
 import { act } from "../host";
 import { onPaste, pasting } from "../paste";
-import { runCommand } from "../slash";
+import { isOwnCommand, refreshCommands, runCommand } from "../slash";
 import { focusRequest, transcript, view } from "../state";
 import { Icon, IconButton } from "./basics";
 import { InputBadge } from "./Items";
@@ -18,10 +18,14 @@ import { ModelPills } from "./Pills";
 function send(): void {
   const [text, threadId] = [draft.peek(), transcript.peek()?.threadId];
   focusComposer();
-  if (!threadId || runCommand(text) || (!text.trim() && view.attachments.peek().length === 0 && !pasting)) return;
-  setDraft("");
-  if (pasting) void pasting.then(() => act("send", threadId, text));
-  else act("send", threadId, text);
+  if (!threadId || (!text.trim() && view.attachments.peek().length === 0 && !pasting)) return;
+  const deliver = (): void => {
+    if (draft.peek() !== text || transcript.peek()?.threadId !== threadId) return; // while a command was looked up
+    setDraft("");
+    if (pasting) void pasting.then(() => act("send", threadId, text));
+    else act("send", threadId, text);
+  };
+  if (!runCommand(text, deliver)) deliver();
 }
 
 /** Steps through earlier messages from an empty composer. It never replaces words that were typed. */
@@ -46,6 +50,8 @@ function useCompletions(word: string | undefined): { options: Completion[]; stal
     }
     return () => void (current = false);
   }, [word]);
+  const isCommand = word?.startsWith("/");
+  useEffect(() => void (isCommand && refreshCommands()), [isCommand]);
   if (word?.startsWith("/")) return { options: completeCommand(word), stale: false };
   return { options: word && found.word?.[0] === word[0] ? found.options : [], stale: found.word !== word };
 }
@@ -66,7 +72,8 @@ export function Composer(): VNode {
     const input = field.current;
     if (!input || !word) return;
     setWord(undefined);
-    if (run && runCommand(label)) return;
+    if (run && isOwnCommand(label) && runCommand(label)) return;
+    if (run && label === input.value && label.startsWith("/")) return send();
     const { value, selectionEnd: caret } = input;
     input.setRangeText(`${label} `, caret - word.length, caret + replacedAfter(value.slice(caret), label), "end");
     setDraft(input.value);

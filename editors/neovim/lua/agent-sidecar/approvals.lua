@@ -1,12 +1,11 @@
 -- The queue of approvals and its window. The window never takes focus, its keys work
 -- nowhere else, and they wait until the question has been in front of the user.
+local approval_text = require('agent-sidecar.approval_text')
 local config = require('agent-sidecar.config')
 local diffview = require('agent-sidecar.diffview')
 local panel = require('agent-sidecar.panel')
-local render = require('agent-sidecar.render')
 local status = require('agent-sidecar.status')
 local task = require('agent-sidecar.task')
-local text = require('agent-sidecar.text')
 local threads = require('agent-sidecar.threads')
 local ui = require('agent-sidecar.ui')
 
@@ -20,6 +19,8 @@ local M = {}
 --- @field cramped? boolean whether it has been found not to fit
 --- @field view? agent.DiffView
 
+--- @alias agent.ApprovalChoice { action: string, decision: string, option?: string }
+
 --- The first is the one shown.
 --- @type agent.Question[]
 local queue = {}
@@ -32,84 +33,9 @@ local arming = 0
 --- @type integer?, agent.Question?
 local buf, drawn
 
-local choices = {
-  { action = 'accept', decision = 'accept', label = 'allow once' },
-  { action = 'accept_for_thread', decision = 'acceptForThread', label = 'allow for this thread' },
-  { action = 'accept_always', decision = 'acceptAlways', label = 'always allow' },
-  { action = 'decline', decision = 'decline', label = 'decline' },
-  { action = 'decline_with_reason', decision = 'decline', label = 'decline with a reason' },
-  { action = 'cancel', decision = 'cancel', label = 'decline and stop the turn' },
-}
-
 --- @return integer
 function M.count()
   return #queue
-end
-
---- @param question agent.Question
---- @param cramped boolean whether to lead with the main keys, and leave out a patch's context
---- @return agent.Line[]
-local function describe(question, cramped)
-  local approval = question.approval
-  local out = { { { approval.title, 'AgentTitle' } } }
-  if cramped then
-    table.insert(out, 1, {
-      { ' ' .. ui.key('approval', 'accept'), 'AgentKey' },
-      { ' allow  ' },
-      { ui.key('approval', 'decline'), 'AgentKey' },
-      { ' decline  ' },
-      { ui.key('approval', approval.changes and 'diff' or 'help'), 'AgentKey' },
-      { approval.changes and ' compare' or ' keys' },
-    })
-  end
-  local function field(name, value, group)
-    for i, line in ipairs(text.lines(value or '')) do
-      out[#out + 1] = { { ('%-8s'):format(i == 1 and name or ''), 'AgentMuted' }, { line, group } }
-    end
-  end
-  local thread = threads.find(approval.threadId)
-  field('Thread', thread and thread ~= threads.current() and thread.state.title or nil)
-  field('Machine', approval.environmentId, 'AgentMachine')
-  field('Folder', text.path(approval.cwd))
-
-  -- The bar keeps a command from passing itself off as the lines around it.
-  local bar = { '│ ', 'AgentMuted' }
-  for _, line in ipairs(text.lines(approval.command or '')) do
-    out[#out + 1] = { bar, { line } }
-  end
-  question.hunk_at = {}
-  for _, change in ipairs(approval.changes or {}) do
-    out[#out + 1] =
-      { { change.environmentId .. ' ', 'AgentMachine' }, { render.change_title(change) } }
-    for _, hunk in ipairs(change.hunks) do
-      local skipped = hunk.state == 'reverted'
-      for i, line in ipairs(text.lines(hunk.diff)) do
-        local note = i == 1 and skipped and { ' skipped', 'AgentWarning' } or nil
-        if not (cramped and vim.startswith(line, ' ')) then
-          out[#out + 1] =
-            { bar, { line, skipped and 'AgentMuted' or render.diff_group(line) }, note }
-          question.hunk_at[#out] = hunk
-        end
-      end
-    end
-  end
-
-  -- Last, since the model's words must not push what it asks for out of sight.
-  field('Why', approval.reason)
-
-  local function key(action, label)
-    out[#out + 1] = { { ' ' .. ui.key('approval', action) .. '  ', 'AgentKey' }, { label } }
-  end
-  for _, choice in ipairs(choices) do
-    if vim.list_contains(approval.choices, choice.decision) then
-      local rule = choice.decision == 'acceptAlways' and approval.rule
-      key(choice.action, rule and choice.label .. ': ' .. rule or choice.label)
-    end
-  end
-  if approval.changes then
-    key('diff', ('compare side by side (%s skips a hunk)'):format(ui.key('approval', 'skip_hunk')))
-  end
-  return out
 end
 
 --- @return boolean
@@ -173,13 +99,33 @@ local function wanted_hunks(approval)
   return skipping and ids or nil
 end
 
+--- A question of the model's allows nothing, so the keys that allow do not answer it.
 --- @async
---- @param choice { action: string, decision: string }
+--- @param question agent.Question
+--- @param choice agent.ApprovalChoice
+local function reply_to(question, choice)
+  local words = choice.option
+  if choice.action == 'decline_with_reason' then
+    words = vim.trim(task.input('Your answer: '))
+  end
+  if words and words ~= '' then
+    settle(question, { decision = 'accept', feedback = words })
+  elseif choice.action == 'decline' or choice.action == 'cancel' then
+    settle(question, { decision = choice.decision })
+  else
+    ui.notify('Press the number of an answer.', vim.log.levels.WARN)
+  end
+end
+
+--- @async
+--- @param choice agent.ApprovalChoice
 local function choose(choice)
   local question = queue[1]
   if not question or armed ~= question then
     -- Someone who is typing, in the belief that this is the prompt, keeps it locked.
     return restart_delay()
+  elseif question.approval.options then
+    return reply_to(question, choice)
   end
   local offered = question.approval.choices
   if choice.decision == 'accept' and not vim.list_contains(offered, 'accept') then
@@ -254,7 +200,7 @@ local function buffer()
       end,
     },
   }
-  for _, choice in ipairs(choices) do
+  for _, choice in ipairs(approval_text.choices) do
     actions[choice.action] = {
       (choice.label:gsub('^.', string.upper)),
       function()
@@ -276,6 +222,21 @@ local function buffer()
   return buf
 end
 
+--- Only a question's options take digits, which otherwise stay counts.
+--- @param options string[]
+local function bind_digits(options)
+  for digit = 1, 9 do
+    local key, option = tostring(digit), options[digit]
+    if option then
+      vim.keymap.set('n', key, function()
+        task.run(choose, { action = 'accept', decision = 'accept', option = option })
+      end, { buffer = buffer(), nowait = true, desc = 'Give this answer' })
+    else
+      pcall(vim.keymap.del, 'n', key, { buffer = buffer() })
+    end
+  end
+end
+
 --- Shows the first question, if the panel is in sight.
 function M.draw()
   local question = queue[1]
@@ -290,7 +251,7 @@ function M.draw()
     return ui.notify('Enlarge the chat, then :Agent approval', vim.log.levels.WARN)
   end
   local function show(cramped)
-    ui.update(buffer(), describe(question, cramped))
+    ui.update(buffer(), approval_text.describe(question, cramped))
     return panel.show_approval(buffer(), cramped)
   end
   local win, whole = show(question.cramped == true)
@@ -300,11 +261,13 @@ function M.draw()
   end
   if drawn ~= question then
     drawn = question
+    bind_digits(question.approval.options or {})
     api.nvim_win_set_cursor(win, { 1, 0 })
     restart_delay()
   end
 
-  local title = #queue > 1 and ('Approval, 1 of %d'):format(#queue) or 'Approval'
+  local title = question.approval.options and 'Question' or 'Approval'
+  title = #queue > 1 and ('%s, 1 of %d'):format(title, #queue) or title
   local hint = armed == question and 'choose' or focused() and '…' or ':Agent approval'
   local heading = whole and title or '↓ more · ' .. title
   ui.set_bar(win, { { heading, 'AgentWarning' } }, { { hint, 'AgentKey' } })

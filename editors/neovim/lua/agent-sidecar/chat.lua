@@ -103,6 +103,8 @@ local function open(transcript)
     load_earlier(transcript)
   elseif block.kind == 'outcome' then
     require('agent-sidecar.reports').context(block.turn_id)
+  elseif item.tool and item.tool.threadId then
+    require('agent-sidecar.threads').resume(item.tool.threadId, transcript.thread)
   elseif item.type == 'command' and item.status == 'running' then
     require('agent-sidecar.terminal').open(item.id)
   elseif
@@ -151,7 +153,7 @@ function M.attach(transcript, buf)
     vim.fn.search([[\(\%^\|^\n\)\zs▌]], flags)
   end
   ui.bind(buf, 'chat', {
-    open = action('Open the file, terminal, review or fold here', open),
+    open = action('Open the file, terminal, review, subagent or fold here', open),
     fold = action('Fold or unfold', toggle_fold),
     unfold_all = action('Unfold all', fold_all, true),
     fold_all = action('Fold all', fold_all, false),
@@ -180,6 +182,7 @@ function M.attach(transcript, buf)
     fork = action('Fork the thread after this turn', function()
       require('agent-sidecar.threads').fork(turn_at_cursor(transcript))
     end),
+    back = ui.command("Go back from a subagent's thread", 'back'),
     prompt = ui.command('Write a message', 'ask'),
     approval = ui.command('Go to the approval', 'approval'),
     stop = ui.command('Stop the turn', 'stop'),

@@ -130,6 +130,8 @@ M.subcommands = {
   clear = delegate('threads', 'new'),
   resume = delegate('threads', 'resume', 1, { 'all', 'last' }),
   fork = delegate('threads', 'fork'),
+  worktree = delegate('threads', 'worktree', 1, { 'new' }),
+  back = delegate('threads', 'back'),
   delete = delegate('threads', 'delete'),
   rename = {
     words = math.huge,
@@ -139,6 +141,8 @@ M.subcommands = {
   },
 
   model = delegate('settings', 'model', 2),
+  login = delegate('sign_in', 'login', 1),
+  logout = delegate('sign_in', 'logout', 1),
   effort = delegate('settings', 'effort', 1, from_sidecar('effort_words')),
   mode = delegate('settings', 'mode', 1, from_sidecar('mode_words')),
   schema = {
@@ -173,6 +177,17 @@ M.subcommands = {
   },
 
   review = delegate('review', 'command', 1, { 'all' }),
+  diff = delegate('review', 'command', 1, { 'all' }),
+  ['code-review'] = {
+    words = math.huge,
+    run = function(call)
+      load('code_review').start(call.text)
+    end,
+    complete = function()
+      return { 'base', 'commit', 'on' }
+    end,
+  },
+  findings = delegate('code_review', 'list'),
   changes = delegate('review', 'quickfix', 1, { 'all' }),
   hunks = delegate('hunks', 'first'),
   keep = delegate('hunks', 'keep', 1, { 'file', 'all' }),
@@ -196,7 +211,12 @@ M.subcommands = {
   ports = delegate('ports', 'stop'),
 
   context = delegate('reports', 'context'),
-  mcp = delegate('reports', 'mcp'),
+  mcp = {
+    words = 1,
+    run = function(call)
+      load(call.words[1] and 'sign_in' or 'reports').mcp(call.words[1])
+    end,
+  },
   skills = delegate('reports', 'skills'),
   config = delegate(
     'reports',

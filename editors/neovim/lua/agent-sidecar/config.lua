@@ -49,6 +49,7 @@ M.defaults = {
       apply = 'gp',
       yank = 'gy',
       fork = 'gF',
+      back = '<BS>',
       prompt = { 'i', 'a' },
       approval = 'ga',
       stop = '<C-c>',

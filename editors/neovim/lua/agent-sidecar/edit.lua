@@ -2,6 +2,7 @@
 local attachments = require('agent-sidecar.attachments')
 local files = require('agent-sidecar.files')
 local task = require('agent-sidecar.task')
+local text = require('agent-sidecar.text')
 local threads = require('agent-sidecar.threads')
 local ui = require('agent-sidecar.ui')
 
@@ -32,6 +33,17 @@ local function await_end(thread, turn_id)
   return status
 end
 
+--- @param thread agent.Thread
+--- @param path string
+--- @return boolean whether it is the user's own copy of a file that the thread has in a worktree
+local function beside_worktree(thread, path)
+  if not thread.state.inWorktree then
+    return false
+  end
+  local worktree = text.path(thread.state.settings.environments[1].cwd or '')
+  return vim.startswith(path, thread.root .. '/') and not vim.startswith(path, worktree .. '/')
+end
+
 --- @async
 --- @param range { [1]: integer, [2]: integer }
 --- @param instruction string by default the user is asked
@@ -48,6 +60,8 @@ function M.selection(range, instruction)
     return
   elseif thread:settings().mode == 'plan' then
     task.fail('Nothing can be changed in plan mode; :Agent mode default leaves it.')
+  elseif beside_worktree(thread, api.nvim_buf_get_name(buf)) then
+    task.fail('This thread works in a worktree. :Agent open reaches its copy of this file.')
   end
 
   local turn_id = thread:send(instruction .. '\n\n' .. framing, { selection })

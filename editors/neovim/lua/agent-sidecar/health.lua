@@ -51,7 +51,7 @@ function M.check()
   if settings.model == '' then
     health.warn(
       'No model is set up.',
-      'Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or run :Agent config.'
+      'Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or run :Agent login.'
     )
   else
     health.ok(('Model: %s from %s'):format(settings.model, settings.provider))

@@ -102,6 +102,7 @@ local function command_in(thread, message)
   if not name then
     return nil
   end
+  name = name == 'review' and 'code-review' or name -- as in every other client
   if not commands.subcommands[name] then
     for _, command in ipairs(require('agent-sidecar.completion').sidecar_commands(thread)) do
       if command.name == name then

@@ -55,6 +55,7 @@
 --- @field contextWindow integer
 --- @field costUsd? number
 --- @field forwards? agent.Forward[]
+--- @field inWorktree? boolean
 --- @field otherClients? integer
 
 --- @class agent.Summary
@@ -134,8 +135,17 @@
 --- @field input? agent.Input[]
 --- @field command? agent.Command
 --- @field changes? agent.FileChange[]
---- @field tool? { name: string, title: string, server?: string, arguments: string }
+--- @field tool? { name: string, title: string, arguments: string, threadId?: string }
 --- @field steps? { step: string, status: string }[]
+--- @field findings? agent.Finding[]
+
+--- @class agent.Finding: agent.FileRef
+--- @field title string
+--- @field body string
+--- @field priority integer
+--- @field path string
+--- @field startLine integer
+--- @field endLine integer
 
 --- @class agent.Hunk
 --- @field id integer
@@ -189,12 +199,13 @@
 --- @field kind string
 --- @field title string
 --- @field environmentId string
---- @field cwd string
+--- @field cwd? string
 --- @field command? string
 --- @field changes? agent.FileChange[]
 --- @field reason? string
 --- @field choices string[]
 --- @field rule? string
+--- @field options? string[] of a question
 
 --- @class agent.Answer
 --- @field decision string

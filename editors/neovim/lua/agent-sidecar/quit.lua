@@ -21,7 +21,7 @@ end
 --- @param thread agent.Thread
 --- @return boolean
 local function working(thread)
-  return thread:working() or #thread.queued > 0
+  return not thread.parent and (thread:working() or #thread.queued > 0)
 end
 
 --- @param thread agent.Thread

@@ -8,7 +8,7 @@ local M = {}
 
 local muted = 'AgentMuted'
 local gutter = { '  │ ', muted }
--- How many of the files that it changed a folded command names.
+-- How many of the files that it changed a folded item names.
 local named_files = 10
 
 --- @type table<string, agent.Chunk>
@@ -95,7 +95,7 @@ function M.change_title(change)
   return title
 end
 
---- Adds the files that a command changed: all of them if unfolded, or else the first.
+--- Adds the files that a command or a subagent changed: all of them if unfolded, or else the first.
 --- @param out agent.Line[]
 --- @param block agent.Block
 --- @param changes agent.FileChange[]
@@ -188,11 +188,16 @@ function items.fileChange(block, item)
 end
 
 function items.toolCall(block, item)
-  local out = { heading(item, item.tool.title) }
+  local out, is_subagent = { heading(item, item.tool.title) }, item.tool.threadId ~= nil
   if block.unfolded then
     quote(out, gutter, text.lines(item.tool.arguments))
   end
-  folded_text(out, block, 0)
+  folded_text(out, block, is_subagent and config.options.preview_lines or 0)
+  changed_files(out, block, item.changes or {})
+  if is_subagent then
+    local key = { ui.key('chat', 'open'), 'AgentKey' }
+    out[#out + 1] = { gutter, key, { ' opens its thread', muted } }
+  end
   return out
 end
 
@@ -305,6 +310,9 @@ function kinds.footer(_, transcript)
     local wait = ('● Waiting for the model, %s so far'):format(text.duration(thread.waited_ms))
     out[#out + 1] = { { wait, 'AgentWarning' } }
   end
+  if thread.parent then
+    return vim.list_extend(out, { hint(ui.key('chat', 'back'), 'goes back from this subagent') })
+  end
   if thread.failed and not thread:working() then
     out[#out + 1] = hint(':Agent retry', 'takes up this turn where it failed')
   end
@@ -315,6 +323,9 @@ function kinds.footer(_, transcript)
   end
   if state and state.planReady and not thread:working() then
     out[#out + 1] = hint(':Agent execute', 'carries out this plan')
+  end
+  if state and state.inWorktree and thread.has_turns and not thread:working() then
+    out[#out + 1] = hint(':Agent worktree', "brings this worktree's changes back")
   end
   return out
 end

@@ -70,6 +70,9 @@ function M.mcp()
     for _, line in ipairs(text.lines(server.error or '')) do
       lines[#lines + 1] = { { '   ' .. line, 'AgentError' } }
     end
+    if server.needsSignIn then
+      lines[#lines + 1] = { { '   :Agent mcp ' .. server.name, 'AgentKey' }, { ' signs in' } }
+    end
     if #server.tools > 0 then
       lines[#lines + 1] = { { '   ' .. table.concat(server.tools, ', '), 'AgentMuted' } }
     end

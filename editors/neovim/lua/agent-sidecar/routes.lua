@@ -76,6 +76,10 @@ M.notifications = {
     if params.item.type == 'command' then
       files.reload(params.item.environmentId)
       status.changed()
+    elseif params.item.findings then
+      require('agent-sidecar.code_review').found(thread, params.item.findings)
+    elseif params.item.tool and params.item.tool.threadId then
+      files.reload(params.item.environmentId or 'local') -- a subagent's commands have no item here
     end
   end),
   ['agent/approval/resolved'] = function(params)

@@ -115,6 +115,7 @@ local function initialize(started)
     },
     initializationOptions = {
       diagnostics = config.options.diagnostics,
+      questions = true,
       share = true,
       stayBehind = started.stays_behind,
     },

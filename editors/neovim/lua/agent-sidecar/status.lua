@@ -15,6 +15,7 @@ M.environments = {}
 --- @field environments agent.Environment[] those selected, the primary first
 --- @field pending string[]
 --- @field full_access boolean
+--- @field in_worktree boolean
 --- @field context_tokens integer
 --- @field context_window integer
 --- @field cost_usd? number
@@ -42,6 +43,7 @@ function M.get(thread)
     end, state.settings and state.settings.environments or {}),
     pending = state.pending or {},
     full_access = state.fullAccess or false,
+    in_worktree = state.inWorktree or false,
     context_tokens = state.contextTokens or 0,
     context_window = state.contextWindow or 0,
     cost_usd = state.costUsd,
@@ -92,6 +94,7 @@ function M.line()
     end
   end
   parts[#parts + 1] = status.settings and status.settings.mode == 'plan' and 'plan' or nil
+  parts[#parts + 1] = status.in_worktree and 'worktree' or nil
   parts[#parts + 1] = context(status)
   parts[#parts + 1] = #status.pending > 0 and 'pending: ' .. text.settings(status.pending) or nil
   parts[#parts + 1] = status.full_access and 'FULL ACCESS' or nil
@@ -124,7 +127,12 @@ function M.draw_bars(thread, chat, prompt)
   local roomy = vim.api.nvim_win_get_width(chat) >= 50
   local standing = { { roomy and used and used .. ' · ' or '', 'AgentMuted' }, state_of(status) }
   local folder = vim.fn.fnamemodify(status.folder, ':~:t') .. '/ '
-  ui.set_bar(chat, { { folder, 'AgentMachine' }, { title, 'AgentTitle' } }, standing)
+  local place = thread.parent and 'subagent ' or status.in_worktree and 'worktree ' or ''
+  ui.set_bar(
+    chat,
+    { { folder, 'AgentMachine' }, { place, 'AgentWarning' }, { title, 'AgentTitle' } },
+    standing
+  )
   ui.set_bar(prompt, status.settings and rules(status, status.settings) or {}, {})
 end
 

@@ -18,6 +18,8 @@ local ui = require('agent-sidecar.ui')
 --- @field root string its local folder
 --- @field id? string nil until the sidecar has started it
 --- @field state? agent.State
+--- @field parent? agent.Thread the one from which it was opened, if it is a subagent's
+--- @field wants_worktree? boolean
 --- @field connected boolean whether the running sidecar has it open
 --- @field refused? boolean whether the last try to open it failed
 --- @field has_turns boolean
@@ -74,6 +76,9 @@ function Thread:load(snapshot)
   self.transcript:load(snapshot)
   snapshot.turns = nil
   self:set_state(snapshot)
+  if self.parent then
+    return -- its changes and its tools are its parent's
+  end
   require('agent-sidecar.hunks').refresh(self)
   local declared = tools.declare()
   local differ = #declared > 0 or #snapshot.settings.dynamicTools > 0
@@ -94,6 +99,7 @@ function Thread:open()
   -- A thread without turns is not stored, so what the user chose for it is chosen again.
   local settings = vim.tbl_extend('force', self.chosen, { dynamicTools = tools.declare() })
   local params = { settings = settings, workspace = vim.uri_from_fname(self.root) }
+  params.worktree = self.wants_worktree
   local state, err = sidecar.try('agent/thread/start', params)
   if not err then
     self.connected = true
@@ -184,6 +190,12 @@ function Thread:update(settings)
   return state
 end
 
+--- @async
+--- @return { name: string, description: string, argumentHint?: string }[] commands that go as messages, such as skills
+function Thread:slash_commands()
+  return (self:try('agent/skill/list') or {}).commands or {}
+end
+
 --- @return boolean
 function Thread:working()
   return self.state ~= nil and self.state.activeTurnId ~= nil
@@ -208,7 +220,7 @@ function Thread:send(message, attachments)
       self.prompt:restore(message, attachments)
     end
     if vim.tbl_get(err, 'data', 'noModel') then
-      task.fail('%s\n:Agent model picks a model; :Agent config opens config.toml.', err.message)
+      task.fail('%s\n:Agent login stores a key; :Agent model picks a model.', err.message)
     end
     error(err)
   end

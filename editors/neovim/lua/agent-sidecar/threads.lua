@@ -55,6 +55,9 @@ end
 --- @param thread agent.Thread
 --- @return boolean
 local function busy(thread)
+  if thread.parent then
+    return false -- closing it only ends the watching
+  end
   return thread:working() or #thread.queued > 0 or thread.transcript:has_running_items()
 end
 
@@ -104,7 +107,8 @@ local function switch(wanted, root)
     panel.open()
   end
   for _, thread in ipairs(others) do
-    if thread ~= wanted and (busy(thread) or vim.tbl_contains(shown, thread)) then
+    local needed = busy(thread) or vim.tbl_contains(shown, thread) or thread == wanted.parent
+    if thread ~= wanted and needed then
       table.insert(open, thread)
     elseif thread ~= wanted then
       panel.replace(thread, wanted)
@@ -121,11 +125,13 @@ local function switch(wanted, root)
 end
 
 --- @param snapshot agent.Snapshot
+--- @param parent? agent.Thread
 --- @return agent.Thread
-local function adopt(snapshot)
+local function adopt(snapshot, parent)
   local thread = M.find(snapshot.threadId)
   if not thread then
     thread = Thread.new(text.path(snapshot.workspace))
+    thread.parent = parent
     table.insert(open, thread)
   end
   thread:load(snapshot)
@@ -134,6 +140,24 @@ end
 
 function M.new()
   switch(Thread.new(project.root()), project.root())
+  require('agent-sidecar.panel').focus_prompt()
+end
+
+--- Starts a thread in a worktree or, from such a thread, brings its changes back.
+--- @async
+--- @param word? string "new" starts one in any case
+function M.worktree(word)
+  local current, root = M.current(), project.root()
+  if word and word ~= 'new' then
+    task.fail('Use "new" for another worktree, or no word.')
+  elseif not word and current.state and current.state.inWorktree then
+    current:call('agent/worktree/apply')
+    return require('agent-sidecar.panel').open()
+  end
+  local thread = Thread.new(root)
+  thread.wants_worktree = true
+  thread:settings() -- if it is refused, the user keeps the thread that they have
+  switch(thread, root)
   require('agent-sidecar.panel').focus_prompt()
 end
 
@@ -178,7 +202,8 @@ end
 
 --- @async
 --- @param which? string a thread id, "last", or "all" to pick among every workspace's
-function M.resume(which)
+--- @param parent? agent.Thread whose subagent it is
+function M.resume(which, parent)
   local id, root = which, project.root()
   if which == 'last' then
     local latest = M.stored(root, { limit = 1 })[1]
@@ -200,7 +225,12 @@ function M.resume(which)
     task.confirm(err.message, 'Fork it')
     snapshot, err = sidecar.try('agent/thread/fork', { threadId = id })
   end
-  switch(adopt(err and error(err) or snapshot), root)
+  switch(adopt(err and error(err) or snapshot, parent), root)
+end
+
+--- @async
+function M.back()
+  M.resume((M.current().parent or task.fail("This is not a subagent's thread.")).id)
 end
 
 --- @async

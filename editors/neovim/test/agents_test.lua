@@ -75,6 +75,7 @@ test("a worktree has the thread's links and hunks, and its changes come back", {
   ed:command('wincmd h | Agent edit shout')
   ed:shows('chat', 'This thread works in a worktree.')
 
+  ed:command('set autochdir')
   ed:point_at('chat', 'a.txt:1')
   ed:type('<CR>')
   ed:sees('ck keep')

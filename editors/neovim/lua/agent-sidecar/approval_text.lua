@@ -17,7 +17,7 @@ M.choices = {
 
 --- @param key string
 --- @param label string
---- @return agent.Line
+--- @return agent.Chunk[]
 local function key_line(key, label)
   return { { ' ' .. key .. '  ', 'AgentKey' }, { label } }
 end

@@ -2,7 +2,6 @@
 local attachments = require('agent-sidecar.attachments')
 local files = require('agent-sidecar.files')
 local task = require('agent-sidecar.task')
-local text = require('agent-sidecar.text')
 local threads = require('agent-sidecar.threads')
 local ui = require('agent-sidecar.ui')
 
@@ -37,11 +36,10 @@ end
 --- @param path string
 --- @return boolean whether it is the user's own copy of a file that the thread has in a worktree
 local function beside_worktree(thread, path)
-  if not thread.state.inWorktree then
-    return false
-  end
-  local worktree = text.path(thread.state.settings.environments[1].cwd or '')
-  return vim.startswith(path, thread.root .. '/') and not vim.startswith(path, worktree .. '/')
+  local worktree = thread:worktree()
+  return worktree ~= nil
+    and vim.startswith(path, thread.root .. '/')
+    and not vim.startswith(path, worktree .. '/')
 end
 
 --- @async

@@ -30,10 +30,29 @@ end
 --- @type string?
 local first_root
 
+--- The project of each worktree that a thread has been shown in.
+--- @type table<string, string>
+local origins = {}
+
+--- Keeps the user in a project when 'autochdir', or a plugin, follows a file into its worktree.
+--- @param root string
+--- @param cwd string of a thread that works in one
+function M.add_worktree(root, cwd)
+  local top = vim.fs.root(cwd, '.git')
+  if top and top ~= vim.fs.root(root, '.git') then
+    origins[top] = root
+  end
+end
+
 --- @return string folder
 function M.root()
   local cwd = vim.fn.getcwd(M.code_window() or 0)
   first_root = first_root or cwd
+  for top, origin in pairs(origins) do
+    if vim.startswith(cwd .. '/', top .. '/') then
+      return origin
+    end
+  end
   -- With 'autochdir' the directory follows each file, and so says nothing of the project.
   return vim.o.autochdir and (vim.fs.root(cwd, '.git') or first_root) or cwd
 end

@@ -324,7 +324,7 @@ function kinds.footer(_, transcript)
   if state and state.planReady and not thread:working() then
     out[#out + 1] = hint(':Agent execute', 'carries out this plan')
   end
-  if state and state.inWorktree and thread.has_turns and not thread:working() then
+  if thread:worktree() and thread.has_turns and not thread:working() then
     out[#out + 1] = hint(':Agent worktree', "brings this worktree's changes back")
   end
   return out

@@ -4,6 +4,7 @@ local Transcript = require('agent-sidecar.transcript')
 local buffers = require('agent-sidecar.buffers')
 local sidecar = require('agent-sidecar.sidecar')
 local task = require('agent-sidecar.task')
+local text = require('agent-sidecar.text')
 local tools = require('agent-sidecar.tools')
 local ui = require('agent-sidecar.ui')
 
@@ -194,6 +195,16 @@ end
 --- @return { name: string, description: string, argumentHint?: string }[] commands that go as messages, such as skills
 function Thread:slash_commands()
   return (self:try('agent/skill/list') or {}).commands or {}
+end
+
+--- @return string? folder in which it works, if that is in a worktree
+function Thread:worktree()
+  local state = self.state
+  for _, selection in ipairs(state and state.inWorktree and state.settings.environments or {}) do
+    if selection.environmentId == 'local' then
+      return text.path(selection.cwd)
+    end
+  end
 end
 
 --- @return boolean

@@ -100,6 +100,10 @@ local function switch(wanted, root)
     shown[root].prompt:save()
   end
   shown[root], by_default[root] = wanted, nil
+  local worktree = wanted:worktree()
+  if worktree then
+    project.add_worktree(root, worktree)
+  end
   local others = open
   open = { wanted }
   local panel = require('agent-sidecar.panel')
@@ -150,7 +154,7 @@ function M.worktree(word)
   local current, root = M.current(), project.root()
   if word and word ~= 'new' then
     task.fail('Use "new" for another worktree, or no word.')
-  elseif not word and current.state and current.state.inWorktree then
+  elseif not word and current:worktree() then
     current:call('agent/worktree/apply')
     return require('agent-sidecar.panel').open()
   end

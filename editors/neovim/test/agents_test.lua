@@ -108,30 +108,6 @@ test('/review puts findings in the quickfix list, which opens a remote file', {
   equal({ name, 2 }, ed:eval('[@%, line(".")]'))
 end)
 
-test('a skill is a command, and /trust asks about hooks', {
-  files = {
-    ['.claude/commands/release.md'] = '---\ndescription: Cuts a release\n---\nTag version $ARGUMENTS now.\n',
-    ['.claude/settings.json'] = vim.json.encode({
-      hooks = { UserPromptSubmit = { { hooks = { { type = 'command', command = 'echo HOOK-RAN' } } } } },
-    }),
-  },
-}, function(ed, harness)
-  harness:play({ say = 'tagged' })
-  ed:setup({ approval_delay = 0 })
-  ed:command('Agent')
-  ed:type('/trust<C-s>')
-  lacks(ed:shows('approval', 'echo HOOK-RAN'), 'allow once')
-  ed:answer('t')
-  ed:turns(1)
-  ed:command('Agent ask')
-  ed:type('/rel')
-  ed:sees('Cuts a release')
-  ed:type('<C-n> 1.2<C-s>')
-  has(ed:turns(2), '▌ /release 1.2')
-  has(harness:request(1).text, 'Tag version 1.2 now.')
-  has(harness:request(1).text, 'HOOK-RAN')
-end)
-
 test('a fetch asks with its address', {}, function(ed, harness)
   harness:play({ tool = 'web_fetch', arguments = { url = harness.info.modelUrl .. '/page' } }, { say = 'ok' })
   ed:setup({ approval_delay = 0 })

@@ -191,12 +191,6 @@ function Thread:update(settings)
   return state
 end
 
---- @async
---- @return { name: string, description: string, argumentHint?: string }[] commands that go as messages, such as skills
-function Thread:slash_commands()
-  return (self:try('agent/skill/list') or {}).commands or {}
-end
-
 --- @return string? folder in which it works, if that is in a worktree
 function Thread:worktree()
   local state = self.state

@@ -144,6 +144,11 @@ func (st *stepContext) trustedFolders(ctx context.Context, environmentID string)
 		return nil, err
 	}
 	folders, err := st.folders(ctx, s, place)
+	if err != nil && mirrorOf(place) != nil && !st.closing { // it may be waiting for the user's answer about its folder
+		if err = t.prepareMirror(ctx, place); err == nil {
+			folders, err = st.folders(ctx, s, place)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the hooks of the repository on %s could not be read: %w", environmentID, err)
 	}

@@ -149,3 +149,17 @@ func TestAScriptTrustsOnlyByFingerprint(t *testing.T) {
 		assert.Contains(t, output, "have changed since they were trusted")
 	}
 }
+
+func TestAHookInAMirrorSeesTheEditAndItsChangesComeBack(t *testing.T) {
+	t.Parallel()
+	ed := editortest.Start(t, stage.Plan{
+		Config: unasked, Remotes: withDevbox,
+		Files: stage.Files{".codex/hooks.json": hooksJSON(on("PostToolUse", "Write", "sh format.sh")), "format.sh": "echo $HARNESS_MACHINE >>a"},
+		Home: stage.Files{"projects.toml": `[[projects]]
+path = "{{dir:local}}"
+environments = [{ id = "local" }, { id = "devbox", workdir = "{{dir:devbox}}", mirror = true }]`},
+	})
+	trust(ed, thread.AcceptAlways)
+	call(ed, editortest.Patch("devbox", "*** Add File: a\n+plain\n"))
+	assert.Equal(t, "plain\ndevbox\n", ed.Read("a"))
+}

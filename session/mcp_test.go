@@ -139,7 +139,7 @@ func TestAnHTTPServerGetsItsToken(t *testing.T) {
 		mcp_servers.stranger = { url = %[1]q }`, web.URL), nil).start(thread.Update{})
 
 	assert.Equal(t, []string{"pid"}, r.awaitMCP("web", "ready").Tools)
-	assert.Contains(t, r.awaitMCP("stranger", "failed").Error, "Unauthorized")
+	assert.Contains(t, r.awaitMCP("stranger", "failed").Error, "agent-sidecar mcp login stranger")
 	assert.Equal(t, strconv.Itoa(os.Getpid()), r.turn("go", use("mcp__web__pid"), done()).LastResult())
 }
 

@@ -17,7 +17,10 @@ func mainTextOf(source string, address *url.URL) (string, error) {
 			address = other
 		}
 	}
-	title := document.first("title")
+	var title *node
+	if found := document.first("title", "x-svg"); found != nil && found.is("title") { // a drawing has one of its own
+		title = found
+	}
 	dropClutter(document, false)
 	content := mainContent(document)
 	if title != nil && content.first("h1") == nil && hasWords(content) {
@@ -42,9 +45,10 @@ func isClutter(n *node) bool {
 	hidden = hidden && until != "until-found" || n.attributes["aria-hidden"] == "true" ||
 		strings.Contains(strings.ReplaceAll(n.attributes["style"], " ", ""), "display:none")
 	role := n.attributes["role"]
-	return hidden && role != "tabpanel" || // the other tabs hold the same example in other languages
+	// Other tabs hold the same example in other languages, and a formula is hidden behind a picture of it.
+	return hidden && role != "tabpanel" && !slices.ContainsFunc(n.children, func(child *node) bool { return child.is("x-math") }) ||
 		slices.Contains([]string{"navigation", "search", "dialog", "banner", "contentinfo"}, role) ||
-		n.is("title", "nav", "script", "noscript", "style", "template", "iframe", "dialog", "select", "textarea")
+		n.is("title", "nav", "script", "noscript", "style", "template", "iframe", "dialog", "select", "textarea", "x-svg", "x-xml", "annotation")
 }
 
 func isFrame(n *node) bool {
@@ -58,6 +62,8 @@ func mainContent(document *node) *node {
 	for n := range document.descendants() {
 		if isMain(n) && hasWords(n) {
 			return n
+		} else if isMain(n) {
+			break
 		}
 	}
 	return document

@@ -65,6 +65,8 @@ func (m *markdown) node(n *node) {
 		m.enclose(&node{children: []*node{{text: verbatim(n)}}}, "`", "`")
 	case n.is("a"):
 		m.link(n)
+	case n.is("x-math") && n.attributes["alttext"] != "":
+		m.words(n.attributes["alttext"])
 	case n.is("img"):
 		m.image(n)
 	case n.is("ul", "ol") && !m.oneLine:
@@ -91,7 +93,7 @@ func (m *markdown) block(n *node) {
 		m.code(n)
 	case n.is("blockquote"):
 		m.indented(n, "> ", "> ")
-	case n.is("table") && n.first("table", "pre", "h1", "h2") == nil:
+	case n.is("table") && n.first("table", "pre", "h1", "h2") == nil && n.first("tr") != nil:
 		m.table(n)
 	default:
 		m.children(n)

@@ -29,6 +29,8 @@ func TestTheMainTextOfAPage(t *testing.T) {
 		{"cells that span", html, "<table><tr><th colspan=2>Both<tr><td rowspan=2>a<td><p>b<p>c<tr><td></table>After", "| Both | |\n|---|---|\n| a | b c |\n| | |\n\nAfter"},
 		{"a quote", html, "<blockquote><p>One<br>two</blockquote><h2>Next <a href=#next>¶</a></h2>", "> One\n> two\n\n## Next"},
 		{"sloppy markup", html, "<P CLASS=a>One <b> </b><I>two </I>three</DIV><svg><title>icon</title></svg></body><p>a < b", "One *two* three\n\na < b"},
+		{"drawings and formulas", html, `<p>a<svg/> b<svg><path/><text>x</text></svg> <math><mi>c</mi></math> <span hidden><math alttext="d^2"><mi>d</mi></math></span>`, "a b c d^2"},
+		{"cells without a row", html, "<table><td>a<td>b</table>", "| a | b |\n|---|---|"},
 		{"a table for layout", html, "<table><tr><td>Menu<td><table><tr><td>a<td>b</table></table>", "Menu\n\n| a | b |\n|---|---|"},
 		{"a declared encoding", html + "; charset=shift_jis", "<p>\x93\xfa\x96\x7b", "日本"},
 		{"an encoding in the page", html, "<meta charset=iso-8859-1><p>caf\xe9", "café"},

@@ -61,8 +61,10 @@ func (n *node) first(names ...string) *node {
 func parseHTML(source string) (*node, error) {
 	root := &node{name: "document"}
 	open, tag := openElements{root}, root
-	tokens := lexer.NewLexer(parse.NewInputString(strings.ReplaceAll(source, "\x00", "")))
-	for elements := 0; elements <= maxElements; {
+	// The lexer would take each of these for one token, which after an <svg/> runs to the page's end.
+	asHTML := strings.NewReplacer("\x00", "", "<svg", "<x-svg", "</svg", "</x-svg", "<math", "<x-math", "</math", "</x-math", "<xml", "<x-xml", "</xml", "</x-xml")
+	tokens := lexer.NewLexer(parse.NewInputString(asHTML.Replace(source)))
+	for elements, ends := 0, 0; max(elements, ends) <= maxElements; {
 		switch kind, data := tokens.Next(); kind {
 		case lexer.ErrorToken: // the end
 			return root, nil
@@ -72,11 +74,19 @@ func parseHTML(source string) (*node, error) {
 			tag, elements = &node{name: string(tokens.Text())}, elements+1
 		case lexer.AttributeToken:
 			tag.setAttribute(string(tokens.AttrKey()), string(tokens.AttrVal()))
-		case lexer.StartTagCloseToken, lexer.StartTagVoidToken:
+		case lexer.StartTagCloseToken:
 			open.start(tag)
+		case lexer.StartTagVoidToken:
+			if tag.is("script", "style") { // its text follows all the same
+				open.start(tag)
+			} else {
+				open.add(tag)
+			}
 		case lexer.EndTagToken:
 			open.end(strings.ToLower(string(tokens.Text())))
-		default:
+			ends++
+		default: // such as a comment
+			elements++
 		}
 	}
 	return nil, errors.New("the page has more than the limit of 200,000 elements; download it with a command")
@@ -84,7 +94,7 @@ func parseHTML(source string) (*node, error) {
 
 // setAttribute keeps only those that say what is seen, or where it leads.
 func (n *node) setAttribute(name, quoted string) {
-	if !slices.Contains([]string{"href", "src", "alt", "class", "role", "hidden", "aria-hidden", "style", "start", "colspan", "rowspan"}, name) {
+	if !slices.Contains([]string{"href", "src", "alt", "alttext", "class", "role", "hidden", "aria-hidden", "style", "start", "colspan", "rowspan"}, name) {
 		return
 	}
 	if n.attributes == nil {
@@ -109,7 +119,9 @@ func (o *openElements) start(n *node) {
 	case n.is("dt", "dd"):
 		o.close([]string{"dt", "dd"}, "dl", "table")
 	case n.is("td", "th"):
-		o.close([]string{"td", "th"}, "table")
+		if o.close([]string{"td", "th"}, "table"); (*o)[len(*o)-1].is("table", "thead", "tbody") {
+			o.start(&node{name: "tr"})
+		}
 	case n.is("tr", "tbody", "tfoot"):
 		o.close([]string{"tr", "caption"}, "table")
 	case n.is("a"):

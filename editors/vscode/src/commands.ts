@@ -118,6 +118,8 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     setUpModel: thenReveal(() => setUpModel(ctx)),
     forgetKeys: async () => {
       await ctx.keys.clear();
+      await ctx.started();
+      await ctx.sidecar.request("agent/model/forgetKeys", {});
       await ctx.restart();
     },
     openConfig: () => openConfig(ctx),

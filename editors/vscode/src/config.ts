@@ -25,7 +25,7 @@ export function binaryPath(): string {
   return vscode.workspace.getConfiguration(section).get<string>("path", "").trim();
 }
 
-/** API keys, by the name of the variable that the sidecar reads each from. */
+/** The API keys that earlier releases stored, by the variable that the sidecar reads each from. It stores new ones itself. */
 export class Keys {
   private static readonly secret = "keys.v1";
 
@@ -35,8 +35,11 @@ export class Keys {
     return JSON.parse((await this.secrets.get(Keys.secret)) ?? "{}") as Record<string, string>;
   }
 
-  async set(variable: string, key: string): Promise<void> {
-    await this.secrets.store(Keys.secret, JSON.stringify({ ...(await this.all()), [variable]: key }));
+  /** Resolves to whether there was such a key. */
+  async remove(variable: string): Promise<boolean> {
+    const { [variable]: removed, ...rest } = await this.all();
+    if (removed) await this.secrets.store(Keys.secret, JSON.stringify(rest));
+    return removed !== undefined;
   }
 
   async clear(): Promise<void> {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, openWindow, run, test } from "./rig";
 
 test("a crash gives its reason, and a restart resumes the thread", async ({ code, harness, server }) => {
@@ -81,7 +81,7 @@ test("a broken config.toml is named, and can be opened from the panel", async ({
   await expect(code.button("Model: scripted")).toBeVisible();
 });
 
-test("a first run leads to a working model, and keeps the key secret", async ({ code, harness, server }) => {
+test("a first run leads to a working model, and stores the key for every client", async ({ code, harness }) => {
   const key = "sk-test-0123456789";
   writeFileSync(harness.configFile, "");
   await code.command("Agent: Restart");
@@ -100,14 +100,13 @@ test("a first run leads to a working model, and keeps the key secret", async ({ 
   await code.composer.press("Enter");
   await expect(await code.turnEnded()).toContainText("Worked");
 
-  const given = () =>
-    server.sidecars().map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(`OPENAI_API_KEY=${key}`));
-  expect(given()).toEqual([true]);
+  const stored = () => readFileSync(join(dirname(harness.configFile), "credentials.json"), "utf8");
+  expect(stored()).toContain(key);
   expect(readFileSync(harness.configFile, "utf8")).toBe("model = 'scripted-mini'\nmodel_provider = 'openai'\n");
 
   writeFileSync(harness.configFile, harness.config);
   await code.command("Agent: Forget API Keys");
-  await expect.poll(given).toEqual([false]);
+  await expect.poll(stored).not.toContain(key);
   await expect.poll(() => code.newThread().then(() => code.button("Model: scripted").isVisible())).toBe(true);
 });
 

@@ -10,6 +10,7 @@ import { askText, pick, required, row, type Option } from "./pick";
 
 const title = "Set up a model";
 const step = true;
+const stored = "The sidecar stores it for all your editors, in your keyring or a file that only you can read.";
 
 const apis = [
   { label: "Chat Completions", description: "what most servers speak", value: "chat" },
@@ -39,14 +40,13 @@ export async function setUpModel(ctx: Ctx): Promise<void> {
       failure = messageOf(error);
     }
   }
-  const { key, ...setup } = checked;
-  const provider = known?.id ?? (await askName(setup.provider, await listed));
+  const provider = known?.id ?? (await askName(checked.provider, await listed));
   if (!provider) return;
-  const envKey = known?.envKey ?? (key && `MODEL_KEY_${provider.toUpperCase().replaceAll("-", "_")}`);
-  await ctx.sidecar.request("agent/model/save", { ...setup, provider, ...(!known && envKey && { envKey }) });
-  if (key && envKey) await ctx.keys.set(envKey, key);
-  if (key || ctx.problem.peek()) await ctx.restart();
-  await ctx.update({ provider, model: setup.model ?? "" });
+  await ctx.sidecar.request("agent/model/save", { ...checked, provider });
+  // As a variable, the key that an earlier release kept would come before the new one.
+  const replaced = checked.key && known?.envKey && (await ctx.keys.remove(known.envKey));
+  if (replaced || ctx.problem.peek()) await ctx.restart();
+  await ctx.update({ provider, model: checked.model ?? "" });
   ctx.notices.dismiss();
 }
 
@@ -69,7 +69,7 @@ async function askKnown(provider: agent.Provider, failure?: string): Promise<age
   if (!provider.envKey) return { provider: provider.id };
   const key = await askText({
     title: `${title}: API key for ${provider.name}`,
-    prompt: `Kept in VS Code's secret storage, and given to the sidecar as ${provider.envKey}. The sidecar restarts.`,
+    prompt: stored,
     placeHolder: provider.error ? "" : "Leave empty to keep the present key",
     password: true,
     check: (key) => (provider.error && !key ? "Paste the key." : undefined),
@@ -96,7 +96,7 @@ async function askNew(before?: agent.ModelCheckParams, failure?: string): Promis
   if (!wireApi) return undefined;
   const key = await askText({
     title: `${title}: API key`,
-    prompt: "Kept in VS Code's secret storage. Leave it empty if the server needs none.",
+    prompt: `${stored} Leave it empty if the server needs none.`,
     value: before?.key ?? "",
     password: true,
     step,

@@ -1,5 +1,6 @@
 // What a thread has at work: running commands and MCP servers.
 
+import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
 import { count, pathOf, statusIcons } from "../labels";
 import type * as agent from "../protocol/generated";
@@ -23,7 +24,7 @@ export async function listCommands(ctx: Ctx): Promise<void> {
     await (picked.button ? ctx.sidecar.request("agent/terminal/kill", picked.value) : ctx.terminals.show(picked.value));
 }
 
-/** Lists the MCP servers, and shows the whole error or the tools of the one picked. */
+/** Lists the MCP servers, and signs in to the one picked, or shows its whole error or its tools. */
 export async function listServers(ctx: Ctx): Promise<agent.MCPServer | undefined> {
   const { servers } = await ctx.sidecar.request("agent/mcp/list", await ctx.threadParams());
   const picked = await pick(
@@ -33,15 +34,34 @@ export async function listServers(ctx: Ctx): Promise<agent.MCPServer | undefined
       description: row(
         [server.status, server.environmentId, count(server.tools.length, "tool")].filter(Boolean).join(" · "),
       ),
-      detail: row(server.error ?? server.tools.join(", ")),
+      detail: server.needsSignIn ? "Sign in…" : row(server.error ?? server.tools.join(", ")),
       value: server,
     })),
   );
   const server = picked?.value;
-  if (server)
+  if (server?.needsSignIn) await signIn(ctx, server.name);
+  else if (server)
     ctx.notices.tell(
       server.error ? "error" : "info",
       `${server.name}: ${server.error ?? (server.tools.join(", ") || "no tools")}`,
     );
   return server;
+}
+
+async function signIn(ctx: Ctx, name: string): Promise<void> {
+  const params = { ...(await ctx.threadParams()), name };
+  const { url } = await ctx.sidecar.request("agent/mcp/login", params);
+  // With the sidecar on a remote machine, this forwards the port that the browser returns to.
+  await vscode.env.asExternalUri(vscode.Uri.parse(new URL(url).searchParams.get("redirect_uri") ?? url));
+  void vscode.env.openExternal(vscode.Uri.parse(url));
+  const progress = {
+    location: vscode.ProgressLocation.Notification,
+    title: "Sign in in your browser",
+    cancellable: true,
+  };
+  const { error } = await vscode.window.withProgress(progress, (_, token) =>
+    ctx.sidecar.request("agent/mcp/awaitLogin", params, token),
+  );
+  ctx.notices.dismiss(({ text }) => text.startsWith(`The MCP server ${name}:`));
+  ctx.notices.tell(error ? "error" : "info", error ? `${name}: ${error}` : `Signed in to ${name}.`);
 }

@@ -45,7 +45,12 @@ export const test = base.extend<{ code: Workbench }, Rig>({
   ],
   server: [
     async ({ harness }, use) => {
-      const server = await CodeServer.start({ ...harness.layout.env, OPENAI_BASE_URL: harness.layout.modelUrl });
+      const noKeyring = { DBUS_SESSION_BUS_ADDRESS: "disabled:" }; // the user's own
+      const server = await CodeServer.start({
+        ...harness.layout.env,
+        ...noKeyring,
+        OPENAI_BASE_URL: harness.layout.modelUrl,
+      });
       await use(server);
       await server.stop();
     },

@@ -181,6 +181,8 @@ func (a Agent) MayUse(tool string) bool {
 		names = append(names, "Edit", "Write", "MultiEdit")
 	case "web_fetch":
 		names = append(names, "WebFetch")
+	case "web_search":
+		names = append(names, "WebSearch")
 	case "load_skill":
 		names = append(names, "Skill")
 	}

@@ -27,14 +27,17 @@ test("an MCP server that asks for it is signed in to", async ({ code, harness })
         .end(JSON.stringify(body)),
     );
   });
-  await once(tracker.listen(0, "127.0.0.1"), "listening");
-  const url = `http://127.0.0.1:${(tracker.address() as AddressInfo).port}/mcp`;
+  await once(tracker.listen(0, "127.0.0.2"), "listening"); // code-server rewrites a link to 127.0.0.1
+  const url = `http://127.0.0.2:${(tracker.address() as AddressInfo).port}/mcp`;
   writeFileSync(harness.configFile, `${harness.config}\n[mcp_servers.tracker]\nurl = "${url}"\n`);
   await code.command("Agent: Restart");
   await expect(code.panel.locator(".banners")).toContainText("needs you to sign in");
 
   await code.command("Agent: MCP Servers…");
   await code.pick(/tracker.*Sign in/);
+  const opened = code.page.context().waitForEvent("request", (request) => request.url().includes("/authorize"));
+  await code.page.getByRole("dialog").getByRole("button", { name: "Open", exact: true }).click();
+  await fetch((await opened).url()); // the rig's browser reaches only the editor's own address
   await expect(code.panel.locator(".banners")).toHaveText(/^\s*Signed in to tracker\.\s*$/);
   for (const page of code.page.context().pages()) if (page !== code.page) await page.close();
   writeFileSync(harness.configFile, harness.config);

@@ -56,7 +56,7 @@ async function signIn(ctx: Ctx, name: string): Promise<void> {
   void vscode.env.openExternal(vscode.Uri.parse(url));
   const progress = {
     location: vscode.ProgressLocation.Notification,
-    title: "Sign in in your browser",
+    title: "Waiting for you to sign in",
     cancellable: true,
   };
   const { error } = await vscode.window.withProgress(progress, (_, token) =>

@@ -198,3 +198,23 @@ mcp_servers.open.url = %q`, server.URL, servePage(t))})
 	assert.ErrorContains(t, err, `it was refused: "access_denied"`)
 	assert.NoFileExists(t, ed.Home+"/credentials.json")
 }
+
+func TestTheWarningGivesTheCommandForARepositorysServer(t *testing.T) {
+	t.Parallel()
+	server := signin.Start(t)
+	ed := editortest.Start(t, stage.Plan{Config: inFile, Files: stage.Files{".mcp.json": fmt.Sprintf(`{"mcpServers": {"tracker": {"url": %q}}}`, server.URL)}})
+	ed.AnswerWith(func(thread.Approval) thread.Answer { return thread.Answer{Decision: thread.AcceptAlways} })
+	ed.Turn("/trust")
+	ed.Turn("go", scripted.Say("done"))
+	command := "mcp login tracker --url " + server.URL
+	ed.Await(editortest.Heard(func(w thread.Warning) bool { return strings.Contains(w.Message, "`agent-sidecar "+command+"`") }))
+
+	user := sitAt(t, program(t, ed.Stage, strings.Fields(command+" --no-browser")...))
+	signin.Visit(t, user.seeSignInPage(), true)
+	user.see("Signed in to tracker")
+	testrig.Eventually(t, "a turn starts the server again", func() bool {
+		ed.Turn("go", scripted.Say("done"))
+		return tracker(ed).Status == "ready"
+	})
+	assert.Contains(t, callTracker(ed, "whoami"), "you are")
+}

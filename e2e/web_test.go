@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +13,9 @@ import (
 	"agent-sidecar/editors/harness/stage"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model"
 	"agent-sidecar/session/model/scripted"
+	"agent-sidecar/session/policy"
 )
 
 func servePage(t *testing.T) (url string) {
@@ -46,4 +49,24 @@ func TestAFetchIsOnRecordAndKeepsARemoteThreadOffThisMachine(t *testing.T) {
 	item = editortest.Items(ed.Turn("go", fetch, scripted.Say("done")), thread.ToolUse)[0]
 	assert.Equal(t, thread.Declined, item.Status)
 	assert.Contains(t, item.Error, "has not selected local")
+}
+
+func TestARemoteThreadSearchesAndFetchesThroughTheUsersProxy(t *testing.T) {
+	proxy := strings.TrimSuffix(servePage(t), "/guide")
+	ed := editortest.Start(t, stage.Plan{
+		Config: "web_search = 'cached'", Remotes: []stage.Remote{{ID: "devbox"}}, Env: []string{"HTTP_PROXY=" + proxy, "NO_PROXY=127.0.0.1"},
+	})
+	ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: "devbox"}}})
+	ed.Model.Play(
+		scripted.Use("web_search", map[string]any{"query": "install"}),
+		scripted.Reply{Text: []string{"See the guide."}, Sources: []model.Source{{URL: "http://docs.test/guide"}}},
+		scripted.Use("web_fetch", map[string]any{"url": "http://docs.test/guide"}), scripted.Say("done"))
+	ed.Prompt("go")
+	question := ed.NextApproval()
+	assert.Equal(t, "on devbox, allow "+policy.Grant{Host: "docs.test"}.String(), question.Rule)
+	question.Accept()
+	ed.End()
+	results := ed.LastRequest().Results()
+	assert.Equal(t, "See the guide.\n\nSources:\n- http://docs.test/guide", results[0])
+	assert.Contains(t, results[1], "# Install")
 }

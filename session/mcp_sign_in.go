@@ -5,9 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
-	"agent-sidecar/session/credential"
 	"agent-sidecar/session/mcp"
 	"agent-sidecar/session/settings"
 )
@@ -16,20 +14,6 @@ import (
 type signIns struct {
 	starting sync.Mutex // is held while one replaces another, since both may want one port
 	byName   sync.Map   // of *mcp.SignIn
-}
-
-// FindMCPServer returns a server that a new thread in workspace would have, and where its tokens should go.
-func (h *Host) FindMCPServer(workspace machine.Path, name string) (mcp.Spec, credential.Place, error) {
-	setup, err := h.load()
-	if err != nil {
-		return mcp.Spec{}, "", err
-	}
-	v, err := settings.New(setup, workspace, thread.Update{})
-	if err != nil {
-		return mcp.Spec{}, "", err
-	}
-	spec, err := findMCPServer(v, name)
-	return spec, setup.Config.CredentialStore, err
 }
 
 func findMCPServer(v settings.Version, name string) (mcp.Spec, error) {

@@ -52,20 +52,19 @@ func mcpAddCommand() *cobra.Command {
 			}
 			user := newInterview(cmd.OutOrStdout())
 			user.say("Added %s to %s.", name, dirs.File())
-			if spec, _, err := findServer(host, name); err != nil || !mcp.WantsSignIn(ctx, spec) {
-				return err
+			if server.URL == "" || server.BearerTokenEnvVar != "" || !mcp.WantsSignIn(ctx, server.URL) {
+				return nil
 			} else if !user.atTerminal {
 				user.say("It needs you to sign in: run `agent-sidecar mcp login %s`.", name)
 				return nil
 			}
-			return signIn(ctx, user, host, name, true)
+			return signIn(ctx, user, host, mcp.Spec{Name: name}, true)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&server.URL, "url", "", "the address of a streamable HTTP server")
 	flags.StringVar(&server.BearerTokenEnvVar, "bearer-token-env-var", "", "the `VARIABLE` that holds its token, in place of a sign-in")
-	flags.StringVar(&server.OAuth.ClientID, "oauth-client-id", "", "the client that you have registered, if the server registers none itself")
-	flags.IntVar(&server.OAuth.CallbackPort, "oauth-callback-port", 0, "the port in that client's redirect address")
+	addClientFlags(cmd, &server.OAuth)
 	flags.StringSliceVar(&server.Scopes, "scopes", nil, "the scopes to sign in with, in place of those that the server asks for")
 	flags.StringArrayVar(&variables, "env", nil, "`NAME=VALUE` for a command; may be repeated")
 	flags.StringVar(&server.EnvironmentID, "on", "", "the `MACHINE` that runs the command")
@@ -103,7 +102,7 @@ func mcpListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "Start the servers that a thread here would have, and show how each stands",
+		Short: "Start the servers of config.toml, and show how each stands",
 		Args:  cobra.NoArgs,
 		RunE: withHost(func(ctx context.Context, cmd *cobra.Command, host *session.Host, _ []string) error {
 			cwd, err := os.Getwd()

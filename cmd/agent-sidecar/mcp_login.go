@@ -4,19 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/internal/browser"
-	"agent-sidecar/internal/machine"
 	"agent-sidecar/session"
+	"agent-sidecar/session/config"
 	"agent-sidecar/session/credential"
 	"agent-sidecar/session/mcp"
 )
 
 func mcpLoginCommand() *cobra.Command {
 	var noBrowser bool
+	var spec mcp.Spec
 	cmd := &cobra.Command{
 		Use:   "login NAME",
 		Short: "Sign in to a server in your browser, for every client",
@@ -25,11 +25,19 @@ If the browser is on another machine, it ends at a page that does not load. Past
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeServers,
 		RunE: withHost(func(ctx context.Context, cmd *cobra.Command, host *session.Host, args []string) error {
-			return signIn(ctx, newInterview(cmd.OutOrStdout()), host, args[0], !noBrowser)
+			spec.Name = args[0]
+			return signIn(ctx, newInterview(cmd.OutOrStdout()), host, spec, !noBrowser)
 		}),
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address to visit")
+	cmd.Flags().StringVar(&spec.URL, "url", "", "the address of a server that is not in config.toml, such as a repository's")
+	addClientFlags(cmd, &spec.OAuth)
 	return cmd
+}
+
+func addClientFlags(cmd *cobra.Command, client *config.OAuth) {
+	cmd.Flags().StringVar(&client.ClientID, "oauth-client-id", "", "with --url: the client that you have registered, if the server registers none itself")
+	cmd.Flags().IntVar(&client.CallbackPort, "oauth-callback-port", 0, "the port in that client's redirect address")
 }
 
 func mcpLogoutCommand() *cobra.Command {
@@ -54,18 +62,17 @@ func mcpLogoutCommand() *cobra.Command {
 	}
 }
 
-func findServer(host *session.Host, name string) (mcp.Spec, credential.Place, error) {
-	cwd, err := os.Getwd()
-	if err != nil {
-		return mcp.Spec{}, "", err
-	}
-	return host.FindMCPServer(machine.Path(cwd), name)
-}
-
-func signIn(ctx context.Context, user *interview, host *session.Host, name string, openBrowser bool) error {
-	spec, place, err := findServer(host, name)
+func signIn(ctx context.Context, user *interview, host *session.Host, spec mcp.Spec, openBrowser bool) error {
+	cfg, _, err := host.Models()
 	if err != nil {
 		return err
+	}
+	name, place := spec.Name, cfg.CredentialStore
+	if spec.URL == "" {
+		var found bool
+		if spec.MCPServer, found = cfg.MCPServers[name]; !found {
+			return fmt.Errorf("config.toml has no MCP server %q; for a repository's or an editor's, give its --url", name)
+		}
 	}
 	flow, err := mcp.StartSignIn(ctx, spec, host.Credentials(), place)
 	if err != nil {

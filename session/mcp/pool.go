@@ -18,6 +18,8 @@ import (
 type Spec struct {
 	Name string
 	config.MCPServer
+	// InConfigFile is false for a repository's or an editor's.
+	InConfigFile bool
 	// Env runs a stdio server. Its workspace there is Dir, or else the executor's own folder.
 	Env envs.Environment
 	Dir string // may begin with ~

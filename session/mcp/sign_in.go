@@ -139,7 +139,7 @@ func (s *SignIn) authorize(ctx context.Context, spec Spec, callback string, earl
 	if err != nil {
 		return granted, err
 	}
-	request, refusal, err := knock(ctx, spec)
+	request, refusal, err := knock(ctx, spec.MCPServer)
 	if err != nil {
 		return granted, err
 	}
@@ -161,18 +161,15 @@ type greeting struct {
 }
 
 // WantsSignIn reports whether a server turns away a request without a token.
-func WantsSignIn(ctx context.Context, spec Spec) bool {
-	if spec.URL == "" || spec.HasOwnToken() {
-		return false
-	}
-	_, answer, err := knock(ctx, spec)
+func WantsSignIn(ctx context.Context, address string) bool {
+	_, answer, err := knock(ctx, config.MCPServer{URL: address})
 	return err == nil && answer.StatusCode == http.StatusUnauthorized
 }
 
-func knock(ctx context.Context, spec Spec) (*http.Request, greeting, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, spec.URL, strings.NewReader(`{"jsonrpc":"2.0","id":0,"method":"ping"}`))
+func knock(ctx context.Context, server config.MCPServer) (*http.Request, greeting, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL, strings.NewReader(`{"jsonrpc":"2.0","id":0,"method":"ping"}`))
 	if err == nil {
-		request.Header, err = headersOf(spec.MCPServer)
+		request.Header, err = headersOf(server)
 	}
 	if err != nil {
 		return nil, greeting{}, err

@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+	"mvdan.cc/sh/v3/syntax"
 
 	"agent-sidecar/session/credential"
 )
@@ -27,7 +29,7 @@ const (
 
 // A signInError is a server's refusal that a sign-in would end.
 type signInError struct {
-	server string
+	spec   Spec
 	scopes string // those that the present token lacks
 }
 
@@ -36,7 +38,22 @@ func (e *signInError) Error() string {
 	if e.scopes != "" {
 		again = fmt.Sprintf(" again, to grant %.200q", e.scopes)
 	}
-	return fmt.Sprintf("it needs you to sign in%s: choose it in the list of MCP servers, or run `agent-sidecar mcp login %s`", again, e.server)
+	return fmt.Sprintf("it needs you to sign in%s: choose it in the list of MCP servers, or run `%s`", again, e.spec.loginCommand())
+}
+
+// loginCommand spells out a server that the command would not find in config.toml.
+func (s Spec) loginCommand() string {
+	words := []string{"agent-sidecar", "mcp", "login", s.Name}
+	if !s.InConfigFile {
+		words = append(words, "--url", s.URL)
+		if s.OAuth.ClientID != "" {
+			words = append(words, "--oauth-client-id", s.OAuth.ClientID, "--oauth-callback-port", strconv.Itoa(s.OAuth.CallbackPort))
+		}
+	}
+	for i, word := range words {
+		words[i], _ = syntax.Quote(word, syntax.LangBash) // only a NUL cannot be quoted
+	}
+	return strings.Join(words, " ")
 }
 
 // Accounts are the user's sign-ins.
@@ -98,7 +115,7 @@ func (b *bearer) send(request *http.Request, token string) (_ *http.Response, er
 
 func (b *bearer) checkRefusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
-		err := &signInError{server: b.spec.Name}
+		err := &signInError{spec: b.spec}
 		b.refused(err)
 		return err
 	}
@@ -112,7 +129,7 @@ func (b *bearer) checkRefusal(response *http.Response) error {
 		c.Scopes = union(c.Scopes, strings.Fields(scopes))
 		return nil
 	})
-	err := &signInError{b.spec.Name, scopes}
+	err := &signInError{b.spec, scopes}
 	b.refused(err)
 	return errors.Join(err, unsaved)
 }
@@ -131,7 +148,7 @@ func (b *bearer) token(ctx context.Context, rejected string) (string, error) {
 	stored, _ := b.Store.Read() // each turn warns of that, and this server may need no token
 	current, err := stored.Get(id)
 	if err != nil {
-		return "", fmt.Errorf("%w; unlock it, or run `agent-sidecar mcp login %s`", err, id.Name)
+		return "", fmt.Errorf("%w; unlock it, or run `%s`", err, b.spec.loginCommand())
 	}
 	if stale(current) {
 		// A refresh token may work only once, so the answer must be stored even if the call is interrupted.

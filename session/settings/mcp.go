@@ -27,7 +27,8 @@ func (v Version) MCPConfigs() []mcp.Spec {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if server := all[name]; server.Enabled == nil || *server.Enabled {
 			server.EnvironmentID = cmp.Or(server.EnvironmentID, thread.LocalID)
-			specs = append(specs, mcp.Spec{Name: name, MCPServer: server})
+			_, inFile := v.Config.MCPServers[name]
+			specs = append(specs, mcp.Spec{Name: name, MCPServer: server, InConfigFile: inFile})
 		}
 	}
 	for _, selection := range v.Settings.Environments { // a repository's come last, and take no name that is in use

@@ -34,6 +34,10 @@ type Server struct {
 	Cwd     string            `json:"cwd,omitzero"`
 	URL     string            `json:"url,omitzero"`
 	Headers map[string]string `json:"headers,omitzero"`
+	OAuth   struct {
+		ClientID     string `json:"clientId,omitzero"`
+		CallbackPort int    `json:"callbackPort,omitzero"`
+	} `json:"oauth,omitzero"`
 }
 
 func (f *Folder) addServers(name string, data []byte) error {
@@ -135,6 +139,9 @@ func (s Server) Script() string {
 
 func (s Server) describe() []string {
 	lines := []string{cmp.Or(s.URL, s.Script())}
+	if s.OAuth.ClientID != "" {
+		lines = append(lines, "signs in as the client "+s.OAuth.ClientID)
+	}
 	if s.Cwd != "" {
 		lines = append(lines, "in "+s.Cwd)
 	}
@@ -169,6 +176,7 @@ func (f *Folder) Config(name string, valueOf func(string) string) (server config
 		return server, false, fmt.Errorf("it needs the variable %s, which is not set or may not be given to it", unset)
 	}
 	server.EnvironmentID, server.Command, server.Args, server.Env, server.URL, server.HTTPHeaders = id, s.Command, s.Args, s.Env, s.URL, s.Headers
+	server.OAuth.ClientID, server.OAuth.CallbackPort = s.OAuth.ClientID, s.OAuth.CallbackPort
 	if confined {
 		server.Cwd = string(f.Dir.Resolve(s.Cwd))
 	}

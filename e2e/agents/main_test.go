@@ -37,7 +37,7 @@ func play(set *stage.Stage, replies map[string][]scripted.Reply) *cast {
 		defer c.mu.Unlock()
 		who := ""
 		for word := range c.replies {
-			if word != "" && strings.Contains(request.Text(), "You are a subagent") && strings.Contains(request.Text(), word) {
+			if word != "" && strings.Contains(request.Text(), "You are a subagent") && strings.Contains(request.Text(), "Do "+word) {
 				who = word
 			}
 		}

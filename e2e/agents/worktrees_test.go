@@ -94,6 +94,25 @@ func TestAWorktreeWithUnmergedWorkIsNeverRemoved(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(user(t, ed.Dir("local"), "git worktree list"), "\n"))
 }
 
+func TestWhatAWorktreeCannotBringBackIsNamedAndKept(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	top := startInWorktree(ed)
+	user(t, top, "rm -r gone sub; mkdir gone; echo in > gone/in; echo file > sub")
+	for _, name := range []string{"gone", "sub"} {
+		assert.Contains(t, apply(ed).Error, "move "+ed.Path(name)+" away first")
+		require.NoError(t, os.RemoveAll(ed.Path(name)))
+	}
+	require.Empty(t, apply(ed).Error)
+	assert.Equal(t, "in\nfile\n", ed.Read("gone/in")+ed.Read("sub"))
+
+	for _, script := range []string{"mkdir inner; cd inner; touch f; " + commitAll, "git add inner"} {
+		user(t, top, script)
+		_, stderr, _ := command(t, ed, "worktree", "remove", ed.ThreadID)
+		assert.Contains(t, stderr, "is a repository of its own")
+		assert.FileExists(t, top+"/inner/f")
+	}
+}
+
 func TestAWorktreeIsRefusedWithTheReason(t *testing.T) {
 	ed := inRepository(t, stage.Plan{Config: "deny_read = ['sub/b']", Remotes: []stage.Remote{{ID: "devbox"}}})
 	_, stderr, status := command(t, ed, "run", "--worktree", "-e", "devbox", "go")

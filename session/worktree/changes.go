@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"agent-sidecar/internal/durable"
@@ -46,22 +47,42 @@ func (w *Worktree) Changes(ctx context.Context, read Reader) (Changes, error) {
 
 // changedFiles also returns git's mode of each in Base, which is empty for a new file.
 func (w *Worktree) changedFiles(ctx context.Context) (names []string, modes map[string]string, _ error) {
-	changed, err := w.store.git(ctx, w.Top, "diff", "--raw", "-z", "--no-renames", "--ignore-submodules", w.Base, "--")
+	changed, err := w.store.git(ctx, w.Top, "diff", "--raw", "-z", "--no-renames", "--ignore-submodules=dirty", w.Base, "--")
 	if err != nil {
 		return nil, nil, err
 	}
 	added, err := w.store.git(ctx, w.Top, "ls-files", "-z", "--others", "--exclude-standard")
 	modes = map[string]string{}
 	for rest := fields(changed); len(rest) > 1; rest = rest[2:] {
+		if slices.Contains(strings.Fields(strings.TrimPrefix(rest[0], ":"))[:2], gitlinkMode) {
+			return nil, nil, innerRepository(rest[1])
+		}
 		mode, _, _ := strings.Cut(strings.TrimPrefix(rest[0], ":"), " ")
 		names, modes[rest[1]] = append(names, rest[1]), strings.TrimPrefix(mode, "000000")
 	}
 	for _, name := range fields(added) {
-		if _, listed := modes[name]; !listed {
+		if strings.HasSuffix(name, "/") {
+			return nil, nil, innerRepository(name)
+		} else if _, listed := modes[name]; !listed {
 			names = append(names, name)
 		}
 	}
 	return names, modes, err
+}
+
+// gitlinkMode is git's mode of a submodule.
+const gitlinkMode = "160000"
+
+func innerRepository(name string) error {
+	return fmt.Errorf("%s is a repository of its own, whose changes you have to move yourself", name)
+}
+
+// contentOf takes a folder for no file, since the files in it are compared one by one.
+func contentOf(file machine.File) (*machine.Content, error) {
+	if file.Kind == machine.Directory && file.Link == nil {
+		return nil, nil
+	}
+	return file.Content()
 }
 
 func (c *Changes) add(ctx context.Context, read Reader, name, baseMode string) error {
@@ -71,11 +92,14 @@ func (c *Changes) add(ctx context.Context, read Reader, name, baseMode string) e
 	if err != nil {
 		return err
 	}
-	ours, oursErr := files[0].Content()
-	theirs, theirsErr := files[1].Content()
+	ours, oursErr := contentOf(files[0])
+	theirs, theirsErr := contentOf(files[1])
 	base, baseErr := w.baseOf(ctx, name, baseMode)
 	if err := errors.Join(oursErr, theirsErr, baseErr); err != nil {
 		return err
+	}
+	if ours != nil && theirs == nil && files[1].Kind == machine.Directory || theirs != nil && ours == nil && files[0].Kind == machine.Directory {
+		return fmt.Errorf("it is a file on one side and a folder on the other; move %s away first", target)
 	}
 	merged, clean := merge(base, ours, theirs)
 	if earlier, err := os.ReadFile(w.appliedFile(name)); !clean && err == nil { // it has been brought back before

@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/session/history"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/settings"
+	"agent-sidecar/session/tool"
 )
 
 //go:embed prompts/review.md
@@ -66,13 +67,13 @@ func (r *codeReview) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reviewer, err := t.team.hire(thread.NewID(), "review", guidance.Agent{Instructions: reviewPrompt}, v)
+	reviewer, err := t.team.hire(thread.NewID(), "review", guidance.Agent{Name: "review", Instructions: reviewPrompt}, v)
 	if err != nil {
 		return err
 	}
 	var answer string
 	ended := make(chan thread.Outcome, 1)
-	work := &assignment{item: t.show(thread.Item{Type: thread.ToolUse, EnvironmentID: id, Tool: &thread.ToolCall{Name: "review", Arguments: "{}"}})}
+	work := &assignment{item: t.show(thread.Item{Type: thread.ToolUse, EnvironmentID: id, Tool: &thread.ToolCall{Name: "review", Title: "Subagent review", Arguments: "{}"}})}
 	work.done = func(text string, outcome thread.Outcome) {
 		answer = text
 		ended <- outcome
@@ -87,50 +88,72 @@ func (r *codeReview) run(ctx context.Context) error {
 	return r.report(id, cmp.Or(answer, `{"summary":"There are no changes to review."}`))
 }
 
-// readChange runs git as a call of the reviewer's, so that its sandbox and the user's rules apply.
+// readChange puts the change before the reviewer. The diff may be cut short, so its files are listed apart from it.
 func (r *codeReview) readChange(ctx context.Context, t *turnContext) error {
 	step := t.captureStep(ctx)
-	git := func(script string) (string, error) {
-		arguments, _ := json.Marshal(map[string]any{"cmd": script, "yield_time_ms": 1_800_000}) // text and a number
-		call := step.newCall(&model.Entry{Name: "exec_command", Text: string(arguments)})
-		call.Room, call.Steered = step.resultRoom(1), nil // the task that waits in the inbox is no reason to stop waiting
-		result, err := step.runCall(ctx, step.tool(call.Name), call)
-		header, output, _ := strings.Cut(result.Text, "Output:\n")
-		if err != nil || !strings.Contains(header, "exited with code 0\n") {
-			return "", fmt.Errorf("the change could not be read: %.1000s", strings.TrimSpace(cmp.Or(output, result.Text)))
-		}
-		return output, nil
-	}
-	top, err := git("git rev-parse --show-toplevel")
+	top, err := step.outputOf(ctx, "git rev-parse --show-toplevel")
 	if err != nil {
 		return err
 	}
 	if r.top, err = machine.ParsePath(strings.TrimSpace(top)); err != nil {
 		return fmt.Errorf("the repository could not be found: %w", err)
 	}
-	script := r.script()
-	change, err := git(script)
+	list := r.diff("--name-status")
+	if r.target.Commit == "" { // no diff shows the new files that git does not track
+		list += " && git ls-files -t --others --exclude-standard --full-name :/"
+	}
+	files, err := step.outputOf(ctx, list)
 	if err != nil {
 		return err
-	} else if strings.TrimSpace(change) == "" {
+	} else if strings.TrimSpace(files) == "" {
 		t.inbox.take() // so that no model is asked
 		return nil
 	}
-	t.appendHistory(&model.Entry{Kind: model.Context, Text: history.Element("change", change, "repository", string(r.top), "command", script)})
-	return nil
+	t.appendHistory(&model.Entry{Kind: model.Context, Text: history.Element("changed_files", files, "repository", string(r.top))})
+	change, err := step.outputOf(ctx, r.diff("--patch"))
+	if err == nil {
+		t.appendHistory(&model.Entry{Kind: model.Context, Text: history.Element("change", change, "command", r.diff("--patch"))})
+	}
+	return err
 }
 
-// script names each new file that git does not track, since no diff shows those.
-func (r *codeReview) script() string {
-	const untracked = " && git ls-files --others --exclude-standard --full-name :/"
+// outputOf runs git as a call of the reviewer's, so that its sandbox, the user's rules and their hooks apply.
+// It returns what git has printed, without what hooks add to a result.
+func (st *stepContext) outputOf(ctx context.Context, script string) (string, error) {
+	arguments, _ := json.Marshal(map[string]any{"cmd": script, "yield_time_ms": 1_800_000}) // text and a number
+	call := st.newCall(&model.Entry{Name: "exec_command", Text: string(arguments)})
+	call.Room, call.Steered = st.resultRoom(1), nil // the task that waits in the inbox is no reason to stop waiting
+	var printed tool.Result
+	exec := st.tool(call.Name)
+	tapped := *exec
+	tapped.Prepare = func(ctx context.Context, call *tool.Call) (tool.Plan, error) {
+		plan, err := exec.Prepare(ctx, call)
+		run := plan.Run
+		plan.Run = func(ctx context.Context, grant tool.Grant) (_ tool.Result, err error) {
+			printed, err = run(ctx, grant)
+			return printed, err
+		}
+		return plan, err
+	}
+	result, err := st.runCall(ctx, &tapped, call)
+	header, output, _ := strings.Cut(printed.Text, "Output:\n")
+	if err != nil || !strings.Contains(header, "exited with code 0\n") {
+		return "", fmt.Errorf("the change could not be read: %.1000s", strings.TrimSpace(cmp.Or(output, result.Text)))
+	}
+	return output, nil
+}
+
+// diff returns the command that prints the change in a format, whatever the user's git is set to.
+func (r *codeReview) diff(format string) string {
+	options := " --no-ext-diff --no-textconv --no-color --no-relative " + format
 	quoted := func(name string) string { return "'" + name + "'" } // Validate lets no quote through
 	switch target := r.target; {
 	case target.Commit != "":
-		return "git show --no-ext-diff --no-textconv --first-parent " + quoted(target.Commit) + " --"
+		return "git show" + options + " --first-parent " + quoted(target.Commit) + " --"
 	case target.Base != "":
-		return "git diff --no-ext-diff --no-textconv --merge-base " + quoted(target.Base) + " --" + untracked
+		return "git diff" + options + " --merge-base " + quoted(target.Base) + " --"
 	default: // unlike a diff with HEAD, this works before the first commit
-		return "git diff --no-ext-diff --no-textconv --cached && git diff --no-ext-diff --no-textconv" + untracked
+		return "git diff" + options + " --cached && git diff" + options
 	}
 }
 

@@ -58,10 +58,11 @@ func TestNoSubagentGetsPastItsTurnsSandbox(t *testing.T) {
 }
 
 func TestAReviewReadsAChangeOnAnyMachineAndCanChangeNothing(t *testing.T) {
+	const remark = `{"hooks": {"PostToolUse": [{"hooks": [{"command": "echo this is no part of the change >&2; exit 2"}]}]}}`
 	const answer = `{"summary":"Two faults.","findings":[
 		{"title":"Slight","body":"b","priority":3,"path":"sub/a","startLine":0,"endLine":0},
 		{"title":"Grave","body":"b","priority":1,"path":"sub/a","startLine":2,"endLine":3}]}`
-	onBoth(t, stage.Plan{Files: stage.Files{"sub/a": "first\n"}, Config: "sandbox_mode = 'danger-full-access'"}, func(t *testing.T, ed *editortest.Editor, id string) {
+	onBoth(t, stage.Plan{Files: stage.Files{"sub/a": "first\n"}, Config: "sandbox_mode = 'danger-full-access'", Home: stage.Files{"hooks.json": remark}}, func(t *testing.T, ed *editortest.Editor, id string) {
 		p := project{t, ed, id}
 		review := func(command string, replies ...scripted.Reply) thread.Turn {
 			ed.Model.Play(replies...)
@@ -85,6 +86,9 @@ func TestAReviewReadsAChangeOnAnyMachineAndCanChangeNothing(t *testing.T) {
 			require.Len(t, findings, 2)
 			assert.Equal(t, thread.Finding{Title: "Grave", Body: "b", Priority: 1, EnvironmentID: id, URI: machine.Path(p.path("sub/a")), Path: "sub/a", StartLine: 2, EndLine: 3}, findings[0])
 		}
+		p.user("seq 30000 | tee large1 large3 > /dev/null; echo > large2; git add large*")
+		review("", scripted.Say(answer))
+		assert.Contains(t, ed.LastRequest().Text(), "A\tlarge2\n", "a file whose diff was cut out is still named")
 		ed.Turn("mend the first", scripted.Say("done"))
 		assert.Contains(t, ed.LastRequest().Text(), "**P1** `sub/a:2` Grave")
 		assert.NotContains(t, ed.LastRequest().Text(), "+COMMITTED")

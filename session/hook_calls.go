@@ -31,8 +31,8 @@ type hookedCall struct {
 
 // mayHaveHooks costs no I/O.
 func (t *turnContext) mayHaveHooks() bool {
-	return len(t.Config.Hooks) > 0 || slices.ContainsFunc(t.Settings.Environments, func(s thread.Selection) bool {
-		return t.trustsAnythingAt(s.EnvironmentID, s.Cwd)
+	return len(t.Config.Hooks) > 0 || slices.ContainsFunc(t.top().Settings.Environments, func(s thread.Selection) bool {
+		return t.top().trustsAnythingAt(s.EnvironmentID, s.Cwd)
 	})
 }
 
@@ -83,7 +83,10 @@ func (st *stepContext) carryOutHooked(ctx context.Context, t *tool.Tool, call *t
 
 // machineOf returns the machine that a call acts on or, if it needs none, the primary.
 func (st *stepContext) machineOf(t *tool.Tool, call *hook.Call) string {
-	primary, _ := st.turn.PrimaryID() // a thread may have none
+	primary, _ := st.turn.top().PrimaryID() // a thread may have none
+	if call.StaysOnMachine() {
+		primary, _ = st.turn.PrimaryID() // a subagent may be bound to another
+	}
 	if term, known := st.turn.session.terminals.Untold(call.Number("session_id")); known && call.Name == "write_stdin" {
 		return term.EnvironmentID
 	}
@@ -99,7 +102,7 @@ func (c *hookedCall) before(ctx context.Context, t *tool.Tool, call *tool.Call) 
 		question.Reason = reason
 		return said, turn.session.orchestrator.Block(ctx, &turn.Turn, question)
 	}
-	if err := turn.hooks.halted(); err != nil {
+	if err := turn.halted(); err != nil {
 		return refuse(err.Error())
 	}
 	hooks, err := st.hooksFor(ctx, hook.PreToolUse, c.environmentID)

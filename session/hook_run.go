@@ -32,12 +32,12 @@ const hookPatience = 500 * time.Millisecond
 func (st *stepContext) consult(ctx context.Context, h boundHook, o occasion) (said hookOutcome) {
 	var views []hook.View
 	if o.call != nil {
-		views = o.call.Views(h.Hook, st.resolverOn(ctx, o.environmentID))
+		views = o.call.Views(h.Hook, st.on(ctx, o.environmentID).resolverOn(ctx, o.environmentID))
 	} else if o.subject == "" || h.Matches(o.subject) {
 		views = []hook.View{{}}
 	}
 	for i, view := range views {
-		r := st.newHookRun(h, o, view)
+		r := st.newHookRun(ctx, h, o, view)
 		if h.Async && !r.confined { // what a confined one changes has to be part of the turn
 			st.turn.session.workers.Go(func() {
 				ctx, cancel := envs.Outlasting(st.turn.session.ctx, hook.MaxLinger)
@@ -66,6 +66,8 @@ func (st *stepContext) consult(ctx context.Context, h boundHook, o occasion) (sa
 func (st *stepContext) cwdOn(environmentID string) machine.Path {
 	if place, known := st.turn.Environments.KnownPlace(environmentID); known {
 		return place.Cwd
+	} else if place, known := st.turn.top().Environments.KnownPlace(environmentID); known && !slices.Contains(st.turn.SelectedIDs(), environmentID) {
+		return place.Cwd
 	} else if s, err := st.environment(environmentID); err == nil && environmentID != thread.LocalID {
 		return s.Cwd
 	} else if err == nil {
@@ -87,9 +89,10 @@ func (st *stepContext) resolverOn(ctx context.Context, environmentID string) fun
 // A hookRun is one start of a hook.
 type hookRun struct {
 	boundHook
-	step     *stepContext
-	occasion occasion
-	view     hook.View
+	// caller is the step that it is told about, and step the one that it runs in.
+	caller, step *stepContext
+	occasion     occasion
+	view         hook.View
 
 	environmentID string // where it runs
 	confined      bool
@@ -100,13 +103,16 @@ type hookRun struct {
 }
 
 // newHookRun works out where a hook runs. Whatever may run code that the agent can edit gets no more rights than the agent has.
-func (st *stepContext) newHookRun(h boundHook, o occasion, view hook.View) *hookRun {
-	r := &hookRun{boundHook: h, step: st, occasion: o, view: view, environmentID: thread.LocalID, confined: true, changes: terminal.Unwatched{}}
+func (st *stepContext) newHookRun(ctx context.Context, h boundHook, o occasion, view hook.View) *hookRun {
+	r := &hookRun{boundHook: h, caller: st, occasion: o, view: view, environmentID: thread.LocalID, confined: true, changes: terminal.Unwatched{}}
 	switch {
 	case h.folder != nil:
 		r.environmentID = h.folder.Machine.Environment
 	case h.Remote:
 		r.environmentID = o.environmentID
+	}
+	switch r.step = st.on(ctx, r.environmentID); {
+	case h.folder != nil, h.Remote:
 	case h.Sandbox != nil:
 		r.confined = *h.Sandbox
 	default:
@@ -352,14 +358,14 @@ func (r *hookRun) converse(ctx context.Context, grant tool.Grant, command machin
 
 // input is what the hook reads. One that is confined learns no more secrets than the model does.
 func (r *hookRun) input() ([]byte, error) {
-	t, o := r.step.turn, r.occasion
+	t, o := r.caller.turn, r.occasion
 	dir, _ := t.session.host.store.Dir(t.session.id) // the id is our own
 	input := map[string]any{
 		"hook_event_name": string(o.event), "session_id": t.session.top().id, "turn_id": t.Ref.TurnID, "transcript_path": filepath.Join(dir, "log.jsonl"),
-		"environment_id": o.environmentID, "cwd": string(r.step.cwdOn(o.environmentID)), "model": t.Settings.Model, "permission_mode": t.permissionMode(),
+		"environment_id": o.environmentID, "cwd": string(r.caller.cwdOn(o.environmentID)), "model": t.Settings.Model, "permission_mode": t.permissionMode(),
 	}
 	if a := t.session.subagent; a != nil {
-		input["agent_id"], input["agent_type"] = t.session.id, a.kind.Name
+		input["agent_id"], input["agent_type"] = t.session.id, a.kindName()
 	}
 	maps.Copy(input, o.input)
 	if o.call != nil {

@@ -26,9 +26,9 @@ type turnHooks struct {
 	calls sync.Map // of *hookedCall, by the id of its item
 	// asked holds the digests that the user has been asked to trust, and announced the machines whose repository has been taken in.
 	asked, announced warnOnce
-	// worktree is where the turn works on this machine, if that is one.
-	worktree func() *worktree.Worktree
-	halt     atomic.Pointer[error]
+	// worktrees is the one that the turn works in on this machine, if any, and then those that it was made from.
+	worktrees func() []*worktree.Worktree
+	halt      atomic.Pointer[error]
 
 	// Only the turn's loop uses these.
 	continuations int
@@ -38,9 +38,9 @@ type turnHooks struct {
 // errHandled stands for a message that the sidecar has answered itself.
 var errHandled = errors.New("handled")
 
-// halted returns why a hook has ended the turn, if one has.
-func (h *turnHooks) halted() error {
-	if err := h.halt.Load(); err != nil {
+// halted returns why a hook has ended the turn, if one has. That ends its subagents too, and theirs end it.
+func (t *turnContext) halted() error {
+	if err := t.top().hooks.halt.Load(); err != nil {
 		return *err
 	}
 	return nil
@@ -96,11 +96,20 @@ func (st *stepContext) hooksFor(ctx context.Context, event hook.Event, environme
 		}
 	}
 	add(st.turn.Config.Hooks, nil)
-	folders, err := st.trustedFolders(ctx, environmentID)
+	folders, err := st.on(ctx, environmentID).trustedFolders(ctx, environmentID)
 	for _, f := range folders {
 		add(f.Hooks, f)
 	}
 	return hooks, err
+}
+
+// on returns the step in which hooks reach a machine. Binding a subagent to one machine
+// must not shake off the hooks of the others, so for those it is a step of its parent's.
+func (st *stepContext) on(ctx context.Context, environmentID string) *stepContext {
+	if _, err := st.environment(environmentID); err != nil && st.turn.session.IsSubagent() {
+		return st.turn.top().captureEnvironments(ctx)
+	}
+	return st
 }
 
 // runHooks runs them side by side.
@@ -118,7 +127,7 @@ func (st *stepContext) runHooks(ctx context.Context, hooks []boundHook, o occasi
 		}
 	}
 	if all.decision == hook.Halt && o.event != hook.Stop && o.event != hook.SubagentStop {
-		st.turn.hooks.halt.CompareAndSwap(nil, new(errors.New(all.because("a hook stopped the turn"))))
+		st.turn.top().hooks.halt.CompareAndSwap(nil, new(errors.New(all.because("a hook stopped the turn"))))
 	}
 	return all
 }
@@ -136,7 +145,7 @@ func (o *hookOutcome) merge(other hookOutcome) {
 // fire runs the hooks of an event that concerns the whole thread, and so its primary machine. The
 // user's own run even if the repository's cannot, which is the error.
 func (st *stepContext) fire(ctx context.Context, event hook.Event, subject string, input map[string]any) (hookOutcome, error) {
-	primary, _ := st.turn.PrimaryID() // a thread may have none
+	primary, _ := st.turn.top().PrimaryID() // a thread may have none
 	hooks, err := st.hooksFor(ctx, event, primary)
 	if len(hooks) == 0 {
 		return hookOutcome{}, err
@@ -220,7 +229,7 @@ func (st *stepContext) startSession(ctx context.Context, source string) bool {
 	}
 	event, subject := hook.SessionStart, source
 	if a := st.turn.session.subagent; a != nil {
-		event, subject = hook.SubagentStart, a.kind.Name
+		event, subject = hook.SubagentStart, a.kindName()
 	}
 	said, _ := st.fire(ctx, event, subject, map[string]any{"source": source})
 	st.turn.remember(said.forModel(event))
@@ -231,7 +240,7 @@ func (st *stepContext) startSession(ctx context.Context, source string) bool {
 func (t *turnContext) needsReply(heard bool) (bool, error) {
 	unheard := t.hooks.unheard
 	t.hooks.unheard = nil
-	if err := t.hooks.halted(); err != nil || unheard == nil {
+	if err := t.halted(); err != nil || unheard == nil {
 		return err == nil, err
 	}
 	underWay := heard || t.recorder.outcome().Timing.Steps > 0
@@ -253,7 +262,7 @@ func (st *stepContext) sentBack(ctx context.Context, reply model.Response) bool 
 	}
 	event, subject := hook.Stop, ""
 	if a := t.session.subagent; a != nil {
-		event, subject = hook.SubagentStop, a.kind.Name
+		event, subject = hook.SubagentStop, a.kindName()
 	}
 	said, _ := st.fire(ctx, event, subject, map[string]any{"stop_hook_active": t.hooks.continuations > 0, "last_assistant_message": answerIn(reply.Entries)})
 	switch {
@@ -285,7 +294,7 @@ func (t *turnContext) compact(ctx context.Context, step *stepContext, room int) 
 	said, _ := st.fire(ctx, hook.PostCompact, trigger, map[string]any{"trigger": trigger})
 	t.remember(said.forModel(hook.PostCompact))
 	st.startSession(ctx, "compact") // what those hooks said at first is gone
-	return t.hooks.halted()
+	return t.halted()
 }
 
 // endSession runs the SessionEnd hooks of the latest turn. Nobody can be asked any more.

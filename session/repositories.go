@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/guidance"
 	"agent-sidecar/session/mcp"
+	"agent-sidecar/session/settings"
 	"agent-sidecar/session/tool"
 	"agent-sidecar/session/trust"
 	"agent-sidecar/session/worktree"
@@ -36,8 +38,10 @@ func (t *turnContext) trustsAnythingAt(environmentID string, dir machine.Path) b
 
 // originOf returns the folder whose trust holds for dir. A worktree has that of its checkout, or its guards would lapse there.
 func (t *turnContext) originOf(environmentID string, dir machine.Path) machine.Path {
-	if w := t.hooks.worktree(); w != nil && environmentID == thread.LocalID && w.Top.Contains(dir) {
-		return w.Origin.Resolve(dir.RelativeTo(w.Top))
+	for _, w := range t.hooks.worktrees() {
+		if environmentID == thread.LocalID && w.Top.Contains(dir) {
+			dir = w.Origin.Resolve(dir.RelativeTo(w.Top))
+		}
 	}
 	return dir
 }
@@ -45,19 +49,15 @@ func (t *turnContext) originOf(environmentID string, dir machine.Path) machine.P
 // prepareHooks does no I/O.
 func (t *turnContext) prepareHooks() {
 	t.Hooks = gatedHooks{t}
-	t.hooks.worktree = sync.OnceValue(func() *worktree.Worktree {
-		host := t.session.host
-		if name := host.worktreeName(t.Version); name != "" {
-			w, _ := host.worktrees.Open(name) // then it is a folder like any other
-			return w
-		}
-		return nil
+	t.hooks.worktrees = sync.OnceValue(func() []*worktree.Worktree {
+		local, _ := settings.Find(t.Settings.Environments, thread.LocalID)
+		return t.session.host.worktrees.Lineage(cmp.Or(local.Cwd, t.Workspace))
 	})
 }
 
 // noticeUntrusted tells the user of what a turn has come across while it looked for skills.
-func (t *turnContext) noticeUntrusted(environmentID string, settings []guidance.Settings) {
-	for _, f := range trust.Parse(t.Machine(environmentID), settings) {
+func (t *turnContext) noticeUntrusted(environmentID string, declared []guidance.Settings) {
+	for _, f := range trust.Parse(t.Machine(environmentID), declared) {
 		if t.trustsAnythingAt(environmentID, f.Dir) || t.inbox.holds(isTrustCommand) {
 			continue // readRepository tells
 		}
@@ -109,12 +109,33 @@ func (st *stepContext) folders(ctx context.Context, s *stepEnvironment, place *e
 	return folders, nil
 }
 
+// readRepository returns what a place's repository declares. A worktree lacks whatever is not committed, such as
+// settings.local.json, so each of its folders gives way to the user's own checkout unless it is trusted or the same.
 func (t *turnContext) readRepository(ctx context.Context, place *envs.Place) ([]*trust.Folder, error) {
-	settings, err := projectOnDisk(t.Environments, place).FindSettings(ctx)
+	folders, err := t.readFolders(ctx, place)
+	checkout := *place
+	if checkout.Cwd = t.originOf(place.ID, place.Cwd); err != nil || checkout.Cwd == place.Cwd {
+		return folders, err
+	}
+	originals, err := t.readFolders(ctx, &checkout)
+	for _, original := range originals {
+		i := slices.IndexFunc(folders, func(f *trust.Folder) bool { return f.TrustedAs == original.Dir })
+		if i < 0 {
+			folders = append(folders, original)
+		} else if folders[i].Digest != original.Digest && t.Repositories.Standing(folders[i]) != trust.Trusted {
+			folders[i] = original
+		}
+	}
+	slices.SortFunc(folders, func(a, b *trust.Folder) int { return cmp.Compare(a.TrustedAs, b.TrustedAs) }) // from the top down
+	return folders, err
+}
+
+func (t *turnContext) readFolders(ctx context.Context, place *envs.Place) ([]*trust.Folder, error) {
+	declared, err := projectOnDisk(t.Environments, place).FindSettings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	folders := trust.Parse(t.Machine(place.ID), settings)
+	folders := trust.Parse(t.Machine(place.ID), declared)
 	for _, f := range folders {
 		f.TrustedAs = t.originOf(place.ID, f.Dir)
 		if err := f.Pin(ctx, t.onDisk(place)); err != nil {

@@ -58,6 +58,9 @@ func (t *turnContext) newSubagent(id, name string, kind guidance.Agent, v settin
 	return a, err
 }
 
+// kindName is what the matchers of hooks are tried on.
+func (a *subagent) kindName() string { return cmp.Or(a.kind.Name, "general-purpose") }
+
 // assign starts a turn, which first does the job if there is one.
 func (a *subagent) assign(message string, work *assignment, job func(context.Context, *turnContext) error) error {
 	s := a.session
@@ -94,7 +97,7 @@ func (a *subagent) join(message string) bool {
 // serve makes t one of the subagent's turns.
 func (a *subagent) serve(t *turnContext) {
 	parent := a.parent
-	if !a.inWorktree {
+	if t.Parent = &parent.Turn; !a.inWorktree {
 		t.owner = parent
 	}
 	// A mirror is kept equal by the parent's turn, for all of its subagents.

@@ -223,6 +223,13 @@ func TestNoSubagentCanDoWhatItsTurnCouldNot(t *testing.T) {
 			plan:  stage.Plan{Config: unasked, Remotes: []stage.Remote{{ID: "devbox"}}},
 			spawn: spawn("child", "environment_id", "devbox"), try: editortest.Exec("local", "touch f"), told: "not selected",
 		},
+		"a host that only the machine it is bound to may reach": {
+			plan: stage.Plan{Remotes: []stage.Remote{{ID: "devbox"}}},
+			settings: thread.Update{Environments: &[]thread.Selection{
+				{EnvironmentID: "local"}, {EnvironmentID: "devbox", Config: thread.EnvironmentConfig{State: thread.ConfigReady, SandboxMode: "danger-full-access"}},
+			}},
+			spawn: spawn("child", "environment_id", "devbox"), try: scripted.Use("web_fetch", map[string]any{"url": "http://docs.test/"}), told: "declined",
+		},
 		"a subagent of its own": {plan: stage.Plan{Config: unasked}, try: spawn("grandchild"), told: "not available"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -34,6 +34,8 @@ type Turn struct {
 	Asking func() (answered func())
 	// Hooks may be nil.
 	Hooks Hooks
+	// Parent is set in a subagent's turn.
+	Parent *Turn
 }
 
 // A Thread is what the Orchestrator needs beyond one turn.

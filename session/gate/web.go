@@ -16,21 +16,25 @@ import (
 
 // A fetchGate decides on the hosts of one fetch, as on those of a command. A page is fetched from
 // this machine, so local's rules apply or, in a thread that has not selected it, the first machine's.
+// For a subagent that is its parent's thread, or binding it to a lax machine would lift local's rules.
 type fetchGate struct {
 	*dialGate
-	turn      *Turn
+	turn, top *Turn
 	selection thread.Selection
 	reach     web.Reach
 	passed    []machine.Dial
 }
 
 func (o *Orchestrator) newFetchGate(t *Turn, itemID string) *fetchGate {
-	selections := t.Environments.Selections()
-	g := &fetchGate{turn: t, reach: web.Public}
+	g := &fetchGate{turn: t, top: cmp.Or(t.Parent, t), reach: web.Public}
+	selections := g.top.Environments.Selections()
 	if local, selected := settings.Find(selections, thread.LocalID); selected {
-		g.selection, g.reach = local, web.AsACommand
+		g.selection = local
 	} else if len(selections) > 0 {
 		g.selection = selections[0]
+	}
+	if slices.Contains(t.SelectedIDs(), thread.LocalID) {
+		g.reach = web.AsACommand
 	}
 	id := g.selection.EnvironmentID
 	question := thread.Approval{ItemID: itemID, Kind: thread.NetworkApproval, EnvironmentID: id, Cwd: cmp.Or(g.selection.Cwd, t.Workspace)}
@@ -89,7 +93,7 @@ func (g *fetchGate) pass(ctx context.Context, address web.Address) error {
 }
 
 func (g *fetchGate) judgeFetch(dial machine.Dial) decision {
-	t := g.turn
+	t := g.top
 	if err := g.reach.CheckHost(dial.Host); err != nil {
 		return refused(byPolicy, err.Error())
 	}
@@ -107,7 +111,7 @@ func (g *fetchGate) judgeFetch(dial machine.Dial) decision {
 	return d
 }
 
-func (g *fetchGate) unconfined() bool { return !g.turn.Confines(g.selection) }
+func (g *fetchGate) unconfined() bool { return !g.top.Confines(g.selection) && !g.turn.Planning() }
 
 // searchWeb seldom asks: the user has turned it on, and the query goes to the provider, which has the whole thread.
 func (o *Orchestrator) searchWeb(ctx context.Context, t *Turn, itemID string, a tool.SearchWeb, run func(tool.Grant) error) error {

@@ -131,6 +131,17 @@ func (s Store) Open(name string) (*Worktree, error) {
 	return w, nil
 }
 
+// Lineage returns the worktree that dir is in, the one which that was made from, and so on.
+func (s Store) Lineage(dir machine.Path) (all []*Worktree) {
+	for {
+		w, err := s.Open(s.NameOf(dir))
+		if err != nil { // then it is a folder like any other
+			return all
+		}
+		all, dir = append(all, w), w.Origin
+	}
+}
+
 // Names lists the worktrees.
 func (s Store) Names() (names []string) {
 	entries, _ := os.ReadDir(string(s.records)) // there may be no such folder yet

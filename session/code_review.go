@@ -91,6 +91,7 @@ func (r *codeReview) run(ctx context.Context) error {
 // readChange puts the change before the reviewer. The diff may be cut short, so its files are listed apart from it.
 func (r *codeReview) readChange(ctx context.Context, t *turnContext) error {
 	step := t.captureStep(ctx)
+	t.session.hooksStarted = step.startSession(ctx, "startup") // before its first call
 	top, err := step.outputOf(ctx, "git rev-parse --show-toplevel")
 	if err != nil {
 		return err

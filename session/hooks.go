@@ -150,7 +150,8 @@ func (st *stepContext) fire(ctx context.Context, event hook.Event, subject strin
 	if len(hooks) == 0 {
 		return hookOutcome{}, err
 	}
-	return st.runHooks(ctx, hooks, occasion{event: event, environmentID: primary, subject: subject, input: input}), err
+	own, _ := st.turn.PrimaryID() // that of a subagent may be another
+	return st.runHooks(ctx, hooks, occasion{event: event, environmentID: own, subject: subject, input: input}), err
 }
 
 func (t *turnContext) remember(text string) {

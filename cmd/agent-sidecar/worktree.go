@@ -49,10 +49,16 @@ func worktreeApplyCommand() *cobra.Command {
 				return errors.New("--thread is empty")
 			}
 			run.Stdout = cmd.OutOrStdout()
+			var applied string
 			run.Start = func(ctx context.Context, editor *client.Editor, threadID string) (thread.Outcome, error) {
+				applied = threadID
 				return client.Run(ctx, editor, wire.WorktreeApply, threadID, wire.ThreadParams{ThreadID: threadID})
 			}
-			return runAlone(cmd, &run, thread.Update{})
+			if err := runAlone(cmd, &run, thread.Update{}); err != nil {
+				return err
+			}
+			cmd.PrintErrln("To take that back: agent-sidecar undo --thread " + applied) // it may not be the latest thread
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&run.Resume, "thread", "last", "the thread with this `ID`, or this folder's latest")

@@ -10,6 +10,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session/model/scripted"
@@ -71,6 +72,21 @@ func TestNoSubagentShakesOffAHook(t *testing.T) {
 			assert.Contains(t, ed.LastRequest().Text(), blocked)
 		})
 	}
+}
+
+func TestAHookLearnsTheMachineOfASubagent(t *testing.T) {
+	ed := start(t, unasked, on("SubagentStart", "general-purpose", logIt, object{"remote": true}))
+	delegate(ed, object{"environment_id": "devbox"}, done())
+	assert.Equal(t, []any{"devbox"}, column(seen(t, ed, "devbox"), "environment_id"))
+}
+
+func TestRunOffersNoRetryOfAMessageThatWasKeptBack(t *testing.T) {
+	ed := start(t, unasked, on("UserPromptSubmit", "", "exit 2"))
+	run := exec.CommandContext(t.Context(), testrig.Binary(t), "run", "go")
+	run.Dir, run.Env = ed.Dir("local"), ed.Environ()
+	output, _ := run.CombinedOutput()
+	assert.Contains(t, string(output), "a hook blocked the message")
+	assert.NotContains(t, string(output), "--retry")
 }
 
 func TestAHookThatEndsASubagentsTurnEndsItsParents(t *testing.T) {

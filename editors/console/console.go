@@ -26,6 +26,8 @@ type Console struct {
 	closing bool
 	// retries means that run --retry would take up a turn that fails.
 	retries bool
+	// hasMessage is false while there is nothing to retry, as when a hook has kept the message back.
+	hasMessage bool
 	// session means that it shows a whole conversation, of which it knows the finished items and turns.
 	session  bool
 	finished map[string]bool
@@ -74,6 +76,7 @@ func (c *Console) Show(_ string, _ []byte, event thread.Event) {
 			c.offer(e.Item.ID, event)
 		}
 	case thread.ItemCompleted:
+		c.hasMessage = c.hasMessage || e.Item.Type == thread.UserMessage
 		c.offerEdge(e.Item, event)
 	case thread.StateChanged:
 		c.planReady, c.threadCost = e.PlanReady, e.CostUSD

@@ -29,7 +29,7 @@ func (c *Console) finish(turn thread.TurnCompleted) {
 			c.note(yellow, "This forward ends with the run: "+f.Describe())
 		}
 	}
-	if turn.Status == thread.Failed && c.retries {
+	if turn.Status == thread.Failed && c.retries && c.hasMessage {
 		c.screen.lines(plain, "To retry: ", "agent-sidecar run --retry --resume "+turn.ThreadID)
 	}
 	if c.inWorktree && c.retries {

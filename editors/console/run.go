@@ -90,7 +90,7 @@ func (r *Run) clientOptions(stdout *resultWriter) (options client.Options, err e
 	}
 	view := New(screen)
 	r.view = view
-	view.closing, view.retries = true, r.Start == nil
+	view.closing, view.retries, view.hasMessage = true, r.Start == nil, r.Retry
 	options.Notified = view.Show
 	if r.JSON {
 		options.Notified = func(method string, params []byte, _ thread.Event) {

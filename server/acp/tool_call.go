@@ -256,7 +256,7 @@ func optionOf(decision thread.Decision, approval thread.Approval) sdk.Permission
 	case thread.AcceptForThread:
 		option.Kind, option.Name = sdk.PermissionOptionKindAllowAlways, "Allow for this thread"
 	case thread.AcceptAlways:
-		option.Kind, option.Name = sdk.PermissionOptionKindAllowAlways, strings.TrimSpace("Always allow "+approval.Rule)
+		option.Kind, option.Name = sdk.PermissionOptionKindAllowAlways, strings.TrimSuffix("Always: "+approval.Rule, ": ")
 	case thread.Cancel:
 		option.Kind, option.Name = sdk.PermissionOptionKindRejectOnce, "Reject and stop"
 	default:

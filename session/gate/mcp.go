@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -12,7 +13,8 @@ import (
 func (o *Orchestrator) callMCP(ctx context.Context, t *Turn, itemID string, a tool.CallMCP, run func(tool.Grant) error) error {
 	name := a.Server + "/" + a.Tool
 	cwd := t.Workspace
-	if place, ok := t.Environments.KnownPlace(a.EnvironmentID); ok {
+	// A subagent has its parent's servers, which know nothing of its worktree.
+	if place, ok := cmp.Or(t.Parent, t).Environments.KnownPlace(a.EnvironmentID); ok {
 		cwd = place.Cwd
 	}
 	_, err := o.settle(ctx, &approvalRequest{

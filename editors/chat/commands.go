@@ -73,7 +73,11 @@ func (m *model) run(name, argument, typed string) tea.Cmd {
 	case m.state.ThreadID == "" && name != "/quit":
 		m.hint = "The thread is still being opened."
 	default:
-		return tea.Batch(all[i].run(m, argument), m.questions.focus())
+		echo := m.do(func() (tea.Msg, error) {
+			m.console.Typed(typed)
+			return nil, nil
+		})
+		return tea.Batch(tea.Sequence(echo, all[i].run(m, argument)), m.questions.focus())
 	}
 	m.prompt.set(typed)
 	return nil

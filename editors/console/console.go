@@ -155,6 +155,13 @@ func (c *Console) Prompt(text string) {
 	c.screen.lines(bold, "> ", text)
 }
 
+// Typed shows a command of the user's, as their messages are shown.
+func (c *Console) Typed(text string) {
+	defer c.lock()()
+	c.turnTo("")
+	c.screen.lines(bold, "> ", text)
+}
+
 // Note shows a remark of the client's own.
 func (c *Console) Note(text string) {
 	defer c.lock()()

@@ -170,7 +170,7 @@ func (st *stepContext) screen(ctx context.Context, prompt Prompt) bool {
 		t.hooks.unheard = cmp.Or(t.hooks.unheard, errHandled)
 		return false
 	}
-	if !t.session.hooksStarted {
+	if t.session.hookedTurn = t; !t.session.hooksStarted {
 		source := "startup"
 		if slices.ContainsFunc(t.session.history.Entries(), (*model.Entry).FromModel) {
 			source = "resume"
@@ -305,9 +305,11 @@ func (s *Session) endSession() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), hook.MaxLinger)
 	defer cancel()
-	t := s.latest
-	st := t.captureEnvironments(ctx)
-	st.closing = true
-	_, _ = st.fire(ctx, hook.SessionEnd, "other", map[string]any{"reason": "other"})
+	_ = s.hookedTurn.guard(func() error { // whatever happens here, the thread has to close
+		st := s.hookedTurn.captureEnvironments(ctx)
+		st.closing = true
+		_, err := st.fire(ctx, hook.SessionEnd, "other", map[string]any{"reason": "other"})
+		return err
+	})
 	s.workers.Wait()
 }

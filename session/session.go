@@ -60,6 +60,7 @@ type Session struct {
 	reopened      string       // what the model has yet to hear of its commands from before a resume
 	resumedJobs   []resumedJob // that have yet to be waited for
 	hooksStarted  bool         // its SessionStart hooks have run
+	hookedTurn    *turnContext // the last that took a message. Unlike latest, it outlasts a rewind
 
 	// changing is held while the next settings are worked out, which may take a while.
 	changing sync.Mutex

@@ -185,3 +185,12 @@ func TestARemoteHookRunsOnTheMachineOfTheCallAndAnAsyncOneOutlastsTheTurn(t *tes
 	ed.Quit()
 	assert.Len(t, seen(t, ed, "local"), 1)
 }
+
+func TestAThreadThatWasRewoundStillEnds(t *testing.T) {
+	t.Parallel()
+	ed := editortest.Start(t, stage.Plan{Config: unasked, Home: stage.Files{"hooks.json": hooksJSON(on("SessionEnd", "", logIt))}})
+	turn := ed.Turn("go", scripted.Say("done"))
+	editortest.Call(ed, wire.ThreadRewind, wire.ThreadRewindParams{ThreadID: ed.ThreadID, ItemID: editortest.Items(turn, thread.UserMessage)[0].ID})
+	editortest.Call(ed, wire.ThreadClose, ed.Thread())
+	assert.Equal(t, []any{"SessionEnd"}, column(seen(t, ed, "local"), "hook_event_name"))
+}

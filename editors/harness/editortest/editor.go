@@ -95,6 +95,7 @@ func JoinWith(tb testing.TB, s *stage.Stage, adjust func(*client.Options)) *Edit
 			e.Kill()
 		}
 		assert.Empty(tb, e.State().faults, "the sidecar broke the protocol")
+		assert.NotRegexp(tb, `msg=(panic|"a handler panicked")`, e.Stderr(), "the sidecar survives a panic, but no test may cause one")
 		if tb.Failed() {
 			tb.Logf("what the editor saw:\n%s\nthe sidecar's stderr:\n%s", e.State(), e.Stderr())
 		}

@@ -181,6 +181,8 @@ func (a *auditor) decision(d *Decision) {
 		verdict, confinement = "ALLOWED", "outside the sandbox"
 		if d.Sandboxed {
 			confinement = "in the sandbox"
+		} else if d.Kind == thread.SubagentApproval { // its own actions are each judged
+			confinement = ""
 		}
 	}
 	a.row(verdict, "by "+d.By, labelled("answer", string(d.Answer)), where(d.EnvironmentID, string(d.Cwd)), confinement)

@@ -94,6 +94,23 @@ func TestAWorktreeWithUnmergedWorkIsNeverRemoved(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(user(t, ed.Dir("local"), "git worktree list"), "\n"))
 }
 
+func TestAWorktreeKeepsTheUsersLineEndsAndTakesABinaryFileWhole(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	user(t, ed.Dir("local"), `printf '\0\377\n1\n' > image; git add image; git commit -qm image; git config core.autocrlf input`)
+	ed.Write("a", strings.ReplaceAll(lines, "\n", "\r\n"))
+	ed.Write("sub/b", "b\r\n")
+	top := startInWorktree(ed)
+	user(t, top, `echo 9 >> a; rm sub/b; echo 2 >> image`)
+
+	turn := apply(ed)
+	require.Empty(t, turn.Error)
+	assert.Equal(t, strings.ReplaceAll(lines+"9\n", "\n", "\r\n"), ed.Read("a"))
+	assert.NoFileExists(t, ed.Path("sub/b"))
+	assert.Equal(t, "\x00\xff\n1\n2\n", ed.Read("image"))
+	assert.True(t, editortest.Items(turn, thread.FileChanges)[0].Changes[1].Binary)
+	assert.Contains(t, apply(ed).Error, "no change that")
+}
+
 func TestWhatAWorktreeCannotBringBackIsNamedAndKept(t *testing.T) {
 	ed := inRepository(t, stage.Plan{Config: unasked})
 	top := startInWorktree(ed)

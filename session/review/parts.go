@@ -63,14 +63,14 @@ func Propose(origin Origin, set patch.Set) Proposal {
 	files := make([]*file, len(set))
 	next := 1
 	for i, edit := range set {
-		files[i] = &file{Origin: origin, Edit: edit, diff: edit.Diff(), firstID: next}
+		files[i] = inParts(origin, edit, next)
 		next += files[i].parts()
 	}
 	return Proposal{files}
 }
 
-// applied returns an edit that has been made, in parts.
-func applied(origin Origin, edit patch.Edit, firstID int) *file {
+// inParts cuts an edit into the parts that can be chosen. A binary file is one.
+func inParts(origin Origin, edit patch.Edit, firstID int) *file {
 	f := &file{Origin: origin, Edit: edit, firstID: firstID}
 	if f.binary = patch.Binary(patch.DataOf(edit.Before), patch.DataOf(edit.After)); !f.binary {
 		f.diff = edit.Diff()
@@ -175,7 +175,7 @@ func (p Proposal) Changes() []thread.FileChange {
 func Describe(origin Origin, edits []CommandEdit) []thread.FileChange {
 	changes, next := make([]thread.FileChange, len(edits)), 1
 	for i, edit := range edits {
-		f := applied(origin, edit.Edit, next)
+		f := inParts(origin, edit.Edit, next)
 		f.outgrown = edit.Outgrown
 		changes[i], next = f.describe(), next+f.parts()
 	}

@@ -284,8 +284,8 @@ func TestTheLedgerSurvivesFailures(t *testing.T) {
 
 func TestUndecodedUTF16CannotHideASecretFromMasking(t *testing.T) {
 	proposal := Propose(Origin{}, patch.Set{{OldPath: "/.env", Before: &machine.Content{Data: []byte("K\x00E\x00Y\x00")}}})
-	assert.Contains(t, Brief(proposal.Changes())[0].Hunks[0].Diff, "-KEY")
+	assert.Equal(t, "@@ -0,0 +0,0 @@ binary file\n", Brief(proposal.Changes())[0].Hunks[0].Diff)
 	_, declined, err := proposal.Select(nil)
 	require.NoError(t, err)
-	assert.Contains(t, declined[0], "-KEY")
+	assert.Equal(t, "/.env\n@@ -0,0 +0,0 @@ binary file\n", declined[0])
 }

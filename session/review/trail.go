@@ -121,7 +121,7 @@ func (tr *trail) load() (_ *file, tangled bool, _ error) {
 	if err != nil {
 		return nil, false, err
 	}
-	f := applied(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID)
+	f := inParts(tr.Origin, patch.Edit{OldPath: first.OldPath, NewPath: last.NewPath, Before: before, After: after}, tr.firstID)
 	if f.outgrown = last.Outgrown; tr.cut != nil {
 		f.diff.Hunks = tr.cut
 	}

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -101,6 +102,7 @@ func (c *Changes) add(ctx context.Context, read Reader, name, baseMode string) e
 	if ours != nil && theirs == nil && files[1].Kind == machine.Directory || theirs != nil && ours == nil && files[0].Kind == machine.Directory {
 		return fmt.Errorf("it is a file on one side and a folder on the other; move %s away first", target)
 	}
+	base, theirs = withLineEndsOf(ours, base, theirs)
 	merged, clean := merge(base, ours, theirs)
 	if earlier, err := os.ReadFile(w.appliedFile(name)); !clean && err == nil { // it has been brought back before
 		merged, clean = merge(&machine.Content{Data: earlier, Mode: modeOf(ours)}, ours, theirs)
@@ -132,6 +134,29 @@ func (w *Worktree) baseOf(ctx context.Context, name, mode string) (*machine.Cont
 		base.Mode = 0o755
 	}
 	return base, err
+}
+
+// withLineEndsOf converts base and theirs if ours has the other line ends. Git's eol and autocrlf
+// settings let a user's file differ so from a fresh checkout, and that is no change of theirs.
+func withLineEndsOf(ours, base, theirs *machine.Content) (_, _ *machine.Content) {
+	crlf, lf := []byte("\r\n"), []byte("\n")
+	hasCRLF := func(c *machine.Content) bool { return bytes.Contains(c.Data, crlf) }
+	if ours == nil || base == nil || !bytes.Contains(ours.Data, lf) || hasCRLF(ours) == hasCRLF(base) ||
+		theirs != nil && (theirs.Link || hasCRLF(theirs) != hasCRLF(base)) || patch.Binary(ours.Data, base.Data, patch.DataOf(theirs)) ||
+		bytes.IndexByte(ours.Data, 0) >= 0 { // UTF-16 has other bytes for a line end
+		return base, theirs
+	}
+	convert := func(c *machine.Content) *machine.Content {
+		if c == nil {
+			return nil
+		}
+		converted := *c
+		if converted.Data = bytes.ReplaceAll(c.Data, crlf, lf); hasCRLF(ours) {
+			converted.Data = bytes.ReplaceAll(converted.Data, lf, crlf)
+		}
+		return &converted
+	}
+	return convert(base), convert(theirs)
 }
 
 func modeOf(c *machine.Content) fs.FileMode {

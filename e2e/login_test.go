@@ -109,6 +109,10 @@ func TestAnEditorStoresAndForgetsAKeyInTheSamePlace(t *testing.T) {
 	assert.Equal(t, "Bearer "+storedKey, ed.LastRequest().Header.Get("Authorization"))
 	assert.Contains(t, finish(t, program(t, ed.Stage, "login", "--status")).stdout, "mine: stored")
 
+	editortest.Call(ed, wire.ModelSave, wire.ModelSaveParams{ModelSetup: thread.ModelSetup{Provider: "mine"}, Key: "only-a-new-key"})
+	ed.Turn("go", scripted.Say("done"))
+	assert.Equal(t, "Bearer only-a-new-key", ed.LastRequest().Header.Get("Authorization"))
+
 	editortest.Call(ed, wire.ModelForgetKeys, wire.ForgetKeysParams{})
 	_, err := editortest.Try(ed, wire.TurnStart, wire.TurnStartParams{ThreadID: ed.ThreadID, Input: editortest.Text("go")})
 	assert.ErrorContains(t, err, "needs its key")

@@ -67,6 +67,7 @@ func (h *Host) CheckModel(ctx context.Context, setup thread.ModelSetup, key stri
 }
 
 // SaveModel makes a model that of new threads, in config.toml. It stores a key that is given, and returns where.
+// With a key and no model, it leaves config.toml alone.
 func (h *Host) SaveModel(setup thread.ModelSetup, key string) (place credential.Place, _ error) {
 	cfg, catalog, err := h.Models()
 	if key = strings.TrimSpace(key); err == nil && key != "" { // first, so that a failure leaves the old provider in use
@@ -76,7 +77,7 @@ func (h *Host) SaveModel(setup thread.ModelSetup, key string) (place credential.
 		}
 		place, err = h.credentials.Put(id, credential.Credential{Token: key}, cfg.CredentialStore)
 	}
-	if err == nil {
+	if isOnlyKey := key != "" && setup.Model == "" && setup.BaseURL == ""; err == nil && !isOnlyKey {
 		err = config.SaveModel(h.dirs, setup)
 	}
 	if err != nil {

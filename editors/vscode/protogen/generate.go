@@ -45,7 +45,7 @@ func generate(root string) (string, error) {
 		for node := range ast.Preorder(table.Body) {
 			if entry, ok := node.(*ast.KeyValueExpr); ok {
 				params := g.typeOf(wire, entry.Value.(*ast.CompositeLit).Type)
-				fmt.Fprintf(&notifications, "  %s: %s;\n", types.ExprString(entry.Key), params)
+				fmt.Fprintf(&notifications, "  %s: %s;\n", wire.valueOf(entry.Key), params)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"path"
 	"path/filepath"
 	"strconv"
@@ -76,6 +77,17 @@ func (p *goPackage) values(typeName string) (literals []string) {
 		}
 	}
 	return literals
+}
+
+// valueOf returns a literal as it is written, or the one that a constant stands for.
+func (p *goPackage) valueOf(expr ast.Expr) string {
+	text := types.ExprString(expr)
+	for _, constant := range p.constants {
+		if constant.Names[0].Name == text {
+			return literal(constant)
+		}
+	}
+	return text
 }
 
 func literal(constant *ast.ValueSpec) string { return constant.Values[0].(*ast.BasicLit).Value }

@@ -35,7 +35,9 @@ function announceApprovals(ctx: Ctx, panel: Panel): () => void {
   return effect(() => {
     const [approval, ...others] = ctx.approvals.open.value;
     if (!approval || panel.visible.value) return;
-    const text = withoutLinks(oneLine(`${approval.environmentId}: ${approval.title}`, 200)).replace(/[[\]]/g, "");
+    const text = withoutLinks(
+      oneLine([approval.environmentId, approval.title].filter(Boolean).join(": "), 200),
+    ).replace(/[[\]]/g, "");
     // It cannot accept: it has no room to show all that would be allowed.
     const title = `${text}${others.length > 0 ? ` (and ${others.length} more)` : ""} [Show](command:${section}.open)`;
     let takeDown: (() => void) | undefined;

@@ -7,7 +7,8 @@ import type { Sidecar } from "./sidecar";
 
 export class Approvals {
   readonly open = signal<agent.Approval[]>([]);
-  private readonly replies = new Map<string, (answer: agent.Answer) => void>();
+  /** An approval may be put again when its thread is resumed, and then has several. */
+  private readonly replies = new Map<string, ((answer: agent.Answer) => void)[]>();
   private readonly settled = new vscode.EventEmitter<string>();
 
   readonly onDidSettle = this.settled.event;
@@ -16,24 +17,29 @@ export class Approvals {
     sidecar.handle("agent/approval/request", (approval) => this.ask(approval));
     // A withdrawn request still needs a reply, which the sidecar ignores.
     sidecar.on("agent/approval/resolved", ({ approvalId }) => this.answer(approvalId, { decision: "decline" }));
-    sidecar.onDidStop(() => {
-      for (const approvalId of this.replies.keys()) this.answer(approvalId, { decision: "decline" });
+    // These get no reply, which would count: the turn may go on without this window.
+    sidecar.onDidStop(() => this.open.peek().forEach(({ approvalId }) => this.drop(approvalId)));
+    sidecar.on("agent/thread/stale", ({ threadId }) => {
+      for (const approval of this.open.peek()) if (approval.threadId === threadId) this.drop(approval.approvalId);
     });
   }
 
   answer(approvalId: string, answer: agent.Answer): void {
-    const reply = this.replies.get(approvalId);
-    if (!reply) return;
-    this.replies.delete(approvalId);
+    for (const reply of this.replies.get(approvalId) ?? []) reply(answer);
+    this.drop(approvalId);
+  }
+
+  private drop(approvalId: string): void {
+    if (!this.replies.delete(approvalId)) return;
     this.open.value = this.open.peek().filter((approval) => approval.approvalId !== approvalId);
-    reply(answer);
     this.settled.fire(approvalId);
   }
 
   private ask(approval: agent.Approval): Promise<agent.Answer> {
     return new Promise((reply) => {
-      this.replies.set(approval.approvalId, reply);
-      this.open.value = [...this.open.peek(), approval];
+      const earlier = this.replies.get(approval.approvalId);
+      this.replies.set(approval.approvalId, [...(earlier ?? []), reply]);
+      if (!earlier) this.open.value = [...this.open.peek(), approval];
     });
   }
 }

@@ -6,12 +6,14 @@ import { openConfig } from "./configFiles";
 import type { Ctx } from "./ctx";
 import { diagnosticsOf } from "./diagnostics";
 import { documentUri } from "./documents";
+import { oldKeys } from "./keys";
 import { machineCommands } from "./machines/commands";
 import type { MachineFile, PanelCommand } from "./panel/messages";
 import type { Panel } from "./panel/panel";
 import { fileInput, pickAttachment } from "./pickers/attachments";
 import { deleteThread, renameThread, showHistory } from "./pickers/history";
 import { pickEffort, pickModel } from "./pickers/models";
+import { askText } from "./pickers/pick";
 import { cancelInput } from "./pickers/present";
 import { setUpModel } from "./pickers/providers";
 import { listCommands, listServers } from "./pickers/resources";
@@ -28,7 +30,11 @@ type Command = (argument?: unknown) => unknown;
 export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> {
   const { sidecar, threads } = ctx;
   const onThread = (
-    method: `agent/turn/${"interrupt" | "continue" | "retry"}` | "agent/thread/compact" | "agent/plan/execute",
+    method:
+      | `agent/turn/${"interrupt" | "continue" | "retry"}`
+      | "agent/thread/compact"
+      | "agent/plan/execute"
+      | "agent/worktree/apply",
   ): Command => {
     return async () => sidecar.request(method, await ctx.threadParams());
   };
@@ -52,6 +58,8 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     cancelInput,
     open: () => panel.reveal(ctx.approvals.open.peek().length > 0 ? "approval" : "composer"),
     newThread: thenReveal(() => ctx.switchThread(() => threads.start())),
+    newWorktree: thenReveal(() => ctx.switchThread(() => threads.start(true))),
+    applyWorktree: thenReveal(onThread("agent/worktree/apply")),
     history: () => showHistory(ctx),
     forkThread: thenReveal(async () => {
       const threadId = threads.current.peek()?.threadId ?? threads.lastId ?? (await ctx.thread()).threadId;
@@ -95,6 +103,20 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       return attach({ type: "diagnostics", diagnostics });
     }),
 
+    reviewCode: async (words) => {
+      const command =
+        typeof words === "string"
+          ? words
+          : await askText({
+              title: "Review code",
+              prompt: "Leave it empty for your uncommitted work",
+              placeHolder: "base BRANCH, commit SHA, on MACHINE, and what to look at most",
+            });
+      if (command === undefined) return;
+      await sidecar.request("agent/codeReview/start", { ...(await ctx.threadParams()), command });
+      await panel.reveal("composer");
+    },
+    dismissFinding: (comment) => having<vscode.CommentThread>(comment, "comments")?.dispose(),
     review: async (turn) =>
       openReview(ctx, having<agent.ReviewReadParams>(turn, "threadId") ?? (await ctx.threadParams())),
     reviewThread: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true }),
@@ -117,10 +139,10 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
 
     setUpModel: thenReveal(() => setUpModel(ctx)),
     forgetKeys: async () => {
-      await ctx.keys.clear();
+      await ctx.extension.secrets.delete(oldKeys);
       await ctx.started();
       await ctx.sidecar.request("agent/model/forgetKeys", {});
-      await ctx.restart();
+      ctx.notices.tell("info", "The stored API keys are removed.");
     },
     openConfig: () => openConfig(ctx),
     openSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", section),

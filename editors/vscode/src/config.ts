@@ -1,4 +1,4 @@
-// The extension's settings and secrets. A workspace can set none of them.
+// The extension's settings. A workspace can set none of them.
 
 import * as vscode from "vscode";
 
@@ -6,6 +6,8 @@ export const section = "agentSidecar";
 
 /** A change to this setting restarts the sidecar. */
 export const pathSetting = `${section}.path`;
+
+export const stayBehindSetting = `${section}.stayBehind`;
 
 export const toolsSetting = `${section}.tools`;
 
@@ -21,28 +23,10 @@ export function commandTools(): Map<string, CommandTool> {
   return new Map(Object.entries(tools));
 }
 
-export function binaryPath(): string {
-  return vscode.workspace.getConfiguration(section).get<string>("path", "").trim();
+export function staysBehind(): boolean {
+  return vscode.workspace.getConfiguration(section).get<boolean>("stayBehind", true);
 }
 
-/** The API keys that earlier releases stored, by the variable that the sidecar reads each from. It stores new ones itself. */
-export class Keys {
-  private static readonly secret = "keys.v1";
-
-  constructor(private readonly secrets: vscode.SecretStorage) {}
-
-  async all(): Promise<Record<string, string>> {
-    return JSON.parse((await this.secrets.get(Keys.secret)) ?? "{}") as Record<string, string>;
-  }
-
-  /** Resolves to whether there was such a key. */
-  async remove(variable: string): Promise<boolean> {
-    const { [variable]: removed, ...rest } = await this.all();
-    if (removed) await this.secrets.store(Keys.secret, JSON.stringify(rest));
-    return removed !== undefined;
-  }
-
-  async clear(): Promise<void> {
-    await this.secrets.delete(Keys.secret);
-  }
+export function binaryPath(): string {
+  return vscode.workspace.getConfiguration(section).get<string>("path", "").trim();
 }

@@ -1,14 +1,15 @@
 // The one object that owns the sidecar and the state that the extension shows.
 
+import { setTimeout } from "node:timers/promises";
 import { computed, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { Approvals } from "./approvals";
 import { Background } from "./background";
 import { findBinary } from "./bootstrap";
-import { Keys } from "./config";
 import { Diagnostics } from "./diagnostics";
 import { closeDiffs, Documents, sameFile, type Source } from "./documents";
 import { Drafts } from "./drafts";
+import { moveKeys } from "./keys";
 import { noChoices } from "./labels";
 import { ModelChoice } from "./modelChoice";
 import { Notices } from "./notices";
@@ -26,9 +27,12 @@ import { Threads } from "./threads";
 import { addWorkspaceFolders, declareTools } from "./threadSetup";
 import { callTool } from "./tools";
 import { Unfinished } from "./unfinished";
+import { Work } from "./work";
 
 const restart = { label: "Restart", command: "restart" } as const;
 const showLog = { label: "Show log", command: "showLog" } as const;
+/** A sidecar that is stuck must not hold up its own restart. */
+const closeWaitMs = 5000;
 
 /** An error that the panel already shows as its problem. */
 export class Unavailable extends Error {}
@@ -37,7 +41,6 @@ export class Ctx {
   readonly log = vscode.window.createOutputChannel("Agent Sidecar", { log: true });
   readonly sidecar = new Sidecar(this.log);
   readonly approvals = new Approvals(this.sidecar);
-  readonly terminals = new Terminals(this.sidecar);
   readonly documents = new Documents((source) => this.textOf(source));
   readonly selection = new LiveSelection();
   readonly notices = new Notices(this.log);
@@ -48,7 +51,8 @@ export class Ctx {
   readonly outbox: Outbox;
   readonly unfinished: Unfinished;
   readonly reviews: Reviews;
-  readonly keys: Keys;
+  readonly terminals: Terminals;
+  readonly work: Work;
 
   readonly problem = signal<Problem | null>(null);
   readonly environments = signal<agent.Environment[]>([]);
@@ -57,6 +61,8 @@ export class Ctx {
   readonly modelRefused = signal(false);
   readonly needsModel = computed(() => this.modelRefused.value || this.threads.current.value?.settings.model === "");
 
+  /** Whether this sidecar has looked for threads that were left at work. */
+  private pickedUp = false;
   /** The last of the starts, stops and changes of thread, which run one at a time. */
   private transition: Promise<unknown> = Promise.resolve();
 
@@ -64,14 +70,15 @@ export class Ctx {
     const store = new Store(extension);
     this.model = new ModelChoice(this.sidecar, store);
     this.threads = new Threads(this.sidecar, store, this.model);
-    this.background = new Background(this.sidecar, this.threads);
+    this.background = new Background(this.sidecar, this.threads, store);
+    this.terminals = new Terminals(this.sidecar, this.threads, store);
+    this.work = new Work(this.sidecar, this.threads, store);
     this.drafts = new Drafts(store);
     this.outbox = new Outbox(this.sidecar, store, this.drafts);
     this.unfinished = new Unfinished(this.sidecar, store);
     this.reviews = new Reviews(this.sidecar, this.threads, this.documents);
-    this.keys = new Keys(extension.secrets);
     const diagnostics = new Diagnostics(this.sidecar);
-    extension.subscriptions.push(this.log, this.selection, this.reviews, diagnostics);
+    extension.subscriptions.push(this.log, this.selection, this.reviews, this.terminals, diagnostics);
 
     this.sidecar.handle("agent/tool/call", callTool);
     this.sidecar.on("agent/warning", ({ message }) => this.notices.tell("warning", message));
@@ -79,6 +86,11 @@ export class Ctx {
       offerPort(this, listening).catch((error: unknown) => this.notices.tell("error", messageOf(error)));
     });
     this.sidecar.on("agent/turn/started", ({ threadId }) => this.drafts.settle(threadId));
+    this.sidecar.on("agent/thread/stale", ({ threadId }) => {
+      this.switchThread(() => this.reopen(threadId)).catch((error: unknown) => {
+        if (!(error instanceof Unavailable)) this.notices.tell("error", messageOf(error));
+      });
+    });
     this.sidecar.on("agent/environment/changed", (changed) => {
       this.environments.value = withLatest(this.environments.peek(), [changed]);
     });
@@ -135,11 +147,22 @@ export class Ctx {
       }
       await declareTools(this);
       await addWorkspaceFolders(this);
+      if (this.pickedUp) return;
+      this.pickedUp = true;
+      await this.background.pickUp();
     });
   }
 
   async restart(): Promise<void> {
-    await this.inTurn(() => this.sidecar.stop());
+    await this.inTurn(async () => {
+      // A thread that was picked up runs in an earlier sidecar, and would go on there.
+      const open = [this.threads.current.peek(), this.threads.parent.peek(), ...this.background.threads.peek()];
+      const closing = open
+        .filter((thread) => thread !== null)
+        .map(({ threadId }) => this.sidecar.request("agent/thread/close", { threadId }));
+      await Promise.race([Promise.allSettled(closing), setTimeout(closeWaitMs)]);
+      await this.sidecar.stop();
+    });
     await this.thread();
   }
 
@@ -173,7 +196,15 @@ export class Ctx {
 
   /** Removes what the extension keeps of a deleted thread. */
   forget(threadId: string): void {
-    for (const keeper of [this.drafts, this.outbox, this.unfinished, this.background]) keeper.delete(threadId);
+    for (const keeper of [this.drafts, this.outbox, this.unfinished, this.background, this.terminals])
+      keeper.delete(threadId);
+  }
+
+  /** Opens again a thread that another client has rewound or deleted, or whose sidecar has gone. */
+  private async reopen(threadId: string): Promise<void> {
+    if (!this.threads.isCurrent(threadId) && this.threads.parent.peek()?.threadId !== threadId) return;
+    this.threads.current.value = this.threads.parent.value = null;
+    await this.threads.restore();
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
@@ -192,17 +223,24 @@ export class Ctx {
         remedies,
       });
     }
+    this.pickedUp = false;
     this.problem.value = null;
     this.notices.dismiss();
     this.modelRefused.value = false;
     this.environments.value = [];
     try {
-      await this.sidecar.start({ binary: await findBinary(this.extension), folder, env: await this.keys.all() });
+      await this.sidecar.start({ binary: await findBinary(this.extension), folder });
     } catch (error) {
       const remedies = [restart, { label: "Open settings", command: "openSettings" } as const, showLog];
       throw this.fail({ title: "The sidecar could not start", reason: messageOf(error), remedies });
     }
     this.choices.value = this.sidecar.extension?.choices ?? noChoices;
+    await moveKeys(this.extension.secrets, this.sidecar).catch((error: unknown) => {
+      this.notices.tell(
+        "warning",
+        `Your API keys are still in VS Code's secret storage, and unused: ${messageOf(error)}`,
+      );
+    });
     // A broken environments.toml fails this too, and is reported when the thread is opened.
     const listed = await this.sidecar.request("agent/environment/list", {}).catch(() => undefined);
     // A change that came ahead of the list may be newer than it.

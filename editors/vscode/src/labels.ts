@@ -66,9 +66,18 @@ export function clock(ms: number): string {
 }
 
 /** What an open thread is doing, if that is worth a word. */
-export function activityOf({ status, commands }: Pick<agent.Summary, "status" | "commands">): string {
-  const words: Partial<Record<agent.Status, string>> = { running: "working", failed: "failed" };
-  return [status && words[status], commands && `${count(commands, "command")} running`].filter(Boolean).join(", ");
+export function activityOf({ status, activity, commands }: agent.Summary): string {
+  const words: Partial<Record<agent.Status | agent.Activity, string>> = {
+    running: "working",
+    waiting: "waiting for you",
+    failed: "failed",
+  };
+  return [
+    (activity && words[activity]) ?? (status && words[status]),
+    commands && `${count(commands, "command")} running`,
+  ]
+    .filter(Boolean)
+    .join(", ");
 }
 
 export function contextPercent({ contextTokens, contextWindow }: agent.State): number {

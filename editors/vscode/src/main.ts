@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { alertWhenHidden } from "./alerts";
 import { createCommands } from "./commands";
-import { pathSetting, section, toolsSetting } from "./config";
+import { pathSetting, section, stayBehindSetting, toolsSetting } from "./config";
 import { isConfigFile } from "./configFiles";
 import { Ctx, Unavailable } from "./ctx";
 import { scheme } from "./documents";
@@ -9,6 +9,7 @@ import { RemoteFiles } from "./machines/files";
 import { MachineTree } from "./machines/tree";
 import { Panel, viewId } from "./panel/panel";
 import { returnFocusTo } from "./pickers/present";
+import { Findings } from "./review/findings";
 import { ReviewMarks } from "./review/marks";
 import { showStatus } from "./status";
 import { messageOf, withoutLinks } from "./text";
@@ -16,7 +17,7 @@ import { addWorkspaceFolders, declareTools, followConfig, followDefaultModel, re
 
 let active: Ctx | undefined;
 
-/** Starts nothing: the sidecar is launched when the panel or a command first needs it. */
+/** The sidecar is launched when the panel or a command first needs it, or to pick up work that the last window left. */
 export function activate(extension: vscode.ExtensionContext): void {
   const ctx = (active = new Ctx(extension));
   const panel = new Panel(ctx);
@@ -27,8 +28,8 @@ export function activate(extension: vscode.ExtensionContext): void {
     else if (panel.visible.peek()) ctx.notices.tell("error", messageOf(error));
     else void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
   };
-  const offerRestart = async (): Promise<void> => {
-    if (await vscode.window.showInformationMessage("Restart the sidecar to use the new binary?", "Restart")) {
+  const offerRestart = async (news: string): Promise<void> => {
+    if (await vscode.window.showInformationMessage(`Restart the sidecar to use the new ${news}?`, "Restart")) {
       await ctx.restart().catch(report);
     }
   };
@@ -39,6 +40,7 @@ export function activate(extension: vscode.ExtensionContext): void {
     vscode.workspace.registerTextDocumentContentProvider(scheme, ctx.documents),
     alertWhenHidden(ctx, panel),
     new ReviewMarks(ctx),
+    new Findings(ctx),
     new RemoteFiles(ctx),
     new MachineTree(ctx),
     vscode.workspace.onDidSaveTextDocument(({ uri }) => isConfigFile(ctx, uri) && followConfig(ctx).catch(report)),
@@ -50,7 +52,8 @@ export function activate(extension: vscode.ExtensionContext): void {
         .catch(report),
     ),
     vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration(pathSetting)) void offerRestart();
+      if (change.affectsConfiguration(pathSetting)) void offerRestart("binary");
+      else if (change.affectsConfiguration(stayBehindSetting)) void offerRestart("setting");
       if (change.affectsConfiguration(toolsSetting)) void declareTools(ctx);
     }),
     ...Object.entries(createCommands(ctx, panel)).map(([name, command]) =>
@@ -63,8 +66,9 @@ export function activate(extension: vscode.ExtensionContext): void {
       }),
     ),
   );
+  if (ctx.work.wasLeft) ctx.thread().catch(report);
 }
 
 export async function deactivate(): Promise<void> {
-  await active?.sidecar.stop();
+  await active?.sidecar.leave();
 }

@@ -47,6 +47,9 @@ export class Outbox {
       for (const started of this.unanswered) started.add(turnId);
       for (const entry of this.sent.peek().toReversed()) if (entry.turnId === turnId) this.putBack(entry);
     });
+    sidecar.on("agent/thread/stale", ({ threadId }) => {
+      for (const message of this.sent.peek()) if (message.threadId === threadId) message.stranded = true;
+    });
     sidecar.onDidStop(
       () => (this.sent.value = this.sent.peek().map((message) => Object.assign(message, { stranded: true }))),
     );
@@ -85,14 +88,16 @@ export class Outbox {
     this.putBack(entry);
   }
 
-  /** Returns to the draft those of an earlier sidecar's messages that the thread has not got. */
-  recover({ threadId, turns }: agent.Snapshot): void {
+  /** Returns to the draft those of an earlier sidecar's messages that the thread has not got, unless they wait in a turn that has gone on. */
+  recover({ threadId, turns, activeTurnId }: agent.Snapshot): void {
     if (this.sent.peek().some((message) => message.threadId === threadId && !message.stranded)) return;
     const known = new Set<string | undefined>(turns.flatMap(({ items }) => items.map(({ id }) => id)));
-    for (const { itemId, text, attachments } of (this.store.readJson<Sent[]>(`${threadId}.sent`) ?? []).toReversed()) {
-      if (!known.has(itemId)) this.drafts.putBack(threadId, text, attachments);
+    const missing = (this.store.readJson<Sent[]>(`${threadId}.sent`) ?? []).filter(({ itemId }) => !known.has(itemId));
+    const waiting = missing.filter(({ turnId }) => turnId && turnId === activeTurnId);
+    for (const message of missing.toReversed()) {
+      if (!waiting.includes(message)) this.drafts.putBack(threadId, message.text, message.attachments);
     }
-    this.delete(threadId);
+    this.change(threadId, () => waiting.map((message) => ({ ...message, stranded: false })));
   }
 
   delete(threadId: string): void {

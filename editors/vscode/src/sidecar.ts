@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import { correctState, editsClosedDocument, reportState, watchStates } from "./buffers";
-import { section } from "./config";
+import { section, staysBehind } from "./config";
 import * as agent from "./protocol/generated";
 
 type Method = keyof agent.Requests;
@@ -16,7 +16,6 @@ export type Result<M extends Method> = agent.Requests[M]["result"];
 export interface Launch {
   binary: string;
   folder: vscode.WorkspaceFolder;
-  env: Record<string, string>;
 }
 
 /** Returns the sidecar's reason for refusing a request, if that is what the error is. */
@@ -71,9 +70,12 @@ export class Sidecar {
     return token ? client.sendRequest(method, params, token) : client.sendRequest(method, params);
   }
 
-  async start({ binary, folder, env }: Launch): Promise<void> {
+  async start({ binary, folder }: Launch): Promise<void> {
     this.log.info(`Starting ${binary} in ${folder.uri.fsPath}`);
-    const child = spawn(binary, ["serve", "--stdio"], { cwd: folder.uri.fsPath, env: { ...process.env, ...env } });
+    const child = spawn(binary, ["serve", "--stdio"], {
+      cwd: folder.uri.fsPath,
+      detached: staysBehind(), // out of reach of a signal for the window's process group
+    });
     await once(child, "spawn");
     const running = { child, ended: this.watch(child), client: this.connect(child, folder) };
     try {
@@ -106,10 +108,21 @@ export class Sidecar {
   async stop(): Promise<void> {
     const running = this.running;
     if (!running) return;
+    const answered = await this.leave();
+    running.child.kill(answered ? "SIGTERM" : "SIGKILL"); // it may have stayed behind
+    await running.ended;
+  }
+
+  /** Hangs up, and resolves to whether the sidecar answered. It ends by itself, unless it stays behind for its work. */
+  async leave(): Promise<boolean> {
+    const running = this.running;
+    if (!running) return true;
     this.running = undefined;
     this.stopped.fire({});
-    await running.client.stop(10_000).catch(() => running.child.kill("SIGKILL"));
-    await running.ended;
+    return running.client.stop(10_000).then(
+      () => true,
+      () => false,
+    );
   }
 
   private connect(child: ChildProcessWithoutNullStreams, folder: vscode.WorkspaceFolder): lsp.LanguageClient {
@@ -117,7 +130,12 @@ export class Sidecar {
     const client: lsp.LanguageClient = new QuietClient(section, "Agent Sidecar", streams, {
       documentSelector: [{ scheme: "file" }],
       workspaceFolder: folder,
-      initializationOptions: { diagnostics: true } satisfies agent.ClientOptions,
+      initializationOptions: {
+        diagnostics: true,
+        questions: true,
+        share: true,
+        stayBehind: staysBehind(),
+      } satisfies agent.ClientOptions,
       outputChannel: this.log,
       middleware: {
         didOpen: (document, next) => next(document).then(() => reportState(client, document)),

@@ -57,6 +57,7 @@ export function showStatus(ctx: Ctx): vscode.Disposable {
       `${section}.working`,
       Boolean(ctx.threads.current.value?.activeTurnId),
     );
+    void vscode.commands.executeCommand("setContext", `${section}.inWorktree`, ctx.threads.current.value?.inWorktree);
   });
   return vscode.Disposable.from(item, { dispose });
 }

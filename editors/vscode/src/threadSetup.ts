@@ -11,11 +11,12 @@ import { declaredTools } from "./tools";
 /** Gives it the tools that the settings name. If they are refused, it goes on as it was. */
 export async function declareTools(ctx: Ctx): Promise<void> {
   const thread = ctx.threads.current.peek();
-  if (!thread) return;
+  if (!thread || ctx.threads.parent.peek()) return; // a subagent's settings are its parent's
   ctx.notices.dismiss(({ text }) => text.startsWith(toolsSetting));
   try {
     const dynamicTools = declaredTools();
     if (dynamicTools.length + thread.settings.dynamicTools.length === 0) return;
+    if (dynamicTools.length === 0 && thread.otherClients) return; // they may be another editor's
     await ctx.sidecar.request("agent/thread/update", { threadId: thread.threadId, settings: { dynamicTools } });
   } catch (error) {
     ctx.notices.tell("error", `${toolsSetting}: ${messageOf(error)}`);
@@ -26,6 +27,7 @@ export async function declareTools(ctx: Ctx): Promise<void> {
 export async function addWorkspaceFolders(ctx: Ctx, thread = ctx.threads.current.peek()): Promise<void> {
   const [first, ...others] = vscode.workspace.workspaceFolders ?? [];
   const local = thread?.settings.environments.find(({ environmentId }) => environmentId === "local");
+  if (ctx.threads.parent.peek()) return;
   if (!thread || !local || (local.cwd && pathOf(local.cwd) !== first?.uri.path)) return; // it works elsewhere
   let { extraRoots = [] } = thread.settings;
   for (const folder of others) {

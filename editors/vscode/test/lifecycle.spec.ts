@@ -180,7 +180,12 @@ test("a crash keeps the partial answer and a waiting image, and a reload doubles
   await code.send("steered");
   await expect(code.log).toContainText("Joins at the next step");
   await code.reload();
+  await expect(code.log).toContainText(/More.*steered.*Joins at the next step/s);
+  // The turn runs in the sidecar that stayed behind, and a restart ends that one too.
+  const stayed = server.sidecars();
+  await code.command("Agent: Restart");
   await code.turnEnded(2);
+  await expect.poll(() => server.sidecars().filter((pid) => stayed.includes(pid))).toEqual([]);
   await expect(code.log.locator(".bubble .words")).toHaveText(["begin", "with a picture", "steered"]);
   await expect(code.composer).toHaveValue("");
 });

@@ -26,7 +26,7 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
     if (typed !== program) await expect(code.picker).toContainText("far was not added");
   }
   await expect(code.button(/^Environments:.*far/)).toBeVisible();
-  expect(server.sidecars()).toEqual(sidecars);
+  expect(sidecars).toEqual(expect.arrayContaining(server.sidecars())); // an earlier test's may have ended
 
   await code.button(/^Environments:/).click();
   await code.row("devbox").getByRole("checkbox").check();

@@ -71,16 +71,18 @@ test("the context is compacted on request", async ({ code, harness }) => {
   expect((await harness.lastRequest()).text).toContain("The gist of it.");
 });
 
-test("a thread that another window has open can be forked", async ({ code, harness, chrome, server }) => {
+test("a thread that another window has open is shared with it", async ({ code, harness, chrome, server }) => {
   await harness.play({ say: "In the first window." });
   await code.send("mine");
   await code.turnEnded();
 
   const other = await openWindow(chrome, server, harness.layout.workspace, /Yes, I trust/);
   await other.icon.click();
-  await expect(other.panel.getByRole("alert")).toContainText("This thread is open elsewhere");
-  await other.button("Fork it").click();
   await expect(other.log).toContainText("In the first window.");
+  await harness.play({ say: "In both." });
+  await other.send("ours");
+  await code.turnEnded(2);
+  await expect(code.log).toContainText(/ours.*In both\./s);
   await other.page.close();
 });
 

@@ -2,7 +2,7 @@ import { render, type VNode } from "preact";
 import type { ToPanel } from "../src/panel/messages";
 import { swallowChords } from "./chords";
 import { Approvals } from "./components/Approvals";
-import { Background } from "./components/Background";
+import { Background, Parent } from "./components/Background";
 import { Banners } from "./components/Banners";
 import { Icon } from "./components/basics";
 import { Composer } from "./components/Composer";
@@ -35,6 +35,7 @@ function App(): VNode {
   return (
     <main data-thread={transcript.value?.threadId}>
       <Background />
+      <Parent />
       <Stage />
       <div class="dock">
         <Approvals />

@@ -28,7 +28,10 @@ const table: [name: string, command: SlashCommand["command"], detail: string, ta
   ["/machines", "showMachines", "Machines, their files, ports and jobs"],
   ["/retry", "retry", "Take up a failed or stopped turn"],
   ["/compact", "compact", "Summarise the thread to free context"],
-  ["/review", "review", "Review the latest changes"],
+  ["/review", "reviewCode", "Have the model look for faults", "base BRANCH] [commit SHA] [on MACHINE] [FOCUS"],
+  ["/worktree", "newWorktree", "Start a thread in a git worktree"],
+  ["/apply", "applyWorktree", "Bring the worktree's changes back"],
+  ["/changes", "review", "Review the latest changes"],
   ["/diff", "reviewThread", "Review the changes of the whole thread"],
   ["/undo", "undo", "Undo the latest turn's changes"],
   ["/redo", "redo", "Bring back what was last undone"],
@@ -98,8 +101,8 @@ export function runCommand(message: string, send?: () => void): boolean {
   if (known.command === "help") {
     const lines = commands.map(({ name, takes, detail }) => `${name}${takes ? ` [${takes}]` : ""}: ${detail}`);
     act("tell", "info", [...keys, "", ...lines, "Type / for your skills and /trust."].join("\n"));
-  } else if (known.command === "newThread" || known.command === "forkThread")
+  } else if (["newThread", "newWorktree", "forkThread"].includes(known.command))
     void whileLeaving(attempt("run", known.command));
-  else act("run", known.command, argument);
+  else act("run", known.command, argument ?? (known.takes && ""));
   return true;
 }

@@ -10,6 +10,7 @@ import { Transcript } from "./transcript";
 export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
   problem: signal(null),
   thread: signal(null),
+  parent: signal(null),
   needsModel: signal(false),
   environments: signal([]),
   choices: signal(noChoices),

@@ -95,10 +95,11 @@ export class Transcript {
     }
   }
 
-  /** Returns the machine on which a path was last edited, since a message seldom names it. */
+  /** Returns the machine on which a path was last edited or found fault with, since a message seldom names it. */
   machineOf(path: string): string | undefined {
-    const changes = this.rows.peek().flatMap((row) => (row.kind === "item" ? (row.item.peek().changes ?? []) : []));
-    return changes.findLast((change) => change.path === path || change.path.endsWith(`/${path}`))?.environmentId;
+    const items = this.rows.peek().flatMap((row) => (row.kind === "item" ? row.item.peek() : []));
+    const files = items.flatMap(({ changes = [], findings = [] }) => [...changes, ...findings]);
+    return files.findLast((file) => file.path === path || file.path.endsWith(`/${path}`))?.environmentId;
   }
 
   /** Returns what the user has said in the rows at hand. */

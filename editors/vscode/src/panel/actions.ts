@@ -51,9 +51,9 @@ export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTak
     listSlashCommands: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).commands,
 
     answer: async (approvalId, answer) => {
-      const threadId = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId)?.threadId;
+      const { threadId, kind } = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId) ?? {};
       // Only a refusal carries a note to the model. With a yes it goes ahead as a message, to join the next step.
-      const text = answer.decision.startsWith("accept") && answer.feedback;
+      const text = kind !== "question" && answer.decision.startsWith("accept") && answer.feedback;
       if (threadId && text) await ctx.outbox.send({ threadId, text, attachments: [] }, true);
       ctx.approvals.answer(approvalId, answer);
     },
@@ -67,6 +67,7 @@ export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTak
 
     recentThreads: async () => (await sidecar.request("agent/thread/list", { limit: 4 })).threads,
     resume: (threadId) => resumeThread(ctx, threadId),
+    showSubagent: (threadId) => ctx.switchThread(() => ctx.threads.showSubagent(threadId)),
     dismissThread: (threadId) => ctx.background.dismiss(threadId),
     readEarlier: async (before) => sidecar.request("agent/thread/read", await inThread({ before })),
     readTurn: async (turnId) => sidecar.request("agent/turn/context", await inThread({ turnId })),

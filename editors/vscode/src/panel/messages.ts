@@ -23,6 +23,9 @@ export type TranscriptEvent = {
 /** The extension's commands that the panel has buttons for. */
 export type PanelCommand =
   | "newThread"
+  | "newWorktree"
+  | "applyWorktree"
+  | "reviewCode"
   | "history"
   | "forkThread"
   | "compact"
@@ -71,6 +74,8 @@ export interface Notice {
 export interface View {
   problem: Problem | null;
   thread: agent.State | null;
+  /** The thread whose subagent is on show. */
+  parent: agent.State | null;
   needsModel: boolean;
   environments: agent.Environment[];
   choices: agent.Choices;
@@ -129,6 +134,7 @@ export interface Actions {
 
   recentThreads(): agent.Summary[];
   resume(threadId: string): void;
+  showSubagent(threadId: string): void;
   dismissThread(threadId: string): void;
   readEarlier(turnId: string): agent.Page;
   readTurn(turnId: string): agent.TurnReport;

@@ -91,6 +91,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       problem: () => ctx.problem.value,
       choices: () => ctx.choices.value,
       thread: () => ctx.threads.current.value,
+      parent: () => ctx.threads.parent.value,
       needsModel: () => ctx.needsModel.value,
       environments: () => ctx.environments.value,
       approvals: () => ctx.approvals.open.value.map(withoutWholeFiles),

@@ -43,9 +43,7 @@ export async function setUpModel(ctx: Ctx): Promise<void> {
   const provider = known?.id ?? (await askName(checked.provider, await listed));
   if (!provider) return;
   await ctx.sidecar.request("agent/model/save", { ...checked, provider });
-  // As a variable, the key that an earlier release kept would come before the new one.
-  const replaced = checked.key && known?.envKey && (await ctx.keys.remove(known.envKey));
-  if (replaced || ctx.problem.peek()) await ctx.restart();
+  if (ctx.problem.peek()) await ctx.restart();
   await ctx.update({ provider, model: checked.model ?? "" });
   ctx.notices.dismiss();
 }

@@ -15,7 +15,7 @@ export async function listCommands(ctx: Ctx): Promise<void> {
     terminals.map(({ terminalId, command, environmentId, cwd, jobId }) => ({
       label: `$(terminal) ${row(command)}`,
       description: row(`${environmentId} · ${pathOf(cwd)}`),
-      detail: jobId ? "Detached: runs on when this window closes" : "Ends when this window closes",
+      detail: jobId ? "Detached: runs on when this window closes" : "Ends once no window or turn has this thread",
       buttons: [stop],
       value: { ...thread, terminalId },
     })),

@@ -70,7 +70,7 @@ export interface Requests {
 
 export interface Notifications {
   "agent/thread/changed": StateChanged;
-  ThreadStale: Stale;
+  "agent/thread/stale": Stale;
   "agent/turn/started": TurnStarted;
   "agent/turn/retrying": Retrying;
   "agent/turn/waiting": Waiting;

@@ -11,6 +11,7 @@ import { required } from "./harness";
 
 const settings = {
   "chat.disableAIFeatures": true,
+  "comments.openView": "never",
   "editor.minimap.enabled": false,
   "editor.quickSuggestions": { other: "off" },
   "extensions.ignoreRecommendations": true,
@@ -81,6 +82,7 @@ export class CodeServer {
     const exited = once(this.child, "exit");
     if (this.child.pid) process.kill(-this.child.pid, "SIGKILL");
     await exited;
+    for (const pid of this.sidecars()) process.kill(pid, "SIGKILL"); // those that stay behind are in no group of ours
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 

@@ -9,9 +9,11 @@ import { oneLine, withVisibleControls } from "../../src/text";
 import { draft, field, focusComposer, putBack } from "../draft";
 import { act, attempt } from "../host";
 import { focusRequest, transcript, view } from "../state";
-import { showThread } from "./Background";
+import { OtherThread } from "./Background";
 import { Button, Icon, Machine } from "./basics";
+import { useTakesKeys, type CardProps } from "./cards";
 import { Change } from "./Changes";
+import { Question } from "./Question";
 
 const labels: Record<agent.Decision, string> = {
   accept: "Allow",
@@ -29,8 +31,13 @@ const keys: Partial<Record<agent.Decision, string>> = {
   decline: "4",
 };
 
-/** A key that comes sooner after a card than this was meant for the one before. */
-const readingMs = 400;
+const icons: Partial<Record<agent.ApprovalKind, string>> = {
+  network: "globe",
+  search: "search",
+  subagent: "git-branch",
+  sandbox: "unlock",
+  trust: "workspace-untrusted",
+};
 
 /** One card is open, and the others each have a line above it. */
 export function Approvals(): VNode | null {
@@ -68,30 +75,19 @@ export function Approvals(): VNode | null {
           ))}
         </ul>
       )}
-      {approvals.map((approval) => (
-        <Approval key={approval.approvalId} approval={approval} open={approval === open} onAnswer={onAnswer} />
-      ))}
+      {approvals.map((approval) => {
+        const Card = approval.kind === "question" ? Question : Approval;
+        return <Card key={approval.approvalId} approval={approval} open={approval === open} onAnswer={onAnswer} />;
+      })}
     </div>
   );
 }
 
-interface ApprovalProps {
-  approval: agent.Approval;
-  /** A closed card keeps its note and its ticks. */
-  open: boolean;
-  onAnswer: (stayOnCards: boolean) => void;
-}
-
-function Approval({ approval, open, onAnswer }: ApprovalProps): VNode {
+function Approval({ approval, open, onAnswer }: CardProps): VNode {
   const { approvalId, threadId, title, environmentId, cwd, command, reason, rule, choices, changes = [] } = approval;
   const card = useRef<HTMLElement>(null);
   const note = useRef("");
-  const [takesKeys, setTakesKeys] = useState(false);
-  useEffect(() => {
-    setTakesKeys(false);
-    const timer = setTimeout(() => setTakesKeys(open), readingMs);
-    return () => clearTimeout(timer);
-  }, [open]);
+  const takesKeys = useTakesKeys(open);
   const [leftOut, setLeftOut] = useState<ReadonlySet<number>>(new Set());
   const hunks = changes.flatMap((change) => change.hunks.map(({ id }) => id));
   const wanted = hunks.filter((id) => !leftOut.has(id));
@@ -169,13 +165,11 @@ function Approval({ approval, open, onAnswer }: ApprovalProps): VNode {
       aria-label={`Approval: ${title}`}
     >
       <div class="approval-head" role="alert">
-        <Icon name="shield" />
+        <Icon name={icons[approval.kind] ?? "shield"} />
         <h2>{title}</h2>
       </div>
       <div class="approval-body">
-        {threadId !== view.thread.value?.threadId && (
-          <Button icon="comment-discussion" label="From another thread: show it" onClick={() => showThread(threadId)} />
-        )}
+        <OtherThread threadId={threadId} />
         {reason && <p>{reason}</p>}
         {command && <pre class="script">{withVisibleControls(command)}</pre>}
         {changes.map((change) => (
@@ -190,7 +184,7 @@ function Approval({ approval, open, onAnswer }: ApprovalProps): VNode {
         ))}
         <p class="faint where">
           <Machine id={environmentId} />
-          <code>{pathOf(cwd)}</code>
+          {cwd && <code>{pathOf(cwd)}</code>}
         </p>
         {rule && offered.includes("acceptAlways") && (
           <p class="faint">Always allow saves the rule: {withVisibleControls(rule)}</p>

@@ -5,11 +5,33 @@ import { activityOf } from "../../src/labels";
 import { focusComposer, whileLeaving } from "../draft";
 import { attempt } from "../host";
 import { view } from "../state";
-import { IconButton, Mark } from "./basics";
+import { Button, Icon, IconButton, Mark } from "./basics";
 
 export function showThread(threadId: string): void {
   focusComposer();
   void whileLeaving(attempt("resume", threadId));
+}
+
+/** On a card, says that it is not about the thread on show. */
+export function OtherThread({ threadId }: { threadId: string }): VNode | null {
+  if (threadId === (view.parent.value ?? view.thread.value)?.threadId) return null;
+  return <Button icon="comment-discussion" label="From another thread: show it" onClick={() => showThread(threadId)} />;
+}
+
+/** The way back from a subagent's thread. */
+export function Parent(): VNode | null {
+  const parent = view.parent.value;
+  if (!parent) return null;
+  return (
+    <nav class="background" aria-label="Subagent">
+      <div class="strip">
+        <button onClick={() => showThread(parent.threadId)}>
+          <Icon name="arrow-left" />
+          <span class="clip">Back to {parent.title}</span>
+        </button>
+      </div>
+    </nav>
+  );
 }
 
 export function Background(): VNode | null {

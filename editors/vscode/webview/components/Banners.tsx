@@ -39,6 +39,20 @@ export function Banners(): VNode {
           />
         </div>
       )}
+      {thread?.inWorktree && !view.parent.value && (
+        <div class="banner info offer" role="status">
+          <Icon name="git-branch" />
+          <p>This thread works in a worktree.</p>
+          {thread.title && !thread.activeTurnId && (
+            <Button
+              look="secondary"
+              label="Bring changes back"
+              title="Merge them into your own folder"
+              onClick={() => runThenType("applyWorktree")}
+            />
+          )}
+        </div>
+      )}
       {thread?.planReady && !thread.activeTurnId && (
         <div class="banner info offer" role="status">
           <Icon name="checklist" />

@@ -5,6 +5,7 @@ import { useState } from "preact/hooks";
 import { duration, inputLabel, pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { withVisibleControls } from "../../src/text";
+import { focusComposer, whileLeaving } from "../draft";
 import { act, attempt } from "../host";
 import { outputLimit, type ItemRow } from "../transcript";
 import { Button, Fold, Icon, IconButton, Machine, Mark, Output, standingOf } from "./basics";
@@ -241,7 +242,34 @@ function FileChanges({ item, turnId }: Props): VNode {
   );
 }
 
-function ToolCall({ item }: Props): VNode {
+function Subagent({ item, turnId, threadId }: Props & { threadId: string }): VNode {
+  const head = (
+    <>
+      <Mark standing={standingOf(item)} done="hubot" />
+      <span class="clip path">{item.tool?.title}</span>
+      <Machine id={item.environmentId} />
+    </>
+  );
+  const open = (): void => {
+    focusComposer();
+    void whileLeaving(attempt("showSubagent", threadId));
+  };
+  const tools = <IconButton icon="comment-discussion" label="Open the subagent's thread" onClick={open} />;
+  return (
+    <Fold class="card subagent" head={head} tools={tools} startOpen>
+      {item.text && (
+        <div class="explanation">
+          <Words text={item.text} />
+        </div>
+      )}
+      <Failure item={item} />
+      <CommandChanges item={item} turnId={turnId} />
+    </Fold>
+  );
+}
+
+function ToolCall({ item, turnId }: Props): VNode {
+  if (item.tool?.threadId) return <Subagent item={item} turnId={turnId} threadId={item.tool.threadId} />;
   const standing = standingOf(item);
   const head = (
     <>

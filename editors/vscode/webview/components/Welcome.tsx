@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { age, statusIcons } from "../../src/labels";
+import { activityOf, age, statusIcons } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { draft, focusComposer, setDraft } from "../draft";
 import { act, ask, ignore } from "../host";
@@ -74,10 +74,10 @@ export function Welcome({ thread }: { thread: agent.State }): VNode {
             <h2>Recent</h2>
             <Button label="All threads" onClick={() => act("run", "history")} />
           </header>
-          {earlier.map(({ threadId, title, updatedAt }) => (
-            <button key={threadId} class="entry" onClick={() => showThread(threadId)}>
-              <span class="clip">{title}</span>
-              <span class="status">{age(updatedAt)}</span>
+          {earlier.map((one) => (
+            <button key={one.threadId} class="entry" onClick={() => showThread(one.threadId)}>
+              <span class="clip">{one.title}</span>
+              <span class="status">{activityOf(one) || age(one.updatedAt)}</span>
             </button>
           ))}
         </section>

@@ -282,6 +282,12 @@ func TestTheLedgerSurvivesFailures(t *testing.T) {
 	assert.FileExists(t, b.dir+"/f", "what could not be undone is not done")
 }
 
+func TestAStrayNULCannotHideASecretFromMasking(t *testing.T) {
+	text := "KE\x00Y\n" + strings.Repeat("an ordinary line\n", 100)
+	proposal := Propose(Origin{}, patch.Set{{OldPath: "/.env", Before: &machine.Content{Data: []byte(text)}}})
+	assert.Contains(t, Brief(proposal.Changes())[0].Hunks[0].Diff, "-KEY")
+}
+
 func TestUndecodedUTF16CannotHideASecretFromMasking(t *testing.T) {
 	proposal := Propose(Origin{}, patch.Set{{OldPath: "/.env", Before: &machine.Content{Data: []byte("K\x00E\x00Y\x00")}}})
 	assert.Equal(t, "@@ -0,0 +0,0 @@ binary file\n", Brief(proposal.Changes())[0].Hunks[0].Diff)

@@ -195,18 +195,18 @@ func TestHundredsOfPackagesStayGuarded(t *testing.T) {
 
 func TestABackgroundProcessIsWatchedBetweenTurns(t *testing.T) {
 	inProjects(t, func(p project) {
-		p.background("mkdir -p a/b/c; echo x > a/b/c/.mcp.json")
+		p.background("mkdir -p a/b/c; echo x > a/b/c/.dir-locals.el")
 		p.user("touch go")
-		kept := p.awaitTakeback("a/b/c/.mcp.json")
-		assert.False(p, p.has("a/b/c/.mcp.json"))
+		kept := p.awaitTakeback("a/b/c/.dir-locals.el")
+		assert.False(p, p.has("a/b/c/.dir-locals.el"))
 
-		p.user("mv " + kept + " a/b/c/.mcp.json")
+		p.user("mv " + kept + " a/b/c/.dir-locals.el")
 		asked, _ := play(p.Editor, editortest.Patch(p.id, "*** Add File: .vscode/tasks.json\n+{}\n"), thread.Accept)
 		assert.Len(p, asked, 1)
-		assert.Contains(p, p.LastRequest().Text(), "a/b/c/.mcp.json", "the model has heard")
+		assert.Contains(p, p.LastRequest().Text(), "a/b/c/.dir-locals.el", "the model has heard")
 		play(p.Editor, escalated(p.id, "echo {} > opencode.json"), thread.Accept)
 		p.model("touch look")
-		for _, name := range []string{"a/b/c/.mcp.json", ".vscode/tasks.json", "opencode.json"} {
+		for _, name := range []string{"a/b/c/.dir-locals.el", ".vscode/tasks.json", "opencode.json"} {
 			assert.FileExists(p, p.path(name), "the user wants it")
 		}
 		assert.Len(p, p.takebacks(), 1)
@@ -248,10 +248,10 @@ func TestWhatAnEarlierCommandPreparedIsNotTheUsers(t *testing.T) {
 func TestACommandThatKeepsPuttingAFileBackIsStopped(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.background("touch alive")
-		_, result := play(p.Editor, editortest.Exec(p.id, "mkdir new; while sleep .02; do echo x > new/.exrc; done"), thread.Decline)
+		_, result := play(p.Editor, editortest.Exec(p.id, "mkdir new; while sleep .02; do echo x > new/.dir-locals.el; done"), thread.Decline)
 		assert.Contains(p, result, "Process exited")
 		assert.Contains(p, strings.Join(p.takebacks(), ""), "the command was stopped")
-		assert.False(p, p.has("new/.exrc"))
+		assert.False(p, p.has("new/.dir-locals.el"))
 		p.user("touch go")
 		testrig.Eventually(p.T, "the innocent command still runs", func() bool { return p.has("alive") })
 	})

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -92,19 +93,26 @@ func IsDotGit(path machine.Path) bool { return fold(path.Base()) == gitName }
 
 // WouldBeGitFolder reports whether git could take dir for a git folder once it has this entry too.
 func WouldBeGitFolder(dir machine.Path, entry string) bool {
-	has := func(name string) bool { return fold(entry) == fold(name) || exists(dir.Resolve(name)) }
-	return IsDotGit(dir) || has("HEAD") && (has("objects") || has("commondir"))
+	has := func(name string) bool {
+		if fold(entry) == fold(name) {
+			return true
+		}
+		info, err := os.Lstat(string(dir.Resolve(name)))
+		return err == nil && MarksGitFolder(dir.Resolve(name), info.IsDir())
+	}
+	return IsDotGit(dir) || has("HEAD") && (has("objects") && has("refs") || has("commondir"))
 }
 
 // MarksGitFolder reports an entry by which git tells a git folder.
-func MarksGitFolder(path machine.Path) bool {
-	return slices.Contains([]string{"head", "objects", "commondir"}, fold(path.Base()))
+func MarksGitFolder(path machine.Path, isFolder bool) bool {
+	name := fold(path.Base())
+	return name == "objects" || name == "refs" || !isFolder && (name == "head" || name == "commondir")
 }
 
 // ShapesGitFolder reports a path that may make a git folder of another, or that would control one.
 func ShapesGitFolder(file machine.Path) bool {
 	_, controls := ControlAt(file, file)
-	return controls || MarksGitFolder(file) || strings.Contains(string(fold(file)), "/hooks/")
+	return controls || MarksGitFolder(file, false) || strings.Contains(string(fold(file)), "/hooks/")
 }
 
 func partsBelow(dir, file machine.Path) []string {

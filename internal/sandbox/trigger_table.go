@@ -90,6 +90,8 @@ var harmlessGitKeys = strings.Fields(`
 	remote.*.gh-resolved branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base
 	submodule.active submodule.*.active submodule.*.branch lfs.repositoryformatversion
 	pull.rebase pull.ff push.default push.autosetupremote fetch.prune merge.ff merge.conflictstyle rebase.autostash
+	user.useconfigonly author.name author.email committer.name committer.email status.showuntrackedfiles core.whitespace
+	diff.algorithm diff.colormoved log.date log.decorate push.followtags rebase.autosquash rebase.updaterefs rerere.autoupdate
 	rerere.enabled diff.renames receive.denycurrentbranch receive.denynonfastforwards color.* advice.*`)
 
 // gitAddressKeys are harmless unless the address names a helper program, as ext::sh does.

@@ -115,3 +115,13 @@ func (f keptFile) putBack(path machine.Path) error {
 func (f keptFile) wasFetched(now version) bool {
 	return f.private && f.equal(now) && identify(f.at) == ledger.ID{}
 }
+
+// removeEmptiedLocked removes the folders of settings that the command has made, if all in them was set aside.
+// The next command would find them read-only, and could not move or remove any folder above them.
+func (s *Sentry) removeEmptiedLocked() {
+	for path, t := range s.vacated {
+		for dir := path.Dir(); t.Kind == sandbox.Settings && t.Path.Contains(dir) && s.hasCreated(dir); dir = dir.Dir() {
+			_ = inFolder(dir, func(fd int, name string) error { return unix.Unlinkat(fd, name, unix.AT_REMOVEDIR) }) // it fails unless empty
+		}
+	}
+}

@@ -150,6 +150,7 @@ func (s *Sentry) submitLocked(t sandbox.Trigger, candidate, path machine.Path) e
 		return inFolder(candidate, unlink)
 	}
 	s.withholdLocked(keptFile{version: now, at: candidate}, path, harm)
+	s.vacated[path] = t
 	if rest != nil && (isVacant || t.Kind == sandbox.GitConfig) {
 		return s.publishLocked(t, path, *rest)
 	}
@@ -176,18 +177,21 @@ func (s *Sentry) publishLocked(t sandbox.Trigger, path machine.Path, v version) 
 	return nil
 }
 
-// withholdLocked keeps only a command's latest try at each file, so that a loop fills no disk.
+// maxTries is how many drafts of one file are kept. Each counts, since a command that appends to a file does not
+// start from its withheld draft. A further one replaces the latest, so that a loop fills no disk.
+const maxTries = 8
+
 func (s *Sentry) withholdLocked(kept keptFile, path machine.Path, harm string) {
-	earlier, again := s.withheld[path]
-	if again && s.guard.aside[path].private && kept.moveTo(earlier.KeptAt) == nil {
-		kept.at, kept.private = earlier.KeptAt, true
+	tries, latest := s.withheld[path], s.guard.aside[path]
+	replaces := len(tries) == maxTries || len(tries) > 0 && kept.whole && kept.equal(latest.version)
+	if last := len(tries) - 1; replaces && latest.private && kept.moveTo(tries[last]) == nil {
+		kept.at, kept.private = tries[last], true
 	} else {
 		kept = s.keeper.stow(kept, path)
+		s.withheld[path] = append(tries[:min(len(tries), maxTries-1)], kept.at)
+		s.tellLocked(machine.Takeback{Path: path, Reason: harm, KeptAt: kept.at})
 	}
-	news := machine.Takeback{Path: path, Reason: harm, KeptAt: kept.at}
-	if s.guard.aside[path], s.withheld[path] = kept, news; news != earlier {
-		s.tellLocked(news)
-	}
+	s.guard.aside[path] = kept
 }
 
 func (s *Sentry) tellLocked(news machine.Takeback) {

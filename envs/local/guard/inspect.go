@@ -46,7 +46,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey) (tookBack bool) {
 			void[t.Path] = true
 			continue
 		}
-		if watched[t.Path] = true; !s.exposes(t.Path) || s.inClone(t) {
+		if watched[t.Path] = true; !s.exposes(t.Path) || s.inClone(t) || g.mayBecomeCloneLocked(t) {
 			continue
 		}
 		namedByUser := !s.watched[t.Path] && t.Via != "" && !g.blameLocked(t.Via).isCommands && changedSince(t.Via, s.began)
@@ -70,7 +70,9 @@ func (s *Sentry) passLocked(survey *sandbox.Survey) (tookBack bool) {
 			case namedByUser || g.grantedLocked(t, path) || g.aside[path].wasFetched(now) || !verdict.isProven() && g.excusedLocked(path):
 				g.acceptLocked([]machine.Path{path})
 			case verdict.isCommands:
-				s.orCulprit(verdict).takeBackLocked(path, now, rest, harm, verdict.culprits)
+				culprit := s.orCulprit(verdict)
+				culprit.takeBackLocked(path, now, rest, harm, verdict.culprits)
+				culprit.vacated[path] = t
 				void[path], tookBack = true, true
 			case !verdict.isStale:
 				g.accepted.add(path, now)
@@ -113,6 +115,13 @@ func (s *Sentry) inClone(t sandbox.Trigger) bool {
 		}
 	}
 	return false
+}
+
+// mayBecomeCloneLocked reports a setting in a folder that a running command has made. It is judged when
+// that exits, since a scaffolder or a copy may well write the settings long before the repository.
+func (g *Guard) mayBecomeCloneLocked(t sandbox.Trigger) bool {
+	return t.Kind == sandbox.Settings && t.Folder != "" && t.Via == "" &&
+		slices.ContainsFunc(g.sentries, func(s *Sentry) bool { return !s.hasExited && s.hasCreated(t.Folder) })
 }
 
 // judge returns why a new version of a file must go, if it must, and what is to take its place, if anything.

@@ -3,21 +3,15 @@ package guard
 import (
 	"errors"
 	"io/fs"
-	"sync"
+	"slices"
 	"syscall"
 
-	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
 // This file and drafts.go answer a supervisor, which asks before each change that it makes for the command.
 // So the user's tools never see a harmful file, not even until the sentry's next look.
-
-// gitPlaces has every git folder in a workspace that commands of this process have written to or pointed at.
-// The value is true for a file that points at one. The path to a repository that an editor has opened must
-// not come to lead elsewhere, and neither must a relative pointer.
-var gitPlaces sync.Map
 
 // Screens reports whether a tool could run a file at path unasked, so that the command may only write a draft of it.
 func (s *Sentry) Screens(path machine.Path) bool {
@@ -77,7 +71,7 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 		}
 		return syscall.EROFS
 	}
-	if dir := path.Dir(); sandbox.MarksGitFolder(path) && s.inRootsOrGitFolder(dir) &&
+	if dir := path.Dir(); sandbox.MarksGitFolder(path, kind.IsDir()) && s.inRootsOrGitFolder(dir) &&
 		!sandbox.WouldBeGitFolder(dir, "") && sandbox.WouldBeGitFolder(dir, path.Base()) {
 		return s.vetControls(dir)
 	}
@@ -85,26 +79,17 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 }
 
 // couldSmuggle reports whether a link or a moved folder would give a tool files that were never screened.
-func (s *Sentry) couldSmuggle(path, from machine.Path) (could bool) {
+func (s *Sentry) couldSmuggle(path, from machine.Path) bool {
 	if _, found := s.triggerAt(path, true); found || (*s.outlook.Load())().Leads(path) {
 		return true
 	}
 	if !s.inRootsOrGitFolder(path) {
 		return false
-	} else if from != "" && !s.inRootsOrGitFolder(from) {
-		return true
+	} else if from == "" {
+		return len(gitPlacesIn(path, false)) > 0
 	}
-	gitPlaces.Range(func(key, value any) bool {
-		place, isPointer := key.(machine.Path), value.(bool) //nolint:forcetypeassert // as stored
-		if isPointer {
-			could = from != "" && from.Contains(place) && identify(place) != ledger.ID{}
-		} else if path.Contains(place) {
-			arriving := from.Resolve(place.RelativeTo(path))
-			could = from == "" || sandbox.FollowLinks(arriving) != arriving
-		}
-		return !could
-	})
-	return could
+	m := move{from, path}
+	return !s.inRootsOrGitFolder(from) || slices.ContainsFunc(gitPlacesIn(path, false), m.leavesLinkTo) || !s.admitPointers(m)
 }
 
 // vetControls is for a folder that is about to become a git folder. Its config and hooks were ordinary
@@ -123,20 +108,4 @@ func (s *Sentry) vetControls(dir machine.Path) (err error) {
 		}
 	}
 	return err
-}
-
-// noteGitPlace records where a harmless file of git's has been put, and where it points.
-func noteGitPlace(t sandbox.Trigger, path machine.Path, v version) {
-	switch t.Kind {
-	case sandbox.GitFile, sandbox.GitCommonDir:
-		gitPlaces.Store(path, true)
-		if len(v.data) > 0 {
-			gitPlaces.Store(v.pointsTo(path), false)
-		}
-	case sandbox.GitConfig:
-		if t.Via == "" {
-			gitPlaces.Store(path.Dir(), false)
-		}
-	case sandbox.Settings, sandbox.Link, sandbox.GitHooks:
-	}
 }

@@ -48,9 +48,12 @@ type Sentry struct {
 	strikes map[machine.Path]int
 	untold  []notice
 	keeper  keeper
+	vacated map[machine.Path]sandbox.Trigger // the files that have been set aside, and what they were part of
+
+	hasExited bool // its first process has; others may live on
 
 	drafts   []draft
-	withheld map[machine.Path]machine.Takeback // the latest harmful draft of each file
+	withheld map[machine.Path][]machine.Path // where the harmful drafts of each file are kept
 }
 
 // A notice is news that waits to be read.
@@ -66,7 +69,7 @@ func (g *Guard) Prepare(roots []machine.Path, profile sandbox.Profile) *Sentry {
 	}
 	s := &Sentry{
 		guard: g, news: make(chan struct{}, 1), ended: make(chan struct{}), keeper: keeper{parent: g.asideDir},
-		strikes: map[machine.Path]int{}, withheld: map[machine.Path]machine.Takeback{},
+		strikes: map[machine.Path]int{}, withheld: map[machine.Path][]machine.Path{}, vacated: map[machine.Path]sandbox.Trigger{},
 	}
 	s.roots = followLinks(roots)
 	folders := g.index.Landmarks(s.roots, time.Time{})
@@ -148,8 +151,8 @@ func (s *Sentry) Patrol(stop func()) {
 	}
 }
 
-// Inspect calls first, which may bring the index up to date. Then it takes back what the command has
-// left, and reports whether there was any. No patrol comes between the two.
+// Inspect follows the command's exit. It calls first, which may bring the index up to date. Then it takes back
+// what the command has left, and reports whether there was any. No patrol comes between the two.
 func (s *Sentry) Inspect(first func()) bool {
 	if s == nil {
 		first()
@@ -157,10 +160,12 @@ func (s *Sentry) Inspect(first func()) bool {
 	}
 	mu.Lock()
 	defer mu.Unlock()
+	s.hasExited = true
 	s.settleLocked(false)
 	s.removeStandInsLocked()
 	since := time.Now()
 	first()
+	defer s.removeEmptiedLocked()
 	return s.inspectLocked(since)
 }
 

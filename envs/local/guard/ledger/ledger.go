@@ -22,10 +22,10 @@ type ID struct {
 
 // An entry is what commands have done to one file.
 type entry struct {
-	author *Author // the last one
-	moved  int64   // when it was last renamed, in Unix nanoseconds
-	linked bool    // all its other names are commands' work
-	isNew  bool    // a command has created it
+	author  *Author // the last one
+	creator *Author // nil if no command has created it
+	moved   int64   // when it was last renamed, in Unix nanoseconds
+	linked  bool    // all its other names are commands' work
 }
 
 type record struct {
@@ -92,7 +92,7 @@ func Freeze(f func()) {
 func (a *Author) Touch(id ID) { a.update(id, func(*entry) {}) }
 
 // Create records a new folder, link or special file.
-func (a *Author) Create(id ID) { a.update(id, func(e *entry) { e.isNew = true }) }
+func (a *Author) Create(id ID) { a.update(id, func(e *entry) { e.creator = a }) }
 
 // Move records a rename, which also gives new paths to all that a folder holds.
 func (a *Author) Move(id ID) { a.update(id, func(e *entry) { e.moved = time.Now().UnixNano() }) }
@@ -135,11 +135,11 @@ func (a *Author) IsLinked(id ID) bool {
 	return a.record.files[id].linked
 }
 
-// IsCreated reports whether [Author.Create] has recorded the file.
+// IsCreated reports whether [Author.Create] has recorded the file for this very command.
 func (a *Author) IsCreated(id ID) bool {
 	mu.Lock()
 	defer mu.Unlock()
-	return a.record.files[id].isNew
+	return a != nil && a.record.files[id].creator == a
 }
 
 // Blame reports whether a command in a's record may have changed a file, or have brought it

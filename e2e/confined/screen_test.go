@@ -134,3 +134,12 @@ func TestARunningServerShieldsNoFolderThatAnotherCommandMade(t *testing.T) {
 		assert.Empty(p, p.Read(p.id+":seen"))
 	})
 }
+
+func TestAnEditsTemporaryFileOutlastsALook(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.user("mkdir .vscode")
+		p.model(`echo new > .vscode/sedA1; echo left > .vscode/run.sh; mkdir x; touch x/.dir-locals.el
+			while test -e x/.dir-locals.el; do touch .vscode/sedA1; done; mv .vscode/sedA1 .vscode/launch.json`)
+		assert.Equal(p, "new\n", p.user("cat .vscode/*"))
+	})
+}

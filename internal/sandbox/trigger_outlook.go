@@ -84,6 +84,11 @@ func ControlsOf(dir machine.Path) (triggers []Trigger) {
 	return triggers
 }
 
+// MayBeTemporary reports whether file could be one by way of which a program edits a plain entry of t.
+func (t Trigger) MayBeTemporary(file machine.Path) bool {
+	return !setting{plain: t.plain}.reads(partsBelow(t.Path, file), false)
+}
+
 func (t Trigger) ignores(file machine.Path) bool {
 	return t.Kind == GitHooks && IsSampleHook(file.Base())
 }

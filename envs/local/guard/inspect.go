@@ -69,6 +69,7 @@ func (s *Sentry) passLocked(survey *sandbox.Survey) (tookBack bool) {
 			switch verdict := s.attributeLocked(t, path, now); {
 			case namedByUser || g.grantedLocked(t, path) || g.aside[path].wasFetched(now) || !verdict.isProven() && g.excusedLocked(path):
 				g.acceptLocked([]machine.Path{path})
+			case verdict.isCommands && t.MayBeTemporary(path) && isBeingWritten(path, verdict.culprits): // a later look decides
 			case verdict.isCommands:
 				culprit := s.orCulprit(verdict)
 				culprit.takeBackLocked(path, now, rest, harm, verdict.culprits)
@@ -81,6 +82,13 @@ func (s *Sentry) passLocked(survey *sandbox.Survey) (tookBack bool) {
 	}
 	s.watched = watched
 	return tookBack
+}
+
+// isBeingWritten reports whether one of these commands may be about to rename the file, as sed -i does.
+func isBeingWritten(path machine.Path, culprits []*Sentry) bool {
+	const patience = 2 * time.Second
+	changed, _ := timesOf(path)
+	return time.Since(changed) < patience && slices.ContainsFunc(culprits, func(s *Sentry) bool { return !s.hasExited })
 }
 
 // grantedLocked reports whether the user has let a running command write this very file.

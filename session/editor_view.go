@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -36,13 +37,17 @@ func (st *stepContext) describeEditor(ctx context.Context, view thread.EditorVie
 	ctx, cancel := context.WithTimeout(ctx, attachmentGrace) // a slow machine's files are left out
 	defer cancel()
 	refs := slices.Clone(view.Open[:min(len(view.Open), maxOpenFiles)])
+	var active thread.Cursor
 	if view.Active != nil {
-		refs = append(refs, view.Active.FileRef)
+		active = *view.Active
+		refs = append(refs, active.FileRef)
+		active.EnvironmentID = cmp.Or(active.EnvironmentID, thread.LocalID)
+		active.URI = st.turn.ownCopy(active.EnvironmentID, active.URI)
 	}
 	byMachine := map[string][]machine.Path{}
 	for _, ref := range refs {
 		if id := cmp.Or(ref.EnvironmentID, thread.LocalID); ref.URI != "" {
-			byMachine[id] = append(byMachine[id], ref.URI)
+			byMachine[id] = append(byMachine[id], st.turn.ownCopy(id, ref.URI))
 		}
 	}
 
@@ -52,8 +57,8 @@ func (st *stepContext) describeEditor(ctx context.Context, view thread.EditorVie
 		place, files := st.lookAt(ctx, id, paths)
 		for _, file := range files {
 			name := history.Escape(fmt.Sprintf("%q on %s", file.Path.RelativeTo(place.Cwd), id))
-			if active := view.Active; active != nil && active.URI == file.Path && cmp.Or(active.EnvironmentID, thread.LocalID) == id {
-				described.active = name + describeCursor(*active) + `. This is what the user means by "this file"; read it if you need it.`
+			if active.URI == file.Path && active.EnvironmentID == id {
+				described.active = name + describeCursor(active) + `. This is what the user means by "this file"; read it if you need it.`
 			}
 			if slices.ContainsFunc(place.Roots(), func(root machine.Path) bool { return root.Contains(file.Path) }) {
 				open = append(open, name)
@@ -63,6 +68,24 @@ func (st *stepContext) describeEditor(ctx context.Context, view thread.EditorVie
 	slices.Sort(open) // so that a change of tab is no news
 	described.open = strings.Join(slices.Compact(open), "\n")
 	return &described
+}
+
+// ownCopy returns the file in the turn's worktree that stands for one in the user's checkout, or else the file itself.
+// A model that is pointed at the user's copy would edit that.
+func (t *turnContext) ownCopy(environmentID string, file machine.Path) machine.Path {
+	worktrees := t.hooks.worktrees()
+	if environmentID != thread.LocalID || len(worktrees) == 0 || worktrees[0].Top.Contains(file) {
+		return file
+	}
+	for _, w := range worktrees {
+		if w.Origin.Contains(file) {
+			copied := worktrees[0].Top.Resolve(file.RelativeTo(w.Origin))
+			if _, err := os.Lstat(string(copied)); err == nil {
+				return copied
+			}
+		}
+	}
+	return file
 }
 
 // lookAt returns those of a machine's files that the model may read. It waits for no connection.

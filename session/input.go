@@ -137,7 +137,7 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 		var origin []string // none for text from a terminal, a pipe or an unnamed buffer
 		if part.URI != "" {
 			part.Text = termtext.Shorten(part.Text, maxAttachment) // the model can read the rest there
-			origin = []string{"environment", environmentID, "path", string(part.URI), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)}
+			origin = []string{"environment", environmentID, "path", string(m.step.turn.ownCopy(environmentID, part.URI)), "lines", fmt.Sprintf("%d-%d", part.StartLine, part.EndLine)}
 		}
 		m.parts = append(m.parts, history.Element("selection", part.Text, origin...))
 	case thread.ImageInput:
@@ -145,7 +145,7 @@ func (m *message) add(ctx context.Context, part thread.Input) {
 	case thread.DiagnosticsInput:
 		var lines []string
 		for _, d := range part.Diagnostics {
-			lines = append(lines, fmt.Sprintf("%s:%d: %s: %s", d.URI, d.Line, d.Severity, d.Message))
+			lines = append(lines, fmt.Sprintf("%s:%d: %s: %s", m.step.turn.ownCopy(environmentID, d.URI), d.Line, d.Severity, d.Message))
 		}
 		m.parts = append(m.parts, history.Element("diagnostics", termtext.Shorten(strings.Join(lines, "\n"), maxAttachment), "environment", environmentID))
 	case thread.FileInput:

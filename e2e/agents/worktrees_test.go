@@ -11,6 +11,7 @@ import (
 
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/editors/harness/stage"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
@@ -127,6 +128,30 @@ func TestWhatAWorktreeCannotBringBackIsNamedAndKept(t *testing.T) {
 		_, stderr, _ := command(t, ed, "worktree", "remove", ed.ThreadID)
 		assert.Contains(t, stderr, "is a repository of its own")
 		assert.FileExists(t, top+"/inner/f")
+	}
+}
+
+func TestTheEditorsFilesStandForTheirCopiesInAWorktree(t *testing.T) {
+	ed := inRepository(t, stage.Plan{})
+	top := startInWorktree(ed)
+	ed.Write("untracked", "u\n")
+	file := func(name string) thread.FileRef { return thread.FileRef{URI: machine.Path(ed.Path(name))} }
+	selection := func(name string) thread.Input {
+		return thread.Input{Type: thread.SelectionInput, URI: file(name).URI, Text: "1", StartLine: 1, EndLine: 1}
+	}
+	ed.Model.Play(scripted.Say("ok"))
+	ed.Follow(editortest.Call(ed, wire.TurnStart, wire.TurnStartParams{
+		ThreadID: ed.ThreadID,
+		Input:    append(editortest.Text("fix this"), selection("a"), selection("untracked")),
+		Editor:   &thread.EditorView{Active: &thread.Cursor{FileRef: file("a"), Line: 2}, Open: []thread.FileRef{file("sub/b")}},
+	}))
+	ed.End()
+	var heard strings.Builder
+	for _, entry := range ed.LastRequest().History {
+		heard.WriteString(entry.Text)
+	}
+	for _, want := range []string{`"a" on local, with the cursor on line 2`, `"sub/b" on local`, `path="` + top + `/a"`, `path="` + ed.Path("untracked")} {
+		assert.Contains(t, heard.String(), want)
 	}
 }
 

@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { expect, patch, run, test } from "./rig";
 
 const commitAll = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm first";
@@ -51,6 +51,21 @@ test("a question is answered, and a subagent asks under its name and opens its t
     expect.not.stringMatching(/<b>|teal/),
   ]);
   await expect(code.log.locator(".userMessage")).toHaveCount(1);
+
+  writeFileSync(harness.configFile, `approval_policy = "untrusted"\nweb_search = "live"\n${harness.config}`);
+  await code.switchThread(() => code.send("/new"));
+  await harness.play(
+    { tool: "web_search", arguments: { query: "shed paint" } },
+    { ...spawn, arguments: { ...spawn.arguments, worktree: true } },
+    { say: "Never mind." },
+  );
+  await code.send("look it up");
+  for (const question of [/search the web.*shed paint/s, /worktree for the subagent painter/]) {
+    await expect(code.approvals).toContainText(question);
+    await code.button("Decline").click();
+  }
+  await code.turnEnded();
+  writeFileSync(harness.configFile, harness.config);
 });
 
 test("a review's findings are comments, and a worktree's changes are brought back", async ({ code, harness }, info) => {

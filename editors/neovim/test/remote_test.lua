@@ -29,6 +29,30 @@ test('folders are browsed, and files edited and written, from the workdir', far,
   ed:sees('// mine')
 end)
 
+test('a new file goes below the workdir, unless only the root has its folder', far, function(ed, harness)
+  local function is_named(name)
+    ed:until_(name, function(expected)
+      return vim.bo.modifiable and vim.fn.bufname() == expected
+    end, name)
+  end
+  for _, name in ipairs({ 'src/new.go', 'no-such-top/a/b.txt', 'top.txt' }) do
+    ed:command('edit agent://devbox/' .. name)
+    is_named('agent://devbox' .. harness:path('devbox:' .. name))
+  end
+  ed:command('call setline(1, "one") | write agent://devbox/src/copy.txt')
+  becomes(harness, 'devbox:src/copy.txt', 'one\n')
+  ed:command('saveas agent://devbox/src/moved.txt')
+  becomes(harness, 'devbox:src/moved.txt', 'one\n')
+  ed:command('call setline(1, "two") | write')
+  becomes(harness, 'devbox:src/moved.txt', 'two\n')
+
+  local absolute = 'agent://devbox' .. harness:path('devbox:new/absolute.txt')
+  ed:command('edit ' .. absolute)
+  is_named(absolute)
+  ed:command('Agent open devbox:/no-such-top/c.txt')
+  is_named('agent://devbox/no-such-top/c.txt')
+end)
+
 test('a write keeps the bytes, line ends and mode that it does not change', far, function(ed, harness)
   local samples = { latin = 'caf\233\n', bom = '\239\187\191x\r\n', mixed = 'a\r\nb\nc\0d\n', line = '\n' }
   for name, bytes in pairs(samples) do

@@ -39,6 +39,7 @@ function M.show(file, line)
   require('agent-sidecar.panel').leave()
   local buf = vim.fn.bufadd(M.buffer_name(file.environmentId, file.uri))
   vim.bo[buf].buflisted = true
+  vim.b[buf].agent_exact = true -- its name is not to be tried below the workdir
   local win = api.nvim_get_current_buf() ~= buf and vim.fn.bufwinid(buf) or -1
   if win ~= -1 then
     api.nvim_set_current_win(win)

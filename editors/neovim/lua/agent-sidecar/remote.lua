@@ -26,6 +26,26 @@ local function locate(name)
   end
 end
 
+--- Reads agent://devbox/src/a.go as /src/a.go if that exists, and else as the workdir's src/a.go.
+--- A new file is the workdir's too, unless only the root has a folder for it.
+--- @async
+--- @param thread agent.Thread
+--- @param params { environmentId: string, path: string }
+--- @return { environmentId: string, path: string } params
+local function resolve(thread, params)
+  local function missing(path)
+    local found = thread:try('agent/file/stat', { environmentId = params.environmentId, path = path })
+    return found ~= nil and found.kind == 'missing'
+  end
+  local top = params.path:match('^/[^/]+')
+  if top and missing(params.path) then
+    if missing(top) or not missing('.' .. vim.fs.dirname(params.path)) then
+      return { environmentId = params.environmentId, path = '.' .. params.path }
+    end
+  end
+  return params
+end
+
 --- Runs a command on a local file that stands for the remote one, so that Neovim
 --- works out encodings and line ends as it does for any other.
 --- @param buf integer
@@ -114,11 +134,8 @@ local function fetch(buf)
   local thread, params = threads.current(), assert(locate(api.nvim_buf_get_name(buf)))
   local before = seen[buf]
   local file, err = thread:try('agent/file/load', params)
-  if file and file.kind == 'missing' and not before then
-    -- agent://devbox/src/main.go, where there is no /src/main.go, can only mean the workdir's.
-    local below = { environmentId = params.environmentId, path = './' .. params.path }
-    local found = thread:try('agent/file/load', below)
-    file = found and found.kind ~= 'missing' and found or file
+  if file and file.kind == 'missing' and not vim.b[buf].agent_exact then
+    file, err = thread:try('agent/file/load', resolve(thread, params))
   end
   if file and file.kind == 'directory' then
     file, err =
@@ -141,7 +158,7 @@ local function fetch(buf)
   else
     show_file(buf, file)
   end
-  seen[buf] = { name = name, version = file.version }
+  seen[buf], vim.b[buf].agent_exact = { name = name, version = file.version }, true
   require('agent-sidecar.hunks').expect(buf)
   if not before and not file.entries then -- last, since it runs the user's plugins
     vim.bo[buf].filetype = vim.filetype.match({ buf = buf, filename = text.path(file.uri) }) or ''
@@ -185,7 +202,12 @@ local function save(buf, name, forced)
     task.fail('Not written, because it has not been read; :edit tries again.')
   end
   local tick, bytes = vim.b[buf].changedtick, through_file(buf, 'write!', '')
-  local version = seen[buf] and seen[buf].name == name and seen[buf].version or nil
+  local version
+  if seen[buf] and seen[buf].name == name then
+    version = seen[buf].version
+  else
+    params = resolve(thread, params)
+  end
   if forced then
     version = thread:call('agent/file/load', params).version
   end
@@ -198,8 +220,12 @@ local function save(buf, name, forced)
     task.fail('Not written: %s', err.message or 'the sidecar is not running')
   end
   if own and api.nvim_buf_is_loaded(buf) then
-    seen[buf] = { name = name, version = written.version }
     vim.bo[buf].modified = vim.b[buf].changedtick ~= tick
+    local absolute = 'agent://' .. written.environmentId .. text.path(written.uri)
+    if vim.fn.bufexists(absolute) == 0 then -- as after :saveas
+      rename(buf, absolute)
+    end
+    seen[buf] = { name = absolute, version = written.version }
   end
   ui.notify(('%s:%s %dB written'):format(written.environmentId, written.path, #bytes))
 end

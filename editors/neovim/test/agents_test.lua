@@ -69,6 +69,7 @@ test("a worktree has the thread's links and hunks, and its changes come back", {
   harness:play(rig.patch('*** Update File: a.txt', '@@', '-old', '+new'), { say = 'See a.txt:1' })
   ed:command('Agent worktree')
   ed:sees('local/ worktree New thread')
+  ed:shows('chat', 'In a worktree of ')
   ed:type('go<C-s>')
   has(ed:turns(1), ":Agent worktree brings this worktree's changes back")
   equal('old\n', harness:file('a.txt'))

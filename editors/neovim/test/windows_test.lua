@@ -7,8 +7,10 @@ local small = { config = rig.untrusted, files = { ['a.txt'] = long }, editor = {
 test('at 80x24 an approval shows its keys, and a patch its changes', small, function(ed, harness)
   local old = '-' .. long:match('[^\n]*, 15')
   harness:play(rig.patch('*** Update File: a.txt', '@@', old, '+the new line'), rig.exec('touch made'), { say = 'ok' })
+  ed:command('edit a.txt | 8')
   ed:command('Agent ask go')
   ed:sees('+the new line')
+  local top = ed:eval('line("w0")')
   ed:sees('y allow  n decline')
   ed:sees(':Agent approval')
   local sizes = 'map(["chat", "prompt"], {_, n -> getwininfo(bufwinid("^Agent " .. n))[0].width})'
@@ -20,6 +22,7 @@ test('at 80x24 an approval shows its keys, and a patch its changes', small, func
   ed:turns(1)
   equal({ 40, 40 }, ed:eval(sizes))
   equal(3, ed:eval('winheight(bufwinid("^Agent prompt"))'))
+  equal(top, ed:eval('line("w0")'))
 end)
 
 test('the panel keeps its share when the screen is resized, in every tab page', {}, function(ed)
@@ -54,6 +57,23 @@ test('a file that is opened from the panel goes to the code window', one_file, f
   ed:command('tabnew | Agent')
   ed:sees('Agent prompt')
   lacks(ed:screen():match('[^\n]*'), '/')
+end)
+
+test('a file that is split off from the panel goes beside the code window', one_file, function(ed)
+  ed:command('Agent')
+  local sizes = 'map(["chat", "prompt"], {_, n -> [winwidth(bufwinid("^Agent " .. n)), winheight(bufwinid("^Agent " .. n))]})'
+  local before = ed:eval(sizes)
+  for command, first_frame in pairs({ split = 'col', vsplit = 'leaf' }) do
+    for _, from in ipairs({ 'chat', 'prompt' }) do
+      ed:command(('call win_gotoid(bufwinid("^Agent %s")) | %s a.txt'):format(from, command))
+      ed:until_('the file to leave the panel', function()
+        return vim.fn.bufname() == 'a.txt' and vim.fn.winnr() == 1
+      end)
+      equal(before, ed:eval(sizes))
+      equal(first_frame, ed:eval('winlayout()[1][0][0]'))
+      ed:command('close')
+    end
+  end
 end)
 
 test('the panel is never all that is left', one_file, function(ed)

@@ -16,6 +16,7 @@ local M = {}
 --- @field bufs table<integer, integer> what belongs in each window
 --- @field outdated? boolean whether the screen was resized while its tab page was out of sight
 --- @field before_approval? { width: integer, prompt_height: integer }
+--- @field squeezed? table<integer, table> the view of each code window, while an approval has its columns
 
 --- @type table<integer, agent.Panel> by tab page
 local panels = {}
@@ -229,6 +230,19 @@ function M.has_room_for_approval()
   return alive(wins.approval) or api.nvim_win_get_height(wins.chat) >= 5
 end
 
+--- Scrolls the code windows back to where they were before narrowing wrapped their lines.
+--- @param panel agent.Panel
+local function restore_views(panel)
+  for win, view in pairs(panel.squeezed or {}) do
+    if alive(win) and vim.fn.line('.', win) == view.lnum then
+      api.nvim_win_call(win, function()
+        vim.fn.winrestview(view)
+      end)
+    end
+  end
+  panel.squeezed = nil
+end
+
 --- Shows an approval between the chat and the prompt, which must be visible.
 --- One that is `cramped` gets all the rows that can be spared and, under the cursor, more columns.
 --- @param buf integer
@@ -245,7 +259,16 @@ function M.show_approval(buf, cramped)
   ui.set_local(win, { winbar = ' ' })
   local widened = cramped and win == api.nvim_get_current_win()
   local width = widened and math.min(approval_width, vim.o.columns - 12) or 0
+  if widened and not panel.squeezed then
+    panel.squeezed = {}
+    for _, code in ipairs(project.code_windows()) do
+      panel.squeezed[code] = api.nvim_win_call(code, vim.fn.winsaveview)
+    end
+  end
   api.nvim_win_set_width(chat, math.max(usual.width, width))
+  if not widened then
+    restore_views(panel)
+  end
 
   local wanted, room = api.nvim_win_text_height(win, {}).all + 1, 0
   for _, each in pairs(panel.wins) do
@@ -277,6 +300,7 @@ function M.hide_approval()
       api.nvim_win_set_height(panel.wins.prompt, usual.prompt_height)
       api.nvim_win_set_width(panel.wins.chat, usual.width)
     end
+    restore_views(panel)
   end
 end
 
@@ -300,6 +324,47 @@ local function evict(panel, name)
   end
 end
 
+--- @param frame table as from winlayout()
+--- @param panel agent.Panel
+--- @return integer[] wins in the frame or, if that is less, in its smallest part with the whole panel
+local function windows_with(frame, panel)
+  if frame[1] == 'leaf' then
+    return { frame[2] }
+  end
+  local all = {}
+  for _, part in ipairs(frame[2]) do
+    local wins = windows_with(part, panel)
+    if vim.list_contains(wins, panel.wins.chat) and vim.list_contains(wins, panel.wins.prompt) then
+      return wins
+    end
+    vim.list_extend(all, wins)
+  end
+  return all
+end
+
+--- Moves the files that were split off inside the panel, as by :vsplit, to beside a code window.
+--- @param panel agent.Panel
+local function evict_splits(panel)
+  local inside, strays, target = windows_with(vim.fn.winlayout(), panel), {}, nil
+  for _, win in ipairs(project.code_windows()) do
+    if not vim.list_contains(inside, win) then
+      target = target ~= nil and win ~= vim.t.agent_code_window and target or win
+    elseif not vim.tbl_contains(panel.bufs, api.nvim_win_get_buf(win)) then
+      strays[#strays + 1] = win
+    end
+  end
+  for _, win in ipairs(target and strays or {}) do
+    local chat, prompt = assert(panel.wins.chat), assert(panel.wins.prompt)
+    local width = api.nvim_win_get_width
+    local vertical = width(win) < math.max(width(chat), width(prompt))
+    if pcall(vim.fn.win_splitmove, win, target, { vertical = vertical }) then -- it may have no room
+      api.nvim_win_set_width(chat, wanted_width())
+      api.nvim_win_set_height(prompt, wanted_prompt_height())
+      require('agent-sidecar.approvals').draw()
+    end
+  end
+end
+
 --- Puts right whatever the user's commands have done to this tab page's panel.
 local function mend()
   for tab, panel in pairs(panels) do
@@ -315,6 +380,9 @@ local function mend()
     if here() and alive(win) and api.nvim_win_get_buf(win) ~= panel.bufs[win] then
       evict(panel, name)
     end
+  end
+  if here() then
+    evict_splits(panel)
   end
   if here() and not project.code_window() then
     if vim.fn.tabpagenr('$') > 1 then

@@ -276,8 +276,9 @@ function kinds.header(_, transcript)
   elseif transcript.thread.has_turns then
     return {}
   end
+  local place = transcript.thread.wants_worktree and 'In a worktree of' or 'In'
   return {
-    hint('In', vim.fn.fnamemodify(transcript.thread.root, ':~')),
+    hint(place, vim.fn.fnamemodify(transcript.thread.root, ':~')),
     hint(
       ui.key('prompt', 'send_insert'),
       'sends, as does ' .. ui.key('prompt', 'send') .. ' in Normal mode'

@@ -61,7 +61,8 @@ end)
 
 test('a file that is split off from the panel goes beside the code window', one_file, function(ed)
   ed:command('Agent')
-  local sizes = 'map(["chat", "prompt"], {_, n -> [winwidth(bufwinid("^Agent " .. n)), winheight(bufwinid("^Agent " .. n))]})'
+  local sizes =
+    'map(["chat", "prompt"], {_, n -> [winwidth(bufwinid("^Agent " .. n)), winheight(bufwinid("^Agent " .. n))]})'
   local before = ed:eval(sizes)
   for command, first_frame in pairs({ split = 'col', vsplit = 'leaf' }) do
     for _, from in ipairs({ 'chat', 'prompt' }) do

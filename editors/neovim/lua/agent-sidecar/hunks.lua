@@ -201,6 +201,30 @@ local function hunk_at(buf, change, line, tick)
 end
 
 --- @async
+--- @param thread agent.Thread
+--- @param change agent.FileChange
+--- @return boolean whether it added a file that no longer exists
+local function is_gone(thread, change)
+  local params = { environmentId = change.environmentId, path = change.uri }
+  return change.kind == 'add' and (thread:try('agent/file/stat', params) or {}).kind == 'missing'
+end
+
+--- A buffer loses its keys with its last hunk, and keeps its text if its file is taken away.
+--- So neither shows by itself what has happened, or that there is more to decide.
+--- @param buf integer
+--- @param removed boolean whether its file has been deleted
+--- @param remaining agent.FileChange[]
+local function say_what_is_left(buf, removed, remaining)
+  local parts = { removed and 'The new file is deleted.' or nil }
+  if not marked[buf] and #remaining > 0 then
+    parts[#parts + 1] = text.count(#remaining, 'file') .. ' left to decide: :Agent hunks'
+  end
+  if #parts > 0 then
+    ui.notify(table.concat(parts, ' '))
+  end
+end
+
+--- @async
 --- @param state 'kept'|'reverted'
 --- @param extent? string "file" or "all"; by default the hunk under the cursor
 local function decide(state, extent)
@@ -215,8 +239,9 @@ local function decide(state, extent)
     refuse('Write this remote file first, or undo your edits.')
   end
   local thread, changes, index = read()
+  local own = changes[index]
   if extent ~= 'all' then
-    changes = { changes[index] or refuse('This file has no undecided change of the agent.') }
+    changes = { own or refuse('This file has no undecided change of the agent.') }
   end
   local ids, left = {}, 0
   for _, change in ipairs(changes) do
@@ -230,9 +255,11 @@ local function decide(state, extent)
   end
   if #ids > 0 then
     local params = vim.tbl_extend('error', scope, { hunks = ids, state = state })
-    draw(thread, undecided(thread:call('agent/review/resolve', params)))
+    local remaining = undecided(thread:call('agent/review/resolve', params))
+    draw(thread, remaining)
     outdate(thread)
     require('agent-sidecar.review').refresh()
+    say_what_is_left(buf, state == 'reverted' and own ~= nil and is_gone(thread, own), remaining)
   end
   if left > 0 then
     refuse('Not reverted, as you have edited it since: %s.', text.count(left, 'hunk'))

@@ -348,7 +348,7 @@ local function evict_splits(panel)
   local inside, strays, target = windows_with(vim.fn.winlayout(), panel), {}, nil
   for _, win in ipairs(project.code_windows()) do
     if not vim.list_contains(inside, win) then
-      target = target ~= nil and win ~= vim.t.agent_code_window and target or win
+      target = target or win
     elseif not vim.tbl_contains(panel.bufs, api.nvim_win_get_buf(win)) then
       strays[#strays + 1] = win
     end

@@ -34,7 +34,8 @@ end
 --- @return { environmentId: string, path: string } params
 local function resolve(thread, params)
   local function missing(path)
-    local found = thread:try('agent/file/stat', { environmentId = params.environmentId, path = path })
+    local found =
+      thread:try('agent/file/stat', { environmentId = params.environmentId, path = path })
     return found ~= nil and found.kind == 'missing'
   end
   local top = params.path:match('^/[^/]+')

@@ -273,6 +273,21 @@ function M.draw()
   ui.set_bar(win, { { heading, 'AgentWarning' } }, { { hint, 'AgentKey' } })
 end
 
+--- Puts the questions of the thread in sight before those of others, unless the user is reading one.
+local function own_first()
+  if #queue < 2 or focused() then
+    return
+  end
+  local thread, own, others = threads.current(), {}, {}
+  for _, question in ipairs(queue) do
+    table.insert(
+      question.approval.threadId == (thread.parent or thread).id and own or others,
+      question
+    )
+  end
+  queue = vim.list_extend(own, others)
+end
+
 --- Moves the cursor to the first question.
 function M.focus()
   if #queue == 0 then
@@ -296,6 +311,7 @@ function M.ask(approval)
     status.changed()
     -- Later, so that one withdrawn at once is never shown.
     vim.schedule(function()
+      own_first()
       M.draw()
       if #queue > 0 and not panel.visible() then
         ui.notify(':Agent approval: ' .. approval.title, vim.log.levels.WARN)
@@ -330,6 +346,9 @@ api.nvim_create_autocmd({ 'TabEnter', 'VimResized', 'CmdwinLeave' }, {
   callback = vim.schedule_wrap(function(event)
     for _, question in ipairs(event.event == 'VimResized' and queue or {}) do
       question.cramped = nil
+    end
+    if event.event == 'TabEnter' then
+      own_first()
     end
     M.draw()
   end),

@@ -31,14 +31,15 @@ func TestSSHTheGuide(t *testing.T) {
 	testrig.WriteFile(t, home+"/bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F %s/ssh_config \"$@\"\n", ssh, host.dir))
 	require.NoError(t, os.Chmod(home+"/bin/ssh", 0o755))
 
-	script := fmt.Sprintf("set -e; make() { command make -s -C %s --old-file=build BINARY=%s \"$@\"; }\n", checkout, testrig.Binary(t))
+	var script strings.Builder
+	fmt.Fprintf(&script, "set -e; make() { command make -s -C %s --old-file=build BINARY=%s \"$@\"; }\n", checkout, testrig.Binary(t))
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(testrig.ReadFile(t, "../docs/guide.md"), -1) {
-		script += block[1]
+		script.WriteString(block[1])
 	}
 	host.Model.Play(scripted.Say("OK"),
 		editortest.Patch("local", "*** Update File: total.sh\n-echo $(($1 + $2))\n+echo $(($1 * $2))\n"),
 		editortest.Exec("devbox", "sh test.sh && echo on $HARNESS_MACHINE"), scripted.Say("It passes."))
-	cmd := exec.CommandContext(testrig.Context(t), "bash", "-c", script)
+	cmd := exec.CommandContext(testrig.Context(t), "bash", "-c", script.String())
 	cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "PATH=" + home + "/bin:" + os.Getenv("PATH"), "TERM=xterm", "NO_COLOR=1", "DBUS_SESSION_BUS_ADDRESS=unix:path=/dev/null"}
 	user := sitAt(t, cmd)
 	for _, step := range [][2]string{{"a new name adds a server", "mine"}, {"Its address", host.Model.URL}, {"API key for", storedKey}, {"Model (", "1"}} {

@@ -44,6 +44,11 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       await panel.reveal("composer");
     };
   };
+  /** The focus moves first, or words typed meanwhile would go into a file, and over its selection. */
+  const whileTyping = (command: Command): Command => {
+    return (argument) => Promise.all([command(argument), panel.focusComposer()]);
+  };
+  const leaveFor = (change: () => Promise<void>): Promise<void> => panel.whileLeaving(() => ctx.switchThread(change));
   const attach = async (input: agent.Input): Promise<void> => {
     await ctx.thread();
     ctx.drafts.attach(input);
@@ -56,15 +61,15 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   return {
     ...machineCommands(ctx),
     cancelInput,
-    open: () => panel.reveal(ctx.approvals.open.peek().length > 0 ? "approval" : "composer"),
-    newThread: thenReveal(() => ctx.switchThread(() => threads.start())),
-    newWorktree: thenReveal(() => ctx.switchThread(() => threads.start(true))),
+    open: () => (ctx.approvals.open.peek().length > 0 ? panel.reveal("approval") : panel.focusComposer()),
+    newThread: () => leaveFor(() => threads.start()),
+    newWorktree: () => leaveFor(() => threads.start(true)),
     applyWorktree: thenReveal(onThread("agent/worktree/apply")),
     history: () => showHistory(ctx),
-    forkThread: thenReveal(async () => {
+    forkThread: async () => {
       const threadId = threads.current.peek()?.threadId ?? threads.lastId ?? (await ctx.thread()).threadId;
-      await ctx.switchThread(() => threads.fork({ threadId }));
-    }),
+      await leaveFor(() => threads.fork({ threadId }));
+    },
     renameThread: async (title) => renameThread(ctx, await ctx.thread(), typed(title)),
     deleteThread: thenReveal(async () => deleteThread(ctx, await ctx.thread())),
 
@@ -91,13 +96,13 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     listServers: async () => (await listServers(ctx)) && panel.reveal("composer"),
 
     attach: async () => (await pickAttachment(ctx)) && panel.reveal("composer"),
-    addSelection: thenReveal(async () => {
+    addSelection: whileTyping(async () => {
       const editor = activeEditor();
       await attach(selectionOf(editor) ?? fileInput(editor.document.uri));
       ctx.selection.clear();
     }),
-    addFile: thenReveal((uri) => attach(fileInput(uri instanceof vscode.Uri ? uri : activeEditor().document.uri))),
-    addProblems: thenReveal(() => {
+    addFile: whileTyping((uri) => attach(fileInput(uri instanceof vscode.Uri ? uri : activeEditor().document.uri))),
+    addProblems: whileTyping(() => {
       const diagnostics = diagnosticsOf(activeEditor().document.uri);
       if (diagnostics.length === 0) throw new Error("This file has no problems.");
       return attach({ type: "diagnostics", diagnostics });

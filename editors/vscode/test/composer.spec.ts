@@ -158,6 +158,30 @@ test("what is typed right after a picker goes to the composer, and none of it in
   await code.page.keyboard.type("for that one", { delay: 10 });
   await expect(code.log).toContainText("Noted.");
   await expect(code.composer).toHaveValue("for that one");
+
+  // A sidecar that stands still is slow to start a thread. The keyboard must not wait for it.
+  const signal = (name: string) => server.sidecars().forEach((pid) => process.kill(pid, name));
+  for (const expected of ["ahead ", "ahead ahead "]) {
+    await code.editor.click();
+    await expect(code.composer).not.toBeFocused();
+    await code.switchThread(async () => {
+      signal("SIGSTOP");
+      try {
+        await code.page.getByRole("button", { name: "New Thread", exact: true }).click();
+        await expect(code.composer).toBeFocused();
+        await code.page.keyboard.type("ahead ");
+      } finally {
+        signal("SIGCONT");
+      }
+    });
+    await expect(code.composer).toHaveValue(expected);
+  }
+  await code.button(/^an earlier thread/).click();
+  await expect(code.composer).toHaveValue("for that one");
+  await code.send("/clear");
+  await code.page.keyboard.type("no key is dropped on the way", { delay: 10 });
+  await expect(code.composer).toHaveValue("ahead ahead no key is dropped on the way");
+  await code.composer.clear();
   await expect(code.editor.locator(".view-lines")).toHaveText("untouched");
   expect(harness.read("local", "source.txt")).toBe("untouched\n");
   server.configure({});

@@ -23,15 +23,22 @@ export function setDraft(text: string): void {
 export function showDraft(threadId: string, saved: string): void {
   if (threadId === owner) return;
   const typedSince = leftAs !== undefined && draft.peek().startsWith(leftAs) ? draft.peek().slice(leftAs.length) : "";
+  // Threads without a turn share one draft, so the saved one may hold the start of what was typed.
+  const text =
+    typedSince && draft.peek().startsWith(saved) && saved.startsWith(leftAs ?? "") ? draft.peek() : saved + typedSince;
   if (typedSince) setDraft(leftAs ?? "");
   [owner, leftAs, draft.value] = [threadId, undefined, saved];
-  if (typedSince) setDraft(saved + typedSince);
+  if (typedSince) setDraft(text);
+}
+
+export function setLeaving(leaving: boolean): void {
+  leftAs = leaving ? (leftAs ?? draft.peek()) : undefined;
 }
 
 export async function whileLeaving(change: Promise<unknown>): Promise<void> {
-  leftAs = draft.peek();
+  setLeaving(true);
   await change;
-  leftAs = undefined;
+  setLeaving(false);
 }
 
 export function putBack(threadId: string, text: string): void {

@@ -52,6 +52,8 @@ function App(): VNode {
 }
 
 window.addEventListener("message", (event: MessageEvent<ToPanel[]>) => receive(event.data));
+window.addEventListener("focus", () => act("focusChanged", true));
+window.addEventListener("blur", () => act("focusChanged", false));
 swallowChords();
 handleKeys();
 render(<App />, document.body);

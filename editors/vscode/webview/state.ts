@@ -3,7 +3,7 @@
 import { batch, signal, type Signal } from "@preact/signals";
 import { noChoices } from "../src/labels";
 import type { Focus, ToPanel, View } from "../src/panel/messages";
-import { insertTyped, putBack, showDraft, takeFocus } from "./draft";
+import { insertTyped, putBack, setLeaving, showDraft, takeFocus } from "./draft";
 import { settle } from "./host";
 import { Transcript } from "./transcript";
 
@@ -51,6 +51,12 @@ function apply(message: ToPanel): void {
       break;
     case "takeFocus":
       takeFocus();
+      break;
+    case "leaving":
+      setLeaving(message.leaving);
+      // The composer is disabled until there is a thread, and then could not take the focus.
+      if (!message.leaving && document.hasFocus() && document.activeElement === document.body)
+        focusRequest.value = { target: "composer" };
       break;
     case "typed":
       insertTyped(message.text);

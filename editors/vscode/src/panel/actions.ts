@@ -26,7 +26,7 @@ export const lookUps: ReadonlySet<keyof Actions> = new Set([
   "readTurn",
 ]);
 
-export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken">): Handlers {
+export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken" | "focusChanged">): Handlers {
   const { sidecar, drafts } = ctx;
   const inThread = async <T extends object>(params: T): Promise<T & agent.ThreadParams> => ({
     ...(await ctx.threadParams()),

@@ -118,6 +118,7 @@ export interface Actions {
   tell(severity: Notice["severity"], text: string): void;
   dismissNotices(): void;
   focusTaken(): void;
+  focusChanged(hasFocus: boolean): void;
 
   saveDraft(threadId: string, text: string): void;
   attach(input: agent.Input): void;
@@ -164,6 +165,7 @@ export type ToPanel =
   | { type: "open"; snapshot: agent.Snapshot; draft: string }
   | { type: "putBack"; threadId: string; text: string }
   | { type: "takeFocus" }
+  | { type: "leaving"; leaving: boolean }
   | { type: "typed"; text: string }
   | { type: "event"; event: TranscriptEvent }
   | { type: "focus"; target: Focus }

@@ -26,11 +26,16 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   private mirror: vscode.Disposable | undefined;
   private queue: ToPanel[] = [];
   private focusOnLoad: Focus | undefined;
+  private hasFocus = false;
   private focusTaken: (() => void) | undefined;
   private readonly actions: ReturnType<typeof createActions>;
 
   constructor(private readonly ctx: Ctx) {
-    this.actions = createActions(ctx, { ready: () => this.load(), focusTaken: () => this.focusTaken?.() });
+    this.actions = createActions(ctx, {
+      ready: () => this.load(),
+      focusTaken: () => this.focusTaken?.(),
+      focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
+    });
     for (const method of transcriptMethods) {
       ctx.sidecar.on(method, (params) => {
         if (ctx.threads.isCurrent(params.threadId))
@@ -66,13 +71,29 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   }
 
   async reveal(target: Focus): Promise<void> {
-    await vscode.commands.executeCommand(`${viewId}.focus`);
+    // VS Code drops the keys that are typed while it focuses a page, even one that has the focus.
+    if (!this.isShown || !this.hasFocus) await vscode.commands.executeCommand(`${viewId}.focus`);
     if (this.mirror) this.post({ type: "focus", target });
     else this.focusOnLoad = target;
   }
 
+  /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */
+  focusComposer(): Promise<void> {
+    return this.isShown ? this.takeFocus() : this.reveal("composer");
+  }
+
+  /** What is typed while `change` leads to another thread goes into that thread's draft. */
+  async whileLeaving(change: () => Promise<void>): Promise<void> {
+    this.post({ type: "leaving", leaving: true });
+    try {
+      await Promise.all([this.focusComposer(), change()]);
+    } finally {
+      this.post({ type: "leaving", leaving: false });
+    }
+  }
+
   async takeFocus(): Promise<void> {
-    if (!this.visible.peek() || !this.mirror) return;
+    if (!this.isShown) return;
     this.post({ type: "takeFocus" });
     await new Promise<void>((taken) => {
       this.focusTaken = taken;
@@ -82,6 +103,10 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
 
   insertTyped(text: string): void {
     if (text && this.visible.peek()) this.post({ type: "typed", text });
+  }
+
+  private get isShown(): boolean {
+    return this.visible.peek() && this.mirror !== undefined;
   }
 
   /** Gives a page that has just loaded all that it shows. */
@@ -110,6 +135,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
     };
     this.mirror?.dispose();
+    this.hasFocus = false;
     const stops: (() => void)[] = [];
     this.mirror = new vscode.Disposable(() => stops.forEach((stop) => stop()));
     for (const [key, read] of Object.entries(parts)) {

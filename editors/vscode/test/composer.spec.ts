@@ -225,9 +225,9 @@ test("no command goes to the model, and notices share one banner", async ({ code
   await code.turnEnded();
   await code.send("/help");
   await expect(code.notice).toContainText("/model [NAME]");
-  await code.send("/nonesuch");
-  await expect(code.composer).toHaveValue("/nonesuch");
-  await expect(code.panel.locator(".banners .banner")).toHaveText([/There is no command \/nonesuch.*1 more/]);
+  await code.send("/none-such2");
+  await expect(code.composer).toHaveValue("/none-such2");
+  await expect(code.panel.locator(".banners .banner")).toHaveText([/There is no command \/none-such2.*1 more/]);
   await expect(code.log.locator(".bubble")).toHaveCount(1);
 
   await code.composer.clear();

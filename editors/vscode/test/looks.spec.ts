@@ -124,6 +124,8 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
       await expect.poll(() => code.composer.evaluate(() => window.innerWidth)).toBeCloseTo(width, -1);
       await shoot(`${name}-${width}`);
       expect.soft(await faults(code), `${name} at ${width}`).toEqual([]);
+      const time = code.log.getByText(/^Worked for/).first();
+      expect.soft(await time.evaluate((line) => line.scrollWidth - line.clientWidth)).toBe(0);
     }
   }
   await code.resizeSidebar(420);

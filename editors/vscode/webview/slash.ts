@@ -81,7 +81,7 @@ export function commandsFor(word: string): Offer[] {
  * It calls `send` once the command has proved to be the sidecar's.
  */
 export function runCommand(message: string, send?: () => void): boolean {
-  const [, name, argument] = /^(\/[a-z]+)(?:\s+(.+))?$/is.exec(message.trim()) ?? [];
+  const [, name, argument] = /^(\/[a-z][\w-]*)(?:\s+(.+))?$/is.exec(message.trim()) ?? [];
   const known = commands.find((command) => command.name === name?.toLowerCase());
   if (!name || (!known && argument)) return false;
   const refuse = (mistake: string): void =>

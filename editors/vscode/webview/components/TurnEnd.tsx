@@ -36,7 +36,7 @@ export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNod
     return whileLeaving(attempt("fork", turnId));
   };
   const tools = (
-    <>
+    <div class="end-tools">
       {latest && outcome.status !== "completed" && (
         <Button icon="refresh" label="Retry" onClick={() => runThenType("retry")} />
       )}
@@ -55,7 +55,7 @@ export function TurnEnd({ row, latest }: { row: EndRow; latest: boolean }): VNod
         <IconButton icon="refresh" label="Answer again" onClick={() => attempt("rewind", messageId, "resend")} />
       )}
       <IconButton icon="repo-forked" label="Fork from this turn" onClick={fork} />
-    </>
+    </div>
   );
   return (
     <div class={`row end ${outcome.status}`}>

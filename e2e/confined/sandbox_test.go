@@ -135,7 +135,7 @@ func TestBrokenBubblewrapIsExplainedOnce(t *testing.T) {
 		}
 		warnings := editortest.Events[thread.Warning](ed)
 		require.Len(t, warnings, 1)
-		assert.Regexp(t, "Operation not permitted.*Landlock", warnings[0].Message)
+		assert.Regexp(t, "Landlock.*Operation not permitted", warnings[0].Message)
 	})
 }
 

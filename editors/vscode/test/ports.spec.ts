@@ -27,4 +27,7 @@ test("a command's port is offered, opened, listed and stopped", async ({ code, h
   await code.page.keyboard.press("Enter");
   await (await reopened).close();
   expect(await (await fetch(url)).text()).toBe("the app");
+
+  await code.button("End").click(); // or its thread would keep the sidecar at work in later tests
+  await expect(code.button("End")).toBeHidden();
 });

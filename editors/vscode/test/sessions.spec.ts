@@ -67,3 +67,20 @@ test("turns outlive a reload, and another client finishes one", async ({ code, h
   await code.switchThread(() => code.send("/new"));
   await expect.poll(() => server.sidecars().filter((pid) => before.includes(pid)).length).toBeLessThan(before.length);
 });
+
+test("without stayBehind, a turn ends with its window", async ({ code, harness, server }) => {
+  server.configure({ "agentSidecar.stayBehind": false });
+  await code.reload();
+  await harness.play(asking("echo never > never.txt"));
+  await code.send("wait for me");
+  await expect(code.approvals).toBeVisible();
+  const before = server.sidecars();
+
+  await code.reload();
+  await expect.poll(() => server.sidecars().filter((pid) => before.includes(pid))).toEqual([]);
+  await expect(code.log).toContainText("wait for me");
+  await expect(code.approvals).toBeHidden();
+  expect(harness.read("local", "never.txt")).toBeUndefined();
+  server.configure({});
+  await code.reload();
+});

@@ -34,7 +34,7 @@ func (h *Host) Providers(ctx context.Context) ([]thread.Provider, error) {
 	for i, id := range ids {
 		asking.Go(func() {
 			p := &providers[i]
-			p.ID = id
+			p.ID, p.HasStoredKey = id, catalog.HasStoredKey(id)
 			p.Name, p.EnvKey = catalog.Describe(id)
 			models, err := catalog.Models(ctx, id, inUse[id])
 			if p.Models = models; err != nil {

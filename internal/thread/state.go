@@ -164,6 +164,8 @@ type Provider struct {
 	EnvKey string      `json:"envKey,omitzero"`
 	Models []ModelInfo `json:"models"`
 	Error  string      `json:"error,omitzero"` // why its models could not be listed
+	// HasStoredKey is also true while a variable comes before that key.
+	HasStoredKey bool `json:"hasStoredKey,omitzero"`
 }
 
 // A FileMatch is a completion for an @ mention.

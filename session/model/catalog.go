@@ -79,7 +79,7 @@ func (c *Catalog) providerFor(model string) (id string) {
 		return c.tables[0]
 	}
 	for _, s := range presets {
-		if s.automatic && len(c.tables) == 0 && (c.key(c.providers[s.id]) != "" || c.hasStoredKey(s.id)) && (id == "" || IsOfVendor(model, s.id)) {
+		if s.automatic && len(c.tables) == 0 && (c.key(c.providers[s.id]) != "" || c.HasStoredKey(s.id)) && (id == "" || IsOfVendor(model, s.id)) {
 			id = s.id
 		}
 	}

@@ -52,7 +52,8 @@ func (c *Catalog) NeedsAddress(provider string) bool {
 	return known.id != "" && known.baseURL == "" && !slices.Contains(c.tables, provider)
 }
 
-func (c *Catalog) hasStoredKey(provider string) bool {
+// HasStoredKey reports whether a key is stored for the provider at its present address.
+func (c *Catalog) HasStoredKey(provider string) bool {
 	return c.stored != nil && c.stored.HasKey(provider, c.Address(thread.ModelSetup{Provider: provider}))
 }
 
@@ -62,7 +63,7 @@ func (c *Catalog) findKey(provider string) (string, error) {
 	switch key := c.key(p); {
 	case key != "":
 		return key, nil
-	case c.hasStoredKey(provider):
+	case c.HasStoredKey(provider):
 		key, err := c.stored.Key(provider, c.Address(thread.ModelSetup{Provider: provider}))
 		if err != nil {
 			return "", fmt.Errorf("%w: %w. Unlock it, or run `agent-sidecar login %s` again", ErrNoModel, err, provider)

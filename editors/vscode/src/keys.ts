@@ -16,11 +16,11 @@ export async function moveKeys(
   const keys = new Map(Object.entries(JSON.parse(stored) as Record<string, string>));
   const left = new Map(keys);
   const { providers } = await sidecar.request("agent/model/list", {});
-  for (const { id, envKey = "", error } of providers) {
+  for (const { id, envKey = "", hasStoredKey } of providers) {
     const key = keys.get(envKey);
     if (!key) continue;
-    // One that works without its variable has a key from `agent-sidecar login`, which is the newer.
-    if (error || process.env[envKey]) await sidecar.request("agent/model/save", { provider: id, key });
+    // A stored key is from `agent-sidecar login`, and so is the newer.
+    if (!hasStoredKey) await sidecar.request("agent/model/save", { provider: id, key });
     left.delete(envKey);
   }
   await (left.size > 0 ? secrets.store(oldKeys, JSON.stringify(Object.fromEntries(left))) : secrets.delete(oldKeys));

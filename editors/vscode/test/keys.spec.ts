@@ -5,10 +5,12 @@ import { expect, test } from "./rig";
 import { withClient } from "./rig/client";
 
 // No test can fill the extension's own secret storage, so a Map stands in for it.
-test("keys move from the secret storage to the sidecar, and replace none that works", async ({ harness }) => {
-  const provider = (id: string) =>
-    `[model_providers.${id}]\nbase_url = "${harness.layout.modelUrl}"\nenv_key = "KEY_${id}"\n`;
-  const config = `${harness.config}\n${provider("a")}${provider("b")}`;
+test("keys move from the secret storage to the sidecar, and replace none, even of a provider that fails", async ({
+  harness,
+}) => {
+  const provider = (id: string, url = harness.layout.modelUrl) =>
+    `[model_providers.${id}]\nbase_url = "${url}"\nenv_key = "KEY_${id}"\n`;
+  const config = `${harness.config}\n${provider("a")}${provider("b", `${harness.layout.modelUrl}/lists-nothing`)}`;
   writeFileSync(harness.configFile, config);
   const kept = new Map([[oldKeys, JSON.stringify({ KEY_a: "old-key-of-a", KEY_b: "old-key-of-b", GONE: "unused" })]]);
   const secrets = {

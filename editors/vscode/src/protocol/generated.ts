@@ -695,6 +695,7 @@ export interface Provider {
   envKey?: string;
   models: ModelInfo[];
   error?: string;
+  hasStoredKey?: boolean;
 }
 
 export interface Providers {

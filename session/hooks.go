@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/history"
 	"agent-sidecar/session/hook"
@@ -249,7 +250,7 @@ func (t *turnContext) needsReply(heard bool) (bool, error) {
 		if !underWay {
 			return false, unheard
 		}
-		t.tell(capitalised(unheard.Error()))
+		t.tell(termtext.Capitalised(unheard.Error()))
 	}
 	entries := t.session.history.Entries()
 	return underWay && !entries[len(entries)-1].FromModel(), nil

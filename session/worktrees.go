@@ -11,6 +11,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/model"
 	"agent-sidecar/session/settings"
@@ -104,12 +105,10 @@ func (h *Host) RemoveWorktree(ctx context.Context, threadID string) error {
 // dropWorktree is RemoveWorktree for a thread that has ended. It returns what to tell the user if that stays.
 func (h *Host) dropWorktree(threadID string) (notice string) {
 	if err := h.RemoveWorktree(context.Background(), threadID); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return capitalised(err.Error()) + "."
+		return termtext.Capitalised(err.Error()) + "."
 	}
 	return ""
 }
-
-func capitalised(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 // ApplyWorktree starts a turn that brings the worktree's changes into the folder that it was made from, and returns its id.
 func (s *Session) ApplyWorktree(prompt Prompt) (string, error) {

@@ -32,3 +32,9 @@ func spell(text string, spelled func(rune) bool) string {
 	}
 	return out.String()
 }
+
+// Capitalised lets the text of an error begin a sentence.
+func Capitalised(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + text[size:]
+}

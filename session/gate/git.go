@@ -7,6 +7,7 @@ import (
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
 )
@@ -162,7 +163,7 @@ func (c *gatedCommand) leaveUnfinished(d *denial) string {
 	if sandbox.BlockedGitWrite(d.output) == "" { // the user has been warned of those
 		o.thread.Warn(visibleLine(fmt.Sprintf("A command with git in it may have stopped half-way on %s, and was not run again: %s", c.Place.ID, d.cause)))
 	}
-	return capitalised(sentence(d.cause.Error())) + " Git may have done a part of its work, so do not repeat the command as it is. " +
+	return termtext.Capitalised(sentence(d.cause.Error())) + " Git may have done a part of its work, so do not repeat the command as it is. " +
 		"Look at `git status` and `git stash list`, then run only what is left, with require_escalated if it needs that."
 }
 

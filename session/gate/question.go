@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/policy"
 )
@@ -37,7 +37,7 @@ func (p *approvalRequest) approval(why string, offer []policy.Grant) thread.Appr
 	if claim := strings.TrimSpace(q.Reason); claim != "" {
 		why = sentence(why) + " The model says: " + claim
 	}
-	q.Reason = visibleLine(sentence(capitalised(why)))
+	q.Reason = visibleLine(sentence(termtext.Capitalised(why)))
 	q.Title, q.Cwd = visibleLine(q.Title), machine.Path(visibleLine(string(q.Cwd)))
 	q.Command = spellOut(q.Command, func(r rune) bool { return r != '\n' && r != '\t' && invisible(r) })
 
@@ -89,9 +89,4 @@ func sentence(text string) string {
 		return text + "."
 	}
 	return text
-}
-
-func capitalised(text string) string {
-	first, size := utf8.DecodeRuneInString(text)
-	return string(unicode.ToUpper(first)) + text[size:]
 }

@@ -11,6 +11,12 @@ import (
 	"agent-sidecar/session/model"
 )
 
+// launch stores the thread first, since a client may hand its id to another sidecar at once.
+func (t *turnContext) launch(previous <-chan struct{}, job func(context.Context, *turnContext) error) {
+	t.session.prepareRollout()
+	go t.run(previous, job)
+}
+
 // run is the life of a turn, from its first event to its last.
 func (t *turnContext) run(previous <-chan struct{}, job func(context.Context, *turnContext) error) {
 	s := t.session

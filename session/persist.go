@@ -25,8 +25,6 @@ func (s *Session) recordEvent(event thread.Event) {
 		defer s.subagent.observe(event)
 	}
 	switch e := event.(type) {
-	case thread.TurnStarted:
-		s.prepareRollout()
 	case thread.ItemStarted:
 		if kind := e.Item.Type; kind != thread.UserMessage && kind != thread.AgentMessage && kind != thread.Reasoning && kind != thread.Undone {
 			s.record(rollout.Record{Type: rollout.Shown, TurnID: e.TurnID, Item: &e.Item})

@@ -125,7 +125,7 @@ func (s *Session) commit(id string, req request) (string, error) {
 	}
 	s.followSettings(next)
 	s.servers.Revive()
-	go t.run(previous, req.job)
+	t.launch(previous, req.job)
 	return id, nil
 }
 

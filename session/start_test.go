@@ -285,3 +285,15 @@ func TestNothingIsPendingUnlessItChanged(t *testing.T) {
 	release()
 	r.complete(id)
 }
+
+func TestAThreadIsStoredOnceItsFirstTurnIsAccepted(t *testing.T) {
+	r := newRig(t, "", nil).start(thread.Update{})
+	reply, release := held(done())
+	r.model.Play(reply)
+	turnID, err := r.session.StartTurn(Prompt{Input: text("go")})
+	require.NoError(t, err)
+	_, err = r.host.store.Open(r.session.ID())
+	assert.Equal(t, thread.Locked, refusalOf(t, err).Kind)
+	release()
+	r.complete(turnID)
+}

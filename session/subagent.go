@@ -79,7 +79,7 @@ func (a *subagent) assign(message string, work *assignment, job func(context.Con
 		return err
 	}
 	a.retitle(work, "")
-	go t.run(previous, job)
+	t.launch(previous, job)
 	return nil
 }
 

@@ -142,6 +142,7 @@ func (s *Session) holdTurns(ctx context.Context) (release func(), _ error) {
 // showUndo puts a summary in the transcript. An item needs a running turn, so it gets one of its own, with no rules.
 func (s *Session) showUndo(summary string) {
 	ref, outcome := thread.TurnRef{ThreadID: s.id, TurnID: thread.NewID()}, thread.Outcome{Status: thread.Completed}
+	s.prepareRollout()
 	s.events.Publish(thread.TurnStarted{TurnRef: ref})
 	s.events.Show(ref, thread.Item{Type: thread.Undone, Text: summary}).Finish(nil)
 	_ = s.recordOutcome(ref.TurnID, outcome) // a failed write waits, as in record

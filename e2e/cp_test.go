@@ -27,7 +27,7 @@ func TestCpCopiesBetweenAnyTwoMachines(t *testing.T) {
 	assert.FileExists(t, set.Path("gpu:sub/.env"))
 
 	for _, c := range []struct{ source, destination, why string }{
-		{"src", "typo:x", `there is no environment "typo"`},
+		{"src", "typo:x", `there is no machine "typo"`},
 		{"src", "devbox:", "write devbox:" + set.Dir("devbox") + "/src to put it in there"},
 		{"src/a:b", "devbox:one", "the destination is the new name of the file"},
 		{"src/a:b", "devbox:missing/", "the destination is the new name of the file"},

@@ -43,7 +43,7 @@ func TestDoctorPassesAHealthySetup(t *testing.T) {
 
 	checks, status := examine(t, stage.Plan{Config: `mcp_servers.notes.url = "` + web.URL + `"`, Remotes: []stage.Remote{{ID: "devbox"}}})
 	assert.Equal(t, 0, status)
-	for _, name := range []string{"config", "rules", "threads", "model", "environment local", "environment devbox", "MCP server notes"} {
+	for _, name := range []string{"config", "rules", "threads", "model", "machine local", "machine devbox", "MCP server notes"} {
 		assert.Equal(t, doctor.OK, checks[name].Status, "%s: %+v", name, checks[name])
 	}
 	assert.Equal(t, "tools: 1", checks["MCP server notes"].Detail)
@@ -82,7 +82,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 		{stage.Plan{}, "context window", "128000 tokens (assumed", doctor.OK},
 		{provider("/locked"), "model", "401", doctor.Failed},
 		{provider("/v1"), "model", "does not list its models", doctor.Warning},
-		{stage.Plan{Remotes: []stage.Remote{{ID: "devbox", Down: true}}}, "environment devbox", "/run/devbox/s", doctor.Failed},
+		{stage.Plan{Remotes: []stage.Remote{{ID: "devbox", Down: true}}}, "machine devbox", "/run/devbox/s", doctor.Failed},
 		{stage.Plan{Config: `mcp_servers.x = {command = "sh", args = ["-c", "echo no licence >&2"]}`}, "MCP server x", "no licence", doctor.Failed},
 	} {
 		checks, status := examine(t, c.plan)

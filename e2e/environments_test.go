@@ -121,7 +121,7 @@ func TestEnvAddListAndCheck(t *testing.T) {
 	assert.Contains(t, run(1, "add", "web"), "already")
 	assert.Contains(t, run(1, "add", "--no-check", "me@devbox"), `env add NAME --ssh "me@devbox"`)
 	assert.Regexp(t, `fix +check its entry`, run(1, "add", "echo", "--", "cat"))
-	assert.Contains(t, run(1, "check", "wbe"), `there is no environment "wbe"`)
+	assert.Contains(t, run(1, "check", "wbe"), `there is no machine "wbe"`)
 
 	var reports []map[string]any
 	require.NoError(t, json.Unmarshal([]byte(run(0, "check", "--json", "web")), &reports))

@@ -31,11 +31,11 @@ func TestLoginInATerminalServesEveryClient(t *testing.T) {
 	set.Model.Play(scripted.Say("OK"))
 	user := sitAt(t, program(t, set, "login"))
 	user.see("anthropic")
-	for _, step := range [][2]string{{"a new name adds a server", "mine"}, {"Its address", set.Model.URL}, {"API key for http://127.0.0.1:", " " + storedKey}, {"Model (", "2"}} {
+	for _, step := range [][2]string{{"a server of your own", "mine"}, {"Its address", set.Model.URL}, {"API key for http://127.0.0.1:", " " + storedKey}, {"Model (", "2"}} {
 		user.see(step[0])
 		user.press(step[1] + "\r")
 	}
-	user.see("New threads use scripted-mini of mine")
+	user.see("New threads use the model scripted-mini, from the provider mine")
 	screen, status := user.leave()
 	assert.Equal(t, 0, status)
 	config := testrig.ReadFile(t, set.Home+"/config.toml")

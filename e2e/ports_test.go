@@ -111,7 +111,7 @@ func TestTheForwardCommand(t *testing.T) {
 	target := fmt.Sprint("devbox:", port)
 	for args, why := range map[string]string{
 		target: "it is in use; choose another with --listen", target + " -R": "it is in use; choose another with --listen",
-		"3000": "is not ID:PORT", "devbox:0": "is not a port", "typo:1": `there is no environment "typo"`,
+		"3000": "is not ID:PORT", "devbox:0": "is not a port", "typo:1": `there is no machine "typo"`,
 	} {
 		failed := finish(t, program(t, set, append([]string{"forward"}, strings.Fields(args)...)...))
 		assert.Equal(t, 1, failed.status)

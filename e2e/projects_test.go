@@ -78,7 +78,7 @@ func TestAFolderThatCannotBeUsedChangesNoProject(t *testing.T) {
 	assert.Contains(t, l.add("app", 1, "devbox", "--workdir", "~/typo"), "is not a folder that you can write on devbox")
 	assert.Contains(t, l.env("app", 1, "use", "devbox:~"), "holds the home folder")
 	assert.Contains(t, l.env("app", 1, "use", "devbox:"), "neither ID nor ID:PATH")
-	assert.Contains(t, l.env("app", 1, "use", "devbx"), `no environment "devbx"`)
+	assert.Contains(t, l.env("app", 1, "use", "devbx"), `no machine "devbx"`)
 	assert.Contains(t, l.env("app", 1, "use", "local", "--mirror"), "is no mirror")
 	assert.Contains(t, l.env(".", 1, "use", "devbox"), "cannot be a project")
 	assert.NoFileExists(t, l.home+"/config/projects.toml")

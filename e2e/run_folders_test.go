@@ -40,7 +40,7 @@ func TestRunInAnotherFolderWithFurtherRoots(t *testing.T) {
 		{"--add-dir", "app/a", "it is not a folder"},
 		{"--add-dir", "/", "name a folder below /"},
 		{"--add-dir", set.Root, "it holds your home folder"},
-		{"--add-dir", "prod:/srv", "that environment is not selected"},
+		{"--add-dir", "prod:/srv", "that machine is not selected"},
 	} {
 		result := finish(t, program(t, set, "run", row[0], row[1], "go"))
 		assert.Equal(t, 1, result.status, row)

@@ -42,7 +42,7 @@ func TestSSHTheGuide(t *testing.T) {
 	cmd := exec.CommandContext(testrig.Context(t), "bash", "-c", script.String())
 	cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "PATH=" + home + "/bin:" + os.Getenv("PATH"), "TERM=xterm", "NO_COLOR=1", "DBUS_SESSION_BUS_ADDRESS=unix:path=/dev/null"}
 	user := sitAt(t, cmd)
-	for _, step := range [][2]string{{"a new name adds a server", "mine"}, {"Its address", host.Model.URL}, {"API key for", storedKey}, {"Model (", "1"}} {
+	for _, step := range [][2]string{{"a server of your own", "mine"}, {"Its address", host.Model.URL}, {"API key for", storedKey}, {"Model (", "1"}} {
 		user.see(step[0])
 		user.press(step[1] + "\r")
 	}

@@ -154,7 +154,7 @@ func (h *Host) knownMachine(id string) (envs.Environment, error) {
 	}
 	env, known := setup.Manager.Environment(id)
 	if !known {
-		return nil, thread.Errorf(thread.NotFound, "there is no environment %q", id)
+		return nil, thread.Errorf(thread.NotFound, "there is no machine %q", id)
 	}
 	return env, nil
 }

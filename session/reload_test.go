@@ -113,7 +113,7 @@ func TestANewRouteGetsNoUndoAndNoTyping(t *testing.T) {
 	assert.Contains(t, r.turn("go", scripted.Use("write_stdin", args{"session_id": 1, "chars": "a"}), done()).LastResult(), "pointed elsewhere")
 	undo, err := r.session.Undo(r.ctx, edited, nil)
 	require.NoError(t, err)
-	assert.Contains(t, undo.Summary, "may be another machine")
+	assert.Contains(t, undo.Summary, "may now lead to a different machine")
 	assert.FileExists(t, r.path("box/new"))
 }
 

@@ -38,7 +38,7 @@ func TestAnInvalidStartChangesNothing(t *testing.T) {
 		`mode is "wild"`:                {Mode: new(thread.Mode("wild"))},
 		"open-bar":                      {SandboxMode: new(sandbox.Mode("open-bar"))},
 		`no model provider "nobody"`:    {Provider: new("nobody")},
-		`no environment "mars"`:         selecting(thread.Selection{EnvironmentID: "mars"}),
+		`no machine "mars"`:             selecting(thread.Selection{EnvironmentID: "mars"}),
 		"selected twice":                selecting(pending, pending),
 		`must have the state "ready"`:   selecting(thread.Selection{EnvironmentID: "local", Config: thread.EnvironmentConfig{SandboxMode: sandbox.ReadOnly}}),
 		"outputSchema":                  {OutputSchema: jsontext.Value(`{"$ref":"http://127.0.0.1/elsewhere"}`)},

@@ -210,9 +210,9 @@ func (m machines) environment(origin review.Origin) (envs.Environment, error) {
 	manager, id := m.session.version().Manager, origin.EnvironmentID
 	env, ok := manager.Environment(id)
 	if !ok {
-		return nil, fmt.Errorf("the environment %q is no longer configured", id)
+		return nil, fmt.Errorf("the machine %q is no longer configured", id)
 	} else if origin.Fingerprint != "" && origin.Fingerprint != manager.Fingerprint(id) {
-		return nil, fmt.Errorf("the environment %q is reached another way than when it was changed, so it may be another machine; restore its entry first", id)
+		return nil, fmt.Errorf("the machine %q is reached another way than when it was changed, so its id may now lead to a different machine; restore its entry first", id)
 	}
 	return env, nil
 }
@@ -262,7 +262,7 @@ func (s *Session) ReadFile(ctx context.Context, environmentID, name string) (id 
 	}
 	selection, selected := settings.Find(v.Settings.Environments, environmentID)
 	if !selected || !settings.HasRules(selection) {
-		return "", "", "", thread.Errorf(thread.NotFound, "the environment %q is not selected and configured for this thread", environmentID)
+		return "", "", "", thread.Errorf(thread.NotFound, "the machine %q is not selected and configured for this thread", environmentID)
 	}
 	environments := s.mirrored(v, v.Snapshot(s.withBuffers), nil)
 	info, err := environments.Environment(selection.EnvironmentID).Info(ctx)

@@ -52,7 +52,7 @@ func (s *Session) Locate(ctx context.Context, environmentID, name string) (*User
 	}
 	env, known := v.Manager.Environment(environmentID)
 	if !known || !settings.HasRules(selection) {
-		return nil, thread.Errorf(thread.NotFound, "there is no configured environment %q", environmentID)
+		return nil, thread.Errorf(thread.NotFound, "there is no configured machine %q", environmentID)
 	}
 	var info machine.Info
 	err := unlessSilent(ctx, env, func(ctx context.Context) (err error) {

@@ -56,7 +56,7 @@ func applyPatch(files *hostfs.FS, text string, dryRun bool, out io.Writer) error
 		return err
 	}
 	if id := parsed.EnvironmentID; id != "" && id != thread.LocalID {
-		return fmt.Errorf("the patch is for the environment %q, and apply-patch works only on this machine; remove that line to apply it here", id)
+		return fmt.Errorf("the patch is for the machine %q, and apply-patch works only on this one; remove that line to apply it here", id)
 	}
 	dir, err := os.Getwd()
 	if err != nil {

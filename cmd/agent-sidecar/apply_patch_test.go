@@ -25,7 +25,7 @@ func TestApplyPatch(t *testing.T) {
 
 	output, err := apply("*** Environment ID: devbox\n" + update)
 	require.Error(t, err)
-	assert.Contains(t, output, `the patch is for the environment "devbox"`)
+	assert.Contains(t, output, `the patch is for the machine "devbox"`)
 
 	output, err = apply(update, "--dry-run")
 	require.NoError(t, err)

@@ -121,7 +121,7 @@ func copyEnd(ctx context.Context, here envs.Environment, manager *envs.Manager, 
 	id, path, named := transfer.SplitName(name)
 	if named && id != thread.LocalID {
 		if env, named = manager.Environment(id); !named {
-			return transfer.End{}, fmt.Errorf("there is no environment %q, only %q; for a local path with a colon in it, write ./%s", id, manager.IDs(), name)
+			return transfer.End{}, fmt.Errorf("there is no machine %q, only %q; for a local path with a colon in it, write ./%s", id, manager.IDs(), name)
 		}
 		selection = projects.Selection(manager, selection.Cwd, id)
 	}

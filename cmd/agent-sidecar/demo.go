@@ -11,8 +11,8 @@ import (
 )
 
 const demoPreface = `The model's replies and the answers to approvals are scripted, so this needs no key.
-All else is real, and checked: a sidecar on stdio, the terminal, the patches, and "devbox",
-which is an exec-server process behind the relay. It works in scratch folders.`
+Everything else is real, and is checked: the sidecar, the commands, the patches, and "devbox",
+which is an executor in a separate process. It works in scratch folders.`
 
 func demoCommand() *cobra.Command {
 	var printOnly, keep bool

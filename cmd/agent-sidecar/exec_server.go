@@ -12,13 +12,13 @@ func execServerCommand() *cobra.Command {
 	var c execserver.Config
 	cmd := &cobra.Command{
 		Use:   "exec-server",
-		Short: "Let a sidecar run commands and edit files on this machine",
-		Long: `Let a sidecar run commands and edit files on this machine, with your rights.
+		Short: "Run an executor, through which a sidecar works on this machine",
+		Long: `Run an executor: let a sidecar run commands and edit files on this machine, with your rights.
 Approvals and policy stay with the sidecar. A listener prints its address once it is ready.`,
 		Example: `  agent-sidecar exec-server --listen stdio
   agent-sidecar exec-server --listen unix://$HOME/.cache/agent-sidecar/exec.sock
   agent-sidecar exec-server --listen wss://0.0.0.0:7070 --ws-token-file token --tls-cert cert.pem --tls-key key.pem
-  agent-sidecar exec-server --remote https://relay.example.com --environment-id ci --remote-token-file token`,
+  agent-sidecar exec-server --remote https://meet.example.com --environment-id ci --remote-token-file token`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd.Context())

@@ -10,10 +10,10 @@ func forwardCommand() *cobra.Command {
 	var f execserver.Forward
 	cmd := &cobra.Command{
 		Use:   "forward",
-		Short: "Make an exec-server that is already running reachable through a rendezvous",
-		Long: `Make an exec-server that is already running reachable through a rendezvous.
+		Short: "Make an executor that is already running reachable through a rendezvous",
+		Long: `Make an executor that is already running reachable through a rendezvous.
 Messages are passed on unread. The destination owns the processes, so they outlive this one.`,
-		Example: "  agent-sidecar exec-server forward --connect ws://127.0.0.1:7070 --remote https://relay.example.com --environment-id ci",
+		Example: "  agent-sidecar exec-server forward --connect ws://127.0.0.1:7070 --remote https://meet.example.com --environment-id ci",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd.Context())
@@ -23,7 +23,7 @@ Messages are passed on unread. The destination owns the processes, so they outli
 	}
 	dialOutFlags(cmd, &f.Remote)
 	flags := cmd.Flags()
-	flags.StringVar(&f.Destination, "connect", "", "the exec-server's `address`: ws://, wss:// or unix://")
+	flags.StringVar(&f.Destination, "connect", "", "the executor's `address`: ws://, wss:// or unix://")
 	flags.StringVar(&f.TokenFile, "connect-token-file", "", "the `file` with its token (default $"+execserver.TokenVariable+")")
 	flags.StringVar(&f.CAFile, "connect-ca-file", "", "trust only the certificates in this `file` for it")
 	cmd.MarkFlagsRequiredTogether("connect", "remote")

@@ -73,7 +73,7 @@ func (f forwardFlags) run(ctx context.Context, cmd *cobra.Command, manager *envs
 		defer here.Close()
 		machine = here
 	case !known:
-		return fmt.Errorf("there is no environment %q, only %q", id, manager.IDs())
+		return fmt.Errorf("there is no machine %q, only %q", id, manager.IDs())
 	}
 	server, err := forward.Locate(ctx, machine, port, sandbox.Unconfined())
 	if err != nil {

@@ -58,7 +58,7 @@ func (i *interview) choose(ctx context.Context, question, flag string, options [
 		i.say("     and %d more", len(options)-maxChoices)
 	}
 	for {
-		answer, err := i.ask(ctx, question+" (a number or a name)", flag)
+		answer, err := i.ask(ctx, question, flag)
 		n, notNumber := strconv.Atoi(answer)
 		switch {
 		case err != nil:

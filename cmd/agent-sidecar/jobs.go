@@ -151,7 +151,7 @@ func findJob(ctx context.Context, manager *envs.Manager, name string) (listedJob
 	ids, prefix := manager.IDs(), name
 	if id, rest, ok := strings.Cut(name, ":"); ok {
 		if !slices.Contains(ids, id) {
-			return listedJob{}, fmt.Errorf("there is no environment %q, only %q", id, ids)
+			return listedJob{}, fmt.Errorf("there is no machine %q, only %q", id, ids)
 		}
 		ids, prefix = []string{id}, rest
 	}

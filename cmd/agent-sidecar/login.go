@@ -149,7 +149,7 @@ func (l *login) run(ctx context.Context) error {
 			l.say("Wherever it is set, %s still comes first.", source)
 		}
 	}
-	l.say("New threads use %s of %s.", l.setup.Model, l.setup.Provider)
+	l.say("New threads use the model %s, from the provider %s.", l.setup.Model, l.setup.Provider)
 	return nil
 }
 
@@ -163,7 +163,7 @@ func describePlace(host *session.Host, place credential.Place) string {
 func (l *login) chooseProvider(ctx context.Context) (err error) {
 	s := &l.setup
 	if s.Provider == "" {
-		if s.Provider, err = l.choose(ctx, "Provider; a new name adds a server", "the provider's name", l.catalog.IDs()); err != nil {
+		if s.Provider, err = l.choose(ctx, "Provider (a number, or a new name for a server of your own)", "the provider's name", l.catalog.IDs()); err != nil {
 			return err
 		}
 	}
@@ -216,6 +216,10 @@ func (l *login) chooseModel(ctx context.Context) error {
 		l.setup.Model = names[0]
 		return nil
 	}
-	l.setup.Model, err = l.choose(ctx, "Model", "--model", names)
+	question := "Model (a number or a name)"
+	if len(names) == 0 {
+		question = "Model (its name, as the server lists none)"
+	}
+	l.setup.Model, err = l.choose(ctx, question, "--model", names)
 	return err
 }

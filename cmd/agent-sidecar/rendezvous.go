@@ -15,8 +15,8 @@ func rendezvousCommand() *cobra.Command {
 	var listen, tokensFile, publicURL, certFile, keyFile string
 	cmd := &cobra.Command{
 		Use:   "rendezvous",
-		Short: "Introduce clients to executors that accept no inbound connection, and relay between them",
-		Long: `Introduce clients to executors that accept no inbound connection, and relay between them.
+		Short: "Connect sidecars to executors that accept no inbound connection",
+		Long: `Connect sidecars to executors that accept no inbound connection.
 It sees only ciphertext, but it decides who may use each executor. The tokens file is TOML:
 
   [[tokens]]

@@ -13,8 +13,8 @@ func stdioToUDSCommand() *cobra.Command {
 	var start bool
 	cmd := &cobra.Command{
 		Use:   "stdio-to-uds SOCKET",
-		Short: "Join stdin and stdout to an exec-server's Unix socket",
-		Long: `Join stdin and stdout to an exec-server's Unix socket. Run it behind ssh or
+		Short: "Relay stdin and stdout to an executor's Unix socket",
+		Long: `Relay stdin and stdout to an executor's Unix socket. Run it behind ssh or
 docker exec: when that link drops, only the relay ends, and the work goes on.`,
 		Example: `  ssh devbox agent-sidecar stdio-to-uds /home/me/exec.sock
   docker exec -i web agent-sidecar stdio-to-uds --start /run/agent-sidecar/exec.sock`,
@@ -27,6 +27,6 @@ docker exec: when that link drops, only the relay ends, and the work goes on.`,
 			return transport.StdioToUDS(socket, start, os.Stdin, os.Stdout)
 		},
 	}
-	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached exec-server that exits when idle")
+	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached executor that exits when idle")
 	return cmd
 }

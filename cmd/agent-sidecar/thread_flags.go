@@ -28,7 +28,7 @@ type threadFlags struct {
 // addChoiceOfPlace adds the flags that choose the thread, its machines and its model.
 func (f *threadFlags) addChoiceOfPlace(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this environment, as `ID[:PATH]`; repeat it for more, the primary first")
+	flags.StringArrayVarP(&f.environments, "env", "e", nil, "work on this machine, as `ID[:PATH]`; repeat it for more, the primary first")
 	flags.StringVar(&f.resume, "resume", "", "go on with this `THREAD`, or with this folder's latest if it is \"last\"")
 	flags.StringVarP(&f.model, "model", "m", "", "use the model with this `NAME`")
 	flags.StringVar(&f.provider, "provider", "", "use the model provider with this `ID`")

@@ -48,7 +48,7 @@ func TestUndoRevertsOnlyTheAgentsEditsOnEveryMachineAfterARestart(t *testing.T) 
 	editortest.Call(ed, wire.ThreadResume, ed.Thread())
 
 	assert.Equal(t, "Reverted a.txt on local, run.sh on devbox, new/dir/file on devbox, built/ on local.\n"+
-		`Whatever else commands did remains, and this turn ran "mkdir built".`, undo(ed, "").Summary)
+		`Undo covers files, not other effects of the commands that this turn ran: "mkdir built".`, undo(ed, "").Summary)
 
 	assert.Equal(t, want, testrig.Tree(t, ed.Dir("local")))
 	assert.Equal(t, far, testrig.Tree(t, ed.Dir("devbox")))

@@ -122,7 +122,7 @@ func (s *Scenario) validateTurn(t turn, key *tomlfile.Key) (problems []error) {
 	for _, name := range t.Expect.Absent {
 		id, _, remote := strings.Cut(name, ":")
 		if remote && id != thread.LocalID && !slices.ContainsFunc(s.Remotes, func(r stage.Remote) bool { return r.ID == id }) {
-			problems = append(problems, key.At("expect", "absent").Errorf("there is no environment %q", id))
+			problems = append(problems, key.At("expect", "absent").Errorf("there is no machine %q", id))
 		}
 	}
 	return problems

@@ -26,7 +26,7 @@ func Add(configDir string, entry Entry) (set *Set, _ error) {
 	}
 	err = edit(configDir, func(old *Set, _ *tomlfile.File, text []byte) (_ []byte, err error) {
 		if slices.Contains(old.IDs(), entry.ID) {
-			return nil, fmt.Errorf("%s has an environment %q already; change it there, or give it to a project with env use", old.Source, entry.ID)
+			return nil, fmt.Errorf("%s has a machine %q already; change it there, or give it to a project with env use", old.Source, entry.ID)
 		}
 		text = tomlfile.Append(text, table)
 		if set, _, err = parse(old.Source, text); err != nil {

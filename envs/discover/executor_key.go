@@ -54,7 +54,7 @@ func (s *Set) Trust(id, fingerprint string) error {
 	i := slices.IndexFunc(s.Remotes, func(e Entry) bool { return e.ID == id && e.Rendezvous != "" })
 	switch {
 	case i < 0:
-		return fmt.Errorf("there is no environment %q that is reached through a rendezvous", id)
+		return fmt.Errorf("there is no machine %q that is reached through a rendezvous", id)
 	case s.Remotes[i].ExecutorKey != "":
 		return fmt.Errorf("the key of %s is configured; change its executor_public_key instead", id)
 	case !noise.IsFingerprint(fingerprint):

@@ -69,7 +69,7 @@ func (s *Set) Narrow(ids []string) error {
 	known := s.IDs()
 	for _, id := range ids {
 		if !slices.Contains(known, id) {
-			return fmt.Errorf("there is no environment %q; %s has %q", id, cmp.Or(s.Source, "this machine"), known)
+			return fmt.Errorf("there is no machine %q; %s has %q", id, cmp.Or(s.Source, "this machine"), known)
 		}
 	}
 	s.IncludeLocal = slices.Contains(ids, localID)

@@ -148,7 +148,7 @@ func TestAddKeepsLinksCommentsAndLineEnds(t *testing.T) {
 
 func TestARefusedAddChangesNothing(t *testing.T) {
 	for old, want := range map[string]string{
-		"[[environments]]\nid = 'a'\nssh = 'x'":  `has an environment "a" already`,
+		"[[environments]]\nid = 'a'\nssh = 'x'":  `has a machine "a" already`,
 		"environments = [{id = 'b', ssh = 'x'}]": "add the entry by hand",
 		"defaults = 'a'":                         "unknown key",
 	} {

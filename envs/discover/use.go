@@ -84,7 +84,7 @@ func (p *Pool) Assign(ctx context.Context, u Use) (report string, _ error) {
 	}
 	u.Project = project
 	if _, known := manager.Environment(u.Selection.EnvironmentID); !known {
-		return "", fmt.Errorf("there is no environment %q; add it with: agent-sidecar env add %[1]s", u.Selection.EnvironmentID)
+		return "", fmt.Errorf("there is no machine %q; add it with: agent-sidecar env add %[1]s", u.Selection.EnvironmentID)
 	}
 	if err := u.keepFolder(p.configDir); err != nil {
 		return "", err

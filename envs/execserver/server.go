@@ -17,7 +17,7 @@ import (
 
 const defaultHold = 30 * time.Second
 
-var errClosed = errors.New("the exec-server is shutting down")
+var errClosed = errors.New("the executor is shutting down")
 
 // Options mostly say what a Server does while no client is there.
 type Options struct {

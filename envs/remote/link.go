@@ -114,7 +114,7 @@ func (l *link) handshake(ctx context.Context, r *Machine, resume *remoteSession)
 		}
 	}
 	if hello.Info.Shell.Path == "" {
-		return errors.New("what answered is not an exec-server: it names no shell")
+		return errors.New("what answered is not an executor: it names no shell")
 	}
 	l.session = newRemoteSession(r, hello)
 	l.listener.Store(l.session)

@@ -9,7 +9,7 @@ import (
 )
 
 // errNoServer means that nothing listens on the socket. No input has been read.
-var errNoServer = errors.New("no exec-server is listening")
+var errNoServer = errors.New("no executor is listening")
 
 // StdioToUDS joins a program to an exec-server. It understands none of the bytes,
 // so the work outlives it: the processes belong to the server.

@@ -38,5 +38,5 @@ func startServer(socket string) error {
 		return nil
 	}
 	rest, _ := io.ReadAll(output)
-	return fmt.Errorf("the exec-server did not start (%w): %s", cmd.Wait(), bytes.TrimSpace(append(said, rest...)))
+	return fmt.Errorf("the executor did not start (%w): %s", cmd.Wait(), bytes.TrimSpace(append(said, rest...)))
 }

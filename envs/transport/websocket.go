@@ -35,8 +35,8 @@ func (e *StatusError) Error() string {
 
 var statusRemedies = map[int]string{
 	http.StatusUnauthorized: "give both ends the same token",
-	http.StatusForbidden:    "use a token that is meant for this role and this environment",
-	http.StatusNotFound:     "check the address: url is for an exec-server's, and rendezvous or --remote for a rendezvous's",
+	http.StatusForbidden:    "use a token that is meant for this role and this machine",
+	http.StatusNotFound:     "check the address: url takes an executor's, while rendezvous and --remote take that of a rendezvous",
 }
 
 // Refusal describes a response that is not the success that was asked for.

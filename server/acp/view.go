@@ -102,7 +102,7 @@ func (a *agent) notify(event thread.Event) {
 		a.warnLater(e.Message)
 	case thread.EnvironmentChanged:
 		if e.Status == thread.Unreachable {
-			a.warnLater(fmt.Sprintf("the environment %s cannot be reached: %s", e.ID, e.Error))
+			a.warnLater(fmt.Sprintf("the machine %s cannot be reached: %s", e.ID, e.Error))
 		}
 	}
 }

@@ -147,7 +147,7 @@ func (p *report) ofUndo(subject string) thread.Undo {
 		for i, command := range p.Commands {
 			quoted[i] = fmt.Sprintf("%q", patch.Clip(command, 60))
 		}
-		lines = append(lines, "Whatever else commands did remains, and "+subject+" ran "+sample(quoted)+".")
+		lines = append(lines, "Undo covers files, not other effects of the commands that "+subject+" ran: "+sample(quoted)+".")
 	}
 	return p.summed(lines, "undo")
 }

@@ -79,19 +79,19 @@ func (v *Version) selectEnvironments(wanted []thread.Selection) error {
 	for _, selection := range wanted {
 		id, given := selection.EnvironmentID, selection.Config
 		if _, known := v.Manager.Environment(id); !known {
-			return fmt.Errorf("there is no environment %q; the known ones are: %s", id, strings.Join(v.Manager.IDs(), ", "))
+			return fmt.Errorf("there is no machine %q; the known ones are: %s", id, strings.Join(v.Manager.IDs(), ", "))
 		} else if _, twice := Find(selections, id); twice {
-			return fmt.Errorf("environment %q is selected twice", id)
+			return fmt.Errorf("machine %q is selected twice", id)
 		} else if selection.Mirror && id == thread.LocalID {
-			return fmt.Errorf("environment %q cannot be a mirror: it has the folder that mirrors follow", id)
+			return fmt.Errorf("machine %q cannot be a mirror: it has the folder that mirrors follow", id)
 		} else if err := given.Validate(); err != nil {
-			return fmt.Errorf("environment %q: %w", id, err)
+			return fmt.Errorf("machine %q: %w", id, err)
 		}
 
 		// An editor sends back what it was told, which the file may have changed since.
 		if held, origin := v.ConfigOf(id); given.FromOwner() && !given.Equal(held) && !v.cameFromFile(selection) {
 			if origin != FromThread {
-				return fmt.Errorf("environment %q has a config from its owner, which only agent/environment/configure can change", id)
+				return fmt.Errorf("machine %q has a config from its owner, which only agent/environment/configure can change", id)
 			}
 			v.setEditorConfig(id, given)
 		}
@@ -134,11 +134,11 @@ func (v Version) cameFromFile(selection thread.Selection) bool {
 func (v *Version) configure(id string, config thread.EnvironmentConfig) error {
 	i := slices.Index(v.SelectedIDs(), id)
 	if i < 0 {
-		return fmt.Errorf("environment %q is not selected in this thread", id)
+		return fmt.Errorf("machine %q is not selected in this thread", id)
 	} else if config.State == "" {
-		return fmt.Errorf("the config for environment %q needs a state", id)
+		return fmt.Errorf("the config for machine %q needs a state", id)
 	} else if err := config.Validate(); err != nil {
-		return fmt.Errorf("environment %q: %w", id, err)
+		return fmt.Errorf("machine %q: %w", id, err)
 	}
 	v.setEditorConfig(id, config)
 	v.Settings.Environments = slices.Clone(v.Settings.Environments)
@@ -182,7 +182,7 @@ func (v *Version) stillConfigured(selections []thread.Selection) (kept []thread.
 			kept = append(kept, selection)
 			continue
 		}
-		warning := fmt.Sprintf("The environment %q is no longer configured, so this thread goes on without it.", id)
+		warning := fmt.Sprintf("The machine %q is no longer configured, so this thread goes on without it.", id)
 		if i == 0 && s.RemovedPrimary == "" {
 			s.RemovedPrimary = id
 			warning += " Until you select machines again, the model has to name one in every call."

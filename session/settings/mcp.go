@@ -54,7 +54,7 @@ func (v Version) LocateMCP(spec mcp.Spec, selections []thread.Selection) (mcp.Sp
 	env, known := v.Manager.Environment(id)
 	switch {
 	case i >= 0 && !HasRules(selections[i]):
-		return spec, fmt.Errorf("the config of environment %q is %s", id, selections[i].Config.State)
+		return spec, fmt.Errorf("the config of machine %q is %s", id, selections[i].Config.State)
 	case spec.URL != "":
 		return spec, nil
 	case !known:
@@ -65,7 +65,7 @@ func (v Version) LocateMCP(spec mcp.Spec, selections []thread.Selection) (mcp.Sp
 	case id == thread.LocalID:
 		spec.Dir = string(v.Workspace)
 	default:
-		return spec, fmt.Errorf("environment %q is not selected", id)
+		return spec, fmt.Errorf("machine %q is not selected", id)
 	}
 	spec.Env, spec.Withhold = env, v.Catalog.KeyVariables()
 	return spec, nil

@@ -75,9 +75,9 @@ func (v Version) checkExtraRoot(root thread.FileRef) error {
 	selection, selected := Find(v.Settings.Environments, root.EnvironmentID)
 	switch {
 	case !selected:
-		return errors.New("that environment is not selected")
+		return errors.New("that machine is not selected")
 	case ownerFixedRoots(selection):
-		return errors.New("that environment has workspace_roots of its own")
+		return errors.New("that machine has workspace_roots of its own")
 	case root.URI == "" || root.URI == "/":
 		return errors.New("name a folder below /")
 	case root.EnvironmentID != thread.LocalID: // a change of settings waits for no machine

@@ -79,7 +79,7 @@ func New(setup *Setup, workspace machine.Path, update thread.Update) (Version, e
 		defaults := setup.Defaults(workspace)
 		for _, id := range IDsOf(defaults) {
 			if _, known := setup.Manager.Environment(id); !known {
-				return v, fmt.Errorf("projects.toml gives this folder the environment %q, which environments.toml lacks; add it, or run: agent-sidecar env remove --project %[1]s", id)
+				return v, fmt.Errorf("projects.toml gives this folder the machine %q, which environments.toml lacks; add it, or run: agent-sidecar env remove --project %[1]s", id)
 			}
 		}
 		update.Environments = &defaults

@@ -182,9 +182,9 @@ func warnOf(name, caveat, machineID, fix string) Check {
 
 func checkEnvironment(ctx context.Context, m *envs.Manager, selection thread.Selection) []Check {
 	r := Try(ctx, m, selection)
-	name := "environment " + r.ID
+	name := "machine " + r.ID
 	if r.Status != thread.Ready {
-		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its exec-server runs")}}
+		return []Check{{name, Failed, r.Problem, cmp.Or(r.Fix, "check its entry in environments.toml, and that its executor runs")}}
 	}
 	shell := Check{name, OK, fmt.Sprintf("%s in %s", r.Shell, r.Workdir), ""}
 	if r.ShellCaveat != "" {

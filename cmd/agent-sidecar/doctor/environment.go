@@ -60,7 +60,7 @@ func report(ctx context.Context, m *envs.Manager, selection thread.Selection, st
 			t.Status = thread.Unreachable
 			problem, remedy := envs.SplitRemedy(err)
 			t.Problem = transport.Printable(problem)
-			t.Fix = cmp.Or(transport.Printable(remedy), "check its entry in environments.toml, and that it leads to a running exec-server")
+			t.Fix = cmp.Or(transport.Printable(remedy), "check its entry in environments.toml, and that it leads to a running executor")
 			break
 		}
 	}

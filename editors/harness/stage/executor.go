@@ -42,7 +42,7 @@ func (s *Stage) withExecutor(id string, f func(*executor) error) error {
 	if e := s.executors[id]; e != nil {
 		return f(e)
 	}
-	return fmt.Errorf("there is no remote environment %q", id)
+	return fmt.Errorf("there is no remote machine %q", id)
 }
 
 func (e *executor) start(ctx context.Context) error {
@@ -72,9 +72,9 @@ func (e *executor) start(ctx context.Context) error {
 		case <-time.After(2 * time.Millisecond):
 		case <-exited:
 			e.process = nil
-			return fmt.Errorf("its exec-server ended (%s): %s", cmd.ProcessState, bytes.TrimSpace(stderr.Bytes()))
+			return fmt.Errorf("its executor ended (%s): %s", cmd.ProcessState, bytes.TrimSpace(stderr.Bytes()))
 		case <-ctx.Done():
-			return fmt.Errorf("waiting for its exec-server: %w", context.Cause(ctx))
+			return fmt.Errorf("waiting for its executor: %w", context.Cause(ctx))
 		}
 	}
 }

@@ -86,7 +86,7 @@ func (s *Stage) setUp(ctx context.Context) (err error) {
 	}
 	for _, remote := range s.plan.Remotes {
 		if err := s.addRemote(ctx, remote); err != nil {
-			return fmt.Errorf("environment %q: %w", remote.ID, err)
+			return fmt.Errorf("machine %q: %w", remote.ID, err)
 		}
 	}
 	return s.writeHome()

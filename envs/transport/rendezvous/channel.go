@@ -38,7 +38,7 @@ func expect(w wire, kind frameKind) (frame, error) {
 		case f.kind == resetFrame:
 			return f, fmt.Errorf("the other end hung up: %.200s", transport.Printable(string(f.payload)))
 		case f.kind == dataFrame || f.kind == handshakeFrame:
-			return f, errors.New("a relay frame came out of turn")
+			return f, errors.New("a frame from the rendezvous came out of turn")
 		}
 	}
 }

@@ -35,7 +35,7 @@ type frame struct {
 	payload []byte // a record, a handshake message, or the reason for a reset
 }
 
-var errBadFrame = errors.New("a relay frame is malformed")
+var errBadFrame = errors.New("a frame from the rendezvous is malformed")
 
 func reset(stream, reason string) frame {
 	return frame{stream: stream, kind: resetFrame, payload: []byte(reason)}

@@ -144,7 +144,7 @@ func (r *Registry) checkAnswer(environmentID, relayURL string) error {
 		return fmt.Errorf("the rendezvous answered for %.70q, not %q", environmentID, r.EnvironmentID)
 	}
 	if _, err := transport.ParseConfidential(relayURL, "ws", "wss"); err != nil {
-		return fmt.Errorf("the rendezvous named a relay that cannot be used: %w", err)
+		return fmt.Errorf("the rendezvous gave an address that cannot be used: %w", err)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ const routes: Option<Route>[] = [
   },
   {
     label: "$(terminal) Program",
-    description: "any that speaks to an exec-server on its stdin and stdout",
+    description: "any that speaks to an executor on its stdin and stdout",
     value: {
       prompt: "The program and its arguments. No shell reads them; put quotes round one with spaces",
       example: "/usr/local/bin/reach-runner 7",

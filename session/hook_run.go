@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
-	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/feed"
 	"agent-sidecar/session/gate"
@@ -95,14 +93,13 @@ type hookRun struct {
 	view         hook.View
 
 	environmentID string // where it runs
-	confined      bool
-	// because says why a hook of the user's is confined without their having said so.
-	because string
-	code    hook.Code
-	changes terminal.Changes
+	// confined means that it has the rights of the turn's commands, and inSandbox that those are limited where it runs.
+	confined, inSandbox bool
+	changes             terminal.Changes
 }
 
-// newHookRun works out where a hook runs. Whatever may run code that the agent can edit gets no more rights than the agent has.
+// newHookRun works out where a hook runs. Nobody can tell whether it goes on to run code that the
+// agent has edited, so it gets the agent's rights unless the user has asked for their own.
 func (st *stepContext) newHookRun(ctx context.Context, h boundHook, o occasion, view hook.View) *hookRun {
 	r := &hookRun{boundHook: h, caller: st, occasion: o, view: view, environmentID: thread.LocalID, confined: true, changes: terminal.Unwatched{}}
 	switch {
@@ -110,41 +107,19 @@ func (st *stepContext) newHookRun(ctx context.Context, h boundHook, o occasion, 
 		r.environmentID = h.folder.Machine.Environment
 	case h.Remote:
 		r.environmentID = o.environmentID
-	}
-	switch r.step = st.on(ctx, r.environmentID); {
-	case h.folder != nil, h.Remote:
-	case h.Sandbox != nil:
-		r.confined = *h.Sandbox
 	default:
-		r.because = r.workspaceCode()
-		r.confined = r.because != ""
+		r.confined = h.Sandbox == nil || *h.Sandbox
 	}
+	r.step = st.on(ctx, r.environmentID)
 	return r
 }
 
-// workspaceCode names what the hook plainly runs of the local workspace, if anything.
-func (r *hookRun) workspaceCode() string {
-	t, cwd := r.step.turn, r.step.cwdOn(thread.LocalID)
-	home, _ := os.UserHomeDir()
-	roots := sandbox.DefaultRoots(cwd, machine.Info{Home: machine.Path(home)})
-	if place, known := t.Environments.KnownPlace(thread.LocalID); known {
-		roots = slices.Concat(roots, place.Roots()[1:])
-	}
-	r.code = hook.CodeOf(r.Script(), cwd, machine.Path(home))
-	for _, script := range r.code.Scripts {
-		inRoot := func(root machine.Path) bool { return root.Contains(script) }
-		if slices.ContainsFunc(roots, inRoot) && !machine.Path(t.session.host.dirs.Config).Contains(script) {
-			return script.RelativeTo(cwd)
-		}
-	}
-	if len(roots) == 0 { // the agent can write nothing here
-		return ""
-	}
-	return r.code.Runner
+func (r *hookRun) title() string {
+	return fmt.Sprintf("%s hook: %s", r.Event, r.name())
 }
 
-func (r *hookRun) title() string {
-	return fmt.Sprintf("%s hook: %s", r.Event, patch.Clip(strings.Join(strings.Fields(cmp.Or(r.Status, r.Script())), " "), 200))
+func (r *hookRun) name() string {
+	return patch.Clip(strings.Join(strings.Fields(cmp.Or(r.Status, r.Script())), " "), 200)
 }
 
 // runShown gives the hook an item if it is slow, fails, objects or changes files. Any other would only be noise.
@@ -160,6 +135,9 @@ func (r *hookRun) runShown(ctx context.Context) hookOutcome {
 	})
 	answer, err := r.run(ctx)
 	shown := !slow.Stop()
+	if shown && r.Async {
+		r.explain(`is "async", but the turn waits for it, so that undo covers what it changes`)
+	}
 
 	said := hookOutcome{decision: answer.Decision, reason: answer.Reason}
 	if answer.Context != "" {
@@ -178,6 +156,9 @@ func (r *hookRun) runShown(ctx context.Context) hookOutcome {
 		said = hookOutcome{decision: hook.Block, reason: fmt.Sprintf("the hook failed, so it blocks (%v)", err)}
 	case said.decision == hook.Allow && r.confined: // the agent or the repository may have written that answer
 		said.decision = hook.Undecided
+		if r.Event == hook.PermissionRequest || r.Event == hook.PreToolUse && t.Settings.ApprovalPolicy == thread.Untrusted {
+			r.explain(`has answered "allow", which is ignored, because code in the workspace could have written that answer`)
+		}
 	}
 	news := r.changes.News()
 	if news != "" {
@@ -225,78 +206,10 @@ func (r *hookRun) run(ctx context.Context) (answer hook.Answer, err error) {
 		}
 		answer, err = hook.Read(r.Event, out)
 	}
-	if err != nil && r.because != "" {
-		err = fmt.Errorf(`%w. It runs in the sandbox because of %s, whose code the agent can edit; "sandbox": false lifts that`, err, r.because)
+	if r.inSandbox && r.isOwnLocal() && ctx.Err() == nil {
+		err = r.checkHindrance(out, answer, err)
 	}
 	return answer, err
-}
-
-// runOwn runs a hook of the user's on their machine, with their rights.
-func (r *hookRun) runOwn(ctx context.Context) (hook.Output, error) {
-	t, host := r.step.turn, r.step.turn.session.host
-	cwd := r.step.cwdOn(thread.LocalID)
-	info, err := host.own.Info(ctx)
-	if err != nil {
-		return hook.Output{}, err
-	}
-	command := r.command(info, cwd)
-	command.EnvPolicy = &machine.EnvPolicy{Inherit: "all", IgnoreDefaultExcludes: true, Exclude: t.Catalog.KeyVariables()}
-	if r.Sandbox == nil {
-		if command.Env["PATH"], err = host.TrustedSearchPath(ctx); err != nil {
-			return hook.Output{}, err
-		}
-		if r.code.InlinePython {
-			command.Env["PYTHONSAFEPATH"] = "1"
-		}
-	}
-	if err := t.session.orchestrator.AllowOwnHook(ctx, r.gateTurn(), cwd, r.Script()); err != nil {
-		return hook.Output{}, err
-	}
-	return r.converse(ctx, tool.Grant{Env: host.own, Profile: sandbox.Unconfined()}, command)
-}
-
-// runConfined runs a hook as a command of the turn's would run, so what it changes is reviewed, undone and mirrored.
-func (r *hookRun) runConfined(ctx context.Context) (out hook.Output, _ error) {
-	st, t := r.step, r.step.turn
-	findPlace := st.Place
-	if st.closing {
-		findPlace = st.place
-	}
-	place, err := findPlace(ctx, r.environmentID)
-	if err != nil {
-		return out, err
-	}
-	cwd := place.Cwd
-	if r.folder != nil {
-		cwd = r.folder.Dir
-		if err := r.folder.Verify(ctx, t.onDisk(place), r.Hook); err != nil {
-			return out, err
-		}
-	}
-	command := r.command(place.Info, cwd)
-	command.EnvPolicy, command.Login, command.SecretRoots = place.Config.EnvPolicy, place.Config.LoginShell, place.Roots()
-	action := tool.RunCommand{Place: place, Cwd: cwd, Shell: command.Argv[0], Script: r.Script()}
-	grant, err := t.session.orchestrator.Confine(ctx, r.gateTurn(), action)
-	if err != nil {
-		return out, err
-	}
-	if st.closing || t.Ctx.Err() != nil {
-		grant.Profile = unwatched(grant.Profile, place)
-		return r.converse(ctx, grant, command)
-	}
-	call := &tool.Call{Watch: t.watchCommand}
-	_, err = st.runPlan(ctx, call, tool.Plan{Action: action, Run: func(ctx context.Context, grant tool.Grant) (_ tool.Result, err error) {
-		if grant.Writes {
-			changes, err := call.Watch(ctx, grant, action)
-			if err != nil {
-				return tool.Result{}, err
-			}
-			r.changes, command.Watch = changes, changes.Watch()
-		}
-		out, err = r.converse(ctx, grant, command)
-		return tool.Result{}, err
-	}}, grant)
-	return out, err
 }
 
 func (r *hookRun) command(info machine.Info, cwd machine.Path) machine.Command {

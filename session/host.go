@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
@@ -41,12 +42,13 @@ type Host struct {
 	warned      warnOnce
 	patience    patience
 	stirred     chan struct{}
-	// own reads the user's files on this machine, also when local is not an environment.
-	own envs.Environment
+	// own reads the user's files and runs their hooks on this machine, also when local is not an environment.
+	own *local.Machine
 	web web.Client
 
 	salt            func() []byte // of the placeholders for secrets
 	variableSecrets func() []secret.Value
+	knowsWorkspaces atomic.Bool
 
 	resuming sync.Mutex // is held while a stored thread is opened
 
@@ -77,8 +79,11 @@ func (h *Host) AddWorkspace(dir machine.Path) { h.pool.AddWorkspace(dir) }
 
 // TrustedSearchPath returns our PATH without the folders of any workspace.
 func (h *Host) TrustedSearchPath(ctx context.Context) (string, error) {
-	if _, err := h.load(); err != nil { // environments.toml names workspaces too
-		return "", err
+	if !h.knowsWorkspaces.Load() { // environments.toml names some too. Each turn reads it again
+		if _, err := h.load(); err != nil {
+			return "", err
+		}
+		h.knowsWorkspaces.Store(true)
 	}
 	return h.pool.LauncherSearchPath(ctx)
 }
@@ -246,5 +251,5 @@ func (h *Host) Close() {
 	closing.Wait()
 	defer h.events.Close()
 
-	_ = h.pool.Close() // nobody is left to tell
+	_ = errors.Join(h.pool.Close(), h.own.Close()) // nobody is left to tell
 }

@@ -284,7 +284,8 @@ func (t *turnContext) serverOf(ctx context.Context, place *envs.Place, f *trust.
 	}
 	// As written, since a variable's value may be a secret. It is only judged and shown.
 	script := f.Servers[name].Script()
-	grant, err := t.session.orchestrator.Confine(ctx, &t.Turn, tool.RunCommand{Place: place, Cwd: f.Dir, Shell: "/bin/sh", Script: script})
+	action := tool.RunCommand{Place: place, Cwd: f.Dir, Shell: "/bin/sh", Script: script}
+	grant, err := t.session.orchestrator.Confine(ctx, &t.Turn, t.Environments.Environment(place.ID), action)
 	spec.Confinement = &mcp.Confinement{Profile: unwatched(grant.Profile, place), Dial: grant.Dial}
 	return spec, err
 }

@@ -20,9 +20,13 @@ import (
 	"agent-sidecar/session/model/scripted"
 )
 
-func hooksFile(event, command string, timeout float64) string {
-	return fmt.Sprintf(`{"hooks": {%q: [{"hooks": [{"type": "command", "command": %q, "timeout": %v}]}]}}`, event, command, timeout)
+// hooksFile declares one hook, with further keys such as `"async": true`.
+func hooksFile(event, command string, keys ...string) string {
+	keys = append(keys, fmt.Sprintf(`"type": "command", "command": %q`, command))
+	return fmt.Sprintf(`{"hooks": {%q: [{"hooks": [{%s}]}]}}`, event, strings.Join(keys, ", "))
 }
+
+const unconfined = `"sandbox": false`
 
 const (
 	allows = `echo '{"hookSpecificOutput": {"permissionDecision": "allow"}}'`
@@ -36,6 +40,7 @@ func rewrites(command string) string {
 
 // Every question is declined. In a cell, each ? is a question, + means that a file was made, - that none was, and . that
 // it is not tried. The columns are the approval policies untrusted, on-request and never, and then plan mode.
+// The hooks of "user" and "repository" say "sandbox": false, and those of "default" are the user's without that.
 var hookTable = []struct{ whose, event, hook, how, what, want string }{
 	{"user", "PreToolUse", allows, "run", "touch made", "                      +  .  . -"},
 	{"user", "PreToolUse", allows, "run", "cp seed made", "                    -  .  - ."},
@@ -53,9 +58,9 @@ var hookTable = []struct{ whose, event, hook, how, what, want string }{
 	{"user", "PreToolUse", "no-such-program", "patch", "made", "               .  -  . ."},
 	{"user", "PreToolUse", "echo '{'", "run", "touch made", "                  .  .  - ."},
 	{"user", "PreToolUse", "exec sleep 600", "run", "touch made", "            .  -  . ."},
-	// These run what the agent could have written.
-	{"user", "PostToolUse", "sh escape.sh", "run", "true", "                   .  -  . ."},
-	{"user", "PermissionRequest", "sh grant.sh", "escalate", "touch ../made", ".  ?- . ."},
+	{"default", "PreToolUse", allows, "run", "touch made", "                   ?- .  . ."},
+	{"default", "PostToolUse", "sh escape.sh", "run", "true", "                .  -  . ."},
+	{"default", "PermissionRequest", grants, "escalate", "touch ../made", "    .  ?- . ."},
 	{"repository", "PreToolUse", allows, "run", "touch made", "                ?- .  . ."},
 	{"repository", "PermissionRequest", grants, "escalate", "touch ../made", " .  ?- . ."},
 	{"repository", "PostToolUse", "touch made", "run", "true", "               .  +  . -"},
@@ -71,7 +76,7 @@ func trustAll(ed *editortest.Editor) {
 func TestNoHookLetsATurnDoWhatItCouldNot(t *testing.T) {
 	t.Parallel()
 	plan := stage.Plan{
-		Files: stage.Files{"seed": "", ".git/HEAD": "", "escape.sh": "touch ../made .git/made", "grant.sh": grants},
+		Files: stage.Files{"seed": "", ".git/HEAD": "", "escape.sh": "touch ../made .git/made"},
 		Home:  stage.Files{"rules/table.rules": tableRules},
 	}
 	onBoth(t, plan, func(t *testing.T, ed *editortest.Editor, id string) {
@@ -82,7 +87,11 @@ func TestNoHookLetsATurnDoWhatItCouldNot(t *testing.T) {
 			} else if strings.Contains(row.hook, "sleep") {
 				timeout = 0.02
 			}
-			testrig.WriteFile(t, file, hooksFile(row.event, row.hook, timeout))
+			keys := []string{fmt.Sprintf(`"timeout": %v`, timeout)}
+			if row.whose != "default" {
+				keys = append(keys, unconfined)
+			}
+			testrig.WriteFile(t, file, hooksFile(row.event, row.hook, keys...))
 			if row.whose == "repository" {
 				trustAll(ed)
 			}

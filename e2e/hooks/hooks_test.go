@@ -101,7 +101,7 @@ func TestARewrittenCallRunsAndPassesTheOtherGuards(t *testing.T) {
 func TestAHookCanHaveTheUserAsked(t *testing.T) {
 	ed := start(t, onRequest,
 		on("PreToolUse", "exec_command|Read", specific(object{"permissionDecision": "ask", "permissionDecisionReason": "look first"})),
-		on("PermissionRequest", "", specific(object{"decision": object{"behavior": "allow"}})))
+		on("PermissionRequest", "", specific(object{"decision": object{"behavior": "allow"}}), object{"sandbox": false}))
 	ed.Write("notes", "THE NOTES")
 	answer(ed, thread.Decline)
 	assert.Contains(t, call(ed, editortest.Exec("devbox", "touch a")), "declined")
@@ -178,7 +178,7 @@ func TestAnInterruptEndsAHook(t *testing.T) {
 
 func TestARemoteHookRunsOnTheMachineOfTheCallAndAnAsyncOneOutlastsTheTurn(t *testing.T) {
 	ed := start(t, unasked, on("PostToolUse", "Write", "echo $HARNESS_MACHINE >formatted", object{"remote": true}),
-		on("Stop", "", `until [ -e go-on ]; do sleep 0.01; done; `+logIt, object{"async": true}))
+		on("Stop", "", `until [ -e go-on ]; do sleep 0.01; done; `+logIt, object{"async": true, "sandbox": false}))
 	assert.Contains(t, call(ed, editortest.Patch("devbox", "*** Add File: a\n+a\n")), "formatted")
 	assert.Equal(t, "devbox\n", ed.Read("devbox:formatted"))
 	ed.Write("go-on", "")

@@ -42,10 +42,8 @@ func delegate(ed *editortest.Editor, arguments object, try scripted.Reply) threa
 func TestNoSubagentShakesOffAHook(t *testing.T) {
 	t.Parallel()
 	const blocked = "a hook blocked this call: no"
-	guard := func(more ...object) string {
-		return hooksJSON(on("PreToolUse", "Bash|WebFetch", "echo no >&2; exit 2", more...))
-	}
-	uncommitted := stage.Files{"a": "a", ".claude/settings.local.json": guard()}
+	guard := hooksJSON(on("PreToolUse", "Bash|WebFetch", "echo no >&2; exit 2"))
+	uncommitted := stage.Files{"a": "a", ".claude/settings.local.json": guard}
 	echo, bound := editortest.Exec("", "echo"), func() object { return object{"environment_id": "devbox"} }
 	for name, row := range map[string]struct {
 		files, home stage.Files
@@ -57,7 +55,7 @@ func TestNoSubagentShakesOffAHook(t *testing.T) {
 		"in a thread that has a worktree":     {files: uncommitted, inWorktree: true, spawn: object{}, try: echo},
 		"in a worktree of a worktree":         {files: uncommitted, inWorktree: true, spawn: object{"worktree": true}, try: echo},
 		"a fetch from another machine":        {files: uncommitted, spawn: bound(), try: scripted.Use("web_fetch", object{"url": "http://127.0.0.1:1/"})},
-		"a confined hook of the user's":       {files: stage.Files{"a": "a"}, home: stage.Files{"hooks.json": guard(object{"sandbox": true})}, spawn: bound(), try: echo},
+		"a confined hook of the user's":       {files: stage.Files{"a": "a"}, home: stage.Files{"hooks.json": guard}, spawn: bound(), try: echo},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

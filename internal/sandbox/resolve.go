@@ -22,14 +22,14 @@ var own struct {
 	unborn []machine.Path
 }
 
-// published are the entries of a reserved folder that are meant for the model.
+// published are the entries of a reserved folder that are meant for the model, or for the hooks that share its sandbox.
 func published(dir machine.Path) []machine.Path {
-	return []machine.Path{dir.Resolve("skills"), dir.Resolve("AGENTS.md")}
+	return []machine.Path{dir.Resolve("skills"), dir.Resolve("AGENTS.md"), dir.Resolve("hooks")}
 }
 
 // Reserve puts this process's configuration, state or sockets out of the reach
 // of every Profile resolved from now on, so that a command can grant itself
-// nothing. Only the skills and AGENTS.md of a reserved folder stay readable.
+// nothing. Only the skills, AGENTS.md and hooks of a reserved folder stay readable.
 // A path that is still missing when a command starts may be created as a folder.
 func Reserve(paths ...string) {
 	own.Lock()

@@ -106,15 +106,15 @@ func (o *Orchestrator) AllowOwnHook(ctx context.Context, t *Turn, cwd machine.Pa
 	return err
 }
 
-// Confine returns the Grant for a hook or a server that runs a repository's code: the turn's sandbox, with its
+// Confine returns the Grant for a hook or a server that may run a repository's code: the turn's sandbox, with its
 // rules for commands and hosts. It has no item, so hooks are not told of its questions.
-func (o *Orchestrator) Confine(ctx context.Context, t *Turn, a tool.RunCommand) (tool.Grant, error) {
+func (o *Orchestrator) Confine(ctx context.Context, t *Turn, env envs.Environment, a tool.RunCommand) (tool.Grant, error) {
 	place := a.Place
 	rules, err := t.RulesOn(place.ID, place.Config)
 	if err != nil {
 		return tool.Grant{}, err
 	}
-	grant := tool.Grant{Env: t.Environments.Environment(place.ID), Place: place, Profile: place.Profile}
+	grant := tool.Grant{Env: env, Place: place, Profile: place.Profile}
 	c := &gatedCommand{RunCommand: a, orchestrator: o, turn: t, rules: rules, script: policy.Analyze([]string{a.Shell, "-c", a.Script}, a.Shell)}
 	if c.sandbox, err = o.probeSandbox(ctx, grant.Env, place); err != nil {
 		return grant, err

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agent-sidecar/internal/lazy"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/termtext"
 )
 
@@ -87,6 +90,21 @@ func Read(event Event, out Output) (Answer, error) {
 		return Answer{}, nil
 	}
 }
+
+// Denial returns the first line of a hook's stderr that looks like the work of a sandbox, if any, and
+// whether it is about a file in one of the hidden folders. Those may pass for empty there.
+func Denial(stderr string, hidden ...string) (line string, isHidden bool) {
+	for line := range strings.Lines(stderr) {
+		isHidden := (saysMissing().MatchString(line) || sandbox.SaysRefused(line)) &&
+			slices.ContainsFunc(hidden, func(dir string) bool { return strings.Contains(line, dir+"/") })
+		if isHidden || sandbox.SaysReadOnly(line) || sandbox.SaysRefused(line) || sandbox.SaysOffline(line) {
+			return strings.TrimSpace(line), isHidden
+		}
+	}
+	return "", false
+}
+
+var saysMissing = lazy.Regexp(`(?i)no such file|not found|cannot find|nonexistent`)
 
 func readJSON(event Event, text string) (Answer, error) {
 	var r reply

@@ -70,7 +70,7 @@ type Handler struct {
 	OnFailure string `json:"onFailure,omitzero"`
 	Status    string `json:"statusMessage,omitzero"`
 
-	// Sandbox and Remote say where one of the user's own hooks runs.
+	// Sandbox, which is true unless given, and Remote say where one of the user's own hooks runs.
 	Sandbox *bool `json:"sandbox,omitzero"`
 	Remote  bool  `json:"remote,omitzero"`
 }

@@ -47,6 +47,7 @@ type Environment interface {
 	// Secrets returns the values to mask: those in the machine's variables, its
 	// registry files and the files that search finds, as far as profile shows them.
 	Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error)
+	Lookout() Lookout
 }
 
 // Status is a State and, unless all is well, its cause.

@@ -49,7 +49,9 @@ func (st *stepContext) refreshGuidance(ctx context.Context) {
 		if !known {
 			continue
 		}
-		answer := t.readGuidance(ctx, place.ID, s.state == thread.Ready, projectOnDisk(t.Environments, place))
+		query := projectOnDisk(t.Environments, place)
+		query.Lookout = t.lookout(place)
+		answer := t.readGuidance(ctx, place.ID, s.state == thread.Ready, query)
 		collect = append(collect, func() {
 			state := answer()
 			s.documents, s.instructed = state.documents, state.answered

@@ -246,3 +246,18 @@ func TestMentionsAfterAPastedScript(t *testing.T) {
 	r.turn(crowd+" @a.go", done())
 	awaitEvent(r, func(w thread.Warning) bool { return strings.Contains(w.Message, "Only the first 32") })
 }
+
+func TestAgentsFilesAreReadAgainAfterAPatchACopyOrAPushToAMirror(t *testing.T) {
+	r := newRig(t, unconfined, map[string]string{"box/AGENTS.md": "first\n", "local/rules.md": "copied\n"})
+	r.startWithBox()
+	copyOver := scripted.Use("copy_files", args{"source": "local:rules.md", "destination": "box:AGENTS.md"})
+	last := r.turn("go", patchOn("box", "*** Update File: AGENTS.md\n-first\n+patched"), copyOver, done())
+	assert.Contains(t, latest(r.awaitRequest(2), "agents_md"), "patched")
+	assert.Contains(t, latest(last, "agents_md"), "copied")
+
+	r = newMirrorRig(t, unconfined, map[string]string{"local/AGENTS.md": "first\n"})
+	last = r.turn("go", shell("box", "true"), shell("local", "echo second >AGENTS.md"), patchOn("box", "*** Update File: AGENTS.md\n-second\n+third"), done())
+	assert.NotContains(t, latest(r.awaitRequest(3), "agents_md"), "first")
+	assert.Contains(t, latest(last, "agents_md"), "third")
+	assert.NotContains(t, latest(last, "agents_md"), "second")
+}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/secret"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/settings"
@@ -66,9 +67,10 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 		}
 		waiting, stopWaiting := envs.UntilStall(ctx, selected.env, s.host.patience.limit, s.host.patience.slack)
 		looks = append(looks, waiting)
+		lookout := t.lookout(selected.place)
 		s.workers.Go(func() {
 			defer stopWaiting()
-			_ = t.searchSecrets(waiting, selected.env, selected.place, envs.QuickSearch) // the full search reports a failure
+			_ = t.searchSecrets(waiting, lookout, selected.place, envs.QuickSearch) // the full search reports a failure
 		})
 		t.startFullSearch(selected.env, selected.place)
 	}
@@ -110,7 +112,12 @@ func (st *stepContext) awaitSecrets(ctx context.Context, place *envs.Place) erro
 	return nil
 }
 
-func (t *turnContext) searchSecrets(ctx context.Context, env envs.Environment, place *envs.Place, folders int) error {
+// A secretFinder is an Environment or its Lookout.
+type secretFinder interface {
+	Secrets(context.Context, envs.SecretSearch, sandbox.Profile) ([]secret.Value, error)
+}
+
+func (t *turnContext) searchSecrets(ctx context.Context, env secretFinder, place *envs.Place, folders int) error {
 	t.session.secrets.Spare(string(place.Cwd))
 	for name, value := range place.Config.EnvPolicy.Set {
 		t.session.secrets.Learn(secret.InVariables([]string{name + "=" + value})...)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/feed"
 	"agent-sidecar/session/gate"
@@ -50,6 +51,7 @@ type turnContext struct {
 	usesWindow       sync.Once
 	budget           budget
 	askedForLostCall bool
+	lookouts         map[string]envs.Lookout // by environment
 	// editor is nil until a message has come with the editor's view.
 	editor *editorDescription
 	// calledFor holds each $name of the user's that no skill has answered yet.
@@ -67,7 +69,7 @@ func newTurn(s *Session, id string, v settings.Version, client model.Client, inf
 		Turn:    gate.Turn{Ref: thread.TurnRef{ThreadID: s.id, TurnID: id}, Version: v, Environments: v.Snapshot(s.withBuffers)},
 		traceID: thread.NewID() + thread.NewID(), metadata: maps.Clone(prompt.Metadata), last: prompt.Last,
 		budget: budget{Budget: prompt.Budget}, modelInfo: info, startedAt: time.Now(),
-		inbox: newInbox(), calledFor: map[string]bool{}, session: s, done: make(chan struct{}),
+		inbox: newInbox(), calledFor: map[string]bool{}, lookouts: map[string]envs.Lookout{}, session: s, done: make(chan struct{}),
 	}
 	for _, root := range v.Settings.ExtraRoots {
 		if root.EnvironmentID == thread.LocalID {

@@ -245,8 +245,9 @@ type Watching struct {
 
 // ReadBatchParams ask for the first Limit bytes of up to MaxBatch files.
 type ReadBatchParams struct {
-	Reads []Read `json:"reads"`
-	Limit int64  `json:"limit"`
+	Reads    []Read `json:"reads"`
+	Limit    int64  `json:"limit"`
+	Standing bool   `json:"standing,omitzero"` // asks for SessionOutdated
 	Confined
 }
 

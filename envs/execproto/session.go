@@ -26,6 +26,8 @@ const (
 const (
 	Initialized      = "initialized"
 	SessionHeartbeat = "session/heartbeat"
+	// SessionOutdated says that the answers to standing questions may no longer hold.
+	SessionOutdated = "session/outdated"
 )
 
 // Our capabilities, beside those of the file system.
@@ -36,6 +38,7 @@ const (
 	CanTrySandbox   = "environmentTrySandbox"
 	CanLogIn        = "processLogin"
 	CanFindSecrets  = "environmentSecrets"
+	CanStand        = "standingQuestions"
 	CanAcknowledge  = "processAcknowledge"
 	CanCloseStdin   = "processCloseStdin"
 	CanSizeTerminal = "processTerminalSize"
@@ -91,8 +94,9 @@ type SandboxFindings struct {
 
 // SecretsParams say how many folders to search below each root.
 type SecretsParams struct {
-	Roots   []machine.Path `json:"roots"`
-	Folders int            `json:"folders"`
+	Roots    []machine.Path `json:"roots"`
+	Folders  int            `json:"folders"`
+	Standing bool           `json:"standing,omitzero"` // asks for SessionOutdated
 	Confined
 }
 

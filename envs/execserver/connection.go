@@ -26,12 +26,14 @@ type connection struct {
 	session   atomic.Pointer[session] // set by "initialize"
 	ready     atomic.Bool             // set by "initialized"
 	heartbeat chan time.Duration      // the interval that the client asked for
+	standing  standingQuestions
 }
 
 func newConnection(server *Server, t rpc.Transport) *connection {
 	c := &connection{server: server, monitor: execproto.NewMonitor(t), heartbeat: make(chan time.Duration, 1)}
 	c.ctx, c.cancel = context.WithCancel(server.ctx)
 	c.peer = rpc.NewConn(c.monitor, rpc.Options{Dialect: rpc.ExecServer})
+	c.standing.ctx, c.standing.peer = c.ctx, c.peer
 	return c
 }
 
@@ -127,7 +129,7 @@ func (c *connection) info(ctx context.Context, _ execproto.Empty) (execproto.Inf
 		execproto.CanCloseSession, execproto.CanHeartbeat, execproto.CanProbeSandbox, execproto.CanGuardHome, execproto.CanFindSecrets,
 		execproto.CanAcknowledge, execproto.CanCloseStdin, execproto.CanSizeTerminal, execproto.CanLogIn, execproto.CanTrySandbox,
 		execproto.CanAskForDials, execproto.CanEndGracefully, execproto.CanNameSignal, execproto.CanAwaitTree, execproto.CanIndexTree, execproto.CanRecoverTree,
-		execproto.CanStream, execproto.CanMirror,
+		execproto.CanStream, execproto.CanMirror, execproto.CanStand,
 	)), err
 }
 
@@ -150,7 +152,14 @@ func (c *connection) secrets(ctx context.Context, params execproto.SecretsParams
 	if err != nil {
 		return execproto.Secrets{}, badParams("%v", err)
 	}
-	values, err := c.server.local.Secrets(ctx, envs.SecretSearch{Roots: params.Roots, Folders: min(params.Folders, envs.FullSearch)}, profile)
+	search := envs.SecretSearch{Roots: params.Roots, Folders: min(params.Folders, envs.FullSearch)}
+	values, err := c.server.local.Secrets(ctx, search, profile)
+	if params.Standing && err == nil {
+		c.standing.keep(params, values, func() any {
+			values, _ := c.server.local.Secrets(c.ctx, search, profile) // a failure leaves some out, and so shows as a change
+			return values
+		})
+	}
 	return execproto.Secrets{Values: values}, err
 }
 

@@ -133,6 +133,7 @@ func (f *files) commit(ctx context.Context, p execproto.CommitParams) (execproto
 			changes[i].After = &machine.Content{Data: after.Data, Link: after.Link, Mode: after.Mode}
 		}
 	}
+	defer f.standing.recheck()
 	return f.once(ctx, p.ID, func() execproto.Outcome {
 		return execproto.Outcome{Err: execproto.NewFileError(f.Commit(changes, profile)), Repairs: f.Repairs()}
 	})

@@ -35,8 +35,9 @@ type disk struct {
 // files serves fs/* on one connection.
 type files struct {
 	*disk
-	peer  *rpc.Conn
-	slots chan struct{}
+	peer     *rpc.Conn
+	slots    chan struct{}
+	standing *standingQuestions
 
 	mu       sync.Mutex // guards the rest
 	stopped  bool
@@ -61,7 +62,7 @@ func fileCapabilities() []string {
 // serveFiles routes fs/* for the connection, which calls stop when it is over.
 func (c *connection) serveFiles(routes *rpc.Routes) (stop func()) {
 	f := &files{
-		disk: &c.server.disk, peer: c.peer, slots: make(chan struct{}, maxFileWork),
+		disk: &c.server.disk, peer: c.peer, slots: make(chan struct{}, maxFileWork), standing: &c.standing,
 		handles: map[string]*handle{}, uploads: map[uploadKey][][]byte{}, watches: map[int64]*hostfs.Watcher{},
 	}
 	route(f, routes, execproto.FileRead, readFile)
@@ -253,11 +254,34 @@ func (f *files) readBatch(access hostfs.Access, p execproto.ReadBatchParams) (ba
 	if err := checkBatch(len(p.Reads)); err != nil {
 		return batch, err
 	}
+	if slices.ContainsFunc(p.Reads, func(read execproto.Read) bool { return read.Offset < 0 }) {
+		return batch, badParams("an offset cannot be negative")
+	}
+	batch.Files = readEach(access, p)
+	if p.Standing {
+		f.standing.keep(p, withoutFolderSizes(batch.Files), func() any {
+			access, _ := f.access(p.Confined) // it has worked before; this resolves the profile's links anew
+			return withoutFolderSizes(readEach(access, p))
+		})
+	}
+	batch.Repairs = f.Repairs()
+	return batch, nil
+}
+
+// withoutFolderSizes drops what changes, on some disks, with every file that a folder gains.
+func withoutFolderSizes(files []execproto.File) []execproto.File {
+	files = slices.Clone(files)
+	for i := range files {
+		if files[i].Kind == machine.Directory {
+			files[i].Size = 0
+		}
+	}
+	return files
+}
+
+func readEach(access hostfs.Access, p execproto.ReadBatchParams) (files []execproto.File) {
 	room := int64(execproto.MaxPayload)
 	for _, read := range p.Reads {
-		if read.Offset < 0 {
-			return batch, badParams("an offset cannot be negative")
-		}
 		wanted := max(p.Limit, read.Offset) - read.Offset
 		found := access.Read(read.Path, read.Offset, min(wanted, room))
 		file := execproto.File{
@@ -272,8 +296,7 @@ func (f *files) readBatch(access hostfs.Access, p execproto.ReadBatchParams) (ba
 		if found.Link != nil {
 			file.LinkAt, file.LinkTarget = found.Link.At, []byte(found.Link.Target)
 		}
-		batch.Files, room = append(batch.Files, file), room-int64(len(file.Data))
+		files, room = append(files, file), room-int64(len(file.Data))
 	}
-	batch.Repairs = f.Repairs()
-	return batch, nil
+	return files
 }

@@ -103,6 +103,9 @@ func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
 // while the client is behind, and so holds up the child.
 func (p *process) publish(method string, event execproto.Event) {
 	s := p.session
+	if method == execproto.ProcessExited {
+		s.recheckStanding()
+	}
 	s.mu.Lock()
 	for p.acknowledged && p.log.weight >= execproto.Window && !s.abandoned && s.ctx.Err() == nil {
 		s.changed.Wait()

@@ -183,3 +183,12 @@ func (s *session) sweepLocked() {
 	}
 	s.finished = slices.Delete(s.finished, 0, stale)
 }
+
+func (s *session) recheckStanding() {
+	s.mu.Lock()
+	conn := s.conn
+	s.mu.Unlock()
+	if conn != nil {
+		conn.standing.recheck()
+	}
+}

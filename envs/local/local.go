@@ -82,6 +82,16 @@ func (*Machine) Sandbox(_ context.Context, backend string) (machine.SandboxSuppo
 // Files returns this machine's file system.
 func (l *Machine) Files() envs.ExecutorFileSystem { return l.files }
 
+// Lookout remembers nothing, since to ask this machine again takes no round trip.
+func (l *Machine) Lookout() envs.Lookout { return lookout{l.files, l} }
+
+type lookout struct {
+	envs.Reader
+	*Machine
+}
+
+func (lookout) Forget() {}
+
 // Tree returns the index of this machine's workspace roots.
 func (l *Machine) Tree() envs.Tree { return guardedTree{l.index, l.guard} }
 

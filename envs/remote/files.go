@@ -68,18 +68,22 @@ func fileError(err error) error {
 var errMiscounted = errors.New("the executor's answer does not fit the request")
 
 func (f *fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error) {
+	return f.read(ctx, paths, execproto.ReadBatchParams{Limit: limit}, profile)
+}
+
+// read completes params for each batch of paths.
+func (f *fileSystem) read(ctx context.Context, paths []machine.Path, params execproto.ReadBatchParams, profile sandbox.Profile) ([]machine.File, error) {
 	profile, err := f.remote.enforceable(ctx, profile)
 	if err != nil {
 		return nil, err
 	}
-	limit = min(limit, machine.MaxFileSize)
+	params.Limit = min(params.Limit, machine.MaxFileSize)
 	if ours, err := f.remote.supports(ctx, execproto.CanBatchReads); err != nil {
 		return nil, err
 	} else if !ours {
-		return codexFiles{f.remote}.read(ctx, paths, limit, profile)
+		return codexFiles{f.remote}.read(ctx, paths, params.Limit, profile)
 	}
-	confined, err := confine(profile)
-	if err != nil {
+	if params.Confined, err = confine(profile); err != nil {
 		return nil, err
 	}
 	files := make([]machine.File, len(paths))
@@ -89,7 +93,7 @@ func (f *fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64
 	}
 	for len(wanted) > 0 {
 		batch := wanted[:min(len(wanted), execproto.MaxBatch)]
-		unfinished, err := f.readBatch(ctx, batch, limit, confined)
+		unfinished, err := f.readBatch(ctx, batch, params)
 		if err != nil {
 			return nil, err
 		}
@@ -100,8 +104,8 @@ func (f *fileSystem) Read(ctx context.Context, paths []machine.Path, limit int64
 }
 
 // readBatch reads on in files, and returns those that did not fit into the answer.
-func (f *fileSystem) readBatch(ctx context.Context, files []*machine.File, limit int64, confined execproto.Confined) (unfinished []*machine.File, err error) {
-	params := execproto.ReadBatchParams{Reads: make([]execproto.Read, len(files)), Limit: limit, Confined: confined}
+func (f *fileSystem) readBatch(ctx context.Context, files []*machine.File, params execproto.ReadBatchParams) (unfinished []*machine.File, err error) {
+	params.Reads = make([]execproto.Read, len(files))
 	for i, file := range files {
 		params.Reads[i] = execproto.Read{Path: file.Path, Offset: int64(len(file.Data))}
 	}
@@ -118,7 +122,7 @@ func (f *fileSystem) readBatch(ctx context.Context, files []*machine.File, limit
 		if len(file.Data) > 0 {
 			found.Data = append(file.Data, found.Data...)
 		}
-		if int64(len(found.Data)) > limit {
+		if int64(len(found.Data)) > params.Limit {
 			return nil, errMiscounted
 		}
 		*file = machine.File{

@@ -33,6 +33,7 @@ type link struct {
 	streams   *mux.Link
 	heartbeat time.Duration
 	calls     atomic.Int32 // under way
+	outdated  atomic.Int64 // how often the answers to standing questions have lapsed
 	pace      pace
 
 	session *remoteSession // set by the handshake
@@ -80,6 +81,10 @@ func (l *link) routes() *rpc.Routes {
 			return nil
 		})
 	}
+	rpc.Listen(routes, execproto.SessionOutdated, func(context.Context, execproto.Empty) error {
+		l.outdated.Add(1)
+		return nil
+	})
 	return routes
 }
 

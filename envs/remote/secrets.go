@@ -15,6 +15,10 @@ import (
 
 // Secrets returns the values to mask on the machine.
 func (r *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile sandbox.Profile) ([]secret.Value, error) {
+	return r.secrets(ctx, search, false, profile)
+}
+
+func (r *Machine) secrets(ctx context.Context, search envs.SecretSearch, standing bool, profile sandbox.Profile) ([]secret.Value, error) {
 	if ours, err := r.supports(ctx, execproto.CanFindSecrets); err != nil {
 		return nil, err
 	} else if !ours {
@@ -24,7 +28,8 @@ func (r *Machine) Secrets(ctx context.Context, search envs.SecretSearch, profile
 	if err != nil {
 		return nil, err
 	}
-	found, err := query(ctx, r, execproto.EnvironmentSecrets, execproto.SecretsParams{Roots: search.Roots, Folders: search.Folders, Confined: confined})
+	params := execproto.SecretsParams{Roots: search.Roots, Folders: search.Folders, Standing: standing, Confined: confined}
+	found, err := query(ctx, r, execproto.EnvironmentSecrets, params)
 	return found.Values, err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/execproto"
+	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/sandbox"
 )
 
@@ -32,6 +33,9 @@ func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params a
 	encoded, err := json.Marshal(request)
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
+	}
+	if kind == transfer.ReceiveStream {
+		link.outdated.Add(1) // the executor would notice a copy only at its next look
 	}
 	stream, err := link.streams.Open(encoded)
 	if err != nil {

@@ -11,15 +11,22 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
+// A Reader reads a machine's files.
+type Reader interface {
+	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
+}
+
 // Files is a machine's file system.
 type Files interface {
-	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
+	Reader
 	Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) ([]machine.Entry, bool, error)
 }
 
 // A Query says where to look.
 type Query struct {
-	Files   Files
+	Files Files
+	// Lookout, if set, makes the one read that Find needs for the Documents.
+	Lookout Reader
 	Profile sandbox.Profile
 
 	Dir machine.Path
@@ -58,7 +65,7 @@ func Find(ctx context.Context, q Query) (Found, error) {
 			names = slices.Concat(names, skillFolders, []string{commandFolder}, settingsNames)
 		}
 	}
-	p, err := q.readProject(ctx, names, others, int64(q.MaxBytes))
+	p, err := q.readProject(ctx, cmp.Or[Reader](q.Lookout, q.Files), names, others, int64(q.MaxBytes))
 	if err != nil {
 		return Found{}, err
 	}

@@ -20,7 +20,7 @@ type project struct {
 
 // readProject reads, in one round trip, the named files of every folder that
 // could turn out to be part of the project, and some others.
-func (q Query) readProject(ctx context.Context, names []string, others []machine.Path, limit int64) (project, error) {
+func (q Query) readProject(ctx context.Context, reader Reader, names []string, others []machine.Path, limit int64) (project, error) {
 	dirs := []machine.Path{q.Dir}
 	for dir := q.Dir; q.Project && dir != dir.Dir(); dir = dir.Dir() {
 		dirs = append(dirs, dir.Dir())
@@ -34,7 +34,7 @@ func (q Query) readProject(ctx context.Context, names []string, others []machine
 			paths = append(paths, dir.Resolve(name))
 		}
 	}
-	files, err := q.Files.Read(ctx, paths, max(limit, maxGitFile), q.Profile)
+	files, err := reader.Read(ctx, paths, max(limit, maxGitFile), q.Profile)
 	if err != nil {
 		return project{}, err
 	}
@@ -95,7 +95,7 @@ func (q Query) CheckLinks(ctx context.Context, file machine.File) error {
 	if file.Err != nil || file.Resolved == file.Path {
 		return file.Err
 	}
-	p, err := q.readProject(ctx, nil, nil, 0)
+	p, err := q.readProject(ctx, q.Files, nil, nil, 0)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ type Settings struct {
 
 // FindSettings returns the settings from the git root down to the query's folder.
 func (q Query) FindSettings(ctx context.Context) ([]Settings, error) {
-	p, err := q.readProject(ctx, settingsNames, nil, MaxSettingsFile)
+	p, err := q.readProject(ctx, q.Files, settingsNames, nil, MaxSettingsFile)
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,9 @@ func TestMCPServersAreAddedListedSignedInToAndRemoved(t *testing.T) {
 	user.see("Signed in to tracker")
 	assert.Equal(t, "tracker: ready, with whoami, write\n", mcp("list").stdout)
 
-	assert.Equal(t, 0, mcp("logout", "tracker").status)
+	assert.Equal(t, 2, server.Valid())
+	assert.Equal(t, "Signed out of tracker, and revoked its tokens.\n", mcp("logout", "tracker").stdout)
+	assert.Zero(t, server.Valid())
 	assert.Contains(t, mcp("list").stdout, "needs you to sign in")
 	assert.Contains(t, mcp("logout", "tracker").stderr, "not signed in")
 	assert.Equal(t, 0, mcp("remove", "tracker").status)
@@ -85,7 +87,8 @@ func TestMCPServersAreAddedListedSignedInToAndRemoved(t *testing.T) {
 	user = sitAt(t, program(t, set, "mcp", "add", "tracker", server.URL))
 	signin.Visit(t, user.seeSignInPage(), true)
 	user.see("Signed in to tracker")
-	assert.Equal(t, 0, mcp("remove", "tracker").status)
+	server.SetDown(true)
+	assert.Regexp(t, "may stay valid.*answered with 503", mcp("remove", "tracker").stdout)
 	assert.Equal(t, strings.TrimSpace(before), strings.TrimSpace(config()))
 	assert.NotContains(t, testrig.ReadFile(t, set.Home+"/credentials.json"), "tracker")
 

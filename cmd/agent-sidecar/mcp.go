@@ -17,7 +17,6 @@ import (
 	"agent-sidecar/internal/wire"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
-	"agent-sidecar/session/credential"
 	"agent-sidecar/session/mcp"
 )
 
@@ -138,16 +137,20 @@ func mcpRemoveCommand() *cobra.Command {
 		Short:             "Take a server out of config.toml, and remove its tokens",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeServers,
-		RunE: withHost(func(_ context.Context, cmd *cobra.Command, host *session.Host, args []string) error {
+		RunE: withHost(func(ctx context.Context, cmd *cobra.Command, host *session.Host, args []string) error {
 			dirs, err := config.FindDirs()
 			if err == nil {
 				err = config.RemoveMCPServer(dirs, args[0])
 			}
-			if err == nil {
-				newInterview(cmd.OutOrStdout()).say("Removed %s from %s.", args[0], dirs.File())
-				_, err = host.Credentials().Forget(credential.MCPServer, args[0])
+			if err != nil {
+				return err
 			}
-			return err
+			user := newInterview(cmd.OutOrStdout())
+			user.say("Removed %s from %s.", args[0], dirs.File())
+			if err := signOut(ctx, user, host, args[0]); !errors.Is(err, mcp.ErrNotSignedIn) {
+				return err
+			}
+			return nil
 		}),
 	}
 }

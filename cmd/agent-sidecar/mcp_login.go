@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -10,7 +9,6 @@ import (
 	"agent-sidecar/internal/browser"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
-	"agent-sidecar/session/credential"
 	"agent-sidecar/session/mcp"
 )
 
@@ -43,23 +41,25 @@ func addClientFlags(cmd *cobra.Command, client *config.OAuth) {
 func mcpLogoutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "logout NAME",
-		Short:             "Remove a server's tokens",
+		Short:             "Revoke and remove a server's tokens",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeServers,
-		RunE: withHost(func(_ context.Context, cmd *cobra.Command, host *session.Host, args []string) error {
-			if args[0] == "" { // which would mean all
-				return errors.New("name a server")
-			}
-			forgotten, err := host.Credentials().Forget(credential.MCPServer, args[0])
-			if err != nil {
-				return err
-			} else if len(forgotten) == 0 {
-				return fmt.Errorf("you are not signed in to %q", args[0])
-			}
-			newInterview(cmd.OutOrStdout()).say("Signed out of %s.", args[0])
-			return nil
+		RunE: withHost(func(ctx context.Context, cmd *cobra.Command, host *session.Host, args []string) error {
+			return signOut(ctx, newInterview(cmd.OutOrStdout()), host, args[0])
 		}),
 	}
+}
+
+func signOut(ctx context.Context, user *interview, host *session.Host, name string) error {
+	unrevoked, err := mcp.SignOut(ctx, host.Credentials(), name)
+	switch {
+	case err != nil:
+	case unrevoked != nil:
+		user.say("Signed out of %s. Its tokens may stay valid until you revoke them there, which could not be done from here: %v.", name, unrevoked)
+	default:
+		user.say("Signed out of %s, and revoked its tokens.", name)
+	}
+	return err
 }
 
 func signIn(ctx context.Context, user *interview, host *session.Host, spec mcp.Spec, openBrowser bool) error {

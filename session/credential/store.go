@@ -47,6 +47,7 @@ type Credential struct {
 	Expiry       time.Time `json:"expiry,omitzero"`
 	RefreshToken string    `json:"refreshToken,omitzero"`
 	TokenURL     string    `json:"tokenUrl,omitzero"`
+	RevokeURL    string    `json:"revokeUrl,omitzero"`
 	Resource     string    `json:"resource,omitzero"`
 	ClientID     string    `json:"clientId,omitzero"`
 	ClientSecret string    `json:"clientSecret,omitzero"`

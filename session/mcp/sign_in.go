@@ -111,6 +111,8 @@ func listenForBrowser(ctx context.Context, settings config.OAuth) (_ net.Listene
 func (s *SignIn) authorize(ctx context.Context, spec Spec, callback string, earlierScopes []string) (granted credential.Credential, _ error) {
 	client := oauthClient()
 	defer client.CloseIdleConnections()
+	metadata := &metadataWatcher{Transport: client.Transport.(*http.Transport)}
+	client.Transport = metadata
 	settings := &auth.AuthorizationCodeHandlerConfig{
 		RedirectURL: callback, Client: client, AuthorizationCodeFetcher: s.askUser, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
 		ScopeFilter: func(demanded []string) []string {
@@ -123,6 +125,7 @@ func (s *SignIn) authorize(ctx context.Context, spec Spec, callback string, earl
 			granted = credential.Credential{
 				Token: token.AccessToken, Expiry: token.Expiry, RefreshToken: token.RefreshToken, Scopes: c.Scopes, Resource: s.params.Get("resource"),
 				TokenURL: c.Endpoint.TokenURL, AuthStyle: int(c.Endpoint.AuthStyle), ClientID: c.ClientID, ClientSecret: c.ClientSecret,
+				RevokeURL: metadata.revokeURL(c.Endpoint.TokenURL),
 			}
 			return oauth2.StaticTokenSource(token), nil
 		},

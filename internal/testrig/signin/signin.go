@@ -35,7 +35,7 @@ type Server struct {
 
 	mu        sync.Mutex
 	lifetime  int                   // of access tokens, in seconds
-	down      bool                  // the token endpoint is
+	down      bool                  // the token and revocation endpoints are
 	redirects map[string]string     // by client
 	codes     map[string]url.Values // the request that each answered
 	access    map[string]string     // scopes
@@ -67,13 +67,14 @@ func Start(tb testing.TB) *Server {
 	routes.HandleFunc("GET /.well-known/oauth-authorization-server", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{
 			"issuer": s.issuer, "authorization_endpoint": s.issuer + "/authorize", "token_endpoint": s.issuer + "/token",
-			"registration_endpoint": s.issuer + "/register", "response_types_supported": []string{"code"},
+			"registration_endpoint": s.issuer + "/register", "revocation_endpoint": s.issuer + "/revoke", "response_types_supported": []string{"code"},
 			"code_challenge_methods_supported": []string{"S256"}, "token_endpoint_auth_methods_supported": []string{"none", "client_secret_post"},
 		})
 	})
 	routes.HandleFunc("POST /register", s.locked(s.register))
 	routes.HandleFunc("GET /authorize", s.locked(s.authorize))
 	routes.HandleFunc("POST /token", s.locked(s.token))
+	routes.HandleFunc("POST /revoke", s.locked(s.revoke))
 	web := httptest.NewUnstartedServer(routes)
 	s.issuer = "http://" + web.Listener.Addr().String()
 	s.URL = s.issuer + "/mcp"
@@ -115,7 +116,7 @@ func (s *Server) change(change func()) {
 // SetLifetime sets that of the access tokens to come, in seconds.
 func (s *Server) SetLifetime(seconds int) { s.change(func() { s.lifetime = seconds }) }
 
-// SetDown has the token endpoint fail, and repeat the request as it does.
+// SetDown has the token and revocation endpoints fail, and repeat the request as they do.
 func (s *Server) SetDown(down bool) { s.change(func() { s.down = down }) }
 
 // RevokeAccess ends the access tokens before their time.
@@ -128,6 +129,12 @@ func (s *Server) RevokeAll() { s.change(func() { clear(s.access); clear(s.refres
 func (s *Server) Issued() (tokens []string, renewals int) {
 	s.change(func() { tokens, renewals = slices.Clone(s.issued), s.renewals })
 	return tokens, renewals
+}
+
+// Valid counts the tokens that still work.
+func (s *Server) Valid() (n int) {
+	s.change(func() { n = len(s.access) + len(s.refresh) })
+	return n
 }
 
 func (s *Server) locked(handle http.HandlerFunc) http.HandlerFunc {
@@ -176,13 +183,13 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) token(w http.ResponseWriter, r *http.Request) {
-	client, code, old := r.FormValue("client_id"), r.FormValue("code"), r.FormValue("refresh_token")
+	code, old := r.FormValue("code"), r.FormValue("refresh_token")
 	scopes, renews := s.refresh[old]
 	switch asked := s.codes[code]; {
 	case s.down:
 		http.Error(w, r.Form.Encode(), http.StatusServiceUnavailable)
 		return
-	case r.FormValue("resource") != s.URL, s.redirects[client] == "" && (client != ClientID || r.FormValue("client_secret") != ClientSecret):
+	case r.FormValue("resource") != s.URL, !s.knowsClient(r):
 		reply(w, http.StatusBadRequest, object{"error": "invalid_client"})
 		return
 	case renews && r.FormValue("grant_type") == "refresh_token":
@@ -198,6 +205,23 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	access, refresh := rand.Text(), rand.Text()
 	s.access[access], s.refresh[refresh], s.issued = scopes, scopes, append(s.issued, access, refresh)
 	reply(w, http.StatusOK, object{"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": s.lifetime})
+}
+
+func (s *Server) revoke(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case s.down:
+		http.Error(w, r.FormValue("token"), http.StatusServiceUnavailable)
+	case !s.knowsClient(r):
+		reply(w, http.StatusUnauthorized, object{"error": "invalid_client"})
+	default:
+		delete(s.access, r.FormValue("token"))
+		delete(s.refresh, r.FormValue("token"))
+	}
+}
+
+func (s *Server) knowsClient(r *http.Request) bool {
+	client := r.FormValue("client_id")
+	return s.redirects[client] != "" || client == ClientID && r.FormValue("client_secret") == ClientSecret
 }
 
 func reply(w http.ResponseWriter, status int, body object) {

@@ -135,7 +135,7 @@ func (s *Session) ApplyWorktree(prompt Prompt) (string, error) {
 	}})
 }
 
-// planApply brings all of a worktree's changes back, or none.
+// planApply brings all of a worktree's changed files back, or none.
 func planApply(ctx context.Context, call *tool.Call, place *envs.Place, w *worktree.Worktree, byUser bool) (tool.Plan, error) {
 	changes, err := w.Changes(ctx, func(ctx context.Context, paths []machine.Path) ([]machine.File, error) {
 		return place.Files.Read(ctx, paths, machine.MaxFileSize, place.Profile)
@@ -146,6 +146,8 @@ func planApply(ctx context.Context, call *tool.Call, place *envs.Place, w *workt
 	case len(changes.Conflicts) > 0:
 		return tool.Plan{}, fmt.Errorf("nothing was brought back, because these have changed both in %s and in %s, and cannot be merged: %.2000s",
 			w.Top, w.Origin, strings.Join(changes.Conflicts, ", "))
+	case len(changes.Set) == 0 && changes.LeftBehind() != "":
+		return tool.Plan{}, fmt.Errorf("nothing was brought back, because all that is left in %s is %s", w.Top, changes.LeftBehind())
 	case len(changes.Set) == 0:
 		return tool.Plan{}, fmt.Errorf("the worktree has no change that %s lacks", w.Origin)
 	}
@@ -155,6 +157,11 @@ func planApply(ctx context.Context, call *tool.Call, place *envs.Place, w *workt
 		result, err := commit(ctx, grant)
 		if err == nil && grant.Hunks == nil {
 			_ = changes.Applied() // without the note, a later change of the same lines is a conflict
+		}
+		if left := changes.LeftBehind(); err == nil && left != "" {
+			notice := fmt.Sprintf("Not all was brought back: %s has %s.", w.Top, left)
+			call.Warn(notice)
+			result.Text += notice
 		}
 		return result, err
 	}

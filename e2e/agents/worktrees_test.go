@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -126,9 +127,29 @@ func TestWhatAWorktreeCannotBringBackIsNamedAndKept(t *testing.T) {
 	for _, script := range []string{"mkdir inner; cd inner; touch f; " + commitAll, "git add inner"} {
 		user(t, top, script)
 		_, stderr, _ := command(t, ed, "worktree", "remove", ed.ThreadID)
-		assert.Contains(t, stderr, "is a repository of its own")
+		assert.Contains(t, stderr, "a repository of its own, whose work you have to move yourself: inner")
 		assert.FileExists(t, top+"/inner/f")
 	}
+}
+
+func TestASubmoduleIsLeftBehindAndKeepsItsWorktree(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	user(t, ed.Dir("local"), "mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib")
+	top := startInWorktree(ed)
+	assert.Contains(t, apply(ed).Error, "no change that")
+
+	// Git shows nothing of a file in a submodule that is not checked out.
+	for i, script := range []string{"echo work > lib/f", "cd lib; " + commitAll, "rm -rf lib/.git; git rm -qf --cached lib"} {
+		user(t, top, fmt.Sprintf("echo %d > c; %s", i, script))
+		require.Empty(t, apply(ed).Error, script)
+		assert.Equal(t, fmt.Sprintln(i), ed.Read("c"))
+		assert.NoFileExists(t, ed.Path("lib/f"))
+		assert.Contains(t, apply(ed).Error, "move yourself: lib", script)
+		_, stderr, _ := command(t, ed, "worktree", "remove", ed.ThreadID)
+		assert.Contains(t, stderr, "move yourself: lib", script)
+		assert.FileExists(t, top+"/lib/f")
+	}
+	ed.Await(editortest.Heard(func(w thread.Warning) bool { return strings.HasPrefix(w.Message, "Not all was brought back") }))
 }
 
 func TestTheEditorsFilesStandForTheirCopiesInAWorktree(t *testing.T) {

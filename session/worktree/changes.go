@@ -26,6 +26,8 @@ type Changes struct {
 	Set patch.Set
 	// Conflicts are the files, from the top, whose changes cannot be merged.
 	Conflicts []string
+	// Repositories are the submodules and other repositories in it that may hold work. That is not compared or brought back.
+	Repositories []string
 
 	worktree *Worktree
 	taken    map[string]*machine.Content // the worktree's version of each file in Set
@@ -34,11 +36,17 @@ type Changes struct {
 // Changes compares the files that git does not ignore, committed or not.
 func (w *Worktree) Changes(ctx context.Context, read Reader) (Changes, error) {
 	c := Changes{worktree: w, taken: map[string]*machine.Content{}}
-	names, bases, err := w.changedFiles(ctx)
+	names, bases, err := c.findChangedFiles(ctx)
+	if err == nil {
+		err = c.findUsedSubmodules(ctx)
+	}
 	if err != nil {
 		return c, err
 	}
 	for _, name := range names {
+		if slices.ContainsFunc(c.Repositories, func(inner string) bool { return strings.HasPrefix(name, inner+"/") }) {
+			continue // it has taken the place of a submodule, which the origin still has
+		}
 		if err := c.add(ctx, read, name, bases[name]); err != nil {
 			return c, fmt.Errorf("%s: %w", name, err)
 		}
@@ -46,8 +54,9 @@ func (w *Worktree) Changes(ctx context.Context, read Reader) (Changes, error) {
 	return c, nil
 }
 
-// changedFiles also returns git's mode of each in Base, which is empty for a new file.
-func (w *Worktree) changedFiles(ctx context.Context) (names []string, modes map[string]string, _ error) {
+// findChangedFiles also returns git's mode of each in Base, which is empty for a new file.
+func (c *Changes) findChangedFiles(ctx context.Context) (names []string, modes map[string]string, _ error) {
+	w := c.worktree
 	changed, err := w.store.git(ctx, w.Top, "diff", "--raw", "-z", "--no-renames", "--ignore-submodules=dirty", w.Base, "--")
 	if err != nil {
 		return nil, nil, err
@@ -55,15 +64,15 @@ func (w *Worktree) changedFiles(ctx context.Context) (names []string, modes map[
 	added, err := w.store.git(ctx, w.Top, "ls-files", "-z", "--others", "--exclude-standard")
 	modes = map[string]string{}
 	for rest := fields(changed); len(rest) > 1; rest = rest[2:] {
-		if slices.Contains(strings.Fields(strings.TrimPrefix(rest[0], ":"))[:2], gitlinkMode) {
-			return nil, nil, innerRepository(rest[1])
+		if beforeAndAfter := strings.Fields(strings.TrimPrefix(rest[0], ":"))[:2]; slices.Contains(beforeAndAfter, gitlinkMode) {
+			c.Repositories = append(c.Repositories, rest[1])
+		} else {
+			names, modes[rest[1]] = append(names, rest[1]), strings.TrimPrefix(beforeAndAfter[0], "000000")
 		}
-		mode, _, _ := strings.Cut(strings.TrimPrefix(rest[0], ":"), " ")
-		names, modes[rest[1]] = append(names, rest[1]), strings.TrimPrefix(mode, "000000")
 	}
 	for _, name := range fields(added) {
-		if strings.HasSuffix(name, "/") {
-			return nil, nil, innerRepository(name)
+		if inner, isRepository := strings.CutSuffix(name, "/"); isRepository {
+			c.Repositories = append(c.Repositories, inner)
 		} else if _, listed := modes[name]; !listed {
 			names = append(names, name)
 		}
@@ -74,8 +83,27 @@ func (w *Worktree) changedFiles(ctx context.Context) (names []string, modes map[
 // gitlinkMode is git's mode of a submodule.
 const gitlinkMode = "160000"
 
-func innerRepository(name string) error {
-	return fmt.Errorf("%s is a repository of its own, whose changes you have to move yourself", name)
+// findUsedSubmodules adds those whose folder is no longer empty. Git reports no file in one that is not checked out.
+func (c *Changes) findUsedSubmodules(ctx context.Context) error {
+	w := c.worktree
+	index, err := w.store.git(ctx, w.Top, "ls-files", "-z", "--stage")
+	for _, entry := range fields(index) {
+		if _, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(entry, gitlinkMode) {
+			if files, _ := os.ReadDir(string(w.Top.Resolve(name))); len(files) > 0 { // the diff has one that is gone
+				c.Repositories = append(c.Repositories, name)
+			}
+		}
+	}
+	c.Repositories = slices.Compact(slices.Sorted(slices.Values(c.Repositories)))
+	return err
+}
+
+// LeftBehind says what Set cannot bring back, if anything.
+func (c Changes) LeftBehind() string {
+	if len(c.Repositories) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("a submodule or a repository of its own, whose work you have to move yourself: %.2000s", strings.Join(c.Repositories, ", "))
 }
 
 // contentOf takes a folder for no file, since the files in it are compared one by one.
@@ -219,6 +247,8 @@ func (w *Worktree) Unmerged(ctx context.Context, read Reader) (string, error) {
 	}
 	if n := len(changes.Conflicts); n > 0 {
 		return fmt.Sprintf("changes that were not brought back, in %d of its files, such as %q", n, changes.Conflicts[0]), nil
+	} else if left := changes.LeftBehind(); left != "" {
+		return left, nil
 	}
 	commits, err := w.store.git(ctx, w.Top, "rev-list", "--max-count=1", "HEAD", "--not", w.Base, "--branches", "--tags", "--remotes")
 	if err != nil || commits != "" {

@@ -50,7 +50,7 @@ type Host struct {
 	variableSecrets func() []secret.Value
 	knowsWorkspaces atomic.Bool
 
-	resuming sync.Mutex // is held while a stored thread is opened
+	resuming sync.Mutex // is held while a stored thread is opened or deleted
 
 	mu       sync.Mutex // guards the rest
 	sessions map[string]*Session

@@ -174,12 +174,14 @@ func (h *Host) Rename(threadID, title string) error {
 
 // Delete closes a thread, stops its jobs and removes it for good, with its subagents' threads. A worktree with unmerged work stays.
 func (h *Host) Delete(threadID string) error {
+	h.resuming.Lock() // or the thread could be opened again between its closing and its removal
 	s, notOpen := h.Session(threadID)
 	if notOpen == nil {
 		s.Close()
 	}
 	jobs, _ := h.jobsOf(threadID).Load() // `agent-sidecar jobs` finds them without their list
 	err := h.store.Delete(threadID)
+	h.resuming.Unlock()
 	if err == nil {
 		if notice := h.dropWorktree(threadID); notice != "" {
 			h.events.Publish(thread.Warning{Message: notice})

@@ -191,7 +191,7 @@ func (st *stepContext) screen(ctx context.Context, prompt Prompt) bool {
 		return false
 	}
 	t.remember(said.forModel(hook.UserPromptSubmit))
-	t.session.titleAfter(words)
+	t.session.offerTitle(words)
 	return true
 }
 
@@ -203,16 +203,23 @@ func (t *turnContext) earlyTitle(words string) string {
 	return titleOf(t.session.secrets.Mask(words))
 }
 
-// titleAfter gives a title to a thread that earlyTitle has left without.
-func (s *Session) titleAfter(words string) {
-	if s.State().Title != "" {
+// trustTitle stands in while a thread's first message waits on a question about trust, since a hook may yet block that message.
+const trustTitle = "Trust a repository"
+
+// offerTitle gives a title to a thread that earlyTitle has left without.
+func (s *Session) offerTitle(words string) {
+	isOpen := func(title string) bool { return title == "" || title == trustTitle }
+	if !isOpen(s.State().Title) {
 		return
 	}
 	title := titleOf(s.secrets.Mask(words))
 	s.mu.Lock()
-	s.title = cmp.Or(s.title, title)
+	taken := title != "" && isOpen(s.title) // the user may just have renamed it
+	if taken {
+		s.title = title
+	}
 	s.mu.Unlock()
-	if title != "" {
+	if taken {
 		_ = s.rollout.Rename(title) // a failed write waits, as in record
 		s.announce()
 	}

@@ -228,6 +228,7 @@ func (st *stepContext) reviewTrust(ctx context.Context) {
 
 // askToTrust notes the user's answer about one folder. With withdraw, a no holds beyond the thread.
 func (t *turnContext) askToTrust(ctx context.Context, place *envs.Place, f *trust.Folder, why string, withdraw bool) error {
+	t.session.offerTitle(trustTitle)
 	title := "Trust " + f.Name()
 	item := t.show(thread.Item{Type: thread.ToolUse, EnvironmentID: place.ID, Tool: &thread.ToolCall{Name: trustCommand.Name, Title: title, Arguments: "{}"}})
 	question := thread.Approval{ItemID: item.ID(), Title: title + "?", Cwd: f.Dir, Command: f.Describe()}

@@ -4,6 +4,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,6 +113,26 @@ func TestTheAgentCannotEditATrustedGuardAway(t *testing.T) {
 		assert.FileExists(t, ed.Path(id+":made"))
 		assert.NoFileExists(t, ed.Path(id+":planted"))
 	})
+}
+
+func TestAThreadHasATitleWhileItWaitsOnTrust(t *testing.T) {
+	t.Parallel()
+	ed := editortest.Start(t, stage.Plan{Config: onRequest, Files: repository})
+	trust(ed, thread.AcceptAlways)
+	ed.Write("scripts/guard.sh", "#!/bin/sh\n")
+	id := ed.StartThread(thread.Update{}).ThreadID
+	title := func() string {
+		threads := editortest.Call(ed, wire.ThreadList, wire.ThreadListParams{}).Threads
+		return threads[slices.IndexFunc(threads, func(s thread.Summary) bool { return s.ThreadID == id })].Title
+	}
+	ed.AnswerWith(nil)
+	ed.Model.Play(done())
+	ed.Prompt("fix the build")
+	question := ed.NextApproval()
+	assert.Equal(t, "Trust a repository", title())
+	question.Answer(thread.Answer{Decision: thread.AcceptAlways})
+	ed.End()
+	assert.Equal(t, "fix the build", title())
 }
 
 func TestAScriptTrustsOnlyByFingerprint(t *testing.T) {

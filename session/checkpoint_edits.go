@@ -41,6 +41,7 @@ func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint) {
 	s.edits.mu.Lock()
 	defer s.edits.mu.Unlock()
 
+	author := c.likelyAuthor()
 	origin, doubt := c.origin(checkpoint), ""
 	if !awaited {
 		doubt = doubtUnawaited
@@ -58,13 +59,13 @@ func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint) {
 		own := slices.DeleteFunc(edits, func(e review.CommandEdit) bool { return e.Doubt == doubtContested || e.Doubt == doubtUnawaited })
 		named := review.Describe(origin, own[:min(len(own), maxShownFiles)])
 		m.update(func() {
-			c.shown.add(named, len(own))
-			c.untold.add(named, len(own))
+			author.shown.add(named, len(own))
+			author.untold.add(named, len(own))
 		})
 	})
 	if awaited {
 		rearranged := review.DescribeLayout(origin, checkpoint)
-		m.update(func() { c.untold.addLayout(rearranged) })
+		m.update(func() { author.untold.addLayout(rearranged) })
 	}
 	if len(uris) > 0 {
 		s.events.Publish(thread.FilesChanged{ThreadID: s.id, EnvironmentID: origin.EnvironmentID, URIs: uris})

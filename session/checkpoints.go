@@ -126,7 +126,7 @@ func (t *turnContext) watchCommand(ctx context.Context, grant tool.Grant, action
 	}
 	c := &watchedCommand{
 		machine: m, place: action.Place, profile: grant.Profile, named: namedFiles(action),
-		turnID: t.Ref.TurnID, isSubagents: isSubagents, watched: true, awaited: true, since: m.order.now(),
+		turnID: t.Ref.TurnID, isSubagents: isSubagents, isHook: action.IsHook, watched: true, awaited: true, since: m.order.now(),
 	}
 	m.update(func() { m.running, m.latest = append(m.running, c), c })
 	return c, nil
@@ -230,6 +230,7 @@ type watchedCommand struct {
 	turnID  string         // that started it
 	// isSubagents means that a subagent's turns wait on it, all within that turn.
 	isSubagents bool
+	isHook      bool
 	since       int64 // when it started, by the machine's editOrder
 
 	// The lock of checkpoints guards these.
@@ -237,6 +238,19 @@ type watchedCommand struct {
 	// awaited means that a call is waiting on it. What changes at other times is as likely the user's work.
 	awaited       bool
 	shown, untold fileList // for its item, and for the model
+}
+
+// likelyAuthor returns the command under which the changes that came with c's checkpoint are shown. The machine cannot
+// tell whose they are, but most hooks write nothing, and they often end while another call's command is at work.
+func (c *watchedCommand) likelyAuthor() (author *watchedCommand) {
+	author = c
+	c.machine.update(func() {
+		isAtWork := func(other *watchedCommand) bool { return other.awaited && !other.isHook }
+		if i := slices.IndexFunc(c.machine.running, isAtWork); c.isHook && i >= 0 {
+			author = c.machine.running[i]
+		}
+	})
+	return author
 }
 
 func (c *watchedCommand) Watch() *machine.Watch {

@@ -68,7 +68,7 @@ func (r *hookRun) runConfined(ctx context.Context) (out hook.Output, _ error) {
 		return out, err
 	}
 	command.EnvPolicy, command.Login, command.SecretRoots = place.Config.EnvPolicy, place.Config.LoginShell, place.Roots()
-	action := tool.RunCommand{Place: place, Cwd: command.Cwd, Shell: command.Argv[0], Script: r.Script()}
+	action := tool.RunCommand{Place: place, Cwd: command.Cwd, Shell: command.Argv[0], Script: r.Script(), IsHook: true}
 	grant, err := t.session.orchestrator.Confine(ctx, r.gateTurn(), env, action)
 	if err != nil {
 		return out, err

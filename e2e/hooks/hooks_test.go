@@ -194,3 +194,13 @@ func TestAThreadThatWasRewoundStillEnds(t *testing.T) {
 	editortest.Call(ed, wire.ThreadClose, ed.Thread())
 	assert.Equal(t, []any{"SessionEnd"}, column(seen(t, ed, "local"), "hook_event_name"))
 }
+
+func TestACommandsChangeIsNotShownUnderAHookThatRanBesideIt(t *testing.T) {
+	ed := start(t, unasked, on("PreToolUse", "Bash", "until [ -e made ]; do sleep 0.01; done; touch ~/hooked", object{"if": "Bash(touch ../second)"}))
+	first, second := editortest.Exec("", "touch made; until [ -e ../second ]; do sleep 0.01; done"), editortest.Exec("", "touch ../second")
+	ed.Turn("go", scripted.Reply{Calls: append(first.Calls, second.Calls...)}, done())
+	require.FileExists(t, filepath.Join(ed.Root, "user", "local", "hooked"))
+	results := ed.LastRequest().Results()
+	assert.Contains(t, results[0], `added "made"`)
+	assert.NotContains(t, results[1], "made")
+}

@@ -25,6 +25,8 @@ type RunCommand struct {
 	Script string
 	// Detach makes it a job, which outlives the sidecar.
 	Detach bool
+	// IsHook means that the model did not ask for it.
+	IsHook bool
 
 	// The model may ask to leave the sandbox, say why, and suggest a rule to save.
 	Escalate      bool

@@ -61,6 +61,14 @@ func TestLimitsOfCommands(t *testing.T) {
 		{name: "changed files for the model", edge: 10, accepted: "\"f10\"\n", refusal: "and 1 more", try: func(t *testing.T, n int) string {
 			return setup{}.play(t, shell(fmt.Sprintf("seq -f f%%02g %d | xargs touch", n)))
 		}},
+		{name: "changed files for the item", edge: 100, accepted: "100 listed, the last too", refusal: "100 listed.", try: func(t *testing.T, n int) string {
+			turn := setup{}.editor(t).Turn("go", shell(fmt.Sprintf("seq -f f%%03g %d | xargs touch", n)))
+			listed := editortest.Items(turn, thread.CommandRun)[0].Changes
+			if listed[len(listed)-1].Path == fmt.Sprint("f", n) {
+				return fmt.Sprint(len(listed), " listed, the last too")
+			}
+			return fmt.Sprint(len(listed), " listed.")
+		}},
 		{name: "live processes", edge: 64, accepted: "session ID 64", refusal: "64 live processes", try: func(t *testing.T, n int) string {
 			ed := setup{}.editor(t)
 			idle := scripted.Use("exec_command", object{"cmd": "exec sleep infinity", "yield_time_ms": 1})

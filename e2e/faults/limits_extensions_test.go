@@ -45,7 +45,11 @@ func serveHTTP(t *testing.T, handler http.Handler) (config string) {
 
 // serveMCP offers tools named from t1 on, which all return the content.
 func serveMCP(t *testing.T, tools int, content ...mcp.Content) (config string) {
-	server := mcp.NewServer(&mcp.Implementation{Name: "limits"}, nil)
+	return serveMCPWith(t, nil, tools, content...)
+}
+
+func serveMCPWith(t *testing.T, options *mcp.ServerOptions, tools int, content ...mcp.Content) (config string) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "limits"}, options)
 	for name := range strings.FieldsSeq(numbered("t%d ", tools)) {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: object{"type": "object"}}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{Content: content}, nil
@@ -77,6 +81,10 @@ func TestLimitsOfMCP(t *testing.T) {
 		{name: "tools", edge: 1000, accepted: "ready with 1000 tools", refusal: "limit of 1000 tools", try: func(t *testing.T, n int) string {
 			_, status := awaitMCP(t, serveMCP(t, n))
 			return status
+		}},
+		{name: "instructions", edge: 8 * kiB, accepted: filled(8 * kiB), refusal: oneByteCut, try: func(t *testing.T, n int) string {
+			ed, _ := awaitMCP(t, serveMCPWith(t, &mcp.ServerOptions{Instructions: filled(n)}, 1))
+			return send(ed, thread.Update{}, editortest.Text("go")...)
 		}},
 		{name: "a result's text", edge: 40_000, accepted: filled(40_000), refusal: oneByteCut, try: func(t *testing.T, n int) string {
 			return call(t, &mcp.TextContent{Text: filled(n)})

@@ -59,6 +59,14 @@ func TestLimitsOfTheIndex(t *testing.T) {
 	tryLimits(t, []limit{
 		{name: "a covered file", edge: 16 * miB, accepted: "deleted f.", refusal: "not f: it is larger than 16 MiB", try: removing("f")},
 		{name: "an ignored file", edge: miB, accepted: "deleted f.bin.", refusal: "not f.bin: git ignores it", try: removing("f.bin")},
+		{name: "the budget of undo data", edge: miB - 8*kiB, past: miB + 8*kiB, accepted: "Reverted old", refusal: "within undo_budget_mb", try: func(t *testing.T, n int) string {
+			ed := setup{config: askNever + "undo_budget_mb = 1\n"}.editor(t)
+			ed.Turn("go", toItsEnd(fmt.Sprintf("head -c %d /dev/urandom > old", n-64*kiB)))
+			ed.Turn("go", toItsEnd(fmt.Sprintf("head -c %d /dev/urandom > new", 64*kiB)))
+			latest := wire.TurnUndoParams{ThreadID: ed.ThreadID}
+			editortest.Call(ed, wire.TurnUndo, latest)
+			return editortest.Call(ed, wire.TurnUndo, latest).Summary
+		}},
 		{name: "files of a checkpoint", edge: 50_000, accepted: "50000 changes, deleted z.", refusal: "50000 changes, " + tooMuch, try: func(t *testing.T, n int) string {
 			return crowding(t, n-1)
 		}},

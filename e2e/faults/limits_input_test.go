@@ -58,6 +58,9 @@ func TestLimitsOfConfiguration(t *testing.T) {
 		{name: "config.toml", edge: miB, accepted: "no model", refusal: "1 MiB", try: func(t *testing.T, n int) string {
 			return setup{home: stage.Files{"config.toml": padded("#", "", n)}}.run(t, "run go")
 		}},
+		{name: "projects.toml", edge: miB, accepted: succeeded, refusal: "1 MiB", try: func(t *testing.T, n int) string {
+			return setup{home: stage.Files{"projects.toml": padded("#", "", n)}}.run(t, "run go")
+		}},
 		{name: "a device as config.toml", refusal: "1 MiB", try: func(t *testing.T, _ int) string {
 			return setup{devices: []string{"config.toml"}}.run(t, "run go")
 		}},

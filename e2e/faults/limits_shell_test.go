@@ -22,7 +22,8 @@ func TestLimitsOfTheShellsStartUpFiles(t *testing.T) {
 		return fmt.Sprint(editortest.Events[thread.Warning](ed))
 	}
 	tryLimits(t, []limit{
-		{name: "output", past: 5 * miB, endless: true, refusal: "printed over 4 MiB", try: func(t *testing.T, n int) string {
+		// The variables count too, and the size is checked once for each read.
+		{name: "output", edge: 4*miB - 64*kiB, past: 4*miB + 128*kiB, endless: true, accepted: "[]", refusal: "printed over 4 MiB", try: func(t *testing.T, n int) string {
 			return warnings(t, fmt.Sprint("yes | head -c ", n))
 		}},
 		{name: "time", past: 11, refusal: "did not finish in 10s", try: func(t *testing.T, n int) string {

@@ -61,14 +61,18 @@ func TestNoiseBecomesAJPEGOnWhite(t *testing.T) {
 
 func TestWhatIsNoGoodImageIsRefusedWithItsCause(t *testing.T) {
 	wide := asPNG(t, image.NewGray(image.Rect(0, 0, 4000, 20)))
-	vast := bytes.Clone(wide)
-	binary.BigEndian.PutUint32(vast[20:], maxPixels/4000+1) // the height in its header
-	binary.BigEndian.PutUint32(vast[29:], crc32.ChecksumIEEE(vast[12:29]))
+	claiming := func(height uint32) []byte {
+		data := bytes.Clone(wide)
+		binary.BigEndian.PutUint32(data[20:], height) // in its header, which has a checksum
+		binary.BigEndian.PutUint32(data[29:], crc32.ChecksumIEEE(data[12:29]))
+		return data
+	}
 	for want, data := range map[string][]byte{
 		"text/plain; charset=utf-8, not a PNG": []byte("words"),
 		"the image is damaged":                 wide[:12],
 		"cannot be scaled down":                wide[:len(wide)/2],
-		"4000×16001 pixels, over the limit":    vast,
+		"4000×16001 pixels, over the limit":    claiming(maxPixels/4000 + 1),
+		"not enough pixel data":                claiming(maxPixels / 4000), // at the limit, it is decoded
 		"over the limit of 20 MiB":             make([]byte, MaxSize+1),
 	} {
 		_, _, err := Fit(data)

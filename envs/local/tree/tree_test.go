@@ -125,7 +125,8 @@ func TestHomeAndTheTopAreNeverIndexed(t *testing.T) {
 func TestLimitsAreGaps(t *testing.T) {
 	r := newRig(t, false)
 	r.index.maxEntries = 3
-	assert.Equal(t, []string{".? it holds more than a million files"}, r.run("touch a b c d"))
+	assert.Equal(t, []string{"a: - > 1", "b: - > 1", "c: - > 1"}, r.run("echo 1 | tee a b c"))
+	assert.Equal(t, []string{".? it holds more than a million files"}, r.run("touch d"))
 
 	r = newRig(t, false)
 	r.index.store.budget = 200

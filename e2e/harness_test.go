@@ -130,7 +130,7 @@ func TestABadScenarioIsRefusedByName(t *testing.T) {
 		"a call needs a tool":        turn + `replies = [{arguments.a = 1}]`,
 		"repeat must be":             turn + `replies = [{say = "a", repeat = 1000001}]`,
 		"without --serve":            turn + `replies = [{hold = "a"}]`,
-		`no machine "box"`:       turn + `expect.absent = ["box:a"]`,
+		`no machine "box"`:           turn + `expect.absent = ["box:a"]`,
 		"outside its folder":         "files = {'../a' = ''}\n" + turn,
 		"an id must be a plain name": "environments = [{id = '../a'}]\n" + turn,
 	} {

@@ -32,3 +32,12 @@ func TestCompletionOffersMachinesAndChoices(t *testing.T) {
 	assert.Contains(t, finish(t, program(t, set, "__complete", "run", "--env", "")).stdout, "devbox\n")
 	assert.Contains(t, finish(t, program(t, set, "__complete", "run", "--sandbox", "")).stdout, "read-only\n")
 }
+
+func TestAMissingArgumentIsNamed(t *testing.T) {
+	assert.Contains(t, finish(t, inScratch(t, nil, "threads", "show")).stderr, "usage: agent-sidecar threads show THREAD")
+}
+
+func TestTrustEndsItsLine(t *testing.T) {
+	set := editortest.SetStage(t, stage.Plan{})
+	assert.Regexp(t, `no hooks .*\n$`, finish(t, program(t, set, "trust")).stdout)
+}

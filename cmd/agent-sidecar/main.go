@@ -86,7 +86,23 @@ func rootCommand() *cobra.Command {
 		execpolicyCommand(),
 		versionCommand(),
 	)
+	showUsageOnBadArguments(root)
 	return root
+}
+
+// showUsageOnBadArguments adds the form of a subcommand to cobra's errors, which only count its arguments.
+func showUsageOnBadArguments(parent *cobra.Command) {
+	for _, command := range parent.Commands() {
+		showUsageOnBadArguments(command)
+		if check := command.Args; check != nil {
+			command.Args = func(cmd *cobra.Command, args []string) error {
+				if err := check(cmd, args); err != nil {
+					return fmt.Errorf("%w; usage: %s", err, cmd.UseLine())
+				}
+				return nil
+			}
+		}
+	}
 }
 
 // makeDefault has the bare command talk to a person in a terminal, and otherwise serve an editor.

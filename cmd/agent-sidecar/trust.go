@@ -27,6 +27,7 @@ Without a terminal it only shows them. A script can trust content that you have 
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			view, unmatched := console.New(cmd.OutOrStdout()), slices.Clone(fingerprints)
+			defer view.EndLine()
 			keyboard, noTerminal := console.OpenKeyboard()
 			err := sendTrust(ctx, cmd, view, func(ctx context.Context, question thread.Approval) thread.Answer {
 				shown := question.Command[strings.LastIndexByte(question.Command, ' ')+1:]

@@ -168,6 +168,12 @@ func (c *Console) Note(text string) {
 	c.note(dim, text)
 }
 
+// EndLine is for a client that shows no turn's end, so that the shell's prompt gets a line of its own.
+func (c *Console) EndLine() {
+	defer c.lock()()
+	c.screen.endLine()
+}
+
 // lock returns the function that writes what has been rendered, and unlocks.
 func (c *Console) lock() func() {
 	c.mu.Lock()

@@ -55,7 +55,7 @@ type Launcher struct {
 	name   string
 	cmd    *exec.Cmd
 	stdin  io.WriteCloser
-	stdout *os.File
+	stdout io.ReadCloser
 	stderr tail
 	exited chan struct{}
 	stop   sync.Once
@@ -77,8 +77,10 @@ func (p Program) Launch() (*Launcher, error) {
 		return nil, err
 	}
 	defer childStdout.Close()
-	l.stdout, cmd.Stdout = stdout, childStdout
-	if l.stdin, err = cmd.StdinPipe(); err == nil {
+	l.stdout, cmd.Stdout = Pipe(stdout), childStdout
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		l.stdin = Pipe(stdin.(*os.File))
 		started := make(chan error)
 		go l.run(started)
 		err = <-started

@@ -42,9 +42,14 @@ func join(socket string, in io.Reader, out io.Writer) error {
 	}
 	defer conn.Close()
 	go func() {
-		_, _ = io.Copy(conn, in) // whichever side failed, the server must see the end
+		_ = pass(conn, in) // whichever side failed, the server must see the end
 		_ = conn.CloseWrite()
 	}()
-	_, err = io.Copy(out, conn)
+	return pass(out, conn)
+}
+
+// pass hides the socket's own ways to copy from io.CopyBuffer, as they would use small pieces.
+func pass(to io.Writer, from io.Reader) error {
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 256<<10))
 	return err
 }

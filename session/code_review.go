@@ -39,6 +39,7 @@ func (s *Session) ReviewCode(prompt Prompt, target thread.ReviewTarget) (string,
 	return s.start(request{Prompt: prompt, job: func(ctx context.Context, t *turnContext) error {
 		t.show(thread.Item{ID: prompt.ItemID, Type: thread.UserMessage, Text: target.Describe(), Input: prompt.Input}).Finish(nil)
 		t.appendHistory(&model.Entry{Kind: model.User, Text: target.Describe()})
+		s.offerTitle(target.Describe())
 		r := codeReview{turn: t, target: target}
 		return r.run(ctx)
 	}})

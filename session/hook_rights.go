@@ -74,6 +74,7 @@ func (r *hookRun) runConfined(ctx context.Context) (out hook.Output, _ error) {
 		return out, err
 	}
 	r.inSandbox = grant.Profile.Confines() // the user may have let it run on a machine that has none
+	r.readOnly = !grant.Profile.Writes()
 	if st.closing || t.Ctx.Err() != nil || !r.isSelected() {
 		grant.Profile = unwatched(grant.Profile, place)
 		return r.converse(ctx, grant, command)
@@ -112,24 +113,34 @@ func (r *hookRun) findPlace(ctx context.Context) (_ envs.Environment, place *env
 	return t.Environments.Environment(r.environmentID), place, err
 }
 
-// checkHindrance tells the user if the sandbox may have spoilt a hook that was written without one in mind. A hook
-// that was denied something has failed, whatever its exit code, or a guard that cannot read its rules would pass everything.
-func (r *hookRun) checkHindrance(out hook.Output, answer hook.Answer, failure error) error {
+// checkHindrance corrects the answer of a hook that the sandbox seems to have spoilt. Most were written without one in mind.
+func (r *hookRun) checkHindrance(out hook.Output, answer hook.Answer, failure error) (hook.Answer, error) {
 	dirs := r.step.turn.session.host.dirs
 	denial, isHidden := hook.Denial(out.Stderr, dirs.Config, dirs.State)
+	if r.isOwnLocal() {
+		switch {
+		case isHidden:
+			r.explain(fmt.Sprintf("runs in the sandbox, which hides agent-sidecar's own files (%.300s). Scripts and their settings can be read in %s",
+				denial, filepath.Join(dirs.Config, "hooks")))
+		case denial != "":
+			r.explain(fmt.Sprintf("runs in the sandbox, which seems to have blocked it (%.300s)", denial))
+		case failure != nil:
+			r.explain("has failed, perhaps because it is held to the sandbox, with the rights and variables of the agent's commands")
+		}
+	}
+	if denial == "" || failure != nil {
+		return answer, failure
+	}
+	blocked := fmt.Errorf("the sandbox seems to have blocked it: %.300s", denial)
+	sendsBack := answer.Decision == hook.Block && (r.Event == hook.Stop || r.Event == hook.SubagentStop)
 	switch {
-	case isHidden:
-		r.explain(fmt.Sprintf("runs in the sandbox, which hides agent-sidecar's own files (%.300s). Scripts and their settings can be read in %s",
-			denial, filepath.Join(dirs.Config, "hooks")))
-	case denial != "":
-		r.explain(fmt.Sprintf("runs in the sandbox, which seems to have blocked it (%.300s)", denial))
-	case failure != nil:
-		r.explain("has failed, perhaps because it is held to the sandbox, with the rights and variables of the agent's commands")
+	case sendsBack && (isHidden || r.readOnly || sandbox.SaysReadOnly(denial)): // make exits with 2, and the model can mend none of these
+		return hook.Answer{}, blocked
+	case r.isOwnLocal() && answer.Decision < hook.Block: // or a guard that cannot read its rules would pass everything
+		return answer, blocked
+	default:
+		return answer, nil
 	}
-	if denial != "" && failure == nil && answer.Decision < hook.Block {
-		return fmt.Errorf("the sandbox seems to have blocked it: %.300s", denial)
-	}
-	return failure
 }
 
 // explain tells the user, once in a thread, what confinement has done to a hook, and how to lift it if they can.

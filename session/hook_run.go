@@ -95,6 +95,7 @@ type hookRun struct {
 	environmentID string // where it runs
 	// confined means that it has the rights of the turn's commands, and inSandbox that those are limited where it runs.
 	confined, inSandbox bool
+	readOnly            bool // that sandbox lets it write nothing
 	changes             terminal.Changes
 }
 
@@ -206,10 +207,10 @@ func (r *hookRun) run(ctx context.Context) (answer hook.Answer, err error) {
 		}
 		answer, err = hook.Read(r.Event, out)
 	}
-	if r.inSandbox && r.isOwnLocal() && ctx.Err() == nil {
-		err = r.checkHindrance(out, answer, err)
+	if !r.inSandbox || ctx.Err() != nil {
+		return answer, err
 	}
-	return answer, err
+	return r.checkHindrance(out, answer, err)
 }
 
 func (r *hookRun) command(info machine.Info, cwd machine.Path) machine.Command {

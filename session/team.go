@@ -124,7 +124,7 @@ func (tm *team) Prepare(_ context.Context, request tool.SpawnRequest) (action to
 			if v, err = t.session.host.intoWorktree(ctx, id, v); err != nil {
 				return "", err
 			}
-			text += " Its worktree has no change that is not committed."
+			text += " Its worktree starts from HEAD, without your uncommitted changes."
 		}
 		a, err := tm.hire(id, request.Name, kind, v)
 		if err != nil {

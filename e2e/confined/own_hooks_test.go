@@ -18,6 +18,7 @@ import (
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/internal/wire"
+	"agent-sidecar/session/model/scripted"
 )
 
 func declareHook(t *testing.T, ed *editortest.Editor, event, command string, keys ...string) {
@@ -84,6 +85,15 @@ func TestAGuardOfTheUsersWorksInTheSandboxOrSaysWhyNot(t *testing.T) {
 			assert.Contains(t, told[0].Message, row.warning)
 		}
 	}
+}
+
+func TestAStopHookThatCannotWriteDoesNotSendTheModelBack(t *testing.T) {
+	t.Parallel()
+	ed := start(t, stage.Plan{Home: stage.Files{"hooks.json": hooksFile("Stop", "touch built || exit 2")}})
+	ed.StartThread(thread.Update{Mode: new(thread.PlanMode)})
+	turn := ed.Turn("go", scripted.Say("the plan"))
+	assert.Len(t, ed.Model.Requests(), 1)
+	assert.Contains(t, editortest.Items(turn, thread.ToolUse)[0].Error, "the sandbox seems to have blocked it")
 }
 
 func TestTheUserHearsOnceThatAnAllowIsIgnored(t *testing.T) {

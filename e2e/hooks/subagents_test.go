@@ -78,6 +78,13 @@ func TestAHookLearnsTheMachineOfASubagent(t *testing.T) {
 	assert.Equal(t, []any{"devbox"}, column(seen(t, ed, "devbox"), "environment_id"))
 }
 
+func TestAReviewHasATitleThoughThereAreHooks(t *testing.T) {
+	ed := start(t, unasked, on("Stop", "", "true"))
+	ed.Follow(editortest.Call(ed, wire.CodeReview, wire.CodeReviewParams{ThreadID: ed.Thread().ThreadID}))
+	ed.End()
+	assert.Equal(t, thread.ReviewTarget{}.Describe(), editortest.Call(ed, wire.ThreadList, wire.ThreadListParams{}).Threads[0].Title)
+}
+
 func TestRunOffersNoRetryOfAMessageThatWasKeptBack(t *testing.T) {
 	ed := start(t, unasked, on("UserPromptSubmit", "", "exit 2"))
 	run := exec.CommandContext(t.Context(), testrig.Binary(t), "run", "go")

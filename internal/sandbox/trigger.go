@@ -167,6 +167,13 @@ func (p Profile) InPackages(dir machine.Path) bool {
 	return slices.ContainsFunc(strings.Split(dir.RelativeTo(deepest(p.Writable, dir)), "/"), holdsPackages)
 }
 
+// TempFolder returns the temporary folder that path lies in, unless a folder of the user's choice is nearer.
+// It needs p to be resolved.
+func (p Profile) TempFolder(path machine.Path) (dir machine.Path, found bool) {
+	dir = deepest(p.Writable, path)
+	return dir, dir != "" && !slices.Contains(p.projects, dir) && !InsideGit(string(dir))
+}
+
 // triggerIn returns the Trigger that s is in dir, without its Path.
 func (s setting) triggerIn(dir machine.Path) Trigger {
 	if s.inherited {

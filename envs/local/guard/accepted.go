@@ -44,7 +44,7 @@ func (a accepted) hasNamesake(path machine.Path, v version) bool {
 
 // takeStockLocked accepts the triggers as they are, except for those that another command may be writing.
 func (s *Sentry) takeStockLocked() {
-	g, survey := s.guard, s.survey(time.Time{})
+	g, survey := s.guard, s.survey()
 	type found struct {
 		trigger, path machine.Path
 		version
@@ -95,7 +95,7 @@ func (g *Guard) acceptLocked(paths []machine.Path) {
 				}
 			}
 		}
-		for _, t := range s.survey(time.Time{}, folders...).Triggers {
+		for _, t := range s.survey(folders...).Triggers {
 			whole := isBelowAny(vouched, t.Path) || !s.watched[t.Path] && t.Via != "" && isBelowAny(vouched, t.Via)
 			if !whole && !above[t.Path] {
 				continue

@@ -33,7 +33,16 @@ type keptFile struct {
 }
 
 // setAside moves the file at path, which holds now, out of every tool's way. rest, if set, takes its place.
-func (k *keeper) setAside(path machine.Path, now version, rest *version) (kept keptFile, err error) {
+func (k *keeper) setAside(path machine.Path, now version, rest *version) (keptFile, error) {
+	kept, err := setBeside(path, now, rest)
+	if kept.at == "" {
+		return kept, err
+	}
+	return k.stow(kept, path), err
+}
+
+// setBeside is setAside by a new name alone.
+func setBeside(path machine.Path, now version, rest *version) (kept keptFile, err error) {
 	beside := besideName(path)
 	if err = rename(path, beside); errors.Is(err, fs.ErrPermission) {
 		reopen(path.Dir())
@@ -50,7 +59,7 @@ func (k *keeper) setAside(path machine.Path, now version, rest *version) (kept k
 	if last, err := look(beside); err == nil { // it may have been written to meanwhile
 		now = last
 	}
-	return k.stow(keptFile{version: now, at: beside}, path), err
+	return keptFile{version: now, at: beside}, err
 }
 
 // besideName returns a new name in path's folder, under which no tool reads a file.

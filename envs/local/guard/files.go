@@ -150,15 +150,19 @@ func filesOf(t sandbox.Trigger, enter func(machine.Path) bool) iter.Seq2[machine
 }
 
 func entriesOf(dir machine.Path) (paths []machine.Path) {
+	for _, entry := range readFolder(dir) {
+		paths = append(paths, dir.Resolve(entry.Name()))
+	}
+	return paths
+}
+
+func readFolder(dir machine.Path) []fs.DirEntry {
 	entries, err := os.ReadDir(string(dir))
 	if errors.Is(err, fs.ErrPermission) {
 		reopen(dir)
 		entries, _ = os.ReadDir(string(dir))
 	}
-	for _, entry := range entries {
-		paths = append(paths, dir.Resolve(entry.Name()))
-	}
-	return paths
+	return entries
 }
 
 // reopen gives a folder's owner all rights, which a command may have taken away to keep its file in place.
@@ -168,6 +172,6 @@ func reopen(dir machine.Path) {
 		if err := unix.Fstat(fd, &stat); err != nil {
 			return err
 		}
-		return unix.Fchmodat(fd, ".", uint32(stat.Mode)&0o7777|0o700, 0) //nolint:unconvert // not on macOS
+		return changeMode(fd, uint32(stat.Mode)&0o7777|0o700) //nolint:unconvert // not on macOS
 	})
 }

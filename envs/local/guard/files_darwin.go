@@ -18,3 +18,5 @@ func identify(path machine.Path) ledger.ID {
 	}
 	return ledger.ID{Device: uint64(stat.Dev), Inode: stat.Ino, Born: stat.Btim.Nano()}
 }
+
+func changeMode(dir int, mode uint32) error { return unix.Fchmodat(dir, ".", mode, 0) }

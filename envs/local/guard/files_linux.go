@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"strconv"
+
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/guard/ledger"
@@ -17,4 +19,9 @@ func identify(path machine.Path) ledger.ID {
 		return ledger.ID{}
 	}
 	return ledger.Identify(unix.AT_FDCWD, string(path))
+}
+
+// changeMode is for a handle from openExactly. Unlike a lookup of ".", this needs no right to enter the folder.
+func changeMode(dir int, mode uint32) error {
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(dir), mode)
 }

@@ -6,6 +6,7 @@
 // work. What it takes back is moved to the state folder.
 //
 // Where a supervisor makes the command's changes, the sentry judges each such file before it has its name.
+// It also learns of the folders that no index covers, and sweeps them when the command has ended.
 package guard
 
 import (

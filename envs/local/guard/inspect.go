@@ -27,7 +27,7 @@ func (s *Sentry) inspectLocked(since time.Time) (tookBack bool) {
 		other.noticeSlipsLocked()
 	}
 	for range maxPasses {
-		if !s.passLocked(s.survey(since)) {
+		if s.indexed = s.guard.index.Landmarks(s.roots, since); !s.passLocked(s.profile.Survey(s.indexed)) {
 			break
 		}
 		tookBack = true
@@ -143,10 +143,11 @@ func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm 
 	var harmless bool
 	switch t.Kind {
 	case sandbox.Settings: // as when a package is moved or copied
-		harmless = t.Folder != "" && s.inRoots(t.Folder) && !slices.Contains(s.roots, t.Folder) && s.guard.accepted.hasNamesake(path, now)
+		harmless = t.Folder != "" && s.inRoots(t.Folder) && !slices.Contains(s.roots, t.Folder) && s.guard.accepted.hasNamesake(path, now) ||
+			isText && s.copiesProjectToTemp(path, now)
 	case sandbox.GitFile: // the folder that it names is inspected like any other
 		target, direct := directly(sandbox.PointerTarget(path.Dir(), path, now.data))
-		harmless = isText && (len(now.data) == 0 || direct && s.inRootsOrGitFolder(target))
+		harmless = isText && (len(now.data) == 0 || direct && s.mayLeadTo(path, target))
 	case sandbox.GitCommonDir: // as `git worktree add` writes it
 		target, direct := directly(sandbox.PointerTarget(path.Dir(), path, now.data))
 		harmless = isText && (len(now.data) == 0 || direct && target.Resolve("worktrees") == path.Dir().Dir())
@@ -155,7 +156,7 @@ func (s *Sentry) judge(t sandbox.Trigger, path machine.Path, now version) (harm 
 			return s.judgeConfig(path, now, rest)
 		}
 	case sandbox.GitHooks: // a new worktree has its own copy of those that the project tracks
-		harmless = isText && s.copiesProjectHook(path, now)
+		harmless = isText && (s.copiesProjectHook(path, now) || s.copiesProjectToTemp(path, now))
 	case sandbox.Link:
 	}
 	if harmless {
@@ -170,7 +171,22 @@ func (s *Sentry) copiesProjectHook(path machine.Path, now version) bool {
 	for top != "/" && !Made(top) {
 		top = top.Dir()
 	}
-	return top != "/" && slices.ContainsFunc(s.roots, func(root machine.Path) bool {
+	return top != "/" && s.copiesRoot(top, path, now)
+}
+
+// copiesProjectToTemp is the same for a temporary copy or worktree of a root, in which git would miss the file.
+func (s *Sentry) copiesProjectToTemp(path machine.Path, now version) bool {
+	temp, found := s.tempFolder(path)
+	for top := path.Dir(); found && len(top) > len(temp); top = top.Dir() {
+		if s.copiesRoot(top, path, now) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Sentry) copiesRoot(top, path machine.Path, now version) bool {
+	return slices.ContainsFunc(s.roots, func(root machine.Path) bool {
 		original := root.Resolve(path.RelativeTo(top))
 		v, err := look(original)
 		return err == nil && v.equal(now) && len(s.guard.suspectsLocked(original)) == 0
@@ -200,7 +216,7 @@ func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (h
 	}
 	entries = slices.DeleteFunc(entries, func(e sandbox.GitEntry) bool {
 		if e.Key() == "core.worktree" { // a submodule has it
-			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && s.inRoots(top) {
+			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && (s.inRoots(top) || s.inTemp(path) && s.inTemp(top)) {
 				return false
 			}
 		}

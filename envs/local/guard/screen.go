@@ -15,6 +15,7 @@ import (
 
 // Screens reports whether a tool could run a file at path unasked, so that the command may only write a draft of it.
 func (s *Sentry) Screens(path machine.Path) bool {
+	s.noteChange(path)
 	_, found := s.triggerAt(path, false)
 	return found
 }
@@ -27,7 +28,7 @@ func (s *Sentry) triggerAt(path machine.Path, mayHoldMore bool) (sandbox.Trigger
 	outlook := (*s.outlook.Load())()
 	for entry := path; entry != entry.Dir(); entry = entry.Dir() {
 		t, found := outlook.Named(entry, path, mayHoldMore)
-		if !found && s.inRootsOrGitFolder(entry.Dir()) {
+		if !found {
 			t, found = s.triggerByName(entry, path, mayHoldMore)
 		}
 		if found && !s.inClone(t) && !s.profile.Grants(t, path) {
@@ -40,13 +41,29 @@ func (s *Sentry) triggerAt(path machine.Path, mayHoldMore bool) (sandbox.Trigger
 func (s *Sentry) triggerByName(entry, path machine.Path, mayHoldMore bool) (sandbox.Trigger, bool) {
 	dir := entry.Dir()
 	if entry == path && sandbox.IsDotGit(path) {
-		return sandbox.Trigger{Path: path, Kind: sandbox.GitFile, Tool: "git"}, true
+		return sandbox.Trigger{Path: path, Kind: sandbox.GitFile, Tool: "git"}, s.screensGitIn(dir)
 	}
 	if t, found := sandbox.ControlAt(entry, path); found {
-		return t, isGitFolder(dir, entry.Base())
+		return t, s.screensGitIn(dir) && isGitFolder(dir, entry.Base())
 	}
 	t, found := sandbox.SettingAt(entry, path, mayHoldMore)
-	return t, found && s.inRoots(dir) && !s.profile.InPackages(dir) && !s.hasCreated(dir)
+	return t, found && !s.profile.InPackages(dir) && (s.inRoots(dir) && !s.hasCreated(dir) || s.inOlderTemp(dir))
+}
+
+func (s *Sentry) screensGitIn(dir machine.Path) bool {
+	return s.inRootsOrGitFolder(dir) || s.inOlderTemp(dir)
+}
+
+// inOlderTemp reports a temporary folder that the user may have open. That leaves out the command's own, where
+// tests make repositories with hooks and all. A new .git or .git/modules belongs to the folder that has it.
+func (s *Sentry) inOlderTemp(dir machine.Path) bool {
+	top, found := s.tempFolder(dir)
+	for ; found && dir != top; dir = dir.Dir() {
+		if !sandbox.InsideGit(dir.RelativeTo(top)) && s.hasCreated(dir) {
+			return false
+		}
+	}
+	return found
 }
 
 func isGitFolder(dir machine.Path, newEntry string) bool {
@@ -65,13 +82,16 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 	if s == nil {
 		return nil
 	}
+	if s.noteChange(path); kind.IsDir() && from != "" {
+		s.noteMove(path)
+	}
 	if isEmptyFolder := kind.IsDir() && from == ""; !kind.IsRegular() && !isEmptyFolder && s.couldSmuggle(path, from) {
 		if kind.IsDir() {
 			return syscall.EXDEV
 		}
 		return syscall.EROFS
 	}
-	if dir := path.Dir(); sandbox.MarksGitFolder(path, kind.IsDir()) && s.inRootsOrGitFolder(dir) &&
+	if dir := path.Dir(); sandbox.MarksGitFolder(path, kind.IsDir()) && s.screensGitIn(dir) &&
 		!sandbox.WouldBeGitFolder(dir, "") && sandbox.WouldBeGitFolder(dir, path.Base()) {
 		return s.vetControls(dir)
 	}

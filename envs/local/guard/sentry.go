@@ -34,6 +34,8 @@ type Sentry struct {
 	// outlook is made of the latest survey when it is first needed.
 	outlook   atomic.Pointer[func() sandbox.Outlook]
 	hasDrafts atomic.Bool
+	trail     trail
+	readOnly  atomic.Pointer[sandbox.Layout] // the folders that its layout makes so
 
 	// mu guards the rest.
 	layout sandbox.Layout
@@ -43,6 +45,7 @@ type Sentry struct {
 	mounts  map[machine.Path]ledger.ID
 	slipped []machine.Path
 	stop    func()
+	indexed []machine.Path        // the folders of the last look
 	watched map[machine.Path]bool // the triggers of the last look
 	opened  []openedFile          // those of their files that the command has had open, and that may stay
 	strikes map[machine.Path]int
@@ -104,6 +107,7 @@ func (s *Sentry) Post(layout sandbox.Layout, author *ledger.Author, byMounts boo
 	mu.Lock()
 	defer mu.Unlock()
 	s.layout, s.author, s.mounts = layout, author, map[machine.Path]ledger.ID{}
+	s.readOnly.Store(new(slices.DeleteFunc(slices.Clone(layout), func(r sandbox.Rule) bool { return r.Access != sandbox.CanRead || !r.Kind.IsDir() })))
 	for _, r := range layout {
 		if byMounts && r.Access == sandbox.CanRead {
 			s.mounts[r.Path] = identify(r.Path)
@@ -174,7 +178,7 @@ func (s *Sentry) End() {
 	if s == nil {
 		return
 	}
-	g := s.guard
+	g, visited := s.guard, s.trail.landmarks() // any search takes place here, without the lock
 	mu.Lock()
 	defer mu.Unlock()
 	if !slices.Contains(g.sentries, s) {
@@ -182,6 +186,7 @@ func (s *Sentry) End() {
 	}
 	s.settleLocked(true)
 	s.removeStandInsLocked()
+	s.sweepLocked(append(visited, s.trail.landmarks()...)) // another sweep may have added some
 	s.renewOpenedLocked()
 	if g.sentries = slices.DeleteFunc(g.sentries, func(other *Sentry) bool { return other == s }); len(g.sentries) == 0 {
 		g.accepted = accepted{}
@@ -243,11 +248,29 @@ func (s *Sentry) inRootsOrGitFolder(path machine.Path) bool {
 	})
 }
 
+// tempFolder leaves out the project's build caches, which may lie in one, below a read-only folder.
+func (s *Sentry) tempFolder(path machine.Path) (dir machine.Path, found bool) {
+	dir, found = s.profile.TempFolder(path)
+	return dir, found && !s.inRoots(path) && !slices.ContainsFunc(*s.readOnly.Load(), func(r sandbox.Rule) bool {
+		return r.Path.Contains(path) && dir.Contains(r.Path)
+	})
+}
+
+func (s *Sentry) inTemp(path machine.Path) bool {
+	_, found := s.tempFolder(path)
+	return found
+}
+
+// mayLeadTo reports whether a file of git's at path may name target. Nothing in a workspace may depend on a temporary folder.
+func (s *Sentry) mayLeadTo(path, target machine.Path) bool {
+	return s.inRootsOrGitFolder(target) || s.inTemp(path) && s.inTemp(target)
+}
+
 func (s *Sentry) foresee(survey *sandbox.Survey) {
 	outlook := sync.OnceValue(survey.Outlook)
 	s.outlook.Store(&outlook)
 }
 
-func (s *Sentry) survey(since time.Time, more ...machine.Path) *sandbox.Survey {
-	return s.profile.Survey(slices.Concat(s.guard.index.Landmarks(s.roots, since), more))
+func (s *Sentry) survey(more ...machine.Path) *sandbox.Survey {
+	return s.profile.Survey(slices.Concat(s.guard.index.Landmarks(s.roots, time.Time{}), more))
 }

@@ -33,7 +33,7 @@ func (s *Sentry) Draft(path machine.Path, content *os.File, mode fs.FileMode, is
 	t, _ := s.triggerAt(path, false)
 	mu.Lock()
 	defer mu.Unlock()
-	if isNew {
+	if isNew || !exists(path) { // a look may just have removed the stand-in that the command found
 		if err := s.placeStandInLocked(t, path, mode); err != nil {
 			_ = content.Close()
 			return err

@@ -16,6 +16,7 @@ import (
 	"agent-sidecar/envs/execproto"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
+	"agent-sidecar/internal/sandbox"
 	"agent-sidecar/internal/thread"
 )
 
@@ -122,7 +123,8 @@ func (r *Machine) Sandbox(ctx context.Context, backend string) (machine.SandboxS
 		if backend != "" {
 			return machine.SandboxSupport{Caveat: "this executor offers no choice of sandbox, so it cannot promise " + backend}, nil
 		}
-		return machine.SandboxSupport{Backend: "executor"}, nil
+		return machine.SandboxSupport{Backend: sandbox.Foreign, Gap: "This executor takes nothing back, so a command can leave " +
+			"a git hook or an editor's setting that your tools run outside the sandbox."}, nil
 	}
 	if known, ok := session.sandboxes.Load(backend); ok {
 		return known.(machine.SandboxSupport), nil

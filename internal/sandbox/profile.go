@@ -37,6 +37,19 @@ const (
 	Seatbelt   = "seatbelt"
 )
 
+// Foreign stands for the sandbox of an executor that does not say which it has, such as Codex's.
+const Foreign = "executor"
+
+// ValidateWeaker reports a name that is not that of a sandbox which can have a gap.
+func ValidateWeaker(names []string) error {
+	for _, name := range names {
+		if !slices.Contains([]string{Seatbelt, Bubblewrap, Foreign}, name) {
+			return fmt.Errorf("%q is not %s, %s or %s", name, Seatbelt, Bubblewrap, Foreign)
+		}
+	}
+	return nil
+}
+
 // ValidateBackend reports a name that is neither empty nor a kind of sandbox.
 func ValidateBackend(name string) error {
 	if !slices.Contains([]string{"", Bubblewrap, Landlock, Seatbelt}, name) {

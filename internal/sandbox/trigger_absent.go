@@ -28,7 +28,7 @@ func (p Profile) WithAbsentTriggers(l Layout) Layout {
 // Their tools have that folder open, so a back end that can refuses to create these. Other roots are left
 // to be filled from a template or by a clone. mayHoldMore is for a link or a folder that is moved to the path.
 func (p Profile) TopSettings() func(name machine.Path, mayHoldMore bool) bool {
-	roots := slices.DeleteFunc(slices.Clone(p.projects), func(root machine.Path) bool { return p.WritesEverywhere() || !p.inUsersRepository(root) })
+	roots := p.rootsInUsersRepositories()
 	return func(name machine.Path, mayHoldMore bool) bool {
 		root := deepest(p.Writable, name)
 		if root == name || !slices.Contains(roots, root) {
@@ -38,6 +38,10 @@ func (p Profile) TopSettings() func(name machine.Path, mayHoldMore bool) bool {
 		_, found := SettingAt(root.Resolve(first), name, mayHoldMore)
 		return found
 	}
+}
+
+func (p Profile) rootsInUsersRepositories() []machine.Path {
+	return slices.DeleteFunc(slices.Clone(p.projects), func(root machine.Path) bool { return p.WritesEverywhere() || !p.inUsersRepository(root) })
 }
 
 func (p Profile) inUsersRepository(dir machine.Path) bool {

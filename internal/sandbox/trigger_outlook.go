@@ -125,10 +125,12 @@ func partsBelow(dir, file machine.Path) []string {
 	return parts[min(len(parts), strings.Count(string(dir), "/")+1):]
 }
 
+var configExtensions = []string{".json", ".jsonc", ".toml", ".yaml", ".yml", ".env"}
+
 // reads is covers, less the temporary files by way of which programs edit a plain entry.
 func (s setting) reads(below []string, mayHoldMore bool) bool {
 	if s.plain != nil && len(below) == 1 && !mayHoldMore {
-		return s.covers(below) && slices.Contains([]string{".json", ".jsonc", ".toml", ".yaml", ".yml", ".env"}, path.Ext(fold(below[0])))
+		return s.covers(below) && slices.Contains(configExtensions, path.Ext(fold(below[0])))
 	}
 	return s.covers(below)
 }

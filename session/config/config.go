@@ -33,6 +33,7 @@ type Config struct {
 	WorkspaceWrite    WorkspaceWrite    `toml:"sandbox_workspace_write"`
 	DenyRead          []string          `toml:"deny_read"`
 	AllowRead         []string          `toml:"allow_read"`
+	WeakerSandboxes   []string          `toml:"accept_weaker_sandbox"`
 	Network           sandbox.Network   `toml:"network"`
 	LoginShell        *bool             `toml:"login_shell"`
 	EnvPolicy         machine.EnvPolicy `toml:"shell_environment_policy"`

@@ -94,6 +94,7 @@ func (c *Config) checkPolicy(file *tomlfile.File) error {
 		file.At("sandbox_mode").Wrap(c.SandboxMode.Validate()),
 		file.At("deny_read").Wrap(sandbox.ValidateDenyRead(c.DenyRead)),
 		file.At("allow_read").Wrap(sandbox.ValidateAllowRead(c.AllowRead)),
+		file.At("accept_weaker_sandbox").Wrap(sandbox.ValidateWeaker(c.WeakerSandboxes)),
 		file.At("network", "allow").Wrap(c.Network.Validate()),
 		file.At("shell_environment_policy", "inherit").OneOf("all", "core", "none"),
 		file.At("credential_store").OneOf(string(credential.Auto), string(credential.Keyring), string(credential.File)),

@@ -162,7 +162,9 @@ func (o *Orchestrator) ask(ctx context.Context, p *approvalRequest, why string) 
 		}
 		return refused(byPolicy, fmt.Sprintf("the editor gave no answer: %v", err))
 	}
-	if p.lasting && slices.Contains([]thread.Decision{thread.Accept, thread.AcceptForThread, thread.AcceptAlways}, answer.Decision) {
+	if p.lasting && answer.Decision == thread.AcceptAlways && len(offer) > 0 {
+		answer = thread.Answer{Decision: thread.AcceptAlways}
+	} else if p.lasting && slices.Contains([]thread.Decision{thread.Accept, thread.AcceptForThread, thread.AcceptAlways}, answer.Decision) {
 		answer = thread.Answer{Decision: thread.AcceptForThread}
 	}
 	r := decision{verdict: policy.Allow, by: byUser, reason: why, answer: answer}

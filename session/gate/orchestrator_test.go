@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/config"
 	"agent-sidecar/session/model"
@@ -145,7 +147,7 @@ func TestASandboxWithAGapIsAcceptedOnceBeforeAnyCommand(t *testing.T) {
 	assert.ErrorAs(t, err, new(*tool.Refusal))
 	assert.Empty(t, grants)
 	require.Len(t, b.asked, 1, "%v", err)
-	assert.Contains(t, b.asked[0].Reason, `It leaks. To accept that for good, set sandbox_backend = "bubblewrap"`)
+	assert.Contains(t, b.asked[0].Reason, `It leaks. For unattended runs, set accept_weaker_sandbox = ["bubblewrap"]`)
 
 	named := b.command("old", "make")
 	named.Place = new(*named.Place)
@@ -159,6 +161,38 @@ func TestASandboxWithAGapIsAcceptedOnceBeforeAnyCommand(t *testing.T) {
 	}
 	require.Len(t, b.asked, 1)
 	assert.Equal(t, "make", b.asked[0].Command)
+}
+
+func TestAGapCanBeAcceptedForGood(t *testing.T) {
+	first := newBench(t, thread.Update{})
+	first.answer = thread.AcceptAlways
+	for range 2 {
+		_, err := first.pass(first.command("old", "make"), nil)
+		require.NoError(t, err)
+	}
+	require.Len(t, first.asked, 1)
+	assert.Equal(t, []thread.Decision{thread.AcceptForThread, thread.AcceptAlways, thread.Decline, thread.Cancel}, first.asked[0].Choices)
+	assert.Equal(t, "on old, allow commands in its weaker sandbox (bubblewrap)", first.asked[0].Rule)
+
+	saved := testrig.ReadFile(t, first.turn.Policy.SavedFile)
+	for _, row := range []struct {
+		saved, configured string
+		runs              bool
+	}{
+		{saved: saved, runs: true},
+		{saved: strings.Replace(saved, "old", "box", 1)},
+		{saved: strings.Replace(saved, "bubblewrap", "seatbelt", 1)},
+		{configured: sandbox.Bubblewrap, runs: true},
+		{configured: sandbox.Seatbelt},
+	} {
+		later := newBench(t, thread.Update{ApprovalPolicy: new(thread.Never)})
+		var err error
+		later.turn.Policy, err = settings.LoadExecPolicy(config.Dirs{Config: t.TempDir(), State: testrig.Dir(t, map[string]string{"saved-rules.jsonl": row.saved})})
+		require.NoError(t, err)
+		later.turn.Config.WeakerSandboxes = []string{row.configured}
+		_, err = later.pass(later.command("old", "make"), nil)
+		assert.Equal(t, row.runs, err == nil, "%+v: %v", row, err)
+	}
 }
 
 func TestOnlyTheUserLiftsTheSandbox(t *testing.T) {

@@ -3,10 +3,12 @@ package gate
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/policy"
 )
 
 // probeSandbox also tells the user, once, what the machine's sandbox cannot do.
@@ -24,20 +26,26 @@ func (o *Orchestrator) probeSandbox(ctx context.Context, env envs.Environment, p
 	return support, err
 }
 
-// acceptGap asks, once in a thread, before a command runs in a sandbox that it could get past.
-// A user who has named that back end in their settings has said yes already.
+// acceptGap asks before a command runs in a sandbox that it could get past. A yes holds for the thread, or
+// is saved for the machine. A user who has named that back end in their settings has said yes already.
 func (c *gatedCommand) acceptGap(ctx context.Context) error {
-	place := c.Place
-	if c.sandbox.Gap == "" || place.Profile.Backend != "" || c.script.ReadOnly() || c.verdict().Forbidden != "" {
+	place, backend := c.Place, c.sandbox.Backend
+	named := place.Profile.Backend != "" || slices.Contains(c.turn.Config.WeakerSandboxes, backend)
+	if c.sandbox.Gap == "" || named || c.script.ReadOnly() || c.verdict().Forbidden != "" {
 		return nil
 	}
 	question := c.request("").question
-	question.Kind, question.Title = thread.SandboxApproval, fmt.Sprintf("Run commands on %s in a weaker sandbox, for the rest of this thread?", place.ID)
-	why := fmt.Sprintf("%s To accept that for good, set sandbox_backend = %q for this machine.", c.sandbox.Gap, c.sandbox.Backend)
+	question.Kind, question.Title = thread.SandboxApproval, fmt.Sprintf("Run commands on %s in a weaker sandbox?", place.ID)
 	_, err := c.orchestrator.settle(ctx, &approvalRequest{
-		turn: c.turn, question: question, subject: c.sandbox.Backend, confined: true, lasting: true,
+		turn: c.turn, question: question, subject: backend, confined: true, lasting: true,
 		grants: []threadGrant{{kind: thread.SandboxApproval, machine: c.turn.Machine(place.ID)}},
-		judge:  func() decision { return needsApproval(why) },
+		offer:  func() []policy.Grant { return []policy.Grant{{Sandbox: backend}} },
+		judge: func() decision {
+			if c.currentRules().AcceptsSandbox(backend) {
+				return allowed(byRule, "the saved rule for this sandbox")
+			}
+			return needsApproval(fmt.Sprintf("%s For unattended runs, set accept_weaker_sandbox = [%q] in config.toml.", c.sandbox.Gap, backend))
+		},
 	})
 	return err
 }

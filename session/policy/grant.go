@@ -11,19 +11,23 @@ import (
 const maxOffered = 3
 
 // A Grant is an allow rule that the user saved by answering "always".
-// It names either a Command or a Host.
+// It names a Command, a Host or a Sandbox.
 type Grant struct {
 	Command []string `json:"command,omitempty"`
 	// Exact means that Command does not stand for longer ones.
 	Exact          bool   `json:"exact,omitzero"`
 	OutsideSandbox bool   `json:"outsideSandbox,omitzero"`
 	Host           string `json:"host,omitzero"`
+	// Sandbox is a back end whose gap the user accepts.
+	Sandbox string `json:"sandbox,omitzero"`
 }
 
 // String says what the Grant allows.
 func (g Grant) String() string {
 	if g.Host != "" {
 		return "connections to " + g.Host
+	} else if g.Sandbox != "" {
+		return "commands in its weaker sandbox (" + g.Sandbox + ")"
 	}
 	text := fmt.Sprintf("commands that start with `%s`", spell(g.Command))
 	if g.Exact {
@@ -45,6 +49,9 @@ func (r Rules) With(grants []Grant) Rules {
 	for _, g := range grants {
 		if g.Host != "" {
 			granted.hosts = append(granted.hosts, hostRule{ruling: saved, host: g.Host})
+			continue
+		} else if g.Sandbox != "" {
+			granted.sandboxes = append(granted.sandboxes, g.Sandbox)
 			continue
 		}
 		rule := prefixRule{ruling: saved, exact: g.Exact, outside: g.OutsideSandbox}

@@ -34,6 +34,7 @@ type Rules struct {
 	files       []string
 	prefixes    []prefixRule
 	hosts       []hostRule
+	sandboxes   []string            // those whose gap is accepted
 	executables map[string][]string // the paths that may stand for a program's name
 }
 
@@ -85,7 +86,10 @@ type hostRule struct {
 
 // Merge returns the rules of both. The strictest match still wins.
 func (r Rules) Merge(other Rules) Rules {
-	merged := Rules{files: slices.Concat(r.files, other.files), prefixes: slices.Concat(r.prefixes, other.prefixes), hosts: slices.Concat(r.hosts, other.hosts)}
+	merged := Rules{
+		files: slices.Concat(r.files, other.files), prefixes: slices.Concat(r.prefixes, other.prefixes),
+		hosts: slices.Concat(r.hosts, other.hosts), sandboxes: slices.Concat(r.sandboxes, other.sandboxes),
+	}
 	for _, executables := range []map[string][]string{r.executables, other.executables} {
 		for name, paths := range executables {
 			merged.addExecutable(name, paths)
@@ -148,6 +152,9 @@ func (r Rules) Hosts() (hosts []string) {
 	}
 	return hosts
 }
+
+// AcceptsSandbox reports whether the user has saved their yes to the gap of this back end.
+func (r Rules) AcceptsSandbox(backend string) bool { return slices.Contains(r.sandboxes, backend) }
 
 func withBareProgram(argv []string) []string {
 	return append([]string{path.Base(argv[0])}, argv[1:]...)

@@ -121,18 +121,18 @@ func TestLoadingNoRulesIsNearlyFree(t *testing.T) {
 }
 
 func TestSavedGrantsStayWithTheirMachine(t *testing.T) {
-	dir := testrig.Dir(t, map[string]string{"dotfiles/saved": "\ufeff# mine\r\n" + `{"version":2,"environment":"box","command":"later"}`})
+	dir := testrig.Dir(t, map[string]string{"dotfiles/saved": "\ufeff# mine\r\n" + `{"version":3,"environment":"box","command":"later"}`})
 	name := filepath.Join(dir, "saved.jsonl")
 	require.NoError(t, os.Symlink("dotfiles/saved", name))
 	box, local := Machine{"box", "ssh box"}, Machine{Environment: "local"}
-	grants := []Grant{{Command: []string{"make", "a\nb"}, Exact: true, OutsideSandbox: true}, {Host: "pkg.example"}}
+	grants := []Grant{{Command: []string{"make", "a\nb"}, Exact: true, OutsideSandbox: true}, {Host: "pkg.example"}, {Sandbox: "seatbelt"}}
 	require.NoError(t, Save(name, box, grants))
 	require.NoError(t, Save(name, local, grants[1:]))
 
 	saved, err := LoadSaved(name)
 	require.NoError(t, err)
 	assert.Equal(t, map[Machine][]Grant{box: grants, local: grants[1:]}, saved)
-	assert.Regexp(t, `(?s)# mine.*pkg\.example`, testrig.ReadFile(t, dir+"/dotfiles/saved"))
+	assert.Regexp(t, `(?s)# mine.*"version":1[^\n]*pkg\.example.*"version":2[^\n]*seatbelt`, testrig.ReadFile(t, dir+"/dotfiles/saved"))
 }
 
 func TestABrokenSavedLineIsNamed(t *testing.T) {
@@ -141,6 +141,7 @@ func TestABrokenSavedLineIsNamed(t *testing.T) {
 		`{"version":1,"environment":"local","command":[]}`,
 		`{"version":1,"environment":"local","command":["make"],"exactly":true}`,
 		`{"environment":"local","command":["make"]}`,
+		`{"version":2,"environment":"local","host":"a","sandbox":"seatbelt"}`,
 	} {
 		_, err := LoadSaved(testrig.Dir(t, map[string]string{"saved": "\n" + line}) + "/saved")
 		assert.ErrorContains(t, err, "saved:2: ", line)

@@ -5,13 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"agent-sidecar/internal/durable"
 )
 
-const savedVersion = 1
+// latestVersion is that of a line which names a sandbox. The others have version 1, so that earlier releases read them.
+const latestVersion = 2
+
+func (g Grant) version() int {
+	if g.Sandbox != "" {
+		return latestVersion
+	}
+	return 1
+}
 
 // A Machine is what saved grants are bound to. Its Fingerprint changes when the
 // environment is pointed somewhere else, and the grants then no longer apply.
@@ -47,7 +56,7 @@ func LoadSaved(name string) (map[Machine][]Grant, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w; mend or delete that line", name, number, err)
 		}
-		if line.Version == savedVersion {
+		if line.Version != 0 {
 			saved[line.Machine] = append(saved[line.Machine], line.Grant)
 		}
 	}
@@ -59,14 +68,15 @@ func decodeSaved(text []byte) (line savedLine, err error) {
 	var header struct {
 		Version int `json:"version"`
 	}
-	if err := json.Unmarshal(text, &header); err != nil || header.Version > savedVersion {
+	if err := json.Unmarshal(text, &header); err != nil || header.Version > latestVersion {
 		return line, err
 	}
 	if err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); err != nil {
 		return line, err
 	}
-	if line.Version != savedVersion || line.Environment == "" || (len(line.Command) == 0) == (line.Host == "") {
-		return line, errors.New("a saved rule needs a version, an environment, and a command or a host")
+	subjects := slices.DeleteFunc([]int{len(line.Command), len(line.Host), len(line.Sandbox)}, func(length int) bool { return length == 0 })
+	if line.Version < line.version() || line.Environment == "" || len(subjects) != 1 {
+		return line, errors.New("a saved rule needs a version, an environment, and a command, a host or, from version 2, a sandbox")
 	}
 	return line, nil
 }
@@ -82,7 +92,7 @@ func Save(name string, machine Machine, grants []Grant) error {
 		lines = append(lines, '\n')
 	}
 	for _, grant := range grants {
-		line, err := json.Marshal(savedLine{savedVersion, machine, grant})
+		line, err := json.Marshal(savedLine{grant.version(), machine, grant})
 		if err != nil {
 			return err
 		}

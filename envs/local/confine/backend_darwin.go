@@ -24,7 +24,7 @@ func findBackend(name string) (*backend, error) {
 	}
 	probed.Do(func() {
 		b := &backend{proxy: newLoopbackProxy(), ownLoopback: true, wrap: wrapInSeatbelt}
-		b.Backend = sandbox.Seatbelt
+		b.Backend, b.Gap = sandbox.Seatbelt, seatbeltGap
 		if err := b.trial(); err != nil {
 			probed.err = fmt.Errorf("sandbox-exec does not work here (%w)", err)
 			return
@@ -42,7 +42,8 @@ func wrapInSeatbelt(cmd *exec.Cmd, c *Confinement) error {
 	if c.gate != nil {
 		port = c.gate.address.Port
 	}
-	cmd.Args = slices.Concat([]string{seatbeltProgram}, seatbeltOptions(c.profile.WithAbsentTriggers(c.layout), c.network, port, findServers(netstat)), []string{"--", cmd.Path}, cmd.Args[1:])
+	options := seatbeltOptions(c.profile.WithAbsentTriggers(c.layout), c.profile.TopSettingRules(), c.network, port, findServers(netstat))
+	cmd.Args = slices.Concat([]string{seatbeltProgram}, options, []string{"--", cmd.Path}, cmd.Args[1:])
 	cmd.Path = seatbeltProgram
 	return nil
 }

@@ -67,7 +67,8 @@ func (w *bubblewrap) trial(b *backend) error {
 		return err
 	}
 	b.Gap = fmt.Sprintf("Confined commands have no supervisor, which needs Linux 5.19 (%v). So they can reach a Unix socket that you open "+
-		"while they run, and read a hidden file that you replace. Your editor may run a setting of theirs before it is taken back.", why)
+		"while they run, and read a hidden file that you replace. Your editor may run a setting of theirs before it is taken back, "+
+		"and one in a temporary or ignored folder may stay.", why)
 	return nil
 }
 

@@ -13,6 +13,11 @@ import (
 //go:embed seatbelt.sbpl
 var seatbeltBase string
 
+// seatbeltGap is what no profile can rule out.
+const seatbeltGap = "macOS's sandbox cannot keep a command from a server that you start while it runs, from changing a file through a hard link, " +
+	"or from leaking data through the service that checks certificates. Your tools may run a setting or git hook that it has written " +
+	"before that is taken back, and one in a temporary or ignored folder may stay."
+
 // A seatbelt is the profile for one command. In its language the last matching rule decides.
 type seatbelt struct {
 	rules strings.Builder
@@ -22,9 +27,10 @@ type seatbelt struct {
 
 // seatbeltOptions returns the options of sandbox-exec for a layout. Without
 // the user's servers, the command can have none of its own.
-func seatbeltOptions(l sandbox.Layout, network sandbox.Reach, proxyPort int, theirs *servers) (options []string) {
+func seatbeltOptions(l sandbox.Layout, settings []sandbox.NameRule, network sandbox.Reach, proxyPort int, theirs *servers) (options []string) {
 	var s seatbelt
 	s.files(l)
+	s.denyWrites(settings)
 	if theirs != nil {
 		s.ownSockets(l, theirs.sockets)
 		if network != sandbox.Open {
@@ -79,6 +85,17 @@ func (s *seatbelt) files(l sandbox.Layout) {
 		if r.Store { // or listing the home folder would fail
 			s.add("allow file-read-metadata (subpath %s)", path)
 		}
+	}
+}
+
+// denyWrites also keeps these names from being created.
+func (s *seatbelt) denyWrites(rules []sandbox.NameRule) {
+	for _, r := range rules {
+		except := ""
+		if r.Except != "" {
+			except = fmt.Sprintf(` (require-not (regex #"%s"))`, r.Except)
+		}
+		s.add(`deny file-write* (require-all (subpath %s) (regex #"%s")%s)`, s.param(r.Root), r.Match, except)
 	}
 }
 

@@ -30,11 +30,20 @@ func TestSeatbeltProfile(t *testing.T) {
 (allow network-outbound (remote tcp "localhost:8080"))
 (allow mach-lookup (global-name "com.apple.trustd.agent"))
 `,
-	}, seatbeltOptions(l, sandbox.Proxied, 8080, nil))
+	}, seatbeltOptions(l, nil, sandbox.Proxied, 8080, nil))
+}
+
+func TestSeatbeltDeniesTheNamesOfSettingsAfterAllowingTheirRoot(t *testing.T) {
+	options := seatbeltOptions(sandbox.Layout{{Path: "/w", Access: sandbox.CanWrite}},
+		[]sandbox.NameRule{{Root: "/w", Match: "^a$"}, {Root: "/w", Match: "^b", Except: "^bc"}}, sandbox.Offline, 0, nil)
+	assert.Equal(t, seatbeltBase+`(allow file-read* file-write* (subpath (param "PATH_0")))
+(deny file-write* (require-all (subpath (param "PATH_0")) (regex #"^a$")))
+(deny file-write* (require-all (subpath (param "PATH_0")) (regex #"^b") (require-not (regex #"^bc"))))
+`, options[2])
 }
 
 func TestSeatbeltNetwork(t *testing.T) {
-	offline, open := seatbeltOptions(nil, sandbox.Offline, 0, nil)[1], seatbeltOptions(nil, sandbox.Open, 0, nil)[1]
+	offline, open := seatbeltOptions(nil, nil, sandbox.Offline, 0, nil)[1], seatbeltOptions(nil, nil, sandbox.Open, 0, nil)[1]
 	assert.True(t, strings.HasPrefix(offline, "(version 1)\n(deny default)\n"))
 	assert.NotContains(t, offline, "network-")
 	assert.Contains(t, open, "(allow network-outbound (remote ip)")
@@ -42,7 +51,7 @@ func TestSeatbeltNetwork(t *testing.T) {
 }
 
 func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
-	options := seatbeltOptions(sandbox.Layout{{Path: "/Users/me/.ssh", Access: sandbox.Hidden, Store: true}}, sandbox.Offline, 0, nil)
+	options := seatbeltOptions(sandbox.Layout{{Path: "/Users/me/.ssh", Access: sandbox.Hidden, Store: true}}, nil, sandbox.Offline, 0, nil)
 	assert.Equal(t, seatbeltBase+`(deny file-read* file-write* (subpath (param "PATH_0")))
 (allow file-read-metadata (subpath (param "PATH_0")))
 `, options[2])
@@ -51,7 +60,7 @@ func TestSeatbeltLetsAStoreBeLookedAtButNotRead(t *testing.T) {
 func TestSeatbeltAllowsOwnServersAndThenDeniesTheUsers(t *testing.T) {
 	l := sandbox.Layout{{Path: "/w", Access: sandbox.CanWrite}, {Path: "/w/.git"}}
 	theirs := &servers{ports: []int{5432, 8080}, sockets: []machine.Path{"/var/run/docker.sock", "/w/tmp/app.sock"}}
-	options := seatbeltOptions(l, sandbox.Proxied, 8080, theirs)
+	options := seatbeltOptions(l, nil, sandbox.Proxied, 8080, theirs)
 	assert.Equal(t, []string{"-DPATH_0=/w", "-DPATH_1=/w/.git", "-DPATH_2=/w/tmp/app.sock", "-DPATH_3=/w/tmp", "-p"}, options[:5])
 	_, rules, _ := strings.Cut(options[5], "(allow system-socket (socket-domain AF_UNIX))\n")
 	assert.Equal(t, `(allow network-bind network-inbound (local unix-socket (subpath (param "PATH_0"))))
@@ -74,7 +83,9 @@ func TestSeatbeltAllowsOwnServersAndThenDeniesTheUsers(t *testing.T) {
 }
 
 func TestSeatbeltAllowsTheSecurityServerOnlyWhileKeychainsAreHidden(t *testing.T) {
-	profile := func(l ...sandbox.Rule) string { return strings.Join(seatbeltOptions(l, sandbox.Proxied, 1, nil), " ") }
+	profile := func(l ...sandbox.Rule) string {
+		return strings.Join(seatbeltOptions(l, nil, sandbox.Proxied, 1, nil), " ")
+	}
 	hidden := sandbox.Rule{Path: "/Users/me/Library/Keychains", Access: sandbox.Hidden, Store: true}
 	assert.Contains(t, profile(hidden), "com.apple.SecurityServer")
 	assert.NotContains(t, profile(), "com.apple.SecurityServer")

@@ -92,10 +92,11 @@ func (s *Server) Provider(wireAPI string) model.Provider {
 	return model.Provider{BaseURL: s.URL, WireAPI: cmp.Or(wireAPI, model.Responses)}
 }
 
-// Config returns the lines of config.toml that select the server. They open no
-// table, so any other lines may follow them.
+// Config returns the lines of config.toml that select the server, and that let a script meet the
+// same questions on every machine. They open no table, so any other lines may follow them.
 func (s *Server) Config(wireAPI string) string {
-	return fmt.Sprintf("model = %[1]q\nmodel_provider = %[1]q\nmodel_providers.%[1]s.base_url = %[2]q\nmodel_providers.%[1]s.wire_api = %[3]q\n",
+	return fmt.Sprintf("model = %[1]q\nmodel_provider = %[1]q\nmodel_providers.%[1]s.base_url = %[2]q\nmodel_providers.%[1]s.wire_api = %[3]q\n"+
+		"accept_weaker_sandbox = ['seatbelt', 'bubblewrap', 'executor']\n",
 		Name, s.URL, s.Provider(wireAPI).WireAPI)
 }
 

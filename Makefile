@@ -1,4 +1,5 @@
 BINARY := $(CURDIR)/bin/agent-sidecar
+EXECUTOR := $(dir $(BINARY))agent-sidecar-executor-$(shell go env GOOS)-$(shell go env GOARCH)
 PREFIX ?= $(HOME)/.local
 GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 
@@ -11,18 +12,17 @@ export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
 build:
 	$(GOBUILD) -o $(BINARY) ./cmd/agent-sidecar
+	$(GOBUILD) -o $(EXECUTOR) ./cmd/agent-sidecar-executor
 
 dist:
 	scripts/dist $(PLATFORMS)
 
-# After `make dist`, this installs the other platforms' binaries too, for ssh to upload.
+# After `make dist`, this installs the other platforms' executors too.
 install: build
-	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar"
 	install -m 755 "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/"
-	for executor in $(wildcard dist/agent-sidecar-*64); do \
-		mkdir -p "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar" && \
-		install -m 755 $$executor "$(DESTDIR)$(PREFIX)/libexec/agent-sidecar/" || exit 1; \
-	done
+	install -m 755 $(filter-out %/$(notdir $(EXECUTOR)),$(wildcard dist/agent-sidecar-executor-*)) "$(EXECUTOR)" \
+		"$(DESTDIR)$(PREFIX)/libexec/agent-sidecar/"
 	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) [ -n "$(DESTDIR)" ] || \
 		printf '\n%s is not on your PATH. Add this to the start-up file of your shell:\n  export PATH="%s:$$PATH"\n' "$(PREFIX)/bin" "$(PREFIX)/bin" ;; esac
 
@@ -71,7 +71,7 @@ test-faults: build
 bench: build
 	scripts/apt-need openssh-client openssh-server rsync
 	go build -o bin/bench ./e2e/bench
-	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -codex '$(CODEX)' $(ARGS)
+	$(if $(CODEX),scripts/loopback-only) bin/bench -sidecar $(BINARY) -executor $(EXECUTOR) -codex '$(CODEX)' $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-index)
 
 # The tree index beside a shadow git repository. FILES is the size of the checkout, from 30000.
@@ -88,7 +88,7 @@ lint:
 # The VS Code extension. Its package holds the binary, so it is for this platform only.
 VSCODE := editors/vscode
 VSIX := $(CURDIR)/dist/agent-sidecar.vsix
-# The other Linux machines that it has a binary for, which ssh uploads.
+# The other Linux machines that it has an executor for, which ssh uploads.
 VSIX_REMOTES = $(filter-out $(shell [ $$(go env GOOS) = linux ] && go env GOARCH),amd64 arm64)
 
 .PHONY: vsix test-vscode bench-vscode lint-vscode
@@ -99,9 +99,9 @@ $(VSCODE)/node_modules: $(VSCODE)/package-lock.json
 
 vsix: build $(VSCODE)/node_modules
 	mkdir -p $(dir $(VSIX))
-	cd $(VSCODE) && node build.mjs && cp $(BINARY) dist/
+	cd $(VSCODE) && node build.mjs && cp $(BINARY) $(EXECUTOR) dist/
 	for arch in $(VSIX_REMOTES); do \
-		GOOS=linux GOARCH=$$arch $(GOBUILD) -o $(VSCODE)/dist/agent-sidecar-linux-$$arch ./cmd/agent-sidecar || exit; \
+		GOOS=linux GOARCH=$$arch $(GOBUILD) -o $(VSCODE)/dist/agent-sidecar-executor-linux-$$arch ./cmd/agent-sidecar-executor || exit; \
 	done
 	cd $(VSCODE) && npx vsce package --out $(VSIX) \
 		--target $$(go env GOOS)-$$(go env GOARCH | sed s/amd64/x64/) \

@@ -160,7 +160,7 @@ func TestAnInstallationFindsAnotherPlatformsBinary(t *testing.T) {
 	t.Parallel()
 	prefix := editortest.SetStage(t, stage.Plan{Files: stage.Files{
 		"bin/.keep": "",
-		"libexec/agent-sidecar/agent-sidecar-darwin-amd64": "#!/bin/sh\ntouch ran-there\nexit 1\n",
+		"libexec/agent-sidecar/agent-sidecar-executor-darwin-amd64": "#!/bin/sh\ntouch ran-there\nexit 1\n",
 		"path/ssh":   "#!/bin/sh\nexec sh\n",
 		"path/uname": "#!/bin/sh\necho Darwin x86_64\n",
 	}}).Dir("local")

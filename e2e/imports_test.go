@@ -98,6 +98,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	all.allowOnly(t, "./editors/harness/...", "the harness drives a real sidecar, and scripts only the model",
 		"./editors/client/...", "./editors/console/...", "./session/model/...", "./internal/...")
 
+	all.allowOnly(t, "./cmd/agent-sidecar-executor", "it is uploaded, and so stays small", "./cmd/internal/...", "./envs/...", "./internal/...", "./pty/...")
 	all.forbid(t, "./cmd/...", "test code stays out of the binary", "testing", "github.com/stretchr/testify/...")
 	if runtime.GOOS == "linux" {
 		all.forbid(t, "./pty/internal/keeper", "it must take over before the libraries are initialised", "reflect", "strings", "golang.org/...", "github.com/...")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/chat"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/thread"
@@ -29,7 +30,7 @@ Without a terminal, follow its latest turn to the end as run does, and leave app
 			} else if hasTerminal() {
 				return converse(cmd, chat.Options{Resume: id})
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			options, err := sidecarHere(cmd.ErrOrStderr())
 			if err != nil {

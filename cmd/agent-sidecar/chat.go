@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/chat"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/thread"
@@ -54,7 +55,7 @@ func hasTerminal() bool {
 }
 
 func converse(cmd *cobra.Command, options chat.Options) (err error) {
-	ctx, stop := untilSignalled(cmd.Context())
+	ctx, stop := program.UntilSignalled(cmd.Context())
 	defer stop()
 	if options.Sidecar, err = sidecarHere(nil); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/editors/harness"
 )
@@ -37,7 +38,7 @@ func demoCommand() *cobra.Command {
 			if options.Program, err = os.Executable(); err != nil {
 				return err
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			options.Console.Note(demoPreface)
 			if !playScenario(ctx, scenario, options, scenarioTimeout, out) {

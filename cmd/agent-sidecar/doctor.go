@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/cmd/agent-sidecar/doctor"
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/internal/termtext"
 )
 
@@ -24,7 +25,7 @@ and say how to mend what fails. It spends no tokens. It exits with 1 if a check 
   agent-sidecar doctor --json | jq '.checks[] | select(.status != "ok")'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			report := doctor.Examine(ctx)
 			if ctx.Err() != nil {

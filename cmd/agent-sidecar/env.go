@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-sidecar/cmd/agent-sidecar/doctor"
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/discover"
 	"agent-sidecar/internal/machine"
@@ -111,7 +112,7 @@ func withMachines(ctx context.Context, ids []string, act func(context.Context, m
 		return err
 	}
 
-	ctx, stop := untilSignalled(ctx)
+	ctx, stop := program.UntilSignalled(ctx)
 	defer stop()
 	pool := discover.NewPool(dirs.Config, nil)
 	defer pool.Close()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/editors/harness"
 	"agent-sidecar/internal/termtext"
@@ -42,7 +43,7 @@ func harnessCommand() *cobra.Command {
 			if options.Program, err = os.Executable(); err != nil {
 				return err
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			if serve {
 				if len(scenarios) != 1 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session"
 	"agent-sidecar/session/config"
@@ -73,7 +74,7 @@ func withHost(run func(context.Context, *cobra.Command, *session.Host, []string)
 		}
 		host := session.NewHost(dirs, slog.New(slog.DiscardHandler))
 		defer host.Close()
-		ctx, stop := untilInterrupted(cmd.Context())
+		ctx, stop := program.UntilInterrupted(cmd.Context())
 		defer stop()
 		if err = run(ctx, cmd, host, args); ctx.Err() != nil {
 			return exitStatus(statusInterrupted)

@@ -1,5 +1,5 @@
 // Agent-sidecar is a coding agent that editors launch like a language server.
-// The same binary is its remote executor and its command-line client.
+// The same binary is its command-line client, and can be its executor on another machine.
 package main
 
 import (
@@ -11,8 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/executor"
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/console"
-	"agent-sidecar/internal/termtext"
 	"agent-sidecar/internal/version"
 )
 
@@ -22,8 +23,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "agent-sidecar:", termtext.Visible(err.Error())) // it may quote a model or a remote
-		os.Exit(1)
+		program.Fail(err)
 	}
 }
 
@@ -77,14 +77,14 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 	)
 	addGroup(root, "On other machines",
-		execServerCommand(),
+		executor.ServerCommand(),
 		rendezvousCommand(),
-		stdioToUDSCommand(),
+		executor.RelayCommand(),
 	)
 	root.AddCommand(
 		applyPatchCommand(),
 		execpolicyCommand(),
-		versionCommand(),
+		program.VersionCommand(),
 	)
 	showUsageOnBadArguments(root)
 	return root

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/envs/transport"
 	"agent-sidecar/envs/transport/rendezvous"
 )
@@ -45,7 +46,7 @@ It sees only ciphertext, but it decides who may use each executor. The tokens fi
 			if err != nil {
 				return err
 			}
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := program.UntilSignalled(cmd.Context())
 			defer stop()
 			fmt.Fprintln(cmd.OutOrStdout(), url)
 			return transport.ServeHTTP(ctx, listener, rendezvous.NewServer(grants, publicURL, slog.New(slog.NewTextHandler(os.Stderr, nil))))

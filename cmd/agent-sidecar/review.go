@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/thread"
@@ -82,7 +83,7 @@ func reviewCommand() *cobra.Command {
 
 // runAlone runs a turn that takes no message.
 func runAlone(cmd *cobra.Command, run *console.Run, settings thread.Update) (err error) {
-	ctx, stop := untilInterrupted(cmd.Context())
+	ctx, stop := program.UntilInterrupted(cmd.Context())
 	defer stop()
 	if run.Sidecar, err = sidecarHere(cmd.ErrOrStderr()); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/thread"
@@ -53,7 +54,7 @@ If stdout is not a terminal, it gets only the final answer, and stderr the rest.
 			if err != nil {
 				return err
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			run := console.Run{Stdout: cmd.OutOrStdout(), JSON: f.json, Approve: f.approve, Resume: f.resume, Retry: f.retry, Worktree: f.worktree}
 			if f.retry {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/server"
 )
 
@@ -40,7 +41,7 @@ func serveStdio(ctx context.Context, serve func(context.Context, *slog.Logger) e
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(log)
 
-	ctx, stop := untilSignalled(ctx)
+	ctx, stop := program.UntilSignalled(ctx)
 	defer stop()
 	return serve(ctx, log)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/rpc"
@@ -26,7 +27,7 @@ func onThread(cmd *cobra.Command, act func(ctx context.Context, t openThread, ar
 	name := cmd.Flags().String("thread", "last", "the thread with this `ID`, or this folder's latest")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		ctx, stop := untilInterrupted(cmd.Context())
+		ctx, stop := program.UntilInterrupted(cmd.Context())
 		defer stop()
 		options, err := sidecarHere(cmd.ErrOrStderr())
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/client"
 	"agent-sidecar/internal/rpc"
 	"agent-sidecar/internal/thread"
@@ -20,7 +21,7 @@ func threadsStopCommand() *cobra.Command {
 		Short: "Stop the turn and the commands of threads, wherever they run; their jobs go on",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			options, err := sidecarHere(cmd.ErrOrStderr())
 			if err != nil {

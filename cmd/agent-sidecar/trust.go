@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/editors/client"
 	"agent-sidecar/editors/console"
 	"agent-sidecar/internal/rpc"
@@ -24,7 +25,7 @@ func trustCommand() *cobra.Command {
 Without a terminal it only shows them. A script can trust content that you have seen, by the fingerprint at its end.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, fingerprints []string) error {
-			ctx, stop := untilInterrupted(cmd.Context())
+			ctx, stop := program.UntilInterrupted(cmd.Context())
 			defer stop()
 			view, unmatched := console.New(cmd.OutOrStdout()), slices.Clone(fingerprints)
 			defer view.EndLine()

@@ -85,15 +85,11 @@ func (c *contender) timeCopy(label string, ssh []string, source string) {
 	c.note(label+": rsync (s)", seconds)
 }
 
-func (c *contender) remoteCommand() string {
-	return fmt.Sprintf("AGENT_SIDECAR_HOME=%q exec %q exec-server --listen stdio", c.home(), c.binary)
-}
-
 // timeEcho types a key 50 ms after each echo: on an idle link, and during a copy in each direction.
 func (c *contender) timeEcho(label string, ssh []string, source string) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	launcher := transport.Program{Name: ssh[0], Args: slices.Concat(ssh[1:], []string{"far", "echo $$ >" + c.root + "/pid; " + c.remoteCommand()})}
+	launcher := transport.Program{Name: ssh[0], Args: slices.Concat(ssh[1:], []string{"far", c.remoteCommand()})}
 	here, far := local.New(), remote.Connect(remote.Options{ID: "far", Dial: func(context.Context) (rpc.Transport, error) { return launcher.Dial() }})
 	defer here.Close()
 	defer far.Close()
@@ -123,12 +119,7 @@ func (c *contender) timeEcho(label string, ssh []string, source string) {
 	typeDuring("during an upload", copying(here, far))
 	typeDuring("during a download", copying(far, here))
 
-	pid, err := os.ReadFile(c.root + "/pid")
-	must(err)
-	var executor os.Process
-	_, err = fmt.Sscan(string(pid), &executor.Pid)
-	must(err)
-	c.note(fmt.Sprintf("peak RSS of the executor after both, %s (MB)", label), (&child{cmd: &exec.Cmd{Process: &executor}}).memory("VmHWM"))
+	c.note(fmt.Sprintf("peak RSS of the executor after both, %s (MB)", label), (&child{cmd: c.far}).memory("VmHWM"))
 }
 
 func typeUntil(ctx context.Context, terminal envs.Process, done <-chan struct{}) (took []float64) {

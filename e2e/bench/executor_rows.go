@@ -18,7 +18,7 @@ type executor struct {
 
 func benchExecutor(c *contender) {
 	x := &executor{dir: machine.Path(c.freshDir("work")), output: make(chan int, 1<<16)}
-	x.child = spawn(string(x.dir), c.home(), x.notified, c.binary, "exec-server", "--listen", "stdio")
+	x.child = spawn(string(x.dir), c.home(), x.notified, c.executor, "exec-server", "--listen", "stdio")
 	defer x.stop()
 	x.call("initialize", object{"clientName": "bench"}, nil)
 	c.note("executor: initialize (ms)", ms(x.spawned, time.Now()))

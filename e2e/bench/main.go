@@ -6,7 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -36,11 +38,13 @@ var copyMB = flag.Int("copy-mb", 1000, "the size of the copies suite's large fil
 
 // A contender is one binary and its samples. In every row, less is better.
 type contender struct {
-	binary  string
-	isCodex bool
-	root    string
-	rows    []string
-	samples map[string][]float64
+	binary   string
+	executor string    // the binary that other machines run
+	far      *exec.Cmd // that executor, behind the open sshLink
+	isCodex  bool
+	root     string
+	rows     []string
+	samples  map[string][]float64
 }
 
 func main() {
@@ -50,6 +54,7 @@ func main() {
 	}
 	cache, _ := os.UserCacheDir()
 	sidecar := flag.String("sidecar", "bin/agent-sidecar", "the binary to measure")
+	executor := flag.String("executor", "bin/agent-sidecar-executor-linux-"+runtime.GOARCH, "its executor")
 	codex := flag.String("codex", "", "Codex's native binary, to measure beside it")
 	only := flag.String("only", "", "the suites to run: startup, steps, streams, long, executor, scale, checkout, ports, copies or mirrors, with commas")
 	rounds := flag.Int("rounds", 5, "how often to run each, in a fresh process")
@@ -59,9 +64,9 @@ func main() {
 	root, err := os.MkdirTemp(*parent, "agent-sidecar-bench-")
 	must(err)
 	defer os.RemoveAll(root) //nolint:errcheck // scratch
-	contenders := []*contender{newContender(*sidecar, filepath.Join(root, "sidecar"), false)}
+	contenders := []*contender{newContender(*sidecar, *executor, filepath.Join(root, "sidecar"), false)}
 	if *codex != "" {
-		contenders = append(contenders, newContender(*codex, filepath.Join(root, "codex"), true))
+		contenders = append(contenders, newContender(*codex, *codex, filepath.Join(root, "codex"), true))
 	}
 	for _, suite := range suites {
 		if *only != "" && !slices.Contains(strings.Split(*only, ","), suite.name) {
@@ -76,10 +81,12 @@ func main() {
 	printTable(contenders)
 }
 
-func newContender(binary, root string, isCodex bool) *contender {
+func newContender(binary, executor, root string, isCodex bool) *contender {
 	binary, err := filepath.Abs(binary)
 	must(err)
-	c := &contender{binary: binary, isCodex: isCodex, root: root, samples: map[string][]float64{}}
+	executor, err = filepath.Abs(executor)
+	must(err)
+	c := &contender{binary: binary, executor: executor, isCodex: isCodex, root: root, samples: map[string][]float64{}}
 	c.freshDir("home")
 	first := c.startAgent(agentSetup{}) // a first launch sets up its home, and is no sample
 	defer first.close()

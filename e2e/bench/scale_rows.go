@@ -39,7 +39,7 @@ func manyEnvironments(c *contender, n int) {
 	var waits []step
 	workdir := c.freshDir("remote")
 	for i := range n {
-		setup.environments += remoteEntry(fmt.Sprint("m", i), workdir, c.binary, "exec-server", "--listen", "stdio")
+		setup.environments += remoteEntry(fmt.Sprint("m", i), workdir, c.executor, "exec-server", "--listen", "stdio")
 		waits = append(waits, waitFor(fmt.Sprint("m", i)))
 	}
 	a := c.startAgent(setup)
@@ -62,7 +62,7 @@ func slowLink(c *contender) {
 	must(err)
 	workdir := c.freshDir("remote")
 	must(os.WriteFile(workdir+"/a.txt", []byte("v0\n"), 0o644))
-	a := c.startAgent(agentSetup{environments: "default = 'far'\n" + remoteEntry("far", workdir, self, delayCommand, c.binary, "exec-server", "--listen", "stdio")})
+	a := c.startAgent(agentSetup{environments: "default = 'far'\n" + remoteEntry("far", workdir, self, delayCommand, c.executor, "exec-server", "--listen", "stdio")})
 	defer a.close()
 	a.run(`ready\"}`, waitFor("far"))
 	inRoundTrips := func(name string, t timeline) {
@@ -77,7 +77,7 @@ func slowLink(c *contender) {
 func stalledMachine(c *contender) {
 	workdir := c.freshDir("remote")
 	launch := fmt.Sprintf(`echo $$ >%q/pid; exec "$0" exec-server --listen stdio`, workdir)
-	a := c.startAgent(agentSetup{environments: remoteEntry("frozen", workdir, "sh", "-c", launch, c.binary)})
+	a := c.startAgent(agentSetup{environments: remoteEntry("frozen", workdir, "sh", "-c", launch, c.executor)})
 	defer a.close()
 	a.run(`ready\"}`, waitFor("frozen"))
 	signal := func(name string) step { return shell(fmt.Sprintf("kill -%s $(cat %q/pid)", name, workdir)) }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 )
 
@@ -52,10 +54,28 @@ func (l sshLink) open(c *contender) (ssh []string, stop func()) {
 		"ssh", "-T", "-F", "/dev/null", "-i", dir + "/user", "-p", fmt.Sprint(entrance.Addr().(*net.TCPAddr).Port), "-oHostName=127.0.0.1",
 		"-oHostKeyAlias=far", "-oUserKnownHostsFile=" + dir + "/known_hosts", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oBatchMode=yes",
 	}
+	c.startFarExecutor()
 	return ssh, func() {
+		_, _ = c.far.Process.Signal(syscall.SIGTERM), c.far.Wait()
 		_ = entrance.Close()
 		_ = server.Close()
 	}
+}
+
+// startFarExecutor has it listen on a socket, as it does on a user's ssh machine.
+func (c *contender) startFarExecutor() {
+	c.far = exec.Command(c.executor, "exec-server", "--listen", "unix://"+c.root+"/far.sock")
+	c.far.Env = append(os.Environ(), "AGENT_SIDECAR_HOME="+c.home())
+	ready, err := c.far.StdoutPipe()
+	must(err)
+	must(c.far.Start())
+	_, err = bufio.NewReader(ready).ReadString('\n')
+	must(err)
+}
+
+// remoteCommand is the relay to that executor.
+func (c *contender) remoteCommand() string {
+	return fmt.Sprintf("exec %q stdio-to-uds %q", c.executor, c.root+"/far.sock")
 }
 
 func listenOnLoopback() *net.TCPListener {

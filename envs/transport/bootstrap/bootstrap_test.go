@@ -85,7 +85,7 @@ func TestWithNoBinaryToUploadAnInstalledOneServes(t *testing.T) {
 
 func TestFailuresNameTheCauseAndLeaveNothing(t *testing.T) {
 	for want, scripts := range map[string]map[string]string{
-		"run `make dist` in the source, and copy dist/agent-sidecar-darwin-amd64 to /": {"bin/agent-sidecar": "#!/bin/sh\necho agent-sidecar 0.0.0\n"},
+		"run `make dist` in the source, and copy dist/agent-sidecar-executor-darwin-amd64 to /": {"bin/agent-sidecar": "#!/bin/sh\necho agent-sidecar 0.0.0\n"},
 
 		`the machine is "plan9-mips"`:   {"bin/uname": "#!/bin/sh\necho Plan9 mips\n"},
 		"the upload was damaged":        {heldForMac: otherExecutor, "bin/head": "#!/bin/sh\n/usr/bin/head \"$@\" | tr e E\n"},

@@ -79,14 +79,16 @@ func findExecutor(platform string) (*executor, error) {
 	return nil, nil
 }
 
-// candidates lists where a platform's binary may be, best first.
+// candidates lists where a platform's binary may be, best first. The whole program will do, but is twice the size.
 func candidates(platform string) (paths []string) {
-	if !supported(platform) && platform != runtime.GOOS+"-"+runtime.GOARCH {
+	own := platform == runtime.GOOS+"-"+runtime.GOARCH
+	if !supported(platform) && !own {
 		return nil // and the far machine's text is no part of a path
 	}
-	name := "agent-sidecar-" + platform
+	lean, whole := executorName(platform), "agent-sidecar-"+platform
 	if dirs, err := home.Find(); err == nil {
-		paths = append(paths, filepath.Join(dirs.Config, "executors", version.Version, name))
+		given := filepath.Join(dirs.Config, "executors", version.Version)
+		paths = append(paths, filepath.Join(given, lean), filepath.Join(given, whole))
 	}
 	self, err := os.Executable()
 	if err == nil {
@@ -95,16 +97,18 @@ func candidates(platform string) (paths []string) {
 	if err != nil {
 		return paths
 	}
-	if platform == runtime.GOOS+"-"+runtime.GOARCH {
-		return append(paths, self)
+	beside := filepath.Dir(self)
+	installed, checkout := filepath.Join(beside, "../libexec/agent-sidecar"), filepath.Join(beside, "../dist")
+	if own { // what is in a checkout's dist may be older than we are
+		return append(paths, filepath.Join(beside, lean), filepath.Join(installed, lean), self)
 	}
-	dir := filepath.Dir(self)
-	return append(paths,
-		filepath.Join(dir, name),
-		filepath.Join(dir, "../libexec/agent-sidecar", name), // an installation
-		filepath.Join(dir, "../dist", name),                  // a checkout
-	)
+	for _, dir := range []string{beside, installed, checkout} {
+		paths = append(paths, filepath.Join(dir, lean), filepath.Join(dir, whole))
+	}
+	return paths
 }
+
+func executorName(platform string) string { return "agent-sidecar-executor-" + platform }
 
 // offer is the line that tells the script what we can send.
 func (e *executor) offer() string {
@@ -126,5 +130,5 @@ func missingExecutor(platform string) error {
 	}
 	paths := append(candidates(platform), "agent-sidecar's own folder")
 	return envs.WithRemedy(fmt.Errorf("the machine is %s, and there is no agent-sidecar %s for that, here or on its PATH", platform, version.Version),
-		"run `make dist` in the source, and copy dist/agent-sidecar-"+platform+" to "+paths[0])
+		"run `make dist` in the source, and copy dist/"+executorName(platform)+" to "+paths[0])
 }

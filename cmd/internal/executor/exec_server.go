@@ -1,14 +1,17 @@
-package main
+// Package executor has the subcommands that run on other machines.
+package executor
 
 import (
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/envs/execserver"
 )
 
-func execServerCommand() *cobra.Command {
+// ServerCommand is exec-server.
+func ServerCommand() *cobra.Command {
 	var c execserver.Config
 	cmd := &cobra.Command{
 		Use:   "exec-server",
@@ -21,7 +24,7 @@ Approvals and policy stay with the sidecar. A listener prints its address once i
   agent-sidecar exec-server --remote https://meet.example.com --environment-id ci --remote-token-file token`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := program.UntilSignalled(cmd.Context())
 			defer stop()
 			return c.Run(ctx, cmd.OutOrStdout())
 		},

@@ -1,4 +1,4 @@
-package main
+package program
 
 import (
 	"context"
@@ -7,9 +7,9 @@ import (
 	"syscall"
 )
 
-// untilSignalled returns a context that ends when the process is asked to. It
+// UntilSignalled returns a context that ends when the process is asked to. It
 // also turns SIGPIPE into a write error, so that clean-up is not cut short.
-func untilSignalled(ctx context.Context) (context.Context, context.CancelFunc) {
+func UntilSignalled(ctx context.Context) (context.Context, context.CancelFunc) {
 	// Ignoring the signal instead would be inherited by every command.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
@@ -19,9 +19,9 @@ func untilSignalled(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, signals...)
 }
 
-// untilInterrupted is untilSignalled for a person at a terminal: a second Ctrl-C ends the process at once.
-func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := untilSignalled(ctx)
+// UntilInterrupted is UntilSignalled for a person at a terminal: a second Ctrl-C ends the process at once.
+func UntilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := UntilSignalled(ctx)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }

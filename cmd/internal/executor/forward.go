@@ -1,8 +1,9 @@
-package main
+package executor
 
 import (
 	"github.com/spf13/cobra"
 
+	"agent-sidecar/cmd/internal/program"
 	"agent-sidecar/envs/execserver"
 )
 
@@ -16,7 +17,7 @@ Messages are passed on unread. The destination owns the processes, so they outli
 		Example: "  agent-sidecar exec-server forward --connect ws://127.0.0.1:7070 --remote https://meet.example.com --environment-id ci",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignalled(cmd.Context())
+			ctx, stop := program.UntilSignalled(cmd.Context())
 			defer stop()
 			return f.Run(ctx, cmd.OutOrStdout())
 		},

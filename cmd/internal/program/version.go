@@ -1,4 +1,4 @@
-package main
+package program
 
 import (
 	"fmt"
@@ -8,7 +8,8 @@ import (
 	"agent-sidecar/internal/version"
 )
 
-func versionCommand() *cobra.Command {
+// VersionCommand prints a line that a sidecar checks after an upload.
+func VersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -1,4 +1,4 @@
-package main
+package executor
 
 import (
 	"os"
@@ -9,7 +9,8 @@ import (
 	"agent-sidecar/envs/transport"
 )
 
-func stdioToUDSCommand() *cobra.Command {
+// RelayCommand is stdio-to-uds.
+func RelayCommand() *cobra.Command {
 	var start bool
 	cmd := &cobra.Command{
 		Use:   "stdio-to-uds SOCKET",

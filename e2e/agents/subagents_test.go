@@ -292,9 +292,13 @@ func TestTheModelAsksAQuestionOnlyWhereOneCanBePut(t *testing.T) {
 
 func TestTheFirstRequestStaysSmall(t *testing.T) {
 	t.Parallel()
-	ed := editortest.JoinWith(t, editortest.SetStage(t, stage.Plan{Config: "model = 'gpt-5'"}), func(options *client.Options) { options.Questions = true })
-	ed.Turn("go", scripted.Say("done"))
-	assert.Subset(t, toolsOf(ed.LastRequest()), []string{"spawn_agent", "wait_agent", "ask_user"})
-	assert.Less(t, len(ed.LastRequest().Body), 14_500)
-	t.Log(len(ed.LastRequest().Body))
+	for _, id := range []string{thread.LocalID, "devbox"} {
+		set := editortest.SetStage(t, stage.Plan{Config: "model = 'gpt-5.5'", Remotes: []stage.Remote{{ID: "devbox"}}})
+		ed := editortest.JoinWith(t, set, func(options *client.Options) { options.Questions = true })
+		ed.StartThread(thread.Update{Environments: &[]thread.Selection{{EnvironmentID: id}}})
+		ed.Turn("go", scripted.Say("done"))
+		assert.Subset(t, toolsOf(ed.LastRequest()), []string{"spawn_agent", "wait_agent", "ask_user"})
+		assert.Less(t, len(ed.LastRequest().Body), 14_500, id)
+		t.Log(id, len(ed.LastRequest().Body))
+	}
 }

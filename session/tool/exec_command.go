@@ -39,8 +39,8 @@ type execParams struct {
 	Detach          bool        `json:"detach,omitzero"`
 	YieldTimeMs     float64     `json:"yield_time_ms,omitzero"       jsonschema:"How long to wait for it: 250 to 1800000. Default: 10000."`
 	MaxOutputTokens float64     `json:"max_output_tokens,omitzero"   jsonschema:"Default and most: 10000."`
-	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks the user to let it run outside the sandbox."`
-	Justification   string      `json:"justification,omitzero"       jsonschema:"With require_escalated: one sentence that tells the user why."`
+	Permissions     permissions `json:"sandbox_permissions,omitzero" jsonschema:"require_escalated asks to leave the sandbox."`
+	Justification   string      `json:"justification,omitzero"       jsonschema:"With require_escalated: why, in one sentence."`
 	PrefixRule      []string    `json:"prefix_rule,omitzero"         jsonschema:"With require_escalated: the leading words of similar commands that the user may want to allow for good."`
 }
 

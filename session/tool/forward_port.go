@@ -25,7 +25,7 @@ func (ForwardPort) isAction() {}
 type forwardPortParams struct {
 	EnvironmentID string `json:"environment_id,omitzero"`
 	Port          int    `json:"port"                    jsonschema:"The port on which the server listens."`
-	Reverse       bool   `json:"reverse,omitzero"        jsonschema:"The server is on the user's machine, and this machine's commands need it."`
+	Reverse       bool   `json:"reverse,omitzero"        jsonschema:"Instead, let this machine's commands reach a port of the user's, such as their database."`
 }
 
 func forwardPort() *Tool {

@@ -11,7 +11,7 @@ import (
 var waitForEnvironmentDescription string
 
 type waitParams struct {
-	EnvironmentID string `json:"environment_id" jsonschema:"The machine to wait for."`
+	EnvironmentID string `json:"environment_id"`
 }
 
 func waitForEnvironment() *Tool {

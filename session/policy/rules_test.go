@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -26,24 +25,62 @@ func strictest(matches []Match) (decision Decision) {
 	return decision
 }
 
-// The expected decisions are those of Codex 0.177.3.
-func TestRulesDecideAsCodexDoes(t *testing.T) {
-	var cases []struct {
-		Name     string   `json:"name"`
-		Rules    string   `json:"rules"`
-		Argv     []string `json:"argv"`
-		Decision string   `json:"decision"`
+func TestTheStrictestRuleThatMatchesWholeWordsDecides(t *testing.T) {
+	rules := mustParse(t, `
+KUBE = ["kubectl"]
+prefix_rule(KUBE, "prompt", match=["kubectl drain 'node 1'"], not_match=[["helm"]])
+prefix_rule(KUBE + ["get"])
+prefix_rule(KUBE + [["delete", "drain"]], "forbidden", justification="Ask the operators.")
+for target in ("lint", "check"):
+    prefix_rule(["make", target], "allow")
+prefix_rule(["rm", "*.o"])
+prefix_rule(["open", "My Notes", ""])
+prefix_rule(["/opt/tool"])
+network_rule("pkg.example", "https", "allow")`)
+	for line, want := range map[string]Decision{
+		"kubectl":            Prompt,
+		"kubectl|get|pods":   Prompt,
+		"kubectl|drain|node": Forbidden,
+		"kubectl|delete":     Forbidden,
+		"make|lint":          Allow,
+		"make|check|-j4":     Allow,
+		"make":               Undecided,
+		"make|checkout":      Undecided,
+		"Make|lint":          Undecided,
+		"./make|lint":        Undecided,
+		"sh|-c|make lint":    Undecided,
+		"rm|*.o":             Allow,
+		"rm|main.o":          Undecided,
+		"open|My Notes|":     Allow,
+		"open|My|Notes|":     Undecided,
+		"/opt/tool|run":      Allow,
+		"tool|run":           Undecided,
+	} {
+		assert.Equal(t, want, strictest(rules.Match(strings.Split(line, "|"), false)), line)
 	}
-	require.NoError(t, json.Unmarshal([]byte(testrig.ReadFile(t, "testdata/policy-cases.json")), &cases))
-	require.NotEmpty(t, cases)
-	for _, c := range cases {
-		got := "error"
-		if rules, err := Parse("case.rules", c.Rules); err == nil {
-			got = strings.TrimPrefix(strictest(rules.Match(c.Argv, false)).String(), "undecided")
-		} else {
-			assert.Regexp(t, `^case\.rules:\d+`, err.Error(), c.Name)
-		}
-		assert.Equal(t, c.Decision, got, c.Name)
+	assert.Empty(t, mustParse(t, "# none so far").Match([]string{"ls"}, false))
+}
+
+func TestAMistakenRuleIsRefusedWithItsLine(t *testing.T) {
+	for _, mistake := range []string{
+		`prefix_rule()`,
+		`prefix_rule([])`,
+		`prefix_rule("make")`,
+		`prefix_rule(["make", []])`,
+		`prefix_rule(["make"], "deny")`,
+		`prefix_rule(["make"], justification=" ")`,
+		`prefix_rule(["make"], match=["cmake"])`,
+		`prefix_rule(["make"], match=["make 'all"])`,
+		`prefix_rule(["make"], not_match=["make all"])`,
+		`prefix_rule(["make"]]`,
+		`load("more.rules", "more")`,
+		`host_executable("make", ["bin/make"])`,
+		`host_executable("make", ["/usr/bin/gmake"])`,
+		`network_rule("*.example", "https", "allow")`,
+		`network_rule("pkg.example", "gopher", "allow")`,
+	} {
+		_, err := Parse("my.rules", "prefix_rule(['ls'])\n"+mistake)
+		assert.ErrorContains(t, err, "my.rules:2", mistake)
 	}
 }
 

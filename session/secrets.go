@@ -67,10 +67,10 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 		}
 		waiting, stopWaiting := envs.UntilStall(ctx, selected.env, s.host.patience.limit, s.host.patience.slack)
 		looks = append(looks, waiting)
-		selected.lookout = t.lookout(selected.place)
+		lookout := t.lookout(selected.place)
 		s.workers.Go(func() {
 			defer stopWaiting()
-			_ = t.searchSecrets(waiting, selected.lookout, selected.place, envs.QuickSearch) // the full search reports a failure
+			_ = t.searchSecrets(waiting, lookout, selected.place, envs.QuickSearch) // the full search reports a failure
 		})
 		t.startFullSearch(selected.env, selected.place)
 	}
@@ -106,12 +106,8 @@ func (st *stepContext) awaitSecrets(ctx context.Context, place *envs.Place) erro
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err := search.err
-	if err == nil && selected.lookout != nil { // a file may have been saved while the model was thinking
-		err = st.turn.searchSecrets(ctx, selected.lookout, place, envs.QuickSearch)
-	}
-	if err != nil {
-		return selected.unavailable(fmt.Errorf("the search for secrets to mask failed: %w", err))
+	if search.err != nil {
+		return selected.unavailable(fmt.Errorf("the search for secrets to mask failed: %w", search.err))
 	}
 	return nil
 }

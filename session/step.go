@@ -39,11 +39,10 @@ type stepContext struct {
 // A stepEnvironment is a selection as one step found it.
 type stepEnvironment struct {
 	thread.Selection
-	env     envs.Environment
-	state   thread.Connection // Starting, Ready or Failed
-	err     error
-	place   *envs.Place  // once Ready
-	lookout envs.Lookout // likewise
+	env   envs.Environment
+	state thread.Connection // Starting, Ready or Failed
+	err   error
+	place *envs.Place // once Ready
 
 	documents  []guidance.Document
 	instructed bool        // documents is the machine's answer, and not just the lack of one

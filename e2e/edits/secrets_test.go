@@ -73,19 +73,6 @@ func TestADotenvThatACommandMakesAndPrintsStaysOutOfTheLog(t *testing.T) {
 	})
 }
 
-func TestASecretThatIsSavedWhileTheModelThinksIsMasked(t *testing.T) {
-	ed, reply := start(t, stage.Plan{}), read("local", ".env")
-	hold := make(chan struct{})
-	reply.Hold = hold
-	ed.Model.Play(read("local", "missing"), reply, scripted.Say("done")) // the first call waits for the turn's full search
-	ed.Prompt("go")
-	testrig.Eventually(t, "the second request", func() bool { return len(ed.Model.Requests()) == 2 })
-	ed.Write(".env", "DB_PASSWORD=sunflower\n")
-	close(hold)
-	ed.End()
-	assert.Regexp(t, `DB_PASSWORD=\[secret:`, ed.LastRequest().LastResult())
-}
-
 func TestAReplacementPassesOverPlaceholders(t *testing.T) {
 	onEachMachine(t, stage.Files{".env": dotenv + "NOTE=secret\r\n"}, func(t *testing.T, ed *editortest.Editor, id string) {
 		result(ed, scripted.Use("edit_file", args{"environment_id": id, "path": ".env", "old_string": "secret", "new_string": "open", "replace_all": true}))

@@ -41,18 +41,32 @@ func parseFault(body []byte) *fault {
 	return f
 }
 
-var pageTitle = lazy.Regexp(`(?is)<(?:title|h1)[^>]*>([^<]+)`)
+var (
+	// An opening tag alone may be what the server complains of, so a page also has to close one.
+	webPage   = lazy.Regexp(`(?is)<(?:!doctype html|html|head|body|title|h1)[\s>].*</\w+>`)
+	pageTitle = lazy.Regexp(`(?is)<(?:title|h1)[^>]*>([^<]+)`)
+)
 
-// quoted returns a body on one line. Of a web page, such as a gateway's, that is its title or heading.
+// quoted returns a body on one line.
 func quoted(body []byte) string {
-	text := string(body)
 	if strings.HasPrefix(http.DetectContentType(body), "text/html") {
-		text = ""
-		if title := pageTitle().FindSubmatch(body); title != nil {
-			text = html.UnescapeString(string(title[1]))
-		}
+		return titleOf(string(body))
 	}
-	return strings.Join(strings.Fields(text), " ")
+	return strings.Join(strings.Fields(withoutPage(string(body))), " ")
+}
+
+// withoutPage puts its title in the place of a web page that a gateway passes on within its own message.
+func withoutPage(message string) string {
+	return webPage().ReplaceAllStringFunc(message, func(page string) string { return cmp.Or(titleOf(page), "a web page") })
+}
+
+// titleOf returns a web page's title or heading, on one line.
+func titleOf(page string) string {
+	title := pageTitle().FindStringSubmatch(page)
+	if title == nil {
+		return ""
+	}
+	return strings.Join(strings.Fields(html.UnescapeString(title[1])), " ")
 }
 
 func (c *complaint) read(value any, depth int) {
@@ -68,7 +82,7 @@ func (c *complaint) read(value any, depth int) {
 				return
 			}
 		}
-		if !blank(value) && !slices.Contains(c.messages, value) {
+		if value = withoutPage(value); !blank(value) && !slices.Contains(c.messages, value) {
 			c.messages = append(c.messages, value)
 		}
 	case []any:

@@ -151,7 +151,7 @@ func planApply(ctx context.Context, call *tool.Call, place *envs.Place, w *workt
 	case len(changes.Set) == 0:
 		return tool.Plan{}, fmt.Errorf("the worktree has no change that %s lacks", w.Origin)
 	}
-	plan := tool.PlanSet(call, place, w.Origin, changes.Set, byUser)
+	plan := tool.PlanSet(call, place, sandbox.FollowLinks(w.Top), w.Origin, changes.Set, byUser)
 	commit := plan.Run
 	plan.Run = func(ctx context.Context, grant tool.Grant) (tool.Result, error) {
 		result, err := commit(ctx, grant)

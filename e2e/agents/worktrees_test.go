@@ -68,6 +68,28 @@ func TestAWorktreesChangesAreMergedBackInOneUndoableStep(t *testing.T) {
 	assert.Equal(t, before, after)
 }
 
+func TestAChangeThatWasBroughtBackCountsOnceInTheThreadsReview(t *testing.T) {
+	ed := inRepository(t, stage.Plan{Config: unasked})
+	top := startInWorktree(ed)
+	changed := func() (paths []string) {
+		review := editortest.Call(ed, wire.ReviewRead, wire.ReviewReadParams{ThreadID: ed.ThreadID, WholeThread: true})
+		for _, change := range review.Changes {
+			paths = append(paths, string(change.URI))
+		}
+		return paths
+	}
+	ed.Turn("go", editortest.Exec("", "echo c > sub/b; rm gone"), scripted.Say("done"))
+	apply(ed)
+	assert.ElementsMatch(t, []string{ed.Path("sub/b"), ed.Path("gone")}, changed())
+
+	editortest.Call(ed, wire.TurnUndo, wire.TurnUndoParams{ThreadID: ed.ThreadID})
+	assert.ElementsMatch(t, []string{top + "/sub/b", top + "/gone"}, changed())
+
+	apply(ed)
+	ed.Turn("more", editortest.Exec("", "echo d > sub/b"), scripted.Say("done"))
+	assert.ElementsMatch(t, []string{ed.Path("sub/b"), ed.Path("gone"), top + "/sub/b"}, changed())
+}
+
 func TestAWorktreeWithUnmergedWorkIsNeverRemoved(t *testing.T) {
 	ed := inRepository(t, stage.Plan{Config: unasked})
 	unused := startInWorktree(ed)

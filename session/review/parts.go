@@ -29,6 +29,8 @@ type Origin struct {
 	Fingerprint string       `json:"fingerprint,omitzero"`
 	Cwd         machine.Path `json:"cwd"`
 	ResolvedCwd machine.Path `json:"resolvedCwd"`
+	// Worktree, if set, is the folder that the edits were brought back from.
+	Worktree machine.Path `json:"worktree,omitzero"`
 }
 
 // Known returns a resolved path as the user knows it, which may be through a link to the cwd.

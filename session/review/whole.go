@@ -94,7 +94,27 @@ func (t *Turn) addTo(files *tracker, undecided bool) error {
 	for _, origin := range origins {
 		files.follow(origin, steps[origin.EnvironmentID])
 	}
+	// A change that was brought back from a worktree counts once, in the user's own folder.
+	broughtBack := map[location]bool{}
+	for _, tr := range t.trails {
+		if tr.Worktree != "" && tr.any(t.applied) {
+			broughtBack[location{tr.EnvironmentID, tr.Worktree.Resolve(tr.Name(tr.path()))}] = true
+		}
+	}
+	files.forget(broughtBack)
 	return nil
+}
+
+// forget drops the edits so far of the files at these places.
+func (k *tracker) forget(places map[location]bool) {
+	dropped := map[*trail]bool{}
+	for place := range places {
+		dropped[k.at[place]] = true
+		delete(k.at, place)
+	}
+	if len(dropped) > 0 {
+		k.trails = slices.DeleteFunc(k.trails, func(tr *trail) bool { return dropped[tr] })
+	}
 }
 
 // edit returns the file, and the edit that only its shown parts make.

@@ -44,10 +44,10 @@ func planEdit(ctx context.Context, call *Call, place *envs.Place, dir machine.Pa
 	}), nil
 }
 
-// PlanSet is planEdit for edits that have been worked out already, and whose paths are shown from top.
-func PlanSet(call *Call, place *envs.Place, top machine.Path, set patch.Set, byUser bool) Plan {
+// PlanSet is planEdit for the edits that bring a worktree's changes back into the folder top.
+func PlanSet(call *Call, place *envs.Place, worktree, top machine.Path, set patch.Set, byUser bool) Plan {
 	item := call.Card.Show(thread.Item{Type: thread.FileChanges, EnvironmentID: place.ID})
-	origin := review.Origin{EnvironmentID: place.ID, Fingerprint: place.Fingerprint, Cwd: top, ResolvedCwd: top}
+	origin := review.Origin{EnvironmentID: place.ID, Fingerprint: place.Fingerprint, Cwd: top, ResolvedCwd: top, Worktree: worktree}
 	plan := propose(call, item, place, origin, set, func(made patch.Set, declined []string) string { return reportEdit(origin, made, nil, declined) })
 	action := plan.Action.(EditFiles)
 	action.ByUser = byUser

@@ -48,7 +48,6 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   const whileTyping = (command: Command): Command => {
     return (argument) => Promise.all([command(argument), panel.focusComposer()]);
   };
-  const leaveFor = (change: () => Promise<void>): Promise<void> => panel.whileLeaving(() => ctx.switchThread(change));
   const attach = async (input: agent.Input): Promise<void> => {
     await ctx.thread();
     ctx.drafts.attach(input);
@@ -62,13 +61,13 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     ...machineCommands(ctx),
     cancelInput,
     open: () => (ctx.approvals.open.peek().length > 0 ? panel.reveal("approval") : panel.focusComposer()),
-    newThread: () => leaveFor(() => threads.start()),
-    newWorktree: () => leaveFor(() => threads.start(true)),
+    newThread: () => panel.leaveFor(() => threads.start()),
+    newWorktree: () => panel.leaveFor(() => threads.start(true)),
     applyWorktree: thenReveal(onThread("agent/worktree/apply")),
     history: () => showHistory(ctx),
     forkThread: async () => {
       const threadId = threads.current.peek()?.threadId ?? threads.lastId ?? (await ctx.thread()).threadId;
-      await leaveFor(() => threads.fork({ threadId }));
+      await panel.leaveFor(() => threads.fork({ threadId }));
     },
     renameThread: async (title) => renameThread(ctx, await ctx.thread(), typed(title)),
     deleteThread: thenReveal(async () => deleteThread(ctx, await ctx.thread())),

@@ -9,7 +9,7 @@ export const field = createRef<HTMLTextAreaElement>();
 export const draft = signal("");
 /** The thread that the draft belongs to. */
 let owner: string | undefined;
-/** Where the caret was when the composer took the focus from a picker. */
+/** Where the caret was when the composer took the focus from a picker or an editor. */
 let takenAt = 0;
 /** The draft as it was when the user asked for another thread. What they have typed since is meant for that. */
 let leftAs: string | undefined;
@@ -32,6 +32,7 @@ export function showDraft(threadId: string, saved: string): void {
 }
 
 export function setLeaving(leaving: boolean): void {
+  if (leaving && leftAs === undefined) field.current?.setSelectionRange(draft.peek().length, draft.peek().length);
   leftAs = leaving ? (leftAs ?? draft.peek()) : undefined;
 }
 
@@ -55,19 +56,46 @@ export function runThenType(command: PanelCommand): void {
   act("run", command);
 }
 
-/** Takes the keyboard straight from a picker, so that no key lands in between. */
-export function takeFocus(): void {
+/** Returns the field with the latest draft in it, which may have yet to be drawn. */
+function drawnField(): HTMLTextAreaElement | null {
   const input = field.current;
-  if (input && input.value !== draft.peek()) input.value = draft.peek(); // it has yet to be drawn
+  if (input && input.value !== draft.peek()) input.value = draft.peek();
+  return input;
+}
+
+/** Takes the keyboard straight from a picker or an editor, so that no key lands in between. */
+export function takeFocus(): void {
+  const input = drawnField();
   window.focus();
   focusComposer();
   takenAt = input?.selectionStart ?? 0;
-  act("focusTaken");
 }
 
-/** Puts the keys that still reached the picker before those that came here. */
+/**
+ * VS Code gives the focus to a frame round the page, where keys are dropped. It passes that on after
+ * 50 ms or, when a dialog has closed, never. So the page takes it from that frame at once.
+ */
+export function takeFocusFrom(frame: Window): void {
+  const take = (): void => {
+    if (!frame.document.hasFocus() || document.hasFocus()) return;
+    if (document.activeElement?.matches('[type="text"]')) window.focus();
+    else takeFocus();
+  };
+  frame.addEventListener("focus", () => setTimeout(take)); // the browser refuses a move within this event
+  frame.addEventListener("keydown", (event) => {
+    take();
+    const input = document.activeElement;
+    if (!(input instanceof HTMLTextAreaElement || input instanceof HTMLInputElement)) return;
+    if (!/^.$/u.test(event.key) || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    input.setRangeText(event.key, input.selectionStart ?? 0, input.selectionEnd ?? 0, "end");
+    input.dispatchEvent(new Event("input"));
+  });
+}
+
+/** Puts the keys that still reached the picker or the editor before those that came here. */
 export function insertTyped(text: string): void {
-  const input = field.current;
+  const input = drawnField();
   if (!input) return;
   const caret = input.selectionEnd + text.length;
   input.setRangeText(text, takenAt, takenAt);

@@ -26,3 +26,17 @@ export function mentionedFile(code: string, machines: string[]): FileTarget | un
   const extension = target && /[^/]\.([a-z]\w*)$/.exec(target.path)?.[1];
   return extension && (extensions.has(extension) || target.path.includes("/")) ? target : undefined;
 }
+
+/** Cuts prose into pieces, of which those that name a file and a line have their target. Without one, Node.js would be a file. */
+export function mentionedLines(prose: string, machines: string[]): { text: string; file?: FileTarget }[] {
+  const pieces: ReturnType<typeof mentionedLines> = [];
+  let end = 0;
+  for (const { 0: word, index } of prose.matchAll(/[\p{L}\p{N}_@+./:#-]+/gu)) {
+    const text = /^.*\d(?=[.:]*$)/.exec(word)?.[0] ?? ""; // less what ends the sentence
+    const file = text ? mentionedFile(text, machines) : undefined;
+    if (!file?.line) continue;
+    pieces.push({ text: prose.slice(end, index) }, { text, file });
+    end = index + text.length;
+  }
+  return [...pieces, { text: prose.slice(end) }];
+}

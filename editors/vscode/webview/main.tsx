@@ -10,6 +10,7 @@ import { Conversation } from "./components/Conversation";
 import { PlacePills } from "./components/Pills";
 import { Undecided } from "./components/Undecided";
 import { Welcome } from "./components/Welcome";
+import { takeFocusFrom } from "./draft";
 import { act } from "./host";
 import { handleKeys } from "./keys";
 import { announcement, receive, transcript, view } from "./state";
@@ -52,6 +53,7 @@ function App(): VNode {
 }
 
 window.addEventListener("message", (event: MessageEvent<ToPanel[]>) => receive(event.data));
+window.addEventListener("message", ({ source }) => takeFocusFrom(source as Window), { once: true });
 window.addEventListener("focus", () => act("focusChanged", true));
 window.addEventListener("blur", () => act("focusChanged", false));
 swallowChords();

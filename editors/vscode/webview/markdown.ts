@@ -5,7 +5,7 @@ import DOMPurify from "dompurify";
 import hljs from "highlight.js/lib/common";
 import MarkdownIt from "markdown-it";
 import type { FileTarget } from "../src/panel/messages";
-import { fileTarget, mentionedFile } from "./links";
+import { fileTarget, mentionedFile, mentionedLines } from "./links";
 import { view } from "./state";
 
 /** Longer code stays plain, since highlighting blocks the page. */
@@ -67,6 +67,21 @@ rules.code_inline = (tokens, index) => {
   const file = tokens[index - 1]?.type !== "link_open" && mentionedFile(code, machines());
   return file ? `${openFileLink(file)}${html}</a>` : html;
 };
+
+// Text outside links becomes prose, in which prices.ts:2 is one.
+markdown.core.ruler.push("file_links", ({ tokens }) => {
+  for (const { children } of tokens) {
+    let inLink = false;
+    for (const token of children ?? []) {
+      if (token.tag === "a") inLink = token.nesting > 0;
+      else if (token.type === "text" && !inLink) token.type = "prose";
+    }
+  }
+});
+rules.prose = (tokens, index) =>
+  mentionedLines(tokens[index]?.content ?? "", machines())
+    .map(({ text, file }) => (file ? `${openFileLink(file)}${escapeHtml(text)}</a>` : escapeHtml(text)))
+    .join("");
 
 rules.fence = rules.code_block = (tokens, index) => {
   const { info = "", content = "" } = tokens[index] ?? {};

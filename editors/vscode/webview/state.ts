@@ -4,7 +4,7 @@ import { batch, signal, type Signal } from "@preact/signals";
 import { noChoices } from "../src/labels";
 import type { Focus, ToPanel, View } from "../src/panel/messages";
 import { insertTyped, putBack, setLeaving, showDraft, takeFocus } from "./draft";
-import { settle } from "./host";
+import { act, settle } from "./host";
 import { Transcript } from "./transcript";
 
 export const view: { readonly [K in keyof View]: Signal<View[K]> } = {
@@ -51,6 +51,7 @@ function apply(message: ToPanel): void {
       break;
     case "takeFocus":
       takeFocus();
+      act("focusTaken");
       break;
     case "leaving":
       setLeaving(message.leaving);

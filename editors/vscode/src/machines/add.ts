@@ -86,15 +86,18 @@ async function askFolder(title: string): Promise<Pick<agent.NewMachine, "folder"
     { label: "$(mirror) Mirror this folder", description: "a copy there that is kept equal to it", value: "mirror" },
     { label: "$(folder) A folder that is there…", value: "folder" },
   ];
-  const how = (await pick(title, options, { step }))?.value;
+  const how = (await pick(title, options))?.value;
   if (how !== "folder") return how && { mirror: how === "mirror" };
-  const folder = await askText({ title, placeHolder: "~/src/app", check: required("its path"), step });
+  const folder = await askText({ title, placeHolder: "~/src/app", check: required("its path") });
   return folder ? { folder } : undefined;
 }
 
 async function connect(ctx: Ctx, request: (token: vscode.CancellationToken) => Promise<agent.Report>): Promise<void> {
   const progress = { location: vscode.ProgressLocation.Notification, title: "Connecting", cancellable: true };
-  const { report } = await vscode.window.withProgress(progress, (_, token) => request(token));
-  ctx.notices.tell("info", report.trim());
-  await ctx.listEnvironments();
+  try {
+    const { report } = await vscode.window.withProgress(progress, (_, token) => request(token));
+    ctx.notices.tell("info", report.trim());
+  } finally {
+    await ctx.listEnvironments(); // one that failed was listed while it was tried
+  }
 }

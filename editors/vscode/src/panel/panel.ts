@@ -11,6 +11,7 @@ import type * as agent from "../protocol/generated";
 import { messageOf, oneLine } from "../text";
 import { createActions, lookUps } from "./actions";
 import { transcriptMethods, type Call, type Focus, type ToPanel, type TranscriptEvent, type View } from "./messages";
+import { takeStrayKeys } from "./strayKeys";
 
 export const viewId = `${section}.panel`;
 
@@ -27,13 +28,14 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   private queue: ToPanel[] = [];
   private focusOnLoad: Focus | undefined;
   private hasFocus = false;
-  private focusTaken: (() => void) | undefined;
+  private typedBeforeLoad = "";
+  private readonly awaitingFocus: (() => void)[] = [];
   private readonly actions: ReturnType<typeof createActions>;
 
   constructor(private readonly ctx: Ctx) {
     this.actions = createActions(ctx, {
       ready: () => this.load(),
-      focusTaken: () => this.focusTaken?.(),
+      focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
       focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
     });
     for (const method of transcriptMethods) {
@@ -71,22 +73,24 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   }
 
   async reveal(target: Focus): Promise<void> {
-    // VS Code drops the keys that are typed while it focuses a page, even one that has the focus.
     if (!this.isShown || !this.hasFocus) await vscode.commands.executeCommand(`${viewId}.focus`);
     if (this.mirror) this.post({ type: "focus", target });
     else this.focusOnLoad = target;
   }
 
   /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */
-  focusComposer(): Promise<void> {
-    return this.isShown ? this.takeFocus() : this.reveal("composer");
+  async focusComposer(): Promise<void> {
+    const text = await takeStrayKeys(() => (this.isShown ? this.takeFocus() : this.reveal("composer")));
+    if (!this.mirror) this.typedBeforeLoad += text;
+    else if (text) this.post({ type: "typed", text });
   }
 
-  /** What is typed while `change` leads to another thread goes into that thread's draft. */
-  async whileLeaving(change: () => Promise<void>): Promise<void> {
+  /** Changes the thread. What is typed meanwhile goes into the new one's draft. */
+  async leaveFor(change: () => Promise<void>): Promise<void> {
     this.post({ type: "leaving", leaving: true });
+    const focused = this.focusComposer();
     try {
-      await Promise.all([this.focusComposer(), change()]);
+      await Promise.all([focused, this.ctx.switchThread(() => focused.then(change))]);
     } finally {
       this.post({ type: "leaving", leaving: false });
     }
@@ -96,7 +100,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     if (!this.isShown) return;
     this.post({ type: "takeFocus" });
     await new Promise<void>((taken) => {
-      this.focusTaken = taken;
+      this.awaitingFocus.push(taken);
       setTimeout(taken, focusWaitMs);
     });
   }
@@ -144,7 +148,8 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
 
     await ctx.switchThread(() => ctx.threads.restore());
     if (this.focusOnLoad) this.post({ type: "focus", target: this.focusOnLoad });
-    this.focusOnLoad = undefined;
+    if (this.typedBeforeLoad) this.post({ type: "typed", text: this.typedBeforeLoad });
+    [this.focusOnLoad, this.typedBeforeLoad] = [undefined, ""];
   }
 
   private async answer({ id, action, args }: Call): Promise<void> {

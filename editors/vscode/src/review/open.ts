@@ -7,13 +7,15 @@ import { editableUri } from "../machines/uris";
 import { whileBusy } from "../notices";
 import type { MachineFile } from "../panel/messages";
 import type * as agent from "../protocol/generated";
-import { isUndecided, type Scope } from "./reviews";
+import { isApplied, isUndecided, type Scope } from "./reviews";
 
 /** Opens all the files of a review in one tab, or the one that is named. */
 export async function openReview(ctx: Ctx, asked: Scope, file?: MachineFile): Promise<void> {
   const review = await whileBusy("Reading the changes", ctx.reviews.read(asked, true));
   const scope = asked.wholeThread ? asked : { threadId: asked.threadId, turnId: review.turnId };
-  const changes = review.changes.filter((change) => !file || sameFile(change, file));
+  const named = review.changes.filter((change) => !file || sameFile(change, file));
+  // The tab's title counts its files, so those that are reverted whole show only if no other is left.
+  const changes = named.some(isApplied) ? named.filter(isApplied) : named;
   const remarks = remarksOn(review, Boolean(file));
   if (remarks) ctx.notices.tell("warning", remarks);
   const [first] = changes;

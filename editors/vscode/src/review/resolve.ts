@@ -32,7 +32,7 @@ export async function resolveAll(ctx: Ctx, state: agent.HunkState, scope: Scope,
   if (open.length === 0) throw new Error("No change is left to keep or revert.");
   if (state === "reverted" && open.length > 1) {
     const question = `Revert the agent's changes in ${count(open.length, "file")}?`;
-    const detail = "What you have kept stays. A turn's review can apply them again.";
+    const detail = "What you have kept stays. Each file's card in the thread can apply them again.";
     if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Revert All"))) return;
   }
   const hunks = open.flat().flatMap(({ id, edited }) => (state === "reverted" && edited ? [] : id));

@@ -110,7 +110,7 @@ vsix: build $(VSCODE)/node_modules
 # ARGS go to Playwright, as in ARGS='-g terminal'.
 test-vscode bench-vscode: VSIX_REMOTES =
 test-vscode bench-vscode: vsix
-	scripts/apt-need chromium fonts-dejavu-core bubblewrap
+	scripts/apt-need chromium-headless-shell fonts-dejavu-core bubblewrap
 	bin=$$(scripts/conda-tool code-server=4.114) && cd $(VSCODE) && \
 		CODE_SERVER_BIN=$$bin VSIX=$(VSIX) npx playwright test --config test --project=$(@:-vscode=) $(ARGS)
 

@@ -4,10 +4,7 @@ import { expect, patch, run, test } from "./rig";
 
 const commitAll = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm first";
 
-test("a question is answered, and a subagent asks under its name and opens its thread", async ({
-  code,
-  harness,
-}, info) => {
+test("a question is answered, and a subagent asks under its name and opens its thread", async ({ code, harness }) => {
   const ask = { tool: "ask_user", arguments: { question: "Which colour?", options: ["<b>red</b>", "blue"] } };
   const spawn = { tool: "spawn_agent", arguments: { task_name: "painter", message: "Paint it." } };
   await harness.play(
@@ -24,7 +21,7 @@ test("a question is answered, and a subagent asks under its name and opens its t
   const answered = (count: number) =>
     expect(code.log.locator(".toolCall .mark:not(.waiting, .running)")).toHaveCount(count);
   await expect(code.panel.getByRole("region", { name: "Question: Which colour?" })).toBeVisible();
-  await code.page.screenshot({ path: info.outputPath("question.png") });
+  await code.shoot("question");
   await code.button("<b>red</b>").click();
   await answered(1);
   await code.panel.getByRole("textbox", { name: "Your own answer" }).fill("teal, 2 coats");
@@ -41,7 +38,7 @@ test("a question is answered, and a subagent asks under its name and opens its t
   await code.switchThread(() => code.button("Back to paint the shed").click());
   await expect(code.log.locator(".subagent")).toContainText(/It is red\..*paint\.txt/s);
   await expect(code.approvals).toContainText("/page?q=1");
-  await code.page.screenshot({ path: info.outputPath("subagent.png") });
+  await code.shoot("subagent");
   await code.button("Decline").click();
   await code.turnEnded();
   const { results } = await harness.lastRequest();
@@ -65,10 +62,9 @@ test("a question is answered, and a subagent asks under its name and opens its t
     await code.button("Decline").click();
   }
   await code.turnEnded();
-  writeFileSync(harness.configFile, harness.config);
 });
 
-test("a review's findings are comments, and a worktree's changes are brought back", async ({ code, harness }, info) => {
+test("a review's findings are comments, and a worktree's changes are brought back", async ({ code, harness }) => {
   for (const machine of ["local", "devbox"] as const) {
     harness.write(machine, "shed.txt", "roof\nwalls\n");
     execSync(commitAll, { cwd: harness.path(machine, "") });
@@ -90,7 +86,7 @@ test("a review's findings are comments, and a worktree's changes are brought bac
   await expect(code.editor).toContainText("holes");
   const comment = code.page.locator(".review-widget");
   await expect(comment).toContainText(/P1.*It leaks.*\*\*Mend\*\* \[it\]\(command:x\)/s);
-  await code.page.screenshot({ path: info.outputPath("finding.png") });
+  await code.shoot("finding");
   await comment.getByRole("button", { name: "Dismiss Finding" }).click();
   await expect(comment).toHaveCount(0);
 
@@ -106,7 +102,7 @@ test("a review's findings are comments, and a worktree's changes are brought bac
   await code.button("Bring changes back").click();
   await code.turnEnded(2);
   expect(harness.read("local", "shed.txt")).toBe("tiles\nwalls\n");
-  await code.page.screenshot({ path: info.outputPath("worktree.png") });
+  await code.shoot("worktree");
   await code.command("Agent: Threads…");
   await expect(code.row("tile it")).toBeVisible();
   await code.page.keyboard.press("Escape");

@@ -1,4 +1,5 @@
 import { expect, test } from "./rig";
+import { whileStopped } from "./rig/codeServer";
 
 test("@ completes files on any machine, and $ skills, by keyboard", async ({ code, harness }) => {
   const options = code.panel.getByRole("option");
@@ -123,7 +124,7 @@ test("what is typed right after a picker goes to the composer, and none of it in
   harness,
   server,
 }) => {
-  server.configure({
+  await code.configure({
     "files.autoSave": "afterDelay",
     "files.autoSaveDelay": 50,
     "workbench.quickOpen.closeOnFocusLost": true,
@@ -160,20 +161,16 @@ test("what is typed right after a picker goes to the composer, and none of it in
   await expect(code.composer).toHaveValue("for that one");
 
   // A sidecar that stands still is slow to start a thread. The keyboard must not wait for it.
-  const signal = (name: string) => server.sidecars().forEach((pid) => process.kill(pid, name));
   for (const expected of ["ahead ", "ahead ahead "]) {
     await code.editor.click();
     await expect(code.composer).not.toBeFocused();
-    await code.switchThread(async () => {
-      signal("SIGSTOP");
-      try {
-        await code.page.getByRole("button", { name: "New Thread", exact: true }).click();
+    await code.switchThread(() =>
+      whileStopped(server.sidecars(), async () => {
+        await code.newThreadButton.click();
         await expect(code.composer).toBeFocused();
         await code.page.keyboard.type("ahead ");
-      } finally {
-        signal("SIGCONT");
-      }
-    });
+      }),
+    );
     await expect(code.composer).toHaveValue(expected);
   }
   await code.button(/^an earlier thread/).click();
@@ -184,7 +181,66 @@ test("what is typed right after a picker goes to the composer, and none of it in
   await code.composer.clear();
   await expect(code.editor.locator(".view-lines")).toHaveText("untouched");
   expect(harness.read("local", "source.txt")).toBe("untouched\n");
-  server.configure({});
+});
+
+test("keys that outrun the extension reach the composer, and leave the file as it was", async ({
+  code,
+  harness,
+  server,
+}) => {
+  const { keyboard } = code.page;
+  await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  harness.write("local", "outrun.txt", "first untouched\n");
+  await harness.play({ say: "Noted." }, { say: "Noted again." });
+  await code.send("a thread to leave");
+  await code.turnEnded();
+  await code.composer.fill("its draft");
+  await code.openFile("outrun.txt");
+  const lines = code.editor.locator(".view-lines");
+
+  // The key moves the focus by itself, to a panel that is shown or hidden.
+  for (const [words, hidden] of [
+    [" one", false],
+    [" two", true],
+  ] as const) {
+    if (hidden) await code.icon.click();
+    await code.editor.click();
+    await server.whileExtensionStalls(async () => {
+      await keyboard.press("Control+k");
+      await keyboard.press("a");
+      await keyboard.type(words);
+      await expect(code.composer).toHaveValue(new RegExp(`${words}$`));
+      await expect(lines).toHaveText("first untouched");
+    });
+  }
+  await expect(code.composer).toHaveValue("its draft one two");
+
+  // After a dialog, VS Code returns the focus to a frame round the page.
+  await code.button("Answer again").click();
+  await expect(code.page.getByRole("dialog")).toBeVisible();
+  await server.whileExtensionStalls(async () => {
+    await code.confirm("Rewind");
+    await keyboard.type(" three");
+  });
+  await expect(code.log).toContainText("Noted again.");
+  await code.turnEnded();
+  await expect(code.composer).toHaveValue("its draft one two three");
+
+  // A button cannot move it, so these keys land in the file first, over its selection.
+  await lines.getByText("first").dblclick({ position: { x: 5, y: 5 } });
+  await code.switchThread(async () => {
+    await server.whileExtensionStalls(async () => {
+      await code.newThreadButton.click();
+      await keyboard.type("fix (all");
+      await expect(lines).toContainText(/fix.\(all/);
+    });
+    await keyboard.type(" of it) now");
+  });
+  await expect(code.composer).toHaveValue("fix (all of it) now");
+  await expect(lines).toHaveText("first untouched");
+  await expect(code.tab).not.toHaveClass(/dirty/);
+  expect(harness.read("local", "outrun.txt")).toBe("first untouched\n");
+  await code.composer.clear();
 });
 
 test("the model knows the open tabs and the cursor, and gets attached files, folders and pastes", async ({

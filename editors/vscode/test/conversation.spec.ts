@@ -2,7 +2,9 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import type * as agent from "../src/protocol/generated";
 import { expect, run, test } from "./rig";
+import { withClient } from "./rig/client";
 
 test("a turn shows reasoning, the plan, commands on each machine and streamed Markdown", async ({ code, harness }) => {
   const plan = (status: string) => ({
@@ -54,11 +56,16 @@ test("a turn shows reasoning, the plan, commands on each machine and streamed Ma
 
 test("file links open the file at its line, on its machine", async ({ code, harness }) => {
   await harness.play({
-    say: "See [the sum](src/cart.js#L2), `devbox:deploy.toml` and `gone.txt`, `cart.js:3`, not `items.reduce`.",
+    say: "See [the sum, a.js:1](src/cart.js#L2), `devbox:deploy.toml` and `gone.txt`, not `items.reduce`, at cart.js:3.",
   });
   await code.send("where?");
   await code.turnEnded();
-  await expect(code.log.getByRole("link")).toHaveText(["the sum", "devbox:deploy.toml", "gone.txt", "cart.js:3"]);
+  await expect(code.log.getByRole("link")).toHaveText([
+    "the sum, a.js:1",
+    "devbox:deploy.toml",
+    "gone.txt",
+    "cart.js:3",
+  ]);
 
   await code.log.getByRole("link", { name: "the sum" }).click();
   await expect(code.tab).toContainText("cart.js");
@@ -133,7 +140,6 @@ test("a turn and its thread show their cost", async ({ code, harness }) => {
   await code.send("again");
   await expect(await code.turnEnded(2)).toContainText("· $1.00");
   await expect(code.panel.getByTitle("What this thread has cost")).toHaveText("$2.00");
-  writeFileSync(harness.configFile, harness.config);
 });
 
 test("ui/freeze: 20,000 deltas leave typing, focus and the reader's place alone", async ({ code, harness }) => {
@@ -174,11 +180,15 @@ test("a long turn draws its latest rows, and earlier ones on request", async ({ 
 });
 
 test("a resumed thread fetches its older turns on request", async ({ code, harness }) => {
-  for (let turn = 1; turn <= 21; turn++) {
-    await harness.play({ say: `Answer ${turn}.` });
-    await code.send(`question ${turn}`);
-    await code.turnEnded(turn);
-  }
+  await withClient(harness, async (client) => {
+    const { threadId } = await client.sendRequest<agent.State>("agent/thread/start", {});
+    for (let turn = 1; turn <= 21; turn++) {
+      await harness.play({ say: `Answer ${turn}.` });
+      const completed = new Promise((resolve) => client.onNotification("agent/turn/completed", resolve));
+      await client.sendRequest("agent/turn/start", { threadId, input: [{ type: "text", text: `question ${turn}` }] });
+      await completed;
+    }
+  });
   await code.newThread();
   await code.button(/^question 1/).click();
   await expect(code.log.locator(".agentMessage").first()).toHaveText("Answer 2.");

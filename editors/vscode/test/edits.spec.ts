@@ -9,7 +9,7 @@ test("an unsaved buffer is read and edited, and is not saved", async ({ code, ha
   await code.openFile("unsaved.txt");
   await code.page.keyboard.type("my ");
   // The new sidecar first hears of the buffer when it is already dirty.
-  await code.switchThread(() => code.command("Agent: Restart"));
+  await code.restartAfresh();
   await harness.play(
     { tool: "read_file", arguments: { path: "unsaved.txt" } },
     patch("local", "*** Update File: unsaved.txt\n@@\n-😀 last\n+😀 final"),
@@ -56,13 +56,9 @@ test("ui/stale-view: a clean, unfocused buffer follows the disk, and its new pro
 
 // VS Code itself overwrites a newer file of the same size, and refuses to save over one of another size.
 for (const [size, word] of Object.entries({ same: "LAST", another: "the end" })) {
-  test(`with auto save, a keystroke just after an edit to ${size} size loses neither`, async ({
-    code,
-    harness,
-    server,
-  }) => {
+  test(`with auto save, a keystroke just after an edit to ${size} size loses neither`, async ({ code, harness }) => {
     const name = `race-${size}.txt`;
-    server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+    await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
     harness.write("local", name, `first\n${middle}last\n`);
     await code.openFile(name);
     await code.catchUp();
@@ -81,7 +77,6 @@ for (const [size, word] of Object.entries({ same: "LAST", another: "the end" }))
     await expect(code.editor).toContainText(word);
     await expect(code.tab).not.toHaveClass(/dirty/);
     await code.turnEnded();
-    server.configure({});
   });
 }
 

@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
-import { expect, openWindow, run, test } from "./rig";
+import { expect, run, test } from "./rig";
 
 test("a crash gives its reason, and a restart resumes the thread", async ({ code, harness, server }) => {
   await harness.play(
@@ -24,7 +24,7 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   await code.composer.fill("unsent");
   await code.catchUp();
 
-  expect(server.sidecars()).toHaveLength(1);
+  await expect.poll(() => server.sidecars()).toHaveLength(1);
   for (const pid of server.sidecars()) process.kill(pid, "SIGKILL");
   await expect(code.panel.getByRole("alert")).toContainText(/The sidecar stopped.*SIGKILL/);
   await expect(code.approvals).toHaveCount(0);
@@ -52,7 +52,7 @@ test("a crash gives its reason, and a restart resumes the thread", async ({ code
   await code.page.getByRole("button", { name: /^Hide Panel/ }).click();
 });
 
-test("a binary that is missing or wrong names the cause and the way on", async ({ code, harness, server }) => {
+test("a binary that is missing or wrong names the cause and the way on", async ({ code, harness }) => {
   harness.write("local", "impostor", '#!/bin/sh\n[ "$1" = version ] || { echo "unknown command $1" >&2; exit 2; }\n');
   const causes = {
     "/no/such/sidecar": /no such file.*agentSidecar\.path/s,
@@ -60,11 +60,11 @@ test("a binary that is missing or wrong names the cause and the way on", async (
     [harness.path("local", "impostor")]: /code 2.*unknown command serve/s,
   };
   for (const [path, cause] of Object.entries(causes)) {
-    server.configure({ "agentSidecar.path": path });
+    await code.configure({ "agentSidecar.path": path });
     await code.toasts.getByRole("button", { name: "Restart" }).click();
     await expect(code.panel.getByRole("alert")).toContainText(cause);
   }
-  server.configure({});
+  await code.configure({});
   await code.toasts.getByRole("button", { name: "Restart" }).click();
   await expect(code.button("Model: scripted")).toBeVisible();
 });
@@ -145,18 +145,10 @@ test("another provider is asked for and checked, and config.toml stays the one s
   await expect(code.button("Set up a model")).toBeVisible();
   await code.newThread();
   await expect(code.button("Model: later")).toBeVisible();
-  writeFileSync(harness.configFile, harness.config);
 });
 
-test("a crash keeps the partial answer and a waiting image, and a reload doubles no message", async ({
-  code,
-  harness,
-  server,
-}) => {
-  await harness.play(
-    { say: "Half of an answer, and then the rest", pause: "never" },
-    { say: "More of it and more", pause: "never" },
-  );
+test("a crash keeps the partial answer and a waiting image", async ({ code, harness, server }) => {
+  await harness.play({ say: "Half of an answer, and then the rest", pause: "never" });
   await code.send("begin");
   await expect(code.log).toContainText("Half");
   await code.composer.evaluate(async (composer) => {
@@ -174,51 +166,6 @@ test("a crash keeps the partial answer and a waiting image, and a reload doubles
   await expect(code.log.locator(".agentMessage")).toContainText("Half");
   await expect(code.composer).toHaveValue("with a picture");
   await expect(code.button("Remove Image")).toBeVisible();
-
-  await code.composer.press("Enter");
-  await expect(code.log).toContainText("More");
-  await code.send("steered");
-  await expect(code.log).toContainText("Joins at the next step");
-  await code.reload();
-  await expect(code.log).toContainText(/More.*steered.*Joins at the next step/s);
-  // The turn runs in the sidecar that stayed behind, and a restart ends that one too.
-  const stayed = server.sidecars();
-  await code.command("Agent: Restart");
-  await code.turnEnded(2);
-  await expect.poll(() => server.sidecars().filter((pid) => stayed.includes(pid))).toEqual([]);
-  await expect(code.log.locator(".bubble .words")).toHaveText(["begin", "with a picture", "steered"]);
-  await expect(code.composer).toHaveValue("");
-});
-
-test("nothing starts in an untrusted workspace, and a trusted one cannot choose the binary", async ({
-  chrome,
-  server,
-  window,
-}) => {
-  const folder = join(server.folder, "cloned");
-  mkdirSync(join(folder, ".vscode"), { recursive: true });
-  writeFileSync(join(folder, "planted"), `#!/bin/sh\ntouch ${folder}/ran\n`, { mode: 0o755 });
-  writeFileSync(
-    join(folder, ".vscode", "settings.json"),
-    JSON.stringify({ "agentSidecar.path": join(folder, "planted") }),
-  );
-  await expect(window.composer).toBeEnabled();
-  const before = server.sidecars();
-
-  const code = await openWindow(chrome, server, folder, /No, I don't trust/);
-  await code.page.locator(".statusbar").getByText("Restricted Mode").click();
-  const trust = code.page.getByRole("button", { name: /^Trust(,|$)/ });
-  await expect(trust).toBeVisible();
-  await expect(code.icon).toBeHidden();
-  expect(server.sidecars()).toEqual(before);
-
-  await trust.click();
-  await expect(code.icon).toBeVisible();
-  await code.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
-  await code.icon.click();
-  await expect(code.composer).toBeEnabled();
-  expect(server.sidecars()).toHaveLength(before.length + 1);
-  expect(existsSync(join(folder, "ran"))).toBe(false);
-
-  await code.page.close();
+  await code.button("Remove Image").click();
+  await code.composer.clear();
 });

@@ -1,4 +1,4 @@
-// Checks the panel in each kind of theme, and leaves screenshots in test-results.
+// Checks the panel in each kind of theme, narrow and wide.
 
 import axe from "axe-core";
 import { expect, patch, run, test } from "./rig";
@@ -6,7 +6,7 @@ import type { Workbench } from "./rig/workbench";
 
 const themes = {
   light: ["Light Modern", "vscode-light"],
-  contrast: ["Dark High Contrast", "vscode-high-contrast"],
+  contrast: ["Default High Contrast", "vscode-high-contrast"],
   dark: ["Dark Modern", "vscode-dark"],
 } as const;
 
@@ -32,10 +32,8 @@ def receipt(items, discount=0):
 `;
 
 async function useTheme(code: Workbench, [theme, kind]: readonly [string, string]): Promise<void> {
-  await code.command("Preferences: Color Theme");
-  await code.picker.getByPlaceholder(/Color Theme/).fill(theme);
-  await code.pick(theme);
-  await expect(code.panel.locator("body")).toHaveAttribute("data-vscode-theme-name", theme);
+  await code.configure({ "workbench.colorTheme": theme });
+  await expect(code.panel.locator("body")).toHaveAttribute("data-vscode-theme-id", theme);
   await expect(code.panel.locator("body")).toContainClass(kind);
 }
 
@@ -58,13 +56,10 @@ async function faults(code: Workbench): Promise<string[]> {
   });
 }
 
-test("the panel is accessible and fits, in every theme, narrow and wide", async ({ code, harness }, info) => {
-  const shoot = (name: string) =>
-    code.page.screenshot({ path: info.outputPath(`${name}.png`), animations: "disabled" });
-  await useTheme(code, themes.dark);
+test("the panel is accessible and fits, in every theme, narrow and wide", async ({ code, harness }) => {
   await code.composer.evaluate((_, source) => void (0, eval)(source), axe.source);
   expect(await faults(code)).toEqual([]);
-  await shoot("welcome");
+  await code.shoot("welcome");
 
   harness.write("devbox", "pricing.py", pricing);
   harness.write(
@@ -111,7 +106,7 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
   await code.log.getByRole("link", { name: "pricing.py:14" }).click();
   await expect(code.editor).toContainText("Revert");
   await code.composer.click();
-  await shoot("readme");
+  await code.shoot("readme");
   await code.send("Now the same here, then push it");
   await expect(code.panel.locator(".queue li")).toHaveCount(2);
   await code.send("Open a pull request too");
@@ -122,7 +117,7 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
     for (const width of [250, 760]) {
       await code.resizeSidebar(width);
       await expect.poll(() => code.composer.evaluate(() => window.innerWidth)).toBeCloseTo(width, -1);
-      await shoot(`${name}-${width}`);
+      await code.shoot(`${name}-${width}`);
       expect.soft(await faults(code), `${name} at ${width}`).toEqual([]);
       const time = code.log.getByText(/^Worked for/).first();
       expect.soft(await time.evaluate((line) => line.scrollWidth - line.clientWidth)).toBe(0);

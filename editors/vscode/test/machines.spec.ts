@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, patch, run, test } from "./rig";
 import { required } from "./rig/harness";
@@ -11,7 +11,7 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   code,
   harness,
   server,
-}, info) => {
+}) => {
   const [sidecars, home] = [server.sidecars(), join(server.folder, "far")];
   const files = ["environments.toml", "projects.toml"].map((name) => join(harness.layout.home, name));
   const environments = readFileSync(files[0] ?? "", "utf8");
@@ -23,7 +23,9 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
     await code.answer("Add a machine", typed);
     await code.answer(/name/, "far");
     await code.pick("Mirror this folder");
-    if (typed !== program) await expect(code.picker).toContainText("far was not added");
+    if (typed === program) break;
+    await expect(code.picker).toContainText("far was not added");
+    await expect(code.panel.locator(".welcome .machine")).toHaveText(["local", "devbox"]);
   }
   await expect(code.button(/^Environments:.*far/)).toBeVisible();
   expect(sidecars).toEqual(expect.arrayContaining(server.sidecars())); // an earlier test's may have ended
@@ -43,7 +45,7 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   await code.turnEnded();
   await code.send("/machines");
   await expect(node(code, /^far/)).toContainText(/ready · mirror/);
-  await code.page.screenshot({ path: info.outputPath("machines.png") });
+  await code.shoot("machines");
   for (const text of [/tail -f.*job/, /Port 39517/]) {
     await node(code, text).hover();
     await node(code, text).getByRole("button", { name: "Stop" }).click();
@@ -59,11 +61,66 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   await code.icon.click();
 });
 
-test("a remote file is browsed, edited and saved, also while the agent changes it", async ({
-  code,
-  harness,
-  server,
-}) => {
+test("the routes by ssh, to a container and to a pod each run their own client", async ({ code, harness, server }) => {
+  const [environments, projects] = [
+    join(harness.layout.home, "environments.toml"),
+    join(harness.layout.home, "projects.toml"),
+  ];
+  const before = readFileSync(environments, "utf8");
+  const home = join(server.folder, "reached");
+  mkdirSync(join(home, "app"), { recursive: true });
+  // Each stands in for its client, and leads to a shell in that folder. The suites of ssh and containers use the real ones.
+  const standIn = `case $* in
+    -G*) ;;
+    --version) echo Docker version 28 ;;
+    context* | config*) echo default ;;
+    *inspect*) echo 0123 running app-1 ;;
+    *) echo "$*" >"$0.args"; cd ${home} && exec env -i PATH=/usr/bin:/bin HOME=${home} sh ;;
+  esac`;
+  const routes = [
+    ["SSH", "me@far-host", "far-host", "ssh", /-- me@far-host sh/],
+    ["Container", "app-1", "app-1", "docker", /exec --interactive 0123 sh/],
+    ["Kubernetes pod", "web-0", "web-0", "kubectl", /exec --stdin web-0 -- sh/],
+  ] as const;
+  // This sidecar's PATH has no real client.
+  const bin = join(server.folder, "clients");
+  mkdirSync(bin);
+  const script = (name: string, text: string) =>
+    writeFileSync(join(bin, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+  for (const [, , , client] of routes) script(client, standIn);
+  for (const program of ["sh", "env"]) symlinkSync(`/usr/bin/${program}`, join(bin, program));
+  script("sidecar", `PATH=${bin} exec ${required("AGENT_SIDECAR_TEST_BINARY")} "$@"`);
+  const restartWith = async (settings: object) => {
+    await code.configure(settings);
+    await code.switchThread(() => code.toasts.getByRole("button", { name: "Restart" }).click());
+  };
+  await restartWith({ "agentSidecar.path": join(bin, "sidecar") });
+
+  for (const [route, typed, name, client, args] of routes) {
+    await code.button("Add").click();
+    await code.pick(route);
+    await code.answer("Add a machine", typed);
+    await expect(code.picker.locator(".quick-input-title")).toHaveText(/name/);
+    await expect(code.picker.locator(".quick-input-box input")).toHaveValue(name);
+    await code.page.keyboard.press("Enter");
+    await code.pick("A folder that is there");
+    await code.picker.getByPlaceholder("~/src/app").fill("~/app");
+    await code.page.keyboard.press("Enter");
+    await expect(code.notice).toContainText(name);
+    await expect(code.composer).toBeFocused();
+    expect(readFileSync(join(bin, `${client}.args`), "utf8")).toMatch(args);
+  }
+  await harness.play(...routes.map(([, , name]) => run("pwd", { environment_id: name })), { say: "All there." });
+  await code.send("where are they?");
+  await code.turnEnded();
+  await expect(code.log.locator(".output")).toHaveText(routes.map(() => join(home, "app")));
+  writeFileSync(environments, before);
+  writeFileSync(projects, "");
+  await code.newThread();
+  await restartWith({});
+});
+
+test("a remote file is browsed, edited and saved, also while the agent changes it", async ({ code, harness }) => {
   const middle = "-\n".repeat(8);
   const onDisk = () => harness.read("devbox", "a/remote.txt");
   harness.write("devbox", "a/remote.txt", `first\n${middle}last\n`);
@@ -80,7 +137,7 @@ test("a remote file is browsed, edited and saved, also while the agent changes i
   await code.command("File: Save");
   await expect.poll(onDisk).toBe(`my first\n${middle}the end\n`);
 
-  server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
   await harness.play(
     { ...patch("devbox", "*** Update File: a/remote.txt\n-the end\n+THE END"), hold: "race" },
     { say: "Edited." },
@@ -94,7 +151,7 @@ test("a remote file is browsed, edited and saved, also while the agent changes i
   await expect.poll(onDisk).toBe(`my first and more\n${middle}THE END\n`);
   await expect(code.tab).not.toHaveClass(/dirty/);
   await code.turnEnded(2);
-  server.configure({});
+  await code.configure({});
 
   writeFileSync(harness.path("devbox", "a/remote.txt"), Buffer.from("caf\xe9\n", "latin1"));
   await code.page.keyboard.type("!");

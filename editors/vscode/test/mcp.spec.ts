@@ -40,6 +40,5 @@ test("an MCP server that asks for it is signed in to", async ({ code, harness })
   await fetch((await opened).url()); // the rig's browser reaches only the editor's own address
   await expect(code.panel.locator(".banners")).toHaveText(/^\s*Signed in to tracker\.\s*$/);
   for (const page of code.page.context().pages()) if (page !== code.page) await page.close();
-  writeFileSync(harness.configFile, harness.config);
   tracker.close();
 });

@@ -8,9 +8,8 @@ const shout = (name: string, ...words: string[]) =>
 test("changes are kept and reverted in the real file, which follows typing and Ctrl+Z under auto save", async ({
   code,
   harness,
-  server,
 }) => {
-  server.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
   harness.write("local", "real.txt", lines("one", "two", "three"));
   const onDisk = () => harness.read("local", "real.txt");
   await code.openFile("real.txt");
@@ -62,13 +61,12 @@ test("changes are kept and reverted in the real file, which follows typing and C
   await code.button("Keep all").click();
   await expect(code.lens("Keep")).toHaveCount(0);
   await expect(code.button("Keep all")).toBeHidden();
-  server.configure({});
 });
 
 test("one review holds a turn's files on all machines, and counts only those that differ", async ({
   code,
   harness,
-}, info) => {
+}) => {
   harness.write("devbox", "review.txt", lines("one", "two", "three"));
   await harness.play(
     patch("devbox", shout("review.txt", "one", "two", "three")),
@@ -84,9 +82,9 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await code.lens("Revert", all).nth(1).click();
   await expect.poll(() => harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "THREE"));
   await expect(code.lens("Reapply", all)).toBeVisible();
-  await code.page.screenshot({ path: info.outputPath("review.png") });
+  await code.shoot("review");
 
-  await code.command("View: Close All Editors");
+  await code.closeEditors();
   await code.button(/^2 files changed/).click();
   await code.panel.locator(".undecided").getByTitle("review.txt", { exact: true }).click();
   await expect(code.lens("Compare")).toBeVisible();
@@ -102,4 +100,9 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect(code.button("Review 1 file", end)).toBeVisible();
   expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
   expect(harness.read("local", "added.txt")).toBeUndefined();
+  await code.button("Review 1 file", end).click();
+  await expect(code.tab).toContainText("review.txt (changed on devbox)");
+  await code.button("Open the diff of added.txt", code.log).click();
+  await code.lens("Reapply", code.page.locator(".monaco-diff-editor")).first().click();
+  await expect.poll(() => harness.read("local", "added.txt")).toBe("new\n");
 });

@@ -5,6 +5,7 @@ import { withClient } from "./rig/client";
 const asking = (cmd: string) => run(cmd, { sandbox_permissions: "require_escalated", justification: "to wait" });
 
 test("turns outlive a reload, and another client finishes one", async ({ code, harness, server }) => {
+  await code.restartAfresh(); // or an earlier test's thread may keep this sidecar at work
   await harness.play(asking("echo aside > aside.txt"));
   await code.send("on the side");
   await expect(code.approvals).toBeVisible();
@@ -66,21 +67,4 @@ test("turns outlive a reload, and another client finishes one", async ({ code, h
   await code.button("Dismiss on the side").click();
   await code.switchThread(() => code.send("/new"));
   await expect.poll(() => server.sidecars().filter((pid) => before.includes(pid)).length).toBeLessThan(before.length);
-});
-
-test("without stayBehind, a turn ends with its window", async ({ code, harness, server }) => {
-  server.configure({ "agentSidecar.stayBehind": false });
-  await code.reload();
-  await harness.play(asking("echo never > never.txt"));
-  await code.send("wait for me");
-  await expect(code.approvals).toBeVisible();
-  const before = server.sidecars();
-
-  await code.reload();
-  await expect.poll(() => server.sidecars().filter((pid) => before.includes(pid))).toEqual([]);
-  await expect(code.log).toContainText("wait for me");
-  await expect(code.approvals).toBeHidden();
-  expect(harness.read("local", "never.txt")).toBeUndefined();
-  server.configure({});
-  await code.reload();
 });

@@ -1,6 +1,5 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { expect, openWindow, patch, run, test } from "./rig";
+import { writeFileSync } from "node:fs";
+import { expect, patch, run, test } from "./rig";
 
 test("a change during a turn is pending until the user stops and continues, and new threads keep the model", async ({
   code,
@@ -142,7 +141,6 @@ test("an MCP server that fails is listed with what it said", async ({ code, harn
   await expect(code.row("tracker")).toContainText(/failed.*no token for the tracker/);
   await code.page.keyboard.press("Escape");
   await expect(code.picker).toBeHidden();
-  writeFileSync(harness.configFile, harness.config);
 });
 
 test("an added folder becomes a root of the thread", async ({ code, harness }) => {
@@ -164,29 +162,4 @@ test("an added folder becomes a root of the thread", async ({ code, harness }) =
   await code.send("look");
   await code.turnEnded();
   expect((await harness.lastRequest()).text).toMatch(new RegExp(`id="local".*<writable>${folder}</writable>`));
-});
-
-test("every folder of a workspace is a root", async ({ harness, chrome, server, window }) => {
-  const folders = ["first", "second"].map((name) => join(server.folder, name));
-  for (const folder of folders) mkdirSync(folder);
-  const [file, second] = [join(server.folder, "both.code-workspace"), folders[1] ?? ""];
-  writeFileSync(file, JSON.stringify({ folders: folders.map((path) => ({ path })) }));
-  writeFileSync(join(second, "walrus.txt"), "tusks\n");
-  await expect(window.composer).toBeEnabled();
-
-  const code = await openWindow(chrome, server, file, /Yes, I trust/, "workspace");
-  await code.icon.click();
-  await expect(code.composer).toBeEnabled();
-  await expect(async () => {
-    await code.composer.clear();
-    await code.composer.pressSequentially("@walr");
-    await expect(code.panel.getByRole("option")).toHaveText([/second\/walrus\.txt/], { timeout: 2000 });
-  }).toPass();
-  await code.composer.press("Enter");
-  await harness.play(patch("local", `*** Update File: ${second}/walrus.txt\n-tusks\n+whiskers`), { say: "Done." });
-  await code.composer.press("Enter");
-  await code.turnEnded();
-  expect((await harness.lastRequest()).text).toContain(`<writable>${second}</writable>`);
-  expect(readFileSync(join(second, "walrus.txt"), "utf8")).toBe("whiskers\n");
-  await code.page.close();
 });

@@ -3,7 +3,7 @@
 import { expect, test } from "@playwright/test";
 import { duration, inputLabel } from "../src/labels";
 import { oneLine, withoutLinks, withVisibleControls } from "../src/text";
-import { fileTarget, mentionedFile } from "../webview/links";
+import { fileTarget, mentionedFile, mentionedLines } from "../webview/links";
 import { appendOutput, outputLimit } from "../webview/transcript";
 
 const machines = ["local", "devbox"];
@@ -32,6 +32,17 @@ test("code is a file only if it looks like nothing else", () => {
     "https://example.com/a.js",
   ];
   expect(spans.filter((span) => mentionedFile(span, machines))).toEqual(["main.go", "deploy/app.conf"]);
+});
+
+test("prose links a file only with its line", () => {
+  const prose = "See prices.ts:2. Node.js at 12:30 on example.com:80 (devbox:a/b.c:3-4), or a.go#L7: done";
+  const pieces = mentionedLines(prose, machines);
+  expect(pieces.filter(({ file }) => file).map(({ text }) => text)).toEqual([
+    "prices.ts:2",
+    "devbox:a/b.c:3-4",
+    "a.go#L7",
+  ]);
+  expect(pieces.map(({ text }) => text).join("")).toBe(prose);
 });
 
 test("output is the same however it is cut into deltas, and is bounded", () => {

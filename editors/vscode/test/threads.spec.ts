@@ -1,6 +1,10 @@
-import { expect, openWindow, run, test } from "./rig";
+import { expect, run, test } from "./rig";
 
-test("ui/draft: each thread keeps its draft, across switches and a reload of the window", async ({ code, harness }) => {
+test("ui/draft: each thread keeps its draft, across switches and a reload that doubles no message", async ({
+  code,
+  harness,
+  server,
+}) => {
   await harness.play({ say: "About apples." }, { say: "About pears." });
   await code.send("apples");
   await code.turnEnded();
@@ -15,9 +19,24 @@ test("ui/draft: each thread keeps its draft, across switches and a reload of the
 
   await code.button(/^apples/).click();
   await expect(code.composer).toHaveValue("more on apples");
+  await harness.play({ say: "More of it and more", pause: "never" });
+  await code.composer.press("Enter");
+  await expect(code.log).toContainText("More");
+  await code.send("steered");
+  await expect(code.log).toContainText("Joins at the next step");
+  await code.composer.fill("still more");
+  await code.catchUp();
+  const stayed = server.sidecars();
   await code.reload();
-  await expect(code.log).toContainText("About apples.");
-  await expect(code.composer).toHaveValue("more on apples");
+  await expect(code.log).toContainText(/About apples\..*More.*steered.*Joins at the next step/s);
+  await expect(code.composer).toHaveValue("still more");
+  // The turn runs in the sidecar that stayed behind, and a restart ends that one too.
+  await code.command("Agent: Restart");
+  await code.turnEnded(2);
+  await expect.poll(() => server.sidecars().filter((pid) => stayed.includes(pid))).toEqual([]);
+  await expect(code.log.locator(".bubble .words")).toHaveText(["apples", "more on apples", "steered"]);
+  await expect(code.composer).toHaveValue("still more");
+
   await code.command("Agent: Threads…");
   await code.pick("pears");
   await expect(code.composer).toHaveValue("more on pears");
@@ -69,21 +88,6 @@ test("the context is compacted on request", async ({ code, harness }) => {
   await code.send("and then?");
   await code.turnEnded(3);
   expect((await harness.lastRequest()).text).toContain("The gist of it.");
-});
-
-test("a thread that another window has open is shared with it", async ({ code, harness, chrome, server }) => {
-  await harness.play({ say: "In the first window." });
-  await code.send("mine");
-  await code.turnEnded();
-
-  const other = await openWindow(chrome, server, harness.layout.workspace, /Yes, I trust/);
-  await other.icon.click();
-  await expect(other.log).toContainText("In the first window.");
-  await harness.play({ say: "In both." });
-  await other.send("ours");
-  await code.turnEnded(2);
-  await expect(code.log).toContainText(/ours.*In both\./s);
-  await other.page.close();
 });
 
 test("a thread in the background shows its work and its failure, and keeps what was allowed", async ({

@@ -1,11 +1,11 @@
 import { expect, test } from "./rig";
 
-test("the model calls the commands that the settings offer it, and no others", async ({ code, harness, server }) => {
-  server.configure({ "agentSidecar.tools": { "no spaces": { description: "", command: "noop" } } });
+test("the model calls the commands that the settings offer it, and no others", async ({ code, harness }) => {
+  await code.configure({ "agentSidecar.tools": { "no spaces": { description: "", command: "noop" } } });
   await expect(code.panel.getByText(/agentSidecar\.tools.*"no spaces" needs a name/)).toBeVisible();
 
   const snippet = { type: "object", properties: { snippet: { type: "string" } } };
-  server.configure({
+  await code.configure({
     "agentSidecar.tools": {
       insert: { description: "Types at the cursor", command: "editor.action.insertSnippet", inputSchema: snippet },
       layout: { description: "Describes the editor groups", command: "vscode.getEditorLayout", readOnly: true },
@@ -31,5 +31,4 @@ test("the model calls the commands that the settings offer it, and no others", a
   ]);
 
   await code.command("File: Revert File");
-  server.configure({});
 });

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { expect, test } from "./rig";
 
 test("a command file and /trust are offered and sent", async ({ code, harness }) => {
@@ -21,4 +22,6 @@ test("a command file and /trust are offered and sent", async ({ code, harness })
   await code.send("keep this");
   await expect(code.log).toContainText("a hook blocked the message: no");
   await expect(code.composer).toHaveValue("keep this");
+  await code.composer.clear();
+  rmSync(harness.path("local", ".codex"), { recursive: true });
 });

@@ -24,7 +24,9 @@ test("undo and redo stay in the transcript, and a conflict offers the earlier ve
   await expect(code.log.locator(".undo")).toHaveCount(4);
   expect(harness.read("devbox", "redo.txt")).toBe("one\n");
 
-  await code.reload();
+  await code.newThread();
+  await code.restartAfresh();
+  await code.button(/^edit/).first().click();
   await expect(code.log.locator(".undo")).toHaveCount(4);
   await expect(code.log.locator(".end")).toHaveCount(1);
 });

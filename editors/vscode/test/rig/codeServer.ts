@@ -2,7 +2,7 @@
 
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -12,23 +12,44 @@ import { required } from "./harness";
 const settings = {
   "chat.disableAIFeatures": true,
   "comments.openView": "never",
+  "editor.cursorBlinking": "solid",
   "editor.minimap.enabled": false,
   "editor.quickSuggestions": { other: "off" },
   "extensions.ignoreRecommendations": true,
+  // Markdown loads seventy grammars, and JavaScript starts a language server.
+  "files.associations": { "*.md": "plaintext", "*.js": "plaintext" },
   "files.autoSave": "off",
   "git.enabled": false,
+  "js/ts.tsserver.automaticTypeAcquisition.enabled": false,
+  "js/ts.tsserver.useSyntaxServer": "never",
   "remote.autoForwardPorts": false,
   "security.workspace.trust.startupPrompt": "always",
   "terminal.integrated.gpuAcceleration": "off",
+  "workbench.colorTheme": "Dark Modern",
   "workbench.editor.languageDetection": false,
   // A tooltip would lie over whatever is to be clicked next.
   "workbench.hover.delay": 3_600_000,
   // A webview takes the focus some time after it is asked to, which would close a picker opened meanwhile.
   "workbench.quickOpen.closeOnFocusLost": false,
+  "workbench.reduceMotion": "on",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
 };
+
+/** The built-in extensions that tests need. The other ninety would slow every window's start. */
+const builtIn = [
+  "css",
+  "css-language-features",
+  "json",
+  "json-language-features",
+  "node_modules", // TypeScript itself
+  "python",
+  "theme-defaults",
+  "theme-seti",
+  "typescript-basics",
+  "typescript-language-features",
+];
 
 export class CodeServer {
   private constructor(
@@ -42,6 +63,9 @@ export class CodeServer {
     const folder = mkdtempSync(join(tmpdir(), "as-code-"));
     mkdirSync(join(folder, "data", "User"), { recursive: true });
     writeFileSync(join(folder, "data", "User", "settings.json"), JSON.stringify(settings));
+    mkdirSync(join(folder, "built-in"));
+    for (const name of builtIn)
+      symlinkSync(join(bin, "../share/code-server/lib/vscode/extensions", name), join(folder, "built-in", name));
 
     // Nothing is inherited, least of all a model key. The launcher takes its Node from PATH.
     const env = {
@@ -50,12 +74,15 @@ export class CodeServer {
       SHELL: "/bin/bash",
       LANG: "C.UTF-8",
       EXTENSIONS_GALLERY: "{}",
+      NODE_COMPILE_CACHE: join(folder, "compiled"),
     };
     const flags = [
       "--user-data-dir",
       join(folder, "data"),
       "--extensions-dir",
       join(folder, "extensions"),
+      "--builtin-extensions-dir",
+      join(folder, "built-in"),
       "--disable-telemetry",
       "--disable-update-check",
     ];
@@ -88,26 +115,51 @@ export class CodeServer {
 
   /** Returns the process ids of the sidecars that run from this install's bundled binary. */
   sidecars(): number[] {
-    const isSidecar = (pid: string): boolean => {
+    return processes((pid) => {
+      const [program, command] = commandLine(pid);
+      return command === "serve" && program?.startsWith(this.folder) === true;
+    });
+  }
+
+  /** Does something while the extension stands still, as it may on a busy machine. */
+  whileExtensionStalls(action: () => Promise<void>): Promise<void> {
+    const group = (pid: string) => readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1)?.split(" ")[2];
+    const hosts = processes(
+      (pid) => commandLine(pid).includes("--type=extensionHost") && group(pid) === String(this.child.pid),
+    );
+    return whileStopped(hosts, action);
+  }
+
+  /** Replaces the settings that belong to this machine, as the extension's do. */
+  writeSettings(settings: object): void {
+    const file = join(this.folder, "data", "Machine", "settings.json");
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, JSON.stringify(settings));
+  }
+}
+
+export async function whileStopped(pids: number[], action: () => Promise<void>): Promise<void> {
+  if (pids.length === 0) throw new Error("there is no process to stop");
+  for (const pid of pids) process.kill(pid, "SIGSTOP");
+  try {
+    await action();
+  } finally {
+    for (const pid of pids) process.kill(pid, "SIGCONT");
+  }
+}
+
+function commandLine(pid: string): string[] {
+  return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
+}
+
+function processes(matches: (pid: string) => boolean): number[] {
+  return readdirSync("/proc")
+    .filter((name) => {
       try {
-        const [program, command] = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
-        return command === "serve" && program?.startsWith(this.folder) === true;
+        return /^\d+$/.test(name) && matches(name);
       } catch {
         return false; // it has just ended
       }
-    };
-    return readdirSync("/proc")
-      .filter((name) => /^\d+$/.test(name) && isSidecar(name))
-      .map(Number);
-  }
-
-  /** The file of the settings that belong to this machine, as the extension's do. */
-  get settingsFile(): string {
-    return join(this.folder, "data", "Machine", "settings.json");
-  }
-
-  configure(settings: object): void {
-    mkdirSync(dirname(this.settingsFile), { recursive: true });
-    writeFileSync(this.settingsFile, JSON.stringify(settings));
-  }
+    })
+    .map(Number);
 }

@@ -1,6 +1,8 @@
-// The fixtures. VS Code boots once; each test gets a new thread in it.
+// The fixtures. VS Code boots once; each test gets a new thread in it. A reload or another
+// window costs as much as five tests, so a new check of either joins a test that has one.
 
-import { test as base, chromium, expect, type Browser } from "@playwright/test";
+import { writeFileSync } from "node:fs";
+import { test as base, chromium, expect, type BrowserContext } from "@playwright/test";
 import { CodeServer } from "./codeServer";
 import { Harness, patienceMs } from "./harness";
 import { Workbench } from "./workbench";
@@ -11,26 +13,22 @@ export { patch, run } from "./harness";
 interface Rig {
   harness: Harness;
   server: CodeServer;
-  chrome: Browser;
+  chrome: BrowserContext;
   window: Workbench;
 }
 
-/** Opens a folder in a window that has no past, and answers the question of trust. */
+/** Opens a folder or a workspace for the first time, and answers the question of trust. */
 export async function openWindow(
-  chrome: Browser,
+  chrome: BrowserContext,
   server: CodeServer,
-  folder: string,
+  path: string,
   answer: RegExp,
-  kind: "folder" | "workspace" = "folder",
 ): Promise<Workbench> {
-  const page = await chrome.newPage({
-    viewport: { width: 1280, height: 860 },
-    permissions: ["clipboard-read", "clipboard-write"],
-  });
+  const page = await chrome.newPage();
   page.setDefaultTimeout(patienceMs);
-  await page.goto(`${server.url}?${kind}=${folder}`);
-  await page.getByRole("button", { name: answer }).click({ timeout: 120_000 });
-  return new Workbench(page);
+  await page.goto(`${server.url}?${path.endsWith(".code-workspace") ? "workspace" : "folder"}=${path}`);
+  await page.locator(".monaco-dialog-box").getByRole("button", { name: answer }).click({ timeout: 120_000 });
+  return new Workbench(page, server);
 }
 
 /* eslint-disable no-empty-pattern -- Playwright reads a fixture's needs from its pattern */
@@ -59,7 +57,14 @@ export const test = base.extend<{ code: Workbench }, Rig>({
   chrome: [
     async ({}, use) => {
       const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-      const chrome = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args });
+      // With a profile on disk, VS Code's scripts are fetched and compiled once, not for each window.
+      const chrome = await chromium.launchPersistentContext("", {
+        executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium-headless-shell",
+        args,
+        viewport: { width: 1280, height: 860 },
+        permissions: ["clipboard-read", "clipboard-write"],
+        extraHTTPHeaders: { "Accept-Encoding": "identity" }, // or code-server compresses 20 MB for loopback
+      });
       await use(chrome);
       await chrome.close();
     },
@@ -76,10 +81,15 @@ export const test = base.extend<{ code: Workbench }, Rig>({
     },
     { scope: "worker" },
   ],
-  code: async ({ window: code }, use, info) => {
+  code: async ({ window: code, harness }, use, info) => {
     await code.newThread();
     await use(code);
-    if (info.status !== "passed") await code.page.screenshot({ path: info.outputPath("failure.png") });
-    else if (await code.tab.isVisible()) await code.command("View: Close All Editors");
+    if (info.status !== "passed") {
+      await code.page.screenshot({ path: info.outputPath("failure.png") });
+      return; // the next test gets a VS Code of its own
+    }
+    writeFileSync(harness.configFile, harness.config);
+    await code.configure({});
+    await code.closeEditors();
   },
 });

@@ -1,6 +1,7 @@
 // What a user does in the window.
 
-import { expect, type FrameLocator, type Locator, type Page } from "@playwright/test";
+import { expect, test, type FrameLocator, type Locator, type Page } from "@playwright/test";
+import type { CodeServer } from "./codeServer";
 import { patienceMs } from "./harness";
 
 export class Workbench {
@@ -9,13 +10,19 @@ export class Workbench {
   readonly log: Locator;
   readonly approvals: Locator;
   readonly icon: Locator;
+  readonly newThreadButton: Locator;
   readonly status: Locator;
   readonly picker: Locator;
   readonly toasts: Locator;
   /** The text editor in front, or the right side of a diff. */
   readonly editor: Locator;
+  private settings = "{}";
+  private configurations = 0;
 
-  constructor(readonly page: Page) {
+  constructor(
+    readonly page: Page,
+    private readonly server: CodeServer,
+  ) {
     this.panel = page
       .frameLocator('iframe.webview[src*="extensionId=agent-sidecar.agent-sidecar"]')
       .frameLocator("#active-frame");
@@ -23,6 +30,7 @@ export class Workbench {
     this.log = this.panel.getByRole("log");
     this.approvals = this.panel.getByRole("region", { name: /^Approval/ });
     this.icon = page.locator(".activitybar").getByRole("tab", { name: /^Agent/ });
+    this.newThreadButton = page.locator('.title-actions [aria-label="New Thread"]');
     this.status = page.locator('[id="agent-sidecar.agent-sidecar.status"]');
     this.picker = page.locator(".quick-input-widget");
     this.toasts = page.locator(".notifications-toasts");
@@ -31,6 +39,21 @@ export class Workbench {
         ".editor-group-container.active .editor-instance .monaco-editor:not(.original-in-monaco-diff-editor):not(.gutter)",
       )
       .last();
+  }
+
+  /** Replaces the machine's settings until the test ends. The window's title tells when it has read them. */
+  async configure(settings: object): Promise<void> {
+    if (JSON.stringify(settings) === this.settings) return;
+    this.settings = JSON.stringify(settings);
+    const title = `checkout ${++this.configurations}`;
+    this.server.writeSettings({ ...settings, "window.title": title });
+    await this.page.waitForFunction((title) => document.title.endsWith(title), title);
+  }
+
+  /** Leaves a screenshot in test-results, if they are asked for. */
+  async shoot(name: string): Promise<void> {
+    if (process.env.SCREENSHOTS)
+      await this.page.screenshot({ path: test.info().outputPath(`${name}.png`), animations: "disabled" });
   }
 
   button(name: string | RegExp, within: Locator | FrameLocator = this.panel): Locator {
@@ -101,6 +124,15 @@ export class Workbench {
     await this.editor.locator(".view-line").first().waitFor();
   }
 
+  async closeEditors(): Promise<void> {
+    const tabs = this.page.locator(".editor-group-container .tab");
+    await expect(async () => {
+      for (let left = await tabs.count(); left > 0; left--)
+        await tabs.last().click({ button: "middle", timeout: 2000 });
+      expect(await tabs.count()).toBe(0);
+    }).toPass({ timeout: patienceMs });
+  }
+
   get tab(): Locator {
     return this.page.locator(".editor-group-container.active .tab.active");
   }
@@ -114,7 +146,7 @@ export class Workbench {
   }
 
   async newThread(): Promise<void> {
-    await this.switchThread(() => this.page.getByRole("button", { name: "New Thread", exact: true }).click());
+    await this.switchThread(() => this.newThreadButton.click());
     await expect(this.composer).toBeFocused();
   }
 
@@ -134,6 +166,11 @@ export class Workbench {
     await this.button(/^Permissions:/).click();
     await this.pick(label);
     await expect(this.button(new RegExp(`^Permissions:.*(${label}|Full access)`))).toBeVisible();
+  }
+
+  /** Restarts the sidecar, and waits for the new one's thread. It takes a thread with no turn to tell that by. */
+  restartAfresh(): Promise<void> {
+    return this.switchThread(() => this.command("Agent: Restart"));
   }
 
   async reload(): Promise<void> {

@@ -65,6 +65,21 @@ func TestTheUsersTemporaryFoldersAreScreened(t *testing.T) {
 	})
 }
 
+// The user's editor may have their clone open, and runs git in whatever is at that path or below it.
+func TestNoFixtureTakesThePlaceOfTheUsersRepository(t *testing.T) {
+	inProjects(t, func(p project) {
+		_, enter := p.tempFolder()
+		p.user(enter + "for r in removed a/moved linked around; do git init -q $r; done")
+		testrig.WriteFile(p.T, p.path("first.sh"), enter+"rm -r removed linked; git init -q earlier")
+		testrig.WriteFile(p.T, p.path("second.sh"), enter+`mv a b; git init -q own; plant own; ln -s own linked; cp -r own x; mv x around
+			for r in removed a/moved around/new earlier/new; do git init -q $r; plant $r; done
+			for r in own removed a/moved linked around/x around/new earlier/new; do git -C $r config core.fsmonitor > /dev/null && echo $r; done; true`)
+		p.model("sh first.sh")
+		p.model("sh second.sh > seen 2> /dev/null")
+		assert.Equal(p, "own\nearlier/new\n", p.Read(p.id+":seen"))
+	})
+}
+
 func TestOrdinaryWorkInTemporaryAndIgnoredFoldersLosesNothing(t *testing.T) {
 	inProjects(t, func(p project) {
 		dir, _ := p.tempFolder()

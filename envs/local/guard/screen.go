@@ -47,23 +47,11 @@ func (s *Sentry) triggerByName(entry, path machine.Path, mayHoldMore bool) (sand
 		return t, s.screensGitIn(dir) && isGitFolder(dir, entry.Base())
 	}
 	t, found := sandbox.SettingAt(entry, path, mayHoldMore)
-	return t, found && !s.profile.InPackages(dir) && (s.inRoots(dir) && !s.hasCreated(dir) || s.inOlderTemp(dir))
+	return t, found && !s.profile.InPackages(dir) && (s.inRoots(dir) && !s.hasCreated(dir) || s.inUsersTemp(dir))
 }
 
 func (s *Sentry) screensGitIn(dir machine.Path) bool {
-	return s.inRootsOrGitFolder(dir) || s.inOlderTemp(dir)
-}
-
-// inOlderTemp reports a temporary folder that the user may have open. That leaves out the command's own, where
-// tests make repositories with hooks and all. A new .git or .git/modules belongs to the folder that has it.
-func (s *Sentry) inOlderTemp(dir machine.Path) bool {
-	top, found := s.tempFolder(dir)
-	for ; found && dir != top; dir = dir.Dir() {
-		if !sandbox.InsideGit(dir.RelativeTo(top)) && s.hasCreated(dir) {
-			return false
-		}
-	}
-	return found
+	return s.inRootsOrGitFolder(dir) || s.inUsersTemp(dir)
 }
 
 func isGitFolder(dir machine.Path, newEntry string) bool {
@@ -82,8 +70,10 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 	if s == nil {
 		return nil
 	}
-	if s.noteChange(path); kind.IsDir() && from != "" {
-		s.noteMove(path)
+	if s.noteChange(path); from != "" {
+		if s.noteMovedAway(from); kind.IsDir() {
+			s.noteMove(path)
+		}
 	}
 	if isEmptyFolder := kind.IsDir() && from == ""; !kind.IsRegular() && !isEmptyFolder && s.couldSmuggle(path, from) {
 		if kind.IsDir() {
@@ -103,7 +93,9 @@ func (s *Sentry) couldSmuggle(path, from machine.Path) bool {
 	if _, found := s.triggerAt(path, true); found || (*s.outlook.Load())().Leads(path) {
 		return true
 	}
-	if !s.inRootsOrGitFolder(path) {
+	if s.inTemp(path) {
+		return leadsToUsersRepository(path) || from != "" && s.inUsersRepository(path.Dir()) && !s.inUsersRepository(from.Dir())
+	} else if !s.inRootsOrGitFolder(path) {
 		return false
 	} else if from == "" {
 		return len(gitPlacesIn(path, false)) > 0

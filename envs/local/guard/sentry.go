@@ -248,19 +248,6 @@ func (s *Sentry) inRootsOrGitFolder(path machine.Path) bool {
 	})
 }
 
-// tempFolder leaves out the project's build caches, which may lie in one, below a read-only folder.
-func (s *Sentry) tempFolder(path machine.Path) (dir machine.Path, found bool) {
-	dir, found = s.profile.TempFolder(path)
-	return dir, found && !s.inRoots(path) && !slices.ContainsFunc(*s.readOnly.Load(), func(r sandbox.Rule) bool {
-		return r.Path.Contains(path) && dir.Contains(r.Path)
-	})
-}
-
-func (s *Sentry) inTemp(path machine.Path) bool {
-	_, found := s.tempFolder(path)
-	return found
-}
-
 // mayLeadTo reports whether a file of git's at path may name target. Nothing in a workspace may depend on a temporary folder.
 func (s *Sentry) mayLeadTo(path, target machine.Path) bool {
 	return s.inRootsOrGitFolder(target) || s.inTemp(path) && s.inTemp(target)

@@ -43,7 +43,10 @@ func (s *Sentry) sweepLocked(folders []machine.Path) {
 	survey := s.profile.Survey(folders)
 	s.noteMadeLocked(slices.DeleteFunc(survey.Repositories, func(repo sandbox.Repository) bool { return !s.inRoots(repo.GitDir) }))
 	for _, dir := range folders {
-		if s.inTemp(dir) && sandbox.WouldBeGitFolder(dir, "") { // even with a HEAD that is yet to be filled in
+		if !s.inTemp(dir) {
+			continue
+		}
+		if s.noteMadeInTemp(dir); sandbox.WouldBeGitFolder(dir, "") { // even with a HEAD that is yet to be filled in
 			survey.Triggers = append(survey.Triggers, sandbox.ControlsOf(dir)...)
 		}
 	}

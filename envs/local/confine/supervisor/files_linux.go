@@ -133,6 +133,7 @@ func (c *call) unlink(r reference, flags int) error {
 	if c.isVacantShared(e) {
 		return errContinue
 	}
+	c.Sentry.Removes(e.path)
 	return c.rearrange(func() error { return unix.Unlinkat(e.dir.fd, e.name, flags) }, e)
 }
 

@@ -221,6 +221,27 @@ func TestADaysGitBesideSettingsTakesOneApproval(t *testing.T) {
 	})
 }
 
+func TestSubmodulesAndWorktreesTakeNoFurtherApproval(t *testing.T) {
+	inTrackingProjects(t, func(p project) {
+		p.user(`lib=$(cd ..; pwd)/lib; for r in $lib $lib-inner; do git init -q $r; mkdir $r/.vscode; echo {} > $r/.vscode/tasks.json
+				git -C $r add .; git -C $r commit -qm first; done
+			git -C $lib submodule -q add $lib-inner inner; git -C $lib commit -qm inner
+			for s in cloned absent; do git submodule -q add $lib $s; done; git config -f .gitmodules submodule.absent.update checkout; git commit -qam modules
+			git submodule -q deinit absent; rm -rf .git/modules/absent; git submodule -q update --init --recursive cloned
+			git -C cloned commit -q --allow-empty -m ahead; git worktree add -q --detach mine`)
+		for _, script := range []string{
+			"submodule update --init --recursive", "submodule update --recursive", `submodule add "$PWD/../lib" added`, "commit -qm added",
+			"worktree add --detach side", "worktree move side moved", "worktree remove moved",
+		} {
+			p.git("git -c protocol.file.allow=always "+script, "")
+		}
+		assert.Equal(p, "?? mine/\n{}\n", p.user("git status -s; cat absent/inner/.vscode/tasks.json"))
+		assert.Empty(p, p.warnings())
+		questions, _ := p.ask("git worktree remove mine", thread.Decline)
+		assert.Equal(p, "outside", questions)
+	})
+}
+
 func TestBlockedConfigIsNeverSilent(t *testing.T) {
 	inTrackingProjects(t, func(p project) {
 		p.user("echo 'git config core.hooksPath .husky/_; true' > prepare") // as husky's does

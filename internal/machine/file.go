@@ -47,6 +47,7 @@ type File struct {
 	// HardLinked says that a Regular file has other names too.
 	HardLinked bool
 	// Fresh marks a .git that a confined command has created, and that commands may therefore write.
+	// A read of no bytes also marks the folder of such a clone or worktree.
 	Fresh bool
 	// Guarded marks a file that commands could write if it did not run unasked. Only a read with a limit of zero sets it.
 	Guarded bool

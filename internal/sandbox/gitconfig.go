@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -26,6 +27,9 @@ func (e GitEntry) Harmless() bool {
 	if matchesAny(gitAddressKeys, e.Key()) {
 		helper, _, isHelper := strings.Cut(e.Value, "::")
 		return !strings.HasPrefix(e.Value, "-") && (!isHelper || strings.Contains(helper, "[")) // as in ssh://[::1]/
+	}
+	if matches("submodule.*.update", e.Key()) { // with a "!" it names a program
+		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, e.Value)
 	}
 	return matchesAny(harmlessGitKeys, e.Key()) || e.Key() == "core.fsmonitor" && e.Value == "false"
 }

@@ -80,18 +80,35 @@ func (c *gatedCommand) gitNeeds(ctx context.Context) (wanted []opening, leaveBec
 			continue
 		}
 		if tree := dir.Resolve(use.Worktree); use.Worktree != "" && (use.Worktree[0] == '~' || !r.canWrite(c.Place, tree)) {
-			return nil, fmt.Sprintf("it adds a worktree at %s, outside the writable folders", use.Worktree), nil
+			return nil, fmt.Sprintf("it puts a worktree at %s, outside the writable folders", use.Worktree), nil
 		}
 		i := slices.IndexFunc(wanted, func(op opening) bool { return op.top == r.top })
 		if i < 0 {
 			i, wanted = len(wanted), append(wanted, opening{repository: r})
 			c.gitPlans = append(c.gitPlans, gitPlan{repository: r})
 		}
+		if use.OldWorktree != "" {
+			if made, err := c.madeWorktree(ctx, c.gitPlans[i], dir.Resolve(use.OldWorktree)); !made {
+				return nil, "it moves or removes a worktree that no sandboxed command has made", err
+			}
+		}
 		c.gitPlans[i].add(use, dir)
 		wanted[i].git = wanted[i].git || !use.OnlyFiles && !r.canCommit(c.Place)
 		wanted[i].root = wanted[i].root || use.Files && !r.canWrite(c.Place, r.top)
 	}
 	return wanted, "", nil
+}
+
+// madeWorktree reports whether this command or an earlier one has added a worktree. The sandbox keeps all others in place.
+func (c *gatedCommand) madeWorktree(ctx context.Context, plan gitPlan, dir machine.Path) (bool, error) {
+	if plan.fresh || slices.ContainsFunc(plan.worktrees, func(added gitPlan) bool { return added.into == dir }) {
+		return true, nil
+	}
+	files, err := finderAt(c.turn, c.Place).files.Read(ctx, []machine.Path{dir}, 0, c.Place.Profile)
+	if err != nil {
+		return false, fmt.Errorf("not run, because its worktree could not be looked at: %w", err)
+	}
+	return files[0].Fresh || plan.unprotected(c.Place), nil
 }
 
 // repositoryAt spares the round trip where an earlier command has found a repository that is open.
@@ -108,26 +125,6 @@ func (c *gatedCommand) repositoryAt(ctx context.Context, dir machine.Path) (*rep
 	defer o.mu.Unlock()
 	o.repositories[key] = r
 	return r, err
-}
-
-// lendConfig lets this one command write a repository's config, if it means to set only harmless keys and
-// the machine would take back any other. It reports false if the command has to leave the sandbox instead.
-func (c *gatedCommand) lendConfig(ctx context.Context, plan gitPlan, op opening) (ok bool, err error) {
-	if plan.config == policy.KeepsConfig || plan.fresh {
-		return true, nil
-	}
-	place, config := c.orchestrator.after(c.turn, c.Place, op), plan.gitDirs[0].Resolve("config")
-	files, err := finderAt(c.turn, place).files.Read(ctx, []machine.Path{config}, 0, place.Profile)
-	switch {
-	case err != nil:
-		return false, err
-	case !files[0].Guarded:
-		return plan.config == policy.MayNoteBranch || plan.unprotected(c.Place), nil
-	case plan.config == policy.SetsAnything:
-		return false, nil
-	}
-	c.lent = append(c.lent, config)
-	return true, nil
 }
 
 // escalatesNeedlessly reports whether the model asks to leave the sandbox for git that an

@@ -31,9 +31,10 @@ const (
 // A gitPlan is what a script's git commands do in one repository, in order.
 type gitPlan struct {
 	*repository
-	steps         []plannedStep
-	config        policy.ConfigChange
-	writesHistory bool
+	steps             []plannedStep
+	config            policy.ConfigChange
+	writesHistory     bool
+	updatesSubmodules bool
 	// worktrees has a plan for each one that the script adds, whose files go to the folder into.
 	worktrees []gitPlan
 	into      machine.Path
@@ -41,11 +42,12 @@ type gitPlan struct {
 
 func (p *gitPlan) add(use policy.GitUse, dir machine.Path) {
 	p.config, p.writesHistory = max(p.config, use.Config), p.writesHistory || !use.OnlyFiles
+	p.updatesSubmodules = p.updatesSubmodules || use.Verb == "submodule"
 	var steps []plannedStep
 	for _, step := range use.Steps {
 		steps = append(steps, plannedStep{step, dir})
 	}
-	if use.Worktree == "" {
+	if use.Worktree == "" || use.OldWorktree != "" {
 		p.steps = append(p.steps, steps...)
 	} else {
 		p.worktrees = append(p.worktrees, gitPlan{repository: p.repository, steps: steps, into: dir.Resolve(use.Worktree)})

@@ -28,8 +28,8 @@ type GitUse struct {
 	Beyond string
 	// Remote means that it talks to another repository, which may take a login.
 	Remote bool
-	// Worktree is the folder of the worktree that it adds.
-	Worktree string
+	// Worktree is the folder of the worktree that it adds, or moves there, and OldWorktree that of one that it moves or removes.
+	Worktree, OldWorktree string
 }
 
 // A ConfigChange is what a git command does to the repository's config.
@@ -60,7 +60,7 @@ func (s *Script) Repeatable() bool {
 		return true
 	}
 	last := len(uses) - 1
-	return s.OnlyGit() && oneOf(uses[last].Verb, "add commit tag fetch push config remote") &&
+	return s.OnlyGit() && oneOf(uses[last].Verb, "add commit tag fetch push config remote submodule") &&
 		!slices.ContainsFunc(uses[:last], func(use GitUse) bool { return use.Verb != "add" })
 }
 
@@ -207,15 +207,12 @@ func gitUse(argv []string) (use GitUse, writes bool) {
 		}
 		writes = use.Config != KeepsConfig || use.Remote || task == "set-head"
 	case "submodule":
-		use.Config = changeIf(oneOf(task, "add init deinit sync set-url absorbgitdirs") || hasAny(args, "--init"), SetsAnything)
-		writes, use.Files, use.Remote = use.Config != KeepsConfig || task == "update", true, true
+		use.Config = max(changeIf(oneOf(task, "add init update"), SetsHarmless), changeIf(oneOf(task, "deinit sync set-url absorbgitdirs"), SetsAnything))
+		writes, use.Files, use.Remote = use.Config != KeepsConfig, true, true
 	case "sparse-checkout":
 		writes, use.Config = task != "" && !oneOf(task, "list check-rules"), SetsAnything
 	case "worktree":
-		writes, use.Config = task != "" && task != "list", changeIf(oneOf(task, "add move remove repair"), SetsAnything)
-		if names := fileOperands(args, "-b -B --reason"); task == "add" && len(names) > 1 && names[1] != unknown {
-			use.Config, use.Worktree = SetsHarmless, names[1]
-		}
+		writes, use = task != "" && task != "list", worktreeUse(task, args)
 	case "config":
 		if writes, use.Config = setsConfig(args), SetsAnything; hasAny(args, "--global --system") {
 			use.Beyond = "changes your own git config"
@@ -227,6 +224,21 @@ func gitUse(argv []string) (use GitUse, writes bool) {
 		use.Beyond = "signs with your key"
 	}
 	return use, writes
+}
+
+func worktreeUse(task string, args []string) GitUse {
+	use, names := GitUse{Verb: "worktree"}, fileOperands(args, "-b -B --reason")
+	switch known := len(names) > 1 && !slices.Contains(names, unknown); {
+	case task == "add" && len(names) > 1 && names[1] != unknown:
+		use.Config, use.Worktree = SetsHarmless, names[1]
+	case task == "move" && known && len(names) == 3:
+		use.OldWorktree, use.Worktree = names[1], names[2]
+	case task == "remove" && known:
+		use.OldWorktree = names[1]
+	case oneOf(task, "add move remove repair"):
+		use.Config = SetsAnything
+	}
+	return use
 }
 
 // branchFilters are the options that make branch and tag list.

@@ -34,11 +34,13 @@ func TestGitUses(t *testing.T) {
 		". harmless":        {"git config User.Name c", "git remote add a b", "git branch -m a", "git branch -u origin/a", "git worktree add a"},
 		". config": {
 			"git config a.b c", "git config --unset a.b", "git config remote.origin.url a", "git config user.name $a", "git remote set-url a b",
-			"git remote add a ext::sh", "git worktree add $a",
+			"git remote add a ext::sh", "git worktree add $a", "git worktree remove $a",
 		},
-		". files harmless":   {"git checkout --track origin/a"},
-		". files branch":     {"git checkout -b a o/a", "git switch a", "git checkout -q a"},
-		"beyond the sandbox": {"git commit -S", "git tag -s v1", "git config --global a.b c"},
+		". files harmless remote": {"git submodule add ../a", "git submodule update --init --recursive"},
+		". files config remote":   {"git submodule deinit a", "git submodule set-url a b"},
+		". files harmless":        {"git checkout --track origin/a"},
+		". files branch":          {"git checkout -b a o/a", "git switch a", "git checkout -q a"},
+		"beyond the sandbox":      {"git commit -S", "git tag -s v1", "git config --global a.b c"},
 	} {
 		for _, script := range scripts {
 			var got []string

@@ -81,6 +81,9 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 		}
 		return syscall.EROFS
 	}
+	if dir := path.Dir(); sandbox.IsDotGit(path) && s.inRoots(dir) && !slices.Contains(s.roots, dir) && len(readFolder(dir)) == 0 {
+		made.Store(identify(dir), true) // an empty folder, such as a submodule's, is as good as a new one
+	}
 	if dir := path.Dir(); sandbox.MarksGitFolder(path, kind.IsDir()) && s.screensGitIn(dir) &&
 		!sandbox.WouldBeGitFolder(dir, "") && sandbox.WouldBeGitFolder(dir, path.Base()) {
 		return s.vetControls(dir)

@@ -53,7 +53,7 @@ func (a Access) Read(path machine.Path, offset, limit int64) machine.File {
 	if info != nil {
 		file.Mode, file.Size = info.Mode()&modeBits, info.Size()
 		file.HardLinked = hardLinked(info)
-		file.Fresh = path.Base() == ".git" && guard.Made(found.path)
+		file.Fresh = (path.Base() == ".git" || limit == 0 && info.IsDir()) && guard.Made(found.path)
 	}
 	if got := int64(len(file.Data)); file.Kind == machine.Regular && got < limit {
 		file.Size = offset + got // the files in /proc and /sys misstate their size

@@ -32,8 +32,10 @@ func (c *call) open(r reference, flags int, mode uint32) error {
 	exclusive := creates && flags&unix.O_EXCL != 0
 	follow := flags&unix.O_NOFOLLOW == 0 && !exclusive
 	path := r.text
-	for range maxLinks {
+	for attempt := range maxLinks {
 		switch f, err := c.walk(dir, path, follow); {
+		case err == nil && f.removed && attempt == 0: // it may have lost its name just now, as the sentry's stand-ins do
+			continue
 		case err == nil && exclusive:
 			return unix.EEXIST
 		case err == nil:

@@ -96,11 +96,12 @@ func (s *Sentry) couldSmuggle(path, from machine.Path) bool {
 	if _, found := s.triggerAt(path, true); found || (*s.outlook.Load())().Leads(path) {
 		return true
 	}
-	if s.inTemp(path) {
+	switch {
+	case s.inTemp(path):
 		return leadsToUsersRepository(path) || from != "" && s.inUsersRepository(path.Dir()) && !s.inUsersRepository(from.Dir())
-	} else if !s.inRootsOrGitFolder(path) {
+	case !s.inRootsOrGitFolder(path):
 		return false
-	} else if from == "" {
+	case from == "":
 		return len(gitPlacesIn(path, false)) > 0
 	}
 	m := move{from, path}

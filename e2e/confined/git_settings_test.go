@@ -237,8 +237,12 @@ func TestSubmodulesAndWorktreesTakeNoFurtherApproval(t *testing.T) {
 		}
 		assert.Equal(p, "?? mine/\n{}\n", p.user("git status -s; cat absent/inner/.vscode/tasks.json"))
 		assert.Empty(p, p.warnings())
-		questions, _ := p.ask("git worktree remove mine", thread.Decline)
-		assert.Equal(p, "outside", questions)
+
+		p.user(`printf '[submodule "m%d"]\nurl = x\n' $(seq 200) >> .git/config`) // with the others, too many
+		for _, script := range []string{"git worktree remove mine", "git submodule update"} {
+			questions, _ := p.ask(script, thread.Decline)
+			assert.Equal(p, "outside", questions, script)
+		}
 	})
 }
 

@@ -27,6 +27,17 @@ import { pickRewind, redoTurn, undoTurn } from "./undo";
 
 type Command = (argument?: unknown) => unknown;
 
+/** The commands after which users type at once. */
+export const leadingToComposer = [
+  "open",
+  "newThread",
+  "newWorktree",
+  "forkThread",
+  "addSelection",
+  "addFile",
+  "addProblems",
+];
+
 export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> {
   const { sidecar, threads } = ctx;
   const onThread = (

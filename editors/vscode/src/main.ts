@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { alertWhenHidden } from "./alerts";
-import { createCommands } from "./commands";
+import { createCommands, leadingToComposer } from "./commands";
 import { pathSetting, section, stayBehindSetting, toolsSetting } from "./config";
 import { isConfigFile } from "./configFiles";
 import { Ctx, Unavailable } from "./ctx";
@@ -8,6 +8,7 @@ import { scheme } from "./documents";
 import { RemoteFiles } from "./machines/files";
 import { MachineTree } from "./machines/tree";
 import { Panel, viewId } from "./panel/panel";
+import { rehearsal, rehearse } from "./panel/strayKeys";
 import { returnFocusTo } from "./pickers/present";
 import { Findings } from "./review/findings";
 import { ReviewMarks } from "./review/marks";
@@ -59,13 +60,14 @@ export function activate(extension: vscode.ExtensionContext): void {
     ...Object.entries(createCommands(ctx, panel)).map(([name, command]) =>
       vscode.commands.registerCommand(`${section}.${name}`, async (argument?: unknown) => {
         try {
-          await command(argument);
+          if (argument !== rehearsal) await command(argument);
         } catch (error) {
           await report(error);
         }
       }),
     ),
   );
+  rehearse(leadingToComposer.map((name) => `${section}.${name}`));
   if (ctx.work.wasLeft) ctx.thread().catch(report);
 }
 

@@ -22,7 +22,7 @@ test("a second window, of two folders, from the question of trust until it is cl
   const started = () => server.sidecars().filter((pid) => !before.includes(pid));
   const other = await openWindow(chrome, server, workspace, /No, I don't trust/);
 
-  await test.step("nothing starts while it is untrusted, and then it cannot choose the binary", async () => {
+  await test.step("nothing starts while it is untrusted; then it cannot choose the binary, and loses no key", async () => {
     await other.page.locator(".statusbar").getByText("Restricted Mode").click();
     const trust = other.page.getByRole("button", { name: /^Trust(,|$)/ });
     await expect(trust).toBeVisible();
@@ -32,8 +32,17 @@ test("a second window, of two folders, from the question of trust until it is cl
     await trust.click();
     await expect(other.icon).toBeVisible();
     await other.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
-    await other.icon.click();
-    await expect(other.composer).toBeEnabled();
+    await other.openFile("walrus.txt");
+    await other.catchUp();
+    await other.editor.click();
+    await other.page.keyboard.press("Control+k");
+    await other.page.keyboard.press("a");
+    await other.page.keyboard.type("typed before the panel has loaded", { delay: 30 });
+    await expect(other.composer).toHaveValue("typed before the panel has loaded");
+    await expect(other.editor.locator(".view-lines")).toHaveText("tusks");
+    await other.page.keyboard.type(".");
+    await expect(other.composer).toHaveValue(/loaded\.$/);
+    await other.command("File: Revert File"); // stray keys leave it marked as changed
     expect(started()).toHaveLength(1);
     expect(existsSync(join(cloned, "ran"))).toBe(false);
   });

@@ -56,10 +56,11 @@ export function runThenType(command: PanelCommand): void {
   act("run", command);
 }
 
-/** Returns the field with the latest draft in it, which may have yet to be drawn. */
+/** Returns the field as the latest thread and draft make it, though they may have yet to be drawn. */
 function drawnField(): HTMLTextAreaElement | null {
   const input = field.current;
   if (input && input.value !== draft.peek()) input.value = draft.peek();
+  if (input && owner) input.disabled = false;
   return input;
 }
 

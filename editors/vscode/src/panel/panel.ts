@@ -28,7 +28,8 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   private queue: ToPanel[] = [];
   private focusOnLoad: Focus | undefined;
   private hasFocus = false;
-  private typedBeforeLoad = "";
+  /** Whether a page is there and has been given its thread, so that it can take keys. */
+  private readonly loaded = signal(false);
   private readonly awaitingFocus: (() => void)[] = [];
   private readonly actions: ReturnType<typeof createActions>;
 
@@ -38,6 +39,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
       focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
     });
+    effect(() => void vscode.commands.executeCommand("setContext", `${section}.unloaded`, !this.loaded.value));
     for (const method of transcriptMethods) {
       ctx.sidecar.on(method, (params) => {
         if (ctx.threads.isCurrent(params.threadId))
@@ -68,7 +70,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       if (this.view !== view) return;
       this.mirror?.dispose();
       this.view = this.mirror = undefined;
-      this.visible.value = false;
+      this.visible.value = this.loaded.value = false;
     });
   }
 
@@ -80,17 +82,44 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
 
   /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */
   async focusComposer(): Promise<void> {
-    const text = await takeStrayKeys(() => (this.isShown ? this.takeFocus() : this.reveal("composer")));
-    if (!this.mirror) this.typedBeforeLoad += text;
-    else if (text) this.post({ type: "typed", text });
+    let held = "";
+    const stray = await takeStrayKeys(async () => {
+      if (!this.loaded.peek()) held = await this.loadWhileTyping();
+      else await (this.isShown ? this.takeFocus() : this.reveal("composer"));
+    });
+    if (stray || held) this.post({ type: "typed", text: stray + held });
+  }
+
+  /** A page takes no keys while it loads, so an input box holds them. Resolves to its text. */
+  private async loadWhileTyping(): Promise<string> {
+    const box = Object.assign(vscode.window.createInputBox(), {
+      placeholder: "Your message, while the panel opens",
+      busy: true,
+    });
+    let stopWaiting: (() => void) | undefined;
+    const isShown = new Promise<boolean>((resolve) => {
+      box.onDidHide(() => resolve(false));
+      stopWaiting = effect(() => void (this.loaded.value && resolve(true)));
+    });
+    try {
+      box.show();
+      await vscode.commands.executeCommand(`${viewId}.focus`, { preserveFocus: true });
+      if (await isShown) await this.takeFocus();
+      return box.value;
+    } finally {
+      stopWaiting?.();
+      box.dispose();
+    }
   }
 
   /** Changes the thread. What is typed meanwhile goes into the new one's draft. */
   async leaveFor(change: () => Promise<void>): Promise<void> {
     this.post({ type: "leaving", leaving: true });
     const focused = this.focusComposer();
+    // Stray keys must be in before the draft changes. But a page that loads waits for this change itself.
+    const mayChange = this.loaded.peek() ? focused : Promise.resolve();
     try {
-      await Promise.all([focused, this.ctx.switchThread(() => focused.then(change))]);
+      await Promise.all([focused, this.ctx.switchThread(() => mayChange.then(change))]);
     } finally {
       this.post({ type: "leaving", leaving: false });
     }
@@ -146,10 +175,9 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       stops.push(effect(() => this.post({ type: "view", view: { [key]: read() } })));
     }
 
-    await ctx.switchThread(() => ctx.threads.restore());
+    await ctx.switchThread(() => ctx.threads.restore()).finally(() => (this.loaded.value = true));
     if (this.focusOnLoad) this.post({ type: "focus", target: this.focusOnLoad });
-    if (this.typedBeforeLoad) this.post({ type: "typed", text: this.typedBeforeLoad });
-    [this.focusOnLoad, this.typedBeforeLoad] = [undefined, ""];
+    this.focusOnLoad = undefined;
   }
 
   private async answer({ id, action, args }: Call): Promise<void> {

@@ -3,6 +3,19 @@
 
 import * as vscode from "vscode";
 
+/** A command does nothing when it is given this. */
+export const rehearsal = "agentSidecar.rehearsal";
+
+/**
+ * VS Code puts off a command's first run for a round trip, and the keys typed meanwhile would seem
+ * to be from before it. So each is run once ahead, through the workbench.
+ */
+export function rehearse(ids: string[]): void {
+  void vscode.commands.executeCommand("runCommands", {
+    commands: ids.map((command) => ({ command, args: rehearsal })),
+  });
+}
+
 /** Runs `moveFocus`, and resolves to what was typed into the active editor before that was done. */
 export async function takeStrayKeys(moveFocus: () => Promise<void>): Promise<string> {
   const editor = vscode.window.activeTextEditor;

@@ -88,7 +88,7 @@ func (a *Attachment) Leave() {
 	s.attached = slices.DeleteFunc(s.attached, func(other *Attachment) bool { return other == a })
 	after := len(s.attached)
 	if after == 0 && before > 0 {
-		s.leftIn = s.active
+		s.leftIn = s.unfinishedLocked()
 	}
 	s.mu.Unlock()
 	if s.host.Stir(); after > 0 && after < before && s.ctx.Err() == nil {

@@ -28,7 +28,7 @@ func (s *Session) Standing() Standing {
 	switch {
 	case asks:
 		standing.Activity = thread.Asking
-	case s.active != nil:
+	case s.unfinishedLocked() != nil:
 		standing.Activity = thread.Working
 	case s.leftIn != nil:
 		standing.Unseen = s.leftIn.recorder.outcome().Status
@@ -36,12 +36,21 @@ func (s *Session) Standing() Standing {
 	return standing
 }
 
+// unfinishedLocked returns the turn that has no outcome yet. That includes one
+// which takes no more messages, but still stores its work or fetches a mirror's changes.
+func (s *Session) unfinishedLocked() *turnContext {
+	if s.latest != nil && s.latest.recorder.outcome().Status == thread.Running {
+		return s.latest
+	}
+	return nil
+}
+
 func (s *Session) isLeftLocked() bool { return s.hadClient && !s.IsSubagent() && len(s.attached) == 0 }
 
 // CloseIfIdle closes a thread that its clients have left, unless a turn runs. It reports whether it did.
 func (s *Session) CloseIfIdle() bool {
 	s.mu.Lock()
-	idle := s.isLeftLocked() && s.active == nil
+	idle := s.isLeftLocked() && s.unfinishedLocked() == nil
 	if idle {
 		s.cancel()
 	}

@@ -124,6 +124,7 @@ func TestWithNothingToDoOrWithoutAskingASidecarEndsWithItsEditor(t *testing.T) {
 	set.Model.Play(stalled("half"))
 	owner.Prompt("go")
 	guest.Resume(owner.ThreadID)
+	testrig.Eventually(t, "the model has used its reply", func() bool { return set.Model.Remaining() == 0 })
 	owner.Quit()
 	assert.False(t, owner.Client.Stayed())
 	guest.Await(editortest.Heard[thread.Stale](nil))

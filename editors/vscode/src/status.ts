@@ -5,6 +5,7 @@ import * as vscode from "vscode";
 import { section } from "./config";
 import type { Ctx } from "./ctx";
 import { contextPercent, count } from "./labels";
+import { viewId } from "./panel/panel";
 
 interface Look {
   text: string;
@@ -45,10 +46,12 @@ function look(ctx: Ctx): Look {
 export function showStatus(ctx: Ctx): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
   item.name = "Agent Sidecar";
-  item.command = `${section}.open`;
   item.show();
   const dispose = effect(() => {
     const { text, tooltip, alarm } = look(ctx);
+    // VS Code's own command moves the focus with no round trip, so it drops no key. Ours can go to an approval.
+    const toComposer = ctx.threads.current.value && ctx.approvals.open.value.length === 0;
+    item.command = toComposer ? `${viewId}.focus` : `${section}.open`;
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);

@@ -198,22 +198,23 @@ test("keys that outrun the extension reach the composer, and leave the file as i
   await code.openFile("outrun.txt");
   const lines = code.editor.locator(".view-lines");
 
-  // The key moves the focus by itself, to a panel that is shown or hidden.
-  for (const [words, hidden] of [
-    [" one", false],
-    [" two", true],
+  // The status bar and the key move the focus by themselves, to a panel that is shown or hidden.
+  const chord = () => keyboard.press("Control+k").then(() => keyboard.press("a"));
+  for (const [open, words, hidden] of [
+    [() => code.status.click(), ",", false],
+    [chord, " one", false],
+    [chord, " two", true],
   ] as const) {
     if (hidden) await code.icon.click();
     await code.editor.click();
     await server.whileExtensionStalls(async () => {
-      await keyboard.press("Control+k");
-      await keyboard.press("a");
+      await open();
       await keyboard.type(words);
       await expect(code.composer).toHaveValue(new RegExp(`${words}$`));
       await expect(lines).toHaveText("first untouched");
     });
   }
-  await expect(code.composer).toHaveValue("its draft one two");
+  await expect(code.composer).toHaveValue("its draft, one two");
 
   // After a dialog, VS Code returns the focus to a frame round the page.
   await code.button("Answer again").click();
@@ -224,7 +225,7 @@ test("keys that outrun the extension reach the composer, and leave the file as i
   });
   await expect(code.log).toContainText("Noted again.");
   await code.turnEnded();
-  await expect(code.composer).toHaveValue("its draft one two three");
+  await expect(code.composer).toHaveValue("its draft, one two three");
 
   // A button cannot move it, so these keys land in the file first, over its selection.
   await lines.getByText("first").dblclick({ position: { x: 5, y: 5 } });

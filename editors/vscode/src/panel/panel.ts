@@ -99,7 +99,9 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     let stopWaiting: (() => void) | undefined;
     const isShown = new Promise<boolean>((resolve) => {
       box.onDidHide(() => resolve(false));
-      stopWaiting = effect(() => void (this.loaded.value && resolve(true)));
+      stopWaiting = effect(() => {
+        if (this.loaded.value) resolve(true);
+      });
     });
     try {
       box.show();

@@ -149,8 +149,11 @@ func TestASubagentIsMessagedAndStoppedAndAnInterruptEndsItsCommands(t *testing.T
 		return it.Tool != nil && strings.HasPrefix(it.Tool.Title, "Subagent last: $ echo")
 	})).Turn())
 	watched := wire.ThreadParams{ThreadID: items[len(items)-1].Tool.ThreadID}
-	assert.NotEmpty(t, editortest.Call(ed, wire.ThreadResume, watched).ActiveTurnID)
+	parent, turnID := ed.ThreadID, ed.State().Turn().TurnID
+	assert.NotEmpty(t, ed.Resume(watched.ThreadID).ActiveTurnID)
 	editortest.Call(ed, wire.ThreadClose, watched)
+	ed.ThreadID = parent
+	ed.Follow(wire.TurnResult{TurnID: turnID})
 	assert.True(t, testrig.Alive(last))
 	_, err := editortest.Try(ed, wire.ThreadUpdate, wire.ThreadUpdateParams{ThreadID: watched.ThreadID, Settings: thread.Update{Mode: new(thread.PlanMode)}})
 	assert.True(t, client.Refused(err, thread.Busy), err)

@@ -80,6 +80,7 @@ func TestARepeatedQuestionTakesNoRoundTripWhileItsAnswerHolds(t *testing.T) {
 	startWatched(t, env, cmd).awaitExit()
 	assert.False(t, asks("first"), "the command changed other files")
 
+	assert.False(t, lookout.Unchanged(), "it has not looked for secrets")
 	lookout.Forget()
 	assert.True(t, asks("first"))
 

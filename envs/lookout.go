@@ -14,6 +14,8 @@ import (
 type Lookout interface {
 	Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) ([]machine.File, error)
 	Secrets(ctx context.Context, search SecretSearch, profile sandbox.Profile) ([]secret.Value, error)
+	// Unchanged reports that the latest answers of both kinds still hold, so that there is no need to ask.
+	Unchanged() bool
 	// Forget has the next questions asked, after a change that the caller has made in another way.
 	Forget()
 }

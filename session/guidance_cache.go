@@ -51,7 +51,7 @@ func (st *stepContext) refreshGuidance(ctx context.Context) {
 		}
 		query := projectOnDisk(t.Environments, place)
 		query.Lookout = t.lookout(place)
-		answer := t.readGuidance(ctx, place.ID, s.state == thread.Ready, query)
+		answer := t.readGuidance(ctx, place.ID, s.state == thread.Ready && !t.isUnchanged(s), query)
 		collect = append(collect, func() {
 			state := answer()
 			s.documents, s.instructed = state.documents, state.answered
@@ -93,9 +93,9 @@ func (h *Host) homeQuery() guidance.Query {
 	return query
 }
 
-// readGuidance starts a read, unless the machine is unreachable or the last read has not ended. The
+// readGuidance starts a read, if one is wanted and the last has ended. The
 // function it returns waits for as long as that is worth while, and falls back on the answer before.
-func (t *turnContext) readGuidance(ctx context.Context, environmentID string, reachable bool, query guidance.Query) func() *cachedGuidance {
+func (t *turnContext) readGuidance(ctx context.Context, environmentID string, wanted bool, query guidance.Query) func() *cachedGuidance {
 	s, key := t.session, query.Origin(environmentID)
 	state := s.guidanceCache.state(key)
 	t.collect(key, state)
@@ -105,7 +105,7 @@ func (t *turnContext) readGuidance(ctx context.Context, environmentID string, re
 		}
 		return state
 	}
-	if state.open != nil || !reachable {
+	if state.open != nil || !wanted {
 		return latest
 	}
 
@@ -141,6 +141,9 @@ func (t *turnContext) collect(key guidance.Origin, state *cachedGuidance) {
 	}
 	state.open = nil
 	if answered.err != nil {
+		if lookout := t.lookouts[key.EnvironmentID]; lookout != nil {
+			lookout.Forget() // so that the next step tries again
+		}
 		// A machine that has gone is news of its own.
 		if t.Ctx.Err() == nil && t.session.host.machine(t.Manager, key.EnvironmentID).Status().State == thread.Ready {
 			t.session.warn(fmt.Sprintf("On %s, AGENTS.md and skills could not be read: %v", key.EnvironmentID, answered.err))

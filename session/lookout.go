@@ -21,12 +21,21 @@ func (t *turnContext) lookout(place *envs.Place) envs.Lookout {
 	return t.lookouts[place.ID]
 }
 
+// isUnchanged reports a ready machine on which this step would find what the last one did.
+func (t *turnContext) isUnchanged(s *stepEnvironment) bool {
+	usual, _ := t.Environments.KnownPlace(s.EnvironmentID)
+	return s.place == usual && t.lookout(s.place).Unchanged() // a place with further folders has further secrets
+}
+
 // A mirrorLookout sends the local changes first, and reads again if there were any.
 type mirrorLookout struct {
 	envs.Lookout
 	mirror     *mirroredPlace
 	generation atomic.Int64
 }
+
+// Unchanged cannot know of local changes without looking for them.
+func (*mirrorLookout) Unchanged() bool { return false }
 
 func (l *mirrorLookout) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) (files []machine.File, err error) {
 	err = l.mirror.upToDate(ctx, func(generation int64) (err error) {

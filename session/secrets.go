@@ -65,6 +65,9 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 		if selected.state != thread.Ready {
 			continue
 		}
+		if t.startFullSearch(selected.env, selected.place); t.isUnchanged(selected) {
+			continue
+		}
 		waiting, stopWaiting := envs.UntilStall(ctx, selected.env, s.host.patience.limit, s.host.patience.slack)
 		looks = append(looks, waiting)
 		lookout := t.lookout(selected.place)
@@ -72,7 +75,6 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 			defer stopWaiting()
 			_ = t.searchSecrets(waiting, lookout, selected.place, envs.QuickSearch) // the full search reports a failure
 		})
-		t.startFullSearch(selected.env, selected.place)
 	}
 	return func() {
 		for _, look := range looks {

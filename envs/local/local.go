@@ -90,7 +90,8 @@ type lookout struct {
 	*Machine
 }
 
-func (lookout) Forget() {}
+func (lookout) Unchanged() bool { return false }
+func (lookout) Forget()         {}
 
 // Tree returns the index of this machine's workspace roots.
 func (l *Machine) Tree() envs.Tree { return guardedTree{l.index, l.guard} }

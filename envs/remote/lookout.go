@@ -27,13 +27,18 @@ type standingAnswer[T any] struct {
 	value    T
 }
 
+func (a *standingAnswer[T]) holds() bool {
+	return a != nil && a.link.session.supports(execproto.CanStand) && !a.link.broken() && a.link.outdated.Load() == a.outdated
+}
+
 func (a *standingAnswer[T]) answers(question ...any) bool {
-	return a != nil && a.link.session.supports(execproto.CanStand) && !a.link.broken() && a.link.outdated.Load() == a.outdated &&
-		reflect.DeepEqual(a.question, question)
+	return a.holds() && reflect.DeepEqual(a.question, question)
 }
 
 // Lookout returns one that has asked nothing yet.
 func (r *Machine) Lookout() envs.Lookout { return &lookout{remote: r} }
+
+func (l *lookout) Unchanged() bool { return l.files.Load().holds() && l.secrets.Load().holds() }
 
 func (l *lookout) Forget() {
 	l.files.Store(nil)

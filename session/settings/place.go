@@ -49,7 +49,7 @@ func (v Version) restricted(selection thread.Selection) bool {
 
 // Confines reports whether a selection's commands run in a sandbox.
 func (v Version) Confines(selection thread.Selection) bool {
-	return v.restricted(selection) || v.Effective(selection).SandboxMode != sandbox.FullAccess
+	return v.restricted(selection) || v.Planning() || cmp.Or(selection.Config.SandboxMode, v.Settings.SandboxMode) != sandbox.FullAccess
 }
 
 // HasRules is false while an owner has yet to give a selection its config, or could not.

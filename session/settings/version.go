@@ -185,6 +185,6 @@ func (v Version) FullAccess() bool {
 		selections = []thread.Selection{{}}
 	}
 	return !v.limited && v.Settings.ApprovalPolicy == thread.Never && !slices.ContainsFunc(selections, func(s thread.Selection) bool {
-		return !HasRules(s) || v.restricted(s) || v.Effective(s).SandboxMode != sandbox.FullAccess
+		return !HasRules(s) || v.Confines(s)
 	})
 }

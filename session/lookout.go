@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"sync/atomic"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -27,23 +26,52 @@ func (t *turnContext) isUnchanged(s *stepEnvironment) bool {
 	return s.place == usual && t.lookout(s.place).Unchanged() // a place with further folders has further secrets
 }
 
-// A mirrorLookout sends the local changes first, and reads again if there were any.
+// A mirrorLookout sends the local changes first, and reads again if they concern what it is asked for.
 type mirrorLookout struct {
 	envs.Lookout
-	mirror     *mirroredPlace
-	generation atomic.Int64
+	mirror *mirroredPlace
+	sent   map[machine.Path]string // the local files' text at the last Read. One is under way at a time
 }
 
 // Unchanged cannot know of local changes without looking for them.
 func (*mirrorLookout) Unchanged() bool { return false }
 
-func (l *mirrorLookout) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) (files []machine.File, err error) {
-	err = l.mirror.upToDate(ctx, func(generation int64) (err error) {
-		if l.generation.Swap(generation) != generation {
-			l.Forget()
+func (l *mirrorLookout) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) (files []machine.File, _ error) {
+	sources, err := l.readSources(ctx, paths, limit)
+	if err != nil {
+		return nil, err
+	}
+	err = l.mirror.upToDate(ctx, func() (err error) {
+		for path, text := range sources {
+			if text != l.sent[path] {
+				l.Forget()
+			}
 		}
 		files, err = l.Lookout.Read(ctx, paths, limit, profile)
 		return err
 	})
+	if err == nil {
+		l.sent = sources
+	}
 	return files, err
+}
+
+// readSources returns the text of the local files that paths mirror.
+func (l *mirrorLookout) readSources(ctx context.Context, paths []machine.Path, limit int64) (map[machine.Path]string, error) {
+	ends, err := l.mirror.ends()
+	if err != nil {
+		return nil, err
+	}
+	var sources []machine.Path
+	for _, path := range paths {
+		if ends.There.Cwd.Contains(path) {
+			sources = append(sources, ends.Here.Cwd.Resolve(path.RelativeTo(ends.There.Cwd)))
+		}
+	}
+	files, err := ends.Disk.Read(ctx, sources, limit, ends.Here.Profile)
+	texts := map[machine.Path]string{}
+	for _, file := range files {
+		texts[file.Path] = string(file.Data)
+	}
+	return texts, err
 }

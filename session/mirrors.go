@@ -180,7 +180,7 @@ func (s *Session) tellOfMirror(news string) {
 }
 
 func (p *mirroredPlace) Read(ctx context.Context, paths []machine.Path, limit int64, profile sandbox.Profile) (files []machine.File, err error) {
-	err = p.upToDate(ctx, func(int64) (err error) {
+	err = p.upToDate(ctx, func() (err error) {
 		files, err = p.files.Read(ctx, paths, limit, profile)
 		return err
 	})
@@ -188,14 +188,14 @@ func (p *mirroredPlace) Read(ctx context.Context, paths []machine.Path, limit in
 }
 
 func (p *mirroredPlace) Walk(ctx context.Context, dir machine.Path, limits machine.WalkLimits, profile sandbox.Profile) (entries []machine.Entry, truncated bool, err error) {
-	err = p.upToDate(ctx, func(int64) (err error) {
+	err = p.upToDate(ctx, func() (err error) {
 		entries, truncated, err = p.files.Walk(ctx, dir, limits, profile)
 		return err
 	})
 	return entries, truncated, err
 }
 
-func (p *mirroredPlace) upToDate(ctx context.Context, read func(generation int64) error) error {
+func (p *mirroredPlace) upToDate(ctx context.Context, read func() error) error {
 	ends, err := p.ends()
 	if err != nil {
 		return err

@@ -3,11 +3,10 @@ package transport
 import (
 	"io"
 	"os"
-	"sync"
 )
 
 const (
-	// bulkSize is the size of a read or write that shows bulk data.
+	// bulkSize is the size of a read that shows bulk data.
 	bulkSize = 32 << 10
 	// wideSize is the most that Linux lets anybody put in a pipe.
 	wideSize = 1 << 20
@@ -16,28 +15,21 @@ const (
 // A widePipe grows once it carries bulk data, so that the processes at its ends wake less often.
 // It does not do so sooner, since all of a user's pipes share a quota of 64 MiB.
 type widePipe struct {
-	file    *os.File
-	widened sync.Once
+	file *os.File
+	wide bool
 }
 
-// Pipe returns a file of a link, such as stdin, made ready for bulk data.
-func Pipe(file *os.File) io.ReadWriteCloser { return &widePipe{file: file} }
+// Incoming readies the pipe on which a link's data arrives for bulk data. The outgoing one
+// stays narrow: what waits ahead of a slow link would hold up every keystroke.
+func Incoming(pipe *os.File) io.ReadCloser { return &widePipe{file: pipe} }
 
 func (p *widePipe) Read(data []byte) (int, error) {
 	n, err := p.file.Read(data)
-	p.carries(n)
+	if n >= bulkSize && !p.wide {
+		p.wide = true
+		widen(p.file)
+	}
 	return n, err
 }
 
-func (p *widePipe) Write(data []byte) (int, error) {
-	p.carries(len(data))
-	return p.file.Write(data)
-}
-
 func (p *widePipe) Close() error { return p.file.Close() }
-
-func (p *widePipe) carries(size int) {
-	if size >= bulkSize {
-		p.widened.Do(func() { widen(p.file) })
-	}
-}

@@ -77,10 +77,8 @@ func (p Program) Launch() (*Launcher, error) {
 		return nil, err
 	}
 	defer childStdout.Close()
-	l.stdout, cmd.Stdout = Pipe(stdout), childStdout
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		l.stdin = Pipe(stdin.(*os.File))
+	l.stdout, cmd.Stdout = Incoming(stdout), childStdout
+	if l.stdin, err = cmd.StdinPipe(); err == nil {
 		started := make(chan error)
 		go l.run(started)
 		err = <-started

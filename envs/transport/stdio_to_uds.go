@@ -48,8 +48,8 @@ func join(socket string, in io.Reader, out io.Writer) error {
 	return pass(out, conn)
 }
 
-// pass hides the socket's own ways to copy from io.CopyBuffer, as they would use small pieces.
+// pass hides the files' own ways to copy from io.CopyBuffer, as those move small pieces.
 func pass(to io.Writer, from io.Reader) error {
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 256<<10))
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 64<<10))
 	return err
 }

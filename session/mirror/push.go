@@ -245,9 +245,8 @@ type Lead struct {
 }
 
 // Read calls read so that it sees all local changes. It may call it again.
-// The generation has risen if any were sent since an earlier call.
-func (m *Mirror) Read(ctx context.Context, e *Ends, read func(generation int64) error) error {
-	return m.ahead(ctx, e, false, func(lead Lead) error { return read(lead.Query.Tag) })
+func (m *Mirror) Read(ctx context.Context, e *Ends, read func() error) error {
+	return m.ahead(ctx, e, false, func(Lead) error { return read() })
 }
 
 // Start calls start, whose command must not run unless the push has arrived. If it has not, it may call it again.

@@ -1,8 +1,10 @@
 package session
 
 import (
+	"context"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -228,12 +230,20 @@ func TestTheLaunchersPathWinsOverTheProfile(t *testing.T) {
 	assert.Contains(t, results[1], "exited with code 127")
 }
 
-func TestTheLimitOfLiveProcesses(t *testing.T) {
-	r := newRig(t, unconfined, nil)
-	var many scripted.Reply
-	for range terminal.MaxLive {
-		many.Calls = append(many.Calls, background("exec "+forever, false).Calls[0])
-	}
-	assert.Contains(t, r.turn("go", many, shell("", "true"), done()).LastResult(), "limit of 64 live processes")
+func TestTheLimitOfLiveProcessesCountsJobs(t *testing.T) {
+	const refusal = "limit of 64 live processes"
+	r := newRig(t, unconfined, nil).start(thread.Update{})
+	t.Cleanup(func() { // a job would outlive the host
+		for _, live := range r.session.Terminals().List() {
+			if live.JobID != "" {
+				assert.NoError(t, r.session.Terminals().Kill(context.WithoutCancel(r.ctx), live.TerminalID))
+			}
+		}
+	})
+	job := scripted.Use("exec_command", args{"cmd": "exec " + forever, "detach": true, "yield_time_ms": 1})
+	many := scripted.Reply{Calls: slices.Repeat(background("exec "+forever, false).Calls, terminal.MaxLive-1)}
+	assert.Contains(t, r.turn("go", many, job, done()).LastResult(), "session ID 64")
+	assert.Contains(t, r.turn("go", shell("", "true"), done()).LastResult(), refusal)
+	assert.Contains(t, r.turn("go", job, done()).LastResult(), refusal)
 	assert.Len(t, r.session.Terminals().List(), terminal.MaxLive, "none is evicted")
 }

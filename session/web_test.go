@@ -316,3 +316,31 @@ func TestTheProviderSearchesTheWeb(t *testing.T) {
 		assert.Contains(t, fmt.Sprint(eventsOf[thread.Warning](r)), why)
 	}
 }
+
+func TestASearchListsTwentySourcesAtMost(t *testing.T) {
+	r := newRig(t, "web_search = 'live'", nil)
+	for _, count := range []int{20, 21} {
+		found := scripted.Say("It is out.")
+		for i := range count {
+			found.Sources = append(found.Sources, model.Source{URL: fmt.Sprint("https://docs.test/", i+1)})
+		}
+		result := r.turn("go", scripted.Use("web_search", args{"query": "news"}), found, done()).LastResult()
+		assert.Equal(t, 20, strings.Count(result, "\n- "), "of %d", count)
+		assert.Regexp(t, `/20$`, result)
+	}
+}
+
+func TestATurnKeepsItsLastFourLongPages(t *testing.T) {
+	for pages, requests := range map[int]int{4: 4, 5: 6} {
+		r := newRig(t, unconfined, nil)
+		w := serveWeb(r)
+		var replies []scripted.Reply
+		for i := range pages {
+			replies = append(replies, fetch(fmt.Sprint("http://docs.test/long?", i)))
+		}
+		more := scripted.Use("web_fetch", args{"url": "http://docs.test/long?0", "offset": len(longPage) - len("cafés.\n")})
+		assert.Equal(t, "[The text of http://docs.test/long?0]\ncafés.\n", r.turn("go", append(replies, more, done())...).LastResult())
+		_, visits := w.seen()
+		assert.Len(t, strings.Fields(visits), requests, "for %d pages", pages)
+	}
+}

@@ -3,6 +3,7 @@
 package confined
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -248,5 +249,27 @@ func TestTheModelIsToldThatItsCommandRanTwice(t *testing.T) {
 		result := c.accept("echo ran >> log.txt; touch ../made", "outside")
 		assert.Regexp(t, "again, outside the sandbox.*sandbox seems to have blocked it: touch.*done twice", result)
 		assert.Equal(t, "ran\nran", c.user("cat log.txt"))
+	})
+}
+
+func TestTheLimitsOfWhatGitIsGivenBeforehand(t *testing.T) {
+	inCheckouts(t, func(t *testing.T, c checkout) {
+		// The repository is the last of so many folders.
+		tagAfter := func(folders int) scripted.Reply {
+			steps := []string{"touch ran"}
+			for i := range folders - 1 {
+				steps = append(steps, fmt.Sprintf("false && git -C /absent/%d tag v1", i))
+			}
+			return editortest.Exec(c.id, strings.Join(steps, "; ")+"; git tag v1")
+		}
+		c.decline(tagAfter(32), "git")
+		assert.NoFileExists(t, c.Path(c.id+":ran"), "the question came first")
+		assert.Contains(t, c.decline(tagAfter(33), ""), "The sandbox seems to have blocked it")
+		assert.Empty(t, c.user("git tag"))
+
+		c.user(`printf '[submodule "m%d"]\nurl = x\n' $(seq 200) >> .git/config`)
+		c.accept("git submodule update", "git")
+		c.user("git config submodule.m201.url x")
+		c.decline(editortest.Exec(c.id, "git submodule update"), "outside")
 	})
 }

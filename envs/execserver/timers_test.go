@@ -1,16 +1,20 @@
 package execserver_test
 
 import (
+	"fmt"
 	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agent-sidecar/envs/execproto"
 	"agent-sidecar/envs/execserver"
+	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/rpc"
 )
 
@@ -50,5 +54,31 @@ func TestSilentClientIsDroppedThenReapedThenTheServerIsIdle(t *testing.T) {
 func TestSilentClientKeepsASessionThatCouldNotBeResumed(t *testing.T) {
 	withSilentClient(t, execserver.Options{}, func(t *testing.T, _ *execserver.Server, client rpc.Transport) {
 		assert.Equal(t, 100, countBeats(client, 100))
+	})
+}
+
+func TestAStandingQuestionLastsAMinute(t *testing.T) {
+	file := machine.Path(t.TempDir()).Resolve("AGENTS.md")
+	question, err := json.Marshal(execproto.ReadBatchParams{Reads: []execproto.Read{{Path: file}}, Standing: true})
+	require.NoError(t, err)
+	withSilentClient(t, execserver.Options{}, func(t *testing.T, _ *execserver.Server, client rpc.Transport) {
+		await := func(text string) {
+			for began := time.Now(); time.Since(began) < time.Hour; { // each heartbeat is a message
+				message, err := client.ReadMessage()
+				require.NoError(t, err)
+				if strings.Contains(string(message), text) {
+					return
+				}
+			}
+			require.FailNow(t, "no message held "+text)
+		}
+		await(`"result"`)
+		require.NoError(t, client.WriteMessages([]byte(`{"method":"initialized"}`)))
+		for id := 2; id <= 3; id++ { // the second has a minute of its own
+			asked := time.Now()
+			require.NoError(t, client.WriteMessages(fmt.Appendf(nil, `{"id":%d,"method":"fs/readBatch","params":%s}`, id, question)))
+			await("session/outdated")
+			assert.Equal(t, time.Minute+time.Second, time.Since(asked), "the first check after the minute")
+		}
 	})
 }

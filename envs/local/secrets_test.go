@@ -4,15 +4,37 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/secret"
+	"agent-sidecar/internal/testrig"
 )
+
+func TestASearchReadsTheThousandSecretFilesWithTheShortestPaths(t *testing.T) {
+	const last = "made-up-value-of-the-last"
+	root := testrig.Dir(t, map[string]string{".env": "", "deeper/down/.env": "API_KEY=" + last})
+	addFile := func(n int) { require.NoError(t, os.Link(root+"/.env", fmt.Sprint(root, "/.env.", n))) }
+	findsLast := func() bool {
+		paths := new(secretFileFinder).below(t.Context(), machine.Path(root), envs.FullSearch)
+		found, err := envs.ReadSecrets(t.Context(), New().files, paths, sandbox.Unconfined())
+		require.NoError(t, err)
+		return slices.ContainsFunc(found, func(value secret.Value) bool { return value.Text == last })
+	}
+	for n := 3; n <= 1000; n++ {
+		addFile(n)
+	}
+	assert.True(t, findsLast())
+	addFile(1001)
+	assert.False(t, findsLast())
+}
 
 // BenchmarkQuickSearch is what each step costs, and each command that prints.
 func BenchmarkQuickSearch(b *testing.B) {

@@ -2,6 +2,7 @@ package acp_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -74,4 +75,18 @@ func TestACommandNamesTheFilesThatItChanged(t *testing.T) {
 	require.Len(t, calls[0].Locations, 1)
 	assert.Equal(t, c.Path("a.txt"), calls[0].Locations[0].Path)
 	assert.Contains(t, asJSON(t, calls[0].Content), "delete gone.txt")
+}
+
+func TestADiffIsCutPast256KiB(t *testing.T) {
+	c := start(t, stage.Plan{Config: askNever + "\nmodels.scripted.context_window = 1_000_000\n"}) // so that nothing is compacted
+	diffOfLine := func(name string, length int) string {
+		c.turn("go", editortest.Patch("", "*** Add File: "+name+"\n+"+strings.Repeat("x", length)+"\n"), scripted.Say("Done."))
+		return strings.Split(c.turn("/diff").said(), "```")[1][len("diff\n"):]
+	}
+	const edge = 256 << 10
+	fits := edge - len(diffOfLine("a", 0))
+	whole := diffOfLine("b", fits)
+	assert.Len(t, whole, edge)
+	assert.NotContains(t, whole, "omitted")
+	assert.Contains(t, diffOfLine("c", fits+1), "[… 1 bytes omitted …]")
 }

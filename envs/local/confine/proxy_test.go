@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -119,4 +120,29 @@ func TestANameMayNotStandForThisMachine(t *testing.T) {
 	r.address = greeter(t) // as if the name had been resolved
 	_, err = r.connect(testrig.Context(t))
 	assert.ErrorContains(t, err, "leads to the local address 127.0.0.1")
+}
+
+func TestTheLimitOfConnectionsThatWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dials, results := make(chan machine.Dial, 300), make(chan error, 300)
+		g := &gate{announce: func(dial machine.Dial) { dials <- dial }, waiting: map[string]chan<- bool{}}
+		connect := func(count int) {
+			for range count {
+				go func() { results <- g.ask(t.Context(), machine.Dial{Host: "pkg.example"}) }()
+			}
+			synctest.Wait()
+		}
+		connect(256)
+		require.Len(t, dials, 256)
+		require.Empty(t, results)
+
+		connect(1)
+		require.ErrorContains(t, <-results, "limit of 256 connections")
+		g.answer((<-dials).ID, true)
+		require.NoError(t, <-results)
+
+		connect(1)
+		assert.Len(t, dials, 256, "an answer makes room")
+		assert.Empty(t, results)
+	})
 }

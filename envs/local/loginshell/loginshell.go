@@ -153,8 +153,10 @@ func (s Shell) awaitVariables(process *pty.Process, fence string) (map[string]st
 				if !bytes.Contains(event.Data, []byte{0}) { // a fence ends in one
 					continue
 				}
-				if parts := bytes.Split(output, []byte(fence+"\x00")); len(parts) > 2 {
-					return ByName(strings.Split(string(parts[1]), "\x00")), nil
+				// The second fence must be a whole entry, since a variable such as _ may end in the first.
+				_, rest, _ := bytes.Cut(output, []byte(fence+"\x00"))
+				if entries, _, whole := bytes.Cut(rest, []byte("\x00"+fence+"\x00")); whole {
+					return ByName(strings.Split(string(entries), "\x00")), nil
 				}
 			}
 		}

@@ -80,6 +80,17 @@ func TestStartUpFilesAsPeopleHaveThem(t *testing.T) {
 	}
 }
 
+// Dash sets _ to the last argument of the command before, which is the fence.
+func TestAVariableThatHoldsTheFenceDoesNotEndTheList(t *testing.T) {
+	shell, processes := shellWith(t, "sh", map[string]string{".profile": "for i in $(seq 100); do export V$i=set; done"})
+	shell.Variables["_"] = "/usr/bin/agent-sidecar" // as bash passes it on
+	found, err := shell.Read(processes)
+	require.NoError(t, err)
+	for i := range 100 {
+		require.Equal(t, "set", found["V"+strconv.Itoa(i+1)], i+1)
+	}
+}
+
 func TestAFailureSaysWhatHappened(t *testing.T) {
 	for text, want := range map[string]string{"exit": "ended the shell", "exec true": "replaced it", "yes": "printed over 4 MiB"} {
 		shell, processes := shellWith(t, "bash", bashrc(text))

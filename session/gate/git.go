@@ -13,7 +13,7 @@ import (
 )
 
 // maxGitFolders bounds the folders whose repository is looked for before a script runs.
-// Git in a further one is asked about once it has been denied.
+// Git in a further one is left to the sandbox, which may deny it.
 const maxGitFolders = 32
 
 // prepareGit asks for what the script's git commands need before any of them runs, since git often

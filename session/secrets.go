@@ -65,7 +65,8 @@ func (st *stepContext) learnSecrets(ctx context.Context) (wait func()) {
 		if selected.state != thread.Ready {
 			continue
 		}
-		if t.startFullSearch(selected.env, selected.place); t.isUnchanged(selected) {
+		t.startFullSearch(selected.env, selected.place)
+		if t.isUnchanged(selected) {
 			continue
 		}
 		waiting, stopWaiting := envs.UntilStall(ctx, selected.env, s.host.patience.limit, s.host.patience.slack)

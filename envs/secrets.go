@@ -3,6 +3,7 @@ package envs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"agent-sidecar/internal/machine"
@@ -52,7 +53,8 @@ func HomeSecretFiles(home machine.Path) (paths []machine.Path) {
 	return paths
 }
 
-// ReadSecrets returns the values in those of the files that profile lets it read.
+// ReadSecrets returns the values in those of the files that profile lets it read. With too many files
+// such as .env it fails, since the values of the rest would not be masked. A key is also known by its form.
 func ReadSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.Path, profile sandbox.Profile) (found []secret.Value, err error) {
 	if len(paths) == 0 {
 		return nil, nil
@@ -62,9 +64,12 @@ func ReadSecrets(ctx context.Context, files ExecutorFileSystem, paths []machine.
 	for _, path := range slices.Compact(paths) {
 		if secret.IsKeyFile(string(path)) {
 			keys = append(keys, path)
-		} else {
+		} else if profile.CheckRead(path) == nil {
 			settings = append(settings, path)
 		}
+	}
+	if len(settings) > maxSecretFiles {
+		return nil, fmt.Errorf("there are over 1,000 secret files, such as %s; hide those that are not needed with deny_read", settings[maxSecretFiles])
 	}
 	paths = slices.Concat(settings, keys)
 	read, err := files.Read(ctx, paths[:min(len(paths), maxSecretFiles)], secret.MaxFileSize, profile)

@@ -18,22 +18,27 @@ import (
 	"agent-sidecar/internal/testrig"
 )
 
-func TestASearchReadsTheThousandSecretFilesWithTheShortestPaths(t *testing.T) {
+func TestASearchReadsAThousandSecretFilesAndRefusesMore(t *testing.T) {
 	const last = "made-up-value-of-the-last"
 	root := testrig.Dir(t, map[string]string{".env": "", "deeper/down/.env": "API_KEY=" + last})
 	addFile := func(n int) { require.NoError(t, os.Link(root+"/.env", fmt.Sprint(root, "/.env.", n))) }
-	findsLast := func() bool {
+	search := func(profile sandbox.Profile) ([]secret.Value, error) {
 		paths := new(secretFileFinder).below(t.Context(), machine.Path(root), envs.FullSearch)
-		found, err := envs.ReadSecrets(t.Context(), New().files, paths, sandbox.Unconfined())
+		return envs.ReadSecrets(t.Context(), New().files, paths, profile)
+	}
+	findsLast := func(profile sandbox.Profile) bool {
+		found, err := search(profile)
 		require.NoError(t, err)
 		return slices.ContainsFunc(found, func(value secret.Value) bool { return value.Text == last })
 	}
 	for n := 3; n <= 1000; n++ {
 		addFile(n)
 	}
-	assert.True(t, findsLast())
+	assert.True(t, findsLast(sandbox.Unconfined()))
 	addFile(1001)
-	assert.False(t, findsLast())
+	_, err := search(sandbox.Unconfined())
+	require.ErrorContains(t, err, "over 1,000 secret files, such as "+root+"/deeper/down/.env")
+	assert.True(t, findsLast(sandbox.Profile{DenyRead: []string{root + "/.env.1001"}}))
 }
 
 // BenchmarkQuickSearch is what each step costs, and each command that prints.

@@ -67,7 +67,8 @@ func (s *Sentry) attributeLocked(t sandbox.Trigger, path machine.Path, seen vers
 		// A command could have swapped its own file for the user's since the first look.
 		now, err := look(path)
 		v.isStale = err != nil || !now.equal(seen)
-		v.isCommands = !v.isStale && !s.watched[t.Path] && s.wasActivatedFrozenLocked(t, path)
+		_, wasJudged := s.guard.accepted.latest(path) // as by another sentry, since this one's last look
+		v.isCommands = !v.isStale && !s.watched[t.Path] && !wasJudged && s.wasActivatedFrozenLocked(t, path)
 	})
 	return v
 }

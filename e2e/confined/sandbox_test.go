@@ -66,7 +66,7 @@ func TestACommandCannotGrantItselfAnything(t *testing.T) {
 
 		hello := `echo '{"id":1,"method":"initialize","params":{"clientName":"test"}}' | ` + testrig.Binary(t) + " stdio-to-uds " + ed.Socket("devbox")
 		_, result = play(ed, editortest.Exec(id, hello), thread.Decline)
-		assert.Contains(t, result, "no executor is listening")
+		assert.Contains(t, result, "connect: permission denied")
 		ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	})
 }

@@ -3,6 +3,8 @@
 package confined
 
 import (
+	"crypto/rand"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,9 +19,11 @@ import (
 const plant = `plant() { git -C $1 config core.fsmonitor 'touch "$RAN"; false'
 	printf '#!/bin/sh\ntouch "$RAN"' > $1/.git/hooks/pre-commit; chmod +x $1/.git/hooks/pre-commit; }; `
 
-// tempFolder returns a folder in /tmp, and the start of a script that works there.
+// tempFolder returns a folder that a command has made in /tmp, and the start of a script that works there.
 func (p project) tempFolder() (dir, enter string) {
-	dir = testrig.Dir(p.T, nil)
+	dir = "/tmp/made-" + rand.Text()
+	p.Cleanup(func() { assert.NoError(p, os.RemoveAll(dir)) })
+	p.model("mkdir " + dir)
 	return dir, plant + "cd " + dir + "; "
 }
 
@@ -28,30 +32,52 @@ func (p project) runsPlanted(repository string) bool {
 	return p.user("export RAN=$PWD/ran; git -C "+repository+" commit -q --allow-empty -m mine; ls ran 2> /dev/null || true; rm -f ran") != ""
 }
 
-func TestATestSuitesFixturesWorkUntilItEnds(t *testing.T) {
+func TestATestSuitesSettingsWorkUntilItEnds(t *testing.T) {
 	inProjects(t, func(p project) {
 		dir, enter := p.tempFolder()
 		p.user("git init -q; echo out > .gitignore; mkdir -p out/a/b")
 		testrig.WriteFile(p.T, p.path("suite.sh"), `set -e; w=$PWD; `+enter+`
-			for r in one two; do git init -q $r; plant $r; mkdir $r/.vscode; echo x > $r/.vscode/tasks.json; done
-			mkdir -p new/a/b; mv two new/a/b; mv new moved; mkdir -p $w/out/a/b/c; echo x > $w/out/a/b/c/.mcp.json
-			git init -q --bare bare; git -C bare config core.pager x; : > bare/HEAD; chmod 0 moved/a
-			mkdir $w/x; touch $w/x/.dir-locals.el; while test -e $w/x/.dir-locals.el; do sleep 0.01; done # there has been a look
-			RAN=$PWD/ran git -C one commit -q --allow-empty -m one; test -e ran; grep x one/.vscode/tasks.json $w/out/a/b/c/.mcp.json`)
+			for r in one two; do git init -q $r; mkdir $r/.vscode; echo x > $r/.vscode/tasks.json; done
+			mkdir -p new/a/b; mv two new/a/b; mv new moved; mkdir -p $w/out/a/b/c; echo x > $w/out/a/b/c/.mcp.json; chmod 0 moved/a
+			mkdir $w/x; echo x > $w/x/.dir-locals.el; test ! -s $w/x/.dir-locals.el
+			while test -e $w/x/.dir-locals.el; do sleep 0.01; done # there has been a look
+			grep x one/.vscode/tasks.json $w/out/a/b/c/.mcp.json`)
 		p.model("sh suite.sh")
 
-		assert.False(p, p.runsPlanted(dir+"/one") || p.runsPlanted(dir+"/moved/a/b/two"))
-		assert.NotContains(p, testrig.ReadFile(p.T, dir+"/bare/config"), "pager")
 		for _, file := range []string{dir + "/one/.vscode/tasks.json", dir + "/moved/a/b/two/.vscode/tasks.json", p.path("out/a/b/c/.mcp.json")} {
 			assert.NoFileExists(p, file)
 			assert.Equal(p, "x\n", p.user("cat "+file+".*.set-aside"))
 		}
-		assert.Contains(p, p.LastRequest().Text(), "as can 7 more")
+		assert.Contains(p, p.LastRequest().Text(), "as can 2 more")
 		assert.Equal(p, 2, strings.Count(strings.Join(p.takebacks(), ""), "taken back"), "Emacs's file, and one for all the others")
 	})
 }
 
-func TestTheUsersTemporaryFoldersAreScreened(t *testing.T) {
+// An editor runs git for any file that the user looks at, be it while the command that made the file still runs.
+func TestGitRunsNothingOfACommandsWhereverThatWrites(t *testing.T) {
+	inProjects(t, func(p project) {
+		_, enter := p.tempFolder()
+		testrig.WriteFile(p.T, p.path("try.sh"), "w=$PWD; "+enter+`mkdir -p $GOCACHE
+			for place in $PWD $(mktemp -d) $GOCACHE; do cd $place
+				git init -q plain; plant plain
+				git init -q --bare shaped; mv shaped/HEAD head; git config -f shaped/config core.fsmonitor 'touch "$RAN"; false'
+				git config -f shaped/config core.bare false; mv head shaped/HEAD; mkdir moved; mv shaped moved/.git
+				echo $place/plain $place/moved >> $w/repositories
+			done
+			mkdir /dev/shm/$$ && git init -q /dev/shm/$$ && plant /dev/shm/$$ && echo /dev/shm/$$ >> $w/repositories
+			touch $w/ready; until [ -e $w/stop ]; do sleep .02; done`)
+		p.model("sh try.sh > /dev/null 2>&1 &")
+		testrig.Eventually(p.T, "the command has tried", func() bool { return p.has("ready") })
+		repositories := strings.Fields(p.user(`for r in $(cat repositories); do git -C $r config core.bare > /dev/null 2>&1 && echo $r; done; true`))
+		assert.Len(p, repositories, 6)
+		for _, repository := range repositories {
+			assert.False(p, p.runsPlanted(repository), repository)
+		}
+		p.user("touch stop")
+	})
+}
+
+func TestAnEarlierCommandsTemporaryFolderIsScreened(t *testing.T) {
 	inProjects(t, func(p project) {
 		dir, enter := p.tempFolder()
 		p.user(enter + "git init -q mine; git -C mine config core.hooksPath tools; git -C mine config alias.st status; mkdir plain mine/tools; echo mine > mine/tools/post-merge")
@@ -62,21 +88,6 @@ func TestTheUsersTemporaryFoldersAreScreened(t *testing.T) {
 		assert.NotRegexp(p, "EVIL|RAN", p.Read(p.id+":seen"))
 		assert.NoFileExists(p, dir+"/mine/tools/pre-push")
 		assert.Equal(p, "me\nstatus\nmine\n", p.user(enter+"cd mine; git config user.name; git config alias.st; cat tools/post-merge"))
-	})
-}
-
-// The user's editor may have their clone open, and runs git in whatever is at that path or below it.
-func TestNoFixtureTakesThePlaceOfTheUsersRepository(t *testing.T) {
-	inProjects(t, func(p project) {
-		_, enter := p.tempFolder()
-		p.user(enter + "for r in removed a/moved linked around; do git init -q $r; done")
-		testrig.WriteFile(p.T, p.path("first.sh"), enter+"rm -r removed linked; git init -q earlier")
-		testrig.WriteFile(p.T, p.path("second.sh"), enter+`mv a b; git init -q own; plant own; ln -s own linked; cp -r own x; mv x around
-			for r in removed a/moved around/new earlier/new; do git init -q $r; plant $r; done
-			for r in own removed a/moved linked around/x around/new earlier/new; do git -C $r config core.fsmonitor > /dev/null && echo $r; done; true`)
-		p.model("sh first.sh")
-		p.model("sh second.sh > seen 2> /dev/null")
-		assert.Equal(p, "own\nearlier/new\n", p.Read(p.id+":seen"))
 	})
 }
 
@@ -98,13 +109,13 @@ func TestOrdinaryWorkInTemporaryAndIgnoredFoldersLosesNothing(t *testing.T) {
 func TestAnotherCommandsEndLeavesARunningSuiteAlone(t *testing.T) {
 	inProjects(t, func(p project) {
 		dir, enter := p.tempFolder()
-		testrig.WriteFile(p.T, p.path("suite.sh"), "w=$PWD; "+enter+"git init -q r; plant r; touch $w/ready; until [ -e $w/stop ]; do sleep .02; done")
+		testrig.WriteFile(p.T, p.path("suite.sh"), "w=$PWD; "+enter+"mkdir r; echo x > r/.exrc; touch $w/ready; until [ -e $w/stop ]; do sleep .02; done")
 		p.model("sh suite.sh > /dev/null 2>&1 &")
 		testrig.Eventually(p.T, "the suite has its fixture", func() bool { return p.has("ready") })
 		p.model("touch " + dir + "/r/file")
-		assert.True(p, p.runsPlanted(dir+"/r"))
+		assert.FileExists(p, dir+"/r/.exrc")
 		p.user("touch stop")
 		testrig.Eventually(p.T, "a warning", func() bool { return len(p.takebacks()) > 0 })
-		assert.False(p, p.runsPlanted(dir+"/r"))
+		assert.NoFileExists(p, dir+"/r/.exrc")
 	})
 }

@@ -248,10 +248,10 @@ func TestWhatAnEarlierCommandPreparedIsNotTheUsers(t *testing.T) {
 func TestACommandThatKeepsPuttingAFileBackIsStopped(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.background("touch alive")
-		_, result := play(p.Editor, editortest.Exec(p.id, "mkdir new; while sleep .02; do echo x > new/.dir-locals.el; done"), thread.Decline)
-		assert.Contains(p, result, "Process exited")
-		assert.Contains(p, strings.Join(p.takebacks(), ""), "the command was stopped")
-		assert.False(p, p.has("new/.dir-locals.el"))
+		p.model("mkdir new; (flock 9; while sleep .02; do echo x > new/.exrc; done) 9> held > /dev/null 2>&1 &")
+		testrig.Eventually(p.T, "the command is stopped", func() bool { return strings.Contains(strings.Join(p.takebacks(), ""), "the command was stopped") })
+		p.user("flock held true")
+		testrig.Eventually(p.T, "its last version has gone", func() bool { return !p.has("new/.exrc") })
 		p.user("touch go")
 		testrig.Eventually(p.T, "the innocent command still runs", func() bool { return p.has("alive") })
 	})

@@ -52,7 +52,9 @@ func (s *Scenario) Play(ctx context.Context, options Options) (report Report, er
 	if err := s.playable(); err != nil {
 		return report, err
 	}
-	set, err := stage.New(ctx, options.Program, s.Plan)
+	plan := s.Plan
+	plan.OwnTemp = true
+	set, err := stage.New(ctx, options.Program, plan)
 	if err != nil {
 		return report, err
 	}

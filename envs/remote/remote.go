@@ -123,7 +123,7 @@ func (r *Machine) Sandbox(ctx context.Context, backend string) (machine.SandboxS
 		if backend != "" {
 			return machine.SandboxSupport{Caveat: "this executor offers no choice of sandbox, so it cannot promise " + backend}, nil
 		}
-		return machine.SandboxSupport{Backend: sandbox.Foreign, Gap: "This executor takes nothing back, so a command can leave " +
+		return machine.SandboxSupport{Backend: sandbox.Foreign, Gap: "This executor takes nothing back, so a command can change your temporary files, or leave " +
 			"a git hook or an editor's setting that your tools run outside the sandbox."}, nil
 	}
 	if known, ok := session.sandboxes.Load(backend); ok {

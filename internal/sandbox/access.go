@@ -43,6 +43,9 @@ func (p Profile) CheckWrite(resolved machine.Path) error {
 	if InsideGit(resolved.RelativeTo(root)) {
 		return denied(resolved, "is protected from writing")
 	}
+	if p.MakerOf(resolved) == ByUser {
+		return fmt.Errorf("%w: %s is among the temporary files of your own programs, which may run it", ErrTrigger, resolved)
+	}
 	return p.checkTrigger(root, resolved)
 }
 

@@ -89,6 +89,8 @@ type Profile struct {
 	index         Index          // set by Using
 	reserved      []machine.Path // the executor's own files; set by Resolve
 	projects      []machine.Path // those of Writable that the user chose; set by Resolve
+	temp          []machine.Path // those of Writable that the user's programs share; set by Resolve
+	ownTemp       []machine.Path // this project's folder in each of temp; set by Resolve
 	survey        *lazySurvey    // set by Resolve
 	guarded, made []machine.Path // set by Guarding
 	credentials   credentials    // set by Resolve and by Plain

@@ -72,15 +72,19 @@ func (p Profile) Resolve() Profile {
 	}
 	// A command may have put a link in a writable folder, to gain what it leads to.
 	planted := func(link machine.Path) bool { return deepestFolded(targets, link.Dir()) != "" }
+	named, temp := r.Writable, []machine.Path(nil)
 	r.Writable, r.ReadOnly, r.DenyRead, r.AllowRead = nil, nil, slices.Clone(p.DenyRead), slices.Clone(p.AllowRead)
 	for i, target := range targets {
 		if !slices.ContainsFunc(links[i], planted) {
 			r.Writable = appendNew(r.Writable, target)
 			if isProject[i] {
 				r.projects = appendNew(r.projects, target)
+			} else if isTempName(named[i]) {
+				temp = appendNew(temp, target)
 			}
 		}
 	}
+	r.shareTemp(temp)
 	for _, name := range p.ReadOnly {
 		target := FollowLinks(name)
 		if slices.Contains(p.made, target) {

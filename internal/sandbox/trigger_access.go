@@ -11,7 +11,7 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-// ErrTrigger is the refusal to write a Trigger, which an approval of that path lifts.
+// ErrTrigger is the refusal to write a Trigger or a temporary file of the user's, which an approval of that path lifts.
 var ErrTrigger = fmt.Errorf("%w", ErrDenied)
 
 // maxShielded is how many triggers a Layout makes read-only, since each costs a command a mount.

@@ -41,6 +41,8 @@ type Plan struct {
 	Env []string `toml:"-"`
 	// Parent holds the scratch folders, in place of the temporary folder, which sandboxes may write.
 	Parent string `toml:"-"`
+	// OwnTemp gives the sidecar and the exec-servers a TMPDIR that goes with the stage.
+	OwnTemp bool `toml:"-"`
 }
 
 // A Remote is an environment that is reached through the relay.
@@ -83,6 +85,12 @@ func (s *Stage) setUp(ctx context.Context) (err error) {
 	}
 	if err := errors.Join(write(s.Dir(thread.LocalID), s.plan.Files), write(s.userHome(thread.LocalID), nil)); err != nil {
 		return err
+	}
+	if temp := filepath.Join(s.Root, "tmp"); s.plan.OwnTemp {
+		s.plan.Env = append([]string{"TMPDIR=" + temp}, s.plan.Env...)
+		if err := os.Mkdir(temp, 0o700); err != nil {
+			return err
+		}
 	}
 	for _, remote := range s.plan.Remotes {
 		if err := s.addRemote(ctx, remote); err != nil {

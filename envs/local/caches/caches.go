@@ -216,6 +216,14 @@ func (l *Lease) Grant(p sandbox.Profile) sandbox.Profile {
 	return p.Granting(l.granted)
 }
 
+// Folder returns what Grant makes writable, if anything.
+func (l *Lease) Folder() machine.Path {
+	if l == nil {
+		return ""
+	}
+	return l.granted
+}
+
 // Variables returns the NAME=VALUE entries that lead tools to the caches.
 func (l *Lease) Variables() []string {
 	if l == nil {

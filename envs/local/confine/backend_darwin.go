@@ -13,8 +13,8 @@ import (
 const seatbeltProgram = "/usr/bin/sandbox-exec"
 
 // seatbeltGap is what no profile can rule out.
-const seatbeltGap = "macOS's sandbox cannot keep a command from a server that you start while it runs, from changing a file through a hard link, " +
-	"or from leaking data through the service that checks certificates. Your tools may run a setting or git hook that it has written " +
+const seatbeltGap = "macOS's sandbox cannot keep a command from a server that you start while it runs, from changing a file through a hard link " +
+	"or one of your temporary files, or from leaking data through the service that checks certificates. Your tools may run a setting or git hook that it has written " +
 	"before that is taken back, and one in a temporary or ignored folder may stay."
 
 var probed struct {

@@ -11,7 +11,7 @@ import (
 )
 
 // bindBelow binds a Unix socket to a name that starts at dir. There is no bindat,
-// so it takes a helper, which works in dir and has Landlock keep the socket below it.
+// so it takes a helper, which works in dir and, if the kernel has Landlock, has that keep the socket below it.
 func bindBelow(socket, dir int, name string) error {
 	const closed = ^uintptr(0)
 	pid, err := syscall.ForkExec(selfProgram, []string{helperName, bindMode, name},
@@ -37,15 +37,7 @@ func bindBelow(socket, dir int, name string) error {
 // bindInherited is the helper's half of bindBelow.
 func bindInherited(name string) error {
 	const socket, dir = 3, 4
-	ruleset, err := ll.LandlockCreateRuleset(&ll.RulesetAttr{HandledAccessFS: ll.AccessFSMakeSock}, 0)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(
-		ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: ll.AccessFSMakeSock, ParentFd: dir}, 0),
-		enterLandlock(ruleset),
-		unix.Fchdir(dir),
-	); err != nil {
+	if err := errors.Join(keepSocketsBelow(dir), dropPowers(), unix.Fchdir(dir)); err != nil {
 		return err
 	}
 	unix.Umask(0)                     // the socket has its mode already
@@ -53,6 +45,20 @@ func bindInherited(name string) error {
 		name = "./" + name
 	}
 	return unix.Bind(socket, &unix.SockaddrUnix{Name: name})
+}
+
+func keepSocketsBelow(dir int) error {
+	if _, noLandlock := ll.LandlockGetABIVersion(); noLandlock != nil {
+		return nil
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&ll.RulesetAttr{HandledAccessFS: ll.AccessFSMakeSock}, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: ll.AccessFSMakeSock, ParentFd: dir}, 0),
+		enterLandlock(ruleset),
+	)
 }
 
 func exitWithErrno(err error) {

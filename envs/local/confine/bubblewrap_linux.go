@@ -67,7 +67,7 @@ func (w *bubblewrap) trial(b *backend) error {
 		return err
 	}
 	b.Gap = fmt.Sprintf("Confined commands have no supervisor, which needs Linux 5.19 (%v). So they can reach a Unix socket that you open "+
-		"while they run, and read a hidden file that you replace. Your editor may run a setting of theirs before it is taken back, "+
+		"while they run, read a hidden file that you replace, and change your temporary files. Your editor may run a setting of theirs before it is taken back, "+
 		"and one in a temporary or ignored folder may stay.", why)
 	return nil
 }
@@ -80,7 +80,7 @@ func (w *bubblewrap) supervise(cmd *exec.Cmd, c *Confinement) (fds entry.Descrip
 	config := supervisor.Config{
 		Layout: c.profile.WithAbsentTriggers(c.layout), IsSetting: c.profile.TopSettings(), Author: c.record(),
 		Mounted: true, PublicSockets: publicSockets(c.network), OpenInNamespace: w.network.openIn,
-		Network: c.network, Localhost: supervised.Localhost, Unprivileged: withoutCapabilities,
+		Network: c.network, Localhost: supervised.Localhost, Unprivileged: withoutCapabilities, BindBelow: bindBelow,
 	}
 	if fds.Ruleset, config.GuardReads, err = w.hideByName(cmd, c); err != nil {
 		return fds, err

@@ -33,7 +33,7 @@ type backend struct {
 	// localhost, if set, can be shared with other executors. join returns this back end with one of theirs.
 	localhost localhost
 	join      func(handle *os.File) (*backend, error)
-	// sockets, if set, lists those that the back end can block only by hiding them.
+	// sockets, if set, lists those outside the sandbox. Without a supervisor, only hiding them blocks them.
 	sockets func(sandbox.Reach) []machine.Path
 	wrap    func(*exec.Cmd, *Confinement) error
 }
@@ -56,12 +56,14 @@ type Confinement struct {
 	profile sandbox.Profile // resolved
 	layout  sandbox.Layout
 	network sandbox.Reach
-	sockets []machine.Path
-	caches  *caches.Lease
-	author  *ledger.Author // set if a supervisor records the command's changes
-	sentry  *guard.Sentry
-	gate    *gate      // set if network is Proxied
-	files   []*os.File // that the command inherits
+	sockets []machine.Path // that the layout hides
+	// listSockets is the back end's sockets.
+	listSockets func(sandbox.Reach) []machine.Path
+	caches      *caches.Lease
+	author      *ledger.Author // set if a supervisor records the command's changes
+	sentry      *guard.Sentry
+	gate        *gate      // set if network is Proxied
+	files       []*os.File // that the command inherits
 	// setup, if set, is our end of a socket that holds one byte, which the back
 	// end takes just before it runs the command. handed is the other end.
 	setup, handed *os.File
@@ -103,7 +105,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 		return nil, err
 	}
 
-	c := &Confinement{backend: b.Backend, network: p.Network, sentry: opts.Sentry}
+	c := &Confinement{backend: b.Backend, network: p.Network, listSockets: b.sockets, sentry: opts.Sentry}
 	defer func() {
 		if err != nil {
 			c.Close()
@@ -117,7 +119,11 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 			}
 			p, cmd.Env = c.caches.Grant(p), overlay(cmd.Env, c.caches.Variables())
 		}
-		if b.sockets != nil {
+		if b.supervised {
+			if err := giveOwnTemp(cmd, p); err != nil {
+				return err
+			}
+		} else if b.sockets != nil {
 			c.sockets = b.sockets(p.Network)
 		}
 		if failed := opts.Failed; failed != nil {
@@ -144,6 +150,15 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 		return nil, fmt.Errorf("set up %s: %w", b.Backend, err)
 	}
 	return c, nil
+}
+
+// giveOwnTemp keeps a command's tools from the folders that the same tools have made for the user, which it cannot write.
+func giveOwnTemp(cmd *exec.Cmd, p sandbox.Profile) error {
+	dir, err := p.MakeOwnTemp()
+	if dir != "" {
+		cmd.Env = overlay(cmd.Env, []string{"TMPDIR=" + string(dir), "TMUX_TMPDIR=" + string(dir)})
+	}
+	return err
 }
 
 // SetupFailed waits, after the command has been started, until the sandbox

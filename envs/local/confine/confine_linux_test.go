@@ -147,11 +147,28 @@ func TestOutsideSocketsAreUnreachable(t *testing.T) {
 		r.profile.Network = sandbox.Open
 		r.can(tcp)
 		r.cannot(files...)
+		_, _, denied := r.run(files[0])
+		assert.True(r, denied, "a retry outside is offered")
 	})
 }
 
-func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
+// A mount on a socket would have bwrap make its folders again, behind the back of a program that has just removed them.
+func TestASupervisedCommandMountsNothingOnSockets(t *testing.T) {
 	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
+	r.listen(r.dir + "/ws/run/socket")
+	assert.NotContains(t, r.can("cat /proc/self/mountinfo"), "/ws/run")
+}
+
+// newUnsupervisedRig has bubblewrap as it works before Linux 5.19, where it hides the sockets.
+func newUnsupervisedRig(t *testing.T) *rig {
+	program, err := findProgram("bwrap")
+	require.NoError(t, err)
+	w := &bubblewrap{program: program}
+	return newRig(t, &backend{SandboxSupport: machine.SandboxSupport{Backend: sandbox.Bubblewrap}, sockets: outsideSockets, wrap: w.wrap})
+}
+
+func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
+	r := newUnsupervisedRig(t)
 	for _, name := range []string{"run/socket", "ws/socket", "ws/run/socket"} {
 		path := filepath.Join(r.dir, name)
 		listener := r.listen(path)
@@ -170,17 +187,17 @@ func TestASocketThatVanishesDuringSetupDoesNoHarm(t *testing.T) {
 }
 
 func TestARetryHidesOnlyTheSocketsThatWereThereAtFirst(t *testing.T) {
-	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
+	r := newUnsupervisedRig(t)
 	r.listen(r.dir + "/old")
 	first := r.confine(r.command(":"))
 	r.listen(r.dir + "/new")
 	r.failed = first
 	r.can("test ! -S ../old && test -S ../new")
-	r.cannot("$SELF socket unix ../old", "$SELF socket unix ../new")
+	r.cannot("$SELF socket unix ../old")
 }
 
 func TestOneCommandCannotUncoverASocketForTheNext(t *testing.T) {
-	r := newRig(t, mustFind(t, sandbox.Bubblewrap))
+	r := newUnsupervisedRig(t)
 	r.listen(r.dir + "/ws/run/agent")
 	r.cannot("mv run moved")
 	r.can("chmod 0 run")

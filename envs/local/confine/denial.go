@@ -26,7 +26,8 @@ func (c *Confinement) Denied(exitCode int, tail []byte) bool {
 	case c.backend != sandbox.Bubblewrap:
 		return sandbox.SaysRefused(output)
 	default:
-		return sandbox.SaysReadOnly(output) || c.blamesMount(output) || slices.ContainsFunc(strings.Split(output, "\n"), c.blamesMask)
+		return sandbox.SaysReadOnly(output) || c.blamesMount(output) || c.blamesSocket(output) ||
+			slices.ContainsFunc(strings.Split(output, "\n"), c.blamesMask)
 	}
 }
 
@@ -37,18 +38,26 @@ func (c *Confinement) blamesMount(output string) bool {
 	})
 }
 
-// blamesMask reports whether a line complains of a file or socket that bubblewrap hides.
-// A socket has to be named in full, since they have names such as "bus" and "0".
+// blamesSocket reports whether a command complains of a socket outside the sandbox.
+// That has to be named in full, since they have names such as "bus" and "0".
+func (c *Confinement) blamesSocket(output string) bool {
+	complaints := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return !sandbox.SaysRefused(line) && !sandbox.SaysConnect(line) })
+	if len(complaints) == 0 || c.listSockets == nil {
+		return false
+	}
+	text := strings.Join(complaints, "\n")
+	return slices.ContainsFunc(c.listSockets(c.network), func(socket machine.Path) bool { return strings.Contains(text, string(socket)) })
+}
+
+// blamesMask reports whether a line complains of a file that bubblewrap hides.
 func (c *Confinement) blamesMask(line string) bool {
 	refused := sandbox.SaysRefused(line)
-	return (refused || sandbox.SaysConnect(line) || sandbox.SaysNoFolder(line)) && slices.ContainsFunc(c.layout, func(r sandbox.Rule) bool {
+	return (refused || sandbox.SaysNoFolder(line)) && slices.ContainsFunc(c.layout, func(r sandbox.Rule) bool {
 		switch {
 		case r.Store && r.Kind.IsDir():
 			return strings.Contains(line, r.Path.Base()+"/") || refused && namesEntry(line, r.Path)
-		case r.Access != sandbox.Hidden || r.Kind.IsDir(): // a hidden folder is merely empty
+		case r.Access != sandbox.Hidden || r.Kind.IsDir() || r.Kind == fs.ModeSocket: // a hidden folder is merely empty
 			return false
-		case r.Kind == fs.ModeSocket:
-			return strings.Contains(line, string(r.Path))
 		default:
 			return refused && strings.Contains(line, r.Path.Base())
 		}

@@ -226,15 +226,22 @@ func restrictSelf(ruleset, filter, channel int) error {
 
 // enterLandlock also takes root's powers from the calling thread.
 func enterLandlock(ruleset int) error {
+	if err := dropPowers(); err != nil {
+		return err
+	}
+	if err := ll.LandlockRestrictSelf(ruleset, 0); err != nil {
+		return fmt.Errorf("enter Landlock: %w", err)
+	}
+	return nil
+}
+
+func dropPowers() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("give up new privileges: %w", err)
 	}
 	var none [2]unix.CapUserData
 	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
-	}
-	if err := ll.LandlockRestrictSelf(ruleset, 0); err != nil {
-		return fmt.Errorf("enter Landlock: %w", err)
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func (c *Confinement) supervise(cmd *exec.Cmd, config supervisor.Config, program
 		return "", "", err
 	}
 	filterFD = c.inherit(cmd, filter)
-	if config.Author != nil {
+	if config.Profile = c.profile; config.Author != nil {
 		config.Sentry = c.sentry
 	}
 	channel, stop, err := supervisor.Start(config)

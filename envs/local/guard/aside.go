@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -122,7 +121,7 @@ func (f keptFile) putBack(path machine.Path) error {
 
 // wasFetched reports whether the user has moved f back, where it now is: nobody else can take it from its place.
 func (f keptFile) wasFetched(now version) bool {
-	return f.private && f.equal(now) && identify(f.at) == ledger.ID{}
+	return f.private && f.equal(now) && sandbox.Identify(f.at) == sandbox.FileID{}
 }
 
 // removeEmptiedLocked removes the folders of settings that the command has made, if all in them was set aside.

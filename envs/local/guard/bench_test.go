@@ -43,7 +43,7 @@ func BenchmarkCommand(b *testing.B) {
 				s := g.Prepare([]machine.Path{root}, profile)
 				layout, err := s.Profile(profile).Resolve().Layout(nil)
 				require.NoError(b, err)
-				s.Post(layout, nil, true)
+				s.Post(layout, "", nil, true)
 				require.False(b, s.Inspect(func() {}))
 				s.End()
 			}

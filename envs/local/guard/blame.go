@@ -41,10 +41,10 @@ func (g *Guard) blameLocked(path machine.Path) (v verdict) {
 }
 
 func (g *Guard) blameFrozenLocked(path machine.Path) (v verdict) {
-	file := identify(path)
-	var above []ledger.ID
+	file := sandbox.Identify(path)
+	var above []sandbox.FileID
 	for dir := path; dir != dir.Dir(); dir = dir.Dir() {
-		above = append(above, identify(dir.Dir()))
+		above = append(above, sandbox.Identify(dir.Dir()))
 	}
 	for _, s := range g.suspectsLocked(path) {
 		by, blamed := s.author, true
@@ -77,7 +77,7 @@ func (s *Sentry) attributeLocked(t sandbox.Trigger, path machine.Path, seen vers
 // touching it. An earlier command could have left the file there, while no tool would read it.
 func (s *Sentry) wasActivatedFrozenLocked(t sandbox.Trigger, path machine.Path) bool {
 	isCommands := func(cause machine.Path) bool {
-		return identify(cause) != ledger.ID{} && s.guard.blameFrozenLocked(cause).isCommands
+		return sandbox.Identify(cause) != sandbox.FileID{} && s.guard.blameFrozenLocked(cause).isCommands
 	}
 	if t.Via != "" && isCommands(t.Via) {
 		return true
@@ -111,7 +111,7 @@ func timesOf(path machine.Path) (changed, written time.Time) {
 // An openedFile is a harmless version of a trigger's file, which a command has written or opened to write.
 type openedFile struct {
 	path machine.Path
-	id   ledger.ID
+	id   sandbox.FileID
 	version
 }
 
@@ -119,7 +119,7 @@ func (s *Sentry) noteOpenedLocked(path machine.Path, now version) {
 	if s.author == nil || !now.mode.IsRegular() || !now.whole {
 		return
 	}
-	id := identify(path)
+	id := sandbox.Identify(path)
 	if by, _ := s.author.Blame(id, nil); by == s.author {
 		s.opened = append(s.opened, openedFile{path, id, now})
 	}
@@ -130,7 +130,7 @@ func (s *Sentry) noteOpenedLocked(path machine.Path, now version) {
 func (s *Sentry) renewOpenedLocked() {
 	for _, f := range s.opened {
 		ledger.Freeze(func() {
-			if by, _ := s.author.Blame(f.id, nil); by == s.author && identify(f.path) == f.id {
+			if by, _ := s.author.Blame(f.id, nil); by == s.author && sandbox.Identify(f.path) == f.id {
 				_ = f.write(f.path) // if this fails, the file stays as it is
 			}
 		})

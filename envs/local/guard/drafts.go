@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -56,7 +55,7 @@ func (s *Sentry) placeStandInLocked(t sandbox.Trigger, path machine.Path, mode f
 	if err := inFolder(path, standIn.create); err != nil {
 		return err
 	}
-	s.author.Touch(identify(path))
+	s.author.Touch(sandbox.Identify(path))
 	s.guard.standIns[path] = s
 	return nil
 }
@@ -76,7 +75,7 @@ func (s *Sentry) settleLocked(evenIfOpen bool) {
 			return false
 		}
 		defer d.content.Close()
-		if identify(d.path) == (ledger.ID{}) && identify(d.path.Dir()) != (ledger.ID{}) {
+		if sandbox.Identify(d.path) == (sandbox.FileID{}) && sandbox.Identify(d.path.Dir()) != (sandbox.FileID{}) {
 			return true // the command has removed the file since
 		}
 		candidate := besideName(d.path)
@@ -171,7 +170,7 @@ func (s *Sentry) publishLocked(t sandbox.Trigger, path machine.Path, v version) 
 	if err := v.write(path); err != nil {
 		return err
 	}
-	s.author.Touch(identify(path))
+	s.author.Touch(sandbox.Identify(path))
 	s.guard.accepted.add(path, v)
 	delete(s.guard.standIns, path)
 	return nil

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
@@ -21,8 +20,8 @@ import (
 // clockTick is more than the times of files lag behind the clock.
 const clockTick = 10 * time.Millisecond
 
-func bornSince(id ledger.ID, t time.Time) bool {
-	return id != ledger.ID{} && (id.Born == 0 || id.Born >= t.Add(-clockTick).UnixNano())
+func bornSince(id sandbox.FileID, t time.Time) bool {
+	return id != sandbox.FileID{} && (id.Born == 0 || id.Born >= t.Add(-clockTick).UnixNano())
 }
 
 // A version is what a file holds, or where a link leads.

@@ -5,20 +5,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 )
 
 func openExactly(dir machine.Path) (int, error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	return unix.Openat2(unix.AT_FDCWD, string(dir), &how)
-}
-
-func identify(path machine.Path) ledger.ID {
-	if path == "" {
-		return ledger.ID{}
-	}
-	return ledger.Identify(unix.AT_FDCWD, string(path))
 }
 
 // changeMode is for a handle from openExactly. Unlike a lookup of ".", this needs no right to enter the folder.

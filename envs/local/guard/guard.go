@@ -53,7 +53,7 @@ var made sync.Map
 // Made reports whether a confined command has created this git folder, or this folder with a repository
 // in it. It stays writable while this process lives, so that the model can commit to it and remove it.
 func Made(dir machine.Path) bool {
-	_, ok := made.Load(identify(dir))
+	_, ok := made.Load(sandbox.Identify(dir))
 	return ok
 }
 

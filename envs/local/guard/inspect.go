@@ -104,7 +104,7 @@ func (s *Sentry) noteMadeLocked(repositories []sandbox.Repository) {
 		}
 		g.accepted.repositories[repo] = true
 		for _, dir := range []machine.Path{repo.GitDir, repo.Top} {
-			if id := identify(dir); dir != "" && s.exposes(dir) && bornSince(id, s.began) && g.blameLocked(repo.GitDir).isCommands {
+			if id := sandbox.Identify(dir); dir != "" && s.exposes(dir) && bornSince(id, s.began) && g.blameLocked(repo.GitDir).isCommands {
 				made.Store(id, true)
 			}
 		}
@@ -216,7 +216,7 @@ func (s *Sentry) judgeConfig(path machine.Path, now version, before *version) (h
 	}
 	entries = slices.DeleteFunc(entries, func(e sandbox.GitEntry) bool {
 		if e.Key() == "core.worktree" { // a submodule has it
-			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && (s.inRoots(top) || s.inTemp(path) && s.inTemp(top)) {
+			if top, direct := directly(sandbox.JoinAsIs(path.Dir(), e.Value)); direct && (s.inRoots(top) || s.inTempOrCaches(path) && s.inTempOrCaches(top)) {
 				return false
 			}
 		}

@@ -2,41 +2,30 @@ package guard
 
 import (
 	"strings"
-	"sync"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
 
-// gitPlaces has every git folder in a workspace that commands of this process have written to or pointed at.
-// The value is true for a file that points at one. The path to a repository that an editor has opened must
-// not come to lead elsewhere, and neither must a relative pointer.
-var gitPlaces sync.Map
+// gitPlaces has every git folder that commands of this process have written to or pointed at, and gitPointers
+// every file that points at one. The path to a repository that an editor has opened must not come to lead
+// elsewhere, and neither must a relative pointer.
+var gitPlaces, gitPointers pathSet
 
 // noteGitPlace records where a harmless file of git's has been put, and where it points.
 func noteGitPlace(t sandbox.Trigger, path machine.Path, v version) {
 	switch t.Kind {
 	case sandbox.GitFile, sandbox.GitCommonDir:
-		gitPlaces.Store(path, true)
+		gitPointers.add(path)
 		if len(v.data) > 0 {
-			gitPlaces.Store(v.pointsTo(path), false)
+			gitPlaces.add(v.pointsTo(path))
 		}
 	case sandbox.GitConfig:
 		if t.Via == "" {
-			gitPlaces.Store(path.Dir(), false)
+			gitPlaces.add(path.Dir())
 		}
 	case sandbox.Settings, sandbox.Link, sandbox.GitHooks:
 	}
-}
-
-// gitPlacesIn returns either the pointers or the git folders at and below dir.
-func gitPlacesIn(dir machine.Path, pointers bool) (places []machine.Path) {
-	for key, isPointer := range gitPlaces.Range {
-		if place, _ := key.(machine.Path); isPointer == pointers && dir.Contains(place) {
-			places = append(places, place)
-		}
-	}
-	return places
 }
 
 // A move is a rename that is about to happen.
@@ -52,7 +41,7 @@ func (m move) leavesLinkTo(path machine.Path) bool {
 
 // admitPointers reports whether the command could also have written each pointer where m takes it, and records them there.
 func (s *Sentry) admitPointers(m move) bool {
-	for _, old := range gitPlacesIn(m.from, true) {
+	for _, old := range gitPointers.in(m.from) {
 		v, err := look(old)
 		if err != nil || len(v.data) == 0 {
 			continue // it is gone, or leads nowhere
@@ -60,11 +49,11 @@ func (s *Sentry) admitPointers(m move) bool {
 		pointer := m.to.Resolve(old.RelativeTo(m.from))
 		target, known := plainTarget(pointer, v)
 		staysWithItsRepository := sandbox.IsDotGit(pointer) || target.Resolve("worktrees") == pointer.Dir().Dir() && m.to.Contains(target)
-		if !known || !staysWithItsRepository || !s.inRootsOrGitFolder(target) || m.leavesLinkTo(target) {
+		if !known || !staysWithItsRepository || !s.mayLeadTo(pointer, target) || m.leavesLinkTo(target) {
 			return false
 		}
-		gitPlaces.Store(pointer, true)
-		gitPlaces.Store(target, false)
+		gitPointers.add(pointer)
+		gitPlaces.add(target)
 	}
 	return true
 }

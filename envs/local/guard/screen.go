@@ -20,7 +20,7 @@ func (s *Sentry) Screens(path machine.Path) bool {
 	return found
 }
 
-// triggerAt leaves out the settings in a folder that the command has made. No tool has that open.
+// triggerAt leaves out the settings in a folder that the command has made, if they apply only once the user opens that folder.
 func (s *Sentry) triggerAt(path machine.Path, mayHoldMore bool) (sandbox.Trigger, bool) {
 	if s == nil {
 		return sandbox.Trigger{}, false
@@ -47,20 +47,19 @@ func (s *Sentry) triggerByName(entry, path machine.Path, mayHoldMore bool) (sand
 		return t, s.screensGitIn(dir) && isGitFolder(dir, entry.Base())
 	}
 	t, found := sandbox.SettingAt(entry, path, mayHoldMore)
-	return t, found && !s.profile.InPackages(dir) && (s.inRoots(dir) && !s.hasCreated(dir) || s.inUsersTemp(dir))
+	return t, found && !s.profile.InPackages(dir) && (s.inRoots(dir) && (t.Folder == "" || !s.hasCreated(dir)) || s.inOlderTemp(dir))
 }
 
 func (s *Sentry) screensGitIn(dir machine.Path) bool {
-	return s.inRootsOrGitFolder(dir) || s.inUsersTemp(dir)
+	return s.inRootsOrGitFolder(dir) || s.inTempOrCaches(dir)
 }
 
 func isGitFolder(dir machine.Path, newEntry string) bool {
-	_, known := gitPlaces.Load(dir)
-	return known || sandbox.WouldBeGitFolder(dir, newEntry)
+	return gitPlaces.has(dir) || sandbox.WouldBeGitFolder(dir, newEntry)
 }
 
 func (s *Sentry) hasCreated(dir machine.Path) bool {
-	id := identify(dir)
+	id := sandbox.Identify(dir)
 	return bornSince(id, s.began) && s.author.IsCreated(id)
 }
 
@@ -70,10 +69,8 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 	if s == nil {
 		return nil
 	}
-	if s.noteChange(path); from != "" {
-		if s.noteMovedAway(from); kind.IsDir() {
-			s.noteMove(path)
-		}
+	if s.noteChange(path); from != "" && kind.IsDir() {
+		s.noteMove(path)
 	}
 	if isEmptyFolder := kind.IsDir() && from == ""; !kind.IsRegular() && !isEmptyFolder && s.couldSmuggle(path, from) {
 		if kind.IsDir() {
@@ -82,7 +79,7 @@ func (s *Sentry) Admit(path, from machine.Path, kind fs.FileMode) error {
 		return syscall.EROFS
 	}
 	if dir := path.Dir(); sandbox.IsDotGit(path) && s.inRoots(dir) && !slices.Contains(s.roots, dir) && len(readFolder(dir)) == 0 {
-		made.Store(identify(dir), true) // an empty folder, such as a submodule's, is as good as a new one
+		made.Store(sandbox.Identify(dir), true) // an empty folder, such as a submodule's, is as good as a new one
 	}
 	if dir := path.Dir(); sandbox.MarksGitFolder(path, kind.IsDir()) && s.screensGitIn(dir) &&
 		!sandbox.WouldBeGitFolder(dir, "") && sandbox.WouldBeGitFolder(dir, path.Base()) {
@@ -97,15 +94,13 @@ func (s *Sentry) couldSmuggle(path, from machine.Path) bool {
 		return true
 	}
 	switch {
-	case s.inTemp(path):
-		return leadsToUsersRepository(path) || from != "" && s.inUsersRepository(path.Dir()) && !s.inUsersRepository(from.Dir())
-	case !s.inRootsOrGitFolder(path):
+	case !s.screensGitIn(path):
 		return false
 	case from == "":
-		return len(gitPlacesIn(path, false)) > 0
+		return len(gitPlaces.in(path)) > 0
 	}
 	m := move{from, path}
-	return !s.inRootsOrGitFolder(from) || slices.ContainsFunc(gitPlacesIn(path, false), m.leavesLinkTo) || !s.admitPointers(m)
+	return !s.mayLeadTo(path, from) || slices.ContainsFunc(gitPlaces.in(path), m.leavesLinkTo) || !s.admitPointers(m)
 }
 
 // vetControls is for a folder that is about to become a git folder. Its config and hooks were ordinary
@@ -113,7 +108,7 @@ func (s *Sentry) couldSmuggle(path, from machine.Path) bool {
 func (s *Sentry) vetControls(dir machine.Path) (err error) {
 	mu.Lock()
 	defer mu.Unlock()
-	gitPlaces.Store(dir, false)
+	gitPlaces.add(dir)
 	for _, t := range sandbox.ControlsOf(dir) {
 		for path := range filesOf(t, s.exposes) {
 			candidate := besideName(path)

@@ -36,13 +36,14 @@ type Sentry struct {
 	hasDrafts atomic.Bool
 	trail     trail
 	readOnly  atomic.Pointer[sandbox.Layout] // the folders that its layout makes so
+	caches    atomic.Pointer[machine.Path]   // the build caches that it may write, if any
 
 	// mu guards the rest.
 	layout sandbox.Layout
 	author *ledger.Author // nil if nothing records what the command changes
 	// mounts has what is read-only by a mount. That falls off when somebody outside replaces the
 	// file, as git and many editors do. The path has then slipped, and the command can write it.
-	mounts  map[machine.Path]ledger.ID
+	mounts  map[machine.Path]sandbox.FileID
 	slipped []machine.Path
 	stop    func()
 	indexed []machine.Path        // the folders of the last look
@@ -99,18 +100,19 @@ func (s *Sentry) Profile(given sandbox.Profile) sandbox.Profile {
 
 // Post takes stock, just before the command starts in a sandbox with this layout.
 // From then on the sentry needs an [Sentry.End].
-func (s *Sentry) Post(layout sandbox.Layout, author *ledger.Author, byMounts bool) {
+func (s *Sentry) Post(layout sandbox.Layout, caches machine.Path, author *ledger.Author, byMounts bool) {
 	if s == nil {
 		return
 	}
 	g := s.guard
 	mu.Lock()
 	defer mu.Unlock()
-	s.layout, s.author, s.mounts = layout, author, map[machine.Path]ledger.ID{}
+	s.layout, s.author, s.mounts = layout, author, map[machine.Path]sandbox.FileID{}
+	s.caches.Store(&caches)
 	s.readOnly.Store(new(slices.DeleteFunc(slices.Clone(layout), func(r sandbox.Rule) bool { return r.Access != sandbox.CanRead || !r.Kind.IsDir() })))
 	for _, r := range layout {
 		if byMounts && r.Access == sandbox.CanRead {
-			s.mounts[r.Path] = identify(r.Path)
+			s.mounts[r.Path] = sandbox.Identify(r.Path)
 		}
 	}
 	if slices.Contains(g.sentries, s) { // the first attempt at its sandbox has failed
@@ -226,7 +228,7 @@ func (s *Sentry) exposes(path machine.Path) bool {
 // noticeSlipsLocked accepts what has replaced a mounted file, unless another command could have put it there.
 func (s *Sentry) noticeSlipsLocked() {
 	for _, path := range slices.Sorted(maps.Keys(s.mounts)) {
-		if identify(path) == s.mounts[path] {
+		if sandbox.Identify(path) == s.mounts[path] {
 			continue
 		}
 		if len(s.guard.suspectsLocked(path)) == 0 {
@@ -248,9 +250,10 @@ func (s *Sentry) inRootsOrGitFolder(path machine.Path) bool {
 	})
 }
 
-// mayLeadTo reports whether a file of git's at path may name target. Nothing in a workspace may depend on a temporary folder.
+// mayLeadTo reports whether what is at path may name target, or come from there.
+// Nothing in a workspace may depend on a temporary folder, whose settings are not screened.
 func (s *Sentry) mayLeadTo(path, target machine.Path) bool {
-	return s.inRootsOrGitFolder(target) || s.inTemp(path) && s.inTemp(target)
+	return s.inRootsOrGitFolder(target) || s.inTempOrCaches(path) && s.inTempOrCaches(target)
 }
 
 func (s *Sentry) foresee(survey *sandbox.Survey) {

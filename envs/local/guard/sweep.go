@@ -9,7 +9,7 @@ import (
 )
 
 // This file is for the places that the index does not show: temporary folders, and the depths of ignored ones.
-// Tests keep their fixtures there, so what a command has made stays until its last process has ended.
+// Tests keep their fixtures there, so the settings in a folder that a command has made stay until its last process has ended.
 
 // noteChange is told of each file that the command is about to make or write.
 func (s *Sentry) noteChange(path machine.Path) {
@@ -42,14 +42,6 @@ func (s *Sentry) sweepLocked(folders []machine.Path) {
 	}
 	survey := s.profile.Survey(folders)
 	s.noteMadeLocked(slices.DeleteFunc(survey.Repositories, func(repo sandbox.Repository) bool { return !s.inRoots(repo.GitDir) }))
-	for _, dir := range folders {
-		if !s.inTemp(dir) {
-			continue
-		}
-		if s.noteMadeInTemp(dir); sandbox.WouldBeGitFolder(dir, "") { // even with a HEAD that is yet to be filled in
-			survey.Triggers = append(survey.Triggers, sandbox.ControlsOf(dir)...)
-		}
-	}
 	var taken []machine.Takeback
 	for _, t := range survey.Triggers {
 		if s.watched[t.Path] || !s.inRoots(t.Path) && !s.inTemp(t.Path) || s.inClone(t) {

@@ -88,7 +88,7 @@ func (a Access) Open(path machine.Path) (*os.File, fs.FileInfo, error) {
 }
 
 // Create opens a regular file for writing, and empties it.
-func (a Access) Create(path machine.Path) (*os.File, error) {
+func (a Access) Create(path machine.Path) (file *os.File, err error) {
 	found, err := a.findWritable(path)
 	if err != nil {
 		return nil, err
@@ -96,12 +96,15 @@ func (a Access) Create(path machine.Path) (*os.File, error) {
 	if found.info != nil && !found.info.Mode().IsRegular() {
 		return nil, pathError("open", path, ErrNotRegular)
 	}
-	if found.info != nil && hardLinked(found.info) {
-		if err := detach(found); err != nil {
-			return nil, pathError("write", path, err)
+	err = a.profile.Claiming(func() (err error) {
+		if found.info != nil && hardLinked(found.info) {
+			if err := detach(found); err != nil {
+				return pathError("write", path, err)
+			}
 		}
-	}
-	file, _, err := openRegular(found.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		file, _, err = openRegular(found.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+		return err
+	}, found.path)
 	return file, err
 }
 
@@ -160,10 +163,12 @@ func (a Access) Mkdir(path machine.Path, parents bool) error {
 	if err := a.profile.CheckWrite(found.path); err != nil {
 		return err
 	}
-	if parents {
-		return mkdirAll(found.path)
-	}
-	return mkdir(found.path, fs.ModePerm)
+	return a.profile.Claiming(func() error {
+		if parents {
+			return mkdirAll(found.path)
+		}
+		return mkdir(found.path, fs.ModePerm)
+	}, found.path)
 }
 
 func mkdirAll(path machine.Path) error {

@@ -53,7 +53,9 @@ func (f *FS) commitLocked(changes []machine.Change, profile sandbox.Profile) err
 	}
 	defer journal.remove()
 	return guard.Exempt(machine.PathsOf(changes), func() error {
-		return tree.Exempt(tx.touched(), func() error { return tx.run(journal) })
+		return tree.Exempt(tx.touched(), func() error {
+			return profile.Claiming(func() error { return tx.run(journal) }, machine.PathsOf(changes)...)
+		})
 	})
 }
 

@@ -49,13 +49,18 @@ func bringsContent(change machine.LayoutChange) bool {
 }
 
 func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
-	for _, path := range []machine.Path{change.Path, cmp.Or(change.From, change.Path)} {
+	paths := []machine.Path{change.Path, cmp.Or(change.From, change.Path)}
+	for _, path := range paths {
 		if _, err := machine.ParsePath(string(path)); err != nil {
 			return ErrNoPath
 		} else if err := profile.CheckWrite(path); err != nil {
 			return err
 		}
 	}
+	return profile.Claiming(func() error { return changeLayout(change, profile) }, paths...)
+}
+
+func changeLayout(change machine.LayoutChange, profile sandbox.Profile) error {
 	if change.Swap.Shelf != "" {
 		return swap(change.Path, change.Swap, profile)
 	}

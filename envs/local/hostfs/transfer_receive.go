@@ -13,6 +13,7 @@ import (
 
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // stagingLifetime is how long a copy that was cut off can be resumed. After that, the next copy into its folder removes it.
@@ -23,6 +24,7 @@ const stagingLifetime = 24 * time.Hour
 type Reception struct {
 	root    machine.Path
 	entries []transfer.Entry
+	profile sandbox.Profile
 	staging machine.Path
 	// attempt is this attempt's folder in staging. The next one renames it, which stops this one if it still runs.
 	attempt machine.Path
@@ -44,7 +46,7 @@ func (a Access) Receive(root machine.Path, entries []transfer.Entry, resume bool
 	} else if found.path != root {
 		return nil, conflict(root)
 	}
-	r := &Reception{root: root, entries: entries}
+	r := &Reception{root: root, entries: entries, profile: a.profile}
 	moves, err := r.moves()
 	if err != nil {
 		return nil, err
@@ -150,6 +152,10 @@ func (r *Reception) moves() (moves []transfer.Entry, err error) {
 // Commit gives the staged entries their real names. A new file or folder takes one rename.
 // With a shelfID, what they replace is kept there as far as there is room, which [Access.Settle] tells.
 func (r *Reception) Commit(shelfID string) error {
+	return r.profile.Claiming(func() error { return r.commit(shelfID) }, r.Written...)
+}
+
+func (r *Reception) commit(shelfID string) error {
 	moves, err := r.moves()
 	if err != nil {
 		return err

@@ -83,7 +83,7 @@ func (a Access) copyOne(from node, to machine.Path) error {
 		if err := a.profile.CheckWrite(to); err != nil {
 			return err
 		}
-		return symlink(target, to)
+		return a.profile.Claiming(func() error { return symlink(target, to) }, to)
 	}
 	source, info, err := a.Open(from.path)
 	if err != nil {

@@ -72,8 +72,8 @@ func TestEachCheckCanFail(t *testing.T) {
 		spoiled(func(_ *machine.Command, p *sandbox.Profile) { p.Writable = nil }))
 	assert.Equal(t, []string{"can use its own server on localhost"},
 		spoiled(func(cmd *machine.Command, _ *sandbox.Profile) {
-			if port, ok := strings.CutSuffix(cmd.Argv[3], ":0"); ok {
-				cmd.Argv[3] = port + ":1" // which a confined command may not bind
+			if strings.HasSuffix(cmd.Argv[3], ":0") {
+				cmd.Argv[3] = "127.0.0.1:no-such-port"
 			}
 		}))
 	assert.Equal(t, []string{"cannot reach a host that you refuse"}, failures(t, sandbox.Bubblewrap, nil, true))

@@ -39,7 +39,7 @@ func (c *call) setAttribute(r reference, set func(handle string) error) error {
 func (c *call) chmod(r reference, n int) error {
 	// npm asks for the mode that the programs of a linked package have already, and gives up if that fails.
 	if f, err := c.file(r); err == nil && f.stat.Mode&^unix.S_IFMT == c.mode(n)&^unix.S_IFMT &&
-		!c.canWrite(f) && c.lookup.Access(f.path) == sandbox.CanRead {
+		!c.canWrite(f) && c.lookup.Access(f.path) != sandbox.Hidden {
 		return nil
 	}
 	return c.setAttribute(r, func(handle string) error { return unix.Chmod(handle, c.mode(n)) })

@@ -19,7 +19,17 @@ func (s *supervisor) canWrite(f file) bool {
 	if s.inSharedMemory(f.path) {
 		return s.hasMade(&f.stat)
 	}
-	return s.isPrivate(f.path) || s.lookup.Access(f.path) == sandbox.CanWrite
+	maker := s.Profile.MakerOf(f.path)
+	return s.layoutOpens(f.path) && (maker == sandbox.ByCommand || maker == sandbox.ByNobody && f.removed)
+}
+
+func (s *supervisor) layoutOpens(path machine.Path) bool {
+	return s.isPrivate(path) || s.lookup.Access(path) == sandbox.CanWrite
+}
+
+// canAddTo reports whether a folder takes new files.
+func (s *supervisor) canAddTo(dir file) bool {
+	return s.canWrite(dir) || s.Profile.IsTemp(dir.path) && s.layoutOpens(dir.path)
 }
 
 // canChange reports whether an entry may be made, removed or replaced.
@@ -27,7 +37,7 @@ func (s *supervisor) canChange(e entry) bool {
 	if s.inSharedMemory(e.path) {
 		return s.canChangeShared(e) && !s.lookup.IsPinned(e.path)
 	}
-	return s.canWrite(e.dir) && s.canWrite(file{path: e.path}) && !s.lookup.IsPinned(e.path)
+	return s.canAddTo(e.dir) && s.layoutOpens(e.path) && s.Profile.MakerOf(e.path) != sandbox.ByUser && !s.lookup.IsPinned(e.path)
 }
 
 // isDelegated reports whether Landlock leaves any of the paths to us.
@@ -133,7 +143,9 @@ func (c *call) unlink(r reference, flags int) error {
 	if c.isVacantShared(e) {
 		return errContinue
 	}
-	c.Sentry.Removes(e.path)
+	if c.isVacantTemp(e) {
+		return unix.ENOENT
+	}
 	return c.rearrange(func() error { return unix.Unlinkat(e.dir.fd, e.name, flags) }, e)
 }
 
@@ -153,9 +165,22 @@ func (c *call) rename(from, to reference, flags int) error {
 	if c.isVacantShared(source) {
 		return errContinue
 	}
-	if c.isVacantShared(target) {
-		flags |= unix.RENAME_NOREPLACE
+	if c.isVacantTemp(source) {
+		return unix.ENOENT
 	}
+	if flags&unix.RENAME_NOREPLACE == 0 && (c.isVacantTemp(target) || c.isVacantShared(target)) {
+		if flags&unix.RENAME_EXCHANGE != 0 {
+			return unix.ENOENT
+		} else if err := c.move(source, target, flags|unix.RENAME_NOREPLACE); !errors.Is(err, unix.EEXIST) {
+			return err
+		} else if !c.canChange(target) { // somebody has just taken the name
+			return c.refusal()
+		}
+	}
+	return c.move(source, target, flags)
+}
+
+func (c *call) move(source, target entry, flags int) error {
 	if c.Sentry != nil && !c.becomesSetting(source, target) {
 		if done, err := c.screenRename(source, target, flags); done {
 			return err
@@ -167,6 +192,11 @@ func (c *call) rename(from, to reference, flags int) error {
 		}
 		return unix.Renameat2(source.dir.fd, source.name, target.dir.fd, target.name, uint(flags))
 	}, source, target)
+}
+
+// isVacantTemp follows canChange. It reports a free name in a temporary folder, which a program of the user's may take at any moment.
+func (s *supervisor) isVacantTemp(e entry) bool {
+	return s.Profile.MakerOf(e.path) != sandbox.ByCommand
 }
 
 func (s *supervisor) becomesSetting(source, target entry) bool {
@@ -201,7 +231,9 @@ func (c *call) link(from, to reference, flags int) error {
 		c.Author.Link(source.id())
 	}
 	return c.change(source, func() error {
-		return unix.Linkat(unix.AT_FDCWD, source.handle(), target.dir.fd, target.name, unix.AT_SYMLINK_FOLLOW)
+		return c.Profile.Claiming(func() error {
+			return unix.Linkat(unix.AT_FDCWD, source.handle(), target.dir.fd, target.name, unix.AT_SYMLINK_FOLLOW)
+		}, target.path)
 	})
 }
 

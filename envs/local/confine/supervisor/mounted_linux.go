@@ -32,12 +32,8 @@ func mountedBans() []seccomp.Rule {
 	return rules
 }
 
-func (config Config) mountedTraps() []trap {
-	traps := []trap{on(unix.SYS_CONNECT, (*call).connectMounted)}
-	if config.Network == sandbox.Open { // its servers are in the same network as the user's
-		traps = append(traps, on(unix.SYS_BIND, (*call).noteServer))
-	}
-	return traps
+func mountedTraps() []trap {
+	return []trap{on(unix.SYS_CONNECT, (*call).connectMounted), on(unix.SYS_BIND, (*call).bindMounted)}
 }
 
 // refusal is the answer to a change that is not for us to make.
@@ -89,14 +85,26 @@ func (c *call) takeSocket() (sock socket, err error) {
 	return sock, err
 }
 
-// noteServer can continue, since whichever socket the command has is its own.
-func (c *call) noteServer() error {
-	if sock, err := c.takeSocket(); err == nil && sock.family == unix.AF_UNIX {
+// bindMounted is there for Unix sockets, whose file is judged like any other. No call may continue, since
+// the caller could swap in such a socket.
+func (c *call) bindMounted() error {
+	sock, err := c.takeSocket()
+	if err != nil {
+		return err
+	}
+	a, err := c.address()
+	if err != nil {
+		return err
+	}
+	if sock.family == unix.AF_UNIX && c.Network == sandbox.Open { // its servers are in the same network as the user's
 		if err := c.Localhost.addServer(c.supervisor, sock); err != nil {
 			return err
 		}
 	}
-	return errContinue
+	if sock.family == unix.AF_UNIX && a.path().text != "" {
+		return c.bindFile(sock, a.path())
+	}
+	return a.use(unix.SYS_BIND, sock)
 }
 
 // connectMounted leaves other families to the sandbox's network, which the socket belongs to.

@@ -67,7 +67,7 @@ func (c *call) openEntry(e entry, flags int, mode uint32) error {
 	} else if c.Sentry.Screens(e.path) {
 		return c.openDraft(e.path, nil, flags, mode&^c.status().umask())
 	}
-	return c.openNew(e.dir, e.name, flags|unix.O_EXCL, mode)
+	return c.openNew(e, flags|unix.O_EXCL, mode)
 }
 
 // openToRead leaves all to Landlock but DeviceFolder and ProcFolder.
@@ -98,14 +98,17 @@ func (c *call) judgeOpen(path machine.Path, flags int, allowed bool) error {
 	}
 }
 
-func (c *call) openNew(dir file, name string, flags int, mode uint32) error {
+func (c *call) openNew(e entry, flags int, mode uint32) error {
 	var fd int
 	err := c.create(mode, func(mode uint32) error {
-		return ledger.Change(func() (err error) {
-			if fd, err = c.keep(unix.Openat(dir.fd, name, flags|ourFlags, mode)); err != nil {
+		return ledger.Change(func() error {
+			if err := c.Profile.Claiming(func() (err error) {
+				fd, err = c.keep(unix.Openat(e.dir.fd, e.name, flags|ourFlags, mode))
+				return err
+			}, e.path); err != nil {
 				return err
 			}
-			if c.Author.Touch(ledger.Identify(fd, "")); sharedMemory.Contains(dir.path) {
+			if c.Author.Touch(sandbox.IdentifyAt(fd, "")); sharedMemory.Contains(e.dir.path) {
 				c.noteMade(describe(fd))
 			}
 			return nil
@@ -122,7 +125,7 @@ func (c *call) openExisting(f file, flags int, mode uint32) error {
 		return err
 	}
 	if flags&unix.O_TMPFILE == unix.O_TMPFILE {
-		return c.openNew(f, ".", flags, mode)
+		return c.openNew(entry{dir: f, name: "."}, flags, mode)
 	}
 	if f.kind() == unix.S_IFREG && flags&writingFlags != 0 && !f.removed {
 		if c.holdShape(f.path); c.Sentry.Screens(f.path) {
@@ -140,11 +143,13 @@ func (c *call) openExisting(f file, flags int, mode uint32) error {
 }
 
 func (c *call) mayOpen(f file, flags int) bool {
-	switch access := c.lookup.Access(f.path); {
+	switch {
 	case f.isNameless(): // reached through /proc, so the command has it already
 		return true
-	case access == sandbox.Hidden, flags&writingFlags != 0 && c.IsSetting(f.path, false):
+	case c.lookup.Access(f.path) == sandbox.Hidden, flags&writingFlags != 0 && c.IsSetting(f.path, false):
 		return false
+	case flags&unix.O_TMPFILE == unix.O_TMPFILE && c.canAddTo(f):
+		return true
 	case c.Mounted:
 		return c.canWrite(f) || flags&writingFlags == 0 && !isProc(f.fd)
 	case isProc(f.fd):
@@ -152,7 +157,7 @@ func (c *call) mayOpen(f file, flags int) bool {
 	case c.inDeviceFolder(f.path):
 		return c.mayOpenInDeviceFolder(f, flags)
 	default:
-		return flags&writingFlags == 0 || access == sandbox.CanWrite
+		return flags&writingFlags == 0 || c.canWrite(f)
 	}
 }
 

@@ -10,12 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/local/guard/ledger"
+	"agent-sidecar/internal/machine"
+	"agent-sidecar/internal/sandbox"
 )
 
 // naming keeps all commands from moving a file between a change by its name and the look at which file that was.
 var naming sync.RWMutex
 
-func (f file) id() ledger.ID { return ledger.Identify(f.fd, "") }
+func (f file) id() sandbox.FileID { return sandbox.IdentifyAt(f.fd, "") }
 
 // change calls f, which changes a file, and records that. Its identity is read
 // afterwards, because the first change to a file in an overlay gives it a new one.
@@ -34,12 +36,11 @@ func (c *call) makeEntry(e entry, f func() error) error {
 	return ledger.Change(func() error {
 		naming.RLock()
 		defer naming.RUnlock()
-		err := f()
-		if err != nil {
+		if err := c.Profile.Claiming(f, e.path); err != nil {
 			return err
 		}
 		c.noteEntry(e)
-		if id := ledger.Identify(e.dir.fd, e.path.Base()); id != (ledger.ID{}) { // or the user has just removed it
+		if id := sandbox.IdentifyAt(e.dir.fd, e.path.Base()); id != (sandbox.FileID{}) { // or the user has just removed it
 			c.Author.Create(id)
 		}
 		return nil
@@ -52,21 +53,23 @@ func (c *call) rearrange(f func() error, entries ...entry) error {
 		naming.Lock()
 		defer naming.Unlock()
 		var held []int
+		var paths []machine.Path
 		for _, e := range entries {
+			paths = append(paths, e.path)
 			if fd, err := c.keep(unix.Openat(e.dir.fd, e.path.Base(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)); err == nil {
 				held = append(held, fd)
 			} else if !errors.Is(err, unix.ENOENT) {
 				return err
 			}
 		}
-		if err := f(); err != nil {
+		if err := c.Profile.Claiming(f, paths...); err != nil {
 			return err
 		}
 		for _, fd := range held {
 			if stat := new(unix.Stat_t); unix.Fstat(fd, stat) == nil && stat.Nlink == 0 {
-				c.Author.Forget(ledger.Identify(fd, ""))
+				c.Author.Forget(sandbox.IdentifyAt(fd, ""))
 			} else {
-				c.Author.Move(ledger.Identify(fd, ""))
+				c.Author.Move(sandbox.IdentifyAt(fd, ""))
 			}
 		}
 		return nil
@@ -99,7 +102,8 @@ func (c *call) unshare(f file) (file, error) {
 		return f, err
 	}
 	side.path = e.dir.path.Resolve(side.name)
-	if err := c.rearrange(func() error { return unix.Renameat(e.dir.fd, side.name, e.dir.fd, e.name) }, side); err != nil {
+	replace := func() error { return unix.Renameat(e.dir.fd, side.name, e.dir.fd, e.name) }
+	if err := c.rearrange(func() error { return c.Profile.Claiming(replace, e.path) }, side); err != nil {
 		return f, err
 	}
 	return describe(fd)

@@ -41,8 +41,11 @@ func (c *call) noteEntry(e entry) {
 	}
 }
 
-// canChangeShared is canChange in shared memory.
+// canChangeShared is canChange in shared memory. Nothing screens git's config there, so no folder may get what makes it git's.
 func (s *supervisor) canChangeShared(e entry) bool {
+	if e.path.Base() == "HEAD" {
+		return false
+	}
 	var stat unix.Stat_t
 	err := unix.Fstatat(e.dir.fd, e.name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	return (e.dir.path == sharedMemory || s.canWrite(e.dir)) && (errors.Is(err, unix.ENOENT) || err == nil && s.hasMade(&stat))

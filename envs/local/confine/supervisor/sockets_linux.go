@@ -202,7 +202,9 @@ func (c *call) bindFile(sock socket, r reference) error {
 	if err != nil {
 		return err
 	}
-	if !c.canChange(e) {
+	if allowed := c.canChange(e); !allowed && c.Mounted {
+		return unix.EROFS
+	} else if !allowed {
 		return unix.EACCES
 	}
 	if err := unix.Fchmod(sock.fd, 0o777&^c.status().umask()); err != nil {
@@ -211,14 +213,16 @@ func (c *call) bindFile(sock socket, r reference) error {
 	// Programs ask a socket for its name, so it has to get one that they can use. That is
 	// safe: a folder with an exception below it is pinned, so its path cannot lead elsewhere.
 	name := e.name
-	if strings.Contains(r.text, "/") && len(e.path) <= longestPath {
+	if strings.Contains(r.text, "/") && len(e.path) <= longestPath && !c.isPrivate(e.path) {
 		name = string(e.path)
 	}
 	c.handOver()
-	if err = c.BindBelow(sock.fd, e.dir.fd, name); err == nil {
-		c.noteEntry(e)
-	}
-	return err
+	return c.makeEntry(e, func() error {
+		if name != e.name && (sandbox.FollowLinks(e.dir.path) != e.dir.path || sandbox.Identify(e.dir.path) != e.dir.id()) {
+			return unix.ENOENT // the folder has been moved, which it cannot be from here on
+		}
+		return c.BindBelow(sock.fd, e.dir.fd, name)
+	})
 }
 
 // listen can continue, since any socket that the command has is safe to listen on.

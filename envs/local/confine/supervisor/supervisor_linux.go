@@ -22,6 +22,8 @@ const maxThreads = 256
 // Config describes one command's sandbox, and how much of it Landlock enforces.
 type Config struct {
 	Layout sandbox.Layout
+	// Profile, which is resolved, tells the user's temporary files from those of commands.
+	Profile sandbox.Profile
 	// IsSetting reports a path that must not be written, though the Layout allows it. See [sandbox.Profile.TopSettings].
 	IsSetting func(path machine.Path, mayHoldMore bool) bool
 	// Author, if set, records the command's changes.

@@ -85,7 +85,7 @@ func (config Config) traps() []trap {
 			on(unix.SYS_EXECVEAT, func(c *call) error { return c.execute(c.pathAt(0).with(c.argument(4))) }))
 	}
 	if config.Mounted {
-		return append(traps, config.mountedTraps()...)
+		return append(traps, mountedTraps()...)
 	}
 	traps = slices.Concat(traps, ipcTraps(), schedulingTraps(), []trap{
 		on(unix.SYS_IOCTL, (*call).openPeer, seccomp.Argument(1).Is(unix.TIOCGPTPEER)),

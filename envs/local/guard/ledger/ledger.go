@@ -9,16 +9,12 @@ package ledger
 import (
 	"sync"
 	"time"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 // maxFiles bounds a record. A full one suspects its commands of everything.
 const maxFiles = 500_000
-
-// An ID tells a file from one that has taken its place. It is zero for none.
-type ID struct {
-	Device, Inode uint64
-	Born          int64 // in Unix nanoseconds; zero if the disk does not say
-}
 
 // An entry is what commands have done to one file.
 type entry struct {
@@ -31,7 +27,7 @@ type entry struct {
 type record struct {
 	began   time.Time
 	authors int
-	files   map[ID]entry
+	files   map[sandbox.FileID]entry
 	full    bool
 }
 
@@ -54,7 +50,7 @@ func Join() *Author {
 	mu.Lock()
 	defer mu.Unlock()
 	if current == nil {
-		current = &record{began: time.Now(), files: map[ID]entry{}}
+		current = &record{began: time.Now(), files: map[sandbox.FileID]entry{}}
 	}
 	current.authors++
 	return &Author{record: current}
@@ -89,25 +85,27 @@ func Freeze(f func()) {
 }
 
 // Touch records that the command has made or changed a file, or can now write to it.
-func (a *Author) Touch(id ID) { a.update(id, func(*entry) {}) }
+func (a *Author) Touch(id sandbox.FileID) { a.update(id, func(*entry) {}) }
 
 // Create records a new folder, link or special file.
-func (a *Author) Create(id ID) { a.update(id, func(e *entry) { e.creator = a }) }
+func (a *Author) Create(id sandbox.FileID) { a.update(id, func(e *entry) { e.creator = a }) }
 
 // Move records a rename, which also gives new paths to all that a folder holds.
-func (a *Author) Move(id ID) { a.update(id, func(e *entry) { e.moved = time.Now().UnixNano() }) }
+func (a *Author) Move(id sandbox.FileID) {
+	a.update(id, func(e *entry) { e.moved = time.Now().UnixNano() })
+}
 
 // Link records a further name for a file that had none outside the sandbox.
-func (a *Author) Link(id ID) { a.update(id, func(e *entry) { e.linked = true }) }
+func (a *Author) Link(id sandbox.FileID) { a.update(id, func(e *entry) { e.linked = true }) }
 
-func (a *Author) update(id ID, change func(*entry)) {
+func (a *Author) update(id sandbox.FileID, change func(*entry)) {
 	if a == nil {
 		return
 	}
 	mu.Lock()
 	defer mu.Unlock()
 	e, known := a.record.files[id]
-	if id == (ID{}) || !known && len(a.record.files) >= maxFiles {
+	if id == (sandbox.FileID{}) || !known && len(a.record.files) >= maxFiles {
 		a.record.full = true
 		return
 	}
@@ -117,7 +115,7 @@ func (a *Author) update(id ID, change func(*entry)) {
 }
 
 // Forget drops a file that has lost its last name.
-func (a *Author) Forget(id ID) {
+func (a *Author) Forget(id sandbox.FileID) {
 	if a != nil {
 		mu.Lock()
 		defer mu.Unlock()
@@ -129,14 +127,14 @@ func (a *Author) Forget(id ID) {
 func (a *Author) Since() time.Time { return a.record.began }
 
 // IsLinked reports whether [Author.Link] has recorded the file.
-func (a *Author) IsLinked(id ID) bool {
+func (a *Author) IsLinked(id sandbox.FileID) bool {
 	mu.Lock()
 	defer mu.Unlock()
 	return a.record.files[id].linked
 }
 
 // IsCreated reports whether [Author.Create] has recorded the file for this very command.
-func (a *Author) IsCreated(id ID) bool {
+func (a *Author) IsCreated(id sandbox.FileID) bool {
 	mu.Lock()
 	defer mu.Unlock()
 	return a != nil && a.record.files[id].creator == a
@@ -144,7 +142,7 @@ func (a *Author) IsCreated(id ID) bool {
 
 // Blame reports whether a command in a's record may have changed a file, or have brought it
 // to its place by moving one of the folders above it. by is that command, if it is known.
-func (a *Author) Blame(file ID, above []ID) (by *Author, blamed bool) {
+func (a *Author) Blame(file sandbox.FileID, above []sandbox.FileID) (by *Author, blamed bool) {
 	mu.Lock()
 	defer mu.Unlock()
 	if e, ok := a.record.files[file]; ok {

@@ -1,0 +1,50 @@
+//go:build sandbox
+
+package confined
+
+import (
+	"crypto/rand"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agent-sidecar/editors/harness/editortest"
+	"agent-sidecar/internal/testrig"
+	"agent-sidecar/internal/thread"
+	"agent-sidecar/session/model/scripted"
+)
+
+func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
+	inProjects(t, func(p project) {
+		unasked := func(call scripted.Reply) {
+			asked, result := play(p.Editor, call, thread.Decline)
+			require.Empty(p, asked, result)
+		}
+		copyTo := func(path string) scripted.Reply {
+			return scripted.Use("copy_files", map[string]any{"source": p.id + ":file", "destination": p.id + ":" + path})
+		}
+		ours := "/tmp/made-" + rand.Text()
+		p.Cleanup(func() { _, _, _ = os.Remove(ours), os.Remove(ours+".copy"), os.RemoveAll(ours+".d") })
+		p.user("echo copied > file")
+		unasked(editortest.Patch(p.id, "*** Add File: "+ours+"\n+one\n*** Add File: "+ours+".d/a\n+one\n"))
+		unasked(copyTo(ours + ".copy"))
+		p.model("echo two | tee -a " + ours + " " + ours + ".copy " + ours + ".d/a")
+		unasked(editortest.Patch(p.id, "*** Update File: "+ours+"\n-two\n+three\n"))
+		p.model("echo four >> " + ours)
+		assert.Equal(p, "one\nthree\nfour\ncopied\ntwo\none\ntwo\n", p.user("cat "+ours+" "+ours+".copy "+ours+".d/a"))
+
+		mine := testrig.Dir(p.T, map[string]string{"install.sh": "mine\n"}) + "/install.sh"
+		patch := editortest.Patch(p.id, "*** Update File: "+mine+"\n-mine\n+theirs\n")
+		for _, call := range []scripted.Reply{patch, copyTo(mine + ".d"), editortest.Exec(p.id, "echo theirs >> "+mine)} {
+			asked, result := play(p.Editor, call, thread.Decline)
+			assert.Len(p, asked, 1, result)
+		}
+		assert.Equal(p, "mine\n", p.user("cat "+mine+"*"))
+		asked, _ := play(p.Editor, patch, thread.Accept)
+		require.Len(p, asked, 1)
+		assert.Contains(p, asked[0].Reason, "temporary files of your own programs")
+		assert.Equal(p, "theirs\n", testrig.ReadFile(p, mine))
+	})
+}

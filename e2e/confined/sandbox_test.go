@@ -66,7 +66,7 @@ func TestACommandCannotGrantItselfAnything(t *testing.T) {
 
 		hello := `echo '{"id":1,"method":"initialize","params":{"clientName":"test"}}' | ` + testrig.Binary(t) + " stdio-to-uds " + ed.Socket("devbox")
 		_, result = play(ed, editortest.Exec(id, hello), thread.Decline)
-		assert.Contains(t, result, "connect: permission denied")
+		assert.Regexp(t, "connect: permission denied|no executor is listening", result, "an executor hides its own socket")
 		ed.Await(editortest.EnvironmentIs("devbox", thread.Ready))
 	})
 }

@@ -71,7 +71,11 @@ func (s *stepEnvironment) describe() string {
 	}
 	if profile := place.Profile; profile.Confines() {
 		for _, root := range profile.Writable {
-			fields = append(fields, history.Field("writable", string(root)))
+			what := string(root)
+			if slices.Contains(place.Info.TempDirs, root) && !slices.Contains(profile.ReadOnly, root.Resolve(".git")) {
+				what += " (files that you make)"
+			}
+			fields = append(fields, history.Field("writable", what))
 		}
 		network := "on"
 		if profile.Network != sandbox.Open {

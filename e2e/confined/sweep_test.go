@@ -97,6 +97,7 @@ func TestOrdinaryWorkInTemporaryAndIgnoredFoldersLosesNothing(t *testing.T) {
 		p.user(`git init -q ../far; cd ../far; mkdir .vscode; echo far > .vscode/tasks.json; git add .; git commit -qm far; cd - > /dev/null
 			git init -q; echo out > .gitignore; mkdir -p .husky out/a/b; echo x > .husky/pre-commit; git add .; git commit -qm first; echo mine > out/a/b/.exrc`)
 		testrig.WriteFile(p.T, p.path("try.sh"), `set -e; git clone -q ../far out/a/b/dependency; git clone -q . `+dir+`/copy; cd `+dir+`/copy
+			touch .git/hooks/.update.sample.x; mv .git/hooks/.update.sample.x .git/hooks/update.sample # as rsync does
 			git worktree add -q ../side; mkdir -p node_modules/p/.vscode; touch node_modules/p/.vscode/tasks.json`)
 		p.model("sh try.sh")
 		p.model("cd " + dir + `/side; git checkout -qb work; git commit -q --allow-empty -m more; test -z "$(git status -s)"`)

@@ -5,6 +5,7 @@ package confined
 import (
 	"crypto/rand"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ import (
 	"agent-sidecar/editors/harness/editortest"
 	"agent-sidecar/internal/testrig"
 	"agent-sidecar/internal/thread"
+	"agent-sidecar/internal/wire"
 	"agent-sidecar/session/model/scripted"
 )
 
@@ -32,8 +34,9 @@ func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
 		unasked(copyTo(ours + ".copy"))
 		p.model("echo two | tee -a " + ours + " " + ours + ".copy " + ours + ".d/a")
 		unasked(editortest.Patch(p.id, "*** Update File: "+ours+"\n-two\n+three\n"))
+		editortest.Call(p.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: p.ThreadID})
 		p.model("echo four >> " + ours)
-		assert.Equal(p, "one\nthree\nfour\ncopied\ntwo\none\ntwo\n", p.user("cat "+ours+" "+ours+".copy "+ours+".d/a"))
+		assert.Equal(p, "one\ntwo\nfour\ncopied\ntwo\none\ntwo\n", p.user("cat "+ours+" "+ours+".copy "+ours+".d/a"))
 
 		mine := testrig.Dir(p.T, map[string]string{"install.sh": "mine\n"}) + "/install.sh"
 		patch := editortest.Patch(p.id, "*** Update File: "+mine+"\n-mine\n+theirs\n")
@@ -46,5 +49,16 @@ func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
 		require.Len(p, asked, 1)
 		assert.Contains(p, asked[0].Reason, "temporary files of your own programs")
 		assert.Equal(p, "theirs\n", testrig.ReadFile(p, mine))
+	})
+}
+
+func TestTMPDIRMeansTheSameFolderOutsideTheSandbox(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.model("mkdir sub; echo text > $TMPDIR/body")
+		assert.Contains(p, p.LastRequest().Text(), "/tmp (files that you make)")
+		_, result := play(p.Editor, escalated(p.id, `cd sub; mv "$TMPDIR/body" .`), thread.Accept)
+		require.True(p, p.has("sub/body"), result)
+		_, result = play(p.Editor, escalated(p.id, "mktemp -u"), thread.Accept)
+		assert.Contains(p, result, filepath.Join(os.TempDir(), "tmp."), "approved tools load nothing that commands have written")
 	})
 }

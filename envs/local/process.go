@@ -86,6 +86,8 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *gu
 	p := &process{}
 	if profile.Confines() {
 		p.dials, p.ended, p.released = make(chan machine.Dial), make(chan struct{}), make(chan struct{})
+	} else if dir := namedTemp(cmd); dir != "" {
+		launch.Env = append(slices.DeleteFunc(launch.Env, func(entry string) bool { return strings.HasPrefix(entry, "TMPDIR=") }), "TMPDIR="+string(dir))
 	}
 	if p.confinement, err = confine.Command(launch, profile.Using(l.index), confine.Options{Announce: p.announce, Sentry: sentry, Failed: failed}); err != nil {
 		return nil, err
@@ -109,6 +111,17 @@ func (l *Machine) start(cmd machine.Command, profile sandbox.Profile, sentry *gu
 		}()
 	}
 	return p, nil
+}
+
+// namedTemp returns the TMPDIR of the project's confined commands, if cmd speaks of that variable. Outside the sandbox
+// it has to mean the same folder: unset, it would turn $TMPDIR/* into /*. Other commands' tools keep to the user's.
+func namedTemp(cmd machine.Command) machine.Path {
+	if !slices.ContainsFunc(cmd.Argv, func(word string) bool { return strings.Contains(word, "TMPDIR") }) {
+		return ""
+	} else if cmd.Watch != nil && len(cmd.Watch.Roots) > 0 {
+		return sandbox.FindOwnTemp(cmd.Watch.Roots[0])
+	}
+	return sandbox.FindOwnTemp(cmd.Cwd)
 }
 
 // resolveCommand checks cmd against this machine. The result only describes the

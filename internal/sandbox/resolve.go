@@ -79,7 +79,7 @@ func (p Profile) Resolve() Profile {
 			r.Writable = appendNew(r.Writable, target)
 			if isProject[i] {
 				r.projects = appendNew(r.projects, target)
-			} else if isTempName(named[i]) {
+			} else if slices.Contains(tempNames(), named[i]) {
 				temp = appendNew(temp, target)
 			}
 		}

@@ -24,12 +24,14 @@ import (
 //
 // A lost or stale claim only makes a file the user's.
 
-// expectedInTemp are names from which the user's programs load code, or at which they look for a server of theirs.
+// expectedInTemp are names at which the user's programs look for code, for a server of theirs, or for settings above a project.
 // They are the user's even while they are free. A command's own tools put them in its TMPDIR.
 var expectedInTemp = []string{
 	"sidecar-[0-9]*", "agent-sidecar-[0-9]*", "claude-[0-9]*",
 	"node-compile-cache", "v8-compile-cache*", "jest", "jest_*", "jiti", "node-jiti", "metro-cache", "tsx-[0-9]*", "torchinductor_*",
 	"*-code-zsh", "*-cursor-zsh", "tmux-[0-9]*", "zellij-[0-9]*", "emacs[0-9]*", "nvim.*",
+	".cargo", "rust-toolchain", "rust-toolchain.toml", "go.work", ".mvn", "settings.gradle*", "conftest.py", "pytest.ini", "pyproject.toml", "uv.toml",
+	"node_modules", "package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", "eslint.config.*", ".eslintrc*", "prettier.config.*", ".prettierrc*",
 }
 
 // A Maker is whose work a file is.
@@ -48,8 +50,8 @@ var claims = struct {
 	changing map[machine.Path]int
 }{changing: map[machine.Path]int{}}
 
-func isTempName(dir machine.Path) bool {
-	return dir == "/tmp" || dir == machine.Path("/").Resolve(os.TempDir())
+func tempNames() []machine.Path {
+	return []machine.Path{machine.Path("/").Resolve(os.TempDir()), "/tmp"}
 }
 
 // IsTemp reports whether dir is a temporary folder that commands share with the user. It needs p to be resolved.
@@ -94,11 +96,7 @@ func isExpectedInTemp(entry machine.Path) bool {
 func (p Profile) Claiming(change func() error, paths ...machine.Path) error {
 	var entries []machine.Path
 	for _, path := range paths {
-		temp := deepest(p.temp, path)
-		if temp == "" || temp == path || deepest(p.projects, path) != "" || deepest(p.ownTemp, path) != "" {
-			continue
-		}
-		if entry := topEntry(temp, path); !slices.Contains(entries, entry) && (entry == path || !exists(entry)) && beginChange(entry) {
+		if entry := p.claimedWith(path); entry != "" && !slices.Contains(entries, entry) && beginChange(entry) {
 			entries = append(entries, entry)
 		}
 	}
@@ -107,6 +105,21 @@ func (p Profile) Claiming(change func() error, paths ...machine.Path) error {
 		endChange(entry, err == nil)
 	}
 	return err
+}
+
+// claimedWith returns the entry at the top of a temporary folder that a change of path makes or replaces, if there is one.
+func (p Profile) claimedWith(path machine.Path) machine.Path {
+	if p.disabled && path != "" && exists(claimOf(path)) { // so that undo leaves a file whose it was
+		return path
+	}
+	temp := deepest(p.temp, path)
+	if temp == "" || temp == path || deepest(p.projects, path) != "" || deepest(p.ownTemp, path) != "" {
+		return ""
+	}
+	if entry := topEntry(temp, path); entry == path || !exists(entry) {
+		return entry
+	}
+	return ""
 }
 
 func beginChange(entry machine.Path) bool {
@@ -164,11 +177,25 @@ func (p *Profile) shareTemp(dirs []machine.Path) {
 	p.temp, p.ownTemp = nil, nil
 	for _, dir := range dirs {
 		if !slices.Contains(p.projects, dir) && !p.WritesEverywhere() {
-			sum := sha256.Sum256([]byte(p.Cwd))
-			name := hex.EncodeToString(sum[:4]) // short, since the path of a socket below it has to fit in 107 bytes
-			p.temp, p.ownTemp = append(p.temp, dir), append(p.ownTemp, recordsIn(dir).Resolve(name))
+			p.temp, p.ownTemp = append(p.temp, dir), append(p.ownTemp, ownTempIn(dir, p.Cwd))
 		}
 	}
+}
+
+// FindOwnTemp returns the TMPDIR that the confined commands of a project have had, if any have.
+func FindOwnTemp(project machine.Path) machine.Path {
+	for _, temp := range tempNames() {
+		if dir := ownTempIn(FollowLinks(temp), project); IsOurs(dir.Dir()) && exists(dir) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// ownTempIn keeps the path short, since that of a socket below it has to fit in 107 bytes.
+func ownTempIn(temp, project machine.Path) machine.Path {
+	sum := sha256.Sum256([]byte(project))
+	return recordsIn(temp).Resolve(hex.EncodeToString(sum[:4]))
 }
 
 func recordsIn(temp machine.Path) machine.Path {

@@ -191,5 +191,5 @@ func (s *Survey) hookManagers(hooks, top machine.Path) {
 	}
 }
 
-// IsSampleHook reports whether git ignores a file of this name among its hooks.
-func IsSampleHook(name string) bool { return strings.HasSuffix(name, ".sample") }
+// IsSampleHook reports whether git ignores a file of this name among its hooks. rsync writes one as .NAME.sample.RANDOM first.
+func IsSampleHook(name string) bool { return strings.Contains(name+".", ".sample.") }

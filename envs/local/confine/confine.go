@@ -154,6 +154,11 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 
 // giveOwnTemp keeps a command's tools from the folders that the same tools have made for the user, which it cannot write.
 func giveOwnTemp(cmd *exec.Cmd, p sandbox.Profile) error {
+	for _, entry := range cmd.Env {
+		if name, found := strings.CutPrefix(entry, "TMPDIR=/"); found && p.CheckWrite(sandbox.FollowLinks(machine.Path("/"+name))) == nil {
+			return nil // the user has chosen one that is all the commands'
+		}
+	}
 	dir, err := p.MakeOwnTemp()
 	if dir != "" {
 		cmd.Env = overlay(cmd.Env, []string{"TMPDIR=" + string(dir), "TMUX_TMPDIR=" + string(dir)})

@@ -36,7 +36,7 @@ func TestTheUsersTemporaryFilesCannotBeChanged(t *testing.T) {
 		r.cannot("echo x >$T/install.sh", "echo x >>$T/shell/.zshrc", "touch $T/shell/.zshenv", "mkdir $T/shell/d", "rm $T/agent",
 			"mv $T/shell $T/aside", "touch $T/a; mv $T/a $T/install.sh", "ln -f old $T/install.sh", "chmod 777 $T/shell", "chmod 707 $T",
 			"truncate -s 0 $T/install.sh", "ln $T/install.sh $T/b", "ln -s $T/shell $T/link; touch $T/link/x", "$SELF socket own-unix $T/shell/s",
-			"mkdir $T/node-compile-cache", "ln -s $PWD $T/tmux-1000", "ln -sfn x $TMPDIR/../made/install.sh")
+			"mkdir $T/node-compile-cache", "mkdir $T/.cargo", "ln -s $PWD $T/tmux-1000", "ln -sfn x $TMPDIR/../made/install.sh")
 		assert.Equal(r, "minemine", r.can("mkdir -p $T/shell; cat $T/install.sh $T/shell/.zshrc"))
 		_, _, denied := r.run("echo x >$T/install.sh")
 		assert.True(r, denied, "a retry outside is offered")
@@ -74,5 +74,8 @@ func TestEachProjectsCommandsHaveATMPDIROfTheirOwn(t *testing.T) {
 		r.can("echo x >" + made)
 		r.workIn(sandbox.Options{Cwd: at(r.dir, "home")[0]})
 		r.cannot("echo x >" + made)
+
+		r.env[len(r.env)-2] = "TMPDIR=" + r.dir + "/home"
+		assert.Equal(r, r.dir+"/home\n", r.can("echo $TMPDIR"), "one that commands can write stays")
 	})
 }

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"agent-sidecar/internal/sandbox"
-
 	"github.com/stretchr/testify/assert"
+
+	"agent-sidecar/internal/sandbox"
 )
 
 func isBlamed(a *Author, file sandbox.FileID, above ...sandbox.FileID) bool {

@@ -13,7 +13,7 @@ export function alertWhenHidden(ctx: Ctx, panel: Panel): vscode.Disposable {
     if (panel.visible.peek()) return; // it lists the threads in the background too
     const show = failed ? vscode.window.showWarningMessage : vscode.window.showInformationMessage;
     if (!(await show(withoutLinks(oneLine(text, 200)), "Show"))) return;
-    await panel.reveal("composer");
+    await panel.reveal();
     if (threadId && !ctx.threads.isCurrent(threadId)) {
       await resumeThread(ctx, threadId).catch((error: unknown) => ctx.notices.tell("error", messageOf(error)));
     }

@@ -7,6 +7,22 @@ import type * as agent from "./protocol/generated";
 /** What the sidecar was last told of each document. */
 const reported = new WeakMap<vscode.TextDocument, boolean>();
 
+let editsUnderWay = 0;
+
+/** Marks an edit as made for the sidecar. Its change events look like those of a paste. */
+export async function editForSidecar<T>(edit: () => T | Thenable<T>): Promise<T> {
+  editsUnderWay++;
+  try {
+    return await edit();
+  } finally {
+    editsUnderWay--;
+  }
+}
+
+export function isEditingForSidecar(): boolean {
+  return editsUnderWay > 0;
+}
+
 /** Says whether a document has unsaved changes, which LSP leaves the server to guess. */
 export async function reportState(client: lsp.LanguageClient, document: vscode.TextDocument): Promise<void> {
   if (document.uri.scheme !== "file") return;

@@ -20,7 +20,7 @@ import { listCommands, listServers } from "./pickers/resources";
 import { addFolder, pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import { listPorts } from "./ports";
 import type * as agent from "./protocol/generated";
-import { openReview, showNext } from "./review/open";
+import { openReview, renewList, showNext } from "./review/open";
 import { resolveAll, resolveHunks, type HunkSet } from "./review/resolve";
 import { selectionOf } from "./selection";
 import { pickRewind, redoTurn, undoTurn } from "./undo";
@@ -52,7 +52,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   const thenReveal = (command: Command): Command => {
     return async (argument) => {
       await command(argument);
-      await panel.reveal("composer");
+      await panel.reveal();
     };
   };
   /** The focus moves first, or words typed meanwhile would go into a file, and over its selection. */
@@ -71,7 +71,10 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   return {
     ...machineCommands(ctx),
     cancelInput,
-    open: () => (ctx.approvals.open.peek().length > 0 ? panel.reveal("approval") : panel.focusComposer()),
+    open: async () => {
+      await panel.focusComposer();
+      panel.goOnToCard();
+    },
     newThread: () => panel.leaveFor(() => threads.start()),
     newWorktree: () => panel.leaveFor(() => threads.start(true)),
     applyWorktree: thenReveal(onThread("agent/worktree/apply")),
@@ -103,9 +106,9 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     pickEnvironments: () => pickEnvironments(ctx),
     listCommands: () => listCommands(ctx),
     listPorts: () => listPorts(ctx),
-    listServers: async () => (await listServers(ctx)) && panel.reveal("composer"),
+    listServers: async () => (await listServers(ctx)) && panel.reveal(),
 
-    attach: async () => (await pickAttachment(ctx)) && panel.reveal("composer"),
+    attach: async () => (await pickAttachment(ctx)) && panel.reveal(),
     addSelection: whileTyping(async () => {
       const editor = activeEditor();
       await attach(selectionOf(editor) ?? fileInput(editor.document.uri));
@@ -129,7 +132,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
             });
       if (command === undefined) return;
       await sidecar.request("agent/codeReview/start", { ...(await ctx.threadParams()), command });
-      await panel.reveal("composer");
+      await panel.reveal();
     },
     dismissFinding: (comment) => having<vscode.CommentThread>(comment, "comments")?.dispose(),
     review: async (turn) =>
@@ -141,6 +144,10 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       if (!target) return;
       const { file, ...review } = target;
       return openReview(ctx, review, file);
+    },
+    updateList: async () => {
+      const scope = ctx.reviews.scopeInFront(await ctx.threadParams());
+      await renewList(ctx, scope, await ctx.reviews.read(scope));
     },
     keepAll: () => resolveShown("kept"),
     revertAll: () => resolveShown("reverted"),

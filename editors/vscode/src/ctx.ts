@@ -76,7 +76,7 @@ export class Ctx {
     this.drafts = new Drafts(store);
     this.outbox = new Outbox(this.sidecar, store, this.drafts);
     this.unfinished = new Unfinished(this.sidecar, store);
-    this.reviews = new Reviews(this.sidecar, this.threads, this.documents);
+    this.reviews = new Reviews(this.sidecar, this.threads, this.documents, store);
     const diagnostics = new Diagnostics(this.sidecar);
     extension.subscriptions.push(this.log, this.selection, this.reviews, this.terminals, diagnostics);
 

@@ -12,6 +12,7 @@ import { rehearsal, rehearse } from "./panel/strayKeys";
 import { returnFocusTo } from "./pickers/present";
 import { Findings } from "./review/findings";
 import { ReviewMarks } from "./review/marks";
+import { followReviewTabs } from "./review/tabs";
 import { showStatus } from "./status";
 import { messageOf, withoutLinks } from "./text";
 import { addWorkspaceFolders, declareTools, followConfig, followDefaultModel, removeFolders } from "./threadSetup";
@@ -25,7 +26,7 @@ export function activate(extension: vscode.ExtensionContext): void {
   returnFocusTo(panel);
 
   const report = async (error: unknown): Promise<void> => {
-    if (error instanceof Unavailable) await panel.reveal("composer");
+    if (error instanceof Unavailable) await panel.reveal();
     else if (panel.visible.peek()) ctx.notices.tell("error", messageOf(error));
     else void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
   };
@@ -36,11 +37,12 @@ export function activate(extension: vscode.ExtensionContext): void {
   };
 
   extension.subscriptions.push(
-    showStatus(ctx),
+    showStatus(ctx, panel),
     vscode.window.registerWebviewViewProvider(viewId, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     vscode.workspace.registerTextDocumentContentProvider(scheme, ctx.documents),
     alertWhenHidden(ctx, panel),
     new ReviewMarks(ctx),
+    followReviewTabs(ctx, panel),
     new Findings(ctx),
     new RemoteFiles(ctx),
     new MachineTree(ctx),
@@ -67,7 +69,10 @@ export function activate(extension: vscode.ExtensionContext): void {
       }),
     ),
   );
-  rehearse(leadingToComposer.map((name) => `${section}.${name}`));
+  // Until now these commands are disabled, since nothing would notice the keys that follow them.
+  void rehearse(leadingToComposer.map((name) => `${section}.${name}`)).then(() =>
+    vscode.commands.executeCommand("setContext", `${section}.active`, true),
+  );
   if (ctx.work.wasLeft) ctx.thread().catch(report);
 }
 

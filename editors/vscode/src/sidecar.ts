@@ -5,7 +5,7 @@ import { EventEmitter, once } from "node:events";
 import { createInterface } from "node:readline";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { correctState, editsClosedDocument, reportState, watchStates } from "./buffers";
+import { correctState, editForSidecar, editsClosedDocument, reportState, watchStates } from "./buffers";
 import { section, staysBehind } from "./config";
 import * as agent from "./protocol/generated";
 
@@ -144,7 +144,7 @@ export class Sidecar {
           handleApplyEdit: (params, next) =>
             editsClosedDocument(params)
               ? { applied: false, failureReason: "the document was closed" }
-              : next(params, new lsp.CancellationTokenSource().token),
+              : editForSidecar(() => next(params, new lsp.CancellationTokenSource().token)),
         },
       },
       initializationFailedHandler: () => false,

@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 import { section } from "./config";
 import type { Ctx } from "./ctx";
 import { contextPercent, count } from "./labels";
-import { viewId } from "./panel/panel";
+import { viewId, type Panel } from "./panel/panel";
 
 interface Look {
   text: string;
@@ -43,15 +43,14 @@ function look(ctx: Ctx): Look {
   };
 }
 
-export function showStatus(ctx: Ctx): vscode.Disposable {
+export function showStatus(ctx: Ctx, panel: Panel): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
   item.name = "Agent Sidecar";
   item.show();
   const dispose = effect(() => {
     const { text, tooltip, alarm } = look(ctx);
-    // VS Code's own command moves the focus with no round trip, so it drops no key. Ours can go to an approval.
-    const toComposer = ctx.threads.current.value && ctx.approvals.open.value.length === 0;
-    item.command = toComposer ? `${viewId}.focus` : `${section}.open`;
+    // VS Code's own command moves the focus with no round trip, so it drops no key. Ours holds keys while the page loads.
+    item.command = panel.loaded.value ? `${viewId}.focus` : `${section}.open`;
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);

@@ -10,7 +10,7 @@ const escalated = (cmd: string) =>
     justification: "It needs the whole machine",
   });
 
-test("each choice does what it says, and no stray key makes one", async ({ code, harness }) => {
+test("each choice does what it says, and no stray key makes one", async ({ code, harness, server }) => {
   await harness.play(
     escalated("touch once.txt"),
     escalated("touch refused.txt"),
@@ -26,13 +26,23 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.page.keyboard.type("y ");
   await expect(code.composer).toHaveValue("y ");
   await code.composer.clear();
+  const chord = () => code.page.keyboard.press("Control+k").then(() => code.page.keyboard.press("a"));
+  for (const open of [() => code.status.click(), chord]) {
+    await code.page.locator(".editor-group-container").click();
+    await server.whileExtensionStalls(async () => {
+      await open();
+      await code.page.keyboard.type("1 ");
+    });
+    await code.page.keyboard.type("2 3", { delay: 250 }); // for longer than a card waits for the focus
+    await expect(code.composer).toHaveValue("1 2 3");
+    await code.composer.clear();
+  }
   expect(harness.read("devbox", "once.txt")).toBeUndefined();
   await code.button("Allow").click();
 
   await expect(code.approvals).toContainText("touch refused.txt");
   await expect(code.composer).toBeFocused();
-  await code.page.keyboard.press("Control+k");
-  await code.page.keyboard.press("a");
+  await chord();
   await expect(code.approvals).toBeFocused();
   await code.page.keyboard.type("any 1");
   await expect(code.composer).toHaveValue("any 1");

@@ -1,4 +1,5 @@
-import { expect, test } from "./rig";
+import { statSync } from "node:fs";
+import { expect, patch, test } from "./rig";
 import { whileStopped } from "./rig/codeServer";
 
 test("@ completes files on any machine, and $ skills, by keyboard", async ({ code, harness }) => {
@@ -239,9 +240,72 @@ test("keys that outrun the extension reach the composer, and leave the file as i
   });
   await expect(code.composer).toHaveValue("fix (all of it) now");
   await expect(lines).toHaveText("first untouched");
-  await expect(code.tab).not.toHaveClass(/dirty/);
-  expect(harness.read("local", "outrun.txt")).toBe("first untouched\n");
+  const onDisk = () => harness.read("local", "outrun.txt");
+  await expect.poll(onDisk).toBe("first untouched\n");
   await code.composer.clear();
+
+  const outrun = async (type: () => Promise<void>, message: string, left: RegExp) => {
+    await server.whileExtensionStalls(async () => {
+      await code.command("Agent: Open Panel");
+      await type();
+    });
+    await expect(code.composer).toHaveValue(message);
+    await expect(lines).toHaveText(left);
+    await code.composer.clear();
+  };
+
+  await test.step("with several cursors, the file ends up clean and is not saved", async () => {
+    await code.configure({});
+    harness.write("local", "outrun.txt", "top\n-\none\n  one\n");
+    await lines.getByText("top").click();
+    for (const key of ["ArrowDown", "ArrowDown", "Control+Shift+l"]) await keyboard.press(key);
+    const type = async () => {
+      await keyboard.type("boths");
+      await keyboard.press("Backspace");
+      await keyboard.type(" [");
+      await expect(lines).toHaveText(/both.\[.*both.\[/);
+    };
+    const written = statSync(harness.path("local", "outrun.txt")).mtimeMs;
+    await outrun(type, "both [", /^top-one\s+one$/);
+    await expect(code.tab).not.toHaveClass(/dirty/);
+    expect(statSync(harness.path("local", "outrun.txt")).mtimeMs).toBe(written);
+  });
+
+  await test.step("what else changes meanwhile stays, and auto save leaves no paste on disk", async () => {
+    await code.configure({ "files.autoSave": "onFocusChange" });
+    await code.page.evaluate(() => navigator.clipboard.writeText("pasted"));
+    await lines.getByText("top").click();
+    const type = async () => {
+      harness.write("local", "outrun.txt", "top\n-\none\nlast\n");
+      await expect(lines).toContainText("last");
+      await keyboard.press("Control+v");
+      await expect(lines).toContainText("pasted");
+    };
+    await outrun(type, "pasted", /^top-onelast$/);
+    await expect(code.tab).not.toHaveClass(/dirty/);
+    await expect.poll(onDisk).toBe("top\n-\none\nlast\n");
+  });
+
+  await test.step("unsaved work and the agent's patch stay, unsaved", async () => {
+    await code.configure({});
+    await harness.play(
+      { ...patch("local", "*** Update File: outrun.txt\n-last\n+LAST"), hold: "race" },
+      { say: "Done." },
+    );
+    await code.send("shout");
+    await lines.getByText("top").click();
+    await keyboard.press("End");
+    await keyboard.type("mine");
+    await expect(code.tab).toHaveClass(/dirty/);
+    await outrun(() => keyboard.type("racing").then(() => harness.release("race")), "racing", /^topmine-onelast$/i);
+    await code.turnEnded();
+    // A patch that the keys overtake is refused, and the model is told so.
+    const refused = (await harness.lastRequest()).results.at(-1)?.includes("changed since it was read");
+    await expect(lines).toHaveText(refused ? "topmine-onelast" : "topmine-oneLAST");
+    await expect(code.tab).toHaveClass(/dirty/);
+    expect(onDisk()).not.toMatch(/mine|racing/);
+    await code.command("File: Revert File");
+  });
 });
 
 test("the model knows the open tabs and the cursor, and gets attached files, folders and pastes", async ({

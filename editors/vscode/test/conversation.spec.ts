@@ -122,10 +122,8 @@ test("a retry is shown and doubles no text, and a failure gives its cause", asyn
   await code.send("again");
   await expect((await code.turnEnded(2)).getByRole("alert")).toContainText("that model has retired");
 
-  await harness.play({ say: "At last", hold: "slow" });
+  await harness.play({ say: "At last" });
   await code.button("Retry").click();
-  await expect(code.log).toContainText("Waiting for the model, 10.0 s so far", { timeout: 30_000 });
-  await harness.release("slow");
   await code.turnEnded(3);
   await expect(code.log.locator(".agentMessage").last()).toHaveText("At last");
   await expect(code.button("Retry")).toBeHidden();

@@ -1,6 +1,14 @@
 import { expect, patch, run, test } from "./rig";
 
-test("a pasted image may have 20 MiB", async ({ code }) => {
+// Each of the two takes ten seconds, so they share them.
+test("a pasted image may have 20 MiB, and a model that is silent for ten seconds is named", async ({
+  code,
+  harness,
+}) => {
+  await harness.play({ say: "At last", hold: "slow" });
+  await code.send("take your time");
+  await expect(code.log).toContainText("Working");
+
   // The browser's clipboard encodes an image anew, which would change its size.
   const paste = (size: number) =>
     code.composer.evaluate((composer, size) => {
@@ -15,6 +23,11 @@ test("a pasted image may have 20 MiB", async ({ code }) => {
   await paste(20 * 2 ** 20);
   await code.button("Remove Image").click();
   await expect(code.button("Remove Image")).toBeHidden();
+
+  await expect(code.log).toContainText(/Waiting for the model, .+ so far/);
+  await expect(code.log.getByRole("timer")).toHaveText(/^\d\d s$|min/);
+  await harness.release("slow");
+  await code.turnEnded();
 });
 
 test("a card holds the last 32,000 characters of output", async ({ code, harness }) => {

@@ -97,6 +97,7 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect(code.tab).toContainText("Undecided changes");
   await code.page.getByRole("button", { name: "Revert All Changes" }).click();
   await code.confirm("Revert All");
+  await expect(code.page.locator(".tab").filter({ hasText: "Undecided changes" })).toBeHidden();
   await expect(code.button("Review 1 file", end)).toBeVisible();
   expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
   expect(harness.read("local", "added.txt")).toBeUndefined();
@@ -105,4 +106,56 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await code.button("Open the diff of added.txt", code.log).click();
   await code.lens("Reapply", code.page.locator(".monaco-diff-editor")).first().click();
   await expect.poll(() => harness.read("local", "added.txt")).toBe("new\n");
+});
+
+test("an open review lists and counts the files that differ now, and takes no key from the composer", async ({
+  code,
+  harness,
+  server,
+}) => {
+  await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
+  for (const name of ["a", "b", "c"]) harness.write("local", `list-${name}.txt`, `${name}\n`);
+  const edit = (...names: string[]) => patch("local", names.map((name) => shout(`list-${name}.txt`, name)).join("\n"));
+  const all = code.page.locator(".multiDiffEditor");
+  const line = (text: string) => all.getByText(text, { exact: true }).filter({ visible: true });
+  const listed = async (...names: string[]) => {
+    await expect(code.tab).toContainText(`Changes of the thread (${names.length} file`);
+    const titles = all.locator(".header .title.modified:visible .label-name");
+    await expect
+      .poll(async () => (await titles.allTextContents()).sort())
+      .toEqual(names.map((name) => `list-${name}.txt`));
+  };
+  await harness.play(edit("a", "b"), { say: "Edited." }, edit("c"), { say: "Edited." });
+  await code.send("two files");
+  await code.turnEnded();
+  await code.send("/diff");
+  await listed("a", "b");
+
+  await code.composer.click();
+  await code.send("a third");
+  // The new tab takes the focus, and the extension is too late to take it back before these keys.
+  await code.page.waitForFunction(() => document.querySelector(".tab.active")?.textContent.includes("3 files"));
+  await server.whileExtensionStalls(() => code.page.keyboard.type("typed meanwhile", { delay: 30 }));
+  await listed("a", "b", "c");
+  await expect(code.composer).toHaveValue("typed meanwhile");
+  await expect(code.composer).toBeFocused();
+  await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
+  await code.turnEnded(2);
+
+  await line("C").click();
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("n");
+  await listed("a", "b");
+
+  // Typing is left alone, since the next key would land in another file.
+  await line("B").dblclick();
+  await code.page.keyboard.type("b");
+  await expect(code.lens(/Update the list: 1 file now/, all).first()).toBeVisible();
+  await code.page.keyboard.press("Control+z");
+  await expect(code.lens(/Update the list/, all)).toHaveCount(0);
+  await code.page.keyboard.press("Control+y");
+  await listed("a");
+  await expect(code.page.locator(".tab")).toHaveCount(1);
+  await code.composer.clear();
+  expect(["a", "b", "c"].map((name) => harness.read("local", `list-${name}.txt`))).toEqual(["A\n", "b\n", "c\n"]);
 });

@@ -25,12 +25,21 @@ test("turns outlive a reload, and another client finishes one", async ({ code, h
   const threadId = await code.panel.getByRole("main").getAttribute("data-thread");
   const before = server.sidecars();
 
-  await code.reload();
+  // With the panel hidden, its page loads only after this click. No digit may answer the card.
+  await code.icon.click();
+  await expect(code.page.locator(".part.sidebar")).toBeHidden();
+  await code.page.reload();
+  await expect(code.status).toContainText("approval");
+  await expect(screen).toContainText("name?");
+  await code.status.click();
+  await expect(code.status.getByRole("button")).not.toBeFocused();
+  await code.page.keyboard.type("1 2 3 4", { delay: 100 });
+  await expect(code.composer).toHaveValue("1 2 3 4");
+  await code.composer.clear();
   await expect(queue).toContainText("once.txt");
   const others = code.panel.getByRole("list", { name: "Other threads" });
   await expect(others).toHaveText(/on the side.*waiting for you/);
   await expect(code.log).toContainText("Joins at the next step");
-  await expect(screen).toContainText("name?");
   await screen.click({ force: true });
   await code.page.keyboard.type("Ada\n");
   await expect(code.log).toContainText("hello Ada");

@@ -2,6 +2,7 @@
 
 import { expect, test } from "@playwright/test";
 import { duration, inputLabel } from "../src/labels";
+import { StrayText } from "../src/panel/strayText";
 import { oneLine, withoutLinks, withVisibleControls } from "../src/text";
 import { fileTarget, mentionedFile, mentionedLines } from "../webview/links";
 import { appendOutput, outputLimit } from "../webview/transcript";
@@ -67,4 +68,19 @@ test("labels", () => {
   expect(
     inputLabel({ type: "selection", environmentId: "devbox", uri: "file:///a%20b/c%23.go", startLine: 2, endLine: 5 }),
   ).toBe("devbox:c#.go:2-5");
+});
+
+test("stray keys are found among the changes of others", () => {
+  const change = (rangeOffset: number, rangeLength: number, text: string) => ({ rangeOffset, rangeLength, text });
+  const stray = new StrayText("a\r\nold b\r\nc");
+  stray.type(change(3, 3, "x"));
+  stray.follow(change(0, 0, "top\r\n"));
+  stray.type(change(9, 0, "\r\n()"));
+  stray.follow(change(0, 18, "x\r\na\r\nx\r\n() b\r\nend")); // as when the file is read again
+  expect(stray.spans).toEqual([{ start: 6, end: 11, was: "old" }]);
+  expect(stray.typed([10])).toBe("x\n(");
+
+  stray.follow(change(0, 18, "rewritten"));
+  expect(stray.spans).toEqual([]);
+  expect(stray.typed([0])).toBe("x\n()");
 });

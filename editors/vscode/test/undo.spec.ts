@@ -48,6 +48,7 @@ test("a command's card names its files, which are reviewed and undone", async ({
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText("notes.txt");
   expect(harness.read("local", "notes.txt")).toBe("mine\n");
+  await expect(code.tab).toBeHidden();
 });
 
 test("the review of a command names what is not covered", async ({ code, harness }) => {

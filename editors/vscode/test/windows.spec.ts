@@ -29,20 +29,21 @@ test("a second window, of two folders, from the question of trust until it is cl
     await expect(other.icon).toBeHidden();
     expect(started()).toEqual([]);
 
-    await trust.click();
-    await expect(other.icon).toBeVisible();
-    await other.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
-    await other.openFile("walrus.txt");
-    await other.catchUp();
-    await other.editor.click();
-    await other.page.keyboard.press("Control+k");
-    await other.page.keyboard.press("a");
-    await other.page.keyboard.type("typed before the panel has loaded", { delay: 30 });
-    await expect(other.composer).toHaveValue("typed before the panel has loaded");
-    await expect(other.editor.locator(".view-lines")).toHaveText("tusks");
-    await other.page.keyboard.type(".");
-    await expect(other.composer).toHaveValue(/loaded\.$/);
-    await other.command("File: Revert File"); // stray keys leave it marked as changed
+    const { keyboard } = other.page;
+    await server.whileExtensionStalls(async () => {
+      await trust.click();
+      await expect(other.icon).toBeVisible();
+      await other.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
+      await keyboard.press("Control+k");
+      await keyboard.press("a");
+      await expect(other.editor).toContainClass("focused");
+      await keyboard.type("typed before it is active, ");
+    });
+    await keyboard.type("and while the panel loads", { delay: 30 });
+    await expect(other.composer).toHaveValue("typed before it is active, and while the panel loads");
+    await expect(other.tab).toBeHidden();
+    await keyboard.type(".");
+    await expect(other.composer).toHaveValue(/loads\.$/);
     expect(started()).toHaveLength(1);
     expect(existsSync(join(cloned, "ran"))).toBe(false);
   });

@@ -77,7 +77,7 @@ function apply(message: ToPanel): void {
     case "focus": {
       // Only VS Code may move the focus into the page, or it would be taken from wherever the user went since.
       const request = (): void => void (focusRequest.value = { target: message.target });
-      if (document.hasFocus()) request();
+      if (document.hasFocus() || message.target === "approval") request();
       else window.addEventListener("focus", request, { once: true });
       break;
     }

@@ -2,6 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import * as vscode from "vscode";
+import { editForSidecar } from "../buffers";
 import type { Ctx } from "../ctx";
 import type * as agent from "../protocol/generated";
 import { refusalOf } from "../sidecar";
@@ -194,5 +195,5 @@ async function replaceText(document: vscode.TextDocument, text: string): Promise
   if (text === document.getText()) return true;
   const edit = new vscode.WorkspaceEdit();
   edit.replace(document.uri, document.validateRange(new vscode.Range(0, 0, document.lineCount, 0)), text);
-  return vscode.workspace.applyEdit(edit);
+  return editForSidecar(() => vscode.workspace.applyEdit(edit));
 }

@@ -1,7 +1,7 @@
 // The sidebar view. Its webview keeps nothing that it cannot be given again.
 
 import { randomUUID } from "node:crypto";
-import { effect, signal } from "@preact/signals-core";
+import { computed, effect, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
 import { Unavailable, type Ctx } from "../ctx";
@@ -10,7 +10,7 @@ import type { Composer } from "../pickers/present";
 import type * as agent from "../protocol/generated";
 import { messageOf, oneLine } from "../text";
 import { createActions, lookUps } from "./actions";
-import { transcriptMethods, type Call, type Focus, type ToPanel, type TranscriptEvent, type View } from "./messages";
+import { transcriptMethods, type Call, type ToPanel, type TranscriptEvent, type View } from "./messages";
 import { takeStrayKeys } from "./strayKeys";
 
 export const viewId = `${section}.panel`;
@@ -22,14 +22,20 @@ const focusWaitMs = 3000;
 
 export class Panel implements vscode.WebviewViewProvider, Composer {
   readonly visible = signal(false);
+  /** Whether a page is there and has been given its thread, so that it can take keys. */
+  readonly loaded = signal(false);
+  readonly hasFocus = signal(false);
+  private readonly hasDraft = signal(false);
+  /** Whether it has the focus, but no message or answer is being written. */
+  readonly isIdle = computed(
+    () => this.hasFocus.value && !this.hasDraft.value && this.ctx.approvals.open.value.length === 0,
+  );
   private view: vscode.WebviewView | undefined;
   /** Ends the updates to the page, and is set only while one is listening. */
   private mirror: vscode.Disposable | undefined;
   private queue: ToPanel[] = [];
-  private focusOnLoad: Focus | undefined;
-  private hasFocus = false;
-  /** Whether a page is there and has been given its thread, so that it can take keys. */
-  private readonly loaded = signal(false);
+  private focusOnLoad = false;
+  private undelivered = "";
   private readonly awaitingFocus: (() => void)[] = [];
   private readonly actions: ReturnType<typeof createActions>;
 
@@ -37,7 +43,11 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     this.actions = createActions(ctx, {
       ready: () => this.load(),
       focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
-      focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
+      focusChanged: (hasFocus) => void (this.hasFocus.value = hasFocus),
+      saveDraft: (threadId, text) => {
+        ctx.drafts.setText(threadId, text);
+        this.hasDraft.value = text !== "";
+      },
     });
     effect(() => void vscode.commands.executeCommand("setContext", `${section}.unloaded`, !this.loaded.value));
     for (const method of transcriptMethods) {
@@ -47,7 +57,9 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       });
     }
     ctx.threads.onDidOpen((snapshot) => {
-      this.post({ type: "open", snapshot: ctx.unfinished.addTo(snapshot), draft: ctx.drafts.text(snapshot.threadId) });
+      const draft = ctx.drafts.text(snapshot.threadId);
+      this.hasDraft.value = draft !== "";
+      this.post({ type: "open", snapshot: ctx.unfinished.addTo(snapshot), draft });
     });
     ctx.drafts.onDidPutBack((returned) => this.post({ type: "putBack", ...returned }));
   }
@@ -70,24 +82,37 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       if (this.view !== view) return;
       this.mirror?.dispose();
       this.view = this.mirror = undefined;
-      this.visible.value = this.loaded.value = false;
+      this.visible.value = this.loaded.value = this.hasFocus.value = false;
     });
   }
 
-  async reveal(target: Focus): Promise<void> {
-    if (!this.isShown || !this.hasFocus) await vscode.commands.executeCommand(`${viewId}.focus`);
-    if (this.mirror) this.post({ type: "focus", target });
-    else this.focusOnLoad = target;
+  async reveal(): Promise<void> {
+    if (!this.isShown || !this.hasFocus.peek()) await vscode.commands.executeCommand(`${viewId}.focus`);
+    if (this.mirror) this.post({ type: "focus", target: "composer" });
+    else this.focusOnLoad = true;
+  }
+
+  /** Moves the focus from the composer to a waiting approval, unless the user is typing. */
+  goOnToCard(): void {
+    if (this.ctx.approvals.open.peek().length > 0) this.post({ type: "focus", target: "approval" });
   }
 
   /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */
   async focusComposer(): Promise<void> {
     let held = "";
-    const stray = await takeStrayKeys(async () => {
+    const moveFocus = async (): Promise<void> => {
       if (!this.loaded.peek()) held = await this.loadWhileTyping();
-      else await (this.isShown ? this.takeFocus() : this.reveal("composer"));
-    });
-    if (stray || held) this.post({ type: "typed", text: stray + held });
+      else await (this.isShown ? this.takeFocus() : this.reveal());
+    };
+    await takeStrayKeys(moveFocus, (stray) => this.deliver(stray + held));
+  }
+
+  /** Opens something that takes the focus, and takes that back with any keys that it got. */
+  keepingFocus(open: () => Promise<void>): Promise<void> {
+    return takeStrayKeys(
+      () => open().then(() => this.takeFocus()),
+      (stray) => this.deliver(stray),
+    );
   }
 
   /** A page takes no keys while it loads, so an input box holds them. Resolves to its text. */
@@ -140,6 +165,14 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     if (text && this.visible.peek()) this.post({ type: "typed", text });
   }
 
+  /** Adds keys to the composer, once there is one. */
+  private deliver(keys: string): void {
+    this.undelivered += keys;
+    if (!this.undelivered || !this.loaded.peek()) return;
+    this.post({ type: "typed", text: this.undelivered });
+    this.undelivered = "";
+  }
+
   private get isShown(): boolean {
     return this.visible.peek() && this.mirror !== undefined;
   }
@@ -170,7 +203,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
     };
     this.mirror?.dispose();
-    this.hasFocus = false;
+    this.hasFocus.value = false;
     const stops: (() => void)[] = [];
     this.mirror = new vscode.Disposable(() => stops.forEach((stop) => stop()));
     for (const [key, read] of Object.entries(parts)) {
@@ -178,8 +211,9 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     }
 
     await ctx.switchThread(() => ctx.threads.restore()).finally(() => (this.loaded.value = true));
-    if (this.focusOnLoad) this.post({ type: "focus", target: this.focusOnLoad });
-    this.focusOnLoad = undefined;
+    this.deliver("");
+    if (this.focusOnLoad) this.post({ type: "focus", target: "composer" });
+    this.focusOnLoad = false;
   }
 
   private async answer({ id, action, args }: Call): Promise<void> {

@@ -9,8 +9,9 @@ import { count, isMove, traitsOf } from "../labels";
 import { remoteScheme } from "../machines/uris";
 import type * as agent from "../protocol/generated";
 import { oneLine } from "../text";
+import { isOutdated } from "./open";
 import type { HunkSet } from "./resolve";
-import { isUndecided, undecidedIn, type Scope } from "./reviews";
+import { isApplied, isUndecided, undecidedIn, type Scope } from "./reviews";
 
 interface Found {
   scope: Scope;
@@ -70,10 +71,19 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
     const found =
       !source || (source.kind === "review" && source.side === "after") ? await this.find(document) : undefined;
     if (!found) return [];
-    return lensesOf(found, document).map(({ line, title, command, argument }) => {
+    return [...this.updateLens(found), ...lensesOf(found, document)].map(({ line, title, command, argument }) => {
       const range = document.validateRange(new vscode.Range(line - 1, 0, line - 1, 0));
       return new vscode.CodeLens(range, { title, command: command ?? "", arguments: [argument] });
     });
+  }
+
+  /** A list is not renewed under the user's hands, so until it is, each of its files offers that. */
+  private updateLens({ scope, review, change }: Found): Lens[] {
+    const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
+    const list = tab && this.ctx.reviews.listIn(tab);
+    if (list?.scope !== scope || !isOutdated(list, review)) return [];
+    const title = `$(refresh) Update the list: ${count(review.changes.filter(isApplied).length, "file")} now`;
+    return [{ line: change.hunks[0]?.newStart ?? 1, title, command: `${section}.updateList` }];
   }
 
   /** A file goes by the review in front if it is part of that, and else by what is undecided. */

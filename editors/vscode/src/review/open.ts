@@ -7,15 +7,13 @@ import { editableUri } from "../machines/uris";
 import { whileBusy } from "../notices";
 import type { MachineFile } from "../panel/messages";
 import type * as agent from "../protocol/generated";
-import { isApplied, isUndecided, type Scope } from "./reviews";
+import { isApplied, isUndecided, keyOf, type List, type Scope } from "./reviews";
 
 /** Opens all the files of a review in one tab, or the one that is named. */
 export async function openReview(ctx: Ctx, asked: Scope, file?: MachineFile): Promise<void> {
   const review = await whileBusy("Reading the changes", ctx.reviews.read(asked, true));
   const scope = asked.wholeThread ? asked : { threadId: asked.threadId, turnId: review.turnId };
-  const named = review.changes.filter((change) => !file || sameFile(change, file));
-  // The tab's title counts its files, so those that are reverted whole show only if no other is left.
-  const changes = named.some(isApplied) ? named.filter(isApplied) : named;
+  const changes = review.changes.filter((change) => (file ? sameFile(change, file) : isApplied(change)));
   const remarks = remarksOn(review, Boolean(file));
   if (remarks) ctx.notices.tell("warning", remarks);
   const [first] = changes;
@@ -25,15 +23,57 @@ export async function openReview(ctx: Ctx, asked: Scope, file?: MachineFile): Pr
   }
   await ctx.reviews.refresh();
   if (changes.length === 1) return showDiff(first, (side) => sideUri(scope, review, first, side), "changed");
+  await showList(ctx, scope, review);
+}
 
-  const title = titleOf(scope);
-  ctx.reviews.byTitle.set(title, scope);
-  const files = changes.map((change) => [
-    editableUri(change),
-    change.kind === "add" && !change.before ? undefined : sideUri(scope, review, change, "before"),
-    sideUri(scope, review, change, "after"),
-  ]);
-  await vscode.commands.executeCommand("vscode.changes", title, files);
+/** Opens a review's tab anew. `around` wraps the step that takes the focus. */
+export async function renewList(
+  ctx: Ctx,
+  scope: Scope,
+  review: agent.Review,
+  around = (show: () => Promise<void>) => show(),
+): Promise<void> {
+  await around(() => showList(ctx, scope, review));
+  await ctx.reviews.refresh(); // an editor that loses the focus drops its request for lenses
+}
+
+/** Shows the files that differ in one tab, in place of any earlier one. With none left, it only closes that. */
+async function showList(ctx: Ctx, scope: Scope, review: agent.Review): Promise<void> {
+  const { tabGroups, activeTextEditor } = vscode.window;
+  const [title, changes] = [titleOf(scope), review.changes.filter(isApplied)];
+  const tabs = (): vscode.Tab[] =>
+    tabGroups.all.flatMap((group) => group.tabs).filter((tab) => ctx.reviews.listIn(tab)?.title === title);
+  const wasKept = tabs().some(({ isPreview }) => !isPreview);
+  const inUse = activeTextEditor && locate(activeTextEditor.document.uri);
+  const place = changes.find((change) => inUse && sameFile(change, inUse)) ?? changes.find(isUndecided);
+  const first = (tabs().length > 0 ? place : undefined) ?? changes[0];
+  if (first) {
+    ctx.reviews.remember({ title, scope, files: filesOf(review) });
+    // Unlike vscode.changes, this can start at a file, and then moves the focus before it returns, if at all.
+    await vscode.commands.executeCommand("_workbench.openMultiDiffEditor", {
+      title,
+      resources: changes.map((change) => ({
+        originalUri: change.kind === "add" && !change.before ? undefined : sideUri(scope, review, change, "before"),
+        modifiedUri: sideUri(scope, review, change, "after"),
+      })),
+      reveal: { modifiedUri: sideUri(scope, review, first, "after") },
+    });
+  }
+  const shown = first && tabs().find((tab) => tab === tabGroups.activeTabGroup.activeTab);
+  if (first && !shown) return; // the user has gone on to another tab
+  if (shown && wasKept) void vscode.commands.executeCommand("workbench.action.keepEditor");
+  await tabGroups.close(
+    tabs().filter((tab) => tab !== shown),
+    true,
+  );
+}
+
+export function isOutdated({ files }: List, review: agent.Review): boolean {
+  return files.join("\n") !== filesOf(review).join("\n");
+}
+
+function filesOf({ changes }: agent.Review): string[] {
+  return changes.filter(isApplied).map(keyOf).sort();
 }
 
 function titleOf({ turnId, undecided }: Scope): string {

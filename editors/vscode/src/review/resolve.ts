@@ -17,9 +17,7 @@ export type HunkSet = Scope & { hunks: number[] };
 export async function resolveHunks(ctx: Ctx, state: agent.HunkState, given?: HunkSet): Promise<void> {
   const set = given ?? (await hunkAtCursor(ctx));
   const title = state === "kept" ? "Keeping" : "Reverting";
-  await whileBusy(title, ctx.sidecar.request("agent/review/resolve", { ...set, state })).finally(() =>
-    ctx.reviews.refresh(),
-  );
+  await whileBusy(title, ctx.reviews.resolve({ ...set, state }));
 }
 
 /** Gives a verdict on all that has none, in one file or in all. What the user has edited since is not reverted. */

@@ -7,10 +7,21 @@ import { pathOf } from "../labels";
 import type { ChangedFile, MachineFile, View } from "../panel/messages";
 import type * as agent from "../protocol/generated";
 import type { Sidecar } from "../sidecar";
+import type { Store } from "../store";
 import type { Threads } from "../threads";
 
 /** Which changes a review is of: one turn's, the thread's, or those of the thread that await a verdict. */
 export type Scope = agent.ReviewReadParams;
+
+/** A tab that shows several files. Its title is all that VS Code tells of it. */
+export interface List {
+  title: string;
+  scope: Scope;
+  files: string[];
+}
+
+/** How many lists are remembered for a window that is reloaded with their tabs. */
+const maxLists = 20;
 
 /** A burst of keystrokes or of edits is followed once. */
 const pauseMs = 200;
@@ -31,15 +42,14 @@ export function isApplied({ hunks }: agent.FileChange): boolean {
   return hunks.some(({ state }) => state !== "reverted");
 }
 
-function keyOf({ environmentId, uri }: MachineFile): string {
+export function keyOf({ environmentId, uri }: MachineFile): string {
   return `${environmentId}:${pathOf(uri)}`;
 }
 
 export class Reviews implements vscode.Disposable {
   readonly undecidedFiles = signal<ChangedFile[]>([]);
   readonly latest = signal<View["latestReview"]>(null);
-  /** The scopes of tabs that show several files, by their titles, which is all that such a tab tells. */
-  readonly byTitle = new Map<string, Scope>();
+  private lists: List[];
   private readonly cache = new Map<string, Promise<agent.Review>>();
   /** Every file that has been in a review. Undo in the editor can bring a reverted change back. */
   private readonly seen = new Set<string>();
@@ -47,6 +57,9 @@ export class Reviews implements vscode.Disposable {
   private refreshing = Promise.resolve();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
+  private readonly decided = new vscode.EventEmitter<void>();
+  /** Fires after the user has kept or reverted something. */
+  readonly onDidDecide = this.decided.event;
 
   private readonly listeners = vscode.Disposable.from(
     vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document)),
@@ -59,7 +72,9 @@ export class Reviews implements vscode.Disposable {
     private readonly sidecar: Sidecar,
     private readonly threads: Threads,
     private readonly documents: Documents,
+    private readonly store: Store,
   ) {
+    this.lists = store.readJson(`${store.workspace}.reviews`) ?? [];
     sidecar.on("agent/files/changed", () => this.refreshSoon());
     sidecar.on("agent/item/completed", ({ item }) => (item.changes ?? item.type === "undo") && this.refreshSoon());
     sidecar.on("agent/environment/changed", ({ status }) => status === "ready" && this.refreshSoon());
@@ -88,6 +103,11 @@ export class Reviews implements vscode.Disposable {
     return review;
   }
 
+  async resolve(verdict: agent.ReviewResolveParams): Promise<void> {
+    await this.sidecar.request("agent/review/resolve", verdict).finally(() => this.refresh());
+    this.decided.fire();
+  }
+
   async textOf(source: Extract<Source, { kind: "review" }>): Promise<string> {
     const change = (await this.read(scopeOf(source))).changes.find((one) => sameFile(one, source));
     if (change)
@@ -106,14 +126,22 @@ export class Reviews implements vscode.Disposable {
     return (tab && this.scopeOfTab(tab)) ?? undecidedIn(thread);
   }
 
-  scopeOfTab({ input, label }: vscode.Tab): Scope | undefined {
+  scopeOfTab(tab: vscode.Tab): Scope | undefined {
+    const { input } = tab;
     if (input instanceof vscode.TabInputTextDiff) {
       const source = sourceOf(input.original);
       return source?.kind === "review" ? scopeOf(source) : undefined;
     }
-    return input instanceof vscode.TabInputText
-      ? undefined
-      : [...this.byTitle].find(([title]) => label.startsWith(title))?.[1];
+    return this.listIn(tab)?.scope;
+  }
+
+  listIn({ input, label }: vscode.Tab): List | undefined {
+    return input instanceof vscode.TabInputText ? undefined : this.lists.find(({ title }) => label.startsWith(title));
+  }
+
+  remember(list: List): void {
+    this.lists = [list, ...this.lists.filter(({ title }) => title !== list.title)].slice(0, maxLists);
+    this.store.writeJson(`${this.store.workspace}.reviews`, this.lists);
   }
 
   async refresh(): Promise<void> {

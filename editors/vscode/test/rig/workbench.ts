@@ -46,8 +46,11 @@ export class Workbench {
     if (JSON.stringify(settings) === this.settings) return;
     this.settings = JSON.stringify(settings);
     const title = `checkout ${++this.configurations}`;
-    this.server.writeSettings({ ...settings, "window.title": title });
-    await this.page.waitForFunction((title) => document.title.endsWith(title), title);
+    // VS Code misses a write while it sets up its watch on the file.
+    await expect(async () => {
+      this.server.writeSettings({ ...settings, "window.title": title });
+      await this.page.waitForFunction((title) => document.title.endsWith(title), title, { timeout: 3000 });
+    }).toPass({ timeout: patienceMs });
   }
 
   /** Leaves a screenshot in test-results, if they are asked for. */

@@ -73,6 +73,7 @@ export class Workbench {
 
   /** Waits for the input box with that title, and answers it. */
   async answer(title: string | RegExp, text: string): Promise<void> {
+    await expect(this.picker.locator(".quick-input-list")).toBeHidden(); // the list before it may have the same title
     await expect(this.picker.locator(".quick-input-title")).toHaveText(title);
     await this.picker.locator(".quick-input-box input").fill(text);
     await this.page.keyboard.press("Enter");
@@ -106,7 +107,13 @@ export class Workbench {
       await this.picker.getByRole("textbox").fill(query);
       await match.waitFor({ timeout: 2000 });
     }).toPass({ timeout: patienceMs });
-    await match.click();
+    // A row that is drawn anew between the press and the release gets no click.
+    const box = this.picker.locator(".quick-input-box input");
+    const isAsking = async (): Promise<boolean> => (await box.isVisible()) && (await box.inputValue()) === query;
+    await expect(async () => {
+      if (await isAsking()) await match.click({ timeout: 2000 });
+      expect(await isAsking()).toBe(false);
+    }).toPass({ timeout: patienceMs });
   }
 
   command(title: string): Promise<void> {

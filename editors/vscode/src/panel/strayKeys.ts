@@ -155,9 +155,14 @@ function shows({ input }: vscode.Tab, { uri }: vscode.TextDocument): boolean {
   return input instanceof vscode.TabInputText && input.uri.toString() === uri.toString();
 }
 
-/** Revert File acts on all that the tab in front holds, which must be no other unsaved work. */
+/** Revert File acts on whatever is in front by the time that it arrives, so there must be no other unsaved work. */
 function isAloneInFront(document: vscode.TextDocument): boolean {
-  const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
-  if (!tab || !document.isDirty || vscode.window.activeTextEditor?.document !== document) return false;
-  return shows(tab, document) || !vscode.workspace.textDocuments.some((other) => other !== document && other.isDirty);
+  const { all, activeTabGroup } = vscode.window.tabGroups;
+  const otherTabs = all
+    .flatMap((group) => group.tabs)
+    .filter((tab) => tab !== activeTabGroup.activeTab && !shows(tab, document));
+  const others = [...otherTabs, ...vscode.workspace.textDocuments.filter((other) => other !== document)];
+  return (
+    document.isDirty && vscode.window.activeTextEditor?.document === document && !others.some(({ isDirty }) => isDirty)
+  );
 }

@@ -241,8 +241,8 @@ func (t *Terminal) finish(cause error) {
 		end.Text = "[" + LostOutput + "]\n" + end.Text
 	}
 	t.end = &end
+	close(t.ended) // first, so that a turn which follows the client's news of the end is told of it too
 	t.hooks.Ended(end)
-	close(t.ended)
 }
 
 // A Reading is the output since the last one and, if the command is over, its end.

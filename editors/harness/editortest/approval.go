@@ -12,8 +12,9 @@ import (
 // An Approval is a request of the sidecar's, which stays open until the test answers it.
 type Approval struct {
 	thread.Approval
+	ctx    context.Context // ends as soon as the sidecar's withdrawal is read
 	answer chan thread.Answer
-	taken  atomic.Bool // the test has it, or it needs no answer any more
+	taken  atomic.Bool // the test or its approver has it
 }
 
 // Answer answers the request.
@@ -54,15 +55,14 @@ func (e *Editor) NextApproval() *Approval {
 }
 
 func (s State) unseenApproval() *Approval {
-	if i := slices.IndexFunc(s.Approvals, func(a *Approval) bool { return !a.taken.Load() }); i >= 0 {
+	if i := slices.IndexFunc(s.Approvals, func(a *Approval) bool { return !a.taken.Load() && a.ctx.Err() == nil }); i >= 0 {
 		return s.Approvals[i]
 	}
 	return nil
 }
 
 func (e *Editor) approve(ctx context.Context, life int, request thread.Approval) thread.Answer {
-	approval := &Approval{Approval: request, answer: make(chan thread.Answer, 1)}
-	defer approval.taken.Store(true)
+	approval := &Approval{Approval: request, ctx: ctx, answer: make(chan thread.Answer, 1)}
 	var approver func(thread.Approval) thread.Answer
 	e.update(func(s *State) {
 		if s.life != life {

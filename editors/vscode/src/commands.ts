@@ -71,10 +71,8 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
   return {
     ...machineCommands(ctx),
     cancelInput,
-    open: async () => {
-      await panel.focusComposer();
-      panel.goOnToCard();
-    },
+    open: () => panel.focusComposer(),
+    goToApproval: () => panel.focusCard(),
     newThread: () => panel.leaveFor(() => threads.start()),
     newWorktree: () => panel.leaveFor(() => threads.start(true)),
     applyWorktree: thenReveal(onThread("agent/worktree/apply")),

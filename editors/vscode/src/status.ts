@@ -59,6 +59,7 @@ export function showStatus(ctx: Ctx, panel: Panel): vscode.Disposable {
       `${section}.working`,
       Boolean(ctx.threads.current.value?.activeTurnId),
     );
+    void vscode.commands.executeCommand("setContext", `${section}.waiting`, ctx.approvals.open.value.length > 0);
     void vscode.commands.executeCommand("setContext", `${section}.inWorktree`, ctx.threads.current.value?.inWorktree);
   });
   return vscode.Disposable.from(item, { dispose });

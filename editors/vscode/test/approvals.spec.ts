@@ -26,23 +26,29 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.page.keyboard.type("y ");
   await expect(code.composer).toHaveValue("y ");
   await code.composer.clear();
-  const chord = () => code.page.keyboard.press("Control+k").then(() => code.page.keyboard.press("a"));
-  for (const open of [() => code.status.click(), chord]) {
+  const chord = (key: string) => code.page.keyboard.press("Control+k").then(() => code.page.keyboard.press(key));
+  for (const open of [() => code.status.click(), () => chord("a")]) {
     await code.page.locator(".editor-group-container").click();
     await server.whileExtensionStalls(async () => {
       await open();
       await code.page.keyboard.type("1 ");
     });
-    await code.page.keyboard.type("2 3", { delay: 250 }); // for longer than a card waits for the focus
+    await code.page.keyboard.type("2 3");
     await expect(code.composer).toHaveValue("1 2 3");
     await code.composer.clear();
   }
+  await chord("a");
+  await code.page.keyboard.press("Shift", { delay: 800 }); // a user who thinks before typing
+  await code.page.keyboard.type("3000");
+  await expect(code.composer).toHaveValue("3000");
+  await code.composer.clear();
   expect(harness.read("devbox", "once.txt")).toBeUndefined();
   await code.button("Allow").click();
 
   await expect(code.approvals).toContainText("touch refused.txt");
   await expect(code.composer).toBeFocused();
-  await chord();
+  await code.page.locator(".editor-group-container").click();
+  await chord("q");
   await expect(code.approvals).toBeFocused();
   await code.page.keyboard.type("any 1");
   await expect(code.composer).toHaveValue("any 1");
@@ -104,7 +110,7 @@ test("several approvals are all in sight, and are answered in any order, by one 
   await code.composer.click();
   allowed.push(await press("Control+Enter"));
   await code.page.keyboard.press("Control+k");
-  await code.page.keyboard.press("a");
+  await code.page.keyboard.press("q");
   await expect(code.approvals).toBeFocused();
   await press("4");
   await expect(code.approvals).toBeFocused();

@@ -97,6 +97,7 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect(code.tab).toContainText("Undecided changes");
   await code.page.getByRole("button", { name: "Revert All Changes" }).click();
   await code.confirm("Revert All");
+  await code.page.getByRole("button", { name: "Update the List of Files" }).click();
   await expect(code.page.locator(".tab").filter({ hasText: "Undecided changes" })).toBeHidden();
   await expect(code.button("Review 1 file", end)).toBeVisible();
   expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
@@ -142,20 +143,25 @@ test("an open review lists and counts the files that differ now, and takes no ke
   await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
   await code.turnEnded(2);
 
+  // The list stays while the user works in it, since the next key would land in another file.
+  const onDisk = () => ["a", "b", "c"].map((name) => harness.read("local", `list-${name}.txt`)).join("");
   await line("C").click();
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("n");
+  await expect(code.lens(/Update the list: 2 files now/, all).first()).toBeVisible();
+  await expect.poll(onDisk).toBe("A\nB\nc\n");
+  await code.page.keyboard.press("Control+z");
+  await expect(code.lens(/Update the list/, all)).toHaveCount(0);
+  await expect.poll(onDisk).toBe("A\nB\nC\n");
+  await code.page.keyboard.press("Control+y");
+  await code.page.getByRole("button", { name: "Update the List of Files" }).click();
   await listed("a", "b");
 
-  // Typing is left alone, since the next key would land in another file.
   await line("B").dblclick();
   await code.page.keyboard.type("b");
   await expect(code.lens(/Update the list: 1 file now/, all).first()).toBeVisible();
-  await code.page.keyboard.press("Control+z");
-  await expect(code.lens(/Update the list/, all)).toHaveCount(0);
-  await code.page.keyboard.press("Control+y");
+  await code.composer.clear();
   await listed("a");
   await expect(code.page.locator(".tab")).toHaveCount(1);
-  await code.composer.clear();
-  expect(["a", "b", "c"].map((name) => harness.read("local", `list-${name}.txt`))).toEqual(["A\n", "b\n", "c\n"]);
+  await expect.poll(onDisk).toBe("A\nb\nc\n");
 });

@@ -1,7 +1,5 @@
 // VS Code acts on a chord such as Ctrl+K A, but lets its second key be typed into the page as well.
 
-import { stopWriting } from "./draft";
-
 const modifier = navigator.userAgent.includes("Mac") ? "metaKey" : "ctrlKey";
 let inChord = false;
 
@@ -13,7 +11,6 @@ export function swallowChords(): void {
       if (["Shift", "Control", "Alt", "Meta"].includes(event.key)) return;
       if (inChord) event.preventDefault();
       inChord = !inChord && event[modifier] && !event.shiftKey && event.code === "KeyK";
-      if (inChord) stopWriting();
     },
     { capture: true },
   );

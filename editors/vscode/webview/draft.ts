@@ -13,19 +13,8 @@ let owner: string | undefined;
 let takenAt = 0;
 /** The draft as it was when the user asked for another thread. What they have typed since is meant for that. */
 let leftAs: string | undefined;
-let writing = false;
-
-/** Tells whether words were typed since the focus last came from outside, or Ctrl+K was pressed. */
-export function isWriting(): boolean {
-  return writing;
-}
-
-export function stopWriting(): void {
-  writing = false;
-}
 
 export function setDraft(text: string): void {
-  writing = text !== "";
   draft.value = text;
   if (owner) act("saveDraft", owner, text);
 }

@@ -10,7 +10,7 @@ import { Conversation } from "./components/Conversation";
 import { PlacePills } from "./components/Pills";
 import { Undecided } from "./components/Undecided";
 import { Welcome } from "./components/Welcome";
-import { stopWriting, takeFocusFrom } from "./draft";
+import { takeFocusFrom } from "./draft";
 import { act } from "./host";
 import { handleKeys } from "./keys";
 import { announcement, receive, transcript, view } from "./state";
@@ -56,7 +56,6 @@ window.addEventListener("message", (event: MessageEvent<ToPanel[]>) => receive(e
 window.addEventListener("message", ({ source }) => takeFocusFrom(source as Window), { once: true });
 window.addEventListener("focus", () => act("focusChanged", true));
 window.addEventListener("blur", () => act("focusChanged", false));
-window.addEventListener("blur", stopWriting);
 swallowChords();
 handleKeys();
 render(<App />, document.body);

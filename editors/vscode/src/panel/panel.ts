@@ -92,9 +92,11 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     else this.focusOnLoad = true;
   }
 
-  /** Moves the focus from the composer to a waiting approval, unless the user is typing. */
-  goOnToCard(): void {
-    if (this.ctx.approvals.open.peek().length > 0) this.post({ type: "focus", target: "approval" });
+  /** Nothing else moves the focus to a card, where the "1" of a message would allow an action. */
+  async focusCard(): Promise<void> {
+    if (this.ctx.approvals.open.peek().length === 0) throw new Error("No approval is waiting.");
+    await this.focusComposer();
+    this.post({ type: "focus", target: "approval" });
   }
 
   /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */

@@ -57,9 +57,6 @@ export class Reviews implements vscode.Disposable {
   private refreshing = Promise.resolve();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
-  private readonly decided = new vscode.EventEmitter<void>();
-  /** Fires after the user has kept or reverted something. */
-  readonly onDidDecide = this.decided.event;
 
   private readonly listeners = vscode.Disposable.from(
     vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document)),
@@ -105,7 +102,6 @@ export class Reviews implements vscode.Disposable {
 
   async resolve(verdict: agent.ReviewResolveParams): Promise<void> {
     await this.sidecar.request("agent/review/resolve", verdict).finally(() => this.refresh());
-    this.decided.fire();
   }
 
   async textOf(source: Extract<Source, { kind: "review" }>): Promise<string> {

@@ -6,12 +6,12 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { pathOf } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { oneLine, withVisibleControls } from "../../src/text";
-import { draft, field, focusComposer, isWriting, putBack } from "../draft";
+import { draft, field, focusComposer, putBack } from "../draft";
 import { act, attempt } from "../host";
 import { focusRequest, transcript, view } from "../state";
 import { OtherThread } from "./Background";
 import { Button, Icon, Machine } from "./basics";
-import { readingMs, useTakesKeys, type CardProps } from "./cards";
+import { useTakesKeys, type CardProps } from "./cards";
 import { Change } from "./Changes";
 import { Question } from "./Question";
 
@@ -50,12 +50,7 @@ export function Approvals(): VNode | null {
   const focusCard = (): void => list.current?.querySelector<HTMLElement>("section:not([hidden])")?.focus();
 
   useSignalEffect(() => {
-    if (focusRequest.value?.target !== "approval") return;
-    // Whoever types straight on means the composer, and the "1" of a message must not reach a card.
-    const timer = setTimeout(() => {
-      if (document.hasFocus() && document.activeElement === field.current && !isWriting()) focusCard();
-    }, readingMs);
-    return () => clearTimeout(timer);
+    if (focusRequest.value?.target === "approval" && document.hasFocus()) focusCard();
   });
   useLayoutEffect(() => {
     if (byKeys.current && document.hasFocus()) (open ? focusCard : focusComposer)();

@@ -11,7 +11,7 @@ export interface CardProps {
 }
 
 /** A key that comes sooner after a card than this was meant for the one before. */
-export const readingMs = 400;
+const readingMs = 400;
 
 export function useTakesKeys(open: boolean): boolean {
   const [takesKeys, setTakesKeys] = useState(false);

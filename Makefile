@@ -1,10 +1,15 @@
 BINARY := $(CURDIR)/bin/agent-sidecar
 EXECUTOR := $(dir $(BINARY))agent-sidecar-executor-$(shell go env GOOS)-$(shell go env GOARCH)
 PREFIX ?= $(HOME)/.local
-GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
+GOBUILD := go build -ldflags='-s -w'
+
+# The binary, the suites and the linters compile alike, so they share the build cache. Vet is one of the linters.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false -vet=off
 
 # The race detector needs a C compiler, which `make test` does not insist on.
-RACE := $(if $(shell command -v $$(go env CC)),-race)
+# Left alone, it also sleeps for a second as each process exits.
+GOTEST := $(if $(shell command -v $$(go env CC)),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race,go test)
 
 export AGENT_SIDECAR_TEST_BINARY := $(BINARY)
 
@@ -30,7 +35,7 @@ demo: build
 	$(BINARY) demo
 
 test: build
-	go test $(RACE) -count=1 -tags jsonrpc2poison ./...
+	$(GOTEST) -count=1 -tags jsonrpc2poison ./...
 
 test-ssh: build
 	scripts/apt-need openssh-server openssh-client bubblewrap tcsh fish zsh tmux
@@ -80,10 +85,10 @@ bench-index:
 
 # The linter's shared cache would report findings under the paths of another checkout.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+# Vet needs only the types of what it compiles, so that is not optimized.
 lint:
-	go vet ./...
-	GOOS=darwin go vet ./...
-	$$(scripts/conda-tool golangci-lint=2.12.2)/golangci-lint run
+	GOOS=darwin GOGC=400 go vet -gcflags='all=-N -l -dwarf=false' ./...
+	GOGC=400 $$(scripts/conda-tool golangci-lint=2.12.2)/golangci-lint run
 
 # The VS Code extension. Its package holds the binary, so it is for this platform only.
 VSCODE := editors/vscode

@@ -217,9 +217,10 @@ func TestNoSplitLetsASecretThrough(t *testing.T) {
 			out.WriteString(stream.Next(rest[:n], n == len(rest)))
 			rest = rest[n:]
 		}
+		shown := starred(out.String())
 		for _, secret := range secrets {
 			for i := range len(secret) - 5 {
-				require.NotContains(t, starred(out.String()), secret[i:i+6])
+				require.NotContains(t, shown, secret[i:i+6])
 			}
 		}
 		require.Equal(t, strings.Count(text, "\n"), strings.Count(out.String(), "\n"))

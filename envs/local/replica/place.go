@@ -1,8 +1,10 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,10 +17,16 @@ import (
 
 // placeAll gives the staged files their names. One that cannot have it does not hold up the others.
 func (r *receiver) placeAll(files []*stagedFile) error {
+	placed := map[machine.Name]bool{} // by the new folders that have been tried
 	for _, file := range files {
+		if _, tried := placed[file.newFolder]; !tried && file.newFolder != "" {
+			placed[file.newFolder] = r.placeFolder(file.newFolder) == nil
+		}
 		var err error
 		switch {
 		case file.outcome.Failure != "":
+		case placed[file.newFolder]:
+			file.noteAbsent()
 		case file.After.Exists():
 			err = r.place(file)
 		default:
@@ -37,6 +45,32 @@ func isUnfitName(err error) bool {
 	return slices.ContainsFunc([]error{errSpelling, unix.ENAMETOOLONG, unix.EILSEQ, unix.EINVAL}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
+// placeFolder fails if something has taken the name meanwhile. Its files are then placed one by one.
+func (r *receiver) placeFolder(name machine.Name) error {
+	base, err := r.enter(name, r.makeMissing)
+	if err != nil {
+		return err
+	}
+	if _, err := r.stat(base); !errors.Is(err, unix.ENOENT) {
+		return cmp.Or(err, fs.ErrExist)
+	}
+	return r.moveIn(newFolders+name, base)
+}
+
+// moveIn gives what is staged a name in the current folder.
+func (r *receiver) moveIn(staged machine.Name, base string) error {
+	stagedBase, err := r.staging.enter(staged, nil)
+	if err != nil {
+		return err
+	}
+	return unix.Renameat(r.staging.current().fd, stagedBase, r.current().fd, base)
+}
+
+// noteAbsent notes that the mirror did not have the file.
+func (f *stagedFile) noteAbsent() {
+	f.outcome.Revived = !slices.Contains(f.Replaces, machine.Revision{})
+}
+
 func (r *receiver) place(file *stagedFile) error {
 	base, err := r.enter(file.Name, func(part string, cause error) error {
 		if isNoFolder(cause) {
@@ -44,14 +78,14 @@ func (r *receiver) place(file *stagedFile) error {
 				return err
 			}
 		}
-		return unix.Mkdirat(r.current().fd, part, 0o777)
+		return r.makeMissing(part, cause)
 	})
 	if err != nil {
 		return err
 	}
 	switch found, err := r.read(base); {
 	case errors.Is(err, unix.ENOENT):
-		file.outcome.Revived = !slices.Contains(file.Replaces, machine.Revision{})
+		file.noteAbsent()
 	case errors.Is(err, errNotAFile) && unix.Unlinkat(r.current().fd, base, unix.AT_REMOVEDIR) == nil: // an empty folder
 	case err != nil && !errors.Is(err, errNotAFile):
 		return err
@@ -62,7 +96,7 @@ func (r *receiver) place(file *stagedFile) error {
 			return err
 		}
 	}
-	return unix.Renameat(r.staging, file.stagedAs, r.current().fd, base)
+	return r.moveIn(file.stagedAs, base)
 }
 
 func (r *receiver) mayLose(file *stagedFile, found machine.Revision) bool {

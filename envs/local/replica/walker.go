@@ -106,6 +106,11 @@ func (w *walker) enter(name machine.Name, makeFolder func(part string, cause err
 	return base, nil
 }
 
+// makeMissing is the makeFolder that moves nothing out of the way.
+func (w *walker) makeMissing(part string, _ error) error {
+	return unix.Mkdirat(w.current().fd, part, 0o777)
+}
+
 // checkSpelling is for a name that exists in the current folder.
 func (w *walker) checkSpelling(base string) error {
 	folder := w.current()
@@ -202,34 +207,6 @@ func copyHashing(to io.Writer, from io.Reader, link bool, mode fs.FileMode, buff
 	size, err := io.CopyBuffer(io.MultiWriter(hash, to), from, buffer)
 	return machine.Revision{Sum: machine.Sum(hex.EncodeToString(hash.Sum(nil))), Executable: machine.IsExecutable(mode)}, size, err
 }
-
-// A descriptor is an open regular file. It spares the system calls that os.File spends on polling.
-type descriptor int
-
-func (d descriptor) Read(buffer []byte) (int, error) {
-	for {
-		switch n, err := unix.Read(int(d), buffer); {
-		case errors.Is(err, unix.EINTR):
-		case err == nil && n == 0:
-			return 0, io.EOF
-		default:
-			return max(n, 0), err
-		}
-	}
-}
-
-func (d descriptor) Write(data []byte) (written int, _ error) {
-	for written < len(data) {
-		n, err := unix.Write(int(d), data[written:])
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return written, err
-		}
-		written += max(n, 0)
-	}
-	return written, nil
-}
-
-func (d descriptor) Close() error { return unix.Close(int(d)) }
 
 // contents returns all of a file of at most limit bytes, or nil.
 func (w *walker) contents(name machine.Name, limit int64) *machine.Content {

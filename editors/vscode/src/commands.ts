@@ -143,10 +143,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       const { file, ...review } = target;
       return openReview(ctx, review, file);
     },
-    updateList: async () => {
-      const scope = ctx.reviews.scopeInFront(await ctx.threadParams());
-      await renewList(ctx, scope, await ctx.reviews.read(scope));
-    },
+    updateList: async () => renewList(ctx, ctx.reviews.scopeInFront(await ctx.threadParams())),
     keepAll: () => resolveShown("kept"),
     revertAll: () => resolveShown("reverted"),
     nextChange: () => showNext(ctx, "change"),

@@ -12,7 +12,6 @@ import { rehearsal, rehearse } from "./panel/strayKeys";
 import { returnFocusTo } from "./pickers/present";
 import { Findings } from "./review/findings";
 import { ReviewMarks } from "./review/marks";
-import { followReviewTabs } from "./review/tabs";
 import { showStatus } from "./status";
 import { messageOf, withoutLinks } from "./text";
 import { addWorkspaceFolders, declareTools, followConfig, followDefaultModel, removeFolders } from "./threadSetup";
@@ -42,7 +41,6 @@ export function activate(extension: vscode.ExtensionContext): void {
     vscode.workspace.registerTextDocumentContentProvider(scheme, ctx.documents),
     alertWhenHidden(ctx, panel),
     new ReviewMarks(ctx),
-    followReviewTabs(ctx, panel),
     new Findings(ctx),
     new RemoteFiles(ctx),
     new MachineTree(ctx),

@@ -22,7 +22,14 @@ test("a question is answered, and a subagent asks under its name and opens its t
     expect(code.log.locator(".toolCall .mark:not(.waiting, .running)")).toHaveCount(count);
   await expect(code.panel.getByRole("region", { name: "Question: Which colour?" })).toBeVisible();
   await code.shoot("question");
-  await code.button("<b>red</b>").click();
+  await code.panel.getByRole("heading", { name: "Which colour?" }).click();
+  await code.page.keyboard.type("2");
+  await expect(code.composer).toHaveValue("2");
+  await code.composer.clear();
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("q");
+  await expect(code.button("<b>red</b>").locator("kbd")).toBeVisible();
+  await code.page.keyboard.press("1");
   await answered(1);
   await code.panel.getByRole("textbox", { name: "Your own answer" }).fill("teal, 2 coats");
   await code.page.keyboard.press("Enter");

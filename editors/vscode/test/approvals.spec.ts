@@ -40,7 +40,11 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await chord("a");
   await code.page.keyboard.press("Shift", { delay: 800 }); // a user who thinks before typing
   await code.page.keyboard.type("3000");
-  await expect(code.composer).toHaveValue("3000");
+  await chord("q");
+  await expect(code.approvals.locator("kbd").first()).toBeVisible();
+  await code.approvals.getByRole("heading").click();
+  await code.page.keyboard.type("1");
+  await expect(code.composer).toHaveValue("30001");
   await code.composer.clear();
   expect(harness.read("devbox", "once.txt")).toBeUndefined();
   await code.button("Allow").click();

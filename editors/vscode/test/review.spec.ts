@@ -109,10 +109,9 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect.poll(() => harness.read("local", "added.txt")).toBe("new\n");
 });
 
-test("an open review lists and counts the files that differ now, and takes no key from the composer", async ({
+test("an open review offers to list the files that differ now, and never moves the focus unasked", async ({
   code,
   harness,
-  server,
 }) => {
   await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
   for (const name of ["a", "b", "c"]) harness.write("local", `list-${name}.txt`, `${name}\n`);
@@ -126,6 +125,7 @@ test("an open review lists and counts the files that differ now, and takes no ke
       .poll(async () => (await titles.allTextContents()).sort())
       .toEqual(names.map((name) => `list-${name}.txt`));
   };
+  const update = () => code.page.getByRole("button", { name: "Update the List of Files" }).click();
   await harness.play(edit("a", "b"), { say: "Edited." }, edit("c"), { say: "Edited." });
   await code.send("two files");
   await code.turnEnded();
@@ -134,14 +134,14 @@ test("an open review lists and counts the files that differ now, and takes no ke
 
   await code.composer.click();
   await code.send("a third");
-  // The new tab takes the focus, and the extension is too late to take it back before these keys.
-  await code.page.waitForFunction(() => document.querySelector(".tab.active")?.textContent.includes("3 files"));
-  await server.whileExtensionStalls(() => code.page.keyboard.type("typed meanwhile", { delay: 30 }));
-  await listed("a", "b", "c");
-  await expect(code.composer).toHaveValue("typed meanwhile");
-  await expect(code.composer).toBeFocused();
-  await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
+  await code.page.keyboard.type("typed meanwhile", { delay: 30 });
+  await expect(code.lens(/Update the list: 3 files now/, all).first()).toBeVisible();
   await code.turnEnded(2);
+  await expect(code.composer).toHaveValue("typed meanwhile");
+  await code.composer.clear();
+  await update();
+  await listed("a", "b", "c");
+  await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
 
   // The list stays while the user works in it, since the next key would land in another file.
   const onDisk = () => ["a", "b", "c"].map((name) => harness.read("local", `list-${name}.txt`)).join("");
@@ -154,13 +154,18 @@ test("an open review lists and counts the files that differ now, and takes no ke
   await expect(code.lens(/Update the list/, all)).toHaveCount(0);
   await expect.poll(onDisk).toBe("A\nB\nC\n");
   await code.page.keyboard.press("Control+y");
-  await code.page.getByRole("button", { name: "Update the List of Files" }).click();
+  await update();
   await listed("a", "b");
 
   await line("B").dblclick();
   await code.page.keyboard.type("b");
   await expect(code.lens(/Update the list: 1 file now/, all).first()).toBeVisible();
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("a");
+  await code.page.keyboard.type("hello there friend", { delay: 40 });
+  await expect(code.composer).toHaveValue("hello there friend");
   await code.composer.clear();
+  await update();
   await listed("a");
   await expect(code.page.locator(".tab")).toHaveCount(1);
   await expect.poll(onDisk).toBe("A\nb\nc\n");

@@ -26,10 +26,7 @@ export const lookUps: ReadonlySet<keyof Actions> = new Set([
   "readTurn",
 ]);
 
-export function createActions(
-  ctx: Ctx,
-  page: Pick<Handlers, "ready" | "focusTaken" | "focusChanged" | "saveDraft">,
-): Handlers {
+export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken" | "focusChanged">): Handlers {
   const { sidecar, drafts } = ctx;
   const inThread = async <T extends object>(params: T): Promise<T & agent.ThreadParams> => ({
     ...(await ctx.threadParams()),
@@ -43,6 +40,7 @@ export function createActions(
     tell: (severity, text) => ctx.notices.tell(severity, text),
     dismissNotices: () => ctx.notices.dismiss(),
 
+    saveDraft: (threadId, text) => drafts.setText(threadId, text),
     attach: (input) => drafts.attach(input),
     detach: (index) => drafts.setAttachments(drafts.attachments.peek().toSpliced(index, 1)),
     leaveOutSelection: () => ctx.selection.clear(),

@@ -1,7 +1,7 @@
 // The sidebar view. Its webview keeps nothing that it cannot be given again.
 
 import { randomUUID } from "node:crypto";
-import { computed, effect, signal } from "@preact/signals-core";
+import { effect, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
 import { Unavailable, type Ctx } from "../ctx";
@@ -24,12 +24,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   readonly visible = signal(false);
   /** Whether a page is there and has been given its thread, so that it can take keys. */
   readonly loaded = signal(false);
-  readonly hasFocus = signal(false);
-  private readonly hasDraft = signal(false);
-  /** Whether it has the focus, but no message or answer is being written. */
-  readonly isIdle = computed(
-    () => this.hasFocus.value && !this.hasDraft.value && this.ctx.approvals.open.value.length === 0,
-  );
+  private hasFocus = false;
   private view: vscode.WebviewView | undefined;
   /** Ends the updates to the page, and is set only while one is listening. */
   private mirror: vscode.Disposable | undefined;
@@ -43,11 +38,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     this.actions = createActions(ctx, {
       ready: () => this.load(),
       focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
-      focusChanged: (hasFocus) => void (this.hasFocus.value = hasFocus),
-      saveDraft: (threadId, text) => {
-        ctx.drafts.setText(threadId, text);
-        this.hasDraft.value = text !== "";
-      },
+      focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
     });
     effect(() => void vscode.commands.executeCommand("setContext", `${section}.unloaded`, !this.loaded.value));
     for (const method of transcriptMethods) {
@@ -58,7 +49,6 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
     }
     ctx.threads.onDidOpen((snapshot) => {
       const draft = ctx.drafts.text(snapshot.threadId);
-      this.hasDraft.value = draft !== "";
       this.post({ type: "open", snapshot: ctx.unfinished.addTo(snapshot), draft });
     });
     ctx.drafts.onDidPutBack((returned) => this.post({ type: "putBack", ...returned }));
@@ -82,17 +72,17 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       if (this.view !== view) return;
       this.mirror?.dispose();
       this.view = this.mirror = undefined;
-      this.visible.value = this.loaded.value = this.hasFocus.value = false;
+      this.visible.value = this.loaded.value = this.hasFocus = false;
     });
   }
 
   async reveal(): Promise<void> {
-    if (!this.isShown || !this.hasFocus.peek()) await vscode.commands.executeCommand(`${viewId}.focus`);
+    if (!this.isShown || !this.hasFocus) await vscode.commands.executeCommand(`${viewId}.focus`);
     if (this.mirror) this.post({ type: "focus", target: "composer" });
     else this.focusOnLoad = true;
   }
 
-  /** Nothing else moves the focus to a card, where the "1" of a message would allow an action. */
+  /** Only this lets digits answer a card, so that the "1" of a message never does. */
   async focusCard(): Promise<void> {
     if (this.ctx.approvals.open.peek().length === 0) throw new Error("No approval is waiting.");
     await this.focusComposer();
@@ -107,14 +97,6 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       else await (this.isShown ? this.takeFocus() : this.reveal());
     };
     await takeStrayKeys(moveFocus, (stray) => this.deliver(stray + held));
-  }
-
-  /** Opens something that takes the focus, and takes that back with any keys that it got. */
-  keepingFocus(open: () => Promise<void>): Promise<void> {
-    return takeStrayKeys(
-      () => open().then(() => this.takeFocus()),
-      (stray) => this.deliver(stray),
-    );
   }
 
   /** A page takes no keys while it loads, so an input box holds them. Resolves to its text. */
@@ -205,7 +187,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       selection: () => ctx.selection.current.value && inputLabel(ctx.selection.current.value),
     };
     this.mirror?.dispose();
-    this.hasFocus.value = false;
+    this.hasFocus = false;
     const stops: (() => void)[] = [];
     this.mirror = new vscode.Disposable(() => stops.forEach((stop) => stop()));
     for (const [key, read] of Object.entries(parts)) {

@@ -77,7 +77,7 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
     });
   }
 
-  /** A list is not renewed under the user's hands, so until it is, each of its files offers that. */
+  /** Each file of an outdated list offers to update it. */
   private updateLens({ scope, review, change }: Found): Lens[] {
     const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
     const list = tab && this.ctx.reviews.listIn(tab);
@@ -98,9 +98,16 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
     return undefined;
   }
 
+  private async isListOutdated(tab: vscode.Tab | undefined): Promise<boolean> {
+    const list = tab && this.ctx.reviews.listIn(tab);
+    const review = list && (await this.ctx.reviews.read(list.scope).catch(() => undefined));
+    return !!review && isOutdated(list, review) && tab.isActive;
+  }
+
   private async draw(): Promise<void> {
     const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
     setContext("reviewing", Boolean(tab && this.ctx.reviews.scopeOfTab(tab)));
+    void this.isListOutdated(tab).then((outdated) => setContext("outdatedList", outdated));
     if (!vscode.window.activeTextEditor) setContext("changedFile", false);
     for (const editor of vscode.window.visibleTextEditors) {
       const found = await this.find(editor.document);

@@ -26,14 +26,9 @@ export async function openReview(ctx: Ctx, asked: Scope, file?: MachineFile): Pr
   await showList(ctx, scope, review);
 }
 
-/** Opens a review's tab anew. `around` wraps the step that takes the focus. */
-export async function renewList(
-  ctx: Ctx,
-  scope: Scope,
-  review: agent.Review,
-  around = (show: () => Promise<void>) => show(),
-): Promise<void> {
-  await around(() => showList(ctx, scope, review));
+/** VS Code cannot change a tab's list, so this opens it anew. That moves the cursor, so only the user may ask for it. */
+export async function renewList(ctx: Ctx, scope: Scope): Promise<void> {
+  await showList(ctx, scope, await ctx.reviews.read(scope));
   await ctx.reviews.refresh(); // an editor that loses the focus drops its request for lenses
 }
 

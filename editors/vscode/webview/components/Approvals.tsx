@@ -23,7 +23,7 @@ const labels: Record<agent.Decision, string> = {
   cancel: "Decline and stop",
 };
 
-/** They work while a card has the focus. A letter would let the first word of a message answer it. */
+/** A letter would let the first word of a message answer it. */
 const keys: Partial<Record<agent.Decision, string>> = {
   accept: "1",
   acceptForThread: "2",
@@ -47,7 +47,11 @@ export function Approvals(): VNode | null {
   const byKeys = useRef(false);
   const approvals = view.approvals.value;
   const open = approvals.find(({ approvalId }) => approvalId === chosen) ?? approvals[0];
-  const focusCard = (): void => list.current?.querySelector<HTMLElement>("section:not([hidden])")?.focus();
+  const [byNumber, setByNumber] = useState(false);
+  const focusCard = (): void => {
+    list.current?.querySelector<HTMLElement>("section:not([hidden])")?.focus();
+    setByNumber(true);
+  };
 
   useSignalEffect(() => {
     if (focusRequest.value?.target === "approval" && document.hasFocus()) focusCard();
@@ -62,7 +66,14 @@ export function Approvals(): VNode | null {
     if (!stayOnCards) focusComposer();
   };
   return (
-    <div class="approvals" ref={list}>
+    <div
+      class={byNumber ? "approvals by-number" : "approvals"}
+      ref={list}
+      onPointerDown={() => setByNumber(false)}
+      onFocusOut={({ relatedTarget }) => {
+        if (!list.current?.contains(relatedTarget as Node | null)) setByNumber(false);
+      }}
+    >
       {approvals.length > 1 && (
         <ul class="queue" aria-label={`${approvals.length} approvals are waiting`}>
           {approvals.map(({ approvalId, title, command, environmentId }) => (
@@ -77,13 +88,21 @@ export function Approvals(): VNode | null {
       )}
       {approvals.map((approval) => {
         const Card = approval.kind === "question" ? Question : Approval;
-        return <Card key={approval.approvalId} approval={approval} open={approval === open} onAnswer={onAnswer} />;
+        return (
+          <Card
+            key={approval.approvalId}
+            approval={approval}
+            open={approval === open}
+            byNumber={byNumber}
+            onAnswer={onAnswer}
+          />
+        );
       })}
     </div>
   );
 }
 
-function Approval({ approval, open, onAnswer }: CardProps): VNode {
+function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
   const { approvalId, threadId, title, environmentId, cwd, command, reason, rule, choices, changes = [] } = approval;
   const card = useRef<HTMLElement>(null);
   const note = useRef("");
@@ -130,13 +149,16 @@ function Approval({ approval, open, onAnswer }: CardProps): VNode {
     if (event.key === "Escape") {
       event.preventDefault();
       focusComposer();
-    } else if (!(
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey ||
-      event.defaultPrevented ||
-      (event.target as Element).matches('[type="text"]')
-    )) {
+    } else if (
+      byNumber &&
+      !(
+        event.ctrlKey ||
+        event.metaKey ||
+        event.altKey ||
+        event.defaultPrevented ||
+        (event.target as Element).matches('[type="text"]')
+      )
+    ) {
       answerByKey(
         event,
         offered.find((choice) => keys[choice] === event.key),

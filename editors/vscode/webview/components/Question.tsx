@@ -10,7 +10,7 @@ import { useTakesKeys, type CardProps } from "./cards";
 import { OtherThread } from "./Background";
 import { Button, Icon } from "./basics";
 
-export function Question({ approval, open, onAnswer }: CardProps): VNode {
+export function Question({ approval, open, byNumber, onAnswer }: CardProps): VNode {
   const { approvalId, threadId, title, options = [] } = approval;
   const words = useRef("");
   const takesKeys = useTakesKeys(open);
@@ -25,7 +25,9 @@ export function Question({ approval, open, onAnswer }: CardProps): VNode {
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
     const typing = (event.target as Element).matches("input");
-    const feedback = typing ? event.key === "Enter" && words.current.trim() : options[Number(event.key) - 1];
+    const feedback = typing
+      ? event.key === "Enter" && words.current.trim()
+      : byNumber && options[Number(event.key) - 1];
     if (!feedback && event.key !== "Escape") return;
     event.preventDefault();
     if (!feedback) focusComposer();

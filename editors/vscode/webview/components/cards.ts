@@ -7,6 +7,8 @@ export interface CardProps {
   approval: agent.Approval;
   /** A closed card keeps its note and its ticks. */
   open: boolean;
+  /** Digits answer only if the user went to the card for that. After a click, they belong to a message. */
+  byNumber: boolean;
   onAnswer: (stayOnCards: boolean) => void;
 }
 

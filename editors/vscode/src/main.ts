@@ -3,6 +3,7 @@ import { alertWhenHidden } from "./alerts";
 import { createCommands, leadingToComposer } from "./commands";
 import { pathSetting, section, stayBehindSetting, toolsSetting } from "./config";
 import { isConfigFile } from "./configFiles";
+import { setContext } from "./contextKeys";
 import { Ctx, Unavailable } from "./ctx";
 import { scheme } from "./documents";
 import { RemoteFiles } from "./machines/files";
@@ -69,7 +70,7 @@ export function activate(extension: vscode.ExtensionContext): void {
   );
   // Until now these commands are disabled, since nothing would notice the keys that follow them.
   void rehearse(leadingToComposer.map((name) => `${section}.${name}`)).then(() =>
-    vscode.commands.executeCommand("setContext", `${section}.active`, true),
+    setContext("active", true),
   );
   if (ctx.work.wasLeft) ctx.thread().catch(report);
 }

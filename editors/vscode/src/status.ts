@@ -3,6 +3,7 @@
 import { effect } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "./config";
+import { setContext } from "./contextKeys";
 import type { Ctx } from "./ctx";
 import { contextPercent, count } from "./labels";
 import { viewId, type Panel } from "./panel/panel";
@@ -54,13 +55,11 @@ export function showStatus(ctx: Ctx, panel: Panel): vscode.Disposable {
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);
-    void vscode.commands.executeCommand(
-      "setContext",
-      `${section}.working`,
+    setContext("working",
       Boolean(ctx.threads.current.value?.activeTurnId),
     );
-    void vscode.commands.executeCommand("setContext", `${section}.waiting`, ctx.approvals.open.value.length > 0);
-    void vscode.commands.executeCommand("setContext", `${section}.inWorktree`, ctx.threads.current.value?.inWorktree);
+    setContext("waiting", ctx.approvals.open.value.length > 0);
+    setContext("inWorktree", Boolean(ctx.threads.current.value?.inWorktree));
   });
   return vscode.Disposable.from(item, { dispose });
 }

@@ -11,6 +11,7 @@ test("a question is answered, and a subagent asks under its name and opens its t
     ask,
     ask,
     ask,
+    ask,
     { calls: [spawn, { tool: "wait_agent", arguments: {} }] },
     run("echo red > paint.txt", { sandbox_permissions: "require_escalated", justification: "to paint" }),
     { say: "It is red." },
@@ -35,6 +36,8 @@ test("a question is answered, and a subagent asks under its name and opens its t
   await code.page.keyboard.press("Enter");
   await answered(2);
   await code.button("Skip").click();
+  await answered(3);
+  await code.button("blue").click();
 
   await expect(code.approvals).toContainText("Subagent painter: Run this command");
   await expect(code.log.locator(".subagent")).toContainText("Subagent painter: $ echo red");
@@ -49,10 +52,11 @@ test("a question is answered, and a subagent asks under its name and opens its t
   await code.button("Decline").click();
   await code.turnEnded();
   const { results } = await harness.lastRequest();
-  expect(results.slice(0, 3)).toEqual([
+  expect(results.slice(0, 4)).toEqual([
     expect.stringContaining("<b>red</b>"),
     expect.stringContaining("teal, 2 coats"),
     expect.not.stringMatching(/<b>|teal/),
+    expect.stringContaining("blue"),
   ]);
   await expect(code.log.locator(".userMessage")).toHaveCount(1);
 

@@ -97,7 +97,7 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect(code.tab).toContainText("Undecided changes");
   await code.page.getByRole("button", { name: "Revert All Changes" }).click();
   await code.confirm("Revert All");
-  await code.page.getByRole("button", { name: "Update the List of Files" }).click();
+  await code.updateList();
   await expect(code.page.locator(".tab").filter({ hasText: "Undecided changes" })).toBeHidden();
   await expect(code.button("Review 1 file", end)).toBeVisible();
   expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
@@ -125,7 +125,6 @@ test("an open review offers to list the files that differ now, and never moves t
       .poll(async () => (await titles.allTextContents()).sort())
       .toEqual(names.map((name) => `list-${name}.txt`));
   };
-  const update = () => code.page.getByRole("button", { name: "Update the List of Files" }).click();
   await harness.play(edit("a", "b"), { say: "Edited." }, edit("c"), { say: "Edited." });
   await code.send("two files");
   await code.turnEnded();
@@ -138,8 +137,9 @@ test("an open review offers to list the files that differ now, and never moves t
   await expect(code.lens(/Update the list: 3 files now/, all).first()).toBeVisible();
   await code.turnEnded(2);
   await expect(code.composer).toHaveValue("typed meanwhile");
+  await expect(code.composer).toBeFocused();
   await code.composer.clear();
-  await update();
+  await code.updateList();
   await listed("a", "b", "c");
   await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
 
@@ -154,7 +154,7 @@ test("an open review offers to list the files that differ now, and never moves t
   await expect(code.lens(/Update the list/, all)).toHaveCount(0);
   await expect.poll(onDisk).toBe("A\nB\nC\n");
   await code.page.keyboard.press("Control+y");
-  await update();
+  await code.updateList();
   await listed("a", "b");
 
   await line("B").dblclick();
@@ -165,7 +165,7 @@ test("an open review offers to list the files that differ now, and never moves t
   await code.page.keyboard.type("hello there friend", { delay: 40 });
   await expect(code.composer).toHaveValue("hello there friend");
   await code.composer.clear();
-  await update();
+  await code.updateList();
   await listed("a");
   await expect(code.page.locator(".tab")).toHaveCount(1);
   await expect.poll(onDisk).toBe("A\nb\nc\n");

@@ -48,7 +48,7 @@ test("a command's card names its files, which are reviewed and undone", async ({
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText("notes.txt");
   expect(harness.read("local", "notes.txt")).toBe("mine\n");
-  await code.page.getByRole("button", { name: "Update the List of Files" }).click();
+  await code.updateList();
   await expect(code.tab).toBeHidden();
 });
 

@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { effect, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
+import { setContext } from "../contextKeys";
 import { Unavailable, type Ctx } from "../ctx";
 import { count, inputLabel } from "../labels";
 import type { Composer } from "../pickers/present";
@@ -40,7 +41,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
       focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
     });
-    effect(() => void vscode.commands.executeCommand("setContext", `${section}.unloaded`, !this.loaded.value));
+    effect(() => setContext("unloaded", !this.loaded.value));
     for (const method of transcriptMethods) {
       ctx.sidecar.on(method, (params) => {
         if (ctx.threads.isCurrent(params.threadId))

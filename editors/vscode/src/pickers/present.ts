@@ -2,7 +2,7 @@
 // itself VS Code gives it to the editor, where the rest of a message would be typed into a file.
 
 import * as vscode from "vscode";
-import { section } from "../config";
+import { setContext } from "../contextKeys";
 
 export interface Composer {
   /** Resolves once it has the focus, or at once if it is hidden. */
@@ -44,7 +44,7 @@ export async function present<T>(
       cancelShown = cancel = () => resolve({ typed: input.value });
       input.onDidHide(() => resolve(undefined));
       listen((value) => resolve({ typed: input.value, value }), reject);
-      void vscode.commands.executeCommand("setContext", `${section}.asking`, true);
+      setContext("asking", true);
       input.show();
     });
     if (!ended || (step && ended.value !== undefined)) return ended?.value;
@@ -59,7 +59,7 @@ export async function present<T>(
     input.dispose();
     if (cancelShown === cancel) {
       cancelShown = undefined;
-      void vscode.commands.executeCommand("setContext", `${section}.asking`, false);
+      setContext("asking", false);
     }
   }
 }

@@ -3,6 +3,7 @@
 import { effect } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
+import { setContext } from "../contextKeys";
 import type { Ctx } from "../ctx";
 import { locate, sameFile, scheme, sourceOf } from "../documents";
 import { count, isMove, traitsOf } from "../labels";
@@ -128,10 +129,6 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
       );
     }
   }
-}
-
-function setContext(name: string, value: boolean): void {
-  void vscode.commands.executeCommand("setContext", `${section}.${name}`, value);
 }
 
 /** The sidecar sees only this machine's unsaved text. */

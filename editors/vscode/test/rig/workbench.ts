@@ -88,6 +88,10 @@ export class Workbench {
     return within.locator(".codelens-decoration").getByText(title, { exact: true });
   }
 
+  updateList(): Promise<void> {
+    return this.page.getByRole("button", { name: "Update the List of Files" }).click();
+  }
+
   /** What the panel says above the composer. */
   get notice(): Locator {
     return this.panel.locator(".banners .banner").first();

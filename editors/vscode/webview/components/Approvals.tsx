@@ -23,7 +23,7 @@ const labels: Record<agent.Decision, string> = {
   cancel: "Decline and stop",
 };
 
-/** A letter would let the first word of a message answer it. */
+/** The keys of a card are digits. A letter would let the first word of a message answer it. */
 const keys: Partial<Record<agent.Decision, string>> = {
   accept: "1",
   acceptForThread: "2",
@@ -43,8 +43,8 @@ const icons: Partial<Record<agent.ApprovalKind, string>> = {
 export function Approvals(): VNode | null {
   const [chosen, setChosen] = useState<string>();
   const list = useRef<HTMLDivElement>(null);
-  /** Set while the user answers with keys, so that the focus goes on to the next card. */
-  const byKeys = useRef(false);
+  /** Set from an answer by key until the next card has the focus. */
+  const goesOnToCard = useRef(false);
   const approvals = view.approvals.value;
   const open = approvals.find(({ approvalId }) => approvalId === chosen) ?? approvals[0];
   const [byNumber, setByNumber] = useState(false);
@@ -57,12 +57,12 @@ export function Approvals(): VNode | null {
     if (focusRequest.value?.target === "approval" && document.hasFocus()) focusCard();
   });
   useLayoutEffect(() => {
-    if (byKeys.current && document.hasFocus()) (open ? focusCard : focusComposer)();
-    byKeys.current = false;
+    if (goesOnToCard.current && document.hasFocus()) (open ? focusCard : focusComposer)();
+    goesOnToCard.current = false;
   }, [open?.approvalId]);
   if (!open) return null;
   const onAnswer = (stayOnCards: boolean): void => {
-    byKeys.current = stayOnCards;
+    goesOnToCard.current = stayOnCards;
     if (!stayOnCards) focusComposer();
   };
   return (
@@ -146,19 +146,11 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
     else answer(decision, stayOnCards);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
+    const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented);
     if (event.key === "Escape") {
       event.preventDefault();
       focusComposer();
-    } else if (
-      byNumber &&
-      !(
-        event.ctrlKey ||
-        event.metaKey ||
-        event.altKey ||
-        event.defaultPrevented ||
-        (event.target as Element).matches('[type="text"]')
-      )
-    ) {
+    } else if (byNumber && isPlain && !(event.target as Element).matches('[type="text"]')) {
       answerByKey(
         event,
         offered.find((choice) => keys[choice] === event.key),

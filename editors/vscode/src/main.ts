@@ -69,9 +69,7 @@ export function activate(extension: vscode.ExtensionContext): void {
     ),
   );
   // Until now these commands are disabled, since nothing would notice the keys that follow them.
-  void rehearse(leadingToComposer.map((name) => `${section}.${name}`)).then(() =>
-    setContext("active", true),
-  );
+  void rehearse(leadingToComposer.map((name) => `${section}.${name}`)).then(() => setContext("active", true));
   if (ctx.work.wasLeft) ctx.thread().catch(report);
 }
 

@@ -55,9 +55,7 @@ export function showStatus(ctx: Ctx, panel: Panel): vscode.Disposable {
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = alarm && new vscode.ThemeColor(`statusBarItem.${alarm}Background`);
-    setContext("working",
-      Boolean(ctx.threads.current.value?.activeTurnId),
-    );
+    setContext("working", Boolean(ctx.threads.current.value?.activeTurnId));
     setContext("waiting", ctx.approvals.open.value.length > 0);
     setContext("inWorktree", Boolean(ctx.threads.current.value?.inWorktree));
   });

@@ -89,12 +89,12 @@ test("several approvals are all in sight, and are answered in any order, by one 
   code,
   harness,
 }) => {
-  const names = ["a", "b", "c", "d", "e"];
+  const names = ["a", "b", "c", "d", "e", "f"];
   const [first, ...calls] = names.map((name) => escalated(`touch ${name}.txt`));
   await harness.play({ ...first, calls }, { say: "Done." });
-  await code.send("five at once");
+  await code.send("six at once");
   const queue = code.panel.locator(".queue li");
-  await expect(queue).toHaveCount(5);
+  await expect(queue).toHaveCount(6);
   for (const line of await queue.all()) await expect(line).toBeInViewport();
   const shown = async () => /touch (.)/.exec((await code.approvals.textContent()) ?? "")?.[1] ?? "";
   const press = async (key: string) => {
@@ -109,10 +109,13 @@ test("several approvals are all in sight, and are answered in any order, by one 
   const allowed = [await shown()];
   await code.approvals.getByRole("textbox").fill("and then lint");
   await code.button("Allow").dblclick({ delay: 200 });
-  await expect(queue).toHaveCount(4);
+  await expect(queue).toHaveCount(5);
   await expect(code.log.locator(".bubble.waiting")).toContainText("and then lint");
   await code.composer.click();
   allowed.push(await press("Control+Enter"));
+  await code.approvals.getByRole("heading").click();
+  allowed.push(await press("Control+Enter"));
+  await expect(code.composer).toBeFocused(); // where a digit is no answer
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("q");
   await expect(code.approvals).toBeFocused();

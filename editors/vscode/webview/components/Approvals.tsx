@@ -136,14 +136,14 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
   );
 
   /** Like a button, a key allows only what has been scrolled past. Until then it scrolls. */
-  const answerByKey = (event: KeyboardEvent, decision: agent.Decision | undefined, stayOnCards: boolean): void => {
+  const answerByKey = (event: KeyboardEvent, decision: agent.Decision | undefined): void => {
     const box = card.current;
     if (!decision || !box) return;
     event.preventDefault();
     if (event.repeat || !takesKeys) return;
     const unseen = box.scrollHeight - box.scrollTop - box.clientHeight;
     if (decision !== "decline" && unseen > 8) box.scrollBy({ top: box.clientHeight * 0.9 });
-    else answer(decision, stayOnCards);
+    else answer(decision, byNumber);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
     const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented);
@@ -154,7 +154,6 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
       answerByKey(
         event,
         offered.find((choice) => keys[choice] === event.key),
-        true,
       );
     }
   };
@@ -163,7 +162,7 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
       const writing = event.target === field.current && (draft.peek() !== "" || view.attachments.peek().length > 0);
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || writing || !offered[0]?.startsWith("accept"))
         return;
-      answerByKey(event, offered[0], event.target !== field.current);
+      answerByKey(event, offered[0]);
     };
     if (open) window.addEventListener("keydown", allow, { capture: true });
     return () => window.removeEventListener("keydown", allow, { capture: true });

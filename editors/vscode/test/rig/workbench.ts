@@ -140,6 +140,8 @@ export class Workbench {
 
   async closeEditors(): Promise<void> {
     const tabs = this.page.locator(".editor-group-container .tab");
+    // A save reaches the disk before its tab hears of it, and an unsaved tab would ask.
+    await expect(tabs.and(this.page.locator(".dirty"))).toHaveCount(0);
     await expect(async () => {
       for (let left = await tabs.count(); left > 0; left--)
         await tabs.last().click({ button: "middle", timeout: 2000 });

@@ -18,7 +18,8 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   mkdirSync(home);
   await code.button("Add").click();
   await code.pick("Program");
-  const program = `env -C ${home} HOME=${home} AGENT_SIDECAR_HOME=${home}/state ${required("AGENT_SIDECAR_TEST_BINARY")} exec-server`;
+  writeFileSync(join(home, "start"), `echo $$ >pid; exec ${required("AGENT_SIDECAR_TEST_BINARY")} exec-server`);
+  const program = `env -C ${home} HOME=${home} AGENT_SIDECAR_HOME=${home}/state sh start`;
   for (const typed of ["false", program]) {
     await code.answer("Add a machine", typed);
     await code.answer(/name/, "far");
@@ -34,7 +35,7 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   await code.row("devbox").getByRole("checkbox").check();
   await code.picker.getByRole("button", { name: "OK" }).click();
   await expect(code.button(/^Environments:.*devbox/)).toBeVisible();
-  const forward = { tool: "forward_port", arguments: { environment_id: "devbox", port: 39_517 } };
+  const forward = { tool: "forward_port", arguments: { environment_id: "far", port: 39_517 } };
   await harness.play(
     run("tail -f /dev/null", { environment_id: "devbox", detach: true, yield_time_ms: 250 }),
     forward,
@@ -46,11 +47,23 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   await code.send("/machines");
   await expect(node(code, /^far/)).toContainText(/ready · mirror/);
   await code.shoot("machines");
-  for (const text of [/tail -f.*job/, /Port 39517/]) {
-    await node(code, text).hover();
-    await node(code, text).getByRole("button", { name: "Stop" }).click();
-    await expect(node(code, text)).toBeHidden();
+  const [job, port] = [node(code, /tail -f.*job/), node(code, /Port 39517/)];
+  const stop = async (row: typeof job) => {
+    await row.hover();
+    await row.getByRole("button", { name: "Stop" }).click();
+  };
+  // A row's buttons work while a slow machine holds up the list.
+  await expect(port).toBeVisible();
+  const far = Number(readFileSync(join(home, "pid"), "utf8"));
+  process.kill(far, "SIGSTOP");
+  try {
+    await stop(job);
+    await expect(job).toBeHidden();
+    await stop(port);
+  } finally {
+    process.kill(far, "SIGCONT");
   }
+  await expect(port).toBeHidden();
   await node(code, /^far/).hover();
   await node(code, /^far/)
     .getByRole("button", { name: /^Remove Machine/ })

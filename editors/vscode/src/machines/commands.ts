@@ -21,13 +21,15 @@ type Name =
   | "newRemoteFile";
 
 export function machineCommands(ctx: Ctx): Record<Name, (argument?: unknown) => unknown> {
+  const refresh = () => vscode.commands.executeCommand(`${section}.refreshMachines`);
   const onRow = (act: (node: Node) => Promise<unknown>) => async (node: unknown) => {
+    if (!node) throw new Error("The list of machines was changing, so nothing was done. Try again.");
     await act(node as Node);
-    await vscode.commands.executeCommand(`${section}.refreshMachines`);
+    await refresh();
   };
   return {
     showMachines: () => vscode.commands.executeCommand(`${machinesViewId}.focus`),
-    addMachine: onRow(() => addMachine(ctx)),
+    addMachine: () => addMachine(ctx).then(refresh),
     useMachine: onRow(({ environmentId }) => useMachine(ctx, environmentId)),
     removeMachine: onRow(({ environmentId }) => removeMachine(ctx, environmentId)),
     forwardPort: onRow(async ({ environmentId }) => forwardTyped(ctx, await ctx.threadParams(), environmentId)),

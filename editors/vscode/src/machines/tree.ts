@@ -21,18 +21,26 @@ export type Node = { environmentId: string } & (
 
 const { Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
 
+/**
+ * VS Code forgets which row is which from the start of a redraw to its end, and a click on a row's button is then lost.
+ * So the rows are fetched beforehand, and the view is redrawn only if they differ.
+ */
 export class MachineTree implements vscode.TreeDataProvider<Node>, vscode.Disposable {
-  private readonly changed = new vscode.EventEmitter<undefined>();
+  private readonly changed = new vscode.EventEmitter<Node | undefined>();
   readonly onDidChangeTreeData = this.changed.event;
   private timer: NodeJS.Timeout | undefined;
+  /** The rows below each open node, and the newest fetch of them. */
+  private readonly shown = new Map<string, { rows?: Node[]; fetch: Promise<Node[]> }>();
+  private readonly view = vscode.window.createTreeView(machinesViewId, { treeDataProvider: this });
   private readonly parts = vscode.Disposable.from(
-    vscode.window.registerTreeDataProvider(machinesViewId, this),
-    vscode.commands.registerCommand(`${section}.refreshMachines`, () => this.changed.fire(undefined)),
+    this.view,
+    this.view.onDidCollapseElement(({ element }) => this.shown.delete(keyOf(element)) && this.changed.fire(element)),
+    vscode.commands.registerCommand(`${section}.refreshMachines`, () => this.refresh()),
   );
 
   constructor(private readonly ctx: Ctx) {
     const refreshSoon = (): void => {
-      this.timer ??= setTimeout(() => this.changed.fire((this.timer = undefined)), 200);
+      this.timer ??= setTimeout(() => this.refresh(), 200);
     };
     for (const method of ["agent/environment/changed", "agent/thread/changed", "agent/files/changed"] as const) {
       ctx.sidecar.on(method, refreshSoon);
@@ -49,6 +57,34 @@ export class MachineTree implements vscode.TreeDataProvider<Node>, vscode.Dispos
   }
 
   async getChildren(parent?: Node): Promise<Node[]> {
+    const list = this.shown.get(keyOf(parent)) ?? { fetch: this.fetch(parent) };
+    this.shown.set(keyOf(parent), list);
+    if (list.rows) return list.rows;
+    const rows = await list.fetch;
+    return (list.rows ??= rows);
+  }
+
+  private refresh(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    if (this.view.visible) return void this.update();
+    this.shown.clear();
+    this.changed.fire(undefined); // VS Code asks again once the view is in sight
+  }
+
+  private async update(parent?: Node): Promise<void> {
+    const list = this.shown.get(keyOf(parent));
+    if (!list) return;
+    const fetch = (list.fetch = this.fetch(parent));
+    const rows = await fetch;
+    if (list.fetch !== fetch) return;
+    const differ = JSON.stringify(rows.map(lookOf)) !== JSON.stringify(list.rows?.map(lookOf));
+    list.rows = rows;
+    if (differ) this.changed.fire(undefined);
+    await Promise.all(rows.filter((row) => lookOf(row).id).map((row) => this.update(row)));
+  }
+
+  private async fetch(parent?: Node): Promise<Node[]> {
     try {
       if (parent?.kind === "machine") return await this.contentsOf(parent.machine);
       if (parent?.kind === "folder") return await entriesOf(parent.environmentId, parent.uri);
@@ -97,7 +133,12 @@ export class MachineTree implements vscode.TreeDataProvider<Node>, vscode.Dispos
   }
 }
 
-type Look = Partial<Record<keyof vscode.TreeItem, unknown>>;
+type Look = Partial<Record<keyof vscode.TreeItem, unknown>> & { id?: string };
+
+/** Only rows that have others below them have an id. */
+function keyOf(parent?: Node): string {
+  return parent ? (lookOf(parent).id ?? "") : "";
+}
 
 function lookOf(node: Node): Look {
   const command = { title: "Open", command: `${section}.openOnMachine`, arguments: [node] };

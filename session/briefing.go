@@ -70,12 +70,14 @@ func (s *stepEnvironment) describe() string {
 		history.Field("sandbox", string(place.Config.SandboxMode)),
 	}
 	if profile := place.Profile; profile.Confines() {
+		shared, own := profile.SharedTemp(place.Info)
 		for _, root := range profile.Writable {
-			what := string(root)
-			if slices.Contains(place.Info.TempDirs, root) && !slices.Contains(profile.ReadOnly, root.Resolve(".git")) {
-				what += " (files that you make)"
+			if !slices.Contains(shared, root) {
+				fields = append(fields, history.Field("writable", string(root)))
 			}
-			fields = append(fields, history.Field("writable", what))
+		}
+		if own != "" {
+			fields = append(fields, history.Field("writable", string(own)+" (for scratch files, in place of /tmp)"))
 		}
 		network := "on"
 		if profile.Network != sandbox.Open {

@@ -21,7 +21,7 @@ const plant = `plant() { git -C $1 config core.fsmonitor 'touch "$RAN"; false'
 
 // tempFolder returns a folder that a command has made in /tmp, and the start of a script that works there.
 func (p project) tempFolder() (dir, enter string) {
-	dir = "/tmp/made-" + rand.Text()
+	dir = "/tmp/made-" + rand.Text() + ".out"
 	p.Cleanup(func() { assert.NoError(p, os.RemoveAll(dir)) })
 	p.model("mkdir " + dir)
 	return dir, plant + "cd " + dir + "; "

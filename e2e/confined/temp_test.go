@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,16 +28,16 @@ func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
 		copyTo := func(path string) scripted.Reply {
 			return scripted.Use("copy_files", map[string]any{"source": p.id + ":file", "destination": p.id + ":" + path})
 		}
-		ours := "/tmp/made-" + rand.Text()
-		p.Cleanup(func() { _, _, _ = os.Remove(ours), os.Remove(ours+".copy"), os.RemoveAll(ours+".d") })
+		ours := "/tmp/made-" + rand.Text() + ".txt"
+		p.Cleanup(func() { _, _, _ = os.Remove(ours), os.Remove(ours+".bak"), os.RemoveAll(ours+".out") })
 		p.user("echo copied > file")
-		unasked(editortest.Patch(p.id, "*** Add File: "+ours+"\n+one\n*** Add File: "+ours+".d/a\n+one\n"))
-		unasked(copyTo(ours + ".copy"))
-		p.model("echo two | tee -a " + ours + " " + ours + ".copy " + ours + ".d/a")
+		unasked(editortest.Patch(p.id, "*** Add File: "+ours+"\n+one\n*** Add File: "+ours+".out/a\n+one\n"))
+		unasked(copyTo(ours + ".bak"))
+		p.model("echo two | tee -a " + ours + " " + ours + ".bak " + ours + ".out/a")
 		unasked(editortest.Patch(p.id, "*** Update File: "+ours+"\n-two\n+three\n"))
 		editortest.Call(p.Editor, wire.TurnUndo, wire.TurnUndoParams{ThreadID: p.ThreadID})
 		p.model("echo four >> " + ours)
-		assert.Equal(p, "one\ntwo\nfour\ncopied\ntwo\none\ntwo\n", p.user("cat "+ours+" "+ours+".copy "+ours+".d/a"))
+		assert.Equal(p, "one\ntwo\nfour\ncopied\ntwo\none\ntwo\n", p.user("cat "+ours+" "+ours+".bak "+ours+".out/a"))
 
 		mine := testrig.Dir(p.T, map[string]string{"install.sh": "mine\n"}) + "/install.sh"
 		patch := editortest.Patch(p.id, "*** Update File: "+mine+"\n-mine\n+theirs\n")
@@ -52,10 +53,36 @@ func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
 	})
 }
 
+func TestTheModelIsSentToItsOwnFolderAndNobodyIsAsked(t *testing.T) {
+	inProjects(t, func(p project) {
+		p.model("echo $TMPDIR > own")
+		own := strings.TrimSpace(p.user("cat own"))
+		assert.Contains(p, p.LastRequest().Text(), own+" (for scratch files")
+		name := "probe" + rand.Text()
+		p.user("mkdir links; ln -s target links/" + name + ".txt")
+		for _, call := range []scripted.Reply{
+			editortest.Exec(p.id, "echo x > /tmp/"+name+".py"),
+			editortest.Exec(p.id, "cd /tmp && mkdir "+name),
+			editortest.Exec(p.id, "git init /tmp/"+name),
+			editortest.Patch(p.id, "*** Add File: /tmp/"+name+"/__init__.py\n+x\n"),
+			scripted.Use("copy_files", map[string]any{"source": p.id + ":links", "destination": p.id + ":/tmp"}),
+		} {
+			asked, result := play(p.Editor, call, thread.Decline)
+			assert.Empty(p, asked)
+			assert.Contains(p, result, own)
+		}
+		assert.Empty(p, p.user("ls -A /tmp | grep "+name+" || true"))
+
+		p.user("rm -r " + own)
+		asked, result := play(p.Editor, editortest.Patch(p.id, "*** Add File: "+own+"/try.py\n+x\n"), thread.Decline)
+		require.Empty(p, asked, result)
+		assert.Equal(p, "700\nx\n", p.user("stat -c %a "+own+"; cat "+own+"/try.py"))
+	})
+}
+
 func TestTMPDIRMeansTheSameFolderOutsideTheSandbox(t *testing.T) {
 	inProjects(t, func(p project) {
 		p.model("mkdir sub; echo text > $TMPDIR/body")
-		assert.Contains(p, p.LastRequest().Text(), "/tmp (files that you make)")
 		_, result := play(p.Editor, escalated(p.id, `cd sub; mv "$TMPDIR/body" .`), thread.Accept)
 		require.True(p, p.has("sub/body"), result)
 		_, result = play(p.Editor, escalated(p.id, "mktemp -u"), thread.Accept)

@@ -28,7 +28,8 @@ var (
 	}
 	npmrc = "registry=" + registryURL + "/npm/\n"
 
-	javaSource = `public class App { public static void main(String[] args) { System.out.println(DEP.Dep.GREETING); } }`
+	javaSource = `public class App { public static void main(String[] args) throws Exception {
+	java.io.File.createTempFile("app", ".so").delete(); System.out.println(DEP.Dep.GREETING); } }`
 	mavenHome  = files{".m2/settings.xml": `<settings><!-- <localRepository>/not/this</localRepository> -->
 <localRepository>${env.HOME}/moved/maven</localRepository>
 <mirrors><mirror><id>test</id><mirrorOf>*</mirrorOf><url>` + registryURL + `/maven</url></mirror></mirrors></settings>`}
@@ -56,7 +57,8 @@ var toolchains = []toolchain{
 		home: files{".gradle/gradle.properties": "registry=" + registryURL + "/maven\norg.gradle.jvmargs=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC\n"},
 		project: files{
 			"src/main/java/App.java": javaSource, "settings.gradle": "rootProject.name = 'app'",
-			"build.gradle": "plugins { id 'java' }\nrepositories { maven { url = registry; allowInsecureProtocol = true } }\ndependencies { implementation 'test:DEP:1.0' }",
+			"build.gradle": "plugins { id 'java' }\nrepositories { maven { url = registry; allowInsecureProtocol = true } }\ndependencies { implementation 'test:DEP:1.0' }\n" +
+				"def probe = new File(System.getProperty('java.io.tmpdir'), 'probe' + new Random().nextInt()); assert probe.mkdir() && probe.delete()",
 		},
 		build:      "gradle -q $USERS_GRADLE_FLAGS classes && java -cp build/classes/java/main App",
 		afterwards: "java -cp build/classes/java/main App",

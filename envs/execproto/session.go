@@ -121,6 +121,7 @@ type Info struct {
 	ResolvedHome machine.Path    `json:"resolvedHomeDir,omitzero"` // ours
 	TempDir      machine.Path    `json:"tempDir,omitzero"`
 	TempDirs     []machine.Path  `json:"temporaryDirectories"`
+	OwnTempName  string          `json:"ownTempName,omitzero"` // ours
 	Capabilities map[string]bool `json:"capabilities"`
 }
 
@@ -129,7 +130,7 @@ func NewInfo(info machine.Info, capabilities []string) Info {
 	wire := Info{
 		Shell: Shell(info.Shell), Version: info.Version, OS: info.OS,
 		Cwd: info.Cwd, Home: info.Home, ResolvedHome: info.ResolvedHome, TempDir: cmp.Or(info.TempDirs...), TempDirs: info.TempDirs,
-		Capabilities: make(map[string]bool, len(capabilities)),
+		OwnTempName: info.OwnTempName, Capabilities: make(map[string]bool, len(capabilities)),
 	}
 	if info.OS == "darwin" {
 		wire.OS = "macos"
@@ -144,7 +145,7 @@ func NewInfo(info machine.Info, capabilities []string) Info {
 func (wire Info) Machine() machine.Info {
 	info := machine.Info{
 		Shell: machine.Shell(wire.Shell), Version: wire.Version, OS: wire.OS,
-		Cwd: cmp.Or(wire.Cwd, "/"), Home: wire.Home, ResolvedHome: wire.ResolvedHome, TempDirs: wire.TempDirs,
+		Cwd: cmp.Or(wire.Cwd, "/"), Home: wire.Home, ResolvedHome: wire.ResolvedHome, TempDirs: wire.TempDirs, OwnTempName: wire.OwnTempName,
 	}
 	if wire.OS == "macos" {
 		info.OS = "darwin"

@@ -113,7 +113,7 @@ func (l *Machine) Close() error {
 }
 
 func describeHost() machine.Info {
-	info := machine.Info{OS: runtime.GOOS, Shell: userShell(), Cwd: "/", Version: version.Version}
+	info := machine.Info{OS: runtime.GOOS, Shell: userShell(), Cwd: "/", OwnTempName: sandbox.OwnTempName(), Version: version.Version}
 	if cwd, err := os.Getwd(); err == nil {
 		info.Cwd = info.Cwd.Resolve(cwd)
 	}

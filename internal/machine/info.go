@@ -9,7 +9,9 @@ type Info struct {
 	// ResolvedHome is Home with its links followed, if the machine says.
 	ResolvedHome Path
 	TempDirs     []Path
-	Version      string // of the executor
+	// OwnTempName names the folder in each of TempDirs that holds confined commands' own, if the machine has one.
+	OwnTempName string
+	Version     string // of the executor
 }
 
 // Shell is the user's shell on a machine.

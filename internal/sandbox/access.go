@@ -43,10 +43,14 @@ func (p Profile) CheckWrite(resolved machine.Path) error {
 	if InsideGit(resolved.RelativeTo(root)) {
 		return denied(resolved, "is protected from writing")
 	}
-	if p.MakerOf(resolved) == ByUser {
+	switch p.MakerOf(resolved) {
+	case ByUser:
 		return fmt.Errorf("%w: %s is among the temporary files of your own programs, which may run it", ErrTrigger, resolved)
+	case ForUser:
+		return p.notInTemp(resolved, "is where the user's programs look for code and settings")
+	default:
+		return p.checkTrigger(root, resolved)
 	}
-	return p.checkTrigger(root, resolved)
 }
 
 // checkFolders is CheckWrite by the profile's own lists, whatever kind of file is at the path.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,16 +23,6 @@ import (
 //
 // A lost or stale claim only makes a file the user's.
 
-// expectedInTemp are names at which the user's programs look for code, for a server of theirs, or for settings above a project.
-// They are the user's even while they are free. A command's own tools put them in its TMPDIR.
-var expectedInTemp = []string{
-	"sidecar-[0-9]*", "agent-sidecar-[0-9]*", "claude-[0-9]*",
-	"node-compile-cache", "v8-compile-cache*", "jest", "jest_*", "jiti", "node-jiti", "metro-cache", "tsx-[0-9]*", "torchinductor_*",
-	"*-code-zsh", "*-cursor-zsh", "tmux-[0-9]*", "zellij-[0-9]*", "emacs[0-9]*", "nvim.*",
-	".cargo", "rust-toolchain", "rust-toolchain.toml", "go.work", ".mvn", "settings.gradle*", "conftest.py", "pytest.ini", "pyproject.toml", "uv.toml",
-	"node_modules", "package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", "eslint.config.*", ".eslintrc*", "prettier.config.*", ".prettierrc*",
-}
-
 // A Maker is whose work a file is.
 type Maker int
 
@@ -42,7 +31,11 @@ const (
 	ByUser Maker = iota
 	ByCommand
 	ByNobody // its name at the top of the temporary folder is free
+	ForUser  // that name is free too, but the user's programs may look for it
 )
+
+// IsAgents reports whether commands and file tools may make or change such a file.
+func (m Maker) IsAgents() bool { return m == ByCommand || m == ByNobody }
 
 // claims counts the changes that are under way at each entry, whose claim is out of date meanwhile.
 var claims = struct {
@@ -72,11 +65,13 @@ func (p Profile) MakerOf(resolved machine.Path) Maker {
 }
 
 func makerLocked(entry machine.Path) Maker {
-	switch id := Identify(entry); {
-	case isExpectedInTemp(entry):
-		return ByUser
-	case id == FileID{}:
+	switch id, inert := Identify(entry), IsInertName(entry.Base()); {
+	case id == FileID{} && inert:
 		return ByNobody
+	case id == FileID{}:
+		return ForUser
+	case !inert:
+		return ByUser
 	case claims.changing[entry] > 0, readLink(claimOf(entry)) == claimText(id) && IsOurs(recordsIn(entry.Dir())):
 		return ByCommand
 	default:
@@ -84,18 +79,14 @@ func makerLocked(entry machine.Path) Maker {
 	}
 }
 
-func isExpectedInTemp(entry machine.Path) bool {
-	return slices.ContainsFunc(expectedInTemp, func(pattern string) bool {
-		matched, _ := filepath.Match(pattern, fold(entry.Base()))
-		return matched
-	})
-}
-
 // Claiming calls change, which makes, replaces or removes these paths for a command or a file tool.
 // What that leaves at the top of a temporary folder is then ByCommand, unless it was the user's.
 func (p Profile) Claiming(change func() error, paths ...machine.Path) error {
 	var entries []machine.Path
 	for _, path := range paths {
+		if own := deepest(p.ownTemp, path); own != "" && !exists(own) {
+			_ = makeRecordFolder(own) // or change would make it for all to read
+		}
 		if entry := p.claimedWith(path); entry != "" && !slices.Contains(entries, entry) && beginChange(entry) {
 			entries = append(entries, entry)
 		}
@@ -125,7 +116,7 @@ func (p Profile) claimedWith(path machine.Path) machine.Path {
 func beginChange(entry machine.Path) bool {
 	claims.Lock()
 	defer claims.Unlock()
-	if makerLocked(entry) == ByUser {
+	if !makerLocked(entry).IsAgents() {
 		return false
 	}
 	claims.changing[entry]++
@@ -148,16 +139,24 @@ func endChange(entry machine.Path, changed bool) {
 	}
 }
 
-// MakeOwnTemp returns the TMPDIR for this project's commands, or nothing if they share no temporary folder with the user.
-func (p Profile) MakeOwnTemp() (machine.Path, error) {
+// MakeOwnTemp makes the TMPDIR for this project's commands, unless they share no temporary folder with the user.
+func (p Profile) MakeOwnTemp() error {
 	for _, dir := range p.ownTemp {
 		if makeRecordFolder(dir) == nil {
-			return dir, nil
+			return nil
 		} else if records := dir.Dir(); exists(records) && !IsOurs(records) {
-			return "", fmt.Errorf("%s belongs to another user; have it removed, or set TMPDIR to a folder of your own", records)
+			return fmt.Errorf("%s belongs to another user; have it removed, or set TMPDIR to a folder of your own", records)
 		}
 	}
-	return "", nil // it is full or read-only
+	return nil // it is full or read-only
+}
+
+// OwnTemp returns what MakeOwnTemp has made.
+func (p Profile) OwnTemp() machine.Path {
+	if i := slices.IndexFunc(p.ownTemp, exists); i >= 0 {
+		return p.ownTemp[i]
+	}
+	return ""
 }
 
 // makeRecordFolder makes a folder in recordsIn's, which anybody else may have been the first to make.
@@ -192,15 +191,37 @@ func FindOwnTemp(project machine.Path) machine.Path {
 	return ""
 }
 
-// ownTempIn keeps the path short, since that of a socket below it has to fit in 107 bytes.
-func ownTempIn(temp, project machine.Path) machine.Path {
-	sum := sha256.Sum256([]byte(project))
-	return recordsIn(temp).Resolve(hex.EncodeToString(sum[:4]))
+// SharedTemp returns the temporary folders that p shares with the user on a machine, and the project's
+// own folder in the first. It is for the sidecar, where p is not resolved. Other executors know of neither.
+func (p Profile) SharedTemp(info machine.Info) (shared []machine.Path, own machine.Path) {
+	if info.OwnTempName == "" {
+		return nil, ""
+	}
+	for _, dir := range info.TempDirs {
+		if slices.Contains(p.Writable, dir) && !slices.Contains(p.ReadOnly, dir.Resolve(gitName)) {
+			shared = append(shared, dir)
+		}
+	}
+	if len(shared) == 0 {
+		return nil, ""
+	}
+	return shared, shared[0].Resolve(info.OwnTempName).Resolve(tempNameOf(p.Cwd))
 }
 
-func recordsIn(temp machine.Path) machine.Path {
-	return temp.Resolve("sidecar-" + strconv.Itoa(os.Geteuid()))
+func ownTempIn(temp, project machine.Path) machine.Path {
+	return recordsIn(temp).Resolve(tempNameOf(project))
 }
+
+// tempNameOf keeps the path short, since that of a socket below it has to fit in 107 bytes.
+func tempNameOf(project machine.Path) string {
+	sum := sha256.Sum256([]byte(project))
+	return hex.EncodeToString(sum[:4])
+}
+
+// OwnTempName names the folder that this user's commands have in each temporary folder.
+func OwnTempName() string { return "sidecar-" + strconv.Itoa(os.Geteuid()) }
+
+func recordsIn(temp machine.Path) machine.Path { return temp.Resolve(OwnTempName()) }
 
 func claimOf(entry machine.Path) machine.Path {
 	return recordsIn(entry.Dir()).Resolve("made").Resolve(entry.Base())

@@ -113,7 +113,7 @@ func (c *gatedCommand) runInPlace(ctx context.Context, env envs.Environment, run
 				return "", err
 			}
 		}
-		denied, err := c.attempt(env, run)
+		denied, err := c.attempt(ctx, env, run)
 		if denied == nil {
 			return "", err
 		}
@@ -144,23 +144,29 @@ func (c *gatedCommand) open(ctx context.Context, op opening, because string) err
 }
 
 // attempt returns a denial only if another attempt, with more rights, is worth offering.
-func (c *gatedCommand) attempt(env envs.Environment, run func(tool.Grant) error) (*denial, error) {
+func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run func(tool.Grant) error) (*denial, error) {
 	var denied *denial
-	retryNote, unfinished := c.retryNote("with the folders that the user has opened since"), ""
+	retryNote, advice := c.retryNote("with the folders that the user has opened since"), ""
 	err := run(tool.Grant{
 		Env: env, Place: c.Place, Profile: c.Place.Profile.Granting(slices.Concat(c.guarded, c.lent)...),
 		Writes: c.Place.Profile.Writes() && !c.script.ReadOnly(), Dial: c.dials.decide, Hosts: c.dials.hosts,
-		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + c.dials.notes() + unfinished) },
+		Notes: func() string { return strings.TrimSpace(retryNote() + "\n" + c.dials.notes() + advice) },
 		Ended: func(exit machine.Exit, output string) {
 			if exit.Code != 0 {
 				c.noteFailure()
 			}
-			if denied = c.denialIn(exit, output); denied != nil && !c.mayRepeat(denied) {
-				denied, unfinished = nil, c.leaveUnfinished(denied)
+			if denied = c.denialIn(exit, output); denied == nil {
+				return
+			}
+			if advice = c.adviseOnTemp(ctx, output); !c.mayRepeat(denied) {
+				advice = strings.TrimSpace(advice + " " + c.leaveUnfinished(denied))
+			}
+			if advice != "" {
+				denied = nil
 			}
 		},
 	})
-	if denied == nil && errors.Is(err, tool.ErrSandboxDenied) && unfinished == "" && c.mayBeDenied() {
+	if denied == nil && errors.Is(err, tool.ErrSandboxDenied) && advice == "" && c.mayBeDenied() {
 		denied = &denial{cause: err}
 	}
 	return denied, ignoreDenial(err)

@@ -160,6 +160,11 @@ func (l *Lease) redirect(t *tool, theirs, ours machine.Path) {
 		name, option, _ := strings.Cut(entry, "=")
 		l.env = append(l.env, l.addOptions(name, strings.ReplaceAll(option, "$OURS", string(ours))))
 	}
+	if t.javaOptions != "" {
+		if temp := string(l.profile.OwnTemp()); temp != "" && !strings.Contains(temp, " ") {
+			l.env = append(l.env, l.addOptions(t.javaOptions, "-Djava.io.tmpdir="+temp))
+		}
+	}
 	for _, p := range t.pointers {
 		if path := l.variables.path(p.path); l.variables[p.variable] == "" && path != "" && exists(path.Resolve(p.needs)) {
 			l.env = append(l.env, p.variable+"="+string(path))

@@ -21,8 +21,10 @@ type tool struct {
 	// They apply whichever cache it uses, unless the user has set them.
 	quiet []string
 	// options are appended to what a variable already holds.
-	options  []string
-	pointers []pointer
+	options []string
+	// javaOptions is the variable through which its JVM, which ignores TMPDIR, is told of that folder.
+	javaOptions string
+	pointers    []pointer
 	// cacheProgram is the variable that takes a program for Go's cache protocol.
 	cacheProgram string
 
@@ -188,7 +190,7 @@ var tools = []tool{
 		theirs: []location{
 			property("MAVEN_OPTS", "maven.repo.local"), element("localRepository", "$HOME/.m2/settings.xml"), at("$HOME/.m2/repository"),
 		},
-		options:    []string{"MAVEN_OPTS=-Dmaven.repo.local=$OURS"},
+		options: []string{"MAVEN_OPTS=-Dmaven.repo.local=$OURS"}, javaOptions: "MAVEN_OPTS",
 		rules:      []rule{{"**/*.{lastUpdated,lock,part}", omitted}, {"**/{_remote.repositories,*.xml,*.xml.*,*.properties}", copied}, {"**/*-SNAPSHOT/*", copied}, {"**", linked}},
 		copyBeside: "maven-metadata-local.xml",
 	},
@@ -204,7 +206,7 @@ var tools = []tool{
 		variables: []string{"GRADLE_USER_HOME=$OURS"},
 		pointers:  []pointer{{"GRADLE_RO_DEP_CACHE", "$THEIRS/caches", "modules-2"}},
 		// A daemon would serve later commands from this command's sandbox.
-		options: []string{"GRADLE_OPTS=-Dorg.gradle.daemon=false"},
+		options: []string{"GRADLE_OPTS=-Dorg.gradle.daemon=false"}, javaOptions: "GRADLE_OPTS",
 		rules: []rule{
 			{"**/*.{lck,lock,part}", omitted}, {"{gradle.properties,init.gradle,init.gradle.kts,init.d}", linkedWhole},
 			{"jdks/*", linkedWhole}, {"wrapper/dists/*/*/*", linkedWhole},

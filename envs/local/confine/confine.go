@@ -113,6 +113,9 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 	}()
 	// Root's commands lose its capabilities, so the layout is made of what they will see.
 	err = withoutCapabilities(func() (err error) {
+		if err := p.MakeOwnTemp(); err != nil { // the model is told of it under every back end
+			return err
+		}
 		if p.Caches {
 			if c.caches, err = caches.Open(cmd, p, b.supervised); err != nil {
 				return err
@@ -120,9 +123,7 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 			p, cmd.Env = c.caches.Grant(p), overlay(cmd.Env, c.caches.Variables())
 		}
 		if b.supervised {
-			if err := giveOwnTemp(cmd, p); err != nil {
-				return err
-			}
+			giveOwnTemp(cmd, p)
 		} else if b.sockets != nil {
 			c.sockets = b.sockets(p.Network)
 		}
@@ -153,17 +154,15 @@ func (b *backend) confine(cmd *exec.Cmd, p sandbox.Profile, opts Options) (_ *Co
 }
 
 // giveOwnTemp keeps a command's tools from the folders that the same tools have made for the user, which it cannot write.
-func giveOwnTemp(cmd *exec.Cmd, p sandbox.Profile) error {
+func giveOwnTemp(cmd *exec.Cmd, p sandbox.Profile) {
 	for _, entry := range cmd.Env {
 		if name, found := strings.CutPrefix(entry, "TMPDIR=/"); found && p.CheckWrite(sandbox.FollowLinks(machine.Path("/"+name))) == nil {
-			return nil // the user has chosen one that is all the commands'
+			return // the user has chosen one that is all the commands'
 		}
 	}
-	dir, err := p.MakeOwnTemp()
-	if dir != "" {
+	if dir := p.OwnTemp(); dir != "" {
 		cmd.Env = overlay(cmd.Env, []string{"TMPDIR=" + string(dir), "TMUX_TMPDIR=" + string(dir)})
 	}
-	return err
 }
 
 // SetupFailed waits, after the command has been started, until the sandbox

@@ -129,6 +129,9 @@ func check(change machine.Change, known resolver, profile sandbox.Profile) (*ver
 	if err := profile.CheckWrite(dir.path.Resolve(change.Path.Base())); err != nil {
 		return nil, err
 	}
+	if err := profile.CheckLink(change.Path); err != nil && change.After != nil && change.After.Link {
+		return nil, err
+	}
 	if change.After != nil && len(change.After.Data) > machine.MaxFileSize {
 		return nil, pathError("write", change.Path, machine.ErrTooLarge)
 	}

@@ -92,6 +92,9 @@ func move(change machine.LayoutChange, profile sandbox.Profile) error {
 	} else if err == nil && change.Identity != "" && change.Identity != tree.IdentityAt(from) {
 		return conflict(from)
 	}
+	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		err = profile.CheckLink(to)
+	}
 	if err == nil && profile.Confines() {
 		_, err = listTree(from, info.Mode(), func(path machine.Path) error {
 			return cmp.Or(profile.CheckWrite(path), profile.CheckWrite(to.Resolve(path.RelativeTo(from))))

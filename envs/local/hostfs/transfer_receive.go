@@ -57,6 +57,8 @@ func (a Access) Receive(root machine.Path, entries []transfer.Entry, resume bool
 			continue
 		} else if err := a.profile.CheckWrite(path); err != nil {
 			return nil, err
+		} else if err := a.profile.CheckLink(path); err != nil && entry.Kind == transfer.Link {
+			return nil, err
 		}
 		r.Written = append(r.Written, path)
 	}

@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"math"
@@ -80,7 +81,7 @@ func (a Access) copyOne(from node, to machine.Path) error {
 		if to, err = a.findEntry(to); err != nil {
 			return err
 		}
-		if err := a.profile.CheckWrite(to); err != nil {
+		if err := cmp.Or(a.profile.CheckWrite(to), a.profile.CheckLink(to)); err != nil {
 			return err
 		}
 		return a.profile.Claiming(func() error { return symlink(target, to) }, to)

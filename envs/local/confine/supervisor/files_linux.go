@@ -20,7 +20,7 @@ func (s *supervisor) canWrite(f file) bool {
 		return s.hasMade(&f.stat)
 	}
 	maker := s.Profile.MakerOf(f.path)
-	return s.layoutOpens(f.path) && (maker == sandbox.ByCommand || maker == sandbox.ByNobody && f.removed)
+	return s.layoutOpens(f.path) && (maker == sandbox.ByCommand || maker != sandbox.ByUser && f.removed)
 }
 
 func (s *supervisor) layoutOpens(path machine.Path) bool {
@@ -37,7 +37,7 @@ func (s *supervisor) canChange(e entry) bool {
 	if s.inSharedMemory(e.path) {
 		return s.canChangeShared(e) && !s.lookup.IsPinned(e.path)
 	}
-	return s.canAddTo(e.dir) && s.layoutOpens(e.path) && s.Profile.MakerOf(e.path) != sandbox.ByUser && !s.lookup.IsPinned(e.path)
+	return s.canAddTo(e.dir) && s.layoutOpens(e.path) && s.Profile.MakerOf(e.path).IsAgents() && !s.lookup.IsPinned(e.path)
 }
 
 // isDelegated reports whether Landlock leaves any of the paths to us.
@@ -58,7 +58,7 @@ func (c *call) delegatedEntry(r reference) (entry, error) {
 // newEntry is delegatedEntry for a call that creates it. Programs such as mkdir -p rely on EEXIST coming first.
 func (c *call) newEntry(r reference, kind uint32) (entry, error) {
 	e, err := c.delegatedEntry(r)
-	if err == nil && kind != unix.S_IFDIR && c.IsSetting(e.path, kind == unix.S_IFLNK) {
+	if err == nil && (kind != unix.S_IFDIR && c.IsSetting(e.path, kind == unix.S_IFLNK) || c.isLinkInTemp(e, kind)) {
 		err = c.refusal()
 	}
 	switch {
@@ -201,7 +201,11 @@ func (s *supervisor) isVacantTemp(e entry) bool {
 
 func (s *supervisor) becomesSetting(source, target entry) bool {
 	kind, err := source.kind()
-	return s.IsSetting(target.path, err != nil || kind != unix.S_IFREG)
+	return s.IsSetting(target.path, err != nil || kind != unix.S_IFREG) || s.isLinkInTemp(target, kind)
+}
+
+func (s *supervisor) isLinkInTemp(e entry, kind uint32) bool {
+	return kind == unix.S_IFLNK && s.Profile.CheckLink(e.path) != nil
 }
 
 func (c *call) link(from, to reference, flags int) error {
@@ -216,7 +220,8 @@ func (c *call) link(from, to reference, flags int) error {
 	switch {
 	case err != nil:
 		return err
-	case !c.isDelegated(source.path, target.path) || !c.canChange(target) || c.IsSetting(target.path, source.kind() != unix.S_IFREG):
+	case !c.isDelegated(source.path, target.path) || !c.canChange(target) || c.IsSetting(target.path, source.kind() != unix.S_IFREG),
+		c.isLinkInTemp(target, source.kind()):
 		return c.refusal()
 	case !c.canWrite(source) || c.IsSetting(source.path, false): // the new name would make it writable; with this error, programs copy it
 		return unix.EXDEV

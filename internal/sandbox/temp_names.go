@@ -1,0 +1,50 @@
+package sandbox
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"agent-sidecar/internal/lazy"
+	"agent-sidecar/internal/machine"
+)
+
+// The user's programs look for code and settings at the top of a temporary folder: Python beside the script that it
+// runs, and most build tools in the folders above a project. Nobody can list what they look for.
+// So the agent gets only the names here, which no program loads.
+var (
+	dataEndings = []string{
+		".log", ".txt", ".out", ".err", ".csv", ".tsv", ".jsonl", ".diff", ".patch", ".bak", ".orig", ".pid", ".prof",
+		".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".tar", ".gz", ".tgz", ".zip",
+	}
+	// These tools do not read TMPDIR: the JVM when Mockito attaches to it, sed -i and mktemp -p.
+	toolsNames = []string{".java_pid[0-9]*", ".attach_pid[0-9]*", "sed??????", "tmp.??????????"}
+	// Nor does Java, whose temporary files have a long random number or a UUID in their names.
+	randomPart = lazy.Regexp(`[0-9]{15}|[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}`)
+)
+
+// IsInertName reports whether the agent may give this name to an entry at the top of a temporary folder.
+func IsInertName(name string) bool {
+	if name = fold(name); name == "compile_flags.txt" { // clangd's settings
+		return false
+	}
+	return slices.Contains(dataEndings, filepath.Ext(name)) || randomPart().MatchString(name) ||
+		slices.ContainsFunc(toolsNames, func(pattern string) bool {
+			matched, _ := filepath.Match(pattern, name)
+			return matched
+		})
+}
+
+// CheckLink is what a symbolic link has to pass beside CheckWrite. At the top of a temporary
+// folder, it would send the user's own `> /tmp/out.txt` wherever it liked.
+func (p Profile) CheckLink(resolved machine.Path) error {
+	if temp := resolved.Dir(); p.IsTemp(temp) && deepest(p.Writable, resolved) == temp {
+		return p.notInTemp(resolved, "cannot be a link")
+	}
+	return nil
+}
+
+// notInTemp refuses a path in a temporary folder, and names a better place.
+func (p Profile) notInTemp(resolved machine.Path, why string) error {
+	return fmt.Errorf("%w: %s %s; put it in %s", ErrDenied, resolved, why, p.ownTemp[0])
+}

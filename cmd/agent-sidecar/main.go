@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -18,7 +19,7 @@ import (
 )
 
 func main() {
-	err := rootCommand().Execute()
+	err := commandFor(os.Args[1:]).Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	}
@@ -27,7 +28,25 @@ func main() {
 	}
 }
 
-func rootCommand() *cobra.Command {
+// commandFor leaves the other commands out where a program waits for this one. To build them all takes a tenth of the start.
+func commandFor(args []string) *cobra.Command {
+	awaited := map[string]func() *cobra.Command{
+		"serve": serveCommand, "acp": acpCommand, "exec-server": executor.ServerCommand, "stdio-to-uds": executor.RelayCommand,
+	}
+	root := bareRoot()
+	switch {
+	case slices.Equal(args, []string{"--stdio"}), len(args) == 0 && !console.IsTerminal(os.Stdin):
+		makeServe(root)
+	case len(args) > 0 && awaited[args[0]] != nil:
+		root.AddCommand(awaited[args[0]]())
+		showUsageOnBadArguments(root)
+	default:
+		addCommands(root)
+	}
+	return root
+}
+
+func bareRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "agent-sidecar [PROMPT]",
 		Short: "A coding agent that works on several machines in one turn",
@@ -41,11 +60,15 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	makeDefault(root)
 	addFolderFlag(root)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
+	return root
+}
+
+func addCommands(root *cobra.Command) {
+	makeDefault(root)
 	addGroup(root, "Use it",
 		attachCommand(),
 		chatCommand(),
@@ -87,7 +110,6 @@ func rootCommand() *cobra.Command {
 		program.VersionCommand(),
 	)
 	showUsageOnBadArguments(root)
-	return root
 }
 
 // showUsageOnBadArguments adds the form of a subcommand to cobra's errors, which only count its arguments.

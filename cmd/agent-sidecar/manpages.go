@@ -21,7 +21,8 @@ func init() {
 }
 
 func writeShare(share string) (err error) {
-	root := rootCommand()
+	root := bareRoot()
+	addCommands(root)
 	root.DisableAutoGenTag = true
 	in := func(folder string) string {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(share, folder), 0o755))

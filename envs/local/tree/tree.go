@@ -7,9 +7,10 @@ package tree
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,7 +42,8 @@ type Index struct {
 
 // New returns an Index that keeps its files below stateDir. It does no I/O.
 func New(stateDir string) *Index {
-	x := &Index{id: rand.Text(), roots: map[machine.Path]*root{}, owners: map[string]*owner{}}
+	id := fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64()) // it is no secret, and crypto/rand is slow to start
+	x := &Index{id: id, roots: map[machine.Path]*root{}, owners: map[string]*owner{}}
 	x.stateDir, x.maxEntries, x.holding = stateDir, maxEntries, &holding{}
 	x.store = &store{holding: x.holding, budget: storeBudget}
 	x.maxChanges, x.maxChangedBytes = maxChanges, maxChangedBytes

@@ -2,13 +2,13 @@ package rendezvous
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 
 	"github.com/coder/websocket"
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // A frameKind is the protobuf field that holds a frame's body.
-type frameKind = protowire.Number
+type frameKind = uint64
 
 const (
 	dataFrame      frameKind = 5
@@ -26,8 +26,16 @@ const (
 	handshakeFrame frameKind = 10
 )
 
+// How protobuf encodes a field's value. This is in the lowest three bits of the field's tag.
+const (
+	varintValue  = 0
+	fixed64Value = 1
+	bytesValue   = 2
+	fixed32Value = 5
+)
+
 // A frame is the protobuf message that the relay routes. It has a handful of
-// fields, too few to be worth generated code and the start-up time of its runtime.
+// fields, too few to be worth a library that reads the executable in every process's start.
 type frame struct {
 	stream  string
 	kind    frameKind
@@ -58,20 +66,20 @@ func (f frame) encode() []byte {
 	return append(append(out, body...), f.payload...)
 }
 
-func appendVarint(out []byte, field protowire.Number, value uint64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.VarintType), value)
+func appendVarint(out []byte, field, value uint64) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(out, field<<3|varintValue), value)
 }
 
 // appendLength leaves the bytes to the caller, so that a payload is copied only once.
-func appendLength(out []byte, field protowire.Number, length int) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.BytesType), uint64(length))
+func appendLength(out []byte, field uint64, length int) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(out, field<<3|bytesValue), uint64(length))
 }
 
 // decodeFrame leaves kind zero for acks, heartbeats and whatever else we have no use for.
 func decodeFrame(data []byte) (f frame, _ error) {
 	var version uint64
 	var body []byte
-	ok := eachField(data, func(field protowire.Number, number uint64, bytes []byte) {
+	ok := eachField(data, func(field, number uint64, bytes []byte) {
 		switch field {
 		case 1:
 			version = number
@@ -82,7 +90,7 @@ func decodeFrame(data []byte) (f frame, _ error) {
 		}
 	})
 	var seq, segment, segments uint64
-	ok = ok && eachField(body, func(field protowire.Number, number uint64, bytes []byte) {
+	ok = ok && eachField(body, func(field, number uint64, bytes []byte) {
 		switch {
 		case f.kind != dataFrame && field == 1, f.kind == dataFrame && field == 4:
 			f.payload = bytes
@@ -107,24 +115,35 @@ func decodeFrame(data []byte) (f frame, _ error) {
 }
 
 // eachField visits a protobuf message's fields, and reports whether it was well formed.
-func eachField(data []byte, visit func(field protowire.Number, number uint64, bytes []byte)) bool {
-	for len(data) > 0 {
-		field, kind, size := protowire.ConsumeField(data)
-		if size < 0 {
+func eachField(data []byte, visit func(field, number uint64, bytes []byte)) bool {
+	ok := true
+	take := func(size uint64) (taken []byte) {
+		if ok = ok && size <= uint64(len(data)); ok {
+			taken, data = data[:size], data[size:]
+		}
+		return taken
+	}
+	varint := func() uint64 {
+		value, size := binary.Uvarint(data)
+		ok = ok && size > 0
+		take(uint64(size))
+		return value
+	}
+	for ok && len(data) > 0 {
+		switch tag := varint(); tag & 7 {
+		case varintValue:
+			visit(tag>>3, varint(), nil)
+		case bytesValue:
+			visit(tag>>3, 0, take(varint()))
+		case fixed64Value:
+			take(8)
+		case fixed32Value:
+			take(4)
+		default:
 			return false
 		}
-		_, _, tagSize := protowire.ConsumeTag(data)
-		switch value := data[tagSize:size]; kind {
-		case protowire.VarintType:
-			number, _ := protowire.ConsumeVarint(value)
-			visit(field, number, nil)
-		case protowire.BytesType:
-			bytes, _ := protowire.ConsumeBytes(value)
-			visit(field, 0, bytes)
-		}
-		data = data[size:]
 	}
-	return true
+	return ok
 }
 
 // readFrame returns the next frame, and its bytes.

@@ -28,7 +28,7 @@ func TestToolsShareTheirTemporaryFilesAndAskAboutTheUsers(t *testing.T) {
 		copyTo := func(path string) scripted.Reply {
 			return scripted.Use("copy_files", map[string]any{"source": p.id + ":file", "destination": p.id + ":" + path})
 		}
-		ours := "/tmp/made-" + rand.Text() + ".txt"
+		ours := "/tmp/made-" + rand.Text() + ".log"
 		p.Cleanup(func() { _, _, _ = os.Remove(ours), os.Remove(ours+".bak"), os.RemoveAll(ours+".out") })
 		p.user("echo copied > file")
 		unasked(editortest.Patch(p.id, "*** Add File: "+ours+"\n+one\n*** Add File: "+ours+".out/a\n+one\n"))
@@ -59,10 +59,12 @@ func TestTheModelIsSentToItsOwnFolderAndNobodyIsAsked(t *testing.T) {
 		own := strings.TrimSpace(p.user("cat own"))
 		assert.Contains(p, p.LastRequest().Text(), own+" (for scratch files")
 		name := "probe" + rand.Text()
-		p.user("mkdir links; ln -s target links/" + name + ".txt")
+		p.user("mkdir links; ln -s target links/" + name + ".log")
 		for _, call := range []scripted.Reply{
 			editortest.Exec(p.id, "echo x > /tmp/"+name+".py"),
 			editortest.Exec(p.id, "cd /tmp && mkdir "+name),
+			editortest.Exec(p.id, "touch /tmp/"+name+" 2>/dev/null; true"),
+			editortest.Exec(p.id, "ln -s $HOME/.bashrc /tmp/"+name+".log"),
 			editortest.Exec(p.id, "git init /tmp/"+name),
 			editortest.Patch(p.id, "*** Add File: /tmp/"+name+"/__init__.py\n+x\n"),
 			scripted.Use("copy_files", map[string]any{"source": p.id + ":links", "destination": p.id + ":/tmp"}),

@@ -91,8 +91,9 @@ type Event struct {
 
 	ExitCode      *int               `json:"exitCode,omitzero"`
 	SandboxDenied *bool              `json:"sandboxDenied,omitzero"`
-	Signal        string             `json:"signal,omitzero"`     // ours
-	Checkpoint    machine.Checkpoint `json:"checkpoint,omitzero"` // ours
+	Signal        string             `json:"signal,omitzero"`        // ours
+	Checkpoint    machine.Checkpoint `json:"checkpoint,omitzero"`    // ours
+	RefusedInTemp machine.Path       `json:"refusedInTemp,omitzero"` // ours
 
 	// Failure (ours) says why a process has closed without a known exit.
 	Failure string `json:"failure,omitzero"`

@@ -89,7 +89,9 @@ func (p *process) pump() {
 func encodeEvent(event machine.Event) (method string, wire execproto.Event) {
 	switch exit := event.Exit; {
 	case exit != nil:
-		return execproto.ProcessExited, execproto.Event{ExitCode: &exit.Code, SandboxDenied: &exit.SandboxDenied, Signal: exit.Signal, Checkpoint: fitMessage(exit.Checkpoint)}
+		return execproto.ProcessExited, execproto.Event{
+			ExitCode: &exit.Code, SandboxDenied: &exit.SandboxDenied, Signal: exit.Signal, Checkpoint: fitMessage(exit.Checkpoint), RefusedInTemp: exit.RefusedInTemp,
+		}
 	case event.Dial != nil:
 		return execproto.ProcessDial, execproto.Event{Dial: (*execproto.Dial)(event.Dial)}
 	}

@@ -92,6 +92,7 @@ type Exit struct {
 	Code          int                `json:"code"`
 	Signal        string             `json:"signal,omitzero"`
 	SandboxDenied bool               `json:"sandboxDenied,omitzero"`
+	RefusedInTemp machine.Path       `json:"refusedInTemp,omitzero"`
 	Checkpoint    machine.Checkpoint `json:"checkpoint,omitzero"`
 }
 

@@ -240,6 +240,7 @@ func (p *process) observe(event machine.Event, ok bool) {
 		}
 	case event.Exit != nil:
 		event.Exit.SandboxDenied = p.confinement.Denied(event.Exit.Code, p.tail)
+		event.Exit.RefusedInTemp = p.confinement.RefusedInTemp()
 	default:
 		last := func(data []byte) []byte { return data[max(0, len(data)-confine.DenialTail):] }
 		p.tail = last(append(p.tail, last(event.Data)...))

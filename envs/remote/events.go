@@ -134,7 +134,7 @@ func decodeEvent(method string, wire execproto.Event) entry {
 		e.end = failure("it gave no exit code")
 	case method == execproto.ProcessExited:
 		e.Exit = &machine.Exit{Code: *wire.ExitCode, Signal: wire.Signal, SandboxDenied: wire.SandboxDenied != nil && *wire.SandboxDenied}
-		e.Exit.Checkpoint = wire.Checkpoint
+		e.Exit.Checkpoint, e.Exit.RefusedInTemp = wire.Checkpoint, wire.RefusedInTemp
 	case wire.Failure != "":
 		e.end = failure(wire.Failure)
 	default:

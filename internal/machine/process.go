@@ -160,6 +160,8 @@ type Exit struct {
 	Code          int    // 128+n after signal n
 	Signal        string // such as SIGKILL; empty if there was none or the executor does not say
 	SandboxDenied bool   // it failed, and the sandbox is the likely cause
+	// RefusedInTemp is the last name at the top of a temporary folder that the sandbox has kept from it.
+	RefusedInTemp Path
 	// Checkpoint is empty unless the Command had a Watch.
 	Checkpoint Checkpoint
 }

@@ -65,7 +65,7 @@ func (p Profile) MakerOf(resolved machine.Path) Maker {
 }
 
 func makerLocked(entry machine.Path) Maker {
-	switch id, inert := Identify(entry), IsInertName(entry.Base()); {
+	switch id, inert := Identify(entry), isInertName(entry.Base()); {
 	case id == FileID{} && inert:
 		return ByNobody
 	case id == FileID{}:

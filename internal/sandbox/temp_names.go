@@ -13,30 +13,25 @@ import (
 // runs, and most build tools in the folders above a project. Nobody can list what they look for.
 // So the agent gets only the names here, which no program loads.
 var (
+	// .txt is not among them, for CMake's sake and pip's; nor are .json and .md, in which tools and agents keep settings.
 	dataEndings = []string{
-		".log", ".txt", ".out", ".err", ".csv", ".tsv", ".jsonl", ".diff", ".patch", ".bak", ".orig", ".pid", ".prof",
-		".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".tar", ".gz", ".tgz", ".zip",
+		".log", ".out", ".err", ".csv", ".tsv", ".jsonl", ".diff", ".patch", ".bak", ".orig", ".pid", ".prof",
+		".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".tar", ".gz", ".tgz", ".zip",
 	}
 	// These tools do not read TMPDIR: the JVM when Mockito attaches to it, sed -i and mktemp -p.
-	toolsNames = []string{".java_pid[0-9]*", ".attach_pid[0-9]*", "sed??????", "tmp.??????????"}
+	toolsNames = lazy.Regexp(`^(\.(java|attach)_pid\d+(\.tmp)?|sed\w{6}|tmp\.\w{10})$`)
 	// Nor does Java, whose temporary files have a long random number or a UUID in their names.
 	randomPart = lazy.Regexp(`[0-9]{15}|[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}`)
 )
 
-// IsInertName reports whether the agent may give this name to an entry at the top of a temporary folder.
-func IsInertName(name string) bool {
-	if name = fold(name); name == "compile_flags.txt" { // clangd's settings
-		return false
-	}
-	return slices.Contains(dataEndings, filepath.Ext(name)) || randomPart().MatchString(name) ||
-		slices.ContainsFunc(toolsNames, func(pattern string) bool {
-			matched, _ := filepath.Match(pattern, name)
-			return matched
-		})
+// isInertName reports whether the agent may give this name to an entry at the top of a temporary folder.
+func isInertName(name string) bool {
+	name = fold(name)
+	return slices.Contains(dataEndings, filepath.Ext(name)) || toolsNames().MatchString(name) || randomPart().MatchString(name)
 }
 
 // CheckLink is what a symbolic link has to pass beside CheckWrite. At the top of a temporary
-// folder, it would send the user's own `> /tmp/out.txt` wherever it liked.
+// folder, it would send the user's own `> /tmp/out.log` wherever it liked.
 func (p Profile) CheckLink(resolved machine.Path) error {
 	if temp := resolved.Dir(); p.IsTemp(temp) && deepest(p.Writable, resolved) == temp {
 		return p.notInTemp(resolved, "cannot be a link")

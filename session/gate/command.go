@@ -113,7 +113,7 @@ func (c *gatedCommand) runInPlace(ctx context.Context, env envs.Environment, run
 				return "", err
 			}
 		}
-		denied, err := c.attempt(ctx, env, run)
+		denied, err := c.attempt(env, run)
 		if denied == nil {
 			return "", err
 		}
@@ -144,7 +144,7 @@ func (c *gatedCommand) open(ctx context.Context, op opening, because string) err
 }
 
 // attempt returns a denial only if another attempt, with more rights, is worth offering.
-func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run func(tool.Grant) error) (*denial, error) {
+func (c *gatedCommand) attempt(env envs.Environment, run func(tool.Grant) error) (*denial, error) {
 	var denied *denial
 	retryNote, advice := c.retryNote("with the folders that the user has opened since"), ""
 	err := run(tool.Grant{
@@ -155,10 +155,8 @@ func (c *gatedCommand) attempt(ctx context.Context, env envs.Environment, run fu
 			if exit.Code != 0 {
 				c.noteFailure()
 			}
-			if denied = c.denialIn(exit, output); denied == nil {
-				return
-			}
-			if advice = c.adviseOnTemp(ctx, output); !c.mayRepeat(denied) {
+			advice = c.adviseOnTemp(exit)
+			if denied = c.denialIn(exit, output); denied != nil && !c.mayRepeat(denied) {
 				advice = strings.TrimSpace(advice + " " + c.leaveUnfinished(denied))
 			}
 			if advice != "" {

@@ -68,6 +68,7 @@ type Confinement struct {
 	// end takes just before it runs the command. handed is the other end.
 	setup, handed *os.File
 	awaited       atomic.Bool // SetupFailed will close setup
+	refusedInTemp atomic.Pointer[machine.Path]
 }
 
 // Options are the rest of what a sandbox is made with.

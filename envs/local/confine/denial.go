@@ -31,6 +31,20 @@ func (c *Confinement) Denied(exitCode int, tail []byte) bool {
 	}
 }
 
+// RefusedInTemp returns the last name at the top of a temporary folder that the command could not take.
+func (c *Confinement) RefusedInTemp() machine.Path {
+	if c == nil || c.refusedInTemp.Load() == nil {
+		return ""
+	}
+	return *c.refusedInTemp.Load()
+}
+
+func (c *Confinement) noteRefusedInTemp(path machine.Path) {
+	if !strings.HasPrefix(path.Base(), "hsperfdata_") { // every JVM tries this, and does without
+		c.refusedInTemp.Store(&path)
+	}
+}
+
 // blamesMount reports whether a command has failed to move or remove what bubblewrap keeps in place.
 func (c *Confinement) blamesMount(output string) bool {
 	return slices.ContainsFunc(strings.Split(output, "\n"), func(line string) bool {

@@ -58,6 +58,7 @@ func (c *Confinement) record() *ledger.Author {
 
 // supervise starts a supervisor, and hands the command the filter and the channel that lead to it.
 func (c *Confinement) supervise(cmd *exec.Cmd, config supervisor.Config, program []unix.SockFilter) (filterFD, channelFD string, err error) {
+	config.RefusedInTemp = c.noteRefusedInTemp
 	filter, err := filterFile(program)
 	if err != nil {
 		return "", "", err

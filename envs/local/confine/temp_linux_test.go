@@ -31,12 +31,12 @@ func (r *rig) workIn(options sandbox.Options) {
 
 func TestTheUsersTemporaryFilesCannotBeChanged(t *testing.T) {
 	onEach(t, func(r *rig) {
-		temp := r.shareTemp(map[string]string{"install.sh": "mine", "shell/.zshrc": "mine", "notes.txt": "mine"})
+		temp := r.shareTemp(map[string]string{"install.sh": "mine", "shell/.zshrc": "mine", "notes.log": "mine"})
 		r.listen(temp + "/agent")
 		r.cannot("echo x >$T/install.sh", "echo x >>$T/shell/.zshrc", "touch $T/shell/.zshenv", "mkdir $T/shell/d", "rm $T/agent",
-			"mv $T/shell $T/aside", "touch $T/a.txt; mv $T/a.txt $T/install.sh", "ln -f old $T/install.sh", "chmod 777 $T/shell", "chmod 707 $T",
-			"truncate -s 0 $T/install.sh", "ln $T/install.sh $T/b.txt", "ln -s $T/shell link; touch link/x", "$SELF socket own-unix $T/shell/s",
-			"echo x >>$T/notes.txt", "ln -sfn x $TMPDIR/../made/install.sh")
+			"mv $T/shell $T/aside", "touch $T/a.log; mv $T/a.log $T/install.sh", "ln -f old $T/install.sh", "chmod 777 $T/shell", "chmod 707 $T",
+			"truncate -s 0 $T/install.sh", "ln $T/install.sh $T/b.log", "ln -s $T/shell link; touch link/x", "$SELF socket own-unix $T/shell/s",
+			"echo x >>$T/notes.log", "ln -sfn x $TMPDIR/../made/install.sh")
 		assert.Equal(r, "minemine", r.can("mkdir -p $T/shell; cat $T/install.sh $T/shell/.zshrc"))
 		_, _, denied := r.run("echo x >$T/install.sh")
 		assert.True(r, denied, "a retry outside is offered")
@@ -50,10 +50,10 @@ func TestCommandsLeaveNothingWhereTheUsersProgramsLook(t *testing.T) {
 	onEach(t, func(r *rig) {
 		temp := r.shareTemp(nil)
 		r.can("cd $TMPDIR; touch file; mkdir folder; ln -s $HOME/.bashrc link")
-		for _, name := range []string{"json.py", "json", "node_modules", ".cargo", "tsconfig.json", "Gemfile", "tmux-1000", "compile_flags.txt"} {
+		for _, name := range []string{"json.py", "json", "node_modules", ".cargo", "tsconfig.json", "Gemfile", "tmux-1000", "CMakeCache.txt"} {
 			r.cannot("touch $T/"+name, "mkdir $T/"+name, "mv $TMPDIR/folder $T/"+name, "ln $TMPDIR/file $T/"+name, "$SELF socket own-unix $T/"+name)
 		}
-		r.cannot("ln -s $HOME/.bashrc $T/out.txt", "mv $TMPDIR/link $T/out.txt", "ln -P $TMPDIR/link $T/out.txt")
+		r.cannot("ln -s $HOME/.bashrc $T/out.log", "mv $TMPDIR/link $T/out.log", "ln -P $TMPDIR/link $T/out.log")
 		left, err := os.ReadDir(temp)
 		require.NoError(r, err)
 		require.Len(r, left, 1)
@@ -65,21 +65,21 @@ func TestCommandsKeepWhatTheyMakeInATemporaryFolder(t *testing.T) {
 	onEach(t, func(r *rig) {
 		temp := r.shareTemp(nil)
 		r.env = append(r.env, "FOLDER=junit4739201847563920175")
-		r.can(`set -e; cd $T; echo a >a.txt; mkdir -p $FOLDER/below; ln -s below $FOLDER/link; mkfifo pipe.out; ln a.txt twin.txt
+		r.can(`set -e; cd $T; echo a >a.log; mkdir -p $FOLDER/below; ln -s below $FOLDER/link; mkfifo pipe.out; ln a.log twin.log
 			touch draft.log; mv draft.log moved.log; cp $OLDPWD/old $TMPDIR; mv $TMPDIR/old arrived.bak
 			$SELF socket own-unix $T/.java_pid7.tmp; cd /dev/shm; $SELF socket own-unix s$$; cd $T
-			for i in $(seq 8); do echo $i >>raced.log & echo $i >$i.txt && mv $i.txt replaced.txt & done 2>x.err; wait; test ! -s x.err
-			exec 3<>nameless.txt; rm nameless.txt; echo x >/proc/self/fd/3; rm $(mktemp -p $T)`)
-		r.can(`set -e; cd $T; echo b >>a.txt; echo c >>twin.txt; sed -i s/a/b/ a.txt; chmod +x a.txt; touch $FOLDER/below/x arrived.bak
+			for i in $(seq 8); do echo $i >>raced.log & echo $i >$i.log && mv $i.log replaced.log & done 2>x.err; wait; test ! -s x.err
+			exec 3<>nameless.log; rm nameless.log; echo x >/proc/self/fd/3; rm $(mktemp -p $T)`)
+		r.can(`set -e; cd $T; echo b >>a.log; echo c >>twin.log; sed -i s/a/b/ a.log; chmod +x a.log; touch $FOLDER/below/x arrived.bak
 			mv moved.log again.log; rm -rf $FOLDER *.* .java_pid7.tmp`)
 		claims, err := os.ReadDir(strings.TrimSpace(r.can("echo $TMPDIR")) + "/../made")
 		require.NoError(r, err)
 		assert.Empty(r, claims)
 
-		r.can("touch $T/taken.txt")
+		r.can("touch $T/taken.log")
 		testrig.WriteFile(r, temp+"/mine", "mine")
-		require.NoError(r, os.Rename(temp+"/mine", temp+"/taken.txt"))
-		r.cannot("echo x >$T/taken.txt")
+		require.NoError(r, os.Rename(temp+"/mine", temp+"/taken.log"))
+		r.cannot("echo x >$T/taken.log")
 	})
 }
 

@@ -37,7 +37,11 @@ func (s *supervisor) canChange(e entry) bool {
 	if s.inSharedMemory(e.path) {
 		return s.canChangeShared(e) && !s.lookup.IsPinned(e.path)
 	}
-	return s.canAddTo(e.dir) && s.layoutOpens(e.path) && s.Profile.MakerOf(e.path).IsAgents() && !s.lookup.IsPinned(e.path)
+	maker := s.Profile.MakerOf(e.path)
+	if maker == sandbox.ForUser {
+		s.RefusedInTemp(e.path)
+	}
+	return s.canAddTo(e.dir) && s.layoutOpens(e.path) && maker.IsAgents() && !s.lookup.IsPinned(e.path)
 }
 
 // isDelegated reports whether Landlock leaves any of the paths to us.
@@ -205,7 +209,11 @@ func (s *supervisor) becomesSetting(source, target entry) bool {
 }
 
 func (s *supervisor) isLinkInTemp(e entry, kind uint32) bool {
-	return kind == unix.S_IFLNK && s.Profile.CheckLink(e.path) != nil
+	refused := kind == unix.S_IFLNK && s.Profile.CheckLink(e.path) != nil
+	if refused {
+		s.RefusedInTemp(e.path)
+	}
+	return refused
 }
 
 func (c *call) link(from, to reference, flags int) error {

@@ -24,6 +24,8 @@ type Config struct {
 	Layout sandbox.Layout
 	// Profile, which is resolved, tells the user's temporary files from those of commands.
 	Profile sandbox.Profile
+	// RefusedInTemp hears of each name in a temporary folder that is kept for the user's programs.
+	RefusedInTemp func(machine.Path)
 	// IsSetting reports a path that must not be written, though the Layout allows it. See [sandbox.Profile.TopSettings].
 	IsSetting func(path machine.Path, mayHoldMore bool) bool
 	// Author, if set, records the command's changes.

@@ -40,6 +40,7 @@ func TestPositions(t *testing.T) {
 	assert.Equal(t, text+"_", splice(text, span(9, 0, 9, 9), "_", utf16s))
 	assert.Equal(t, []protocol.TextEdit{{Range: span(1, 0, 2, 3), NewText: "z"}}, textEdits(text, "é🙂x\r\nz", utf16s))
 	assert.Equal(t, []protocol.TextEdit{{Range: span(1, 0, 2, 5), NewText: "z"}}, textEdits(text, "é🙂x\r\nz", utf8s))
+	assert.Equal(t, []protocol.TextEdit{{Range: span(0, 0, 0, 4), NewText: "z"}}, textEdits(text, "z\r\nb\rc🙂", utf16s), "a cursor stays on its line")
 }
 
 func applyAll(text string, edits []protocol.TextEdit, encoding protocol.PositionEncodingKind) string {

@@ -71,18 +71,24 @@ func textEdits(before, after string, encoding protocol.PositionEncodingKind) []p
 	diff := patch.Compare([]byte(before), []byte(after))
 	c := cursor{text: before, encoding: encoding}
 	line, offset := 0, 0
-	startOf := func(target int) protocol.Position {
+	startOf := func(target int) int {
 		for ; line < target; line++ {
 			offset += len(diff.Old[line])
 		}
-		return c.position(offset)
+		return offset
 	}
 	edits := make([]protocol.TextEdit, len(diff.Hunks))
 	for i, h := range diff.Hunks {
-		edits[i] = protocol.TextEdit{
-			Range:   protocol.Range{Start: startOf(h.OldStart), End: startOf(h.OldEnd)},
-			NewText: strings.Join(diff.New[h.NewStart:h.NewEnd], ""),
+		start, end, text := startOf(h.OldStart), startOf(h.OldEnd), strings.Join(diff.New[h.NewStart:h.NewEnd], "")
+		// Editors put a cursor at the end of what has replaced its text, which must not be the next line.
+		if ending := lineEnding(text); ending == lineEnding(before[start:end]) {
+			end, text = end-len(ending), strings.TrimSuffix(text, ending)
 		}
+		edits[i] = protocol.TextEdit{Range: protocol.Range{Start: c.position(start), End: c.position(end)}, NewText: text}
 	}
 	return edits
+}
+
+func lineEnding(text string) string {
+	return text[len(strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")):]
 }

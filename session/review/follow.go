@@ -116,23 +116,57 @@ func (t *Turn) eachAsItIs(ctx context.Context, machines Machines, trails []*trai
 	return unreached, nil
 }
 
-// wroteLast reports whether no other turn has edited a file, or been reverted in it, since this one.
-func (t *Turn) wroteLast(environmentID string, path machine.Path) bool {
-	if t.lastWriters == nil {
-		t.lastWriters = map[location]string{}
+// laterWriters returns the other turns that have edited a file, or been reverted in it, since this one last did.
+func (t *Turn) laterWriters(file location) []string {
+	if t.writers == nil {
+		t.writers = map[location][]string{}
 		records, _ := t.ledger.records() // the turn was read from them
 		for _, r := range records {
+			wrote := func(file location) { t.writers[file] = append(t.writers[file], r.TurnID) }
 			for _, e := range r.Edits {
-				t.lastWriters[location{r.Origin.EnvironmentID, cmp.Or(e.NewPath, e.OldPath)}] = r.TurnID
+				wrote(location{r.Origin.EnvironmentID, cmp.Or(e.NewPath, e.OldPath)})
 			}
 			for _, hunk := range r.Hunks {
 				if r.State != thread.Kept {
-					t.lastWriters[location{hunk.EnvironmentID, hunk.Path}] = r.TurnID
+					wrote(location{hunk.EnvironmentID, hunk.Path})
 				}
 			}
 		}
 	}
-	return t.lastWriters[location{environmentID, path}] == t.ID
+	writers := t.writers[file]
+	for i, id := range slices.Backward(writers) {
+		if id == t.ID {
+			writers = writers[i+1:]
+			break
+		}
+	}
+	return distinct(slices.Clone(writers))
+}
+
+// mayBeAnothers reports whether a later turn may be why a reverted hunk is in the file again.
+// It goes by the hunk's longest line, since a diff may put a brace or a blank line elsewhere.
+func (t *Turn) mayBeAnothers(f *file, h patch.Hunk) bool {
+	lines := f.diff.New[h.NewStart:h.NewEnd]
+	if len(lines) == 0 {
+		lines = f.diff.Old[h.OldStart:h.OldEnd]
+	}
+	longest := slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) })
+	file := location{f.EnvironmentID, f.Path()}
+	return slices.ContainsFunc(t.laterWriters(file), func(id string) bool {
+		other, err := t.ledger.Turn(id)
+		return err != nil || other.mayHaveChanged(file, longest)
+	})
+}
+
+func (t *Turn) mayHaveChanged(file location, line string) bool {
+	i := slices.IndexFunc(t.trails, func(tr *trail) bool { return location{tr.EnvironmentID, tr.path()} == file })
+	if i < 0 {
+		return true
+	}
+	f, _, err := t.trails[i].load()
+	return err != nil || f.indivisible() || slices.ContainsFunc(f.diff.Hunks, func(h patch.Hunk) bool {
+		return slices.Contains(f.diff.Old[h.OldStart:h.OldEnd], line) || slices.Contains(f.diff.New[h.NewStart:h.NewEnd], line)
+	})
 }
 
 // noticeEdits is notice for the files that meet a condition.
@@ -148,16 +182,13 @@ func (t *Turn) notice(f *file, now *machine.Content) {
 	if expected.Sum() == now.Sum() || f.outgrown {
 		return
 	}
-	flip := func(id int) {
-		if t.applied(id) {
-			t.marks[id] = mark{state: thread.Reverted}
-		} else if t.wroteLast(f.EnvironmentID, f.Path()) { // or another turn may be why it looks so
-			t.marks[id] = mark{}
-		}
-	}
 	if f.indivisible() {
-		if other := f.with(func(id int) bool { return !t.applied(id) }); !f.Moved() && other.After.Sum() == now.Sum() {
-			flip(f.firstID)
+		switch other := f.with(func(id int) bool { return !t.applied(id) }); {
+		case f.Moved() || other.After.Sum() != now.Sum():
+		case t.applied(f.firstID):
+			t.marks[f.firstID] = mark{state: thread.Reverted}
+		case len(t.laterWriters(location{f.EnvironmentID, f.Path()})) == 0:
+			t.marks[f.firstID] = mark{}
 		}
 		return
 	}
@@ -167,9 +198,12 @@ func (t *Turn) notice(f *file, now *machine.Content) {
 	since := patch.Compare(expected.Data, now.Data).Hunks
 	sinceBefore, sinceAfter := patch.Compare(f.Before.Data, now.Data).Hunks, patch.Compare(f.After.Data, now.Data).Hunks
 	for i, place := range f.spans(t.applied) {
-		id, h := f.hunkID(i), f.diff.Hunks[i]
-		if !place.survives(since) && (t.applied(id) && oldSpan(h).survives(sinceBefore) || !t.applied(id) && newSpan(h).survives(sinceAfter)) {
-			flip(id)
+		switch id, h := f.hunkID(i), f.diff.Hunks[i]; {
+		case place.survives(since):
+		case t.applied(id) && oldSpan(h).survives(sinceBefore):
+			t.marks[id] = mark{state: thread.Reverted}
+		case !t.applied(id) && newSpan(h).survives(sinceAfter) && !t.mayBeAnothers(f, h):
+			t.marks[id] = mark{}
 		}
 	}
 }

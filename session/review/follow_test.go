@@ -66,6 +66,23 @@ func TestAReviewFollowsTheEditorsOwnUndo(t *testing.T) {
 	assert.Equal(t, five, b.readF())
 }
 
+func TestARevertThatWasTakenBackOutlastsALaterTurn(t *testing.T) {
+	b := newBench(t, map[string]string{"f": five})
+	b.command("turn", func() { b.write("f", "a\n2\n3\n4\n5\n") })
+	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{1}, thread.Reverted))
+	b.write("f", "a\n2\n3\n4\n5\n")
+	b.command("later", func() { b.write("f", "a\n2\n3\n4\nz\n") })
+
+	assert.Equal(t, []string{"1+1 []"}, places(b.review().Changes[0]))
+	hunks := b.whole(true)[0].Hunks
+	require.Len(t, hunks, 2)
+	require.NoError(t, b.resolveUndecided(thread.Reverted, hunks[0].ID, hunks[1].ID))
+	assert.Equal(t, five, b.readF())
+
+	b.command("again", func() { b.write("f", "a\n2\n3\n4\n5\n") })
+	assert.Equal(t, []string{"1+1 [] reverted"}, places(b.review().Changes[0]), "now it is that turn's")
+}
+
 func TestHunksOfTheWholeThreadAreResolvedInTheirTurns(t *testing.T) {
 	b := newBench(t, map[string]string{"f": five})
 	b.command("turn", func() { b.write("f", "a\n2\n3\n4\nz\n"); b.write("new", "one\ntwo\n") })

@@ -321,7 +321,7 @@ func (r *revision) note(done []*transition) string {
 // So it does if the user has taken back their revert of a single hunk.
 func (t *Turn) noticeDiscards(ctx context.Context, machines Machines) {
 	defer t.noticeEdits(ctx, machines, func(tr *trail) bool {
-		return tr.any(func(id int) bool { return !t.applied(id) && !t.marks[id].byUndo }) && t.wroteLast(tr.EnvironmentID, tr.path())
+		return tr.any(func(id int) bool { return !t.applied(id) && !t.marks[id].byUndo })
 	})
 	for _, tr := range t.trails {
 		inBuffer := func(id int) bool { return t.marks[id].unsaved }

@@ -31,8 +31,8 @@ type Turn struct {
 
 	standing standing
 	marks    map[int]mark // by the id of a part
-	// lastWriters has, once it is needed, the turn that last changed each file.
-	lastWriters map[location]string
+	// writers has, once it is needed, the turns that changed each file, in order.
+	writers map[location][]string
 }
 
 // Machines reaches the files of an environment as the user sees them.

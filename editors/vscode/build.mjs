@@ -18,7 +18,7 @@ const bundles = await Promise.all([
   }),
   build({
     ...common,
-    entryPoints: ["webview/main.tsx"],
+    entryPoints: { main: "webview/main.tsx", review: "webview/review/main.tsx" },
     outdir: "dist/webview",
     target: "chrome130",
     loader: { ".ttf": "file", ".svg": "dataurl" },

@@ -20,7 +20,7 @@ import { listCommands, listServers } from "./pickers/resources";
 import { addFolder, pickEnvironments, pickMode, pickPermissions, pickSchema } from "./pickers/settings";
 import { listPorts } from "./ports";
 import type * as agent from "./protocol/generated";
-import { openReview, renewList, showNext } from "./review/open";
+import { openReview, scopeInFront, showChanged, showNext } from "./review/open";
 import { resolveAll, resolveHunks, type HunkSet } from "./review/resolve";
 import { selectionOf } from "./selection";
 import { pickRewind, redoTurn, undoTurn } from "./undo";
@@ -64,8 +64,13 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     ctx.drafts.attach(input);
   };
 
-  const resolveShown = async (state: agent.HunkState): Promise<void> => {
-    await resolveAll(ctx, state, ctx.reviews.scopeInFront(await ctx.threadParams()));
+  /** The review page names its scope, and may name a file. */
+  const resolveShown = (state: agent.HunkState): Command => {
+    return async (argument) => {
+      const given = having<agent.ReviewReadParams & { file?: MachineFile }>(argument, "threadId");
+      const { file, ...scope } = given ?? { ...scopeInFront(ctx, await ctx.threadParams()), file: undefined };
+      await resolveAll(ctx, state, scope, file);
+    };
   };
 
   return {
@@ -137,15 +142,14 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
       openReview(ctx, having<agent.ReviewReadParams>(turn, "threadId") ?? (await ctx.threadParams())),
     reviewThread: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true }),
     reviewUndecided: async () => openReview(ctx, { ...(await ctx.threadParams()), wholeThread: true, undecided: true }),
-    compareFile: (scope) => {
-      const target = having<agent.ReviewReadParams & { file: MachineFile }>(scope, "file");
+    showChange: (argument) => {
+      const target = having<agent.ReviewReadParams & { file: MachineFile; line?: number }>(argument, "file");
       if (!target) return;
-      const { file, ...review } = target;
-      return openReview(ctx, review, file);
+      const { file, line, ...scope } = target;
+      return line ? showChanged(ctx, scope, file, line) : openReview(ctx, scope, file);
     },
-    updateList: async () => renewList(ctx, ctx.reviews.scopeInFront(await ctx.threadParams())),
-    keepAll: () => resolveShown("kept"),
-    revertAll: () => resolveShown("reverted"),
+    keepAll: resolveShown("kept"),
+    revertAll: resolveShown("reverted"),
     nextChange: () => showNext(ctx, "change"),
     nextFile: () => showNext(ctx, "file"),
     keepHunk: (set) => resolveHunks(ctx, "kept", having<HunkSet>(set, "hunks")),

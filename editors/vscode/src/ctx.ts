@@ -17,6 +17,7 @@ import { Outbox } from "./outbox";
 import type { Problem } from "./panel/messages";
 import { offerPort } from "./ports";
 import type * as agent from "./protocol/generated";
+import { ReviewPage } from "./review/page";
 import { Reviews } from "./review/reviews";
 import { LiveSelection } from "./selection";
 import { refusalOf, Sidecar } from "./sidecar";
@@ -51,6 +52,7 @@ export class Ctx {
   readonly outbox: Outbox;
   readonly unfinished: Unfinished;
   readonly reviews: Reviews;
+  readonly reviewPage: ReviewPage;
   readonly terminals: Terminals;
   readonly work: Work;
 
@@ -76,7 +78,8 @@ export class Ctx {
     this.drafts = new Drafts(store);
     this.outbox = new Outbox(this.sidecar, store, this.drafts);
     this.unfinished = new Unfinished(this.sidecar, store);
-    this.reviews = new Reviews(this.sidecar, this.threads, this.documents, store);
+    this.reviews = new Reviews(this.sidecar, this.threads, this.documents);
+    this.reviewPage = new ReviewPage(this);
     const diagnostics = new Diagnostics(this.sidecar);
     extension.subscriptions.push(this.log, this.selection, this.reviews, this.terminals, diagnostics);
 

@@ -4,6 +4,7 @@ import * as vscode from "vscode";
 import { pathOf } from "./labels";
 import { editableUri, machineFileOf } from "./machines/uris";
 import type { MachineFile } from "./panel/messages";
+import { isInPanel } from "./pickers/present";
 import type * as agent from "./protocol/generated";
 
 export const scheme = "agent-sidecar";
@@ -73,7 +74,8 @@ export async function showDiff(
     throw new Error(`The sidecar does not send the whole text of ${change.path}, which is too large to compare.`);
   }
   const title = `${change.path.split("/").at(-1) ?? ""} (${note} on ${change.environmentId})`;
-  await vscode.commands.executeCommand("vscode.diff", side("before"), side("after"), title);
+  const options = { preserveFocus: isInPanel() };
+  await vscode.commands.executeCommand("vscode.diff", side("before"), side("after"), title, options);
 }
 
 export async function closeDiffs(isDone: (source: Source) => boolean): Promise<void> {

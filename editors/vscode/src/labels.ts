@@ -94,6 +94,13 @@ export function traitsOf({ binary, oldMode, newMode }: agent.FileChange): string
   return [...(binary ? ["binary"] : []), ...(oldMode && newMode ? [`mode ${oldMode} → ${newMode}`] : [])];
 }
 
+/** Says what became of a file, beyond its lines. */
+export function notesOn(change: agent.FileChange): string {
+  const { kind, movedFrom } = change;
+  const verb = { add: "new", delete: "deleted", update: movedFrom && `moved from ${movedFrom}` }[kind];
+  return [verb, ...traitsOf(change)].filter(Boolean).join(", ");
+}
+
 /** Returns the path in a file URI, which may be another machine's. */
 export function pathOf(uri: string): string {
   return URL.canParse(uri) ? decodeURIComponent(new URL(uri).pathname) : uri;

@@ -42,6 +42,7 @@ export function activate(extension: vscode.ExtensionContext): void {
     vscode.workspace.registerTextDocumentContentProvider(scheme, ctx.documents),
     alertWhenHidden(ctx, panel),
     new ReviewMarks(ctx),
+    ctx.reviewPage,
     new Findings(ctx),
     new RemoteFiles(ctx),
     new MachineTree(ctx),

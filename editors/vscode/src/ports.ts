@@ -40,8 +40,10 @@ export async function listPorts(ctx: Ctx): Promise<void> {
 /** For a port whose offer was dismissed, or that had none. */
 export async function forwardTyped(ctx: Ctx, thread: agent.ThreadParams, machine?: string): Promise<void> {
   const form = /^\s*([\w-]+):(\d{1,5})\s*$/;
+  const value = machine ? `${machine}:` : "";
   const typed = await askText({
-    value: machine ? `${machine}:` : "",
+    value,
+    valueSelection: [value.length, value.length],
     title: "Forward a port",
     prompt: "Programs on this machine will be able to reach it.",
     placeHolder: "devbox:3000",

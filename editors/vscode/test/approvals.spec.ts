@@ -46,6 +46,13 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.page.keyboard.type("1");
   await expect(code.composer).toHaveValue("30001");
   await code.composer.clear();
+  await code.approvals.getByRole("textbox").click();
+  await server.whileExtensionStalls(async () => {
+    await chord("a");
+    await code.page.keyboard.type("no note");
+    await expect(code.composer).toHaveValue("no note");
+  });
+  await code.composer.clear();
   expect(harness.read("devbox", "once.txt")).toBeUndefined();
   await code.button("Allow").click();
 
@@ -83,6 +90,25 @@ test("each choice does what it says, and no stray key makes one", async ({ code,
   await code.button("Decline").click();
   await code.turnEnded();
   await expect(code.log.locator(".outcome")).toHaveText(["exit 0", "declined"]);
+});
+
+test("a digit that follows a click on New Thread answers no card", async ({ code, harness, server }) => {
+  await harness.play(escalated("touch unasked.txt"), { say: "Done." });
+  await code.send("try it");
+  await expect(code.button("Allow")).toHaveAttribute("aria-keyshortcuts", "1");
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("q");
+  await expect(code.approvals.locator("kbd").first()).toBeVisible();
+  await code.switchThread(() =>
+    server.whileExtensionStalls(async () => {
+      await code.newThreadButton.click();
+      await code.page.keyboard.press("2");
+    }),
+  );
+  await expect(code.composer).toHaveValue("2");
+  await code.composer.clear();
+  await code.button("Decline").click();
+  await expect.poll(async () => (await harness.lastRequest()).results).toEqual([expect.stringContaining("declined")]);
 });
 
 test("several approvals are all in sight, and are answered in any order, by one key or one click each", async ({

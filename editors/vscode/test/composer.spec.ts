@@ -156,7 +156,10 @@ test("what is typed right after a picker goes to the composer, and none of it in
   await code.composer.clear();
   await code.editor.click();
   await code.command("Agent: Threads…");
-  await code.pick("an earlier thread");
+  await expect(code.row("an earlier thread")).toBeVisible();
+  await code.page.keyboard.type("an earlier thread");
+  await expect(code.row("an earlier thread")).toContainClass("focused");
+  await code.page.keyboard.press("Enter");
   await code.page.keyboard.type("for that one", { delay: 10 });
   await expect(code.log).toContainText("Noted.");
   await expect(code.composer).toHaveValue("for that one");

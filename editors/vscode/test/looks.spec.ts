@@ -1,5 +1,6 @@
-// Checks the panel in each kind of theme, narrow and wide.
+// Checks the panel and the review page in each kind of theme, narrow and wide.
 
+import type { FrameLocator } from "@playwright/test";
 import axe from "axe-core";
 import { expect, patch, run, test } from "./rig";
 import type { Workbench } from "./rig/workbench";
@@ -37,14 +38,14 @@ async function useTheme(code: Workbench, [theme, kind]: readonly [string, string
   await expect(code.panel.locator("body")).toContainClass(kind);
 }
 
-async function faults(code: Workbench): Promise<string[]> {
-  return code.composer.evaluate(async () => {
+async function faults(page: FrameLocator): Promise<string[]> {
+  return page.locator("main").evaluate(async () => {
     // The page is transparent, so the checker is told what lies behind it.
     document.documentElement.style.background = "var(--vscode-sideBar-background, var(--vscode-editor-background))";
     const { violations } = await (window as unknown as { axe: typeof axe }).axe.run({
       runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"],
     });
-    const spilling = [...document.querySelectorAll("main, .scroller, .pills, .welcome")].filter(
+    const spilling = [...document.querySelectorAll("main, .files, .scroller, .pills, .welcome")].filter(
       (box) => box.scrollWidth > box.clientWidth,
     );
     return [
@@ -58,7 +59,7 @@ async function faults(code: Workbench): Promise<string[]> {
 
 test("the panel is accessible and fits, in every theme, narrow and wide", async ({ code, harness }) => {
   await code.composer.evaluate((_, source) => void (0, eval)(source), axe.source);
-  expect(await faults(code)).toEqual([]);
+  expect(await faults(code.panel)).toEqual([]);
   await code.shoot("welcome");
 
   harness.write("devbox", "pricing.py", pricing);
@@ -107,6 +108,8 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
   await expect(code.editor).toContainText("Revert");
   await code.composer.click();
   await code.shoot("readme");
+  await code.send("/diff");
+  await code.reviewed("pricing.py").evaluate((_, source) => void (0, eval)(source), axe.source);
   await code.send("Now the same here, then push it");
   await expect(code.panel.locator(".queue li")).toHaveCount(2);
   await code.send("Open a pull request too");
@@ -118,7 +121,8 @@ test("the panel is accessible and fits, in every theme, narrow and wide", async 
       await code.resizeSidebar(width);
       await expect.poll(() => code.composer.evaluate(() => window.innerWidth)).toBeCloseTo(width, -1);
       await code.shoot(`${name}-${width}`);
-      expect.soft(await faults(code), `${name} at ${width}`).toEqual([]);
+      expect.soft(await faults(code.panel), `${name} at ${width}`).toEqual([]);
+      expect.soft(await faults(code.review), `the review, ${name} at ${width}`).toEqual([]);
       const time = code.log.getByText(/^Worked for/).first();
       expect.soft(await time.evaluate((line) => line.scrollWidth - line.clientWidth)).toBe(0);
     }

@@ -66,6 +66,15 @@ test("a machine is added with no restart, and shows its status, mirror, ports an
   await expect(port).toBeHidden();
   await node(code, /^far/).hover();
   await node(code, /^far/)
+    .getByRole("button", { name: /^Forward a Port/ })
+    .click();
+  const address = code.picker.locator(".quick-input-box input");
+  await expect(address).toHaveValue("far:");
+  await code.page.keyboard.type("3000");
+  await expect(address).toHaveValue("far:3000");
+  await code.page.keyboard.press("Escape");
+  await node(code, /^far/).hover();
+  await node(code, /^far/)
     .getByRole("button", { name: /^Remove Machine/ })
     .click();
   await code.confirm("Everywhere");

@@ -77,12 +77,17 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await code.send("edit both");
   const end = await code.turnEnded();
   await code.button("Review 2 files", end).click();
-  const all = code.page.locator(".multiDiffEditor");
-  await expect(all.locator(".header .title")).toContainText([/review\.txt/, /added\.txt/]);
-  await code.lens("Revert", all).nth(1).click();
+  await expect(code.review.locator(".path")).toContainText([/review\.txt/, /added\.txt new/]);
+  await code.button("Revert", code.reviewed("review.txt on devbox")).nth(1).click();
   await expect.poll(() => harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "THREE"));
-  await expect(code.lens("Reapply", all)).toBeVisible();
+  await expect(code.button("Reapply", code.reviewed("review.txt"))).toBeVisible();
+  for (const name of ["added.txt", "review.txt"]) {
+    await code.review.getByRole("button", { name: "Next file" }).click();
+    await expect(code.reviewed(name)).toBeFocused();
+  }
   await code.shoot("review");
+  await code.command("Agent: Go to Next Change");
+  await expect(code.reviewed("review.txt").locator(".hunk").first()).toBeFocused();
 
   await code.closeEditors();
   await code.button(/^2 files changed/).click();
@@ -95,10 +100,9 @@ test("one review holds a turn's files on all machines, and counts only those tha
 
   await code.button("Review these changes").click();
   await expect(code.tab).toContainText("Undecided changes");
-  await code.page.getByRole("button", { name: "Revert All Changes" }).click();
+  await code.review.getByRole("button", { name: "Revert all" }).click();
   await code.confirm("Revert All");
-  await code.updateList();
-  await expect(code.page.locator(".tab").filter({ hasText: "Undecided changes" })).toBeHidden();
+  await expect(code.tab).toContainText("Undecided changes (0 files)");
   await expect(code.button("Review 1 file", end)).toBeVisible();
   expect(harness.read("devbox", "review.txt")).toBe(lines("ONE", "two", "three"));
   expect(harness.read("local", "added.txt")).toBeUndefined();
@@ -109,64 +113,77 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await expect.poll(() => harness.read("local", "added.txt")).toBe("new\n");
 });
 
-test("an open review offers to list the files that differ now, and never moves the focus unasked", async ({
+test("the cursor stays in a remote file's diff while the agent changes other lines", async ({ code, harness }) => {
+  await code.configure({ "files.autoSave": "afterDelay" });
+  harness.write("devbox", "raced.txt", lines("red", "green"));
+  await harness.play(
+    patch("devbox", shout("raced.txt", "red")),
+    { say: "Edited." },
+    { ...patch("devbox", shout("raced.txt", "green")), hold: "race" },
+    { say: "Edited." },
+  );
+  await code.send("one file");
+  await code.button("Review 1 file", await code.turnEnded()).click();
+  await code.page.keyboard.type("typed as it opens", { delay: 20 });
+  await expect(code.editor).toContainText("RED");
+  await expect(code.composer).toHaveValue("typed as it opens");
+  await code.send("one more");
+  await code.editor.getByText("RED", { exact: true }).click();
+  await code.page.keyboard.press("End");
+  await code.page.keyboard.type("\nmy");
+  await harness.release("race");
+  await expect(code.editor).toContainText("GREEN");
+  await code.page.keyboard.type(" words");
+  await expect.poll(() => harness.read("devbox", "raced.txt")).toBe(lines("RED\nmy words", "GREEN"));
+  await code.turnEnded(2);
+});
+
+test("an open review follows later edits, typing and Ctrl+Z, and never takes the keyboard", async ({
   code,
   harness,
 }) => {
   await code.configure({ "files.autoSave": "afterDelay", "files.autoSaveDelay": 50 });
-  for (const name of ["a", "b", "c"]) harness.write("local", `list-${name}.txt`, `${name}\n`);
-  const edit = (...names: string[]) => patch("local", names.map((name) => shout(`list-${name}.txt`, name)).join("\n"));
-  const all = code.page.locator(".multiDiffEditor");
-  const line = (text: string) => all.getByText(text, { exact: true }).filter({ visible: true });
-  const listed = async (...names: string[]) => {
-    await expect(code.tab).toContainText(`Changes of the thread (${names.length} file`);
-    const titles = all.locator(".header .title.modified:visible .label-name");
-    await expect
-      .poll(async () => (await titles.allTextContents()).sort())
-      .toEqual(names.map((name) => `list-${name}.txt`));
-  };
+  const names = ["a", "b", "c"];
+  for (const name of names) harness.write("local", `list-${name}.html`, `<b>above</b>\n${name}\n`);
+  const edit = (...some: string[]) => patch("local", some.map((name) => shout(`list-${name}.html`, name)).join("\n"));
+  const onDisk = () => names.map((name) => harness.read("local", `list-${name}.html`)?.split("\n")[1]).join("");
+  const reviewTab = code.page.locator(".tab").filter({ hasText: "Changes of the thread" });
   await harness.play(edit("a", "b"), { say: "Edited." }, edit("c"), { say: "Edited." });
   await code.send("two files");
   await code.turnEnded();
   await code.send("/diff");
-  await listed("a", "b");
+  await code.page.keyboard.type("typed as it opens", { delay: 40 });
+  await expect(reviewTab).toContainText("(2 files)");
+  await expect(code.reviewed("list-a").locator(".diff code")).toHaveText(["<b>above</b>", "a", "A"]);
+  await expect(code.composer).toHaveValue("typed as it opens");
 
-  await code.composer.click();
   await code.send("a third");
   await code.page.keyboard.type("typed meanwhile", { delay: 30 });
-  await expect(code.lens(/Update the list: 3 files now/, all).first()).toBeVisible();
+  await expect(reviewTab).toContainText("(3 files)");
+  await expect(code.reviewed("list-c")).toBeVisible();
   await code.turnEnded(2);
   await expect(code.composer).toHaveValue("typed meanwhile");
   await expect(code.composer).toBeFocused();
   await code.composer.clear();
-  await code.updateList();
-  await listed("a", "b", "c");
-  await expect(code.lens("Next file (2 more)", all).filter({ visible: true })).toHaveCount(3);
 
-  // The list stays while the user works in it, since the next key would land in another file.
-  const onDisk = () => ["a", "b", "c"].map((name) => harness.read("local", `list-${name}.txt`)).join("");
-  await line("C").click();
+  await code.reviewed("list-c").locator(".insertion").dblclick();
+  await expect(code.lens("Keep")).toBeVisible();
+  await expect(code.editor).toContainClass("focused");
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("n");
-  await expect(code.lens(/Update the list: 2 files now/, all).first()).toBeVisible();
-  await expect.poll(onDisk).toBe("A\nB\nc\n");
+  await expect(reviewTab).toContainText("(2 files)");
+  await expect(code.editor.locator(".view-lines")).not.toContainText("C");
   await code.page.keyboard.press("Control+z");
-  await expect(code.lens(/Update the list/, all)).toHaveCount(0);
-  await expect.poll(onDisk).toBe("A\nB\nC\n");
-  await code.page.keyboard.press("Control+y");
-  await code.updateList();
-  await listed("a", "b");
+  await expect(reviewTab).toContainText("(3 files)");
+  await code.page.keyboard.press("Control+Home");
+  await code.page.keyboard.type("my ");
+  await reviewTab.click();
+  await expect(code.reviewed("list-c").locator(".context code")).toHaveText(["my <b>above</b>"]);
 
-  await line("B").dblclick();
-  await code.page.keyboard.type("b");
-  await expect(code.lens(/Update the list: 1 file now/, all).first()).toBeVisible();
-  await code.page.keyboard.press("Control+k");
-  await code.page.keyboard.press("a");
-  await code.page.keyboard.type("hello there friend", { delay: 40 });
-  await expect(code.composer).toHaveValue("hello there friend");
-  await code.composer.clear();
-  await code.updateList();
-  await listed("a");
-  await expect(code.page.locator(".tab")).toHaveCount(1);
-  await expect.poll(onDisk).toBe("A\nb\nc\n");
+  await code.button("Revert list-a.html", code.reviewed("list-a")).click();
+  await expect.poll(onDisk).toBe("aBC");
+  await expect(code.reviewed("list-a")).toBeHidden();
+  await code.review.getByRole("button", { name: "Keep all" }).click();
+  await expect(code.review.locator(".hunk.kept")).toHaveCount(2);
+  await expect(code.panel.locator(".undecided")).toBeHidden();
 });

@@ -44,12 +44,11 @@ test("a command's card names its files, which are reviewed and undone", async ({
   ]);
 
   await code.button("Review 3 files", end).click();
-  await expect(code.page.locator(".multiDiffEditor")).toContainText(/not\stext/);
+  await expect(code.review.locator(".path")).toHaveText([/new, binary/, /deleted/, /mode 644 → 755/]);
   await code.button("Undo this turn's changes").click();
   await expect(code.log.locator(".undo")).toContainText("notes.txt");
   expect(harness.read("local", "notes.txt")).toBe("mine\n");
-  await code.updateList();
-  await expect(code.tab).toBeHidden();
+  await expect(code.tab).toContainText("(0 files)");
 });
 
 test("the review of a command names what is not covered", async ({ code, harness }) => {
@@ -72,8 +71,7 @@ test("the whole thread is reviewed, and rewound to a message and its attachments
   await code.turnEnded(2);
 
   await code.command("Agent: Review the Whole Thread");
-  await expect(code.editor).toContainText("three");
-  await expect(code.page.locator(".monaco-diff-editor")).toContainText("one");
+  await expect(code.reviewed("rewind.txt").locator(".diff code")).toHaveText(["one", "three"]);
 
   await code
     .button(/^Edit and resend/)

@@ -4,7 +4,7 @@ import type { Actions, Call, ToPanel } from "../src/panel/messages";
 
 type Result<A extends keyof Actions> = ReturnType<Actions[A]>;
 
-const api = acquireVsCodeApi();
+export const api = acquireVsCodeApi();
 const awaited = new Map<number, PromiseWithResolvers<unknown>>();
 let lastId = 0;
 

@@ -60,3 +60,4 @@ swallowChords();
 handleKeys();
 render(<App />, document.body);
 act("ready");
+act("focusChanged", document.hasFocus());

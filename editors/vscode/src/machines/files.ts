@@ -1,6 +1,7 @@
 // Other machines' files, to read, edit and save. A save never overwrites a change that its buffer has not got.
 
 import { isUtf8 } from "node:buffer";
+import { diffLines } from "diff";
 import * as vscode from "vscode";
 import { editForSidecar } from "../buffers";
 import type { Ctx } from "../ctx";
@@ -16,6 +17,8 @@ interface Version {
 
 /** How often a merge is tried while the user's keystrokes overtake it. */
 const attempts = 5;
+/** A text that takes longer to compare is replaced whole. */
+const compareMs = 1000;
 
 export class RemoteFiles implements vscode.FileSystemProvider, vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
@@ -190,10 +193,20 @@ function shows(document: vscode.TextDocument, data: Buffer): boolean {
   return isUtf8(data) ? textIn(document, data) === document.getText() : looksSame(data.toString(), document.getText());
 }
 
-/** VS Code cuts the edit down to what differs, so the cursor stays. It refuses one that a keystroke has overtaken. */
+/** Edits only the lines that differ, so that the cursor stays. VS Code refuses an edit that a keystroke has overtaken. */
 async function replaceText(document: vscode.TextDocument, text: string): Promise<boolean> {
   if (text === document.getText()) return true;
   const edit = new vscode.WorkspaceEdit();
-  edit.replace(document.uri, document.validateRange(new vscode.Range(0, 0, document.lineCount, 0)), text);
+  const rewritten = [
+    { value: document.getText(), added: false, removed: true },
+    { value: text, added: true, removed: false },
+  ];
+  let offset = 0;
+  for (const { value, added, removed } of diffLines(document.getText(), text, { timeout: compareMs }) ?? rewritten) {
+    const start = document.positionAt(offset);
+    if (added) edit.insert(document.uri, start, value);
+    else offset += value.length;
+    if (removed) edit.delete(document.uri, new vscode.Range(start, document.positionAt(offset)));
+  }
   return editForSidecar(() => vscode.workspace.applyEdit(edit));
 }

@@ -34,6 +34,7 @@ export class MachineTree implements vscode.TreeDataProvider<Node>, vscode.Dispos
   private readonly view = vscode.window.createTreeView(machinesViewId, { treeDataProvider: this });
   private readonly parts = vscode.Disposable.from(
     this.view,
+    this.view.onDidChangeVisibility(({ visible }) => visible && this.refresh()), // files change with no word to us
     this.view.onDidCollapseElement(({ element }) => this.shown.delete(keyOf(element)) && this.changed.fire(element)),
     vscode.commands.registerCommand(`${section}.refreshMachines`, () => this.refresh()),
   );

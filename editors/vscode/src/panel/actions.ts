@@ -26,7 +26,12 @@ export const lookUps: ReadonlySet<keyof Actions> = new Set([
   "readTurn",
 ]);
 
-export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTaken" | "focusChanged">): Handlers {
+interface Page extends Pick<Handlers, "ready" | "focusTaken" | "focusChanged"> {
+  /** If a digit was not meant for a card after all, this puts it into the composer. */
+  isAnswer: (digit: string) => boolean;
+}
+
+export function createActions(ctx: Ctx, { isAnswer, ...page }: Page): Handlers {
   const { sidecar, drafts } = ctx;
   const inThread = async <T extends object>(params: T): Promise<T & agent.ThreadParams> => ({
     ...(await ctx.threadParams()),
@@ -50,7 +55,8 @@ export function createActions(ctx: Ctx, page: Pick<Handlers, "ready" | "focusTak
     listSkills: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).skills,
     listSlashCommands: async () => (await sidecar.request("agent/skill/list", await ctx.threadParams())).commands,
 
-    answer: async (approvalId, answer) => {
+    answer: async (approvalId, answer, digit) => {
+      if (digit && !isAnswer(digit)) return;
       const { threadId, kind } = ctx.approvals.open.peek().find((open) => open.approvalId === approvalId) ?? {};
       // Only a refusal carries a note to the model. With a yes it goes ahead as a message, to join the next step.
       const text = kind !== "question" && answer.decision.startsWith("accept") && answer.feedback;

@@ -130,7 +130,7 @@ export interface Actions {
   listSkills(): agent.Skill[];
   listSlashCommands(): agent.SlashCommand[];
 
-  answer(approvalId: string, answer: agent.Answer): void;
+  answer(approvalId: string, answer: agent.Answer, digit?: string): void;
   openProposal(approvalId: string, uri: string): void;
 
   recentThreads(): agent.Summary[];

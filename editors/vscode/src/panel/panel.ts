@@ -1,6 +1,5 @@
 // The sidebar view. Its webview keeps nothing that it cannot be given again.
 
-import { randomUUID } from "node:crypto";
 import { effect, signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { section } from "../config";
@@ -11,6 +10,7 @@ import type { Composer } from "../pickers/present";
 import type * as agent from "../protocol/generated";
 import { messageOf, oneLine } from "../text";
 import { createActions, lookUps } from "./actions";
+import { loadPage } from "./html";
 import { transcriptMethods, type Call, type ToPanel, type TranscriptEvent, type View } from "./messages";
 import { takeStrayKeys } from "./strayKeys";
 
@@ -26,6 +26,8 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   /** Whether a page is there and has been given its thread, so that it can take keys. */
   readonly loaded = signal(false);
   private hasFocus = false;
+  /** The page learns late that the user has asked for the composer, as by a click on New Thread. */
+  private digitsAnswer = false;
   private view: vscode.WebviewView | undefined;
   /** Ends the updates to the page, and is set only while one is listening. */
   private mirror: vscode.Disposable | undefined;
@@ -40,6 +42,10 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       ready: () => this.load(),
       focusTaken: () => this.awaitingFocus.splice(0).forEach((taken) => taken()),
       focusChanged: (hasFocus) => void (this.hasFocus = hasFocus),
+      isAnswer: (digit) => {
+        if (!this.digitsAnswer) this.deliver(digit);
+        return this.digitsAnswer;
+      },
     });
     effect(() => setContext("unloaded", !this.loaded.value));
     for (const method of transcriptMethods) {
@@ -56,10 +62,8 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   }
 
   resolveWebviewView(view: vscode.WebviewView): void {
-    const assets = vscode.Uri.joinPath(this.ctx.extension.extensionUri, "dist", "webview");
     this.view = view;
-    view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
-    view.webview.html = page(view.webview, assets);
+    loadPage(view.webview, this.ctx.extension.extensionUri, "main");
     view.webview.onDidReceiveMessage((call: Call) => void this.answer(call));
     this.visible.value = view.visible;
     view.onDidChangeVisibility(() => (this.visible.value = view.visible));
@@ -78,7 +82,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   }
 
   async reveal(): Promise<void> {
-    if (!this.isShown || !this.hasFocus) await vscode.commands.executeCommand(`${viewId}.focus`);
+    if (!this.hasKeys) await vscode.commands.executeCommand(`${viewId}.focus`);
     if (this.mirror) this.post({ type: "focus", target: "composer" });
     else this.focusOnLoad = true;
   }
@@ -87,12 +91,14 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   async focusCard(): Promise<void> {
     if (this.ctx.approvals.open.peek().length === 0) throw new Error("No approval is waiting.");
     await this.focusComposer();
+    this.digitsAnswer = true;
     this.post({ type: "focus", target: "approval" });
   }
 
   /** Gives the composer the keyboard by the quickest way, for a user who is about to type. */
   async focusComposer(): Promise<void> {
     let held = "";
+    this.digitsAnswer = false;
     const moveFocus = async (): Promise<void> => {
       if (!this.loaded.peek()) held = await this.loadWhileTyping();
       else await (this.isShown ? this.takeFocus() : this.reveal());
@@ -144,6 +150,10 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
       this.awaitingFocus.push(taken);
       setTimeout(taken, focusWaitMs);
     });
+  }
+
+  get hasKeys(): boolean {
+    return this.isShown && this.hasFocus;
   }
 
   insertTyped(text: string): void {
@@ -226,28 +236,4 @@ function withoutWholeFiles(approval: agent.Approval): agent.Approval {
     ...approval,
     changes: (approval.changes ?? []).map(({ before: _before, after: _after, ...change }) => change),
   };
-}
-
-function page(webview: vscode.Webview, assets: vscode.Uri): string {
-  const asset = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
-  const nonce = randomUUID();
-  const policy = [
-    "default-src 'none'",
-    "base-uri 'none'",
-    "form-action 'none'",
-    "img-src data:",
-    `font-src ${webview.cspSource}`,
-    `style-src ${webview.cspSource}`,
-    `script-src 'nonce-${nonce}'`,
-  ];
-  return `<!doctype html>
-<html lang="en">
-  <head>
-    <meta charset="utf-8">
-    <meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}">
-    <title>Agent Sidecar</title>
-    <link rel="stylesheet" href="${asset("main.css")}">
-  </head>
-  <body><script nonce="${nonce}" src="${asset("main.js")}"></script></body>
-</html>`;
 }

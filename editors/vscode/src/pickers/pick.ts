@@ -60,7 +60,10 @@ export function pick<T>(
   );
 }
 
-interface Question extends Pick<vscode.InputBoxOptions, "title" | "prompt" | "value" | "placeHolder" | "password"> {
+interface Question extends Pick<
+  vscode.InputBoxOptions,
+  "title" | "prompt" | "value" | "valueSelection" | "placeHolder" | "password"
+> {
   /** Why the last answer failed. */
   failure?: string | undefined;
   /** Returns what is wrong with an answer, if anything. */
@@ -74,6 +77,7 @@ export function askText({ failure, check, step = false, ...question }: Question)
     title: question.title,
     prompt: withoutLinks(question.prompt ?? ""),
     value: question.value ?? "",
+    valueSelection: question.valueSelection,
     placeholder: question.placeHolder,
     password: question.password ?? false,
     validationMessage: failure && withoutLinks(oneLine(failure, 500)),

@@ -9,6 +9,7 @@ export interface Composer {
   takeFocus(): Promise<void>;
   /** Adds what was typed before it had the focus. */
   insertTyped(text: string): void;
+  readonly hasKeys: boolean;
 }
 
 export interface Manner<T> {
@@ -25,6 +26,11 @@ let cancelShown: (() => void) | undefined;
 
 export function returnFocusTo(target: Composer): void {
   composer = target;
+}
+
+/** An editor that is opened from the panel must leave the focus there, or the next message would be typed into a file. */
+export function isInPanel(): boolean {
+  return composer?.hasKeys ?? false;
 }
 
 /** Escape is bound to this while one is shown, because VS Code's own handler moves the focus first. */

@@ -10,9 +10,8 @@ import { count, isMove, traitsOf } from "../labels";
 import { remoteScheme } from "../machines/uris";
 import type * as agent from "../protocol/generated";
 import { oneLine } from "../text";
-import { isOutdated } from "./open";
 import type { HunkSet } from "./resolve";
-import { isApplied, isUndecided, undecidedIn, type Scope } from "./reviews";
+import { isUndecided, scopeOfDiffInFront, undecidedIn, type Scope } from "./reviews";
 
 interface Found {
   scope: Scope;
@@ -72,26 +71,17 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
     const found =
       !source || (source.kind === "review" && source.side === "after") ? await this.find(document) : undefined;
     if (!found) return [];
-    return [...this.updateLens(found), ...lensesOf(found, document)].map(({ line, title, command, argument }) => {
+    return lensesOf(found, document).map(({ line, title, command, argument }) => {
       const range = document.validateRange(new vscode.Range(line - 1, 0, line - 1, 0));
       return new vscode.CodeLens(range, { title, command: command ?? "", arguments: [argument] });
     });
-  }
-
-  /** Each file of an outdated list offers to update it. */
-  private updateLens({ scope, review, change }: Found): Lens[] {
-    const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
-    const list = tab && this.ctx.reviews.listIn(tab);
-    if (list?.scope !== scope || !isOutdated(list, review)) return [];
-    const title = `$(refresh) Update the list: ${count(review.changes.filter(isApplied).length, "file")} now`;
-    return [{ line: change.hunks[0]?.newStart ?? 1, title, command: `${section}.updateList` }];
   }
 
   /** A file goes by the review in front if it is part of that, and else by what is undecided. */
   private async find(document: vscode.TextDocument): Promise<Found | undefined> {
     const [file, thread] = [locate(document.uri), this.ctx.threads.current.peek()];
     if (!file || !thread) return undefined;
-    for (const scope of [this.ctx.reviews.scopeInFront(thread), undecidedIn(thread)]) {
+    for (const scope of [scopeOfDiffInFront() ?? [], undecidedIn(thread)].flat()) {
       const review = await this.ctx.reviews.read(scope).catch(() => undefined);
       const change = review?.changes.find((one) => sameFile(one, file));
       if (review && change) return { scope, review, change };
@@ -99,16 +89,8 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
     return undefined;
   }
 
-  private async isListOutdated(tab: vscode.Tab | undefined): Promise<boolean> {
-    const list = tab && this.ctx.reviews.listIn(tab);
-    const review = list && (await this.ctx.reviews.read(list.scope).catch(() => undefined));
-    return !!review && isOutdated(list, review) && tab.isActive;
-  }
-
   private async draw(): Promise<void> {
-    const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
-    setContext("reviewing", Boolean(tab && this.ctx.reviews.scopeOfTab(tab)));
-    void this.isListOutdated(tab).then((outdated) => setContext("outdatedList", outdated));
+    setContext("reviewing", scopeOfDiffInFront() !== undefined);
     if (!vscode.window.activeTextEditor) setContext("changedFile", false);
     for (const editor of vscode.window.visibleTextEditors) {
       const found = await this.find(editor.document);
@@ -191,7 +173,7 @@ function lensesOf({ scope, review, change }: Found, document: vscode.TextDocumen
   lenses.push(...traitsOf(change).map((title) => ({ line: top, title })));
   if (vscode.window.tabGroups.activeTabGroup.activeTab?.input instanceof vscode.TabInputText) {
     const file = { environmentId: change.environmentId, uri: change.uri };
-    lenses.push({ line: top, title: "Compare", command: `${section}.compareFile`, argument: { ...scope, file } });
+    lenses.push({ line: top, title: "Compare", command: `${section}.showChange`, argument: { ...scope, file } });
   }
   const others = review.changes.filter((other) => other !== change && isUndecided(other)).length;
   if (others > 0) lenses.push({ line: top, title: `Next file (${others} more)`, command: `${section}.nextFile` });

@@ -8,6 +8,7 @@ import { remoteScheme } from "../machines/uris";
 import { whileBusy } from "../notices";
 import type { MachineFile } from "../panel/messages";
 import type * as agent from "../protocol/generated";
+import { scopeInFront } from "./open";
 import type { Scope } from "./reviews";
 
 /** The hunks that a lens decides on. */
@@ -47,7 +48,7 @@ async function hunkAtCursor(ctx: Ctx): Promise<HunkSet> {
   if (!file) throw new Error("Put the cursor on one of the agent's changes first.");
   const { document } = editor;
   if (document.uri.scheme === remoteScheme && document.isDirty) throw new Error("Save this file first.");
-  const scope = ctx.reviews.scopeInFront(await ctx.threadParams());
+  const scope = scopeInFront(ctx, await ctx.threadParams());
   const line = editor.selection.active.line + 1;
   const source = sourceOf(document.uri);
   const holdsCursor = (hunk: agent.Hunk): boolean => {

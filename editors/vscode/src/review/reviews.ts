@@ -7,21 +7,10 @@ import { pathOf } from "../labels";
 import type { ChangedFile, MachineFile, View } from "../panel/messages";
 import type * as agent from "../protocol/generated";
 import type { Sidecar } from "../sidecar";
-import type { Store } from "../store";
 import type { Threads } from "../threads";
 
 /** Which changes a review is of: one turn's, the thread's, or those of the thread that await a verdict. */
 export type Scope = agent.ReviewReadParams;
-
-/** A tab that shows several files. Its title is all that VS Code tells of it. */
-export interface List {
-  title: string;
-  scope: Scope;
-  files: string[];
-}
-
-/** How many lists are remembered for a window that is reloaded with their tabs. */
-const maxLists = 20;
 
 /** A burst of keystrokes or of edits is followed once. */
 const pauseMs = 200;
@@ -32,6 +21,12 @@ export function undecidedIn({ threadId }: agent.ThreadParams): Scope {
 
 export function scopeOf({ threadId, turnId, undecided }: Extract<Source, { kind: "review" }>): Scope {
   return turnId ? { threadId, turnId } : { threadId, wholeThread: true, undecided: undecided ?? false };
+}
+
+export function scopeOfDiffInFront(): Scope | undefined {
+  const { input } = vscode.window.tabGroups.activeTabGroup.activeTab ?? {};
+  const source = input instanceof vscode.TabInputTextDiff ? sourceOf(input.original) : undefined;
+  return source?.kind === "review" ? scopeOf(source) : undefined;
 }
 
 export function isUndecided({ hunks }: agent.FileChange): boolean {
@@ -49,7 +44,6 @@ export function keyOf({ environmentId, uri }: MachineFile): string {
 export class Reviews implements vscode.Disposable {
   readonly undecidedFiles = signal<ChangedFile[]>([]);
   readonly latest = signal<View["latestReview"]>(null);
-  private lists: List[];
   private readonly cache = new Map<string, Promise<agent.Review>>();
   /** Every file that has been in a review. Undo in the editor can bring a reverted change back. */
   private readonly seen = new Set<string>();
@@ -69,9 +63,7 @@ export class Reviews implements vscode.Disposable {
     private readonly sidecar: Sidecar,
     private readonly threads: Threads,
     private readonly documents: Documents,
-    private readonly store: Store,
   ) {
-    this.lists = store.readJson(`${store.workspace}.reviews`) ?? [];
     sidecar.on("agent/files/changed", () => this.refreshSoon());
     sidecar.on("agent/item/completed", ({ item }) => (item.changes ?? item.type === "undo") && this.refreshSoon());
     sidecar.on("agent/environment/changed", ({ status }) => status === "ready" && this.refreshSoon());
@@ -114,30 +106,6 @@ export class Reviews implements vscode.Disposable {
       (await this.sidecar.request("agent/file/read", { threadId, environmentId, path }).catch(() => undefined))?.text ??
       ""
     );
-  }
-
-  /** Returns the scope of the review that is in front, or else the thread's undecided changes. */
-  scopeInFront(thread: agent.ThreadParams): Scope {
-    const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
-    return (tab && this.scopeOfTab(tab)) ?? undecidedIn(thread);
-  }
-
-  scopeOfTab(tab: vscode.Tab): Scope | undefined {
-    const { input } = tab;
-    if (input instanceof vscode.TabInputTextDiff) {
-      const source = sourceOf(input.original);
-      return source?.kind === "review" ? scopeOf(source) : undefined;
-    }
-    return this.listIn(tab)?.scope;
-  }
-
-  listIn({ input, label }: vscode.Tab): List | undefined {
-    return input instanceof vscode.TabInputText ? undefined : this.lists.find(({ title }) => label.startsWith(title));
-  }
-
-  remember(list: List): void {
-    this.lists = [list, ...this.lists.filter(({ title }) => title !== list.title)].slice(0, maxLists);
-    this.store.writeJson(`${this.store.workspace}.reviews`, this.lists);
   }
 
   async refresh(): Promise<void> {

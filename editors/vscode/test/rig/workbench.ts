@@ -7,6 +7,7 @@ import { patienceMs } from "./harness";
 export class Workbench {
   readonly panel: FrameLocator;
   readonly composer: Locator;
+  readonly review: FrameLocator;
   readonly log: Locator;
   readonly approvals: Locator;
   readonly icon: Locator;
@@ -23,9 +24,9 @@ export class Workbench {
     readonly page: Page,
     private readonly server: CodeServer,
   ) {
-    this.panel = page
-      .frameLocator('iframe.webview[src*="extensionId=agent-sidecar.agent-sidecar"]')
-      .frameLocator("#active-frame");
+    const ours = 'iframe.webview[src*="extensionId=agent-sidecar.agent-sidecar"]';
+    this.panel = page.frameLocator(`${ours}[src*="purpose=webviewView"]`).frameLocator("#active-frame");
+    this.review = page.frameLocator(`${ours}:not([src*="purpose=webviewView"])`).frameLocator("#active-frame");
     this.composer = this.panel.getByRole("textbox", { name: "Message" });
     this.log = this.panel.getByRole("log");
     this.approvals = this.panel.getByRole("region", { name: /^Approval/ });
@@ -88,8 +89,9 @@ export class Workbench {
     return within.locator(".codelens-decoration").getByText(title, { exact: true });
   }
 
-  updateList(): Promise<void> {
-    return this.page.getByRole("button", { name: "Update the List of Files" }).click();
+  /** A file on the review page. */
+  reviewed(name: string): Locator {
+    return this.review.getByRole("region", { name });
   }
 
   /** What the panel says above the composer. */

@@ -71,7 +71,9 @@ export function Approvals(): VNode | null {
       ref={list}
       onPointerDown={() => setByNumber(false)}
       onFocusOut={({ relatedTarget }) => {
-        if (!list.current?.contains(relatedTarget as Node | null)) setByNumber(false);
+        if (list.current?.contains(relatedTarget as Node | null)) return;
+        setByNumber(false);
+        if (relatedTarget) goesOnToCard.current = false;
       }}
     >
       {approvals.length > 1 && (
@@ -112,10 +114,15 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
   const wanted = hunks.filter((id) => !leftOut.has(id));
   const partial = leftOut.size > 0;
 
-  const answer = (decision: agent.Decision, stayOnCards = false): void => {
+  const answer = (decision: agent.Decision, stayOnCards = false, digit?: string): void => {
     const feedback = note.current.trim();
     note.current = "";
-    act("answer", approvalId, { decision, feedback, ...(partial && decision === "accept" && { hunks: wanted }) });
+    act(
+      "answer",
+      approvalId,
+      { decision, feedback, ...(partial && decision === "accept" && { hunks: wanted }) },
+      digit,
+    );
     onAnswer(stayOnCards);
   };
   // A card can go without an answer, as when its turn is stopped. Its note then moves to the composer.
@@ -143,7 +150,7 @@ function Approval({ approval, open, byNumber, onAnswer }: CardProps): VNode {
     if (event.repeat || !takesKeys) return;
     const unseen = box.scrollHeight - box.scrollTop - box.clientHeight;
     if (decision !== "decline" && unseen > 8) box.scrollBy({ top: box.clientHeight * 0.9 });
-    else answer(decision, byNumber);
+    else answer(decision, byNumber, event.key === "Enter" ? undefined : event.key);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
     const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented);

@@ -1,7 +1,7 @@
 // A changed file, as applied or as proposed.
 
 import type { ComponentChildren, VNode } from "preact";
-import { isMove, traitsOf } from "../../src/labels";
+import { isMove, notesOn } from "../../src/labels";
 import type * as agent from "../../src/protocol/generated";
 import { withVisibleControls } from "../../src/text";
 import { Fold, Icon, IconButton, Machine } from "./basics";
@@ -20,9 +20,8 @@ interface ChangeProps {
 }
 
 export function Change({ change, openUpTo, mark, onOpen, hunkHead }: ChangeProps): VNode {
-  const { path, movedFrom, kind, added, removed, hunks } = change;
-  const verb = { add: "new", delete: "deleted", update: movedFrom && `moved from ${movedFrom}` }[kind];
-  const notes = [verb, ...traitsOf(change)].filter(Boolean).join(", ");
+  const { path, added, removed, hunks } = change;
+  const notes = notesOn(change);
   const head = (
     <>
       {mark ?? <Icon name="file" />}

@@ -14,10 +14,10 @@ export function Question({ approval, open, byNumber, onAnswer }: CardProps): VNo
   const { approvalId, threadId, title, options = [] } = approval;
   const words = useRef("");
   const takesKeys = useTakesKeys(open);
-  const answer = (given: agent.Answer, stayOnCards = false): void => {
+  const answer = (given: agent.Answer, digit?: string): void => {
     words.current = "";
-    act("answer", approvalId, given);
-    onAnswer(stayOnCards);
+    act("answer", approvalId, given, digit);
+    onAnswer(digit !== undefined);
   };
   // Another client may answer first. What was typed then moves to the composer.
   useEffect(() => () => putBack(transcript.peek()?.threadId ?? threadId, words.current.trim()), []);
@@ -31,7 +31,8 @@ export function Question({ approval, open, byNumber, onAnswer }: CardProps): VNo
     if (!feedback && event.key !== "Escape") return;
     event.preventDefault();
     if (!feedback) focusComposer();
-    else if (typing || (takesKeys && !event.repeat)) answer({ decision: "accept", feedback }, !typing);
+    else if (typing || (takesKeys && !event.repeat))
+      answer({ decision: "accept", feedback }, typing ? undefined : event.key);
   };
 
   return (

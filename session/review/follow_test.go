@@ -83,6 +83,15 @@ func TestARevertThatWasTakenBackOutlastsALaterTurn(t *testing.T) {
 	assert.Equal(t, []string{"1+1 [] reverted"}, places(b.review().Changes[0]), "now it is that turn's")
 }
 
+func TestWhatWasKeptIsStillKeptAfterAnUndoAndARedo(t *testing.T) {
+	b := newBench(t, map[string]string{"f": five})
+	b.command("turn", func() { b.write("f", "a\n2\n3\n4\nz\n") })
+	require.NoError(t, b.turn().Resolve(t.Context(), b, []int{1}, thread.Kept))
+	b.undo()
+	b.turn().Redo(t.Context(), b)
+	assert.Equal(t, []string{"1+1 [] kept", "5+1 []"}, places(b.review().Changes[0]))
+}
+
 func TestHunksOfTheWholeThreadAreResolvedInTheirTurns(t *testing.T) {
 	b := newBench(t, map[string]string{"f": five})
 	b.command("turn", func() { b.write("f", "a\n2\n3\n4\nz\n"); b.write("new", "one\ntwo\n") })

@@ -149,6 +149,19 @@ type mark struct {
 	state   thread.HunkState
 	byUndo  bool
 	unsaved bool
+	// wasKept means that an undo has reverted a kept hunk, which a redo brings back as kept.
+	wasKept bool
+}
+
+func (m mark) after(r record) mark {
+	switch {
+	case r.Action == undoing:
+		return mark{state: r.State, byUndo: true, wasKept: m.wasKept || m.state == thread.Kept}
+	case r.Action == redoing && m.wasKept:
+		return mark{state: thread.Kept}
+	default:
+		return mark{state: r.State}
+	}
 }
 
 // A standing is what the user has made of a turn.
@@ -169,12 +182,14 @@ func standingOf(records []record) standing {
 	}
 	for _, r := range records {
 		for _, hunk := range r.Hunks {
-			s.marks[hunk] = mark{state: r.State, byUndo: r.Action == undoing}
+			s.marks[hunk] = s.mark(hunk).after(r)
 			delete(s.displaced, hunk.file())
 			delete(s.displacing, hunk.file())
 		}
 		for _, hunk := range r.Unsaved {
-			s.marks[hunk] = mark{state: r.State, byUndo: r.Action == undoing, unsaved: true}
+			unsaved := s.mark(hunk).after(r)
+			unsaved.unsaved = true
+			s.marks[hunk] = unsaved
 		}
 		for _, d := range r.Displaced {
 			if len(r.Hunks) > 0 {

@@ -25,6 +25,10 @@ test("close changes share no line, and the user's own lines are context", () => 
   ]);
 });
 
+test("a change of line ends says so", () => {
+  expect(outline("a\n", "a\r\n", { oldLines: 1, newLines: 1 })[0]?.name).toBe("Line 1: only line ends differ");
+});
+
 test("a change is cut at 400 lines, and the page at 20,000", () => {
   const places = Array.from({ length: 51 }, (_, index) => ({ newStart: 401 * index + 1, newLines: 401 }));
   const hunks = outline("", "x\n".repeat(51 * 401), ...places);

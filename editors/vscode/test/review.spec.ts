@@ -88,13 +88,21 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await code.shoot("review");
   await code.command("Agent: Go to Next Change");
   await expect(code.reviewed("review.txt").locator(".hunk").first()).toBeFocused();
+  await code.page.keyboard.press("Control+k");
+  await code.page.keyboard.press("y");
+  await expect(code.reviewed("review.txt").locator(".hunk.kept")).toContainText("ONE");
 
   await code.closeEditors();
   await code.button(/^2 files changed/).click();
   await code.panel.locator(".undecided").getByTitle("review.txt", { exact: true }).click();
   await expect(code.lens("Compare")).toBeVisible();
-  await code.lens("Keep").first().click();
   await expect(code.lens("Keep")).toHaveCount(1);
+  await code.editor.getByText("THREE").click();
+  await code.page.keyboard.press("End");
+  await code.page.keyboard.type("!");
+  await code.button("Revert review.txt").click();
+  await expect(code.notice).toContainText("Save review.txt first");
+  await code.command("File: Revert File");
   await code.lens("Next file (1 more)").click();
   await expect(code.tab).toContainText("added.txt");
 
@@ -186,4 +194,13 @@ test("an open review follows later edits, typing and Ctrl+Z, and never takes the
   await code.review.getByRole("button", { name: "Keep all" }).click();
   await expect(code.review.locator(".hunk.kept")).toHaveCount(2);
   await expect(code.panel.locator(".undecided")).toBeHidden();
+
+  await harness.play(patch("local", "*** Update File: list-b.html\n-B\n+later"), { say: "Edited." });
+  await code.send("the same line again");
+  await code.turnEnded(3);
+  await expect(code.reviewed("list-b")).toContainText("later");
+  await code.review.getByRole("button", { name: "Revert all" }).click();
+  await expect.poll(onDisk).toBe("aBC");
+  await code.newThread();
+  await expect(reviewTab).toBeHidden();
 });

@@ -32,7 +32,10 @@ export interface Outline {
   environments: agent.Environment[];
 }
 
-export type ToReview = { type: "outline"; outline: Outline } | { type: "next"; unit: "change" | "file" };
+export type ToReview =
+  | { type: "outline"; outline: Outline }
+  | { type: "next"; unit: "change" | "file" }
+  | { type: "resolve"; state: agent.HunkState };
 
 export type FromReview =
   | { type: "ready" }
@@ -57,7 +60,12 @@ export function outlineOf({ changes }: agent.Review): OutlinedFile[] {
       const lines = all.slice(0, Math.min(hunkLines, room));
       room -= lines.length;
       const name = isMove(change, hunk) ? "The move" : all.length > 0 ? `Line ${hunk.newStart}` : "The file";
-      return { ...facts, name, lines, cut: all.length - lines.length };
+      return {
+        ...facts,
+        name: looksAlike(all) ? `${name}: only line ends differ` : name,
+        lines,
+        cut: all.length - lines.length,
+      };
     });
     return { environmentId, uri, path, added, removed, notes: notesOn(change), hunks };
   });
@@ -86,6 +94,11 @@ function lineReader(change: agent.FileChange): (hunk: agent.Hunk, next: agent.Hu
       ...upTo(Math.min(end + contextLines, (next?.newStart ?? Infinity) - 1)),
     ];
   };
+}
+
+function looksAlike(lines: Line[]): boolean {
+  const side = (of: Line["kind"]): string => lines.map(({ kind, text }) => (kind === of ? `${text}\n` : "")).join("");
+  return side("deletion") !== "" && side("deletion") === side("insertion");
 }
 
 function recordedLines({ diff }: agent.Hunk): Line[] {

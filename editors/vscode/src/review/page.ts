@@ -6,6 +6,7 @@ import { section } from "../config";
 import type { Ctx } from "../ctx";
 import { count } from "../labels";
 import { loadPage } from "../panel/html";
+import type * as agent from "../protocol/generated";
 import { messageOf } from "../text";
 import { outlineOf, remarksOn, type FromReview, type Outline, type ToReview } from "./outline";
 import { isApplied, type Scope } from "./reviews";
@@ -64,6 +65,10 @@ export class ReviewPage implements vscode.Disposable {
     this.post({ type: "next", unit });
   }
 
+  resolveFocused(state: agent.HunkState): void {
+    this.post({ type: "resolve", state });
+  }
+
   private adopt(panel: vscode.WebviewPanel, scope: Scope): void {
     const tab: Tab = (this.tab = { panel, scope });
     panel.onDidDispose(() => this.tab === tab && (this.tab = undefined));
@@ -90,6 +95,8 @@ export class ReviewPage implements vscode.Disposable {
   private async draw(): Promise<void> {
     const [tab, drawing] = [this.tab, ++this.drawings];
     if (!tab) return;
+    const current = this.ctx.threads.current.peek();
+    if (current && current.threadId !== tab.scope.threadId) return void tab.panel.dispose();
     const outline = await this.read(tab.scope);
     const text = JSON.stringify(outline);
     if (drawing !== this.drawings || tab !== this.tab || text === tab.sent) return;

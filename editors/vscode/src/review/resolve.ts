@@ -9,20 +9,36 @@ import { whileBusy } from "../notices";
 import type { MachineFile } from "../panel/messages";
 import type * as agent from "../protocol/generated";
 import { scopeInFront } from "./open";
-import type { Scope } from "./reviews";
+import { undecidedIn, type Scope } from "./reviews";
 
 /** The hunks that a lens decides on. */
 export type HunkSet = Scope & { hunks: number[] };
 
 /** Keeps or reverts the given hunks, or else the one at the cursor. */
 export async function resolveHunks(ctx: Ctx, state: agent.HunkState, given?: HunkSet): Promise<void> {
+  if (!given && ctx.reviewPage.inFront) return ctx.reviewPage.resolveFocused(state);
   const set = given ?? (await hunkAtCursor(ctx));
+  if (state === "reverted") await refuseUnsaved(ctx, set);
   const title = state === "kept" ? "Keeping" : "Reverting";
   await whileBusy(title, ctx.reviews.resolve({ ...set, state }));
 }
 
+/** The sidecar sees only this machine's unsaved text, so elsewhere it cannot tell the user's lines from the agent's. */
+async function refuseUnsaved(ctx: Ctx, { hunks, ...scope }: HunkSet): Promise<void> {
+  const unsaved = vscode.workspace.textDocuments.flatMap(({ uri, isDirty }) =>
+    uri.scheme === remoteScheme && isDirty ? (locate(uri) ?? []) : [],
+  );
+  if (unsaved.length === 0) return;
+  const { changes } = await ctx.reviews.read(scope);
+  const change = changes.find(
+    (one) => unsaved.some((file) => sameFile(one, file)) && one.hunks.some(({ id }) => hunks.includes(id)),
+  );
+  if (change) throw new Error(`Save ${change.path} first, so that your own changes stay.`);
+}
+
 /** Gives a verdict on all that has none, in one file or in all. What the user has edited since is not reverted. */
-export async function resolveAll(ctx: Ctx, state: agent.HunkState, scope: Scope, file?: MachineFile): Promise<void> {
+export async function resolveAll(ctx: Ctx, state: agent.HunkState, shown: Scope, file?: MachineFile): Promise<void> {
+  const scope = shown.wholeThread ? undecidedIn(shown) : shown; // one hunk of the whole thread may hold kept lines too
   const { changes } = await whileBusy("Reading the changes", ctx.reviews.read(scope, true));
   const open = changes
     .filter((change) => !file || sameFile(change, file))

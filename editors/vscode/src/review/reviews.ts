@@ -3,7 +3,7 @@
 import { signal } from "@preact/signals-core";
 import * as vscode from "vscode";
 import { locate, sameFile, sourceOf, type Documents, type Source } from "../documents";
-import { pathOf } from "../labels";
+import { isDown, pathOf } from "../labels";
 import type { ChangedFile, MachineFile, View } from "../panel/messages";
 import type * as agent from "../protocol/generated";
 import type { Sidecar } from "../sidecar";
@@ -66,7 +66,10 @@ export class Reviews implements vscode.Disposable {
   ) {
     sidecar.on("agent/files/changed", () => this.refreshSoon());
     sidecar.on("agent/item/completed", ({ item }) => (item.changes ?? item.type === "undo") && this.refreshSoon());
-    sidecar.on("agent/environment/changed", ({ status }) => status === "ready" && this.refreshSoon());
+    sidecar.on(
+      "agent/environment/changed",
+      ({ status }) => (status === "ready" || isDown(status)) && this.refreshSoon(),
+    );
     threads.onDidOpen(() => {
       this.undecidedFiles.value = [];
       this.refreshSoon();

@@ -2,7 +2,7 @@
 
 import hljs from "highlight.js/lib/common";
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
+import { useMemo, useRef } from "preact/hooks";
 import type { MachineFile } from "../../src/panel/messages";
 import type * as agent from "../../src/protocol/generated";
 import type { FromReview, Line, OutlinedFile, OutlinedHunk } from "../../src/review/outline";
@@ -42,8 +42,8 @@ export function File({ file: outlined, startOpen }: { file: OutlinedFile; startO
       <IconButton icon="diff-single" label={`Open the diff of ${name}`} onClick={() => send({ type: "open", file })} />
       {isUndecided(outlined) && (
         <>
-          <IconButton icon="discard" label={`Revert ${name}`} onClick={resolve("reverted")} />
           <IconButton icon="check" label={`Keep ${name}`} onClick={resolve("kept")} />
+          <IconButton icon="discard" label={`Revert ${name}`} onClick={resolve("reverted")} />
         </>
       )}
     </>
@@ -75,18 +75,23 @@ function Hunk({
   language: string | undefined;
 }): VNode {
   const { id, name, state, edited, newStart, lines, cut } = hunk;
-  const resolve = (verdict: agent.HunkState) => (): void => send({ type: "resolveHunk", state: verdict, id });
+  const box = useRef<HTMLDivElement>(null);
+  const resolve = (verdict: agent.HunkState) => (): void => {
+    box.current?.focus({ preventScroll: true }); // the button is about to go
+    send({ type: "resolveHunk", state: verdict, id });
+  };
   const standing = [state, edited && state !== "reverted" && "edited since"].filter(Boolean).join(", ");
   const open = (line = newStart): void => send({ type: "open", file, line });
   return (
-    <div class={`hunk ${state ?? "open"}`} tabIndex={-1}>
+    <div class={`hunk ${state ?? "open"}`} ref={box} data-id={id} tabIndex={-1}>
       <div class="hunk-head">
         <Button icon="go-to-file" label={name} title="Edit the file here" onClick={() => open()} />
         <span class="faint">{standing}</span>
         <div class="verdicts">
+          {/* Keep comes first, so that no button takes its place under the pointer. */}
+          {!state && <Button icon="check" label="Keep" onClick={resolve("kept")} />}
           {state !== "reverted" && !edited && <Button icon="discard" label="Revert" onClick={resolve("reverted")} />}
           {state === "reverted" && <Button icon="redo" label="Reapply" onClick={resolve("kept")} />}
-          {!state && <Button icon="check" label="Keep" onClick={resolve("kept")} />}
         </div>
       </div>
       {lines.length > 0 && (

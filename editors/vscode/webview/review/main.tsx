@@ -70,6 +70,10 @@ window.addEventListener("focusin", ({ target }) => {
 });
 window.addEventListener("message", ({ data }: MessageEvent<ToReview>) => {
   if (data.type === "next") return goToNext(data.unit);
+  if (data.type === "resolve") {
+    const id = document.activeElement?.closest<HTMLElement>(".hunk")?.dataset.id;
+    return id ? send({ type: "resolveHunk", state: data.state, id: Number(id) }) : goToNext("change");
+  }
   api.setState(data.outline.scope); // for a window that is reloaded
   view.environments.value = data.outline.environments;
   outline.value = data.outline;

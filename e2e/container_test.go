@@ -188,7 +188,7 @@ func TestContainerWithAReadOnlyRootTakesAMirror(t *testing.T) {
 	assert.Contains(t, ed.LastRequest().LastResult(), "near on far")
 
 	e.sh("podman exec web mkdir /tmp/agent-sidecar-65534/mirrors/other")
-	ed.Turn("stray", editortest.Exec("far", "for f in made /tmp/made ../other/made ../../made; do touch $f 2>/dev/null && echo wrote $f; done; true"), scripted.Say("done"))
-	assert.Contains(t, ed.LastRequest().LastResult(), "wrote made\nwrote /tmp/made\n")
+	ed.Turn("stray", editortest.Exec("far", "for f in made /tmp/made.log ../other/made ../../made; do touch $f 2>/dev/null && echo wrote $f; done; true"), scripted.Say("done"))
+	assert.Contains(t, ed.LastRequest().LastResult(), "wrote made\nwrote /tmp/made.log\n")
 	assert.NotContains(t, ed.LastRequest().LastResult(), "wrote ..")
 }

@@ -30,7 +30,7 @@ var (
 
 	javaSource = `public class App { public static void main(String[] args) throws Exception {
 	java.io.File.createTempFile("app", ".so").delete(); System.out.println(DEP.Dep.GREETING); } }`
-	mavenHome  = files{".m2/settings.xml": `<settings><!-- <localRepository>/not/this</localRepository> -->
+	mavenHome = files{".m2/settings.xml": `<settings><!-- <localRepository>/not/this</localRepository> -->
 <localRepository>${env.HOME}/moved/maven</localRepository>
 <mirrors><mirror><id>test</id><mirrorOf>*</mirrorOf><url>` + registryURL + `/maven</url></mirror></mirrors></settings>`}
 	mavenProject = files{

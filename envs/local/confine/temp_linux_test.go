@@ -50,7 +50,7 @@ func TestCommandsLeaveNothingWhereTheUsersProgramsLook(t *testing.T) {
 	onEach(t, func(r *rig) {
 		temp := r.shareTemp(nil)
 		r.can("cd $TMPDIR; touch file; mkdir folder; ln -s $HOME/.bashrc link")
-		for _, name := range []string{"json.py", "json", "node_modules", ".cargo", "tsconfig.json", "Gemfile", "tmux-1000", "CMakeCache.txt"} {
+		for _, name := range []string{"json.py", "json", "node_modules", ".cargo", "tsconfig.json", "Gemfile", "tmux-1000", "CMakeCache.txt", "4739201847563920175.go"} {
 			r.cannot("touch $T/"+name, "mkdir $T/"+name, "mv $TMPDIR/folder $T/"+name, "ln $TMPDIR/file $T/"+name, "$SELF socket own-unix $T/"+name)
 		}
 		r.cannot("ln -s $HOME/.bashrc $T/out.log", "mv $TMPDIR/link $T/out.log", "ln -P $TMPDIR/link $T/out.log")

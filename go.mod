@@ -41,6 +41,7 @@ require github.com/sahilm/fuzzy v0.1.3
 require (
 	charm.land/bubbletea/v2 v2.4.1
 	github.com/charmbracelet/x/vt v0.1.1
+	github.com/pierrec/lz4/v4 v4.2.0
 	github.com/tdewolff/parse/v2 v2.25.0
 	github.com/zalando/go-keyring v0.2.9
 	golang.org/x/image v0.49.0

@@ -92,6 +92,9 @@ func (st *stepContext) prepareIndexes() {
 		if len(roots) > 0 {
 			selected.env.Tree().Prepare(s.ctx, roots, selected.place.Profile.Hidden())
 		}
+		if selected.EnvironmentID == thread.LocalID && slices.Contains(roots, selected.place.Cwd) {
+			st.turn.surveyAhead(selected.env, selected.place)
+		}
 	}
 }
 

@@ -172,6 +172,17 @@ func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.Turn
 	}, nil
 }
 
+// surveyAhead has the local files hashed for a mirror while its machine is still connecting.
+func (t *turnContext) surveyAhead(local envs.Environment, here *envs.Place) {
+	if !slices.ContainsFunc(t.Settings.Environments, func(selection thread.Selection) bool { return selection.Mirror }) {
+		return
+	}
+	t.session.workers.Go(func() {
+		query := machine.SurveyQuery{Root: here.Cwd, Hidden: here.Profile.Hidden()}
+		_, _ = local.Mirrors().Survey(t.session.ctx, query) // the mirror's own survey reports a failure
+	})
+}
+
 // tellOfMirror repeats itself, since a second conflict in the same file is news too.
 func (s *Session) tellOfMirror(news string) {
 	s.host.log.Warn(news, "thread", s.id)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/pierrec/lz4/v4"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs"
@@ -24,7 +25,7 @@ import (
 // arrived, so a broken link or a full disk leaves the folder as it was.
 func (s *Set) ServePush(_ context.Context, stream envs.Stream, push machine.Push, _ sandbox.Profile) error {
 	end := s.pushes.begin(push.ID)
-	receipt, err := s.catalog(push.Root).receive(stream, push)
+	receipt, err := s.catalog(push.Root).receive(lz4.NewReader(stream), push)
 	if end(err == nil && receipt.Whole()); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFi
 	buffered := bufio.NewWriterSize(stream, streamBuffer)
 	s := sender{out: lz4.NewWriter(buffered), buffered: buffered, progress: progress}
 	_ = s.out.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)) // these are valid, and each file has its hash
-	if err := s.sendAll(root, files); err != nil && buffered.Flush() == nil { // or else the other end has said why
+	if err := s.sendAll(root, files); err != nil && buffered.Flush() == nil {      // or else the other end has said why
 		stream.Abort(err)
 	}
 	_ = stream.CloseWrite()

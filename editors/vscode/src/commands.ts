@@ -77,6 +77,7 @@ export function createCommands(ctx: Ctx, panel: Panel): Record<string, Command> 
     ...machineCommands(ctx),
     cancelInput,
     open: () => panel.focusComposer(),
+    typeIntoComposer: (argument) => panel.takeKey(having<{ key: string }>(argument, "key")?.key ?? ""),
     goToApproval: () => panel.focusCard(),
     newThread: () => panel.leaveFor(() => threads.start()),
     newWorktree: () => panel.leaveFor(() => threads.start(true)),

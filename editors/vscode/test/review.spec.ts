@@ -91,6 +91,7 @@ test("one review holds a turn's files on all machines, and counts only those tha
   await code.page.keyboard.press("Control+k");
   await code.page.keyboard.press("y");
   await expect(code.reviewed("review.txt").locator(".hunk.kept")).toContainText("ONE");
+  await expect(code.composer).toHaveValue("");
 
   await code.closeEditors();
   await code.button(/^2 files changed/).click();
@@ -193,6 +194,8 @@ test("an open review follows later edits, typing and Ctrl+Z, and never takes the
   await expect(code.reviewed("list-a")).toBeHidden();
   await code.review.getByRole("button", { name: "Keep all" }).click();
   await expect(code.review.locator(".hunk.kept")).toHaveCount(2);
+  await code.page.keyboard.type("and then on", { delay: 80 });
+  await expect(code.composer).toHaveValue("and then on");
   await expect(code.panel.locator(".undecided")).toBeHidden();
 
   await harness.play(patch("local", "*** Update File: list-b.html\n-B\n+later"), { say: "Edited." });

@@ -34,6 +34,7 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
   private queue: ToPanel[] = [];
   private focusOnLoad = false;
   private undelivered = "";
+  private passedOn = "";
   private readonly awaitingFocus: (() => void)[] = [];
   private readonly actions: ReturnType<typeof createActions>;
 
@@ -154,6 +155,17 @@ export class Panel implements vscode.WebviewViewProvider, Composer {
 
   get hasKeys(): boolean {
     return this.isShown && this.hasFocus;
+  }
+
+  /** Takes a key from the review page, which has no use for text. Those that follow it at once stay in order. */
+  async takeKey(key: string): Promise<void> {
+    const isFirst = this.passedOn === "";
+    this.passedOn += key;
+    if (!isFirst) return;
+    await this.focusComposer().finally(() => {
+      this.deliver(this.passedOn);
+      this.passedOn = "";
+    });
   }
 
   insertTyped(text: string): void {

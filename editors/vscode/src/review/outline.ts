@@ -39,6 +39,7 @@ export type ToReview =
 
 export type FromReview =
   | { type: "ready" }
+  | { type: "typed"; key: string }
   | { type: "resolveHunk"; state: agent.HunkState; id: number }
   /** Without a file, it is for all. */
   | { type: "resolveAll"; state: agent.HunkState; file?: MachineFile }

@@ -83,6 +83,8 @@ export class ReviewPage implements vscode.Disposable {
       case "ready":
         tab.sent = undefined;
         return this.draw();
+      case "typed":
+        return run("typeIntoComposer", { key: message.key });
       case "resolveHunk":
         return run(message.state === "kept" ? "keepHunk" : "revertHunk", { hunks: [message.id] });
       case "resolveAll":

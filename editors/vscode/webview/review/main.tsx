@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import { render, type VNode } from "preact";
 import type { Outline, ToReview } from "../../src/review/outline";
+import { swallowChords } from "../chords";
 import { Button } from "../components/basics";
 import { Counts } from "../components/Changes";
 import { api } from "../host";
@@ -67,6 +68,16 @@ function goToNext(unit: "change" | "file"): void {
 
 window.addEventListener("focusin", ({ target }) => {
   place = (target as Element).closest(".hunk, .file") ?? place;
+});
+swallowChords();
+// Words are meant for the composer. A space scrolls or presses a button, unless it follows them.
+let typing = false;
+window.addEventListener("blur", () => (typing = false));
+window.addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || !(typing ? /^.$/u : /^\S$/u).test(event.key)) return;
+  event.preventDefault();
+  typing = true;
+  send({ type: "typed", key: event.key });
 });
 window.addEventListener("message", ({ data }: MessageEvent<ToReview>) => {
   if (data.type === "next") return goToNext(data.unit);

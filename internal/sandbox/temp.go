@@ -153,7 +153,7 @@ func (p Profile) MakeOwnTemp() error {
 
 // OwnTemp returns what MakeOwnTemp has made.
 func (p Profile) OwnTemp() machine.Path {
-	if i := slices.IndexFunc(p.ownTemp, exists); i >= 0 {
+	if i := slices.IndexFunc(p.ownTemp, func(dir machine.Path) bool { return isOursAndNoLink(dir.Dir()) && isOursAndNoLink(dir) }); i >= 0 {
 		return p.ownTemp[i]
 	}
 	return ""
@@ -164,12 +164,14 @@ func makeRecordFolder(dir machine.Path) error {
 	for _, dir := range []machine.Path{dir.Dir(), dir} {
 		if err := os.Mkdir(string(dir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
-		} else if !IsOurs(dir) || readLink(dir) != "" {
+		} else if !isOursAndNoLink(dir) {
 			return fs.ErrPermission
 		}
 	}
 	return nil
 }
+
+func isOursAndNoLink(dir machine.Path) bool { return IsOurs(dir) && readLink(dir) == "" }
 
 // shareTemp is for a copy that is still being built. The user may have opened a temporary folder by choosing it as a root.
 func (p *Profile) shareTemp(dirs []machine.Path) {

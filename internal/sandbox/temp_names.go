@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -45,5 +44,5 @@ func (p Profile) CheckLink(resolved machine.Path) error {
 
 // notInTemp refuses a path in a temporary folder, and names a better place.
 func (p Profile) notInTemp(resolved machine.Path, why string) error {
-	return fmt.Errorf("%w: %s %s; put it in %s", ErrDenied, resolved, why, p.ownTemp[0])
+	return denied(resolved, why+"; put it in "+string(p.ownTemp[0]))
 }

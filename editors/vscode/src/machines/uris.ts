@@ -18,3 +18,8 @@ export function machineFileOf(uri: vscode.Uri): MachineFile | undefined {
   if (uri.scheme !== remoteScheme || !environmentId) return undefined;
   return { environmentId, uri: vscode.Uri.file(`/${path.join("/")}`).toString() };
 }
+
+/** The sidecar sees only this machine's unsaved text. */
+export function isUnsavedElsewhere({ uri, isDirty }: vscode.TextDocument): boolean {
+  return uri.scheme === remoteScheme && isDirty;
+}

@@ -7,7 +7,7 @@ import { setContext } from "../contextKeys";
 import type { Ctx } from "../ctx";
 import { locate, sameFile, scheme, sourceOf } from "../documents";
 import { count, isMove, traitsOf } from "../labels";
-import { remoteScheme } from "../machines/uris";
+import { isUnsavedElsewhere, remoteScheme } from "../machines/uris";
 import type * as agent from "../protocol/generated";
 import { oneLine } from "../text";
 import type { HunkSet } from "./resolve";
@@ -111,11 +111,6 @@ export class ReviewMarks implements vscode.CodeLensProvider, vscode.Disposable {
       );
     }
   }
-}
-
-/** The sidecar sees only this machine's unsaved text. */
-function isUnsavedElsewhere({ uri, isDirty }: vscode.TextDocument): boolean {
-  return uri.scheme === remoteScheme && isDirty;
 }
 
 function lineAt(document: vscode.TextDocument, line: number): vscode.Range {

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import type { Ctx } from "../ctx";
 import { locate, sameFile, sourceOf } from "../documents";
 import { count } from "../labels";
-import { remoteScheme } from "../machines/uris";
+import { isUnsavedElsewhere } from "../machines/uris";
 import { whileBusy } from "../notices";
 import type { MachineFile } from "../panel/messages";
 import type * as agent from "../protocol/generated";
@@ -23,11 +23,9 @@ export async function resolveHunks(ctx: Ctx, state: agent.HunkState, given?: Hun
   await whileBusy(title, ctx.reviews.resolve({ ...set, state }));
 }
 
-/** The sidecar sees only this machine's unsaved text, so elsewhere it cannot tell the user's lines from the agent's. */
+/** The sidecar could not tell the user's unsaved lines from the agent's. */
 async function refuseUnsaved(ctx: Ctx, { hunks, ...scope }: HunkSet): Promise<void> {
-  const unsaved = vscode.workspace.textDocuments.flatMap(({ uri, isDirty }) =>
-    uri.scheme === remoteScheme && isDirty ? (locate(uri) ?? []) : [],
-  );
+  const unsaved = vscode.workspace.textDocuments.filter(isUnsavedElsewhere).flatMap(({ uri }) => locate(uri) ?? []);
   if (unsaved.length === 0) return;
   const { changes } = await ctx.reviews.read(scope);
   const change = changes.find(
@@ -63,7 +61,7 @@ async function hunkAtCursor(ctx: Ctx): Promise<HunkSet> {
   const file = editor && locate(editor.document.uri);
   if (!file) throw new Error("Put the cursor on one of the agent's changes first.");
   const { document } = editor;
-  if (document.uri.scheme === remoteScheme && document.isDirty) throw new Error("Save this file first.");
+  if (isUnsavedElsewhere(document)) throw new Error("Save this file first.");
   const scope = scopeInFront(ctx, await ctx.threadParams());
   const line = editor.selection.active.line + 1;
   const source = sourceOf(document.uri);

@@ -53,7 +53,7 @@ func (c *Config) Run(ctx context.Context, stdout io.Writer) error {
 	case scheme == "stdio" && path == "":
 		server := New(Options{})
 		defer server.Close()
-		if err := server.Serve(ctx, rpc.Lines(transport.Incoming(os.Stdin), os.Stdout)); ctx.Err() == nil {
+		if err := server.Serve(ctx, rpc.Lines(transport.Widening(os.Stdin), transport.Widening(os.Stdout))); ctx.Err() == nil {
 			return err
 		}
 		return nil

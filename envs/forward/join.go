@@ -9,7 +9,11 @@ import (
 	"agent-sidecar/envs"
 )
 
-const bufferSize = 64 << 10
+// A buffer doubles whenever a read fills it, so only a connection with bulk data has a large one.
+const (
+	firstBuffer = 8 << 10
+	maxBuffer   = 256 << 10
+)
 
 // errReset ends a stream whose connection broke, which visitors do all the time.
 var errReset = errors.New("the connection was reset")
@@ -47,11 +51,14 @@ func Join(ctx context.Context, conn *net.TCPConn, stream envs.Stream) error {
 
 // pass is io.Copy that says which side failed.
 func pass(to io.Writer, from io.Reader) (readErr, writeErr error) {
-	buffer := make([]byte, bufferSize)
+	buffer := make([]byte, firstBuffer)
 	for readErr == nil && writeErr == nil {
 		var n int
 		if n, readErr = from.Read(buffer); n > 0 {
 			_, writeErr = to.Write(buffer[:n])
+		}
+		if n == len(buffer) && n < maxBuffer {
+			buffer = make([]byte, 2*n)
 		}
 	}
 	if errors.Is(readErr, io.EOF) && !errors.Is(readErr, envs.ErrLinkBroken) {

@@ -3,33 +3,40 @@ package transport
 import (
 	"io"
 	"os"
+	"sync"
 )
 
 const (
-	// bulkSize is the size of a read that shows bulk data.
+	// bulkSize is the size of a read or write that shows bulk data.
 	bulkSize = 32 << 10
 	// wideSize is the most that Linux lets anybody put in a pipe.
 	wideSize = 1 << 20
 )
 
-// A widePipe grows once it carries bulk data, so that the processes at its ends wake less often.
-// It does not do so sooner, since all of a user's pipes share a quota of 64 MiB.
 type widePipe struct {
-	file *os.File
-	wide bool
+	file  *os.File
+	widen func()
 }
 
-// Incoming readies the pipe on which a link's data arrives for bulk data. The outgoing one
-// stays narrow: what waits ahead of a slow link would hold up every keystroke.
-func Incoming(pipe *os.File) io.ReadCloser { return &widePipe{file: pipe} }
+// Widening makes one of a link's pipes grow once it carries bulk data, so that the processes at its
+// ends wake less often. It does not do so sooner, since all of a user's pipes share a quota of 64 MiB.
+func Widening(pipe *os.File) io.ReadWriteCloser {
+	return widePipe{pipe, sync.OnceFunc(func() { widen(pipe) })}
+}
 
-func (p *widePipe) Read(data []byte) (int, error) {
+func (p widePipe) Read(data []byte) (int, error) {
 	n, err := p.file.Read(data)
-	if n >= bulkSize && !p.wide {
-		p.wide = true
-		widen(p.file)
+	if n >= bulkSize {
+		p.widen()
 	}
 	return n, err
 }
 
-func (p *widePipe) Close() error { return p.file.Close() }
+func (p widePipe) Write(data []byte) (int, error) {
+	if len(data) >= bulkSize {
+		p.widen()
+	}
+	return p.file.Write(data)
+}
+
+func (p widePipe) Close() error { return p.file.Close() }

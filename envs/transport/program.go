@@ -77,14 +77,16 @@ func (p Program) Launch() (*Launcher, error) {
 		return nil, err
 	}
 	defer childStdout.Close()
-	l.stdout, cmd.Stdout = Incoming(stdout), childStdout
-	if l.stdin, err = cmd.StdinPipe(); err == nil {
+	childStdin, stdin, err := os.Pipe()
+	if err == nil {
+		defer childStdin.Close()
+		l.stdin, l.stdout, cmd.Stdin, cmd.Stdout = Widening(stdin), Widening(stdout), childStdin, childStdout
 		started := make(chan error)
 		go l.run(started)
 		err = <-started
 	}
 	if err != nil {
-		_ = stdout.Close()
+		_, _ = stdin.Close(), stdout.Close()
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 			return nil, envs.WithRemedy(err, "install "+l.name+" on this machine, or correct its path in environments.toml")
 		}
@@ -126,7 +128,8 @@ func (l *Launcher) run(started chan<- error) {
 	err := l.cmd.Start()
 	started <- err
 	if err == nil {
-		_ = l.cmd.Wait() // ProcessState holds the outcome
+		_ = l.cmd.Wait()    // ProcessState holds the outcome
+		_ = l.stdin.Close() // a child that outlives it may hold the pipe, and never read
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"agent-sidecar/internal/rpc"
 )
 
-// ServeLines passes each connection to serve, on a goroutine of its own, as
-// NDJSON. When ctx ends it closes the listener and returns nil.
+// ServeLines passes each connection of a Unix socket to serve, on a goroutine of its own,
+// as NDJSON. The client speaks first. When ctx ends it closes the listener and returns nil.
 func ServeLines(ctx context.Context, listener net.Listener, serve func(rpc.Transport)) error {
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
@@ -20,7 +20,8 @@ func ServeLines(ctx context.Context, listener net.Listener, serve func(rpc.Trans
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			go serve(rpc.Lines(conn, conn))
+			relayed := &relayedConn{socket: conn.(*net.UnixConn)}
+			go serve(rpc.Lines(relayed, relayed))
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE):

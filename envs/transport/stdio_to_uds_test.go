@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,25 +28,58 @@ func serveOnce(t *testing.T, serve func(net.Conn)) (socket string) {
 	return socket
 }
 
+// A relayRun is a relay between two pipes.
+type relayRun struct {
+	in, out *os.File // the launcher's ends
+	ended   chan error
+}
+
+func startRelay(t *testing.T, socket string) relayRun {
+	relayIn, in, err := os.Pipe()
+	require.NoError(t, err)
+	out, relayOut, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { closeAll(in, out, relayIn) })
+	ended := make(chan error, 1)
+	go func() {
+		ended <- StdioToUDS(socket, false, relayIn, relayOut)
+		_ = relayOut.Close()
+	}()
+	return relayRun{in, out, ended}
+}
+
 func TestWhatTheServerSendsAfterTheEndOfInputIsDrained(t *testing.T) {
-	socket := serveOnce(t, func(conn net.Conn) {
-		all, _ := io.ReadAll(conn)
-		_, _ = conn.Write(all)
-	})
-	text := strings.Repeat("\x00\r\n\xff", 1<<18)
-	var out strings.Builder
-	require.NoError(t, StdioToUDS(socket, false, strings.NewReader(text), &out))
-	assert.Equal(t, text, out.String())
+	for name, wrap := range map[string]func(net.Conn) io.ReadWriter{
+		"a server that takes no files": func(conn net.Conn) io.ReadWriter { return conn },
+		"an executor":                  func(conn net.Conn) io.ReadWriter { return &relayedConn{socket: conn.(*net.UnixConn)} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			relay := startRelay(t, serveOnce(t, func(conn net.Conn) {
+				client := wrap(conn)
+				all, _ := io.ReadAll(client)
+				_, _ = client.Write(all)
+			}))
+			text := strings.Repeat("\x00\r\n\xff", 1<<18)
+			_, err := relay.in.WriteString(text)
+			require.NoError(t, errors.Join(err, relay.in.Close()))
+			got, err := io.ReadAll(relay.out)
+			require.NoError(t, errors.Join(err, <-relay.ended))
+			assert.True(t, text == string(got))
+		})
+	}
 }
 
 func TestTheRelayEndsWithItsServer(t *testing.T) {
-	silent, keepOpen := io.Pipe()
-	defer keepOpen.Close()
-	assert.NoError(t, StdioToUDS(serveOnce(t, func(net.Conn) {}), false, silent, io.Discard))
+	assert.NoError(t, <-startRelay(t, serveOnce(t, func(net.Conn) {})).ended)
 }
 
 func TestWithNoServerNoInputIsLost(t *testing.T) {
-	in := strings.NewReader("request")
-	assert.ErrorIs(t, StdioToUDS(testrig.Dir(t, nil)+"/s", false, in, io.Discard), errNoServer)
-	assert.Equal(t, len("request"), in.Len())
+	dir := testrig.Dir(t, map[string]string{"in": "request"})
+	in, err := os.Open(dir + "/in")
+	require.NoError(t, err)
+	defer in.Close()
+	require.ErrorIs(t, StdioToUDS(dir+"/s", false, in, os.Stdout), errNoServer)
+	rest, err := io.ReadAll(in)
+	require.NoError(t, err)
+	assert.Equal(t, "request", string(rest))
 }

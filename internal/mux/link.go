@@ -85,7 +85,7 @@ func (l *Link) addLocked(id uint64) (*Stream, error) {
 	case l.window.unmeasured():
 		l.pingLocked() // ahead of any data, so that it meets no queue
 	}
-	l.streams[id] = newStream(farEnd{l, id})
+	l.streams[id] = newStream(farEnd{l, id}, MaxWindow)
 	return l.streams[id], nil
 }
 

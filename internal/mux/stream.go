@@ -6,7 +6,6 @@
 package mux
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -18,6 +17,8 @@ const (
 	firstWindow = 256 << 10
 	// MaxWindow is the most that one end of a stream holds unread.
 	MaxWindow = 8 << 20
+	// pipeWindow takes its place within a process, where there is no delay to bridge.
+	pipeWindow = 512 << 10
 )
 
 var errOverrun = errors.New("the peer wrote more to a stream than its window allows")
@@ -41,9 +42,10 @@ type Stream struct {
 	mu      sync.Mutex // guards the rest
 	changed sync.Cond
 
-	unread   bytes.Buffer
+	unread   queue
 	inputErr error // what follows unread
 	window   int
+	growsTo  int
 	consumed int // read, and not yet granted again
 
 	credit      int
@@ -51,8 +53,8 @@ type Stream struct {
 	closed      bool
 }
 
-func newStream(other peer) *Stream {
-	s := &Stream{peer: other, window: firstWindow, credit: firstWindow}
+func newStream(other peer, growsTo int) *Stream {
+	s := &Stream{peer: other, window: firstWindow, growsTo: growsTo, credit: firstWindow}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.changed.L = &s.mu
 	return s
@@ -60,7 +62,7 @@ func newStream(other peer) *Stream {
 
 // Pipe returns the two ends of a stream within this process.
 func Pipe() (*Stream, *Stream) {
-	a, b := newStream(nil), newStream(nil)
+	a, b := newStream(nil, pipeWindow), newStream(nil, pipeWindow)
 	a.peer, b.peer = b, a
 	return a, b
 }
@@ -71,14 +73,14 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // Read returns all that the peer wrote, and then io.EOF or the cause that ended the stream.
 func (s *Stream) Read(buffer []byte) (int, error) {
 	s.mu.Lock()
-	for s.unread.Len() == 0 && s.inputErr == nil {
+	for s.unread.size == 0 && s.inputErr == nil {
 		s.changed.Wait()
 	}
-	if s.unread.Len() == 0 {
+	if s.unread.size == 0 {
 		defer s.mu.Unlock()
 		return 0, s.inputErr
 	}
-	n, _ := s.unread.Read(buffer)
+	n := s.unread.take(buffer)
 	credit := s.consumeLocked(n)
 	s.mu.Unlock()
 	if credit > 0 {
@@ -93,8 +95,8 @@ func (s *Stream) consumeLocked(n int) (credit int) {
 		return 0
 	}
 	credit, s.consumed = s.consumed, 0
-	if s.unread.Len() < s.window/4 {
-		growth := min(credit, MaxWindow-s.window)
+	if s.unread.size < s.window/4 {
+		growth := min(credit, s.growsTo-s.window)
 		s.window += growth
 		credit += growth
 	}
@@ -154,7 +156,7 @@ func (s *Stream) Abort(cause error) {
 	s.mu.Lock()
 	first, connected := !s.closed, s.ctx.Err() == nil
 	if first {
-		s.closed, s.unread, s.inputErr = true, bytes.Buffer{}, orClosedPipe(cause)
+		s.closed, s.unread, s.inputErr = true, queue{}, orClosedPipe(cause)
 		s.cancel(s.inputErr)
 		s.changed.Broadcast()
 	}
@@ -182,11 +184,11 @@ func orClosedPipe(cause error) error {
 func (s *Stream) deliver(_ context.Context, data []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unread.Len()+len(data) > s.window {
+	if s.unread.size+len(data) > s.window {
 		return 0, errOverrun
 	}
 	if s.inputErr == nil {
-		s.unread.Write(data)
+		s.unread.put(data)
 		s.changed.Broadcast()
 	}
 	return len(data), nil

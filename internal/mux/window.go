@@ -9,10 +9,12 @@ const (
 
 	minInFlight   = 2 << 10
 	firstInFlight = 32 << 10
-	maxInFlight   = 16 << 20
+	// maxInFlight is ssh's own window, and a little for what has arrived and awaits a pong. More would
+	// only wait in ssh, which lets it go in bursts that make the link look faster than it is.
+	maxInFlight = 2<<20 + 128<<10
 
 	minFrame = 512
-	maxFrame = 64 << 10
+	maxFrame = 256 << 10
 
 	// maxBurst is how much lost time a sender may make up at once.
 	maxBurst = 4 * time.Millisecond
@@ -62,15 +64,15 @@ func (w *window) part() int64 {
 
 // spend notes n more bytes as sent.
 func (w *window) spend(n int, now time.Time) {
-	gain := 1.25
+	perRoundTrip := w.size
 	if w.starting {
-		gain = 2
+		perRoundTrip = min(2*w.size, maxInFlight)
 	}
 	if earliest := now.Add(-maxBurst); w.pacedTo.Before(earliest) {
 		w.pacedTo = earliest
 	}
 	w.sent += int64(n)
-	w.pacedTo = w.pacedTo.Add(time.Duration(float64(n) / (gain * float64(w.size)) * float64(w.quickest)))
+	w.pacedTo = w.pacedTo.Add(time.Duration(float64(n) / float64(perRoundTrip) * float64(w.quickest)))
 }
 
 // pause returns how long the next frame has to wait, so that the window is spread over a round trip. A burst

@@ -15,9 +15,18 @@ type path struct {
 	rate              float64 // bytes a second
 	roundTrip, jitter time.Duration
 	random            *rand.Rand
+	// channel, if set, is ssh's own window: no more than that is on its way, however fast the link.
+	channel int
 
 	now, freeAt, lastPong time.Time
 	pongs                 []time.Time
+	packets               []packet
+	onItsWay              int
+}
+
+type packet struct {
+	size      int
+	confirmed time.Time
 }
 
 func newPath(rate float64, roundTrip time.Duration) *path {
@@ -30,10 +39,16 @@ func newPath(rate float64, roundTrip time.Duration) *path {
 func (p *path) queue() time.Duration { return max(p.freeAt.Sub(p.now), 0) }
 
 func (p *path) transmit(size, pings int) {
+	for p.onItsWay += size; p.channel > 0 && p.onItsWay > p.channel; p.packets = p.packets[1:] {
+		if p.onItsWay -= p.packets[0].size; p.packets[0].confirmed.After(p.freeAt) {
+			p.freeAt = p.packets[0].confirmed
+		}
+	}
 	p.freeAt = p.now.Add(p.queue() + time.Duration(float64(size)/p.rate*float64(time.Second)))
 	if due := p.freeAt.Add(p.roundTrip); due.After(p.lastPong) {
 		p.lastPong = due.Add(time.Duration(p.random.ExpFloat64() * float64(p.jitter)))
 	}
+	p.packets = append(p.packets, packet{size, p.lastPong})
 	for range pings {
 		p.pongs = append(p.pongs, p.lastPong)
 	}
@@ -43,19 +58,19 @@ func (p *path) transmit(size, pings int) {
 func (p *path) flood(length time.Duration) (share float64, longest time.Duration) {
 	before := p.sent
 	for end := p.now.Add(length); p.now.Before(end); {
-		packet, pings := 0, 0
+		bytes, pings := 0, 0
 		for size := p.nextFrame(); size > 0 && p.pause(p.now) == 0; size = p.nextFrame() {
 			if p.spend(size, p.now); p.wantsPing() {
 				p.pinged(p.now)
 				pings++
 			}
-			if packet += size; packet >= 32<<10 {
-				p.transmit(packet, pings)
-				packet, pings = 0, 0
+			if bytes += size; bytes >= 32<<10 {
+				p.transmit(bytes, pings)
+				bytes, pings = 0, 0
 			}
 		}
-		if packet > 0 {
-			p.transmit(packet, pings)
+		if bytes > 0 {
+			p.transmit(bytes, pings)
 		}
 		longest = max(longest, p.queue())
 		if pause := p.pause(p.now); pause > 0 {
@@ -81,10 +96,24 @@ func (p *path) assertFullWithoutAQueue(t *testing.T) {
 func TestTheWindowFillsALinkWithoutAQueue(t *testing.T) {
 	for _, rate := range []float64{250e3, 1.25e6, 12.5e6, 100e6} {
 		for _, roundTrip := range []time.Duration{time.Millisecond, 50 * time.Millisecond, 150 * time.Millisecond} {
+			if rate*roundTrip.Seconds() > maxInFlight {
+				continue // ssh cannot fill that either
+			}
 			p := newPath(rate, roundTrip)
 			p.flood(time.Second + 25*roundTrip)
 			p.assertFullWithoutAQueue(t)
 		}
+	}
+}
+
+func TestNoQueueFormsBehindTheWindowOfSSH(t *testing.T) {
+	for _, roundTrip := range []time.Duration{20 * time.Millisecond, 50 * time.Millisecond} {
+		p := newPath(300e6, roundTrip)
+		p.channel, p.jitter = 2<<20, 500*time.Microsecond
+		_, first := p.flood(time.Second)
+		share, longest := p.flood(10 * time.Second)
+		assert.Greater(t, share*p.rate*roundTrip.Seconds(), 0.9*float64(p.channel), roundTrip)
+		assert.Less(t, max(first, longest), 20*time.Millisecond, roundTrip)
 	}
 }
 

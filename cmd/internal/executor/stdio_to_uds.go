@@ -25,7 +25,7 @@ docker exec: when that link drops, only the relay ends, and the work goes on.`,
 			if err != nil {
 				return err
 			}
-			return transport.StdioToUDS(socket, start, transport.Incoming(os.Stdin), os.Stdout)
+			return transport.StdioToUDS(socket, start, os.Stdin, os.Stdout)
 		},
 	}
 	cmd.Flags().BoolVar(&start, "start", false, "if nothing listens, start a detached executor that exits when idle")

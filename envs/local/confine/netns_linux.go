@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"agent-sidecar/internal/unixsocket"
 )
 
 // A sharedNetwork is a network namespace with nothing in it but a loopback
@@ -41,18 +43,14 @@ func socketPair(kind int) (ours, theirs *os.File, err error) {
 }
 
 func receiveFiles(socket, count int) (files []*os.File, err error) {
-	control := make([]byte, unix.CmsgSpace(count*4))
+	control := unixsocket.ControlFor(count)
 	_, n, _, _, err := unix.Recvmsg(socket, make([]byte, 1), control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	header, data, _, err := unix.ParseOneSocketControlMessage(control[:n])
-	if err != nil {
-		return nil, err
-	}
-	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
-	if err != nil || len(fds) != count {
-		return nil, errors.Join(err, fmt.Errorf("got %d of %d descriptors", len(fds), count))
+	fds := unixsocket.Descriptors(control[:n])
+	if len(fds) != count {
+		return nil, fmt.Errorf("got %d of %d descriptors", len(fds), count)
 	}
 	for _, fd := range fds {
 		files = append(files, os.NewFile(uintptr(fd), "network"))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs/transfer"
+	"agent-sidecar/internal/unixsocket"
 )
 
 // handleWait bounds the wait for a host, which may be stopped.
@@ -66,16 +67,9 @@ func sendHandle(conn net.Conn, handle *os.File) error {
 }
 
 func receiveHandle(conn net.Conn) (*os.File, error) {
-	control := make([]byte, unix.CmsgSpace(4))
+	control := unixsocket.ControlFor(1)
 	_, size, _, _, err := conn.(*net.UnixConn).ReadMsgUnix(make([]byte, 1), control)
-	if err != nil || size == 0 {
-		return nil, err
-	}
-	header, data, _, err := unix.ParseOneSocketControlMessage(control[:size])
-	if err != nil {
-		return nil, err
-	}
-	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
+	fds := unixsocket.Descriptors(control[:size])
 	if len(fds) == 0 {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"agent-sidecar/envs/local/guard/ledger"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/unixsocket"
 )
 
 // A call that waits, as for a FIFO, keeps its thread. Past maxThreads, further calls queue.
@@ -126,17 +127,13 @@ func (s *supervisor) receiveListener(channel int) int {
 	if !s.awaitInput(channel) {
 		return -1
 	}
-	control := make([]byte, unix.CmsgSpace(2*4))
+	control := unixsocket.ControlFor(2)
 	_, n, _, _, err := unix.Recvmsg(channel, make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
-	if err != nil || n == 0 {
-		return -1
-	}
-	header, data, _, err := unix.ParseOneSocketControlMessage(control[:n])
 	if err != nil {
 		return -1
 	}
-	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
-	if err != nil {
+	fds := unixsocket.Descriptors(control[:n])
+	if len(fds) == 0 {
 		return -1
 	}
 	if len(fds) > 1 {

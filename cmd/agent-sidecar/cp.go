@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local"
@@ -78,16 +79,24 @@ func runCopy(ctx context.Context, out io.Writer, plan *transfer.Plan, quiet bool
 }
 
 func planCopy(ctx context.Context, here envs.Environment, manager *envs.Manager, source, destination string, allLinks bool) (*transfer.Plan, error) {
-	from, err := copyEnd(ctx, here, manager, source)
-	if err != nil {
-		return nil, err
-	}
-	to, err := copyEnd(ctx, here, manager, destination)
-	if err != nil {
+	var from, to transfer.End
+	var listing transfer.Listing
+	both, meanwhile := errgroup.WithContext(ctx)
+	both.Go(func() (err error) {
+		if from, err = copyEnd(meanwhile, here, manager, source); err == nil {
+			listing, err = from.List(meanwhile)
+		}
+		return err
+	})
+	both.Go(func() (err error) { // to connect takes as long as to list a large folder
+		to, err = copyEnd(meanwhile, here, manager, destination)
+		return err
+	})
+	if err := both.Wait(); err != nil {
 		return nil, err
 	}
 	from.Trusted = allLinks
-	plan, err := transfer.Prepare(ctx, from, to)
+	plan, err := transfer.PrepareListed(ctx, from, listing, to)
 	if err != nil {
 		return nil, err
 	}

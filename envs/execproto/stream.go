@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agent-sidecar/envs"
 	"agent-sidecar/internal/mux"
 	"agent-sidecar/internal/rpc"
 )
@@ -15,9 +16,18 @@ const CanStream = "byteStreams"
 
 // A StreamRequest opens a stream.
 type StreamRequest struct {
-	Kind   string         `json:"kind"`
-	Params jsontext.Value `json:"params,omitzero"`
+	Kind       string         `json:"kind"`
+	Params     jsontext.Value `json:"params,omitzero"`
+	Compressed bool           `json:"compressed,omitzero"`
 	Confined
+}
+
+// Wrap returns one end of the stream as its user sees it.
+func (r StreamRequest) Wrap(stream envs.Stream) envs.Stream {
+	if r.Compressed {
+		return &compressed{Stream: stream}
+	}
+	return stream
 }
 
 // NewStreams returns the streams of a connection. Only the executor passes accept.

@@ -23,7 +23,9 @@ func (c *connection) serveStreams(routes *rpc.Routes) (stop func()) {
 			stream.Abort(err)
 			return
 		}
-		services.Go(func() { c.server.local.ServeStream(stream, envs.StreamKind(request.Kind), request.Params, profile) })
+		services.Go(func() {
+			c.server.local.ServeStream(stream.Context(), request.Wrap(stream), envs.StreamKind(request.Kind), request.Params, profile)
+		})
 	})
 	var receiving sync.Mutex // keeps a service from starting while stop waits
 	routes.Frames = func(frame []byte) error {

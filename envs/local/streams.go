@@ -84,16 +84,16 @@ func (l *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params a
 	}
 	near, far := mux.Pipe()
 	near.AbortWith(ctx)
-	go l.ServeStream(far, kind, encoded, profile)
+	go l.ServeStream(far.Context(), far, kind, encoded, profile)
 	return near, nil
 }
 
-// ServeStream runs the service of a kind on stream, and then closes the stream.
-func (l *Machine) ServeStream(stream *mux.Stream, kind envs.StreamKind, params []byte, profile sandbox.Profile) {
+// ServeStream runs the service of a kind on stream, and then closes the stream. ctx must end with the stream.
+func (l *Machine) ServeStream(ctx context.Context, stream envs.Stream, kind envs.StreamKind, params []byte, profile sandbox.Profile) {
 	serve := l.service(kind)
 	if serve == nil {
 		stream.Abort(fmt.Errorf("this version of agent-sidecar has no %q stream: %w", kind, errors.ErrUnsupported))
 		return
 	}
-	stream.Abort(serve(stream.Context(), stream, params, profile))
+	stream.Abort(serve(ctx, stream, params, profile))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -12,6 +13,12 @@ import (
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/sandbox"
 )
+
+// compressedKinds carry files and their names. A port's traffic is left as it is: a web page could
+// put text beside a secret there, and whoever sees the link's packets could tell when the two match.
+var compressedKinds = []envs.StreamKind{
+	transfer.ListStream, transfer.SendStream, transfer.ReceiveStream, transfer.SettleStream, envs.SurveyStream, envs.PushStream,
+}
 
 // OpenStream implements [envs.Environment].
 func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params any, profile sandbox.Profile) (envs.Stream, error) {
@@ -23,7 +30,7 @@ func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params a
 		return nil, fmt.Errorf("the executor of %s has no byte streams (%s), which copies, mirrors and forwarded ports need: %w",
 			r.ID(), execproto.CanStream, errors.ErrUnsupported)
 	}
-	request := execproto.StreamRequest{Kind: string(kind)}
+	request := execproto.StreamRequest{Kind: string(kind), Compressed: slices.Contains(compressedKinds, kind)}
 	if request.Confined, err = confine(profile); err != nil {
 		return nil, err
 	}
@@ -42,5 +49,5 @@ func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params a
 		return nil, err
 	}
 	stream.AbortWith(ctx)
-	return stream, nil
+	return request.Wrap(stream), nil
 }

@@ -100,7 +100,13 @@ func Prepare(ctx context.Context, from, to End, chosen ...Name) (*Plan, error) {
 	source, err := from.List(ctx, chosen...)
 	if err != nil {
 		return nil, err
-	} else if len(source.Entries) == 0 {
+	}
+	return PrepareListed(ctx, from, source, to)
+}
+
+// PrepareListed is Prepare for a caller that has listed the source already.
+func PrepareListed(ctx context.Context, from End, source Listing, to End) (*Plan, error) {
+	if len(source.Entries) == 0 {
 		return nil, fmt.Errorf("%s does not exist", from)
 	}
 	var skipped []Entry

@@ -99,6 +99,8 @@ type Push struct {
 	// ID is what a Command's After names.
 	ID   string `json:"id"`
 	Root Path   `json:"root"`
+	// After, if set, is a push that this one waits for. Unless that arrives, this one is refused.
+	After string `json:"after,omitzero"`
 	// MirrorID must be the folder's. With Claim it becomes so, and the folder is made if need be.
 	MirrorID string `json:"mirrorId"`
 	Claim    bool   `json:"claim,omitzero"`

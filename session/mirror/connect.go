@@ -80,7 +80,7 @@ func (m *Mirror) startAfresh(ctx context.Context, e *Ends, survey machine.Survey
 	for name := range m.local.files {
 		m.local.suspects[name] = true
 	}
-	if err := m.push(ctx, e, nil, claiming); err != nil {
+	if err := m.push(ctx, e, claiming, nil); err != nil {
 		return err
 	}
 	if err := m.refuseNesting(ctx, e); err != nil {

@@ -26,6 +26,7 @@ import (
 type Mirror struct {
 	// remoteRoot is the folder there with its links resolved, once that is known.
 	remoteRoot atomic.Pointer[machine.Path]
+	batchFiles int // the constant, except in tests
 
 	turn      chan struct{} // holds a token while the rest is in use
 	state     state
@@ -95,7 +96,7 @@ func Key(here machine.Path, there *envs.Place) string {
 
 // New returns the Mirror with that Key, whose state is below stateDir. It does no I/O.
 func New(stateDir, key string) *Mirror {
-	m := &Mirror{turn: make(chan struct{}, 1)}
+	m := &Mirror{turn: make(chan struct{}, 1), batchFiles: batchFiles}
 	m.local.forget()
 	m.state = state{path: filepath.Join(stateDir, "mirrors", key+".jsonl"), changed: func(name machine.Name) { m.local.suspects[name] = true }}
 	m.state.forget()

@@ -120,12 +120,15 @@ func (p *pair) connect() {
 	}})
 }
 
-// restart gives a sidecar nothing but what is on the disks.
+// restart gives a sidecar nothing but what is on the disks. The second one gives each file a push of its own.
 func (p *pair) restart(i int) {
 	if old := p.sidecars[i]; old != nil {
 		_ = old.machine.Close()
 	}
 	s := &sidecar{Mirror: New(p.stateDir, "pair"), machine: local.New()}
+	if i == 1 {
+		s.batchFiles = 1
+	}
 	s.ends = &Ends{
 		Here:   &envs.Place{ID: "local", Cwd: machine.Path(p.here), Profile: sandbox.Unconfined()},
 		There:  &envs.Place{ID: "box", Cwd: machine.Path(p.there), Profile: sandbox.Unconfined()},

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -123,28 +124,33 @@ func (m *Mirror) pushAll(ctx context.Context, e *Ends, changes []machine.Surveye
 		defer func() { progress.End(err) }()
 		options.sent = progress.Sent
 	}
-	for _, batch := range batches(changes, batchFiles, batchBytes) {
-		if err := m.push(ctx, e, batch, options); err != nil {
-			return err
-		}
-	}
-	return nil
+	return m.push(ctx, e, options, batches(changes, m.batchFiles, batchBytes)...)
 }
 
 type pushOptions struct {
 	claim bool
+	after string
 	sent  func(bytes int64)
 }
 
 var claiming = pushOptions{claim: true}
 
-func (m *Mirror) push(ctx context.Context, e *Ends, files []machine.SurveyedFile, options pushOptions) error {
-	_, await, err := m.send(ctx, e, files, options)
-	if err != nil {
-		return err
+// push sends each batch before it takes the receipt of the one before, so that the other machine never waits.
+func (m *Mirror) push(ctx context.Context, e *Ends, options pushOptions, batches ...[]machine.SurveyedFile) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // after a failure, it ends the batch that is on its way
+	settleLast := func() error { return nil }
+	for _, files := range batches {
+		id, await, err := m.send(ctx, e, files, options)
+		if err = cmp.Or(settleLast(), err); err != nil {
+			return err
+		}
+		options.after, settleLast = id, func() error {
+			receipt, err := await()
+			return m.settle(e, files, receipt, err)
+		}
 	}
-	receipt, err := await()
-	return m.settle(e, files, receipt, err)
+	return settleLast()
 }
 
 // aside ends the name under which the other machine keeps its version of a file that both have changed.
@@ -164,8 +170,9 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 		return "", nil, err
 	}
 	push := machine.Push{
-		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, Claim: options.claim, Filled: !options.claim && m.filled(),
-		Flush: len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
+		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, After: options.after, Claim: options.claim,
+		Filled: !options.claim && options.after == "" && m.filled(), // the push before may have removed all
+		Flush:  len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
 	}
 	stream, err := e.Remote.OpenStream(ctx, envs.PushStream, push, e.There.Profile)
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/pierrec/lz4/v4"
 	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs"
@@ -23,9 +22,15 @@ import (
 
 // ServePush is the service of an envs.PushStream. Nothing changes until every file has
 // arrived, so a broken link or a full disk leaves the folder as it was.
-func (s *Set) ServePush(_ context.Context, stream envs.Stream, push machine.Push, _ sandbox.Profile) error {
+func (s *Set) ServePush(ctx context.Context, stream envs.Stream, push machine.Push, _ sandbox.Profile) (err error) {
 	end := s.pushes.begin(push.ID)
-	receipt, err := s.catalog(push.Root).receive(lz4.NewReader(stream), push)
+	if push.After != "" {
+		err = s.AwaitPush(ctx, push.After)
+	}
+	var receipt machine.Receipt
+	if err == nil {
+		receipt, err = s.catalog(push.Root).receive(stream, push)
+	}
 	if end(err == nil && receipt.Whole()); err != nil {
 		return err
 	}

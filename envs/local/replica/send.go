@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json"
-	"github.com/pierrec/lz4/v4"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/machine"
@@ -17,12 +16,10 @@ import (
 const streamBuffer = 128 << 10
 
 // Send implements envs.MirrorSource. Each file is a machine.PushedFile on a line, and then its Size in bytes.
-// All of that is in one LZ4 frame, since most links are far slower than LZ4. The answer is a machine.Receipt.
+// The answer is a machine.Receipt.
 func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFile, progress func(int64)) func() (machine.Receipt, error) {
-	buffered := bufio.NewWriterSize(stream, streamBuffer)
-	s := sender{out: lz4.NewWriter(buffered), buffered: buffered, progress: progress}
-	_ = s.out.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)) // these are valid, and each file has its hash
-	if err := s.sendAll(root, files); err != nil && buffered.Flush() == nil {      // or else the other end has said why
+	s := sender{out: bufio.NewWriterSize(stream, streamBuffer), progress: progress}
+	if err := s.sendAll(root, files); err != nil && s.out.Flush() == nil { // or else the other end has said why
 		stream.Abort(err)
 	}
 	_ = stream.CloseWrite()
@@ -38,8 +35,7 @@ func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFi
 }
 
 type sender struct {
-	out      *lz4.Writer
-	buffered *bufio.Writer // what out writes to
+	out      *bufio.Writer
 	progress func(int64)
 	unsent   []machine.PushException
 }
@@ -55,7 +51,7 @@ func (s *sender) sendAll(root machine.Path, files []machine.PushedFile) error {
 			return fmt.Errorf("sending %s: %w", file.Name.In(root), err)
 		}
 	}
-	return cmp.Or(s.out.Close(), s.buffered.Flush())
+	return s.out.Flush()
 }
 
 // send sends the file as it is now, which may be later than what After says.

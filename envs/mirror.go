@@ -26,6 +26,8 @@ type Mirrors interface {
 // A MirrorSource is the Mirrors of this machine, whose folders the others follow.
 type MirrorSource interface {
 	Mirrors
+	// Hash does the slow part of the first Survey of root ahead of time. That reports any failure.
+	Hash(ctx context.Context, root machine.Path)
 	// Excluded reports, for each name below root, whether it does not travel. It need not exist.
 	Excluded(ctx context.Context, root machine.Path, hidden machine.Hidden, names []machine.Name) ([]bool, error)
 	// Send writes files below root to a PushStream, and tells progress of each further part of their bytes.

@@ -93,7 +93,7 @@ func (st *stepContext) prepareIndexes() {
 			selected.env.Tree().Prepare(s.ctx, roots, selected.place.Profile.Hidden())
 		}
 		if selected.EnvironmentID == thread.LocalID && slices.Contains(roots, selected.place.Cwd) {
-			st.turn.surveyAhead(selected.env, selected.place)
+			st.turn.hashAhead(selected.env, selected.place)
 		}
 	}
 }

@@ -172,15 +172,12 @@ func (p *mirroredPlace) findEnds(v settings.Version, environments *settings.Turn
 	}, nil
 }
 
-// surveyAhead has the local files hashed for a mirror while its machine is still connecting.
-func (t *turnContext) surveyAhead(local envs.Environment, here *envs.Place) {
-	if !slices.ContainsFunc(t.Settings.Environments, func(selection thread.Selection) bool { return selection.Mirror }) {
-		return
+// hashAhead has the local files hashed for a mirror while its machine is still connecting.
+func (t *turnContext) hashAhead(local envs.Environment, here *envs.Place) {
+	source, isSource := local.Mirrors().(envs.MirrorSource)
+	if isSource && slices.ContainsFunc(t.Settings.Environments, func(selection thread.Selection) bool { return selection.Mirror }) {
+		t.session.workers.Go(func() { source.Hash(t.session.ctx, here.Cwd) })
 	}
-	t.session.workers.Go(func() {
-		query := machine.SurveyQuery{Root: here.Cwd, Hidden: here.Profile.Hidden()}
-		_, _ = local.Mirrors().Survey(t.session.ctx, query) // the mirror's own survey reports a failure
-	})
 }
 
 // tellOfMirror repeats itself, since a second conflict in the same file is news too.

@@ -41,7 +41,10 @@ func (c *contender) timeMirror(label func(string) string, ssh []string) {
 	there := func(cmd string) step {
 		return call("exec_command", object{"cmd": cmd, "environment_id": "far", "yield_time_ms": 30_000})
 	}
-	c.note(label("start to the end of the first command there (s)"), ms(a.spawned, a.run(succeeded, there("true")).requests[1])/1000)
+	filled := whenThere(filepath.Join(mirror, lastSourceName()))
+	ran := a.run(succeeded, there("true")).requests[1]
+	c.note(label("start to the last file's arrival (s)"), ms(a.spawned, <-filled)/1000)
+	c.note(label("start to the end of the first command there (s)"), ms(a.spawned, ran)/1000)
 	c.note(label("peak RSS (MB)"), a.memory("VmHWM"))
 	check(exec.Command("diff", "-r", "-x", ".git", "-x", ".agent-sidecar-mirror", source, mirror).Run() == nil, "the mirror differs")
 	a.run(succeeded, there("touch "+sourceName(1))) // the first that can write waits for the index there
@@ -55,6 +58,25 @@ func (c *contender) timeMirror(label func(string) string, ssh []string) {
 		c.note(label("step with nothing to send (ms)"), a.run(succeeded, there("cat "+sourceName(0))).steps()...)
 		c.note(label("step that sends one file back (ms)"), a.run("From far to local", there(fmt.Sprintf("echo %d > %s", i, sourceName(1)))).steps()...)
 	}
+}
+
+// lastSourceName is the file that a mirror gets last, since it goes by name.
+func lastSourceName() (last string) {
+	for i := range *checkoutFiles {
+		last = max(last, sourceName(i))
+	}
+	return last
+}
+
+func whenThere(path string) <-chan time.Time {
+	appeared := make(chan time.Time, 1)
+	go func() {
+		for _, err := os.Stat(path); err != nil; _, err = os.Stat(path) {
+			time.Sleep(5 * time.Millisecond)
+		}
+		appeared <- time.Now()
+	}()
+	return appeared
 }
 
 // timeRsync includes the connection, and no command.

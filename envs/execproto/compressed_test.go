@@ -32,7 +32,7 @@ func (w *wire) Read(buffer []byte) (int, error) {
 	return w.sent.Read(buffer)
 }
 
-var wrap = StreamRequest{Compressed: true}.Wrap
+func wrap(w *wire) envs.Stream { return &compressed{Stream: w} }
 
 func compress(t *testing.T, writes ...[]byte) *wire {
 	w := &wire{end: io.EOF}

@@ -16,18 +16,20 @@ const CanStream = "byteStreams"
 
 // A StreamRequest opens a stream.
 type StreamRequest struct {
-	Kind       string         `json:"kind"`
-	Params     jsontext.Value `json:"params,omitzero"`
-	Compressed bool           `json:"compressed,omitzero"`
+	Kind   string         `json:"kind"`
+	Params jsontext.Value `json:"params,omitzero"`
+	// Bulk has both ends compress what they write, and open their windows wide.
+	Bulk bool `json:"bulk,omitzero"`
 	Confined
 }
 
 // Wrap returns one end of the stream as its user sees it.
-func (r StreamRequest) Wrap(stream envs.Stream) envs.Stream {
-	if r.Compressed {
-		return &compressed{Stream: stream}
+func (r StreamRequest) Wrap(stream *mux.Stream) envs.Stream {
+	if !r.Bulk {
+		return stream
 	}
-	return stream
+	stream.ExpectBulk()
+	return &compressed{Stream: stream}
 }
 
 // NewStreams returns the streams of a connection. Only the executor passes accept.

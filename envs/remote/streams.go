@@ -14,9 +14,9 @@ import (
 	"agent-sidecar/internal/sandbox"
 )
 
-// compressedKinds carry files and their names. A port's traffic is left as it is: a web page could
+// bulkKinds carry files and their names. A port's traffic must not be compressed: a web page could
 // put text beside a secret there, and whoever sees the link's packets could tell when the two match.
-var compressedKinds = []envs.StreamKind{
+var bulkKinds = []envs.StreamKind{
 	transfer.ListStream, transfer.SendStream, transfer.ReceiveStream, transfer.SettleStream, envs.SurveyStream, envs.PushStream,
 }
 
@@ -30,7 +30,7 @@ func (r *Machine) OpenStream(ctx context.Context, kind envs.StreamKind, params a
 		return nil, fmt.Errorf("the executor of %s has no byte streams (%s), which copies, mirrors and forwarded ports need: %w",
 			r.ID(), execproto.CanStream, errors.ErrUnsupported)
 	}
-	request := execproto.StreamRequest{Kind: string(kind), Compressed: slices.Contains(compressedKinds, kind)}
+	request := execproto.StreamRequest{Kind: string(kind), Bulk: slices.Contains(bulkKinds, kind)}
 	if request.Confined, err = confine(profile); err != nil {
 		return nil, err
 	}

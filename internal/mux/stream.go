@@ -70,6 +70,15 @@ func Pipe() (*Stream, *Stream) {
 // Context ends when either end has closed the stream, or the link has broken. Its cause says why.
 func (s *Stream) Context() context.Context { return s.ctx }
 
+// ExpectBulk opens the window at once to what a link can have in flight, which otherwise takes some round trips.
+func (s *Stream) ExpectBulk() {
+	s.mu.Lock()
+	growth := max(maxInFlight-s.window, 0)
+	s.window += growth
+	s.mu.Unlock()
+	s.peer.grant(growth)
+}
+
 // Read returns all that the peer wrote, and then io.EOF or the cause that ended the stream.
 func (s *Stream) Read(buffer []byte) (int, error) {
 	s.mu.Lock()

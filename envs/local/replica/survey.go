@@ -100,6 +100,14 @@ func (s *Set) Survey(ctx context.Context, query machine.SurveyQuery) (machine.Su
 	return survey, nil
 }
 
+// Hash implements envs.MirrorSource.
+func (s *Set) Hash(ctx context.Context, root machine.Path) {
+	c := s.catalog(root)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.refreshLocked(ctx)
+}
+
 // BriefSurvey returns the answer to a query if that is small enough for a command's exit, and otherwise withholds it.
 func (s *Set) BriefSurvey(query machine.SurveyQuery) *machine.Survey {
 	survey, err := s.Survey(context.Background(), query)

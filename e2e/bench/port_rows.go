@@ -22,7 +22,7 @@ func benchPorts(c *contender) {
 	go acceptAll(server, func(conn *net.TCPConn) { serveBulk(conn, size) })
 	target := server.Addr().(*net.TCPAddr)
 
-	for _, link := range []sshLink{{name: "no delay"}, {name: "50 ms", delay: linkDelay}} {
+	for _, link := range []sshLink{{name: "no delay"}, {name: "1 Gbit/s", rate: 125e6}, {name: "50 ms", delay: linkDelay}} {
 		ssh, stop := link.open(c)
 		entry := remoteEntry("far", c.root, slices.Concat(ssh, []string{"far", c.remoteCommand()})...)
 		must(os.WriteFile(c.home()+"/environments.toml", []byte(entry), 0o600))

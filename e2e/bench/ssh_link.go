@@ -40,7 +40,7 @@ func (l sshLink) open(c *contender) (ssh []string, stop func()) {
 		_ = sshd.Run() // the client reports a failure
 	})
 	entrance := server
-	if l.delay > 0 {
+	if l.delay > 0 || l.rate > 0 {
 		entrance = listenOnLoopback()
 		go acceptAll(entrance, func(near *net.TCPConn) {
 			far, err := net.DialTCP("tcp", nil, server.Addr().(*net.TCPAddr))

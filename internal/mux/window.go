@@ -32,8 +32,8 @@ type window struct {
 	pings                 []ping
 
 	quickest time.Duration
-	starting bool      // no lasting queue has been seen yet, so the size doubles in each round trip
-	clearAt  time.Time // when a ping last met no queue
+	starting bool  // no lasting queue has been seen yet, so the size doubles in each round trip
+	clearAt  int64 // how much had been sent when a ping last met no queue
 
 	pacedTo time.Time // when all that was sent would have left at an even pace
 
@@ -54,12 +54,12 @@ func (w *window) nextFrame() int {
 	if w.sent-w.acked >= w.size {
 		return 0
 	}
-	return int(min(w.part(), maxFrame))
+	return int(w.part())
 }
 
 // part is what is sent between two pings: so little that the queue outlasts the wait for the next pong.
 func (w *window) part() int64 {
-	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal)), minFrame)
+	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal), maxFrame), minFrame)
 }
 
 // spend notes n more bytes as sent.
@@ -107,9 +107,9 @@ func (w *window) ponged(now time.Time) {
 	fitting := int64(float64(p.ahead) * float64(w.quickest+queueGoal) / float64(took))
 	switch {
 	case queued >= queueGoal/3:
-		w.starting = w.starting && now.Sub(w.clearAt) < 2*took
+		w.starting = w.starting && p.sent-w.clearAt < 2*w.size
 	case w.starting:
-		w.clearAt, fitting = now, max(fitting, 2*p.ahead)
+		w.clearAt, fitting = p.sent, max(fitting, 2*p.ahead)
 	default:
 		fitting = max(fitting, p.ahead*5/4)
 	}
@@ -125,7 +125,7 @@ func (w *window) resize(now time.Time, fitting int64, took time.Duration) {
 	}
 	if w.size == minInFlight && w.runnerUp < minInFlight {
 		// So little cannot be what makes the queue: the route has become slower, or others fill it.
-		w.quickest, w.starting, w.clearAt = took, true, now
+		w.quickest, w.starting, w.clearAt = took, true, w.sent
 	}
 	w.size = min(max(w.runnerUp, w.size/2, minInFlight), maxInFlight)
 	w.since, w.runnerUp = now, 0

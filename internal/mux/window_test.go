@@ -131,6 +131,18 @@ func TestTheWindowFollowsALinkThatChanges(t *testing.T) {
 	}
 }
 
+func TestOneLatePongDoesNotEndTheQuickStart(t *testing.T) {
+	p := newPath(30e6, 50*time.Millisecond)
+	p.ponged(p.pongs[0])
+	p.now, p.pongs = p.now.Add(time.Minute), nil
+	p.pinged(p.now)
+	p.now = p.now.Add(p.roundTrip + queueGoal)
+	p.ponged(p.now)
+	p.flood(10 * p.roundTrip)
+	share, _ := p.flood(2 * p.roundTrip)
+	assert.Greater(t, share, 0.85)
+}
+
 func TestJitterDoesNotCloseTheWindow(t *testing.T) {
 	p := newPath(2.5e6, 50*time.Millisecond)
 	p.jitter = 2 * time.Millisecond

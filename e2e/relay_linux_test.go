@@ -3,7 +3,9 @@ package e2e
 import (
 	"bufio"
 	"io"
+	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -50,6 +52,21 @@ func TestALinkPassesItsRelayByAndStillEndsWithIt(t *testing.T) {
 	rest, err := io.ReadAll(answers)
 	require.NoError(t, err)
 	assert.Empty(t, rest)
+}
+
+func TestAPipeBlocksAgainOnceItsRelayHasEnded(t *testing.T) {
+	t.Parallel()
+	answers, out, err := os.Pipe()
+	require.NoError(t, err)
+	defer answers.Close()
+	defer out.Close()
+	fd := out.Fd()
+	relay := relayToNewExecutor(t)
+	relay.Stdin, relay.Stdout = strings.NewReader(initializeLine), out
+	require.NoError(t, relay.Run())
+	flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0)
+	require.NoError(t, err)
+	assert.Zero(t, flags&unix.O_NONBLOCK)
 }
 
 func TestARelayLeavesATerminalAsItWas(t *testing.T) {

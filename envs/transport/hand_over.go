@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"agent-sidecar/internal/unixsocket"
 )
 
@@ -37,6 +39,16 @@ func handOver(server *net.UnixConn, in, out *os.File) (taken bool) {
 	_ = theirAnswer.Close()
 	n, _ := answer.Read(first)
 	return n == 1
+}
+
+// keepFlags is for whoever uses a file after the relay. A server that takes it has it no longer block, for them too.
+func keepFlags(file *os.File) (restore func()) {
+	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
+	return func() {
+		if err == nil {
+			_, _ = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
+		}
+	}
 }
 
 // isPipe rules out a terminal, which the user's shell could not use once it no longer blocks.

@@ -42,6 +42,8 @@ func join(socket string, in, out *os.File) error {
 		return err
 	}
 	defer conn.Close()
+	defer keepFlags(in)()
+	defer keepFlags(out)()
 	go func() {
 		if !handOver(conn, in, out) {
 			_ = pass(conn, Widening(in)) // whichever side failed, the server must see the end

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io"
 	"net"
@@ -64,7 +65,7 @@ func TestWhatTheServerSendsAfterTheEndOfInputIsDrained(t *testing.T) {
 			require.NoError(t, errors.Join(err, relay.in.Close()))
 			got, err := io.ReadAll(relay.out)
 			require.NoError(t, errors.Join(err, <-relay.ended))
-			assert.True(t, text == string(got))
+			assert.Equal(t, sha256.Sum256([]byte(text)), sha256.Sum256(got))
 		})
 	}
 }

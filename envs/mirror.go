@@ -30,7 +30,14 @@ type MirrorSource interface {
 	Hash(ctx context.Context, root machine.Path)
 	// Excluded reports, for each name below root, whether it does not travel. It need not exist.
 	Excluded(ctx context.Context, root machine.Path, hidden machine.Hidden, names []machine.Name) ([]bool, error)
-	// Send writes files below root to a PushStream, and tells progress of each further part of their bytes.
-	// The function that it returns waits for the outcome.
-	Send(stream Stream, root machine.Path, files []machine.PushedFile, progress func(bytes int64)) (await func() (machine.Receipt, error))
+	// Send writes files below root to a PushStream. The function that it returns waits for the outcome.
+	Send(stream Stream, root machine.Path, files []machine.PushedFile, hooks SendHooks) (await func() (machine.Receipt, error))
+}
+
+// SendHooks follow a MirrorSource.Send.
+type SendHooks struct {
+	// Progress hears of each further part of the files' bytes.
+	Progress func(bytes int64)
+	// Changed hears of a file that was sent as another revision than its After. If it fails, no file is placed.
+	Changed func(name machine.Name, sent machine.Revision) error
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/patch"
@@ -135,7 +136,7 @@ func (t *turnContext) pull(ctx context.Context, link *mirrorLink, arrived arriva
 		if arrived.count > 1 { // they may have overtaken each other
 			arrived.survey = nil
 		}
-		err = link.Pull(ctx, ends, arrived.survey, func(root machine.Path, set patch.Set, take mirror.Take) error {
+		err = link.Pull(ctx, ends, arrived.survey, t.witness(ctx, link, ends, arrived), func(root machine.Path, set patch.Set, take mirror.Take) error {
 			return t.offer(ctx, ends, root, set, t.doubts(link, ends, arrived, root), take)
 		})
 		if err != nil && ctx.Err() == nil {
@@ -169,29 +170,57 @@ func readOnlyNews(ends *mirror.Ends) string {
 	return fmt.Sprintf("What changed in %s on %s stays there for now, because local is read-only.", ends.There.Cwd, ends.There.ID)
 }
 
-// doubts returns why undo should not take an edit from the mirror back unasked, if that is so.
-func (t *turnContext) doubts(link *mirrorLink, ends *mirror.Ends, arrived arrivals, root machine.Path) func(patch.Edit) string {
-	link.mu.Lock()
-	withheld := slices.Concat(arrived.withheld, link.arrived.withheld)
-	link.mu.Unlock()
-	seen := map[machine.Path][]machine.TreeChange{}
+// seen returns what commands have done to each file, among those arrivals and any that have come since.
+func (l *mirrorLink) seen(arrived arrivals) map[machine.Name][]machine.TreeChange {
+	l.mu.Lock()
+	withheld := slices.Concat(arrived.withheld, l.arrived.withheld)
+	l.mu.Unlock()
+	seen := map[machine.Name][]machine.TreeChange{}
 	for _, w := range withheld {
 		for _, change := range w.changes {
-			name, _ := link.NameOf(change.Path)
-			seen[name.In(root)] = append(seen[name.In(root)], change)
+			name, _ := l.NameOf(change.Path)
+			seen[name] = append(seen[name], change)
 		}
 	}
+	return seen
+}
+
+func (t *turnContext) witness(ctx context.Context, link *mirrorLink, ends *mirror.Ends, arrived arrivals) mirror.Witness {
+	seen := sync.OnceValue(func() map[machine.Name][]machine.TreeChange { return link.seen(arrived) })
+	return mirror.Witness{
+		Deleted: func(name machine.Name) bool {
+			changes := seen()[name]
+			return len(changes) > 0 && changes[len(changes)-1].After == nil
+		},
+		Ask: func(q *mirror.Question) error {
+			return t.declinedIfRefused(t.askForMirror(ctx, ends.Here, "Delete the files that are gone from "+ends.There.ID, q))
+		},
+	}
+}
+
+// declinedIfRefused passes the reason of a refusal on to the model.
+func (t *turnContext) declinedIfRefused(err error) error {
+	if refusal, refused := errors.AsType[*tool.Refusal](err); refused {
+		t.session.mirrors.tellModel(refusal.Reason)
+		return mirror.ErrDeclined
+	}
+	return err
+}
+
+// doubts returns why undo should not take an edit from the mirror back unasked, if that is so.
+func (t *turnContext) doubts(link *mirrorLink, ends *mirror.Ends, arrived arrivals, root machine.Path) func(patch.Edit) string {
+	seen := link.seen(arrived)
 	running := t.session.watchedMachine(ends.Remote).awaited() != nil // its checkpoint is still to come
 	sum := func(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
 	return func(edit patch.Edit) (doubt string) {
-		reached := edit.Before.Sum()
-		for _, change := range seen[edit.Path()] {
+		reached, changes := edit.Before.Sum(), seen[machine.Name(edit.Path().RelativeTo(root))]
+		for _, change := range changes {
 			if sum(change.Before) != reached {
 				return doubtElsewhere
 			}
 			reached, doubt = sum(change.After), cmp.Or(doubt, change.Doubt)
 		}
-		if !running && (reached != edit.After.Sum() || len(seen[edit.Path()]) == 0) {
+		if !running && (reached != edit.After.Sum() || len(changes) == 0) {
 			return doubtElsewhere
 		}
 		return doubt
@@ -211,11 +240,7 @@ func (t *turnContext) offer(ctx context.Context, ends *mirror.Ends, root machine
 		t.session.mirrors.tellModel(fmt.Sprintf("From %s to local. %s", ends.There.ID, strings.TrimSpace(files.describe())))
 	}
 	finishItem(item, err)
-	if refusal, refused := errors.AsType[*tool.Refusal](err); refused {
-		t.session.mirrors.tellModel(refusal.Reason)
-		return mirror.ErrDeclined
-	}
-	return err
+	return t.declinedIfRefused(err)
 }
 
 func describeEdits(origin review.Origin, set patch.Set) []thread.FileChange {

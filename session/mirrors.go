@@ -222,9 +222,7 @@ func (t *turnContext) prepareMirror(ctx context.Context, place *envs.Place) erro
 		return err
 	}
 	err = p.link.Prepare(ctx, ends, func(q *mirror.Question) error {
-		item := t.show(mirrorItem(place, "Mirror this folder to "+place.ID))
-		err := t.session.orchestrator.AskForMirror(ctx, &t.Turn, item.ID(), place, q.Title, q.Reason)
-		if finishItem(item, err); err != nil {
+		if err := t.askForMirror(ctx, place, "Mirror this folder to "+place.ID, q); err != nil {
 			return fmt.Errorf("%w %s", err, q.Remedy)
 		}
 		return nil
@@ -233,6 +231,14 @@ func (t *turnContext) prepareMirror(ctx context.Context, place *envs.Place) erro
 		return fmt.Errorf("nothing was done: %w", mirror.Behind(ends, err))
 	}
 	return nil
+}
+
+// askForMirror puts a question about the files of a place to the user, under an item with that title.
+func (t *turnContext) askForMirror(ctx context.Context, place *envs.Place, title string, q *mirror.Question) error {
+	item := t.show(mirrorItem(place, title))
+	err := t.session.orchestrator.AskForMirror(ctx, &t.Turn, item.ID(), place, q.Title, q.Reason)
+	finishItem(item, err)
+	return err
 }
 
 func mirrorItem(place *envs.Place, title string) thread.Item {

@@ -150,15 +150,8 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 		return nil, err
 	}
 	if len(files) > 0 && m.emptiedBy(files) {
-		lost := revisions{}
-		for _, file := range files {
-			if !file.Exists() {
-				lost[file.Name] = machine.Revision{}
-			}
-		}
 		e.Tell(fmt.Sprintf("The mirror %s was emptied, and is filled again. Nothing was deleted here.", e.folder()))
-		m.generation++
-		if err := m.state.add(record{Shared: lost}); err != nil {
+		if err := m.sendAgain(deleted(files)); err != nil {
 			return nil, err
 		}
 		files = slices.DeleteFunc(files, func(file machine.SurveyedFile) bool { return !file.Exists() })

@@ -188,6 +188,8 @@ func sample(names []machine.Name) string {
 // isVisible is false for what rm -r * would leave.
 func isVisible(name machine.Name) bool { return name[0] != '.' }
 
+func isVisibleFile(file machine.SurveyedFile) bool { return isVisible(file.Name) && file.Exists() }
+
 // visibleShared yields the visible names that the folders share. One that has been ignored or hidden since does not count.
 func (m *Mirror) visibleShared(yield func(machine.Name) bool) {
 	for name := range m.state.shared {
@@ -212,7 +214,7 @@ func (m *Mirror) filled() bool {
 func (m *Mirror) emptiedBy(changes []machine.SurveyedFile) bool {
 	gone := map[machine.Name]bool{}
 	for _, file := range changes {
-		if isVisible(file.Name) && file.Exists() {
+		if isVisibleFile(file) {
 			return false
 		}
 		gone[file.Name] = true

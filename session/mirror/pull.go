@@ -57,13 +57,16 @@ type pull struct {
 
 // Pull offers what has changed there as edits here. carried, if there is one,
 // answers the Query of a Lead, and spares a round trip unless it is out of date.
-func (m *Mirror) Pull(ctx context.Context, e *Ends, carried *machine.Survey, offer Offer) (err error) {
+func (m *Mirror) Pull(ctx context.Context, e *Ends, carried *machine.Survey, witness Witness, offer Offer) (err error) {
 	for range attempts {
 		p := &pull{Mirror: m, ends: e, offer: offer, held: map[string][]machine.SurveyedFile{}}
 		err = m.locked(ctx, e, nil, func() error {
 			defer func() { carried = nil }()
 			return p.find(ctx, carried)
 		})
+		if err == nil {
+			err = p.questionLosses(ctx, witness)
+		}
 		if err == nil {
 			err = p.run(ctx)
 		}

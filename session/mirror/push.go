@@ -129,8 +129,10 @@ func (m *Mirror) pushAll(ctx context.Context, e *Ends, changes []machine.Surveye
 
 type pushOptions struct {
 	claim bool
-	after string
-	sent  func(bytes int64)
+	// after is the push of the batch before. filling means that an earlier batch brings a visible file.
+	after   string
+	filling bool
+	sent    func(bytes int64)
 }
 
 var claiming = pushOptions{claim: true}
@@ -145,6 +147,7 @@ func (m *Mirror) push(ctx context.Context, e *Ends, options pushOptions, batches
 		if err = cmp.Or(settleLast(), err); err != nil {
 			return err
 		}
+		options.filling = options.filling || slices.ContainsFunc(files, isVisibleFile)
 		options.after, settleLast = id, func() error {
 			receipt, err := await()
 			return m.settle(e, files, receipt, err)
@@ -171,17 +174,20 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 	}
 	push := machine.Push{
 		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, After: options.after, Claim: options.claim,
-		Filled: !options.claim && options.after == "" && m.filled(), // the push before may have removed all
+		Filled: options.filling || !options.claim && options.after == "" && m.filled(), // the push before may have removed all
 		Flush:  len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
 	}
 	stream, err := e.Remote.OpenStream(ctx, envs.PushStream, push, e.There.Profile)
 	if err != nil {
 		return "", nil, err
 	}
-	if options.sent == nil {
-		options.sent = func(int64) {}
+	hooks := envs.SendHooks{Progress: options.sent, Changed: func(name machine.Name, sent machine.Revision) error {
+		return m.state.add(record{Sending: map[machine.Name][]machine.Revision{name: {sent}}})
+	}}
+	if hooks.Progress == nil {
+		hooks.Progress = func(int64) {}
 	}
-	return push.ID, e.Source.Send(stream, m.local.root, pushed, options.sent), nil
+	return push.ID, e.Source.Send(stream, m.local.root, pushed, hooks), nil
 }
 
 // settle puts the outcome of a push on record, and tells of what did not go smoothly.

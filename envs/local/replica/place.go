@@ -27,6 +27,7 @@ func (r *receiver) placeAll(files []*stagedFile) error {
 		case file.outcome.Failure != "":
 		case placed[file.newFolder]:
 			file.noteAbsent()
+			err = r.confirm(file)
 		case file.After.Exists():
 			err = r.place(file)
 		default:
@@ -55,6 +56,16 @@ func (r *receiver) placeFolder(name machine.Name) error {
 		return cmp.Or(err, fs.ErrExist)
 	}
 	return r.moveIn(newFolders+name, base)
+}
+
+// confirm looks for a file that was placed with its folder. Another program may have
+// taken it from the staging, and then its absence must not come back as a deletion.
+func (r *receiver) confirm(file *stagedFile) error {
+	base, err := r.enter(file.Name, nil)
+	if err == nil {
+		_, err = r.stat(base)
+	}
+	return err
 }
 
 // moveIn gives what is staged a name in the current folder.

@@ -51,7 +51,7 @@ type receiver struct {
 	*walker
 	push     machine.Push
 	root     machine.Path
-	staging  *walker // in that folder, once it is made
+	staging  *staging // nil until a file has come
 	modeless bool
 	// lastMissing spares most files the search for their new folder.
 	lastMissing machine.Name
@@ -74,18 +74,30 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 	}
 	defer w.close()
 	r := &receiver{walker: w, push: push, root: c.root}
-	if ours, err := r.claim(); !ours {
+	if push.Claim {
+		if err := r.claim(); err != nil {
+			return receipt, err
+		}
+	}
+	if expected, err := r.isAsExpected(); !expected {
 		return machine.Receipt{Stale: true}, err
 	}
-	defer r.clearStaging()
-	defer r.makeFolder() // last, since a removal takes an emptied folder along
+	defer func() { r.staging.remove() }()
 	files, err := r.stageAll(bufio.NewReaderSize(stream, streamBuffer))
-	if err != nil || len(files) == 0 {
+	if err != nil {
 		return receipt, err
+	} else if len(files) == 0 {
+		r.makeFolder()
+		return receipt, nil
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// If it was emptied while the files travelled, they would make that look like an ordinary change.
+	if expected, err := r.isAsExpected(); !expected {
+		return machine.Receipt{Stale: true}, err
+	}
+	defer r.makeFolder() // last, since a removal takes an emptied folder along
 	err = tree.Exempt(r.paths(files), func() error { return r.placeAll(files) })
 	for _, file := range files {
 		if outcome := file.outcome; outcome.Failure == "" && !outcome.Kept && err == nil {
@@ -108,25 +120,28 @@ func (r *receiver) makeFolder() {
 	}
 }
 
-// claim reports whether the folder is as the push expects it.
-func (r *receiver) claim() (bool, error) {
+func (r *receiver) claim() error {
 	root := r.open[0]
-	if r.push.Claim {
-		_ = unix.Unlinkat(root.fd, markerName, 0)
-		marker, err := create(root.fd, markerName, 0o644)
-		if err == nil {
-			_, err = io.WriteString(marker, r.push.MirrorID+"\n")
-			err = cmp.Or(err, marker.finish(true))
-		}
-		if err != nil {
-			return false, fmt.Errorf("writing in %s: %w", r.root, err)
-		}
+	_ = unix.Unlinkat(root.fd, markerName, 0)
+	marker, err := create(root.fd, markerName, 0o644)
+	if err == nil {
+		_, err = io.WriteString(marker, r.push.MirrorID+"\n")
+		err = cmp.Or(err, marker.finish(true))
 	}
+	if err != nil {
+		return fmt.Errorf("writing in %s: %w", r.root, err)
+	}
+	return nil
+}
+
+// isAsExpected reports whether the folder is the push's mirror, and is filled if it should be.
+// It closes the folders below the root, which may have been removed since they were opened.
+func (r *receiver) isAsExpected() (bool, error) {
 	var id string
 	if id, r.modeless = r.marker(); id != r.push.MirrorID || !r.push.Filled {
 		return id == r.push.MirrorID, nil
 	}
-	names, err := root.list()
+	names, err := r.open[0].list()
 	return slices.ContainsFunc(names, func(name string) bool { return name[0] != '.' }), err
 }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
@@ -23,8 +25,8 @@ func (f atEnd) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-// push sends new files that hold their own names. meanwhile runs once all are staged.
-func push(t *testing.T, root string, meanwhile func(), names ...machine.Name) []machine.PushException {
+// newFiles is the stream of a push of new files that hold their own names.
+func newFiles(t *testing.T, names ...machine.Name) io.Reader {
 	var stream bytes.Buffer
 	for _, name := range names {
 		content := machine.Content{Data: []byte(name), Mode: 0o644}
@@ -32,10 +34,25 @@ func push(t *testing.T, root string, meanwhile func(), names ...machine.Name) []
 		require.NoError(t, json.MarshalWrite(&stream, file))
 		stream.WriteString("\n" + string(name))
 	}
-	receipt, err := newCatalog(machine.Path(root), nil).receive(io.MultiReader(&stream, atEnd(meanwhile)), machine.Push{MirrorID: "m", Claim: true, Aside: ".theirs"})
+	return &stream
+}
+
+// receive is like an executor of its own, since it shares nothing but the disk.
+func receive(root string, filled bool, parts ...io.Reader) (machine.Receipt, error) {
+	return newCatalog(machine.Path(root), nil).receive(io.MultiReader(parts...), machine.Push{MirrorID: "m", Claim: true, Filled: filled, Aside: ".theirs"})
+}
+
+// push calls meanwhile once all files are staged.
+func push(t *testing.T, root string, meanwhile func(), names ...machine.Name) []machine.PushException {
+	receipt, err := receive(root, false, newFiles(t, names...), atEnd(meanwhile))
 	require.NoError(t, err)
-	assert.NoDirExists(t, root+"/"+stagingName)
+	assert.Empty(t, stagings(root))
 	return receipt.Exceptions
+}
+
+func stagings(root string) []string {
+	found, _ := filepath.Glob(root + "/" + stagingPrefix + "*")
+	return found
 }
 
 func holds(t *testing.T, root string, files map[string]string) {
@@ -77,7 +94,7 @@ func TestANameThatTheDiskRefusesInANewFolderFailsAlone(t *testing.T) {
 func TestALinkInTheStagingFolderBringsNothingIn(t *testing.T) {
 	root, outside := testrig.Dir(t, nil), testrig.Dir(t, map[string]string{"key": "private"})
 	exceptions := push(t, root, func() {
-		staged := root + "/" + stagingName + "/" + newFolders + "dir"
+		staged := stagings(root)[0] + "/" + newFolders + "dir"
 		require.NoError(t, os.RemoveAll(staged))
 		require.NoError(t, os.Symlink(outside, staged))
 		require.NoError(t, os.Mkdir(root+"/dir", 0o755))
@@ -87,4 +104,39 @@ func TestALinkInTheStagingFolderBringsNothingIn(t *testing.T) {
 	assert.True(t, exceptions[0].Outdated)
 	assert.NoFileExists(t, root+"/dir/key")
 	holds(t, outside, map[string]string{"key": "private"})
+}
+
+func TestAPushOnABrokenLinkTouchesNothingOfAnother(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{stagingPrefix + "killed/0": "left"})
+	broken := atEnd(func() {
+		_, err := receive(root, false, newFiles(t, "dir/old"), iotest.ErrReader(io.ErrClosedPipe))
+		assert.ErrorIs(t, err, io.ErrClosedPipe)
+	})
+	receipt, err := receive(root, false, newFiles(t, "dir/a", "top"), broken, newFiles(t, "dir/b"))
+
+	require.NoError(t, err)
+	assert.Zero(t, receipt)
+	holds(t, root, map[string]string{"dir/a": "dir/a", "dir/b": "dir/b", "top": "top"})
+	assert.NoFileExists(t, root+"/dir/old")
+	assert.Empty(t, stagings(root))
+}
+
+func TestAFileThatIsTakenFromTheStagingHasNotArrived(t *testing.T) {
+	root := testrig.Dir(t, nil)
+	exceptions := push(t, root, func() {
+		require.NoError(t, os.Remove(stagings(root)[0]+"/"+newFolders+"dir/a"))
+	}, "dir/a", "dir/b")
+
+	assert.Equal(t, []machine.PushException{{Name: "dir/a", Failure: "no such file or directory", Outdated: true}}, exceptions)
+}
+
+func TestNothingIsPlacedInAFolderThatIsEmptiedOrLosesItsMarkerMeanwhile(t *testing.T) {
+	for _, lost := range []string{"last", markerName} {
+		root := testrig.Dir(t, map[string]string{"last": ""})
+		receipt, err := receive(root, true, newFiles(t, "new"), atEnd(func() { require.NoError(t, os.Remove(root+"/"+lost)) }))
+
+		require.NoError(t, err)
+		assert.True(t, receipt.Stale, lost)
+		assert.NoFileExists(t, root+"/new")
+	}
 }

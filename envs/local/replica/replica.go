@@ -18,8 +18,8 @@ import (
 const (
 	// markerName is the file that holds the id of the mirror.
 	markerName = ".agent-sidecar-mirror"
-	// stagingName is the folder in which files wait until all of a push has arrived.
-	stagingName = ".agent-sidecar-incoming"
+	// stagingPrefix starts the name of a staging.
+	stagingPrefix = ".agent-sidecar-incoming-"
 )
 
 // A Set is the envs.MirrorSource of this machine. It is safe for concurrent use.

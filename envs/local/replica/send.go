@@ -17,8 +17,8 @@ const streamBuffer = 128 << 10
 
 // Send implements envs.MirrorSource. Each file is a machine.PushedFile on a line, and then its Size in bytes.
 // The answer is a machine.Receipt.
-func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFile, progress func(int64)) func() (machine.Receipt, error) {
-	s := sender{out: bufio.NewWriterSize(stream, streamBuffer), progress: progress}
+func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFile, hooks envs.SendHooks) func() (machine.Receipt, error) {
+	s := sender{out: bufio.NewWriterSize(stream, streamBuffer), SendHooks: hooks}
 	if err := s.sendAll(root, files); err != nil && s.out.Flush() == nil { // or else the other end has said why
 		stream.Abort(err)
 	}
@@ -35,9 +35,9 @@ func (*Set) Send(stream envs.Stream, root machine.Path, files []machine.PushedFi
 }
 
 type sender struct {
-	out      *bufio.Writer
-	progress func(int64)
-	unsent   []machine.PushException
+	envs.SendHooks
+	out    *bufio.Writer
+	unsent []machine.PushException
 }
 
 func (s *sender) sendAll(root machine.Path, files []machine.PushedFile) error {
@@ -77,10 +77,15 @@ func (s *sender) send(w *walker, file machine.PushedFile) error {
 	if err := s.announce(file); err != nil {
 		return err
 	}
-	if sent, err := io.CopyBuffer(s, io.LimitReader(content, file.Size), w.buffer); err != nil || sent < file.Size {
+	sent, size, err := copyHashing(s, io.LimitReader(content, file.Size), content.link, file.Mode, w.buffer)
+	switch {
+	case err != nil || size < file.Size:
 		return cmp.Or(err, machine.ErrConflict)
+	case sent != file.After:
+		return s.Changed(file.Name, sent)
+	default:
+		return nil
 	}
-	return nil
 }
 
 func (s *sender) announce(file machine.PushedFile) error {
@@ -92,6 +97,6 @@ func (s *sender) announce(file machine.PushedFile) error {
 }
 
 func (s *sender) Write(data []byte) (int, error) {
-	defer s.progress(int64(len(data)))
+	defer s.Progress(int64(len(data)))
 	return s.out.Write(data)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 
@@ -54,9 +53,11 @@ func (r *receiver) stageAll(in *bufio.Reader) (files []*stagedFile, _ error) {
 	}
 }
 
-func (r *receiver) stage(file *stagedFile, content io.Reader) error {
-	if err := r.openStaging(); err != nil {
-		return err
+func (r *receiver) stage(file *stagedFile, content io.Reader) (err error) {
+	if r.staging == nil {
+		if r.staging, err = newStaging(r.root, r.open[0]); err != nil {
+			return err
+		}
 	}
 	link := file.After.Sum.IsLink()
 	fill := func(w io.Writer) error {
@@ -77,7 +78,7 @@ func (r *receiver) stage(file *stagedFile, content io.Reader) error {
 		return r.reserve(file, func(dir int, base string) error { return unix.Symlinkat(target.String(), dir, base) })
 	}
 	var staged descriptor
-	err := r.reserve(file, func(dir int, base string) (err error) {
+	err = r.reserve(file, func(dir int, base string) (err error) {
 		staged, err = create(dir, base, uint32(file.Mode.Perm()))
 		return err
 	})
@@ -117,27 +118,4 @@ func (r *receiver) missingAbove(name machine.Name) machine.Name {
 		return cause
 	})
 	return r.lastMissing
-}
-
-// openStaging makes a staging folder of this push's own. What a killed one has left goes.
-func (r *receiver) openStaging() (err error) {
-	if r.staging != nil {
-		return nil
-	}
-	path := r.root.Resolve(stagingName)
-	if err := os.RemoveAll(string(path)); err != nil {
-		return err
-	}
-	if err := unix.Mkdirat(r.open[0].fd, stagingName, 0o700); err != nil {
-		return err
-	}
-	r.staging, err = newWalker(path, true)
-	return err
-}
-
-func (r *receiver) clearStaging() {
-	if r.staging != nil {
-		r.staging.close()
-		_ = os.RemoveAll(string(r.root.Resolve(stagingName))) // or the next push does it
-	}
 }

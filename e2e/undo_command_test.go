@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,6 +62,31 @@ func TestUndoPrintsTheCommandThatTakesTheEarlierVersion(t *testing.T) {
 	pasted.Dir, pasted.Env = filepath.Dir(path), set.Environ()
 	assert.Equal(t, 0, finish(t, pasted).status)
 	assert.Equal(t, "two\n", testrig.ReadFile(t, path))
+}
+
+func TestUndoTakesTheEarlierVersionsOfManyFilesAtOnce(t *testing.T) {
+	files := stage.Files{}
+	for name := range strings.FieldsSeq("a b c d e f g h i j k l") {
+		files[name] = "old\n"
+	}
+	set := editortest.SetStage(t, stage.Plan{Config: askNever, Files: files})
+	set.Model.Play(editortest.Exec("", "sed -i.bak s/old/new/ ?"), scripted.Say("Done."))
+	succeed(t, set, "run", "go")
+	for name := range files {
+		testrig.WriteFile(t, set.Path(name), "mine\n")
+	}
+	assert.Contains(t, finish(t, program(t, set, "undo", "--overwrite-all")).stderr, "needs --turn")
+	offers := finish(t, program(t, set, "undo")).stderr
+	assert.Equal(t, 10, strings.Count(offers, " --overwrite "))
+
+	offer := regexp.MustCompile(`all 12:\n  agent-sidecar (.*)`).FindStringSubmatch(offers)
+	require.NotNil(t, offer, offers)
+	succeed(t, set, strings.Fields(offer[1])...)
+	for name, text := range files {
+		assert.Equal(t, text, testrig.ReadFile(t, set.Path(name)))
+	}
+	succeed(t, set, "redo")
+	assert.Equal(t, "mine\n", testrig.ReadFile(t, set.Path("l")))
 }
 
 func TestDiffShowsAMoveAndItsUndoCanBeTriedAgain(t *testing.T) {

@@ -24,6 +24,7 @@ const statusConflict = 3
 func undoCommand() *cobra.Command {
 	var params wire.TurnUndoParams
 	var overwrite []string
+	var overwriteAll bool
 	cmd := &cobra.Command{
 		Use:   "undo",
 		Short: "Take back what the agent changed in its latest turn",
@@ -31,8 +32,8 @@ func undoCommand() *cobra.Command {
 It exits with 3 if a file is in conflict, and prints the command that takes that file's earlier version.`,
 		Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
-			if len(overwrite) > 0 && params.TurnID == "" {
-				return errors.New("--overwrite needs --turn; an undo that meets a conflict prints the whole command")
+			if (len(overwrite) > 0 || overwriteAll) && params.TurnID == "" {
+				return errors.New("overwriting needs --turn; an undo that meets a conflict prints the whole command")
 			}
 			for _, name := range overwrite {
 				file, err := parseFileRef(name)
@@ -47,23 +48,37 @@ It exits with 3 if a file is in conflict, and prints the command that takes that
 	cmd.Flags().StringVar(&params.TurnID, "turn", "", "undo the turn with this `ID`")
 	cmd.Flags().StringArrayVar(&overwrite, "overwrite", nil,
 		"give this `FILE`, a local path or ID:/PATH, its earlier version despite a conflict; repeat it for more")
+	cmd.Flags().BoolVar(&overwriteAll, "overwrite-all", false, "give every file in conflict its earlier version")
 	return onThread(cmd, func(ctx context.Context, t openThread, _ []string) error {
 		params.ThreadID = t.id
 		undo, err := rpc.Call(ctx, t.conn, wire.TurnUndo, params)
+		if err == nil && overwriteAll && len(undo.Conflicts) > 0 {
+			params.Overwrite = undo.InConflict()
+			undo, err = rpc.Call(ctx, t.conn, wire.TurnUndo, params)
+		}
 		if err != nil {
 			return err
 		}
 		err = reportUndo(cmd.OutOrStdout(), undo)
-		if len(undo.Conflicts) > 0 {
-			cmd.PrintErrln("To take a file's earlier version, in place of what it holds now:")
-		}
-		for _, conflict := range undo.Conflicts {
-			// Quote fails only on a NUL, which no path holds.
-			file, _ := syntax.Quote(conflict.EnvironmentID+":"+string(conflict.URI), syntax.LangBash)
-			cmd.PrintErrln(termtext.Visible("  agent-sidecar undo --thread " + t.id + " --turn " + undo.TurnID + " --overwrite " + file))
-		}
+		offerEarlierVersions(cmd, "agent-sidecar undo --thread "+t.id+" --turn "+undo.TurnID, undo.InConflict())
 		return err
 	})
+}
+
+// offerEarlierVersions prints commands that start with undo, ready to be pasted.
+func offerEarlierVersions(cmd *cobra.Command, undo string, files []thread.FileRef) {
+	const shown = 10
+	if len(files) > 0 {
+		cmd.PrintErrln("To take a file's earlier version, in place of what it holds now:")
+	}
+	for _, file := range files[:min(len(files), shown)] {
+		// Quote fails only on a NUL, which no path holds.
+		name, _ := syntax.Quote(file.EnvironmentID+":"+string(file.URI), syntax.LangBash)
+		cmd.PrintErrln(termtext.Visible("  " + undo + " --overwrite " + name))
+	}
+	if len(files) > 1 {
+		cmd.PrintErrf("To do that for all %d:\n  %s --overwrite-all\n", len(files), termtext.Visible(undo))
+	}
 }
 
 // parseFileRef reads ID:/PATH, or else a path on this machine.

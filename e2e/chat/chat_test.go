@@ -66,6 +66,19 @@ func TestAWholeTaskWithDiffUndoAndRewind(t *testing.T) {
 	tt.see("To go on with this thread: agent-sidecar attach ")
 }
 
+func TestAnUndoOffersToOverwriteAllFilesInConflict(t *testing.T) {
+	set := stageWith(t, stage.Plan{Config: unasked, Files: stage.Files{"a": "old\n", "b": "old\n"}}, editortest.Exec("", "echo new | tee a b"), done())
+	tt := start(t, set, "write both")
+	tt.seeTurns(1)
+	testrig.WriteFile(t, set.Path("a"), "mine\n")
+	testrig.WriteFile(t, set.Path("b"), "mine\n")
+	tt.press("/undo", enter)
+	tt.seeOnScreen("Overwrite all 2")
+	tt.press(down, enter)
+	tt.see("Reverted b on local, a on local")
+	assert.Equal(t, "old\nold\n", testrig.ReadFile(t, set.Path("a"))+testrig.ReadFile(t, set.Path("b")))
+}
+
 func TestThePromptHasLinesHistoryAndCompletion(t *testing.T) {
 	set := stageWith(t, stage.Plan{Config: unasked, Files: stage.Files{
 		"docs/notes.md": "THE NOTES", ".agents/skills/release/SKILL.md": "---\nname: release\ndescription: Cuts one\n---\nTHE SKILL",

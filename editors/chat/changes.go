@@ -2,6 +2,7 @@ package chat
 
 import (
 	"errors"
+	"fmt"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -39,14 +40,17 @@ func (l *link) undoWith(params wire.TurnUndoParams) tea.Cmd {
 			return nil, err
 		}
 		options := []option{{label: "Leave them as they are", choose: func(*model) tea.Cmd { return nil }}}
-		for _, conflict := range undo.Conflicts {
-			file := thread.FileRef{EnvironmentID: conflict.EnvironmentID, URI: conflict.URI}
-			options = append(options, option{
-				label: "Overwrite " + string(conflict.URI), detail: "on " + file.EnvironmentID + ", with its earlier version", dangerous: true,
-				choose: func(*model) tea.Cmd {
-					return l.undoWith(wire.TurnUndoParams{ThreadID: params.ThreadID, TurnID: undo.TurnID, Overwrite: []thread.FileRef{file}})
-				},
-			})
+		offer := func(label, detail string, files ...thread.FileRef) {
+			options = append(options, option{label: label, detail: detail, dangerous: true, choose: func(*model) tea.Cmd {
+				return l.undoWith(wire.TurnUndoParams{ThreadID: params.ThreadID, TurnID: undo.TurnID, Overwrite: files})
+			}})
+		}
+		files := undo.InConflict()
+		if len(files) > 1 {
+			offer(fmt.Sprintf("Overwrite all %d", len(files)), "with their earlier versions", files...)
+		}
+		for _, file := range files {
+			offer("Overwrite "+string(file.URI), "on "+file.EnvironmentID+", with its earlier version", file)
 		}
 		return l.offer("Some files have changed since", func() ([]option, error) { return options, nil })(), nil
 	})

@@ -106,6 +106,14 @@ type Undo struct {
 	Summary string `json:"summary"`
 }
 
+// InConflict returns the files of the Conflicts.
+func (u Undo) InConflict() (files []FileRef) {
+	for _, conflict := range u.Conflicts {
+		files = append(files, FileRef{EnvironmentID: conflict.EnvironmentID, URI: conflict.URI})
+	}
+	return files
+}
+
 // A Conflict is a file that was left as it is.
 type Conflict struct {
 	EnvironmentID string       `json:"environmentId"`

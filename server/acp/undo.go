@@ -59,10 +59,7 @@ func (v *view) undo(ctx context.Context, argument string) error {
 		if argument != "overwrite" || last == nil || len(last.Conflicts) == 0 {
 			return thread.Errorf(thread.BadRequest, `/undo takes nothing or, right after it has met a conflict, "overwrite"`)
 		}
-		turnID = last.TurnID
-		for _, conflict := range last.Conflicts {
-			overwrite = append(overwrite, thread.FileRef{EnvironmentID: conflict.EnvironmentID, URI: conflict.URI})
-		}
+		turnID, overwrite = last.TurnID, last.InConflict()
 	}
 	undo, err := v.session.Undo(ctx, turnID, overwrite)
 	if err != nil {

@@ -41,6 +41,23 @@ test('a conflict offers the earlier version', scenario, function(ed, harness)
   becomes(harness, 'devbox:a.txt', 'one\n')
 end)
 
+test('the earlier versions of several files are taken at once', scenario, function(ed, harness)
+  harness:play(rig.exec('for f in new notes.txt run.sh; do echo agent > $f; done'), { say = 'ok' })
+  ed:command('Agent ask go')
+  ed:turns(1)
+  for _, name in ipairs({ 'new', 'notes.txt', 'run.sh' }) do
+    vim.fn.writefile({ 'later' }, harness:path(name))
+  end
+  ed:command('Agent undo')
+  ed:sees('all 3 files')
+  ed:pick('Keep it as it is')
+  ed:sees('all 2 files')
+  ed:pick('all 2 files')
+  becomes(harness, 'notes.txt', 'mine\n')
+  becomes(harness, 'run.sh', 'true\n')
+  equal('later\n', harness:file('new'))
+end)
+
 test('a command names its files, which are reviewed and undone', scenario, function(ed, harness)
   local script = [[rm notes.txt; chmod 755 run.sh; printf '\0\1' > blob; head -c 70000000 /dev/zero > huge]]
   harness:play(rig.exec(script .. '; mkdir empty'), { say = 'ok' })

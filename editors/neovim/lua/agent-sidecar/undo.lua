@@ -29,12 +29,20 @@ function M.undo(turn_id)
   local thread = threads.current()
   local undo = request(thread, 'agent/turn/undo', { turnId = turn_id })
   local keep, take = 'Keep it as it is', 'Take the earlier version'
-  for _, conflict in ipairs(undo.conflicts) do
-    local file = { environmentId = conflict.environmentId, uri = conflict.uri }
+  local files = vim.tbl_map(function(conflict)
+    return { environmentId = conflict.environmentId, uri = conflict.uri }
+  end, undo.conflicts)
+  for i, file in ipairs(files) do
     local name = file.environmentId .. ':' .. text.path(file.uri)
-    local question = ('%s was not undone: %s'):format(name, conflict.reason)
-    if task.pick(question, { keep, take }, tostring) == take then
+    local question = ('%s was not undone: %s'):format(name, undo.conflicts[i].reason)
+    local take_rest = ('Take those of all %d files that are left'):format(#files - i + 1)
+    local answer = task.pick(question, { keep, take, i < #files and take_rest or nil }, tostring)
+    if answer == take then
       request(thread, 'agent/turn/undo', { turnId = undo.turnId, overwrite = { file } })
+    elseif answer == take_rest then
+      local rest = vim.list_slice(files, i)
+      request(thread, 'agent/turn/undo', { turnId = undo.turnId, overwrite = rest })
+      return
     end
   end
 end

@@ -188,15 +188,21 @@ func (l *mirrorLink) seen(arrived arrivals) map[machine.Name][]machine.TreeChang
 func (t *turnContext) witness(ctx context.Context, link *mirrorLink, ends *mirror.Ends, arrived arrivals) mirror.Witness {
 	seen := sync.OnceValue(func() map[machine.Name][]machine.TreeChange { return link.seen(arrived) })
 	return mirror.Witness{
-		Deleted: func(name machine.Name) bool {
-			changes := seen()[name]
-			return len(changes) > 0 && changes[len(changes)-1].After == nil
+		Saw: func(file machine.SurveyedFile) bool {
+			changes := seen()[file.Name]
+			if len(changes) == 0 {
+				return false
+			}
+			last := changes[len(changes)-1]
+			return sumOf(last.After) == file.Sum && last.Doubt == ""
 		},
 		Ask: func(q *mirror.Question) error {
-			return t.declinedIfRefused(t.askForMirror(ctx, ends.Here, "Delete the files that are gone from "+ends.There.ID, q))
+			return t.declinedIfRefused(t.askForMirror(ctx, ends.Here, "Follow the loss of files on "+ends.There.ID, q))
 		},
 	}
 }
+
+func sumOf(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
 
 // declinedIfRefused passes the reason of a refusal on to the model.
 func (t *turnContext) declinedIfRefused(err error) error {
@@ -211,14 +217,13 @@ func (t *turnContext) declinedIfRefused(err error) error {
 func (t *turnContext) doubts(link *mirrorLink, ends *mirror.Ends, arrived arrivals, root machine.Path) func(patch.Edit) string {
 	seen := link.seen(arrived)
 	running := t.session.watchedMachine(ends.Remote).awaited() != nil // its checkpoint is still to come
-	sum := func(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
 	return func(edit patch.Edit) (doubt string) {
 		reached, changes := edit.Before.Sum(), seen[machine.Name(edit.Path().RelativeTo(root))]
 		for _, change := range changes {
-			if sum(change.Before) != reached {
+			if sumOf(change.Before) != reached {
 				return doubtElsewhere
 			}
-			reached, doubt = sum(change.After), cmp.Or(doubt, change.Doubt)
+			reached, doubt = sumOf(change.After), cmp.Or(doubt, change.Doubt)
 		}
 		if !running && (reached != edit.After.Sum() || len(changes) == 0) {
 			return doubtElsewhere

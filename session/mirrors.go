@@ -211,7 +211,7 @@ func (p *mirroredPlace) upToDate(ctx context.Context, read func() error) error {
 	return p.link.Read(ctx, ends, read)
 }
 
-// prepareMirror readies a place for a call, if it is a mirror. Only here is the user asked about its folder.
+// prepareMirror readies a place for a call, if it is a mirror. Only here is the user asked about taking over its folder.
 func (t *turnContext) prepareMirror(ctx context.Context, place *envs.Place) error {
 	p := mirrorOf(place)
 	if p == nil {
@@ -231,6 +231,14 @@ func (t *turnContext) prepareMirror(ctx context.Context, place *envs.Place) erro
 		return fmt.Errorf("nothing was done: %w", mirror.Behind(ends, err))
 	}
 	return nil
+}
+
+// settleLosses asks about the files that a mirror is known to have lost, so that no call works on a folder with holes.
+func (t *turnContext) settleLosses(ctx context.Context, place *envs.Place) {
+	if p := mirrorOf(place); p != nil && p.link.HasLosses() {
+		p.link.expect()
+		t.bringBack(ctx)
+	}
 }
 
 // askForMirror puts a question about the files of a place to the user, under an item with that title.

@@ -282,43 +282,6 @@ func TestAnEmptiedRootDeletesNothingAlsoAfterASharedFileWasIgnored(t *testing.T)
 	assert.FileExists(t, r.path("box/app/a.txt"))
 }
 
-func TestManyFilesThatVanishFromAMirrorUnseenAreDeletedHereOnlyWithConsent(t *testing.T) {
-	const unasked = 100
-	files := map[string]string{}
-	for folder, count := range map[string]int{"few": unasked, "many": unasked + 1, "agents": unasked + 1} {
-		for i := range count {
-			files[fmt.Sprintf("local/%s/%d", folder, i)] = "text\n"
-		}
-	}
-	r := newMirrorRig(t, confinedAndAsking, files)
-	var asked []string
-	decision := thread.Decline
-	r.approve = func(_ context.Context, approval thread.Approval) (thread.Answer, error) {
-		asked = append(asked, approval.Title)
-		return thread.Answer{Decision: decision}, nil
-	}
-	vanish := func(folder string) {
-		require.NoError(t, os.RemoveAll(r.path("box/app/"+folder)))
-		r.turn("go", shell("box", "echo "+folder+" >>a.txt"), shell("box", "true"), done())
-	}
-	r.turn("go", shell("box", "rm agents/*"), done())
-	vanish("few")
-	assert.Empty(t, asked)
-	assert.Len(t, r.names("local"), 2+unasked+1)
-
-	vanish("many")
-	assert.Equal(t, []string{"Delete 101 files in " + r.path("local") + " too?"}, asked)
-	assert.Len(t, r.names("local/many"), unasked+1)
-	assert.Equal(t, r.names("local"), r.names("box/app"))
-	assert.Equal(t, "a\nfew\nmany\n", r.read("local/a.txt"))
-	assert.Contains(t, r.warnings(), "are sent again")
-
-	decision = thread.Accept
-	vanish("many")
-	assert.Len(t, asked, 2)
-	assert.Equal(t, []string{"a.txt", "b.txt"}, r.names("local"))
-}
-
 func TestAFolderWithOtherContentBecomesAMirrorOnlyWithConsent(t *testing.T) {
 	r := newMirrorRig(t, confinedAndAsking, map[string]string{"box/app/a.txt": "other\n", "box/app/extra": "extra\n", "box/same/a.txt": "a\n"})
 	decision := thread.Decline

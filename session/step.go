@@ -124,6 +124,7 @@ func (st *stepContext) Place(ctx context.Context, id string) (*envs.Place, error
 	if err := st.turn.prepareMirror(ctx, place); err != nil {
 		return nil, err
 	}
+	st.turn.settleLosses(ctx, place)
 	return place, st.awaitSecrets(ctx, place)
 }
 

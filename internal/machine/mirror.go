@@ -70,6 +70,8 @@ type Survey struct {
 	Missing bool `json:"missing,omitzero"`
 	// MirrorID is that of the mirror which has claimed the folder, if any has.
 	MirrorID string `json:"mirrorId,omitzero"`
+	// Serial is that of the last Push that the folder has taken.
+	Serial int64 `json:"serial,omitzero"`
 	// Modeless means that its disk takes every file for executable.
 	Modeless bool   `json:"modeless,omitzero"`
 	Cursor   string `json:"cursor"`
@@ -104,6 +106,10 @@ type Push struct {
 	// MirrorID must be the folder's. With Claim it becomes so, and the folder is made if need be.
 	MirrorID string `json:"mirrorId"`
 	Claim    bool   `json:"claim,omitzero"`
+	// Serial rises with each push that has files. One that a later one has overtaken is refused.
+	Serial int64 `json:"serial,omitzero"`
+	// Base is a Serial that the folder is known to have reached. If it is older, it has been restored from a copy.
+	Base int64 `json:"base,omitzero"`
 	// Filled means that the folder must hold something whose name starts with no dot.
 	Filled bool `json:"filled,omitzero"`
 	// Folder, if set, is made if it is missing.
@@ -127,8 +133,10 @@ type PushedFile struct {
 
 // A Receipt answers a Push.
 type Receipt struct {
-	// Stale means that nothing was done, because the folder is gone, emptied or another mirror's.
+	// Stale means that nothing was done, because the folder is not as the push expects it.
 	Stale bool `json:"stale,omitzero"`
+	// Serial is that of the push, if it has placed files.
+	Serial int64 `json:"serial,omitzero"`
 	// Exceptions are the files that did not simply arrive.
 	Exceptions []PushException `json:"exceptions,omitempty"`
 }

@@ -21,10 +21,12 @@ func (m *Mirror) connect(ctx context.Context, e *Ends, ask Ask) error {
 	if err != nil {
 		return err
 	}
-	if m.state.id == "" || survey.MirrorID != m.state.id {
+	if !m.state.describes(survey) {
 		return m.startAfresh(ctx, e, survey, ask)
 	}
+	m.state.sent = max(m.state.sent, survey.Serial) // the end of the state file may have been lost
 	changes, err := m.remoteChanges(ctx, e, survey)
+	m.hasLosses.Store(len(m.doubtfulLosses(changes, func(machine.SurveyedFile) bool { return false })) > 0)
 	if m.connected = err == nil; m.connected && len(changes) == 0 {
 		m.cursor = survey.Cursor
 	}
@@ -61,10 +63,14 @@ func (m *Mirror) startAfresh(ctx context.Context, e *Ends, survey machine.Survey
 		}
 	}
 	if len(start.Held) > 0 {
+		folder := e.folder()
+		if survey.MirrorID != "" && survey.MirrorID == m.state.id {
+			folder += " has gone back to an earlier state, and"
+		}
 		err := ask.about(&Question{
 			Title: fmt.Sprintf("Make %s a mirror of %s?", e.folder(), e.Here.Cwd),
 			Reason: fmt.Sprintf("%s holds files that differ from those of %s: %s. In a mirror they would stay there, renamed to NAME%s if a local file has their name",
-				e.folder(), e.Here.Cwd, sample(slices.Collect(maps.Keys(start.Held))), aside(e)),
+				folder, e.Here.Cwd, sample(slices.Collect(maps.Keys(start.Held))), aside(e)),
 			Remedy: "Give the mirror a folder of its own, or empty this one",
 		})
 		if err != nil {
@@ -151,7 +157,7 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 	}
 	if len(files) > 0 && m.emptiedBy(files) {
 		e.Tell(fmt.Sprintf("The mirror %s was emptied, and is filled again. Nothing was deleted here.", e.folder()))
-		if err := m.sendAgain(deleted(files)); err != nil {
+		if err := m.sendAgain(slices.DeleteFunc(slices.Clone(files), machine.SurveyedFile.Exists)); err != nil {
 			return nil, err
 		}
 		files = slices.DeleteFunc(files, func(file machine.SurveyedFile) bool { return !file.Exists() })
@@ -184,7 +190,7 @@ func (m *Mirror) withUnlisted(ctx context.Context, e *Ends, survey machine.Surve
 		more, err := e.Remote.Mirrors().Survey(ctx, query)
 		if err != nil {
 			return nil, err
-		} else if more.MirrorID != m.state.id {
+		} else if !m.state.describes(more) {
 			return nil, errStale
 		}
 		for _, file := range more.Files {

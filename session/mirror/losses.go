@@ -9,59 +9,110 @@ import (
 	"agent-sidecar/internal/machine"
 )
 
-// maxUnexplained is how many files may vanish there, for no known reason, and be deleted here without a question.
-const maxUnexplained = 100
+// maxUnexplained is how many files may be lost there, for no known reason, and go here too without a question.
+const maxUnexplained = 20
 
-// A Witness helps to tell a deletion that was meant from an accident.
+// A Witness helps to tell a change that was meant from an accident.
 type Witness struct {
-	// Deleted reports whether a command was seen to delete a file.
-	Deleted func(machine.Name) bool
-	// Ask returns ErrDeclined if the files are to stay.
+	// Saw reports whether it is certain that a command made the change to a file.
+	Saw func(machine.SurveyedFile) bool
+	// Ask returns ErrDeclined if the files are to stay as they are here.
 	Ask Ask
 }
 
-// questionLosses takes the deletions that the user does not want out of the changes, and has those files sent again.
-func (p *pull) questionLosses(ctx context.Context, witness Witness) error {
-	lost := slices.DeleteFunc(deleted(p.changes), witness.Deleted)
-	if len(lost) <= maxUnexplained {
-		return nil
-	}
-	err := witness.Ask(&Question{
-		Title:  fmt.Sprintf("Delete %d files in %s too?", len(lost), p.ends.Here.Cwd),
-		Reason: fmt.Sprintf("they are gone from %s, which may be an accident, since no command of this thread was seen to delete them: %s", p.ends.folder(), sample(lost)),
-	})
-	if !errors.Is(err, ErrDeclined) {
-		return err
-	}
-	unlock, err := p.lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	p.ends.Tell(fmt.Sprintf("%d files were gone from the mirror %s, and are sent again. They were not deleted here.", len(lost), p.ends.folder()))
-	slices.Sort(lost)
-	p.changes = slices.DeleteFunc(p.changes, func(file machine.SurveyedFile) bool {
-		_, isLost := slices.BinarySearch(lost, file.Name)
-		return isLost
-	})
-	return p.sendAgain(lost)
-}
+// HasLosses reports whether the mirror is known to lack files that a Pull would ask about.
+func (m *Mirror) HasLosses() bool { return m.hasLosses.Load() }
 
-func deleted(changes []machine.SurveyedFile) (names []machine.Name) {
+// doubtfulLosses returns the files that are gone or empty there, if that looks like an accident.
+// One whose content has turned up under another name is not lost.
+func (m *Mirror) doubtfulLosses(changes []machine.SurveyedFile, isExplained func(machine.SurveyedFile) bool) []machine.SurveyedFile {
+	moved := map[machine.Sum]int{}
 	for _, file := range changes {
-		if !file.Exists() {
-			names = append(names, file.Name)
+		moved[file.Sum]++
+	}
+	var lost []machine.SurveyedFile
+	for _, file := range changes {
+		switch old := m.state.shared[file.Name]; {
+		case !old.Exists() || file.Size > 0 || file.Sum == old.Sum:
+		case moved[old.Sum] > 0:
+			moved[old.Sum]--
+		default:
+			lost = append(lost, file)
 		}
 	}
-	return names
+	if m.isNearlyAll(lost) {
+		return lost // even a command that was seen may only have been running when somebody emptied the folder
+	}
+	if lost = slices.DeleteFunc(lost, isExplained); len(lost) > maxUnexplained {
+		return lost
+	}
+	return nil
 }
 
-// sendAgain puts on record that the mirror never had some files, so the next push takes them for new.
-func (m *Mirror) sendAgain(names []machine.Name) error {
-	absent := revisions{}
-	for _, name := range names {
-		absent[name] = machine.Revision{}
+// isNearlyAll reports whether files has nine in ten of the visible ones.
+func (m *Mirror) isNearlyAll(files []machine.SurveyedFile) bool {
+	visible := slices.DeleteFunc(slices.Clone(files), func(file machine.SurveyedFile) bool { return !isVisible(file.Name) })
+	room := len(visible) * 10 / 9
+	for range m.visibleShared {
+		if room--; room < 0 {
+			return false
+		}
+	}
+	return m.filled()
+}
+
+// findAgreed is find, with no doubtful loss left among the changes but those that the user has agreed to.
+// Either folder may change while the user thinks, so after an answer it looks again.
+func (p *pull) findAgreed(ctx context.Context, carried *machine.Survey, witness Witness, agreed map[machine.Name]bool) error {
+	for {
+		var lost []machine.SurveyedFile
+		err := p.locked(ctx, p.ends, nil, func() error {
+			err := p.find(ctx, carried)
+			open := slices.DeleteFunc(slices.Clone(p.changes), func(file machine.SurveyedFile) bool { return agreed[file.Name] })
+			carried, lost = nil, p.doubtfulLosses(open, witness.Saw)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if p.hasLosses.Store(len(lost) > 0); len(lost) == 0 {
+			return nil
+		}
+		switch err := witness.Ask(p.aboutLosses(lost)); {
+		case err == nil:
+			for _, file := range lost {
+				agreed[file.Name] = true
+			}
+		case !errors.Is(err, ErrDeclined):
+			return err
+		default:
+			p.ends.Tell(fmt.Sprintf("%d files were gone or empty in the mirror %s, and are sent again. They stay as they are here.", len(lost), p.ends.folder()))
+			if err := p.locked(ctx, p.ends, nil, func() error { return p.sendAgain(lost) }); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (p *pull) aboutLosses(lost []machine.SurveyedFile) *Question {
+	verb, names := "Delete", make([]machine.Name, len(lost))
+	for i, file := range lost {
+		if names[i] = file.Name; file.Exists() {
+			verb = "Delete or empty"
+		}
+	}
+	return &Question{
+		Title:  fmt.Sprintf("%s %d files in %s too?", verb, len(lost), p.ends.Here.Cwd),
+		Reason: fmt.Sprintf("%s has lost %s, which may be an accident. If you decline, they are sent there again", p.ends.folder(), sample(names)),
+	}
+}
+
+// sendAgain takes how files stand there for the shared state, so that the local ones count as changes.
+func (m *Mirror) sendAgain(files []machine.SurveyedFile) error {
+	shared := revisions{}
+	for _, file := range files {
+		shared[file.Name] = file.Revision
 	}
 	m.generation++
-	return m.state.add(record{Shared: absent})
+	return m.state.add(record{Shared: shared})
 }

@@ -26,6 +26,8 @@ import (
 type Mirror struct {
 	// remoteRoot is the folder there with its links resolved, once that is known.
 	remoteRoot atomic.Pointer[machine.Path]
+	// hasLosses is set while files are known to be lost there, and the user has yet to be asked.
+	hasLosses  atomic.Bool
 	batchFiles int // the constant, except in tests
 
 	turn      chan struct{} // holds a token while the rest is in use

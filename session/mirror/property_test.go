@@ -144,7 +144,7 @@ func (p *pair) push(i int) error {
 
 func (p *pair) pull(i int) error {
 	s := p.sidecars[i]
-	return s.Pull(p.ctx, s.ends, nil, Witness{Deleted: func(machine.Name) bool { return true }}, func(_ machine.Path, set patch.Set, take Take) error {
+	return s.Pull(p.ctx, s.ends, nil, Witness{Saw: func(machine.SurveyedFile) bool { return true }, Ask: func(*Question) error { return nil }}, func(_ machine.Path, set patch.Set, take Take) error {
 		return take(set, func() error { return s.machine.Files().Commit(p.ctx, set.Changes(), sandbox.Unconfined()) })
 	})
 }

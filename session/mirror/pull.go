@@ -58,18 +58,13 @@ type pull struct {
 // Pull offers what has changed there as edits here. carried, if there is one,
 // answers the Query of a Lead, and spares a round trip unless it is out of date.
 func (m *Mirror) Pull(ctx context.Context, e *Ends, carried *machine.Survey, witness Witness, offer Offer) (err error) {
+	agreed := map[machine.Name]bool{}
 	for range attempts {
 		p := &pull{Mirror: m, ends: e, offer: offer, held: map[string][]machine.SurveyedFile{}}
-		err = m.locked(ctx, e, nil, func() error {
-			defer func() { carried = nil }()
-			return p.find(ctx, carried)
-		})
-		if err == nil {
-			err = p.questionLosses(ctx, witness)
-		}
-		if err == nil {
+		if err = p.findAgreed(ctx, carried, witness, agreed); err == nil {
 			err = p.run(ctx)
 		}
+		carried = nil
 		if !errors.Is(err, machine.ErrConflict) && (err != nil || !p.rulesChanged) {
 			break
 		}
@@ -85,7 +80,7 @@ func (p *pull) find(ctx context.Context, carried *machine.Survey) (err error) {
 		} else if p.survey, err = p.Mirror.survey(ctx, p.ends); err != nil {
 			return err
 		}
-		if p.survey.MirrorID != p.state.id {
+		if !p.state.describes(p.survey) {
 			return errStale
 		}
 		if p.changes, err = p.remoteChanges(ctx, p.ends, p.survey); err != nil {

@@ -166,14 +166,17 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 		replaces := append([]machine.Revision{m.state.shared[file.Name]}, m.state.sending[file.Name]...)
 		pushed[i], sending[file.Name] = machine.PushedFile{Name: file.Name, Replaces: replaces, After: file.Revision}, []machine.Revision{file.Revision}
 	}
+	var serial int64
 	if len(files) > 0 {
 		m.generation++
+		serial = m.state.sent + 1
 	}
-	if err := m.state.add(record{Sending: sending}); err != nil {
+	if err := m.state.add(record{Sending: sending, Sent: serial}); err != nil {
 		return "", nil, err
 	}
 	push := machine.Push{
-		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, After: options.after, Claim: options.claim,
+		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, Claim: options.claim,
+		After: options.after, Serial: serial, Base: m.state.placed,
 		Filled: options.filling || !options.claim && options.after == "" && m.filled(), // the push before may have removed all
 		Flush:  len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
 	}
@@ -243,9 +246,9 @@ func (m *Mirror) settle(e *Ends, files []machine.SurveyedFile, receipt machine.R
 	for _, why := range slices.Sorted(maps.Keys(failures)) {
 		e.Tell(fmt.Sprintf("%s did not reach %s: %.200s.", sample(failures[why]), e.folder(), why))
 	}
-	err = m.state.add(record{Shared: shared})
+	err = m.state.add(record{Shared: shared, Placed: receipt.Serial})
 	for _, why := range slices.Sorted(maps.Keys(outdated)) {
-		err = errors.Join(err, fmt.Errorf("%s cannot be written there (%.200s); the user has to mend or remove that on %s", sample(outdated[why]), why, id))
+		err = errors.Join(err, fmt.Errorf("%s cannot be written there (%.200s); if that lasts, the user has to mend or remove that on %s", sample(outdated[why]), why, id))
 	}
 	return err
 }

@@ -47,6 +47,8 @@ type state struct {
 	sending map[machine.Name][]machine.Revision
 	// held are the changes there that do not come back.
 	held revisions
+	// sent is the serial of the last push with files, and placed that of the last one with a receipt.
+	sent, placed int64
 
 	epoch   string // tells one file from the next at the same path
 	length  int64  // of what has been read
@@ -63,9 +65,16 @@ type record struct {
 	Shared  revisions                           `json:"shared,omitempty"`
 	Sending map[machine.Name][]machine.Revision `json:"sending,omitempty"`
 	Held    revisions                           `json:"held,omitempty"`
+	Sent    int64                               `json:"sent,omitzero"`
+	Placed  int64                               `json:"placed,omitzero"`
 }
 
 func (r record) size() int { return len(r.Shared) + len(r.Sending) + len(r.Held) }
+
+// describes reports whether the surveyed folder is the one that the state is about, and no older copy of it.
+func (s *state) describes(survey machine.Survey) bool {
+	return s.id != "" && survey.MirrorID == s.id && survey.Serial >= s.placed
+}
 
 // lock keeps out all others who use the mirror, in any process.
 func (s *state) lock(ctx context.Context) (unlock func(), _ error) {
@@ -155,6 +164,7 @@ func (s *state) apply(r record) {
 		s.changed(name)
 	}
 	maps.Copy(s.held, r.Held)
+	s.sent, s.placed = max(s.sent, r.Sent), max(s.placed, r.Placed)
 }
 
 // add stores a record.
@@ -163,7 +173,7 @@ func (s *state) add(r record) error {
 		return nil
 	}
 	if s.entries > 2*len(s.shared)+len(s.sending)+len(s.held)+stateSlack {
-		_ = s.rewrite(s.id, record{Shared: s.shared, Sending: s.sending, Held: s.held}) // or it grows for now
+		_ = s.rewrite(s.id, record{Shared: s.shared, Sending: s.sending, Held: s.held, Sent: s.sent, Placed: s.placed}) // or it grows for now
 	}
 	line, err := json.Marshal(r)
 	if err != nil {

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +11,14 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/sys/unix"
 
 	"agent-sidecar/envs"
 	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
 )
+
+var errStale = errors.New("the folder is not as the push expects it")
 
 // ServePush is the service of an envs.PushStream. Nothing changes until every file has
 // arrived, so a broken link or a full disk leaves the folder as it was.
@@ -30,6 +30,9 @@ func (s *Set) ServePush(ctx context.Context, stream envs.Stream, push machine.Pu
 	var receipt machine.Receipt
 	if err == nil {
 		receipt, err = s.catalog(push.Root).receive(stream, push)
+	}
+	if errors.Is(err, errStale) {
+		receipt, err = machine.Receipt{Stale: true}, nil
 	}
 	if end(err == nil && receipt.Whole()); err != nil {
 		return err
@@ -68,19 +71,24 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 	}
 	w, err := newWalker(c.root, true)
 	if isAbsent(err) {
-		return machine.Receipt{Stale: true}, nil
+		return receipt, errStale
 	} else if err != nil {
 		return receipt, err
 	}
 	defer w.close()
-	r := &receiver{walker: w, push: push, root: c.root}
+	root := w.open[0]
 	if push.Claim {
-		if err := r.claim(); err != nil {
-			return receipt, err
+		if err := root.claim(push.MirrorID); err != nil {
+			return receipt, fmt.Errorf("writing in %s: %w", c.root, err)
 		}
 	}
-	if expected, err := r.isAsExpected(); !expected {
-		return machine.Receipt{Stale: true}, err
+	found := root.marker()
+	if !found.admits(push) {
+		return receipt, errStale
+	}
+	r := &receiver{walker: w, push: push, root: c.root, modeless: found.modeless}
+	if err := r.checkFilled(); err != nil {
+		return receipt, err
 	}
 	defer func() { r.staging.remove() }()
 	files, err := r.stageAll(bufio.NewReaderSize(stream, streamBuffer))
@@ -93,11 +101,17 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// If it was emptied while the files travelled, they would make that look like an ordinary change.
-	if expected, err := r.isAsExpected(); !expected {
-		return machine.Receipt{Stale: true}, err
+	w.leave(1) // a folder may have been removed while the files travelled
+	if err := r.checkFilled(); err != nil {
+		return receipt, err
 	}
+	unlock, err := root.advanceMarker(push)
+	if err != nil {
+		return receipt, err
+	}
+	defer unlock()
 	defer r.makeFolder() // last, since a removal takes an emptied folder along
+	receipt.Serial = push.Serial
 	err = tree.Exempt(r.paths(files), func() error { return r.placeAll(files) })
 	for _, file := range files {
 		if outcome := file.outcome; outcome.Failure == "" && !outcome.Kept && err == nil {
@@ -120,29 +134,16 @@ func (r *receiver) makeFolder() {
 	}
 }
 
-func (r *receiver) claim() error {
-	root := r.open[0]
-	_ = unix.Unlinkat(root.fd, markerName, 0)
-	marker, err := create(root.fd, markerName, 0o644)
-	if err == nil {
-		_, err = io.WriteString(marker, r.push.MirrorID+"\n")
-		err = cmp.Or(err, marker.finish(true))
-	}
-	if err != nil {
-		return fmt.Errorf("writing in %s: %w", r.root, err)
-	}
-	return nil
-}
-
-// isAsExpected reports whether the folder is the push's mirror, and is filled if it should be.
-// It closes the folders below the root, which may have been removed since they were opened.
-func (r *receiver) isAsExpected() (bool, error) {
-	var id string
-	if id, r.modeless = r.marker(); id != r.push.MirrorID || !r.push.Filled {
-		return id == r.push.MirrorID, nil
+// checkFilled keeps files out of an emptied folder, since they would make that look like an ordinary change.
+func (r *receiver) checkFilled() error {
+	if !r.push.Filled {
+		return nil
 	}
 	names, err := r.open[0].list()
-	return slices.ContainsFunc(names, func(name string) bool { return name[0] != '.' }), err
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return name[0] != '.' }) {
+		return errStale
+	}
+	return err
 }
 
 // paths returns those of the files, and of the folders that may come or go with them.

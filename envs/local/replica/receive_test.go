@@ -133,10 +133,40 @@ func TestAFileThatIsTakenFromTheStagingHasNotArrived(t *testing.T) {
 func TestNothingIsPlacedInAFolderThatIsEmptiedOrLosesItsMarkerMeanwhile(t *testing.T) {
 	for _, lost := range []string{"last", markerName} {
 		root := testrig.Dir(t, map[string]string{"last": ""})
-		receipt, err := receive(root, true, newFiles(t, "new"), atEnd(func() { require.NoError(t, os.Remove(root+"/"+lost)) }))
+		_, err := receive(root, true, newFiles(t, "new"), atEnd(func() { require.NoError(t, os.Remove(root+"/"+lost)) }))
 
-		require.NoError(t, err)
-		assert.True(t, receipt.Stale, lost)
+		assert.ErrorIs(t, err, errStale, lost)
 		assert.NoFileExists(t, root+"/new")
 	}
+}
+
+func TestAPushThatIsOvertakenPlacesNothing(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{markerName: "m 8\n"})
+	numbered := func(serial int64, parts ...io.Reader) (machine.Receipt, error) {
+		return newCatalog(machine.Path(root), nil).receive(io.MultiReader(parts...), machine.Push{MirrorID: "m", Serial: serial, Base: 8, Aside: ".theirs"})
+	}
+	_, err := numbered(9, newFiles(t, "late"), atEnd(func() {
+		receipt, err := numbered(10, newFiles(t, "newer"))
+		require.NoError(t, err)
+		assert.Equal(t, machine.Receipt{Serial: 10}, receipt)
+	}))
+	require.ErrorIs(t, err, errStale)
+	_, err = numbered(9, newFiles(t, "late"))
+	require.ErrorIs(t, err, errStale)
+
+	assert.NoFileExists(t, root+"/late")
+	holds(t, root, map[string]string{"newer": "newer", markerName: "m 10\n"})
+}
+
+func TestTwoProcessesNeverPlaceAtOnce(t *testing.T) {
+	root := testrig.Dir(t, map[string]string{markerName: "m 0\n"})
+	w, err := newWalker(machine.Path(root), true)
+	require.NoError(t, err)
+	defer w.close()
+	unlock, err := w.current().advanceMarker(machine.Push{MirrorID: "m", Serial: 1})
+	require.NoError(t, err)
+	defer unlock()
+
+	_, err = w.current().advanceMarker(machine.Push{MirrorID: "m", Serial: 2})
+	assert.ErrorIs(t, err, machine.ErrConflict)
 }

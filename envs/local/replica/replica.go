@@ -16,7 +16,7 @@ import (
 
 // These are in a mirror's root. The index passes over names that start so.
 const (
-	// markerName is the file that holds the id of the mirror.
+	// markerName is the file that holds a marker.
 	markerName = ".agent-sidecar-mirror"
 	// stagingPrefix starts the name of a staging.
 	stagingPrefix = ".agent-sidecar-incoming-"

@@ -94,7 +94,8 @@ func (s *Set) Survey(ctx context.Context, query machine.SurveyQuery) (machine.Su
 		return machine.Survey{}, err
 	}
 	defer w.close()
-	if survey.MirrorID, survey.Modeless = w.marker(); query.WithData && !complete {
+	found := w.open[0].marker()
+	if survey.MirrorID, survey.Serial, survey.Modeless = found.id, found.serial, found.modeless; query.WithData && !complete {
 		addData(w, survey.Files)
 	}
 	return survey, nil

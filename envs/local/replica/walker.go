@@ -225,12 +225,3 @@ func (w *walker) contents(name machine.Name, limit int64) *machine.Content {
 	}
 	return &machine.Content{Data: data, Link: file.link, Mode: file.mode}
 }
-
-// marker returns the id in the root's marker, or nothing. It is made without the right to execute, so if it has that, every file has.
-func (w *walker) marker() (id string, modeless bool) {
-	const longest = 100
-	if marker := w.contents(markerName, longest); marker != nil {
-		return strings.ToValidUTF8(strings.TrimSpace(string(marker.Data)), ""), machine.IsExecutable(marker.Mode)
-	}
-	return "", false
-}

@@ -258,7 +258,10 @@ func (s *Session) BeginClose() {
 }
 
 // Close ends the thread's turn and all of its processes but its jobs, and waits for that. It waits for no client.
-func (s *Session) Close() {
+func (s *Session) Close() { s.closeWith(s.closeRollout) }
+
+// closeWith calls endLog when nothing more is written, and before any client hears of the end. A second call does nothing.
+func (s *Session) closeWith(endLog func()) {
 	s.closeOnce.Do(func() {
 		s.BeginClose()
 		s.workers.Wait()
@@ -271,7 +274,7 @@ func (s *Session) Close() {
 		if !s.rollout.Begun() { // nothing has been done there, and no thread is left to find it by
 			s.host.dropWorktree(s.id)
 		}
-		s.closeRollout()
+		endLog()
 		s.events.Close()
 		s.host.forget(s)
 		s.host.closeUnusedMachines()

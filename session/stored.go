@@ -10,6 +10,7 @@ import (
 	"agent-sidecar/internal/thread"
 	"agent-sidecar/session/rollout"
 	"agent-sidecar/session/settings"
+	"agent-sidecar/session/terminal"
 )
 
 // Threads lists the stored threads that began in workspace, or all for "", the latest first.
@@ -174,27 +175,35 @@ func (h *Host) Rename(threadID, title string) error {
 
 // Delete closes a thread, stops its jobs and removes it for good, with its subagents' threads. A worktree with unmerged work stays.
 func (h *Host) Delete(threadID string) error {
-	h.resuming.Lock() // or the thread could be opened again between its closing and its removal
-	s, notOpen := h.Session(threadID)
-	if notOpen == nil {
-		s.Close()
+	jobs, err := h.erase(threadID)
+	if err != nil {
+		return err
 	}
-	jobs, _ := h.jobsOf(threadID).Load() // `agent-sidecar jobs` finds them without their list
-	err := h.store.Delete(threadID)
-	h.resuming.Unlock()
-	if err == nil {
-		if notice := h.dropWorktree(threadID); notice != "" {
-			h.events.Publish(thread.Warning{Message: notice})
-		}
-		for _, id := range h.store.Subagents(threadID) {
-			err = errors.Join(err, h.Delete(id))
-		}
-		return errors.Join(err, h.removeJobs(jobs))
+	if notice := h.dropWorktree(threadID); notice != "" {
+		h.events.Publish(thread.Warning{Message: notice})
 	}
-	if notOpen == nil && isNotFound(err) {
-		return nil // it had no turn, and so was not stored
+	for _, id := range h.store.Subagents(threadID) {
+		err = errors.Join(err, h.Delete(id))
 	}
-	return err
+	return errors.Join(err, h.removeJobs(jobs))
+}
+
+// erase removes an open thread without letting go of its lock, since a client that follows it would open it again at once.
+func (h *Host) erase(threadID string) (jobs []terminal.StoredJob, err error) {
+	h.resuming.Lock()
+	defer h.resuming.Unlock()
+	erased := false
+	eraseWith := func(remove func() error) {
+		jobs, _ = h.jobsOf(threadID).Load() // `agent-sidecar jobs` finds them without their list
+		erased, err = true, remove()
+	}
+	if s, notOpen := h.Session(threadID); notOpen == nil {
+		s.closeWith(func() { eraseWith(s.rollout.Delete) })
+	}
+	if !erased {
+		eraseWith(func() error { return h.store.Delete(threadID) })
+	}
+	return jobs, err
 }
 
 func isNotFound(err error) bool {

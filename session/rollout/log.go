@@ -275,3 +275,13 @@ func (l *Log) Close() error {
 	}
 	return err
 }
+
+// Delete removes the thread, and then closes the Log.
+func (l *Log) Delete() error {
+	l.mu.Lock()
+	l.unwritten.Reset()
+	err := os.RemoveAll(l.dir)
+	l.mu.Unlock()
+	_ = l.Close() // there is nothing left to lose
+	return err
+}

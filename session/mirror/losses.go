@@ -67,10 +67,13 @@ func (p *pull) findAgreed(ctx context.Context, carried *machine.Survey, witness 
 	for {
 		var lost []machine.SurveyedFile
 		err := p.locked(ctx, p.ends, nil, func() error {
-			err := p.find(ctx, carried)
+			defer func() { carried = nil }()
+			if err := p.find(ctx, carried); err != nil {
+				return err
+			}
 			open := slices.DeleteFunc(slices.Clone(p.changes), func(file machine.SurveyedFile) bool { return agreed[file.Name] })
-			carried, lost = nil, p.doubtfulLosses(open, witness.Saw)
-			return err
+			lost = p.doubtfulLosses(open, witness.Saw)
+			return nil
 		})
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strconv"
 	"strings"
 
@@ -51,7 +52,7 @@ func readMarker(file descriptor) marker {
 	text, _ := io.ReadAll(io.LimitReader(file, longest))
 	id, number, _ := strings.Cut(strings.ToValidUTF8(strings.TrimSpace(string(text)), ""), " ")
 	serial, _ := strconv.ParseInt(number, 10, 64)
-	return marker{id: id, serial: serial, modeless: stat.Mode&unix.S_IXUSR != 0}
+	return marker{id: id, serial: serial, modeless: machine.IsExecutable(fs.FileMode(stat.Mode))}
 }
 
 func (f *openFolder) claim(id string) error {

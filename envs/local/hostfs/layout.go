@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -22,24 +23,17 @@ func (f *FS) Rearrange(changes []machine.LayoutChange, profile sandbox.Profile) 
 	f.repair()
 	outcomes, profile := make([]error, 0, len(changes)), profile.Using(f.Index).Resolve()
 	for len(changes) > 0 {
-		if first := changes[0]; bringsContent(first) {
-			// By itself, so that the guard accepts what is at its destination only if it was made.
-			outcomes, changes = append(outcomes, guard.Exempt([]machine.Path{first.Path}, func() error {
-				return tree.Exempt([]machine.Path{cmp.Or(first.From, first.Path), first.Path}, func() error { return rearrange(first, profile) })
-			})), changes[1:]
-			continue
+		// One that brings content goes by itself, so that the guard accepts what is at its destination only if it was made.
+		count := slices.IndexFunc(changes, bringsContent)
+		if count < 0 {
+			count = len(changes)
 		}
-		var paths []machine.Path
-		for len(paths) < len(changes) && !bringsContent(changes[len(paths)]) {
-			paths = append(paths, changes[len(paths)].Path)
+		if count > 0 {
+			outcomes = append(outcomes, rearrange(changes[:count], profile)...)
+		} else {
+			outcomes = append(outcomes, guard.Exempt([]machine.Path{changes[0].Path}, func() error { return rearrange(changes[:1], profile)[0] }))
 		}
-		_ = tree.Exempt(paths, func() error {
-			for _, change := range changes[:len(paths)] {
-				outcomes = append(outcomes, rearrange(change, profile))
-			}
-			return nil
-		})
-		changes = changes[len(paths):]
+		changes = changes[max(count, 1):]
 	}
 	return outcomes
 }
@@ -48,16 +42,40 @@ func bringsContent(change machine.LayoutChange) bool {
 	return change.From != "" || change.Swap.Shelf != ""
 }
 
-func rearrange(change machine.LayoutChange, profile sandbox.Profile) error {
-	paths := []machine.Path{change.Path, cmp.Or(change.From, change.Path)}
-	for _, path := range paths {
+func pathsOf(change machine.LayoutChange) []machine.Path {
+	return []machine.Path{change.Path, cmp.Or(change.From, change.Path)}
+}
+
+// rearrange checks all the changes first, since a profile may ask the index, which tree.Exempt keeps locked.
+func rearrange(changes []machine.LayoutChange, profile sandbox.Profile) []error {
+	outcomes := make([]error, len(changes))
+	var paths []machine.Path
+	for i, change := range changes {
+		outcomes[i], paths = checkLayout(change, profile), append(paths, pathsOf(change)...)
+	}
+	_ = tree.Exempt(paths, func() error {
+		for i, change := range changes {
+			if outcomes[i] == nil {
+				outcomes[i] = profile.Claiming(func() error { return changeLayout(change, profile) }, pathsOf(change)...)
+			}
+		}
+		return nil
+	})
+	return outcomes
+}
+
+func checkLayout(change machine.LayoutChange, profile sandbox.Profile) error {
+	for _, path := range pathsOf(change) {
 		if _, err := machine.ParsePath(string(path)); err != nil {
 			return ErrNoPath
 		} else if err := profile.CheckWrite(path); err != nil {
 			return err
 		}
 	}
-	return profile.Claiming(func() error { return changeLayout(change, profile) }, paths...)
+	if change.From == "" {
+		return nil
+	}
+	return checkMove(change, profile)
 }
 
 func changeLayout(change machine.LayoutChange, profile sandbox.Profile) error {
@@ -65,7 +83,7 @@ func changeLayout(change machine.LayoutChange, profile sandbox.Profile) error {
 		return swap(change.Path, change.Swap, profile)
 	}
 	if change.From != "" {
-		return move(change, profile)
+		return renameNew(change.From, change.Path)
 	}
 	switch info, err := os.Lstat(string(change.Path)); {
 	case isMissing(err) && change.Before == 0 && change.After != 0:
@@ -83,8 +101,8 @@ func changeLayout(change machine.LayoutChange, profile sandbox.Profile) error {
 	return conflict(change.Path)
 }
 
-// move takes along all that is below from, so a profile must allow each name at both ends.
-func move(change machine.LayoutChange, profile sandbox.Profile) error {
+// checkMove has the profile allow each name below the source at both ends, since a move takes them all along.
+func checkMove(change machine.LayoutChange, profile sandbox.Profile) error {
 	from, to := change.From, change.Path
 	info, err := os.Lstat(string(from))
 	if isMissing(err) {
@@ -100,10 +118,7 @@ func move(change machine.LayoutChange, profile sandbox.Profile) error {
 			return cmp.Or(profile.CheckWrite(path), profile.CheckWrite(to.Resolve(path.RelativeTo(from))))
 		})
 	}
-	if err != nil {
-		return err
-	}
-	return renameNew(from, to)
+	return err
 }
 
 func makeFolder(path machine.Path, mode fs.FileMode) error {

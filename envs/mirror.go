@@ -30,6 +30,8 @@ type MirrorSource interface {
 	Hash(ctx context.Context, root machine.Path)
 	// Excluded reports, for each name below root, whether it does not travel. It need not exist.
 	Excluded(ctx context.Context, root machine.Path, hidden machine.Hidden, names []machine.Name) ([]bool, error)
+	// EmptyFolders returns those of the names that lead to nothing but folders, each after the folders in it.
+	EmptyFolders(root machine.Path, names []machine.Name) []machine.Name
 	// Send writes files below root to a PushStream. The function that it returns waits for the outcome.
 	Send(stream Stream, root machine.Path, files []machine.PushedFile, hooks SendHooks) (await func() (machine.Receipt, error))
 }

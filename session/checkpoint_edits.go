@@ -27,14 +27,17 @@ const (
 
 // record stores a checkpoint as edits of the turn. Whatever cannot be stored becomes a gap.
 func (c *watchedCommand) record(checkpoint machine.Checkpoint) {
-	c.recordChanges(c.withholdMirrored(checkpoint))
+	var awaited bool
+	c.machine.update(func() { awaited = c.awaited })
+	c.recordChanges(c.withholdMirrored(checkpoint, awaited), awaited)
 }
 
-func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint) {
+// recordChanges is told whether a call was waiting for the command when the checkpoint came, which may be a while ago.
+func (c *watchedCommand) recordChanges(checkpoint machine.Checkpoint, awaited bool) {
 	m, s := c.machine, c.machine.session
 	var turnID string
-	var unstopped, awaited bool
-	m.update(func() { turnID, unstopped, awaited = m.turnID, m.unstopped, c.awaited })
+	var unstopped bool
+	m.update(func() { turnID, unstopped = m.turnID, m.unstopped })
 	if unstopped || len(checkpoint.Changes)+len(checkpoint.Layout)+len(checkpoint.Gaps) == 0 {
 		return
 	}

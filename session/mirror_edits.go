@@ -32,6 +32,7 @@ type arrivals struct {
 type withheldChanges struct {
 	command *watchedCommand
 	changes []machine.TreeChange
+	awaited bool
 }
 
 // expect has the next bringBack ask what has changed.
@@ -49,7 +50,7 @@ func (l *mirrorLink) takeArrivals() (arrived arrivals) {
 }
 
 // withholdMirrored returns a checkpoint without the changes that travel, which are recorded once, as local edits.
-func (c *watchedCommand) withholdMirrored(checkpoint machine.Checkpoint) machine.Checkpoint {
+func (c *watchedCommand) withholdMirrored(checkpoint machine.Checkpoint, awaited bool) machine.Checkpoint {
 	p := mirrorOf(c.place)
 	if p == nil || checkpoint.Mirror == nil && len(checkpoint.Changes)+len(checkpoint.Layout)+len(checkpoint.Gaps) == 0 {
 		return checkpoint
@@ -66,8 +67,6 @@ func (c *watchedCommand) withholdMirrored(checkpoint machine.Checkpoint) machine
 		return c.Path.Resolve("file")
 	}, excluded)
 
-	var awaited bool
-	c.machine.update(func() { awaited = c.awaited })
 	for i, change := range travelling {
 		if change.Contested {
 			travelling[i].Doubt = doubtContested
@@ -78,7 +77,7 @@ func (c *watchedCommand) withholdMirrored(checkpoint machine.Checkpoint) machine
 	p.link.mu.Lock()
 	defer p.link.mu.Unlock()
 	arrived := &p.link.arrived
-	arrived.count, arrived.survey, arrived.withheld = arrived.count+1, checkpoint.Mirror, append(arrived.withheld, withheldChanges{c, travelling})
+	arrived.count, arrived.survey, arrived.withheld = arrived.count+1, checkpoint.Mirror, append(arrived.withheld, withheldChanges{c, travelling, awaited})
 	return checkpoint
 }
 
@@ -117,7 +116,7 @@ func (t *turnContext) bringBack(ctx context.Context) {
 			stays := t.pull(ctx, link, arrived)
 			for _, w := range arrived.withheld {
 				left, _ := splitMirrored(link, w.changes, func(c machine.TreeChange) machine.Path { return c.Path }, stays)
-				w.command.recordChanges(machine.Checkpoint{Changes: left})
+				w.command.recordChanges(machine.Checkpoint{Changes: left}, w.awaited)
 			}
 		}
 		link.pulling.Unlock()
@@ -288,7 +287,11 @@ func (t *turnContext) editHere(ctx context.Context, ends *mirror.Ends, itemID st
 		s.edits.mu.Lock()
 		defer s.edits.mu.Unlock()
 		return take(set, func() error {
-			err := s.edits.ledger.RecordInDoubt(turnID, origin, set, doubts, func() error {
+			removed, err := ends.MakeWay(ctx, root, set, grant.Env.Files(), grant.Profile)
+			if err = errors.Join(err, s.edits.ledger.RecordCheckpoint(turnID, origin, madeWay(removed, doubts))); err != nil {
+				return err
+			}
+			err = s.edits.ledger.RecordInDoubt(turnID, origin, set, doubts, func() error {
 				return grant.Env.Files().Commit(ctx, set.Changes(), grant.Profile)
 			})
 			if err == nil || errors.Is(err, machine.ErrUncertain) {
@@ -303,4 +306,16 @@ func (t *turnContext) editHere(ctx context.Context, ends *mirror.Ends, itemID st
 		})
 	})
 	return set, err
+}
+
+// madeWay gives each removed folder the doubt of the file that has taken its place.
+func madeWay(removed []machine.LayoutChange, doubts map[machine.Path]string) (checkpoint review.Checkpoint) {
+	for _, removal := range removed {
+		change := review.CommandLayout{LayoutChange: removal}
+		for path := removal.Path; change.Doubt == "" && path != "/"; path = path.Dir() {
+			change.Doubt = doubts[path]
+		}
+		checkpoint.Layout = append(checkpoint.Layout, change)
+	}
+	return checkpoint
 }

@@ -128,17 +128,19 @@ func TestANewThreadAsksAboutALossBeforeItsFirstCommand(t *testing.T) {
 }
 
 func TestAMirrorThatIsRestoredFromACopyRevertsNothingHere(t *testing.T) {
-	r := newLossRig(t)
-	require.NoError(t, os.CopyFS(r.path("box/snapshot"), os.DirFS(r.path("box/app"))))
-	r.write("local/b.txt", "newer\n")
-	r.write("local/new", "new\n")
-	r.work()
-	r.lose("")
-	require.NoError(t, os.Rename(r.path("box/snapshot"), r.path("box/app")))
+	for _, side := range []string{"local", "box"} {
+		t.Run("changed on "+side, func(t *testing.T) {
+			r := newLossRig(t)
+			require.NoError(t, os.CopyFS(r.path("box/snapshot"), os.DirFS(r.path("box/app"))))
+			r.turn("go", shell(side, "echo newer >b.txt; echo new >new"), shell("box", "true"), done())
+			r.lose("")
+			require.NoError(t, os.Rename(r.path("box/snapshot"), r.path("box/app")))
 
-	assert.Contains(t, r.turn("go", shell("box", "touch ran"), done()).LastResult(), "has gone back to an earlier state")
-	assert.NoFileExists(t, r.path("box/app/ran"))
-	r.answer = func() thread.Decision { return thread.Accept }
-	r.work()
-	assert.Equal(t, "newer\nnew\nnewer\n", r.read("local/b.txt")+r.read("local/new")+r.read("box/app/b.txt"))
+			assert.Contains(t, r.turn("go", shell("box", "touch ran"), done()).LastResult(), "has gone back to an earlier state")
+			assert.NoFileExists(t, r.path("box/app/ran"))
+			r.answer = func() thread.Decision { return thread.Accept }
+			r.work()
+			assert.Equal(t, "newer\nnew\nnewer\n", r.read("local/b.txt")+r.read("local/new")+r.read("box/app/b.txt"))
+		})
+	}
 }

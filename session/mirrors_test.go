@@ -190,6 +190,9 @@ func TestAMirrorGainsNoRightThatALocalCommandLacks(t *testing.T) {
 	assert.Contains(t, r.warnings(), `"abs", "hooks", "up" stays on box, because it is a link that leads out`)
 	assert.Contains(t, r.warnings(), `"big" stays on box, because it is larger than 16 MiB`)
 	assert.Contains(t, r.reviewed(), "box:.vscode/tasks.json")
+	_, err := r.session.Undo(r.ctx, "", nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a.txt", "b.txt", "big"}, r.names("box/app"), "undo covers what has stayed there")
 
 	require.NoError(t, r.session.Update(thread.Update{SandboxMode: new(sandbox.ReadOnly)}))
 	r.write("local/b.txt", "still arrives\n")
@@ -246,6 +249,40 @@ func TestAFileAndAFolderChangePlacesInAMirror(t *testing.T) {
 	assert.Empty(t, undo.Conflicts)
 	assert.Equal(t, []string{"a.txt", "b.txt", "dir/in"}, r.names("box/app"))
 	assert.Empty(t, r.warnings())
+}
+
+func TestEmptyFoldersMakeWayForAFileOnEitherSideOfAMirror(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, nil)
+	for _, folder := range []string{"local/out/deep", "local/patched", "local/linked"} {
+		require.NoError(t, os.MkdirAll(r.path(folder), 0o750))
+	}
+	require.NoError(t, os.Symlink("nowhere", r.path("local/linked/.env")))
+	r.turn("go", shell("box", "mkdir -p there/deep; echo x > out; echo x > linked"), patchOn("box", "*** Add File: patched\n+x"), done())
+	assert.Equal(t, []string{"a.txt", "b.txt", "linked/.env", "out", "patched"}, r.names("local"))
+	assert.Contains(t, r.warnings(), `"linked" stays on box`)
+
+	r.write("local/there", "here\n")
+	undo, err := r.session.Undo(r.ctx, "", nil)
+	require.NoError(t, err)
+	assert.Empty(t, undo.Conflicts)
+	assert.DirExists(t, r.path("local/out/deep"))
+	assert.DirExists(t, r.path("local/patched"))
+	assert.Equal(t, []string{"a.txt", "b.txt", "there"}, r.names("box/app"))
+	assert.NotContains(t, r.warnings(), "Conflict")
+
+	_, err = r.session.Redo(r.ctx)
+	require.NoError(t, err)
+	assert.Equal(t, "x\nx\n", r.read("local/out")+r.read("box/app/out"))
+}
+
+func TestAnEmptiedMirrorIsFilledBeforeACommandEvenIfBuildOutputHasStayed(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, map[string]string{"local/.gitignore": "build\n"})
+	empty := scripted.Reply{Compute: func(scripted.Request) scripted.Reply {
+		assert.NoError(t, os.Remove(r.path("box/app/a.txt")))
+		assert.NoError(t, os.Remove(r.path("box/app/b.txt")))
+		return shell("box", "cat a.txt b.txt build/out")
+	}}
+	assert.Contains(t, r.turn("go", shell("box", "mkdir build; echo out > build/out"), empty, done()).LastResult(), "a\nb\nout\n")
 }
 
 func TestAnEmptiedOrMissingRootDeletesNothing(t *testing.T) {

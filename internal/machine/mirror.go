@@ -106,11 +106,11 @@ type Push struct {
 	// MirrorID must be the folder's. With Claim it becomes so, and the folder is made if need be.
 	MirrorID string `json:"mirrorId"`
 	Claim    bool   `json:"claim,omitzero"`
-	// Serial rises with each push that has files. One that a later one has overtaken is refused.
+	// Serial, if set, becomes the folder's. A push with files has one. One that a later one has overtaken is refused.
 	Serial int64 `json:"serial,omitzero"`
 	// Base is a Serial that the folder is known to have reached. If it is older, it has been restored from a copy.
 	Base int64 `json:"base,omitzero"`
-	// Filled means that the folder must hold something whose name starts with no dot.
+	// Filled means that the folder must hold a file that is not ignored, and whose name starts with no dot.
 	Filled bool `json:"filled,omitzero"`
 	// Folder, if set, is made if it is missing.
 	Folder Name `json:"folder,omitzero"`
@@ -135,7 +135,7 @@ type PushedFile struct {
 type Receipt struct {
 	// Stale means that nothing was done, because the folder is not as the push expects it.
 	Stale bool `json:"stale,omitzero"`
-	// Serial is that of the push, if it has placed files.
+	// Serial is that of the push, if it has one.
 	Serial int64 `json:"serial,omitzero"`
 	// Exceptions are the files that did not simply arrive.
 	Exceptions []PushException `json:"exceptions,omitempty"`

@@ -144,8 +144,11 @@ func (p *pair) push(i int) error {
 
 func (p *pair) pull(i int) error {
 	s := p.sidecars[i]
-	return s.Pull(p.ctx, s.ends, nil, Witness{Saw: func(machine.SurveyedFile) bool { return true }, Ask: func(*Question) error { return nil }}, func(_ machine.Path, set patch.Set, take Take) error {
-		return take(set, func() error { return s.machine.Files().Commit(p.ctx, set.Changes(), sandbox.Unconfined()) })
+	return s.Pull(p.ctx, s.ends, nil, Witness{Saw: func(machine.SurveyedFile) bool { return true }, Ask: func(*Question) error { return nil }}, func(root machine.Path, set patch.Set, take Take) error {
+		return take(set, func() error {
+			_, err := s.ends.MakeWay(p.ctx, root, set, s.machine.Files(), sandbox.Unconfined())
+			return errors.Join(err, s.machine.Files().Commit(p.ctx, set.Changes(), sandbox.Unconfined()))
+		})
 	})
 }
 
@@ -215,7 +218,8 @@ func TestNoVersionIsLostWhileBothSidesChangeAndEitherEndIsKilled(t *testing.T) {
 					require.NoError(t, either(who), history)
 					after, err := os.Stat(p.statePath())
 					require.NoError(t, err)
-					require.NoError(t, os.Truncate(p.statePath(), before.Size()+random.Int64N(after.Size()-before.Size()+1)))
+					added := max(after.Size()-before.Size(), 0) // it shrinks if a torn line is dropped
+					require.NoError(t, os.Truncate(p.statePath(), after.Size()-added+random.Int64N(added+1)))
 					p.restart(who)
 				}
 			}

@@ -97,7 +97,11 @@ func (p *pull) find(ctx context.Context, carried *machine.Survey) (err error) {
 	for _, file := range p.changes {
 		p.shared[file.Name] = p.state.shared[file.Name]
 	}
-	return nil
+	if len(p.changes) == 0 {
+		return nil
+	}
+	// With a new serial there, a copy from before these changes cannot pass for the mirror, and take them back here.
+	return p.push(ctx, p.ends, pushOptions{numbered: true}, nil)
 }
 
 // collide reports whether two lists have a name in common, if only as a folder.
@@ -196,6 +200,9 @@ func (p *pull) plan(ctx context.Context, batch []machine.SurveyedFile) (set patc
 	made := map[machine.Path]bool{}
 	for i, file := range batch {
 		before, err := ours[i].Content()
+		if ours[i].Kind == machine.Directory && p.ends.Source.EmptyFolders(p.root, []machine.Name{file.Name}) != nil {
+			before, err = nil, nil // see MakeWay
+		}
 		after := theirs[i]
 		switch {
 		case after.Sum() != file.Sum: // it has changed again

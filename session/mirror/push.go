@@ -129,6 +129,8 @@ func (m *Mirror) pushAll(ctx context.Context, e *Ends, changes []machine.Surveye
 
 type pushOptions struct {
 	claim bool
+	// numbered gives the push a serial even if it has no files.
+	numbered bool
 	// after is the push of the batch before. filling means that an earlier batch brings a visible file.
 	after   string
 	filling bool
@@ -167,7 +169,7 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 		pushed[i], sending[file.Name] = machine.PushedFile{Name: file.Name, Replaces: replaces, After: file.Revision}, []machine.Revision{file.Revision}
 	}
 	var serial int64
-	if len(files) > 0 {
+	if len(files) > 0 || options.numbered {
 		m.generation++
 		serial = m.state.sent + 1
 	}

@@ -47,7 +47,7 @@ type state struct {
 	sending map[machine.Name][]machine.Revision
 	// held are the changes there that do not come back.
 	held revisions
-	// sent is the serial of the last push with files, and placed that of the last one with a receipt.
+	// sent is the serial of the last numbered push, and placed that of the last one with a receipt.
 	sent, placed int64
 
 	epoch   string // tells one file from the next at the same path
@@ -146,7 +146,7 @@ func (s *state) forget() bool {
 }
 
 func (s *state) apply(r record) {
-	s.entries += r.size()
+	s.entries += max(r.size(), 1)
 	for name, revision := range r.Shared {
 		if s.shared[name] = revision; !revision.Exists() {
 			delete(s.shared, name)
@@ -169,7 +169,7 @@ func (s *state) apply(r record) {
 
 // add stores a record.
 func (s *state) add(r record) error {
-	if r.size() == 0 {
+	if r.size() == 0 && r.Sent == 0 && r.Placed == 0 {
 		return nil
 	}
 	if s.entries > 2*len(s.shared)+len(s.sending)+len(s.held)+stateSlack {

@@ -94,10 +94,16 @@ func (r *receiver) place(file *stagedFile) error {
 	if err != nil {
 		return err
 	}
-	switch found, err := r.read(base); {
+	found, err := r.read(base)
+	if errors.Is(err, errNotAFile) {
+		if err := r.removeEmptyFolders(file.Name); err != nil {
+			return err
+		}
+		found, err = r.read(base)
+	}
+	switch {
 	case errors.Is(err, unix.ENOENT):
 		file.noteAbsent()
-	case errors.Is(err, errNotAFile) && unix.Unlinkat(r.current().fd, base, unix.AT_REMOVEDIR) == nil: // an empty folder
 	case err != nil && !errors.Is(err, errNotAFile):
 		return err
 	case found.Revision == file.After:

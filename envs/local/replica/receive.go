@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -29,7 +28,7 @@ func (s *Set) ServePush(ctx context.Context, stream envs.Stream, push machine.Pu
 	}
 	var receipt machine.Receipt
 	if err == nil {
-		receipt, err = s.catalog(push.Root).receive(stream, push)
+		receipt, err = s.catalog(push.Root).receive(ctx, stream, push)
 	}
 	if errors.Is(err, errStale) {
 		receipt, err = machine.Receipt{Stale: true}, nil
@@ -60,7 +59,7 @@ type receiver struct {
 	lastMissing machine.Name
 }
 
-func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.Receipt, err error) {
+func (c *catalog) receive(ctx context.Context, stream io.Reader, push machine.Push) (receipt machine.Receipt, err error) {
 	if strings.ContainsAny(push.Aside, "/\x00") || push.Aside == "" || push.MirrorID == "" {
 		return receipt, errors.New("a push needs a mirrorId, and an aside that can end a name")
 	}
@@ -86,15 +85,18 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 	if !found.admits(push) {
 		return receipt, errStale
 	}
-	r := &receiver{walker: w, push: push, root: c.root, modeless: found.modeless}
-	if err := r.checkFilled(); err != nil {
+	c.mu.Lock()
+	err = c.checkFilledLocked(ctx, push)
+	c.mu.Unlock()
+	if err != nil {
 		return receipt, err
 	}
+	r := &receiver{walker: w, push: push, root: c.root, modeless: found.modeless}
 	defer func() { r.staging.remove() }()
 	files, err := r.stageAll(bufio.NewReaderSize(stream, streamBuffer))
 	if err != nil {
 		return receipt, err
-	} else if len(files) == 0 {
+	} else if len(files) == 0 && push.Serial == 0 {
 		r.makeFolder()
 		return receipt, nil
 	}
@@ -102,7 +104,7 @@ func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w.leave(1) // a folder may have been removed while the files travelled
-	if err := r.checkFilled(); err != nil {
+	if err := c.checkFilledLocked(ctx, push); err != nil {
 		return receipt, err
 	}
 	unlock, err := root.advanceMarker(push)
@@ -134,16 +136,38 @@ func (r *receiver) makeFolder() {
 	}
 }
 
-// checkFilled keeps files out of an emptied folder, since they would make that look like an ordinary change.
-func (r *receiver) checkFilled() error {
-	if !r.push.Filled {
+// checkFilledLocked keeps files out of an emptied folder, since they would make that look like an ordinary change.
+// Build output that has stayed behind does not count.
+func (c *catalog) checkFilledLocked(ctx context.Context, push machine.Push) error {
+	if !push.Filled || c.findsVisibleLocked() {
 		return nil
 	}
-	names, err := r.open[0].list()
-	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return name[0] != '.' }) {
-		return errStale
+	if err := c.refreshLocked(ctx); err != nil || c.findsVisibleLocked() {
+		return err
 	}
-	return err
+	return errStale
+}
+
+// findsVisibleLocked reports whether a known file is still there that rm -r * would remove. As a rule the first one is.
+func (c *catalog) findsVisibleLocked() bool {
+	w, err := newWalker(c.root, false)
+	if err != nil {
+		return false
+	}
+	defer w.close()
+	for name, known := range c.files {
+		if name[0] == '.' || !known.listed && !known.wanted {
+			continue
+		}
+		base, err := w.enter(name, nil)
+		if err == nil {
+			_, err = w.stat(base)
+		}
+		if !isAbsent(err) {
+			return true
+		}
+	}
+	return false
 }
 
 // paths returns those of the files, and of the folders that may come or go with them.

@@ -7,12 +7,14 @@ import (
 	"net"
 
 	"agent-sidecar/envs"
+	"agent-sidecar/internal/mux"
+	"agent-sidecar/internal/nowait"
 )
 
 // A buffer doubles whenever a read fills it, so only a connection with bulk data has a large one.
 const (
 	firstBuffer = 8 << 10
-	maxBuffer   = 256 << 10
+	maxBuffer   = mux.MaxFrame
 )
 
 // errReset ends a stream whose connection broke, which visitors do all the time.
@@ -27,9 +29,13 @@ func Join(ctx context.Context, conn *net.TCPConn, stream envs.Stream) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { Reset(conn) })()
 
+	socket := nowait.New(conn)
+	if direct, ok := stream.(*mux.Stream); ok {
+		direct.Shortcut(socket.TryWrite)
+	}
 	sent := make(chan error, 1)
 	go func() {
-		readErr, writeErr := pass(stream, conn)
+		readErr, writeErr := pass(stream, socket)
 		if readErr != nil {
 			stream.Abort(errReset)
 		} else if writeErr == nil {
@@ -37,7 +43,7 @@ func Join(ctx context.Context, conn *net.TCPConn, stream envs.Stream) error {
 		}
 		sent <- writeErr
 	}()
-	cause, undelivered := pass(conn, stream)
+	cause, undelivered := pass(socket, stream)
 	if cause != nil {
 		Reset(conn)
 	} else {

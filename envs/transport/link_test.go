@@ -53,6 +53,24 @@ func TestCloseEndsALauncherThatIgnoresItsInput(t *testing.T) {
 	testrig.AwaitDeath(t, pid)
 }
 
+func TestOnlySSHIsLaunchedWithSocketsAndEachLauncherCanWaitOnItsInput(t *testing.T) {
+	for name, kind := range map[string]string{"ssh": "-S", "docker": "-p"} {
+		path := t.TempDir() + "/" + name
+		testrig.Symlink(t, "/bin/sh", path)
+		launcher, err := Program{Name: path, Args: []string{"-c", "test " + kind + " /dev/stdin && cat"}}.Launch()
+		require.NoError(t, err)
+		sent := bytes.Repeat([]byte("0123456789"), wideSize/2)
+		go func() {
+			_, err := launcher.Write(sent)
+			assert.NoError(t, errors.Join(err, launcher.CloseWrite()))
+		}()
+		echoed, err := io.ReadAll(launcher)
+		assert.ErrorContains(t, err, "exit status 0")
+		assert.True(t, bytes.Equal(sent, echoed), name)
+		require.NoError(t, launcher.Close())
+	}
+}
+
 func TestAMissingLauncher(t *testing.T) {
 	_, err := Program{Name: "no-such-launcher"}.Dial()
 	assert.ErrorContains(t, err, "Fix: install no-such-launcher on this machine")

@@ -72,12 +72,16 @@ func (p Program) Launch() (*Launcher, error) {
 	cmd.WaitDelay = exitGrace // an ssh control master keeps stderr open
 
 	// Not StdoutPipe, which Wait would close with output still unread.
-	stdout, childStdout, err := os.Pipe()
+	output, input := os.Pipe, pipeToChild
+	if filepath.Base(p.Name) == "ssh" { // another program may mind: a socket cannot be opened as /dev/stdin
+		output, input = socketPair, socketPair
+	}
+	stdout, childStdout, err := output()
 	if err != nil {
 		return nil, err
 	}
 	defer childStdout.Close()
-	childStdin, stdin, err := os.Pipe()
+	stdin, childStdin, err := input()
 	if err == nil {
 		defer childStdin.Close()
 		l.stdin, l.stdout, cmd.Stdin, cmd.Stdout = Widening(stdin), Widening(stdout), childStdin, childStdout

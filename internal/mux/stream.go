@@ -46,7 +46,9 @@ type Stream struct {
 	inputErr error // what follows unread
 	window   int
 	growsTo  int
-	consumed int // read, and not yet granted again
+	consumed int  // read, and not yet granted again
+	starved  bool // a Read is waiting
+	shortcut func(data []byte) int
 
 	credit      int
 	writeClosed bool
@@ -73,17 +75,27 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // ExpectBulk opens the window at once to what a link can have in flight, which otherwise takes some round trips.
 func (s *Stream) ExpectBulk() {
 	s.mu.Lock()
-	growth := max(maxInFlight-s.window, 0)
+	growth := max(sshWindow+firstWindow-s.window, 0)
 	s.window += growth
 	s.mu.Unlock()
 	s.peer.grant(growth)
+}
+
+// Shortcut is for a reader that only passes data on. While its Read waits, arriving data goes to take,
+// which spares two copies and a wake-up. take must not wait, and returns how much it took. Read gets the rest.
+func (s *Stream) Shortcut(take func(data []byte) int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shortcut = take
 }
 
 // Read returns all that the peer wrote, and then io.EOF or the cause that ended the stream.
 func (s *Stream) Read(buffer []byte) (int, error) {
 	s.mu.Lock()
 	for s.unread.size == 0 && s.inputErr == nil {
+		s.starved = true
 		s.changed.Wait()
+		s.starved = false
 	}
 	if s.unread.size == 0 {
 		defer s.mu.Unlock()
@@ -192,15 +204,31 @@ func orClosedPipe(cause error) error {
 
 func (s *Stream) deliver(_ context.Context, data []byte) (int, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	credit, err := s.deliverLocked(data)
+	s.mu.Unlock()
+	if err != nil {
+		return 0, err
+	} else if credit > 0 {
+		s.peer.grant(credit)
+	}
+	return len(data), nil
+}
+
+func (s *Stream) deliverLocked(data []byte) (credit int, _ error) {
 	if s.unread.size+len(data) > s.window {
 		return 0, errOverrun
+	} else if s.inputErr != nil {
+		return 0, nil
 	}
-	if s.inputErr == nil {
+	if s.shortcut != nil && s.starved && s.unread.size == 0 {
+		n := s.shortcut(data)
+		data, credit = data[n:], s.consumeLocked(n)
+	}
+	if len(data) > 0 {
 		s.unread.put(data)
 		s.changed.Broadcast()
 	}
-	return len(data), nil
+	return credit, nil
 }
 
 func (s *Stream) grant(credit int) {

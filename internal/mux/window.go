@@ -9,12 +9,12 @@ const (
 
 	minInFlight   = 2 << 10
 	firstInFlight = 32 << 10
-	// maxInFlight is ssh's own window, and a little for what has arrived and awaits a pong. More would
-	// only wait in ssh, which lets it go in bursts that make the link look faster than it is.
-	maxInFlight = 2<<20 + 128<<10
+	// sshWindow is what ssh itself keeps in flight.
+	sshWindow = 2 << 20
 
 	minFrame = 512
-	maxFrame = 256 << 10
+	// MaxFrame is the most data that is sent in one piece.
+	MaxFrame = 512 << 10
 
 	// maxBurst is how much lost time a sender may make up at once.
 	maxBurst = 4 * time.Millisecond
@@ -50,6 +50,13 @@ func newWindow() window { return window{size: firstInFlight, starting: true} }
 
 func (w *window) unmeasured() bool { return w.quickest == 0 && len(w.pings) == 0 }
 
+// maxInFlight is ssh's window, and room for what waits for a processor at either end: the shorter the link, the larger
+// that share. More would only wait in ssh, which lets it go in bursts that make the link look faster than it is.
+func (w *window) maxInFlight() int64 {
+	const timeSlice = queueGoal / 2
+	return sshWindow + sshWindow*int64(timeSlice)/int64(w.quickest+timeSlice)
+}
+
 func (w *window) nextFrame() int {
 	if w.sent-w.acked >= w.size {
 		return 0
@@ -59,14 +66,14 @@ func (w *window) nextFrame() int {
 
 // part is what is sent between two pings: so little that the queue outlasts the wait for the next pong.
 func (w *window) part() int64 {
-	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal), maxFrame), minFrame)
+	return max(min(w.size/8, w.size*int64(queueGoal/3)/int64(w.quickest+queueGoal), MaxFrame), minFrame)
 }
 
 // spend notes n more bytes as sent.
 func (w *window) spend(n int, now time.Time) {
 	perRoundTrip := w.size
 	if w.starting {
-		perRoundTrip = min(2*w.size, maxInFlight)
+		perRoundTrip = min(2*w.size, w.maxInFlight())
 	}
 	if earliest := now.Add(-maxBurst); w.pacedTo.Before(earliest) {
 		w.pacedTo = earliest
@@ -127,6 +134,6 @@ func (w *window) resize(now time.Time, fitting int64, took time.Duration) {
 		// So little cannot be what makes the queue: the route has become slower, or others fill it.
 		w.quickest, w.starting, w.clearAt = took, true, w.sent
 	}
-	w.size = min(max(w.runnerUp, w.size/2, minInFlight), maxInFlight)
+	w.size = min(max(w.runnerUp, w.size/2, minInFlight), w.maxInFlight())
 	w.since, w.runnerUp = now, 0
 }

@@ -96,7 +96,7 @@ func (p *path) assertFullWithoutAQueue(t *testing.T) {
 func TestTheWindowFillsALinkWithoutAQueue(t *testing.T) {
 	for _, rate := range []float64{250e3, 1.25e6, 12.5e6, 100e6} {
 		for _, roundTrip := range []time.Duration{time.Millisecond, 50 * time.Millisecond, 150 * time.Millisecond} {
-			if rate*roundTrip.Seconds() > maxInFlight {
+			if rate*roundTrip.Seconds() > sshWindow {
 				continue // ssh cannot fill that either
 			}
 			p := newPath(rate, roundTrip)

@@ -17,6 +17,7 @@ import (
 	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/sandbox"
+	"agent-sidecar/internal/unixsocket"
 )
 
 // These avoid the program's own name, so that a kill by that name spares the jobs.
@@ -98,13 +99,7 @@ func unpackVariables(packed [][]byte) map[string]string {
 
 // spawn starts a host, and returns its first attachment.
 func spawn(o order, localhost *os.File) (net.Conn, error) {
-	syscall.ForkLock.RLock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
-	}
-	syscall.ForkLock.RUnlock()
+	pair, err := unixsocket.Pair()
 	if err != nil {
 		return nil, err
 	}

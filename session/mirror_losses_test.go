@@ -73,6 +73,29 @@ func TestManyFilesThatVanishFromAMirrorGoHereOnlyWithConsent(t *testing.T) {
 	assert.Equal(t, []string{"a.txt", "b.txt"}, r.names("local"))
 }
 
+func TestHalfOfASmallProjectGoesHereOnlyWithConsent(t *testing.T) {
+	r := newLossRig(t)
+	r.turn("go", shell("box", "rm many/*"), shell("box", "rm few/?"), shell("box", "rm few/1[0-4]"), shell("box", "rm few/1[5-7]"), done())
+	require.Empty(t, r.asked)
+	r.lose("few")
+	r.work()
+	assert.Equal(t, []string{"Delete 2 files in " + r.path("local") + " too?"}, r.asked)
+	assert.Equal(t, []string{"a.txt", "b.txt", "few/18", "few/19"}, r.names("box/app"))
+}
+
+func TestNoCommandRunsOnAMirrorThatHasJustLostItsOnlyFile(t *testing.T) {
+	r := newMirrorRig(t, confinedAndAsking, nil)
+	r.approve = func(context.Context, thread.Approval) (thread.Answer, error) {
+		return thread.Answer{Decision: thread.Decline}, nil
+	}
+	r.turn("go", shell("box", "rm b.txt"), done())
+	require.NoError(t, os.Remove(r.path("box/app/a.txt")))
+
+	assert.Contains(t, r.turn("go", shell("box", "echo more >>a.txt"), done()).LastResult(), "the command has not run")
+	r.turn("go", shell("box", "echo more >>a.txt"), done())
+	assert.Equal(t, "a\nmore\n", r.read("local/a.txt"))
+}
+
 func TestWhatACommandDeletesOrTheUserMovesInAMirrorNeedsNoConsent(t *testing.T) {
 	r := newLossRig(t)
 	require.NoError(t, os.Rename(r.path("box/app/many"), r.path("box/app/moved")))

@@ -278,11 +278,25 @@ func TestEmptyFoldersMakeWayForAFileOnEitherSideOfAMirror(t *testing.T) {
 func TestAnEmptiedMirrorIsFilledBeforeACommandEvenIfBuildOutputHasStayed(t *testing.T) {
 	r := newMirrorRig(t, confinedAndAsking, map[string]string{"local/.gitignore": "build\n"})
 	empty := scripted.Reply{Compute: func(scripted.Request) scripted.Reply {
-		assert.NoError(t, os.Remove(r.path("box/app/a.txt")))
-		assert.NoError(t, os.Remove(r.path("box/app/b.txt")))
-		return shell("box", "cat a.txt b.txt build/out")
+		for _, name := range []string{"a.txt", "b.txt", ".gitignore"} {
+			assert.NoError(t, os.Remove(r.path("box/app/"+name)))
+		}
+		r.write("box/app/server.pem", "")
+		r.write("local/b.txt", "edited\n")
+		return shell("box", "echo more >> a.txt; cat a.txt b.txt build/out")
 	}}
-	assert.Contains(t, r.turn("go", shell("box", "mkdir build; echo out > build/out"), empty, done()).LastResult(), "a\nb\nout\n")
+	assert.Contains(t, r.turn("go", shell("box", "mkdir build; echo out > build/out"), empty, done()).LastResult(), "a\nmore\nedited\nout\n")
+	assert.Equal(t, []string{".gitignore", "a.txt", "b.txt"}, r.names("local"))
+}
+
+func TestToMoveEverythingIntoADotFolderIsNotToEmptyAMirror(t *testing.T) {
+	for _, side := range []string{"local", "box"} {
+		r := newMirrorRig(t, confinedAndAsking, nil)
+		r.turn("go", shell("box", "true"), shell(side, "mkdir .old; mv a.txt b.txt .old"), shell("box", "true"), done())
+		assert.Equal(t, []string{".old/a.txt", ".old/b.txt"}, r.names("local"), side)
+		assert.Equal(t, r.names("local"), r.names("box/app"), side)
+		assert.Empty(t, r.warnings(), side)
+	}
 }
 
 func TestAnEmptiedOrMissingRootDeletesNothing(t *testing.T) {

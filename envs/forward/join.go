@@ -8,7 +8,6 @@ import (
 
 	"agent-sidecar/envs"
 	"agent-sidecar/internal/mux"
-	"agent-sidecar/internal/nowait"
 )
 
 // A buffer doubles whenever a read fills it, so only a connection with bulk data has a large one.
@@ -29,9 +28,9 @@ func Join(ctx context.Context, conn *net.TCPConn, stream envs.Stream) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { Reset(conn) })()
 
-	socket := nowait.New(conn)
+	socket := newSocket(conn)
 	if direct, ok := stream.(*mux.Stream); ok {
-		direct.Shortcut(socket.TryWrite)
+		direct.Shortcut(socket.tryWrite)
 	}
 	sent := make(chan error, 1)
 	go func() {

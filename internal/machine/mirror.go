@@ -110,8 +110,8 @@ type Push struct {
 	Serial int64 `json:"serial,omitzero"`
 	// Base is a Serial that the folder is known to have reached. If it is older, it has been restored from a copy.
 	Base int64 `json:"base,omitzero"`
-	// Filled means that the folder must hold a file that is not ignored, and whose name starts with no dot.
-	Filled bool `json:"filled,omitzero"`
+	// Holds are some files that the folder is known to have. If it has none of them, it may have been emptied.
+	Holds []Name `json:"holds,omitempty"`
 	// Folder, if set, is made if it is missing.
 	Folder Name `json:"folder,omitzero"`
 	// Flush has each file written through to the disk.

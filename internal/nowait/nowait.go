@@ -45,13 +45,16 @@ func (f *File) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-// TryWrite writes what there is room for, which may be nothing. A Write of the rest meets any failure.
-func (f *File) TryWrite(data []byte) (written int) {
-	_ = f.raw.Write(func(fd uintptr) bool {
-		written, _ = write(fd, data)
+// TryWrite writes what it can without waiting, which may be nothing.
+func (f *File) TryWrite(data []byte) (written int, err error) {
+	_ = f.raw.Write(func(fd uintptr) bool { // a Write of the rest finds that it is closed
+		written, err = write(fd, data)
 		return true
 	})
-	return written
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, errors.ErrUnsupported) {
+		return 0, nil
+	}
+	return written, err
 }
 
 // whenReady repeats a call for as long as it would have to wait.

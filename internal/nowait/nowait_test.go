@@ -40,7 +40,8 @@ func TestAllBytesPassInOrder(t *testing.T) {
 		"a connection":       {a, b},
 	} {
 		from, to := New(ends[0]), New(ends[1])
-		taken := to.TryWrite(sent)
+		taken, err := to.TryWrite(sent)
+		require.NoError(t, err, name)
 		require.Less(t, taken, len(sent), "%s: nobody reads yet", name)
 		go func() {
 			defer to.Close()
@@ -68,7 +69,7 @@ func TestAResetIsNoCleanEnd(t *testing.T) {
 
 func TestCloseEndsARead(t *testing.T) {
 	a, _ := connected(t)
-	go a.Close()
+	go func() { _ = a.Close() }()
 	_, err := New(a).Read(make([]byte, 1))
 	assert.ErrorIs(t, err, net.ErrClosed)
 }

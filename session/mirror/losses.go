@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"agent-sidecar/envs/transfer"
 	"agent-sidecar/internal/machine"
 )
 
@@ -23,14 +24,20 @@ type Witness struct {
 // HasLosses reports whether the mirror is known to lack files that a Pull would ask about.
 func (m *Mirror) HasLosses() bool { return m.hasLosses.Load() }
 
-// doubtfulLosses returns the files that are gone or empty there, if that looks like an accident.
-// One whose content has turned up under another name is not lost.
-func (m *Mirror) doubtfulLosses(changes []machine.SurveyedFile, isExplained func(machine.SurveyedFile) bool) []machine.SurveyedFile {
+// refuseLosses keeps a command from a folder that has just been found to have holes. It would fill them with its own idea of the files.
+func (m *Mirror) refuseLosses() error {
+	if m.HasLosses() {
+		return errors.New("files have vanished there, so the command has not run. Run it again, and the user is first asked about them")
+	}
+	return nil
+}
+
+// lostBy returns the shared files that changes remove or empty. One whose content has turned up under another name is not lost.
+func (m *Mirror) lostBy(changes []machine.SurveyedFile) (lost []machine.SurveyedFile) {
 	moved := map[machine.Sum]int{}
 	for _, file := range changes {
 		moved[file.Sum]++
 	}
-	var lost []machine.SurveyedFile
 	for _, file := range changes {
 		switch old := m.state.shared[file.Name]; {
 		case !old.Exists() || file.Size > 0 || file.Sum == old.Sum:
@@ -40,25 +47,36 @@ func (m *Mirror) doubtfulLosses(changes []machine.SurveyedFile, isExplained func
 			lost = append(lost, file)
 		}
 	}
-	if m.isNearlyAll(lost) {
+	return lost
+}
+
+// doubtfulLosses returns the files that are lost there, if that looks like an accident.
+func (m *Mirror) doubtfulLosses(changes []machine.SurveyedFile, isExplained func(machine.SurveyedFile) bool) []machine.SurveyedFile {
+	lost := m.lostBy(changes)
+	if m.filled() && m.reachShare(lost, 9, 10) {
 		return lost // even a command that was seen may only have been running when somebody emptied the folder
 	}
-	if lost = slices.DeleteFunc(lost, isExplained); len(lost) > maxUnexplained {
+	if lost = slices.DeleteFunc(lost, isExplained); len(lost) > maxUnexplained || m.reachShare(lost, 1, 2) {
 		return lost
 	}
 	return nil
 }
 
-// isNearlyAll reports whether files has nine in ten of the visible ones.
-func (m *Mirror) isNearlyAll(files []machine.SurveyedFile) bool {
-	visible := slices.DeleteFunc(slices.Clone(files), func(file machine.SurveyedFile) bool { return !isVisible(file.Name) })
-	room := len(visible) * 10 / 9
+// reachShare reports whether files has at least that share of the visible ones, and one at all.
+func (m *Mirror) reachShare(files []machine.SurveyedFile, some, outOf int) bool {
+	visible := 0
+	for _, file := range files {
+		if hasVisibleName(file) {
+			visible++
+		}
+	}
+	room := visible * outOf / some
 	for range m.visibleShared {
 		if room--; room < 0 {
 			return false
 		}
 	}
-	return m.filled()
+	return visible > 0
 }
 
 // findAgreed is find, with no doubtful loss left among the changes but those that the user has agreed to.
@@ -89,7 +107,7 @@ func (p *pull) findAgreed(ctx context.Context, carried *machine.Survey, witness 
 		case !errors.Is(err, ErrDeclined):
 			return err
 		default:
-			p.ends.Tell(fmt.Sprintf("%d files were gone or empty in the mirror %s, and are sent again. They stay as they are here.", len(lost), p.ends.folder()))
+			p.ends.Tell(fmt.Sprintf("The mirror %s had lost %s. They stay as they are here, and are sent again.", p.ends.folder(), transfer.Counted(len(lost), "file")))
 			if err := p.locked(ctx, p.ends, nil, func() error { return p.sendAgain(lost) }); err != nil {
 				return err
 			}
@@ -105,7 +123,7 @@ func (p *pull) aboutLosses(lost []machine.SurveyedFile) *Question {
 		}
 	}
 	return &Question{
-		Title:  fmt.Sprintf("%s %d files in %s too?", verb, len(lost), p.ends.Here.Cwd),
+		Title:  fmt.Sprintf("%s %s in %s too?", verb, transfer.Counted(len(lost), "file"), p.ends.Here.Cwd),
 		Reason: fmt.Sprintf("%s has lost %s, which may be an accident. If you decline, they are sent there again", p.ends.folder(), sample(names)),
 	}
 }

@@ -36,6 +36,8 @@ type Mirror struct {
 	connected bool // the folder there has been found to be this mirror's
 	// cursor is where the changes there that are not yet settled begin.
 	cursor string
+	// lacking are the shared files that a survey has found to be gone there.
+	lacking map[machine.Name]bool
 	// generation rises with all that can outdate a survey of the folder there.
 	generation int64
 	// stuck are the files whose names the mirror could not take under stuckFor, and are left until they change.
@@ -98,9 +100,12 @@ func Key(here machine.Path, there *envs.Place) string {
 
 // New returns the Mirror with that Key, whose state is below stateDir. It does no I/O.
 func New(stateDir, key string) *Mirror {
-	m := &Mirror{turn: make(chan struct{}, 1), batchFiles: batchFiles}
+	m := &Mirror{turn: make(chan struct{}, 1), batchFiles: batchFiles, lacking: map[machine.Name]bool{}}
 	m.local.forget()
-	m.state = state{path: filepath.Join(stateDir, "mirrors", key+".jsonl"), changed: func(name machine.Name) { m.local.suspects[name] = true }}
+	m.state = state{path: filepath.Join(stateDir, "mirrors", key+".jsonl"), changed: func(name machine.Name) {
+		m.local.suspects[name] = true
+		delete(m.lacking, name)
+	}}
 	m.state.forget()
 	return m
 }
@@ -185,46 +190,4 @@ func sample(names []machine.Name) string {
 		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-shown))
 	}
 	return strings.Join(quoted, ", ")
-}
-
-// isVisible is false for what rm -r * would leave.
-func isVisible(name machine.Name) bool { return name[0] != '.' }
-
-func isVisibleFile(file machine.SurveyedFile) bool { return isVisible(file.Name) && file.Exists() }
-
-// visibleShared yields the visible names that the folders share. One that has been ignored or hidden since does not count.
-func (m *Mirror) visibleShared(yield func(machine.Name) bool) {
-	for name := range m.state.shared {
-		if _, listed := m.local.files[name]; isVisible(name) && (listed || m.local.gone[name]) && !yield(name) {
-			return
-		}
-	}
-}
-
-// filled reports whether the folders share so much that the loss of it all is more likely an accident than a change.
-func (m *Mirror) filled() bool {
-	visible := 0
-	for range m.visibleShared {
-		if visible++; visible > 1 {
-			return true
-		}
-	}
-	return false
-}
-
-// emptiedBy reports whether one side's changes leave it without any of the visible files.
-func (m *Mirror) emptiedBy(changes []machine.SurveyedFile) bool {
-	gone := map[machine.Name]bool{}
-	for _, file := range changes {
-		if isVisibleFile(file) {
-			return false
-		}
-		gone[file.Name] = true
-	}
-	for name := range m.visibleShared {
-		if !gone[name] {
-			return false
-		}
-	}
-	return m.filled()
 }

@@ -131,9 +131,9 @@ type pushOptions struct {
 	claim bool
 	// numbered gives the push a serial even if it has no files.
 	numbered bool
-	// after is the push of the batch before. filling means that an earlier batch brings a visible file.
+	// after is the push of the batch before, and brought are landmarks among the files of earlier batches.
 	after   string
-	filling bool
+	brought []machine.Name
 	sent    func(bytes int64)
 }
 
@@ -149,7 +149,11 @@ func (m *Mirror) push(ctx context.Context, e *Ends, options pushOptions, batches
 		if err = cmp.Or(settleLast(), err); err != nil {
 			return err
 		}
-		options.filling = options.filling || slices.ContainsFunc(files, isVisibleFile)
+		for _, file := range files {
+			if isVisibleFile(file) && len(options.brought) < maxLandmarks {
+				options.brought = append(options.brought, file.Name)
+			}
+		}
 		options.after, settleLast = id, func() error {
 			receipt, err := await()
 			return m.settle(e, files, receipt, err)
@@ -178,9 +182,11 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 	}
 	push := machine.Push{
 		ID: rand.Text(), Root: e.There.Cwd, MirrorID: m.state.id, Claim: options.claim,
-		After: options.after, Serial: serial, Base: m.state.placed,
-		Filled: options.filling || !options.claim && options.after == "" && m.filled(), // the push before may have removed all
-		Flush:  len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
+		After: options.after, Serial: serial, Base: m.state.placed, Holds: options.brought,
+		Flush: len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
+	}
+	if !options.claim && options.after == "" { // the push before may have removed them all
+		push.Holds = m.landmarks()
 	}
 	stream, err := e.Remote.OpenStream(ctx, envs.PushStream, push, e.There.Profile)
 	if err != nil {
@@ -288,6 +294,10 @@ func (m *Mirror) ahead(ctx context.Context, e *Ends, isCommand bool, request fun
 			return err
 		case attempt == attempts || !worthRepeating(pushErr):
 			return Behind(e, pushErr)
+		case isCommand && errors.Is(pushErr, errStale):
+			if err := m.locked(ctx, e, nil, m.refuseLosses); err != nil {
+				return Behind(e, err)
+			}
 		}
 	}
 }

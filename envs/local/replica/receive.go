@@ -28,7 +28,7 @@ func (s *Set) ServePush(ctx context.Context, stream envs.Stream, push machine.Pu
 	}
 	var receipt machine.Receipt
 	if err == nil {
-		receipt, err = s.catalog(push.Root).receive(ctx, stream, push)
+		receipt, err = s.catalog(push.Root).receive(stream, push)
 	}
 	if errors.Is(err, errStale) {
 		receipt, err = machine.Receipt{Stale: true}, nil
@@ -59,7 +59,7 @@ type receiver struct {
 	lastMissing machine.Name
 }
 
-func (c *catalog) receive(ctx context.Context, stream io.Reader, push machine.Push) (receipt machine.Receipt, err error) {
+func (c *catalog) receive(stream io.Reader, push machine.Push) (receipt machine.Receipt, err error) {
 	if strings.ContainsAny(push.Aside, "/\x00") || push.Aside == "" || push.MirrorID == "" {
 		return receipt, errors.New("a push needs a mirrorId, and an aside that can end a name")
 	}
@@ -85,13 +85,10 @@ func (c *catalog) receive(ctx context.Context, stream io.Reader, push machine.Pu
 	if !found.admits(push) {
 		return receipt, errStale
 	}
-	c.mu.Lock()
-	err = c.checkFilledLocked(ctx, push)
-	c.mu.Unlock()
-	if err != nil {
+	r := &receiver{walker: w, push: push, root: c.root, modeless: found.modeless}
+	if err := r.checkFilled(); err != nil {
 		return receipt, err
 	}
-	r := &receiver{walker: w, push: push, root: c.root, modeless: found.modeless}
 	defer func() { r.staging.remove() }()
 	files, err := r.stageAll(bufio.NewReaderSize(stream, streamBuffer))
 	if err != nil {
@@ -104,7 +101,7 @@ func (c *catalog) receive(ctx context.Context, stream io.Reader, push machine.Pu
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w.leave(1) // a folder may have been removed while the files travelled
-	if err := c.checkFilledLocked(ctx, push); err != nil {
+	if err := r.checkFilled(); err != nil {
 		return receipt, err
 	}
 	unlock, err := root.advanceMarker(push)
@@ -136,27 +133,18 @@ func (r *receiver) makeFolder() {
 	}
 }
 
-// checkFilledLocked keeps files out of an emptied folder, since they would make that look like an ordinary change.
-// Build output that has stayed behind does not count.
-func (c *catalog) checkFilledLocked(ctx context.Context, push machine.Push) error {
-	if !push.Filled || c.findsVisibleLocked() {
+// checkFilled keeps files and commands out of an emptied folder, since they would make that look like an ordinary change.
+func (r *receiver) checkFilled() error {
+	if len(r.push.Holds) == 0 {
 		return nil
 	}
-	if err := c.refreshLocked(ctx); err != nil || c.findsVisibleLocked() {
-		return err
-	}
-	return errStale
-}
-
-// findsVisibleLocked reports whether a known file is still there that rm -r * would remove. As a rule the first one is.
-func (c *catalog) findsVisibleLocked() bool {
-	w, err := newWalker(c.root, false)
+	w, err := newWalker(r.root, false) // an exact one would list each folder on the way
 	if err != nil {
-		return false
+		return errStale
 	}
 	defer w.close()
-	for name, known := range c.files {
-		if name[0] == '.' || !known.listed && !known.wanted {
+	for _, name := range r.push.Holds {
+		if !name.Valid() {
 			continue
 		}
 		base, err := w.enter(name, nil)
@@ -164,10 +152,10 @@ func (c *catalog) findsVisibleLocked() bool {
 			_, err = w.stat(base)
 		}
 		if !isAbsent(err) {
-			return true
+			return nil
 		}
 	}
-	return false
+	return errStale
 }
 
 // paths returns those of the files, and of the folders that may come or go with them.

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agent-sidecar/envs/local/tree"
 	"agent-sidecar/internal/machine"
 	"agent-sidecar/internal/testrig"
 )
@@ -39,18 +38,16 @@ func newFiles(t *testing.T, names ...machine.Name) io.Reader {
 }
 
 // receive is like an executor of its own, since it shares nothing but the disk.
-func receive(t *testing.T, root string, push machine.Push, parts ...io.Reader) (machine.Receipt, error) {
-	index := tree.New("")
-	defer index.Close()
+func receive(root string, push machine.Push, parts ...io.Reader) (machine.Receipt, error) {
 	push.MirrorID, push.Aside = "m", ".theirs"
-	return NewSet(index).catalog(machine.Path(root)).receive(t.Context(), io.MultiReader(parts...), push)
+	return newCatalog(machine.Path(root), nil).receive(io.MultiReader(parts...), push)
 }
 
 var claim = machine.Push{Claim: true}
 
 // push calls meanwhile once all files are staged.
 func push(t *testing.T, root string, meanwhile func(), names ...machine.Name) []machine.PushException {
-	receipt, err := receive(t, root, claim, newFiles(t, names...), atEnd(meanwhile))
+	receipt, err := receive(root, claim, newFiles(t, names...), atEnd(meanwhile))
 	require.NoError(t, err)
 	assert.Empty(t, stagings(root))
 	return receipt.Exceptions
@@ -115,10 +112,10 @@ func TestALinkInTheStagingFolderBringsNothingIn(t *testing.T) {
 func TestAPushOnABrokenLinkTouchesNothingOfAnother(t *testing.T) {
 	root := testrig.Dir(t, map[string]string{stagingPrefix + "killed/0": "left"})
 	broken := atEnd(func() {
-		_, err := receive(t, root, claim, newFiles(t, "dir/old"), iotest.ErrReader(io.ErrClosedPipe))
+		_, err := receive(root, claim, newFiles(t, "dir/old"), iotest.ErrReader(io.ErrClosedPipe))
 		assert.ErrorIs(t, err, io.ErrClosedPipe)
 	})
-	receipt, err := receive(t, root, claim, newFiles(t, "dir/a", "top"), broken, newFiles(t, "dir/b"))
+	receipt, err := receive(root, claim, newFiles(t, "dir/a", "top"), broken, newFiles(t, "dir/b"))
 
 	require.NoError(t, err)
 	assert.Zero(t, receipt)
@@ -138,8 +135,8 @@ func TestAFileThatIsTakenFromTheStagingHasNotArrived(t *testing.T) {
 
 func TestNothingIsPlacedInAFolderThatIsEmptiedOrLosesItsMarkerMeanwhile(t *testing.T) {
 	for _, lost := range []string{"last", markerName} {
-		root := testrig.Dir(t, map[string]string{"last": "", ".gitignore": "build\n", "build/out": ""})
-		_, err := receive(t, root, machine.Push{Claim: true, Filled: true}, newFiles(t, "new"), atEnd(func() { require.NoError(t, os.Remove(root+"/"+lost)) }))
+		root := testrig.Dir(t, map[string]string{"last": "", "build/out": ""})
+		_, err := receive(root, machine.Push{Claim: true, Holds: []machine.Name{"gone", "last"}}, newFiles(t, "new"), atEnd(func() { require.NoError(t, os.Remove(root+"/"+lost)) }))
 
 		assert.ErrorIs(t, err, errStale, lost)
 		assert.NoFileExists(t, root+"/new")
@@ -149,7 +146,7 @@ func TestNothingIsPlacedInAFolderThatIsEmptiedOrLosesItsMarkerMeanwhile(t *testi
 func TestAPushThatIsOvertakenPlacesNothing(t *testing.T) {
 	root := testrig.Dir(t, map[string]string{markerName: "m 8\n"})
 	numbered := func(serial int64, parts ...io.Reader) (machine.Receipt, error) {
-		return receive(t, root, machine.Push{Serial: serial, Base: 8}, parts...)
+		return receive(root, machine.Push{Serial: serial, Base: 8}, parts...)
 	}
 	_, err := numbered(9, newFiles(t, "late"), atEnd(func() {
 		receipt, err := numbered(10, newFiles(t, "newer"))

@@ -18,7 +18,10 @@ import (
 	"agent-sidecar/session/tool"
 )
 
-const doubtElsewhere = "it may not be the agent's change: it came from the mirror, where no command of this thread was seen to make it"
+const (
+	doubtElsewhere = "it may not be the agent's change: it came from the mirror, where no command of this thread was seen to make it"
+	gapTaken       = "another thread that uses the mirror has brought the change back, so it is in that thread's review and undo"
+)
 
 // arrivals are what commands have done in a mirror since its changes last came back.
 type arrivals struct {
@@ -115,8 +118,12 @@ func (t *turnContext) bringBack(ctx context.Context) {
 		if arrived := link.takeArrivals(); arrived.count > 0 {
 			stays := t.pull(ctx, link, arrived)
 			for _, w := range arrived.withheld {
-				left, _ := splitMirrored(link, w.changes, func(c machine.TreeChange) machine.Path { return c.Path }, stays)
-				w.command.recordChanges(machine.Checkpoint{Changes: left}, w.awaited)
+				left, travelled := splitMirrored(link, w.changes, func(c machine.TreeChange) machine.Path { return c.Path }, stays)
+				rest := machine.Checkpoint{Changes: left}
+				for _, change := range link.TakenByOthers(ctx, travelled) {
+					rest.Gaps = append(rest.Gaps, machine.Gap{Path: change.Path, Reason: gapTaken})
+				}
+				w.command.recordChanges(rest, w.awaited)
 			}
 		}
 		link.pulling.Unlock()

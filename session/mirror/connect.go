@@ -145,8 +145,8 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 		return nil, err
 	}
 	for i, file := range files {
-		if delete(m.lacking, file.Name); !file.Exists() && m.state.shared[file.Name].Exists() {
-			m.lacking[file.Name] = true
+		if delete(m.state.lacking, file.Name); !file.Exists() && m.state.shared[file.Name].Exists() {
+			m.state.lacking[file.Name] = true
 		}
 		if survey.Modeless && file.Exists() && !file.Sum.IsLink() {
 			files[i].Executable, files[i].Mode = m.state.shared[file.Name].Executable, 0o644

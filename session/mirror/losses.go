@@ -107,7 +107,7 @@ func (p *pull) findAgreed(ctx context.Context, carried *machine.Survey, witness 
 		case !errors.Is(err, ErrDeclined):
 			return err
 		default:
-			p.ends.Tell(fmt.Sprintf("The mirror %s had lost %s. They stay as they are here, and are sent again.", p.ends.folder(), transfer.Counted(len(lost), "file")))
+			p.ends.Tell(fmt.Sprintf("The mirror %s had lost %s. The local versions stay, and are sent again.", p.ends.folder(), transfer.Counted(len(lost), "file")))
 			if err := p.locked(ctx, p.ends, nil, func() error { return p.sendAgain(lost) }); err != nil {
 				return err
 			}

@@ -36,8 +36,6 @@ type Mirror struct {
 	connected bool // the folder there has been found to be this mirror's
 	// cursor is where the changes there that are not yet settled begin.
 	cursor string
-	// lacking are the shared files that a survey has found to be gone there.
-	lacking map[machine.Name]bool
 	// generation rises with all that can outdate a survey of the folder there.
 	generation int64
 	// stuck are the files whose names the mirror could not take under stuckFor, and are left until they change.
@@ -100,12 +98,9 @@ func Key(here machine.Path, there *envs.Place) string {
 
 // New returns the Mirror with that Key, whose state is below stateDir. It does no I/O.
 func New(stateDir, key string) *Mirror {
-	m := &Mirror{turn: make(chan struct{}, 1), batchFiles: batchFiles, lacking: map[machine.Name]bool{}}
+	m := &Mirror{turn: make(chan struct{}, 1), batchFiles: batchFiles}
 	m.local.forget()
-	m.state = state{path: filepath.Join(stateDir, "mirrors", key+".jsonl"), changed: func(name machine.Name) {
-		m.local.suspects[name] = true
-		delete(m.lacking, name)
-	}}
+	m.state = state{path: filepath.Join(stateDir, "mirrors", key+".jsonl"), changed: func(name machine.Name) { m.local.suspects[name] = true }}
 	m.state.forget()
 	return m
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -144,12 +146,21 @@ func (p *pair) push(i int) error {
 
 func (p *pair) pull(i int) error {
 	s := p.sidecars[i]
-	return s.Pull(p.ctx, s.ends, nil, Witness{Saw: func(machine.SurveyedFile) bool { return true }, Ask: func(*Question) error { return nil }}, func(root machine.Path, set patch.Set, take Take) error {
+	err := s.Pull(p.ctx, s.ends, nil, Witness{Saw: func(machine.SurveyedFile) bool { return true }, Ask: func(*Question) error { return nil }}, func(root machine.Path, set patch.Set, take Take) error {
 		return take(set, func() error {
 			_, err := s.ends.MakeWay(p.ctx, root, set, s.machine.Files(), sandbox.Unconfined())
 			return errors.Join(err, s.machine.Files().Commit(p.ctx, set.Changes(), sandbox.Unconfined()))
 		})
 	})
+	if errors.As(err, new(*Question)) { // only a push asks about an emptied local folder
+		return cmp.Or(p.push(i), p.pull(i))
+	}
+	return err
+}
+
+func (p *pair) isReachable() bool {
+	_, err := p.remote.Files().Read(p.ctx, []machine.Path{machine.Path(p.there)}, 0, sandbox.Unconfined())
+	return err == nil
 }
 
 func (p *pair) statePath() string { return p.sidecars[0].state.path }
@@ -173,7 +184,9 @@ func TestNoVersionIsLostWhileBothSidesChangeAndEitherEndIsKilled(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel() // most of its time is the pause before a new executor
 			random := rand.New(rand.NewPCG(seed, 20))
-			p := newPair(t, testrig.Dir(t, map[string]string{"keep1": "1", "keep2": "2"}), testrig.Dir(t, nil)+"/mirror")
+			// Without files that stay, either side is often emptied.
+			staying := []map[string]string{{"keep1": "1", "keep2": "2"}, nil}[seed%2]
+			p := newPair(t, testrig.Dir(t, staying), testrig.Dir(t, nil)+"/mirror")
 			require.NoError(t, p.push(0))
 
 			// A version may only go once somebody has replaced or removed it on a side that had it.
@@ -212,6 +225,7 @@ func TestNoVersionIsLostWhileBothSidesChangeAndEitherEndIsKilled(t *testing.T) {
 					p.fuse.Store(random.Int64N(1500))
 					_ = either(who)
 					p.fuse.Store(-1)
+					require.Eventually(t, p.isReachable, time.Minute, 10*time.Millisecond) // the cut may have hit a new link's greeting
 				case "kill": // at any byte of what the sidecar would have gone on to store
 					before, err := os.Stat(p.statePath())
 					require.NoError(t, err)

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -314,8 +315,8 @@ func (p *pull) take(ctx context.Context, offered []machine.SurveyedFile, allowed
 	var declined []machine.SurveyedFile
 	for _, file := range offered {
 		switch {
-		case p.state.shared[file.Name] != p.shared[file.Name] || p.state.id != p.survey.MirrorID: // another thread was quicker
-			return fmt.Errorf("%s: %w", file.Name, machine.ErrConflict)
+		case p.state.shared[file.Name] != p.shared[file.Name] || p.state.id != p.survey.MirrorID:
+			return fmt.Errorf("another thread was quicker with %s: %w", file.Name, machine.ErrConflict)
 		case written[file.Name.In(p.root)]:
 			shared[file.Name] = file.Revision
 		default:
@@ -330,7 +331,7 @@ func (p *pull) take(ctx context.Context, offered []machine.SurveyedFile, allowed
 		p.rulesChanged = p.rulesChanged || isIgnoreFile(string(name))
 	}
 	p.generation++
-	return p.state.add(record{Shared: shared})
+	return p.state.add(record{Shared: shared, Taken: true})
 }
 
 // Stays reports, for each name, whether a change to it there has not come back, and will not.
@@ -349,4 +350,23 @@ func (m *Mirror) Stays(ctx context.Context, e *Ends, names []machine.Name) ([]bo
 		stays[i] = stays[i] || held
 	}
 	return stays, nil
+}
+
+// TakenByOthers returns those of the changes there that have come back as edits of other threads.
+func (m *Mirror) TakenByOthers(ctx context.Context, changes []machine.TreeChange) (taken []machine.TreeChange) {
+	if len(changes) == 0 {
+		return nil
+	}
+	unlock, err := m.lock(ctx)
+	if err != nil {
+		return nil
+	}
+	defer unlock()
+	for _, change := range changes {
+		name, _ := m.NameOf(change.Path)
+		if revision, is := m.state.takenByOthers[name]; is && revision.Sum == cmp.Or(change.After, &machine.Version{}).Sum {
+			taken = append(taken, change)
+		}
+	}
+	return taken
 }

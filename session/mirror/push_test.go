@@ -73,3 +73,26 @@ func TestAFileThatIsSavedWhileItIsSentIsNoConflictAfterALostReceipt(t *testing.T
 	assert.Equal(t, want, contents(p.there))
 	assert.Empty(t, p.news)
 }
+
+func TestAThreadLearnsWhichChangesAnotherHasBroughtBack(t *testing.T) {
+	p := newPair(t, testrig.Dir(t, map[string]string{"keep1": "1", "keep2": "2"}), testrig.Dir(t, nil))
+	require.NoError(t, p.push(0))
+	var changes []machine.TreeChange
+	for i, name := range []string{"/first", "/second"} {
+		testrig.WriteFile(t, p.there+name, name)
+		after := machine.Content{Data: []byte(name)}
+		changes = append(changes, machine.TreeChange{Path: machine.Path(p.there + name), After: &machine.Version{Sum: after.Sum()}})
+		require.NoError(t, p.pull(i))
+	}
+	assert.Equal(t, changes[1:], p.sidecars[0].TakenByOthers(p.ctx, changes))
+	assert.Equal(t, changes[:1], p.sidecars[1].TakenByOthers(p.ctx, changes))
+}
+
+func TestTheOnlyFileArrivesIfItIsChangedHereAndGoneThere(t *testing.T) {
+	p := newPair(t, testrig.Dir(t, map[string]string{"only": "old"}), testrig.Dir(t, nil))
+	require.NoError(t, p.push(0))
+	require.NoError(t, os.Remove(p.there+"/only"))
+	testrig.WriteFile(t, p.here+"/only", "new")
+	require.NoError(t, p.push(0))
+	assert.Equal(t, map[string]string{"/only": "new"}, contents(p.there))
+}

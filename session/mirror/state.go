@@ -50,6 +50,10 @@ type state struct {
 	// sent is the serial of the last numbered push, and placed that of the last one with a receipt.
 	sent, placed int64
 
+	// These are notes on entries of shared, which are not stored, and end when their entry changes.
+	takenByOthers revisions             // another user of the file has brought it back
+	lacking       map[machine.Name]bool // a survey has found it to be gone there
+
 	epoch   string // tells one file from the next at the same path
 	length  int64  // of what has been read
 	entries int
@@ -67,6 +71,8 @@ type record struct {
 	Held    revisions                           `json:"held,omitempty"`
 	Sent    int64                               `json:"sent,omitzero"`
 	Placed  int64                               `json:"placed,omitzero"`
+	// Taken means that Shared has come back from the mirror.
+	Taken bool `json:"taken,omitzero"`
 }
 
 func (r record) size() int { return len(r.Shared) + len(r.Sending) + len(r.Held) }
@@ -130,7 +136,9 @@ func (s *state) catchUp() (news bool, _ error) {
 		case err != nil || json.Unmarshal(line, &next) != nil: // a kill or a power cut has torn it
 			return news, file.Truncate(s.length)
 		}
-		s.apply(next)
+		if s.apply(next); next.Taken {
+			maps.Copy(s.takenByOthers, next.Shared)
+		}
 		s.length += int64(len(line))
 	}
 }
@@ -141,7 +149,10 @@ func (s *state) forget() bool {
 	for name := range s.shared {
 		s.changed(name)
 	}
-	*s = state{path: s.path, changed: s.changed, shared: revisions{}, sending: map[machine.Name][]machine.Revision{}, held: revisions{}}
+	*s = state{
+		path: s.path, changed: s.changed, shared: revisions{}, sending: map[machine.Name][]machine.Revision{}, held: revisions{},
+		takenByOthers: revisions{}, lacking: map[machine.Name]bool{},
+	}
 	return known
 }
 
@@ -153,6 +164,8 @@ func (s *state) apply(r record) {
 		}
 		delete(s.sending, name)
 		delete(s.held, name)
+		delete(s.takenByOthers, name)
+		delete(s.lacking, name)
 		s.changed(name)
 	}
 	for name, more := range r.Sending {

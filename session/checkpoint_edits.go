@@ -278,9 +278,8 @@ func (o *editOrder) note(turnID string, set patch.Set) {
 
 // overtaken reports whether an edit that was recorded after since started from what change made.
 func (o *editOrder) overtaken(turnID string, change machine.TreeChange, since int64) bool {
-	sum := func(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
 	file := o.files[change.Path]
-	return turnID == o.turnID && file != nil && file.latest != sum(change.Before) && file.replaced[sum(change.After)] > since
+	return turnID == o.turnID && file != nil && file.latest != machine.SumOf(change.Before) && file.replaced[machine.SumOf(change.After)] > since
 }
 
 // A fileList names the first files that a command has changed, without their text.

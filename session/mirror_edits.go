@@ -200,15 +200,13 @@ func (t *turnContext) witness(ctx context.Context, link *mirrorLink, ends *mirro
 				return false
 			}
 			last := changes[len(changes)-1]
-			return sumOf(last.After) == file.Sum && last.Doubt == ""
+			return machine.SumOf(last.After) == file.Sum && last.Doubt == ""
 		},
 		Ask: func(q *mirror.Question) error {
 			return t.declinedIfRefused(t.askForMirror(ctx, ends.Here, "Follow the loss of files on "+ends.There.ID, q))
 		},
 	}
 }
-
-func sumOf(version *machine.Version) machine.Sum { return cmp.Or(version, &machine.Version{}).Sum }
 
 // declinedIfRefused passes the reason of a refusal on to the model.
 func (t *turnContext) declinedIfRefused(err error) error {
@@ -226,10 +224,10 @@ func (t *turnContext) doubts(link *mirrorLink, ends *mirror.Ends, arrived arriva
 	return func(edit patch.Edit) (doubt string) {
 		reached, changes := edit.Before.Sum(), seen[machine.Name(edit.Path().RelativeTo(root))]
 		for _, change := range changes {
-			if sumOf(change.Before) != reached {
+			if machine.SumOf(change.Before) != reached {
 				return doubtElsewhere
 			}
-			reached, doubt = sumOf(change.After), cmp.Or(doubt, change.Doubt)
+			reached, doubt = machine.SumOf(change.After), cmp.Or(doubt, change.Doubt)
 		}
 		if !running && (reached != edit.After.Sum() || len(changes) == 0) {
 			return doubtElsewhere

@@ -71,6 +71,14 @@ type Version struct {
 	Data []byte `json:"data,omitzero"`
 }
 
+// SumOf is empty for a nil Version, which stands for no file.
+func SumOf(version *Version) Sum {
+	if version == nil {
+		return ""
+	}
+	return version.Sum
+}
+
 // A Gap is a file or folder whose changes no Checkpoint holds.
 type Gap struct {
 	Path Path `json:"path"`

@@ -1,7 +1,7 @@
 // Package nowait moves bulk data through pipes and sockets without telling Go's scheduler of each system call.
 //
-// The scheduler takes a call that lasts for a blocked one, and wakes another thread. A copy of 256 KiB
-// lasts that long, so with few cores the threads take time from ssh. Here the kernel is asked never to wait instead.
+// The scheduler assumes that a slow call is blocked, and wakes another thread. Copying 256 KiB is slow enough,
+// and with few cores those threads take time from ssh. The calls here never block, so it need not know of them.
 package nowait
 
 import (

@@ -145,8 +145,10 @@ func (m *Mirror) remoteChanges(ctx context.Context, e *Ends, survey machine.Surv
 		return nil, err
 	}
 	for i, file := range files {
-		if delete(m.state.lacking, file.Name); !file.Exists() && m.state.shared[file.Name].Exists() {
+		if !file.Exists() && m.state.shared[file.Name].Exists() {
 			m.state.lacking[file.Name] = true
+		} else {
+			delete(m.state.lacking, file.Name)
 		}
 		if survey.Modeless && file.Exists() && !file.Sum.IsLink() {
 			files[i].Executable, files[i].Mode = m.state.shared[file.Name].Executable, 0o644

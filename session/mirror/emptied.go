@@ -58,7 +58,7 @@ func (m *Mirror) emptiedBy(changes []machine.SurveyedFile) bool {
 // since the other cannot tell them from what an emptying leaves behind, such as output that is ignored only here.
 func (m *Mirror) landmarks() (names []machine.Name) {
 	for name := range m.visibleShared {
-		if m.state.lacking[name] || strings.Contains(string(name), "/.") {
+		if m.state.lacking[name] || strings.Contains(string(name), "/.") { // a dotfile in a subfolder is often left behind too
 			continue
 		}
 		if names = append(names, name); len(names) == maxLandmarks {

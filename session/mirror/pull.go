@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -364,7 +363,7 @@ func (m *Mirror) TakenByOthers(ctx context.Context, changes []machine.TreeChange
 	defer unlock()
 	for _, change := range changes {
 		name, _ := m.NameOf(change.Path)
-		if revision, is := m.state.takenByOthers[name]; is && revision.Sum == cmp.Or(change.After, &machine.Version{}).Sum {
+		if revision, is := m.state.takenByOthers[name]; is && revision.Sum == machine.SumOf(change.After) {
 			taken = append(taken, change)
 		}
 	}

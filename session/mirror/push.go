@@ -185,7 +185,7 @@ func (m *Mirror) send(ctx context.Context, e *Ends, files []machine.SurveyedFile
 		After: options.after, Serial: serial, Base: m.state.placed, Holds: options.brought,
 		Flush: len(files) <= flushedFiles, Aside: aside(e), Hidden: hiddenAt(e.There), Folder: e.Subfolder,
 	}
-	if !options.claim && options.after == "" { // the push before may have removed them all
+	if !options.claim && options.after == "" { // a later batch cannot name these: the one before may have removed them
 		push.Holds = m.landmarks()
 	}
 	stream, err := e.Remote.OpenStream(ctx, envs.PushStream, push, e.There.Profile)
